@@ -1,0 +1,32 @@
+"""What some tests need from the machine. Call these inside a test or a fixture: each one skips,
+with the reason, where the thing cannot be had."""
+
+import importlib
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def shared(relative):
+    """A file of other people's, kept beside the checkout."""
+    path = ROOT.parent / "shared" / relative
+    if not path.exists():
+        pytest.skip(f"needs ../shared/{relative}")
+    return path
+
+
+def library(name):
+    try:
+        return importlib.import_module(name)
+    except (ImportError, OSError) as error:
+        pytest.skip(f"needs {name}: {error}")
+
+
+def program(name):
+    found = shutil.which(name) or shutil.which(name, path=ROOT / ".tools" / "bin")
+    if found is None:
+        pytest.skip(f"needs the program {name}")
+    return found

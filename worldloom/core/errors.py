@@ -1,0 +1,29 @@
+"""The errors that reach users as one message, with no traceback."""
+
+import importlib
+from types import ModuleType
+
+
+class WorldloomError(Exception):
+    """Work failed for a reason that the message explains. Commands exit with status 1."""
+
+
+class InputError(WorldloomError):
+    """A recipe, file or argument is wrong. Commands exit with status 2."""
+
+
+class CorruptRunError(WorldloomError):
+    """Stored data is missing, or differs from what its manifest promises."""
+
+
+def import_extra(module: str, extra: str, system_packages: str = "") -> ModuleType:
+    """Import an optional library, or say in one line how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"this needs {module}; in a clone of Worldloom, run: pip install '.[{extra}]'"
+        ) from error
+    except (ImportError, OSError) as error:
+        remedy = f"; on Debian, run: apt-get install {system_packages}" if system_packages else ""
+        raise InputError(f"{module} is installed but cannot load ({error}){remedy}") from error
