@@ -1,0 +1,178 @@
+"""The glTF container: its JSON, and the arrays and images that the JSON points to."""
+
+import base64
+import struct
+from collections.abc import Sequence
+from typing import TypeVar
+from urllib.parse import unquote
+
+import numpy as np
+from pydantic import ValidationError
+
+from worldloom.core.errors import InputError
+from worldloom.core.text import decode_text
+from worldloom.render.mesh_files.companions import (
+    Read,
+    decode_image,
+    read_companion,
+    rgb_pixels,
+)
+from worldloom.render.mesh_files.gltf_schema import Document, Requirements
+from worldloom.render.mesh_files.refusals import check_point_count, damaged
+
+T = TypeVar("T")
+
+_COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
+# Those that we read, and those about light, which an unlit picture can do without.
+_SUPPORTED_EXTENSIONS = (
+    "EXT_mesh_gpu_instancing",
+    "EXT_texture_webp",
+    "KHR_mesh_quantization",
+    "KHR_texture_transform",
+    "KHR_lights_",
+    "KHR_materials_",
+)
+
+
+class GltfFile:
+    """Buffers and images are read on first use, so one that nothing shows may be absent."""
+
+    def __init__(self, name: str, data: bytes, read: Read) -> None:
+        self.name = name
+        self._read = read
+        text, self._binary_chunk = _chunks(name, data) if data[:4] == b"glTF" else (data, None)
+        self.document = _parse_json(name, text)
+        self._buffers: dict[int, memoryview] = {}
+        self._images: dict[int, np.ndarray] = {}
+
+    def entry(self, entries: Sequence[T], index: int, what: str) -> T:
+        if index >= len(entries):
+            raise damaged(self.name, f"it refers to {what} {index}, but has {len(entries)}")
+        return entries[index]
+
+    def count(self, accessor: int) -> int:
+        return self.entry(self.document.accessors, accessor, "accessor").count
+
+    def array(self, index: int, *widths: int) -> np.ndarray:
+        """An accessor's rows as floats, which hold every glTF integer exactly."""
+        accessor = self.entry(self.document.accessors, index, "accessor")
+        width = _WIDTHS.get(accessor.type, 0)
+        if width not in widths:
+            raise damaged(
+                self.name, f"accessor {index} cannot be a {accessor.type} where it is used"
+            )
+        check_point_count(self.name, accessor.count)
+        component, shape = accessor.component_type, (accessor.count, width)
+        if accessor.buffer_view is not None:
+            rows = self._rows(accessor.buffer_view, accessor.byte_offset, component, shape)
+        elif accessor.sparse:
+            rows = np.zeros(shape)
+        else:
+            raise damaged(self.name, f"accessor {index} has no data")
+        if sparse := accessor.sparse:
+            at, values = sparse.indices, sparse.values
+            places = self._rows(
+                at.buffer_view, at.byte_offset, at.component_type, (sparse.count, 1)
+            )
+            if (places >= len(rows)).any():
+                raise damaged(self.name, f"accessor {index} replaces rows that it does not have")
+            rows[places[:, 0].astype(int)] = self._rows(
+                values.buffer_view, values.byte_offset, component, (sparse.count, width)
+            )
+        dtype = np.dtype(_COMPONENTS[component])
+        if accessor.normalized and dtype.kind != "f":
+            return np.maximum(rows / np.iinfo(dtype).max, -1)
+        return rows
+
+    def texture(self, index: int) -> np.ndarray:
+        texture = self.entry(self.document.textures, index, "texture")
+        source = texture.extensions.webp.source if texture.source is None else texture.source
+        if source is None:
+            raise InputError(
+                f"{self.name}: texture {index} has no PNG, JPEG or WebP image; "
+                "export it without texture compression"
+            )
+        if source not in self._images:
+            self._images[source] = self._image(source)
+        return self._images[source]
+
+    def _image(self, index: int) -> np.ndarray:
+        image = self.entry(self.document.images, index, "image")
+        label = f"image {index}"
+        if image.buffer_view is not None:
+            data = bytes(self._view(image.buffer_view))
+        elif image.uri:
+            data = self._fetch("texture", image.uri)
+            if not image.uri.startswith("data:"):
+                label = f"texture {unquote(image.uri)}"
+        else:
+            raise damaged(self.name, f"{label} has no data")
+        return rgb_pixels(decode_image(self.name, label, data))
+
+    def _rows(self, view: int, offset: int, component: int, shape: tuple[int, int]) -> np.ndarray:
+        data, dtype = self._view(view), np.dtype(_COMPONENTS[component])
+        count, width = shape
+        if count == 0:
+            return np.zeros(shape)
+        row_bytes = width * dtype.itemsize
+        stride = self.document.buffer_views[view].byte_stride or row_bytes
+        if offset + stride * (count - 1) + row_bytes > len(data):
+            raise damaged(self.name, f"buffer view {view} is too short for {count:,} rows")
+        return np.ndarray(shape, dtype, data, offset, (stride, dtype.itemsize)).astype(np.float64)
+
+    def _view(self, index: int) -> memoryview:
+        view = self.entry(self.document.buffer_views, index, "buffer view")
+        data = self._buffer(view.buffer)[view.byte_offset :][: view.byte_length]
+        if len(data) < view.byte_length:
+            raise damaged(self.name, f"buffer {view.buffer} ends before buffer view {index} does")
+        return data
+
+    def _buffer(self, index: int) -> memoryview:
+        if index not in self._buffers:
+            if uri := self.entry(self.document.buffers, index, "buffer").uri:
+                self._buffers[index] = memoryview(self._fetch("buffer", uri))
+            elif self._binary_chunk is not None:
+                self._buffers[index] = self._binary_chunk
+            else:
+                raise damaged(self.name, f"buffer {index} has no data")
+        return self._buffers[index]
+
+    def _fetch(self, role: str, uri: str) -> bytes:
+        if not uri.startswith("data:"):
+            return read_companion(self.name, role, unquote(uri), self._read)
+        try:
+            return base64.b64decode(uri.partition(",")[2])
+        except ValueError as error:
+            raise damaged(self.name, f"an embedded {role} is not valid base64") from error
+
+
+def _chunks(name: str, data: bytes) -> tuple[bytes, memoryview | None]:
+    """The JSON and the binary chunk of a GLB file."""
+    if len(data) < 20:
+        raise damaged(name, "it ends within its header")
+    version, length, json_length = struct.unpack_from("<III", data, 4)
+    if version != 2:
+        raise InputError(f"{name}: this is glTF {version}; export it as glTF 2.0")
+    if len(data) < length:
+        raise damaged(
+            name, f"it has {len(data):,} of the {length:,} bytes that its header promises"
+        )
+    rest = memoryview(data)[20 + json_length : length]
+    return data[20 : 20 + json_length].rstrip(b"\0"), rest[8:] if rest[4:8] == b"BIN\0" else None
+
+
+def _parse_json(name: str, data: bytes) -> Document:
+    text = decode_text(data, name, fallback="cp1252")
+    try:
+        required = Requirements.model_validate_json(text).extensions_required
+        if unknown := [each for each in required if not each.startswith(_SUPPORTED_EXTENSIONS)]:
+            raise InputError(
+                f"{name}: it requires {', '.join(unknown)}, which Worldloom does not read; "
+                "export it without compression or other extensions"
+            )
+        return Document.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "its top level"
+        raise damaged(name, f"it is not glTF 2.0 at {place} ({first['msg']})") from error

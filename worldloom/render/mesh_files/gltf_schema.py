@@ -1,0 +1,161 @@
+"""The parts of glTF 2.0's JSON that decide what an unlit, still scene looks like."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+Index = Annotated[int, Field(ge=0, lt=2**48)]
+Vector2 = tuple[float, float]
+Vector3 = tuple[float, float, float]
+Vector4 = tuple[float, float, float, float]
+ComponentType = Literal[5120, 5121, 5122, 5123, 5125, 5126]
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
+
+
+class Buffer(_Entry):
+    uri: str | None = None
+
+
+class BufferView(_Entry):
+    buffer: Index
+    byte_length: Index
+    byte_offset: Index = 0
+    byte_stride: Index = 0
+
+
+class SparseValues(_Entry):
+    buffer_view: Index
+    byte_offset: Index = 0
+
+
+class SparseIndices(SparseValues):
+    component_type: Literal[5121, 5123, 5125]
+
+
+class Sparse(_Entry):
+    count: Index
+    indices: SparseIndices
+    values: SparseValues
+
+
+class Accessor(_Entry):
+    component_type: ComponentType
+    count: Index
+    type: str
+    buffer_view: Index | None = None
+    byte_offset: Index = 0
+    normalized: bool = False
+    sparse: Sparse | None = None
+
+
+class Image(_Entry):
+    uri: str | None = None
+    buffer_view: Index | None = None
+
+
+class ImageSource(_Entry):
+    source: Index | None = None
+
+
+class TextureExtensions(_Entry):
+    webp: ImageSource = Field(default_factory=ImageSource, alias="EXT_texture_webp")
+
+
+class Texture(ImageSource):
+    extensions: TextureExtensions = Field(default_factory=TextureExtensions)
+
+
+class TextureTransform(_Entry):
+    offset: Vector2 = (0, 0)
+    rotation: float = 0
+    scale: Vector2 = (1, 1)
+    tex_coord: Index | None = None
+
+
+class TextureUseExtensions(_Entry):
+    transform: TextureTransform = Field(
+        default_factory=TextureTransform, alias="KHR_texture_transform"
+    )
+
+
+class TextureUse(_Entry):
+    index: Index
+    tex_coord: Index = 0
+    extensions: TextureUseExtensions = Field(default_factory=TextureUseExtensions)
+
+
+class BaseColour(_Entry):
+    factor: Vector4 = Field(default=(1, 1, 1, 1), alias="baseColorFactor")
+    texture: TextureUse | None = Field(default=None, alias="baseColorTexture")
+
+
+class Diffuse(_Entry):
+    factor: Vector4 = Field(default=(1, 1, 1, 1), alias="diffuseFactor")
+    texture: TextureUse | None = Field(default=None, alias="diffuseTexture")
+
+
+class MaterialExtensions(_Entry):
+    diffuse: Diffuse | None = Field(default=None, alias="KHR_materials_pbrSpecularGlossiness")
+    unlit: dict[str, object] | None = Field(default=None, alias="KHR_materials_unlit")
+
+
+class Material(_Entry):
+    pbr_metallic_roughness: BaseColour = Field(default_factory=BaseColour)
+    emissive_texture: TextureUse | None = None
+    extensions: MaterialExtensions = Field(default_factory=MaterialExtensions)
+
+
+class Primitive(_Entry):
+    attributes: dict[str, Index]
+    indices: Index | None = None
+    material: Index | None = None
+    mode: int = 4
+
+
+class Shape(_Entry):
+    primitives: list[Primitive]
+
+
+class Instances(_Entry):
+    attributes: dict[str, Index]
+
+
+class NodeExtensions(_Entry):
+    instances: Instances | None = Field(default=None, alias="EXT_mesh_gpu_instancing")
+
+
+class Node(_Entry):
+    mesh: Index | None = None
+    children: list[Index] = []
+    matrix: Annotated[list[float], Field(min_length=16, max_length=16)] | None = None
+    translation: Vector3 = (0, 0, 0)
+    rotation: Vector4 = (0, 0, 0, 1)
+    scale: Vector3 = (1, 1, 1)
+    extensions: NodeExtensions = Field(default_factory=NodeExtensions)
+
+
+class Scene(_Entry):
+    nodes: list[Index] = []
+
+
+class Requirements(_Entry):
+    """Read on their own first, since an extension may change what the rest has to hold."""
+
+    extensions_required: list[str] = []
+
+
+class Document(_Entry):
+    scene: Index = 0
+    scenes: list[Scene] = []
+    nodes: list[Node] = []
+    meshes: list[Shape] = []
+    materials: list[Material] = []
+    textures: list[Texture] = []
+    images: list[Image] = []
+    accessors: list[Accessor] = []
+    buffer_views: list[BufferView] = []
+    buffers: list[Buffer] = []

@@ -1,0 +1,187 @@
+"""Wavefront OBJ meshes with their materials."""
+
+import posixpath
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
+import numpy as np
+
+from worldloom.core.errors import InputError
+from worldloom.core.text import decode_text
+from worldloom.render.mesh_files.companions import (
+    Read,
+    find_companion,
+    read_companion,
+    read_texture,
+)
+from worldloom.render.mesh_files.mtl import Material, parse_mtl, statement
+from worldloom.render.mesh_files.parts import Part, check_indices, float_colour_bytes, is_one_grey
+from worldloom.render.mesh_files.polygons import triangulate
+from worldloom.render.mesh_files.refusals import damaged
+
+# What exporters write after `usemtl` for faces with no material.
+_NO_MATERIAL = ("", "(null)", "none", "default", "off")
+_NO_COLOUR = (np.nan,) * 3
+_NO_UV = -1
+
+
+@dataclass
+class _Contents:
+    """Numbers go straight into typed arrays: as Python objects they would take ten times more."""
+
+    vertices: array = field(default_factory=lambda: array("d"))  # x, y, z, red, green, blue
+    uvs: array = field(default_factory=lambda: array("d"))
+    corner_vertices: array = field(default_factory=lambda: array("q"))
+    corner_uvs: array = field(default_factory=lambda: array("q"))
+    face_sizes: array = field(default_factory=lambda: array("q"))
+    face_groups: array = field(default_factory=lambda: array("q"))
+    groups: dict[tuple[int, str], int] = field(default_factory=dict)  # by object and material
+    libraries: list[str] = field(default_factory=list)
+
+    def add_vertex(self, words: list[str]) -> None:
+        x, y, z, *rest = map(float, words)
+        colour = rest[:3] if len(rest) >= 3 else _NO_COLOUR
+        self.vertices.extend((x, y, z, *colour))
+
+    def add_uv(self, words: list[str]) -> None:
+        u, v, *_ = *map(float, words), 0.0
+        self.uvs.extend((u, v))
+
+    def add_face(self, words: list[str], group: tuple[int, str]) -> None:
+        if len(words) < 3:
+            raise ValueError("too few corners")
+        for word in words:
+            vertex, _, rest = word.partition("/")
+            uv = rest.partition("/")[0]
+            self.corner_vertices.append(_from_zero(int(vertex), len(self.vertices) // 6))
+            has_uv = uv not in ("", "0")
+            self.corner_uvs.append(_from_zero(int(uv), len(self.uvs) // 2) if has_uv else _NO_UV)
+        self.face_sizes.append(len(words))
+        self.face_groups.append(self.groups.setdefault(group, len(self.groups)))
+
+
+def _from_zero(index: int, count_so_far: int) -> int:
+    """OBJ counts from 1, or backwards from the latest entry."""
+    if index > 0:
+        return index - 1
+    if not -count_so_far <= index < 0:
+        raise ValueError("no such entry")
+    return count_so_far + index
+
+
+def read_obj(name: str, data: bytes, read: Read) -> list[Part]:
+    contents = _parse(name, decode_text(data, name, fallback="cp1252"))
+    rows, uvs = np.reshape(contents.vertices, (-1, 6)), np.reshape(contents.uvs, (-1, 2))
+    corners, corner_uvs = np.array(contents.corner_vertices), np.array(contents.corner_uvs)
+    check_indices(name, corners, len(rows))
+    vertices, tints = rows[:, :3], rows[:, 3:]
+    colours = float_colour_bytes(np.nan_to_num(tints, nan=1.0))
+    has_colour = ~np.isnan(tints[:, 0]) & (not is_one_grey(colours))
+    cuts, face_of = triangulate(name, vertices, corners, np.array(contents.face_sizes))
+    materials = _materials(name, contents, read)
+    texture_at = cache(partial(read_texture, name, read=read))
+
+    groups = np.array(contents.face_groups)[face_of]
+    by_group = np.split(cuts[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups)))
+    parts = []
+    for (object_id, material_name), group in zip(contents.groups, by_group, strict=False):
+        material = materials[material_name]
+        mapped = (corner_uvs[group] != _NO_UV).all(axis=1) & (material.texture_path is not None)
+        if mapped.any():
+            pairs = corners[group[mapped]], corner_uvs[group[mapped]]
+            check_indices(name, pairs[1], len(uvs), "texture coordinate")
+            part = _textured(vertices, uvs, pairs, material, texture_at)
+            parts.append(replace(part, object_id=object_id))
+        used, triangles = np.unique(corners[group[~mapped]], return_inverse=True)
+        part = Part(vertices[used], triangles.reshape(-1, 3), paint=material.paint)
+        own_colours = colours[used] if has_colour[used].any() else None
+        parts.append(replace(part, colours=own_colours, object_id=object_id))
+    return parts
+
+
+def _parse(name: str, text: str) -> _Contents:
+    contents = _Contents()
+    objects: dict[tuple[str, str], int] = {}
+    object_name, object_id, material = "", -1, ""
+    for number, line in enumerate(text.replace("\\\n", " ").split("\n"), start=1):
+        keyword, *words = line.partition("#")[0].lower().split() or [""]
+        try:
+            if keyword == "f":
+                contents.add_face(words, (object_id, material))
+            elif keyword == "v":
+                contents.add_vertex(words)
+            elif keyword == "vt":
+                contents.add_uv(words)
+        except (ValueError, OverflowError) as error:
+            cause = f"{line[:60]!r} is not a valid `{keyword}` line"
+            raise damaged(f"{name}, line {number}", cause) from error
+        if keyword in ("o", "g"):
+            label = statement(line)[1]
+            if keyword == "o":  # Two objects may share a name; a group may be reopened.
+                object_name = f"{label} {number}"
+            object_id = objects.setdefault((object_name, label), len(objects))
+        elif keyword == "usemtl":
+            material = statement(line)[1]
+        elif keyword == "mtllib" and words:
+            contents.libraries.append(statement(line)[1])
+    return contents
+
+
+def _materials(name: str, contents: _Contents, read: Read) -> dict[str, Material]:
+    """The material for each name in use. Losing one would silently change the pictures."""
+    defined: dict[str, Material] = {}
+    for library in dict.fromkeys(contents.libraries):
+        defined |= _library(name, library, read)
+    materials = {}
+    for _, wanted in contents.groups:
+        if wanted in defined:
+            materials[wanted] = defined[wanted]
+        elif not wanted and len(defined) == 1:  # Some scanners never write `usemtl`.
+            (materials[wanted],) = defined.values()
+        elif wanted.lower() in _NO_MATERIAL or not contents.libraries:
+            materials[wanted] = Material()
+        else:
+            raise InputError(
+                f"{name}: it uses the material {wanted}, which {', '.join(contents.libraries)} "
+                "does not define; add it there, or export both files again"
+            )
+    return materials
+
+
+def _library(name: str, path: str, read: Read) -> dict[str, Material]:
+    """`path` is one file, whose name may hold spaces, or several files."""
+    data = find_companion(path, read)
+    if data is None and path.lower().count(".mtl") > 1 and len(paths := path.split()) > 1:
+        return {key: value for each in paths for key, value in _library(name, each, read).items()}
+    if data is None:
+        data = read_companion(name, "material library", path, read)
+    materials = parse_mtl(f"{name}: {path}", data)
+    folder = posixpath.dirname(path.replace("\\", "/"))
+    for material in materials.values():
+        if material.texture_path and folder not in ("", "."):
+            material.texture_path = posixpath.join(folder, material.texture_path)
+    return materials
+
+
+def _textured(
+    vertices: np.ndarray,
+    uvs: np.ndarray,
+    corners: tuple[np.ndarray, np.ndarray],
+    material: Material,
+    texture_at: Callable[[str], np.ndarray],
+) -> Part:
+    """A vertex for each pair of position and texture coordinate that the corners use.
+
+    Kd does not tint the texture: exporters fill it with black or grey when there is a map.
+    """
+    assert material.texture_path is not None
+    pairs, triangles = np.unique(corners[0] * len(uvs) + corners[1], return_inverse=True)
+    mapped = uvs[pairs % len(uvs)] * material.uv_scale + material.uv_offset
+    return Part(
+        vertices[pairs // len(uvs)],
+        triangles.reshape(-1, 3),
+        uvs=mapped * [1, -1] + [0, 1],
+        texture=texture_at(material.texture_path),
+    )

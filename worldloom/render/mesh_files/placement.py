@@ -1,0 +1,132 @@
+"""From a file's axes and units to metres with Z up, and whether the result can be a scene."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from worldloom.core.errors import InputError
+
+Up = Literal["x", "y", "z", "-x", "-y", "-z"]
+Units = Literal["m", "cm", "mm", "in", "ft"]
+
+METRES: dict[Units, float] = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
+
+# Rotations, never reflections, so that winding is kept. The last row is the up direction.
+_TO_Z_UP: dict[Up, list[list[int]]] = {
+    "x": [[0, 0, -1], [0, 1, 0], [1, 0, 0]],
+    "y": [[1, 0, 0], [0, 0, -1], [0, 1, 0]],
+    "z": [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
+    "-x": [[0, 0, 1], [0, 1, 0], [-1, 0, 0]],
+    "-y": [[1, 0, 0], [0, 0, 1], [0, -1, 0]],
+    "-z": [[1, 0, 0], [0, -1, 0], [0, 0, -1]],
+}
+
+# In metres.
+_SHORTEST_SCENE = 0.5
+_WIDEST_SCENE = 1000.0
+_THICKEST_UNDECLARED_SCENE = 80.0  # a room in centimetres or inches is more than this every way
+_STOREY = (2.0, 4.5)
+_FAR_FROM_ORIGIN = 10_000.0  # beyond this, float32 no longer resolves a millimetre
+
+
+@dataclass(frozen=True)
+class Placement:
+    """What the user declared about a file. What was left undeclared is checked more strictly."""
+
+    up: Up | None
+    units: Units | None
+    usual_up: Up = "z"
+
+    @property
+    def rotation(self) -> np.ndarray:
+        return np.array(_TO_Z_UP[self.up or self.usual_up], dtype=np.float64)
+
+    @property
+    def scale(self) -> float:
+        return METRES[self.units or "m"]
+
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        return points @ (self.rotation.T * self.scale)
+
+    def check_size(self, name: str, placed: np.ndarray) -> None:
+        low, high = _bulk_bounds(placed)
+        size = high - low
+        if _is_plausible(size, declared=self.units is not None):
+            return
+        fitting = [
+            units
+            for units, metres in METRES.items()
+            if units != self.units and _is_plausible(size / self.scale * metres, declared=True)
+        ]
+        # The units that bring it nearest to the size of a room come first.
+        fitting.sort(key=lambda units: abs(np.log(size.max() / self.scale * METRES[units] / 6)))
+        remedy = "export it again at its true scale"
+        if fitting:
+            best = fitting[0]
+            remedy = f"`units: {best}` would make it {_words(size / self.scale * METRES[best])}"
+        if "m" in fitting[1:] and self.units is None:
+            remedy += ", or declare `units: m` if the size is right"
+        raise InputError(
+            f"{name}: read in {self.units or 'm'}, it measures {_words(size)}, which is too "
+            f"{'small' if size.max() < _SHORTEST_SCENE else 'large'} for a scene; {remedy}"
+        )
+
+    def check_upright(self, name: str, placed: np.ndarray, triangles: np.ndarray) -> None:
+        """Towers and shafts exist, so a declared axis is always believed."""
+        if self.up is not None or (true_up := _up_if_toppled(placed, triangles)) is None:
+            return
+        in_file = (true_up @ self.rotation).tolist()
+        suggestion = next(up for up, rows in _TO_Z_UP.items() if rows[2] == in_file)
+        raise InputError(
+            f"{name}: with {self.usual_up} up, it looks like a furnished storey on its side; "
+            f"declare `up: {suggestion}`, or `up: {self.usual_up}` if it does stand that way"
+        )
+
+
+def survey_offset(placed: np.ndarray) -> np.ndarray:
+    """What to subtract from map coordinates, in whole kilometres; zero for any other scene."""
+    centre = np.mean(_bulk_bounds(placed), axis=0)
+    return np.where(np.abs(centre) > _FAR_FROM_ORIGIN, np.round(centre, -3), 0.0)
+
+
+def _bulk_bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Bounds that a few stray points or a sky box do not stretch."""
+    low, high = np.percentile(_sample(points), [1, 99], axis=0, method="nearest")
+    return low, high
+
+
+def _sample(rows: np.ndarray) -> np.ndarray:
+    return rows[:: len(rows) // 200_000 + 1]
+
+
+def _is_plausible(size: np.ndarray, declared: bool) -> bool:
+    thickness, width, length = np.sort(size)
+    if not declared and thickness > _THICKEST_UNDECLARED_SCENE:
+        return False
+    return bool(length >= _SHORTEST_SCENE and width <= _WIDEST_SCENE)
+
+
+def _words(size: np.ndarray) -> str:
+    return " × ".join(f"{float(f'{side:.3g}'):,g}" for side in size) + " m"
+
+
+def _up_if_toppled(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray | None:
+    """The true up direction of a scene that is one storey thick sideways and much taller than
+    that, and whose contents cling to one side instead of standing on the bottom."""
+    low, high = _bulk_bounds(vertices)
+    size = high - low
+    axis = int(np.argmin(size))
+    if not _STOREY[0] <= size[axis] <= _STOREY[1] or size[2] < 1.5 * size[axis]:
+        return None
+    a, b, c = vertices[_sample(triangles).T]
+    areas = np.linalg.norm(np.cross(b - a, c - a), axis=1)
+    places = ((a + b + c) / 3 - low) / size
+    indoors = ((places > 0.08) & (places < 0.92)).all(axis=1)
+    if areas[indoors].sum() <= 0.05 * areas.sum():
+        return None
+    in_lower_half = np.average(places[indoors] < 0.5, axis=0, weights=areas[indoors])
+    lean = 2 * in_lower_half - 1
+    if abs(lean[axis]) < 0.4 or lean[2] > abs(lean[axis]) / 2:
+        return None
+    return np.eye(3)[axis] * np.sign(lean[axis])

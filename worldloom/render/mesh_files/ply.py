@@ -1,0 +1,111 @@
+"""PLY meshes, as ScanNet, MeshLab, Blender and Open3D write them."""
+
+import numpy as np
+
+from worldloom.core.errors import InputError
+from worldloom.render.mesh_files.companions import Read, read_texture
+from worldloom.render.mesh_files.parts import (
+    Part,
+    check_indices,
+    colour_bytes,
+    float_colour_bytes,
+    is_one_grey,
+)
+from worldloom.render.mesh_files.ply_tables import Lists, PlyFile, Table, parse_ply
+from worldloom.render.mesh_files.polygons import triangulate
+from worldloom.render.mesh_files.refusals import NoFacesError, damaged
+
+_COLOUR_COLUMNS = ("red green blue", "r g b", "diffuse_red diffuse_green diffuse_blue")
+_UV_COLUMNS = ("s t", "u v", "texture_u texture_v")
+
+
+def read_ply(name: str, data: bytes, read: Read) -> list[Part]:
+    ply = parse_ply(name, data)
+    vertices, colours = ply_points(name, ply)
+    faces = ply.tables.get("face", Table(rows=0))
+    if not faces.rows:
+        if "tristrips" in ply.tables:
+            raise InputError(f"{name}: it holds triangle strips; export it with plain faces")
+        raise NoFacesError(f"{name}: it holds points but no faces; read it as a point cloud")
+    polygons = faces.lists.get("vertex_indices") or faces.lists.get("vertex_index")
+    if polygons is None:
+        raise damaged(name, "its faces have no `vertex_indices`")
+    check_indices(name, polygons.items, len(vertices))
+    corners = polygons.items.astype(np.int64)
+    cuts, face_of = triangulate(name, vertices, corners, polygons.sizes)
+    triangles = corners[cuts]
+
+    if paths := _texture_paths(ply):
+        slots = faces.numbers.get("texnumber", np.zeros(faces.rows))[face_of]
+        if "texcoord" in faces.lists:
+            uvs, has_uvs = _corner_uvs(faces.lists["texcoord"], polygons)
+            slots = np.where(has_uvs[face_of], slots, -1)
+            colours = None if colours is None else colours[corners]
+            whole = Part(vertices[corners], cuts, colours, uvs)
+            return _split_by_texture(name, whole, slots, paths, read)
+        if (vertex_uvs := _columns(ply.tables["vertex"], _UV_COLUMNS)) is not None:
+            whole = Part(vertices, triangles, colours, vertex_uvs)
+            return _split_by_texture(name, whole, slots, paths, read)
+        raise InputError(
+            f"{name}: it names the texture {paths[0]} but has no texture coordinates; "
+            "export it with them, or remove its TextureFile comment"
+        )
+    if colours is None and (face_colours := _colours(faces)) is not None:
+        return [Part(vertices[corners], cuts, np.repeat(face_colours, polygons.sizes, axis=0))]
+    return [Part(vertices, triangles, colours)]
+
+
+def ply_points(name: str, ply: PlyFile) -> tuple[np.ndarray, np.ndarray | None]:
+    """The vertices, and their colours if they have any."""
+    table = ply.tables.get("vertex", Table(rows=0))
+    points = _columns(table, ("x y z",))
+    if points is None:
+        raise damaged(name, "it has no vertices with x, y and z")
+    return points, _colours(table)
+
+
+def _columns(table: Table, spellings: tuple[str, ...]) -> np.ndarray | None:
+    for columns in map(str.split, spellings):
+        if all(column in table.numbers for column in columns):
+            return np.stack([table.numbers[column] for column in columns], axis=1).astype(float)
+    return None
+
+
+def _colours(table: Table) -> np.ndarray | None:
+    values = _columns(table, _COLOUR_COLUMNS)
+    if values is None:
+        return None
+    code = next(table.types[red] for red in ("red", "r", "diffuse_red") if red in table.types)
+    if code in "fd":
+        colours = float_colour_bytes(values)
+    else:
+        colours = colour_bytes(values / (65535 if (values > 255).any() else 255))
+    return None if is_one_grey(colours) else colours
+
+
+def _texture_paths(ply: PlyFile) -> list[str]:
+    splits = (comment.split(maxsplit=1) for comment in ply.comments)
+    return [words[1] for words in splits if len(words) == 2 and words[0].lower() == "texturefile"]
+
+
+def _corner_uvs(texcoords: Lists, polygons: Lists) -> tuple[np.ndarray, np.ndarray]:
+    """The coordinates of every corner, and which faces really have them."""
+    has_uvs = texcoords.sizes == 2 * polygons.sizes
+    uvs = np.zeros((len(polygons.items), 2))
+    given = texcoords.items[np.repeat(has_uvs, texcoords.sizes)]
+    uvs[np.repeat(has_uvs, polygons.sizes)] = given.reshape(-1, 2)
+    return uvs, has_uvs
+
+
+def _split_by_texture(
+    name: str, whole: Part, slots: np.ndarray, paths: list[str], read: Read
+) -> list[Part]:
+    """One part for each texture, and one for the faces whose slot is negative."""
+    assert whole.uvs is not None
+    check_indices(name, np.maximum(slots, 0), len(paths), "texture")
+    uvs = whole.uvs * [1, -1] + [0, 1]
+    parts = [Part(whole.vertices, whole.triangles[slots < 0], whole.colours)]
+    for slot in np.unique(slots[slots >= 0]):
+        texture = read_texture(name, paths[int(slot)], read)
+        parts.append(Part(whole.vertices, whole.triangles[slots == slot], None, uvs, texture))
+    return parts
