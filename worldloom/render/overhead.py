@@ -1,0 +1,66 @@
+"""The view from above, with the ceiling cut away."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from worldloom.render.camera import Intrinsics
+from worldloom.render.mesh import Mesh
+
+_FIELD_OF_VIEW = 40.0  # Degrees. Narrow, so that walls hide little of the floor.
+_MARGIN = 1.04
+_HIGHEST_CUT = 2.0  # Metres above the floor: below lintels and lamps, above most furniture.
+_SLAB = 0.15  # Metres. Level surfaces this close in height count as one, like an uneven floor.
+
+
+class Overhead(NamedTuple):
+    pose: tuple[float, ...]
+    intrinsics: Intrinsics
+    near: float  # Pass it to `render`: it is what cuts the ceiling away.
+
+
+def floor_height(mesh: Mesh) -> float:
+    """The height of the lowest large level surface, whatever stray pieces lie below it."""
+    heights, areas = _level_surfaces(mesh)
+    if not len(heights):
+        return float(mesh.vertices[:, 2].min())
+    totals = np.concatenate([[0], np.abs(areas).cumsum()])
+    ends = np.searchsorted(heights, heights + _SLAB, side="right")
+    slabs = totals[ends] - totals[:-1]
+    # A scan often sees less of the floor than of the ceiling, or of a bed.
+    lowest = heights[np.argmax(slabs >= slabs.max() / 4)]
+    close = (heights >= lowest) & (heights <= lowest + 2 * _SLAB)
+    # A solid floor has an underside too; people stand on the side that faces up.
+    upward = close & (areas > 0)
+    chosen = upward if areas[upward].sum() >= np.abs(areas[close]).sum() / 4 else close
+    weights = np.abs(areas[chosen]).cumsum()
+    return float(heights[chosen][np.searchsorted(weights, weights[-1] / 2)])
+
+
+def overhead_camera(mesh: Mesh, size: int) -> Overhead:
+    """A square view of the whole scene, with world +X to the right and +Y up."""
+    low, high = (corner.tolist() for corner in mesh.bounds)
+    floor = floor_height(mesh)
+    cut = floor + _cut_height(mesh, floor)
+    intrinsics = Intrinsics.from_field_of_view(size, size, _FIELD_OF_VIEW)
+    span = max(high[0] - low[0], high[1] - low[1], 0.1) * _MARGIN
+    near = span * intrinsics.fx / size
+    pose = ((low[0] + high[0]) / 2, (low[1] + high[1]) / 2, cut + near, 180.0, 0.0, 0.0)
+    return Overhead(pose, intrinsics, near)
+
+
+def _cut_height(mesh: Mesh, floor: float) -> float:
+    """As high as shows the furniture, yet below a low ceiling."""
+    top = float(mesh.vertices[:, 2].max()) - floor
+    # A scene lower than any room has no ceiling, and is shown whole.
+    return min(_HIGHEST_CUT, top - _SLAB) if top > 1.7 else _HIGHEST_CUT
+
+
+def _level_surfaces(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+    """The heights of level triangles, rising, and their areas, negative where they face down."""
+    a, b, c = (mesh.vertices.take(corner, axis=0) for corner in mesh.triangles.T)
+    normals = np.cross(b - a, c - a).astype(float)
+    level = np.abs(normals[:, 2]) > 0.9 * np.linalg.norm(normals, axis=1)
+    heights = (a[level, 2].astype(float) + b[level, 2] + c[level, 2]) / 3
+    order = np.argsort(heights, kind="stable")
+    return heights[order], normals[level, 2][order] / 2

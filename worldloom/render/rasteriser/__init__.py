@@ -1,0 +1,68 @@
+"""The CPU renderer: colour, depth and object ids, with no display, OpenGL or compiler.
+
+`layout` and `textures` prepare a mesh once. For each view, `culling` queues its clusters from front
+to back, `visibility` finds the nearest triangle at every pixel, and `shading` colours each pixel
+once. All three work on sixteen clusters, triangles or pixels at a time, through `lanes`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from worldloom.render.camera import Intrinsics
+from worldloom.render.mesh import Mesh
+from worldloom.render.rasteriser.culling import Queue
+from worldloom.render.rasteriser.frame import TILE, Camera, Canvas
+from worldloom.render.rasteriser.lanes import table
+from worldloom.render.rasteriser.layout import arrange
+from worldloom.render.rasteriser.shading import shade
+from worldloom.render.rasteriser.textures import build_atlas
+from worldloom.render.rasteriser.visibility import Packet, find_visible
+
+
+class View(NamedTuple):
+    colour: np.ndarray  # (H, W, 3) uint8; white where nothing was hit
+    depth: np.ndarray  # (H, W) float32: metres along the camera's Z; 0 where nothing was hit
+    objects: np.ndarray  # (H, W) int32; -1 where nothing was hit
+    back_share: float  # of all pixels, those that show a triangle wound clockwise
+
+
+class Rasteriser:
+    """Renders one mesh. It reuses its working memory, so each thread needs its own."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self._geometry = arrange(mesh)
+        self._atlas = build_atlas(mesh.textures)
+        self._queue = Queue.for_geometry(self._geometry)
+        self._packet = Packet.empty()
+        rows = len(mesh.triangles)
+        self._canvas = Canvas(
+            table(0), table(0, dtype=np.int32), table(rows), np.empty(rows, np.int32)
+        )
+
+    def render(
+        self, camera_to_world: np.ndarray, intrinsics: Intrinsics, *, near: float = 0.05
+    ) -> View:
+        """What the camera sees from `near` metres on. The arrays are new, and the caller's."""
+        camera = Camera.at(camera_to_world, intrinsics, near)
+        width, height = camera.width, camera.height
+        if not (width > 0 and height > 0 and near > 0):
+            raise ValueError(f"cannot render {width}×{height} pixels with the near plane at {near}")
+        rows, columns = -(-height // TILE), -(-width // TILE)
+        if len(self._canvas.closeness) != rows * columns:
+            self._canvas = self._canvas._replace(
+                closeness=table(rows * columns), owners=table(rows * columns, dtype=np.int32)
+            )
+
+        shape = (rows * TILE, columns * TILE)
+        images = [
+            np.empty((*shape, 3), np.uint8),
+            np.empty(shape, np.float32),
+            np.empty(shape, np.int32),
+        ]
+        find_visible(self._geometry, camera, self._queue, self._packet, self._canvas)
+        backs = shade(self._geometry, self._atlas, self._canvas, width, height, *images)
+        if shape != (height, width):
+            images = [image[:height, :width].copy() for image in images]
+        colour, depth, objects = images
+        return View(colour, depth, objects, backs / (width * height))
