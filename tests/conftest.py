@@ -3,6 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.isolation import isolate
+
+isolate()
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 

@@ -1,6 +1,8 @@
 """The errors that reach users as one message, with no traceback."""
 
+import difflib
 import importlib
+from collections.abc import Iterable
 from types import ModuleType
 
 
@@ -12,8 +14,22 @@ class InputError(WorldloomError):
     """A recipe, file or argument is wrong. Commands exit with status 2."""
 
 
+class AbsentSceneError(InputError):
+    """A scene's files cannot be had here, so its pictures cannot be drawn."""
+
+
 class CorruptRunError(WorldloomError):
     """Stored data is missing, or differs from what its manifest promises."""
+
+
+def suggest(wrong: object, choices: Iterable[str]) -> str:
+    """The end of a message about a name that is not among the choices."""
+    choices = sorted(choices)
+    nearest = difflib.get_close_matches(str(wrong).lower(), choices, n=1, cutoff=0.55)
+    if nearest:
+        return f"did you mean '{nearest[0]}'?"
+    more = ", …" if len(choices) > 24 else ""
+    return f"choose from: {', '.join(choices[:24])}{more}" if choices else "there are none"
 
 
 def import_extra(module: str, extra: str, system_packages: str = "") -> ModuleType:

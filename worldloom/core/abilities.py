@@ -1,0 +1,129 @@
+"""What an environment or scene may be able to do beyond the contract. Inherit those that fit.
+
+A state is JSON text that says all about a moment that the scene does not.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from worldloom.core.environment import Environment, Scene
+from worldloom.core.observations import Observation
+from worldloom.core.search import shortest_actions
+from worldloom.core.settings import Json
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class HasState(Environment):
+    """Gives episodes a graph."""
+
+    @abstractmethod
+    def state(self) -> str: ...
+
+
+class HasExpert(Environment):
+    @abstractmethod
+    def expert_actions(self) -> list[str]:
+        """Actions that lead from here to success, any answer aside."""
+
+
+class Answers(Environment):
+    """Lets scripted agents finish a task that ends with an answer."""
+
+    @abstractmethod
+    def answer_here(self) -> str | None:
+        """The answer of an agent that takes the present state for the goal, if one is asked for."""
+
+
+class Dynamics(Scene):
+    """A scene that can be stepped and shown at any state: the source of labels for its graph."""
+
+    @abstractmethod
+    def outcomes(self, state: str, action: str) -> Sequence[tuple[str, float]]:
+        """The possible next states and their chances, likeliest first; none in a final state."""
+
+    @abstractmethod
+    def show(self, state: str) -> Observation:
+        """A state as it looks, with nothing that would give away an answer, such as a pose."""
+
+    def overview(self) -> Observation:
+        """What helps with any question about this scene, such as a map."""
+        return Observation("")
+
+    def separation(self, first: str, second: str) -> float:
+        """How far apart two states are. At 1 or less, either would pass for the other."""
+        return 0.0 if self.key(first) == self.key(second) else 2.0
+
+    def regions(self, state: str) -> Sequence[Hashable]:
+        """Neighbourhoods, narrowest first, within which states tend to look alike."""
+        return ()
+
+    def appeal(self, state: str) -> float:
+        """From 0 to 1: how much a state is like those that tasks are made of."""
+        return 1.0
+
+    def coverage(self, states: "pa.Array") -> float | None:
+        """The share of the scene that these states cover, where that has a meaning."""
+        return None
+
+    def shortest(self, start: str, goal: str, limit: int) -> list[str] | None:
+        """The fewest actions that lead exactly to `goal`, if `limit` or fewer do."""
+
+        def successors(state: str) -> Iterator[tuple[str, str]]:
+            for action in self.actions:
+                for after, _ in self.outcomes(state, action):
+                    yield action, after
+
+        return shortest_actions(start, goal, limit, self.key, successors)
+
+    def links(self, states: "pa.Array") -> np.ndarray:
+        """Rows of (source, action, target) positions for each certain step between the states."""
+        listed = states.to_pylist()
+        position = {self.key(state): i for i, state in enumerate(listed)}
+        found = []
+        for source, state in enumerate(listed):
+            for number, action in enumerate(self.actions):
+                outcomes = self.outcomes(state, action)
+                if len(outcomes) == 1 and (key := self.key(outcomes[0][0])) in position:
+                    found.append((source, number, position[key]))
+        return np.array(found, dtype=np.int64).reshape(-1, 3)
+
+    def distribution(self, state: str, actions: Sequence[str]) -> dict[str, float]:
+        """Where a list of actions may end. Those after a final state are not carried out."""
+        chances = {state: 1.0}
+        for action in actions:
+            following: dict[str, float] = defaultdict(float)
+            for before, chance in chances.items():
+                for after, odds in self.outcomes(before, action) or [(before, 1.0)]:
+                    following[after] += chance * odds
+            chances = following
+        return chances
+
+
+class Goals(ABC):
+    """A scene in which any state can be made the goal of a task."""
+
+    @abstractmethod
+    def instance_between(self, start: str, goal: str, actions: Sequence[str]) -> Json | None:
+        """The task that `actions` solve, or None if it would be solved before it began."""
+
+
+class Places(ABC):
+    """A scene whose states are viewpoints, so that one can be worked out from others."""
+
+    @abstractmethod
+    def share_seen(self, target: str, others: Sequence[str]) -> float:
+        """The part of the target's picture that shows surfaces which the others show too."""
+
+    @abstractmethod
+    def describe(self, state: str) -> Observation:
+        """A state's picture together with where it was taken."""
+
+    @abstractmethod
+    def answer_for(self, state: str) -> str:
+        """The answer that names a state."""

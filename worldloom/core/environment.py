@@ -1,0 +1,192 @@
+"""The environment contract: a generator makes scenes, and a scene starts environments.
+
+Actions are canonical strings, and one of the form `answer(...)` gives the agent's answer. Prompts
+and reply parsing lie above this contract; optional abilities are in `abilities.py`.
+"""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+from pydantic import SerializeAsAny, model_validator
+
+from worldloom.core.errors import InputError, suggest
+from worldloom.core.observations import Observation
+from worldloom.core.plugins import Plugin
+from worldloom.core.seeds import stable_id
+from worldloom.core.settings import Count, Json, Positive, Settings, refusal
+
+
+class BadActionError(ValueError):
+    """A reply cannot be carried out. The message is shown to the agent."""
+
+
+def is_answer(action: str) -> bool:
+    return action.startswith("answer(")
+
+
+class Outcome(NamedTuple):
+    reward: float = 0.0
+    ended: bool = False  # by the environment's rules; running out of turns is not its concern
+    success: bool = False
+    measures: Mapping[str, float] | None = None  # kept with the episode, such as an answer's error
+
+
+class Environment(ABC):
+    """One episode of one instance, so there is no reset. All chance comes from `seed`."""
+
+    def __init__(self, scene: Any, instance: Json, seed: int) -> None:
+        self.scene = scene
+        self.instance = instance
+
+    @abstractmethod
+    def observe(self) -> Observation: ...
+
+    @abstractmethod
+    def step(self, action: str) -> Outcome: ...
+
+    def opening(self) -> Observation:
+        """The first observation, which may add what the agent is told only once."""
+        return self.observe()
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever the episode holds."""
+
+
+class SceneFiles(Protocol):
+    """A file or folder of the user's, and its companions. All that is read is pinned by content."""
+
+    @property
+    def name(self) -> str:
+        """The base name of the file or folder."""
+
+    def contents(self) -> list[str]:
+        """For a folder, the paths of the files in it, each starting with `name`."""
+
+    def read(self, relative: str) -> bytes:
+        """A file, by its path from the folder that holds `name`."""
+
+    def keep(self, data: bytes) -> str:
+        """Store something costly that was derived from the files with the run; get its handle."""
+
+    def kept(self, handle: str) -> bytes: ...
+
+
+class Scene(ABC):
+    """All that fixes transitions and looks, rebuilt from `spec` with no random draw.
+
+    Construction should be cheap: load meshes and the like on first use.
+    """
+
+    environment_class: ClassVar[type[Environment]]
+
+    task: str  # what the agent is to achieve
+    rules: str  # what it sees, and what its actions do
+    actions: Sequence[str]  # those that take no arguments
+
+    def __init__(self, settings: Any, id: str, spec: Json, files: SceneFiles | None = None) -> None:
+        self.settings = settings
+        self.id = id
+        self.spec = spec
+        self.files = files
+
+    @abstractmethod
+    def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
+        """Up to `count` different tasks. Giving fewer is reported as a shortfall."""
+
+    def start(self, instance: Json, seed: int) -> Environment:
+        return self.environment_class(self, instance, seed)
+
+    def parse_action(self, text: str) -> str:
+        """The canonical form of what an agent wrote."""
+        for action in self.actions:
+            if action.lower() == text.lower():
+                return action
+        raise BadActionError(f"'{text[:40]}' is not an action; {suggest(text[:40], self.actions)}")
+
+    def key(self, state: str) -> str:
+        """States with equal keys are one node."""
+        return state
+
+    def node(self, state: str) -> str:
+        return stable_id(self.id, self.key(state))
+
+
+class SceneDraft(NamedTuple):
+    spec: Json
+    split_key: str  # scenes that share it are too alike to be in different splits
+    part: str = ""  # tells apart the scenes of one file
+
+
+class SceneSource(Settings):
+    """Where scenes come from: give `procedural` or `path`."""
+
+    procedural: Count | None = None
+    """How many scenes to generate."""
+    path: str | None = None
+    """A file, folder, glob or URL, relative to the recipe."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.procedural is None) == (self.path is None):
+            raise refusal("give either `procedural: COUNT` or `path: FILES`")
+        return self
+
+
+class FormatRewards(Settings):
+    """Rewards for the form of replies."""
+
+    answer: float = 0.0
+    """Paid with an answer, right or wrong, if no turn was malformed."""
+    malformed: float = 0.0
+    """Paid for each malformed turn."""
+
+
+class Generator(Plugin):
+    """A kind of environment: its recipe keys, and the source of its scenes."""
+
+    scene_class: ClassVar[type[Scene]]
+    # Sizes of a unit of work. They suit cheap scenes; costly ones should lower them.
+    scenes_per_block: ClassVar[int] = 500
+    turns_per_task: ClassVar[int] = 20_000
+
+    scenes: SceneSource = SceneSource(procedural=10)
+    instances_per_scene: Count = 10
+    """How many tasks to draw in each scene."""
+    actions_per_turn: Count | None = None
+    """The most actions in one reply; null is no limit."""
+    format_rewards: FormatRewards = FormatRewards()
+    weight: Positive = 1.0
+    """This environment's part of each round's episodes and samples."""
+    seed: int | None = None
+    """Fixes scenes and instances, whatever the recipe's seed."""
+    agent: SerializeAsAny[Plugin] | None = None
+    """Explores this environment in place of the recipe's agent."""
+    horizon: SerializeAsAny[Plugin] | None = None
+    """Takes the place of the curriculum's horizon."""
+
+    @abstractmethod
+    def draw_scene(self, rng: random.Random) -> SceneDraft: ...
+
+    def find_inputs(self, matches: Sequence[str]) -> list[str]:
+        """The URLs that hold scenes, given those that `scenes.path` matches."""
+        raise InputError(f"the kind '{self.kind}' reads no files; use `procedural: COUNT`")
+
+    def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
+        """The scenes in one of the inputs."""
+        return ()
+
+    @property
+    def stochastic(self) -> bool:
+        """Whether one action in one state can have several outcomes."""
+        return False
+
+    def can(self, ability: type) -> bool:
+        """Whether this kind's scenes or environments have one of the optional abilities."""
+        classes = (self.scene_class, self.scene_class.environment_class)
+        return any(ability in found.__mro__ for found in classes)
+
+
+# The keys that choose what to play and with whom. All others define the world itself.
+PLAY_KEYS = frozenset({"scenes", "instances_per_scene", "weight", "seed", "agent", "horizon"})

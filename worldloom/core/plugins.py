@@ -1,0 +1,77 @@
+"""Finding the class behind a `kind`: built in, installed as an entry point, or named by path."""
+
+import importlib
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any, Generic, TypeVar
+
+from worldloom.core.errors import InputError, suggest
+from worldloom.core.settings import Settings, refusal
+
+
+class Plugin(Settings):
+    """A part chosen by `kind`. Its fields are its recipe keys and its methods do its work."""
+
+    kind: str = ""
+    """A built-in or installed kind, or `my_package.module:Name`."""
+
+
+P = TypeVar("P", bound=Plugin)
+
+
+class UntrustedKindError(InputError):
+    """A stored run names a module, which is not imported without the user's word."""
+
+
+@dataclass(frozen=True)
+class Family(Generic[P]):
+    """All kinds of one part. Packages add theirs to the entry point group `worldloom.<name>`."""
+
+    name: str
+    base: type[P]
+    built_in: dict[str, str]
+
+    def find(self, kind: str, *, trusted: bool = True) -> type[P]:
+        path = self.built_in.get(kind) or self._installed().get(kind)
+        if path is None and ":" not in kind:
+            raise InputError(f"unknown kind '{kind}'; {suggest(kind, self.kinds())}")
+        if path is None and not trusted:
+            raise UntrustedKindError(f"the kind '{kind}' is a module path")
+        module, _, name = (path or kind).partition(":")
+        try:
+            found = getattr(importlib.import_module(module), name)
+        except Exception as error:
+            raise InputError(f"cannot load '{kind}': {type(error).__name__}: {error}") from error
+        if not (isinstance(found, type) and issubclass(found, self.base)):
+            raise InputError(f"'{kind}' is not a subclass of {self.base.__name__}")
+        return found
+
+    def kinds(self) -> list[str]:
+        return sorted({*self.built_in, *self._installed()})
+
+    def parse(self, given: Any) -> P:
+        """Validate a section of a recipe. A bare name stands for that kind with its defaults."""
+        if isinstance(given, self.base):
+            return given
+        if isinstance(given, str):
+            given = {"kind": given}
+        if not isinstance(given, dict):
+            example = next(iter(self.built_in))
+            raise refusal(f"should be a mapping such as {{kind: {example}}}, not {given!r}")
+        kind = given.get("kind")
+        if not isinstance(kind, str):
+            raise refusal(f"needs a `kind`; choose from: {', '.join(self.kinds())}")
+        if kind.lower() in self.built_in:
+            kind = kind.lower()
+        try:
+            found = self.find(kind)
+        except InputError as error:
+            raise refusal(str(error), "kind") from error
+        return found.model_validate({**given, "kind": kind})
+
+    def restore(self, stored: dict[str, Any], *, trusted: bool) -> P:
+        """Rebuild settings from a stored run, which is data and may not choose what is imported."""
+        return self.find(stored["kind"], trusted=trusted).model_validate(stored)
+
+    def _installed(self) -> dict[str, str]:
+        return {point.name: point.value for point in entry_points(group=f"worldloom.{self.name}")}

@@ -1,0 +1,93 @@
+"""The base of every recipe section: typed, frozen, and strict about what it is given."""
+
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.fields import FieldInfo
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from worldloom.core.errors import suggest
+
+Json = dict[str, Any]
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=100)]
+
+
+def operational(default: Any, **constraints: Any) -> Any:
+    """A key that says how work is done, not what is made, and so may change at any time."""
+    return Field(default, json_schema_extra={"operational": True}, **constraints)
+
+
+def refusal(message: str, *location: str | int) -> ValidationError:
+    """An error for a validator to raise about a key below it, so that the user gets its line."""
+    problem = PydanticCustomError("refused", "{message}", {"message": message})
+    details = InitErrorDetails(type=problem, loc=location, input=None)
+    return ValidationError.from_exception_data("recipe", [details])
+
+
+class Settings(BaseModel):
+    """A section of a recipe. The docstring under a field is its text in the schema."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        for key in given:
+            if key not in fields:
+                raise refusal(f"unknown key; {suggest(key, fields)}", key)
+        return {key: _fold_choice(value, fields[key].annotation) for key, value in given.items()}
+
+
+def _fold_choice(value: Any, annotation: Any) -> Any:
+    """Choices are accepted in any letter case."""
+    options = (annotation, *get_args(annotation))
+    choices = [c for option in options if get_origin(option) is Literal for c in get_args(option)]
+    return value.lower() if isinstance(value, str) and value.lower() in choices else value
+
+
+def operational_keys(value: Any, above: tuple[str, ...] = ()) -> set[tuple[str, ...]]:
+    """The paths of all operational keys in a tree of settings."""
+    children: dict[str, Any] = {}
+    found = set()
+    if isinstance(value, BaseModel):
+        for name, field in type(value).model_fields.items():
+            if _is_operational(field):
+                found.add((*above, field.alias or name))
+            else:
+                children[field.alias or name] = getattr(value, name)
+    elif isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        children = {str(key): child for key, child in items}
+    return found.union(*(operational_keys(v, (*above, k)) for k, v in children.items()))
+
+
+def essence(settings: BaseModel) -> Json:
+    """The settings that decide what is made: all but the operational ones."""
+    return without(settings.model_dump(mode="json", by_alias=True), operational_keys(settings))
+
+
+def without(tree: Any, paths: set[tuple[str, ...]], above: tuple[str, ...] = ()) -> Any:
+    """A copy of a JSON tree with some keys left out."""
+    if isinstance(tree, dict):
+        kept = {key: child for key, child in tree.items() if (*above, key) not in paths}
+        return {key: without(child, paths, (*above, key)) for key, child in kept.items()}
+    if isinstance(tree, list):
+        return [without(child, paths, (*above, str(i))) for i, child in enumerate(tree)]
+    return tree
+
+
+def _is_operational(field: FieldInfo) -> bool:
+    extra = field.json_schema_extra
+    return isinstance(extra, dict) and bool(extra.get("operational"))

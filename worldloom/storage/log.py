@@ -1,0 +1,228 @@
+"""A run's history: numbered manifests, each created only if its number is still free.
+
+That one rule orders all writers without a lock, so a dead driver leaves nothing to clear away.
+"""
+
+import hashlib
+import json
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from worldloom.core.errors import CorruptRunError, InputError
+from worldloom.storage.files import Store
+from worldloom.storage.records import (
+    FORMAT_VERSION,
+    Block,
+    Counts,
+    Head,
+    Input,
+    Manifest,
+    Record,
+    Shard,
+    Source,
+    TaskRecord,
+)
+from worldloom.storage.tables import INDEXES, TABLES
+
+HEAD = "run.json"
+# A run takes over its sources' scenes, episodes, frames and graphs, but makes its own samples.
+_NOT_INHERITED = {"samples", "sample_index"}
+_MOST_GENERATIONS = 32
+
+R = TypeVar("R", bound=Record)
+T = TypeVar("T", bound=TaskRecord)
+
+
+def manifest_path(number: int) -> str:
+    return f"manifests/{number:06}.json"
+
+
+def parse_record(kind: type[R], data: bytes, url: str) -> R:
+    try:
+        return kind.model_validate_json(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise CorruptRunError(f"{url} is damaged: {where} {first['msg']}") from error
+
+
+def rooted(record: T, root: str) -> T:
+    """A record that was just read, with its shards and blocks placed in the run that holds it."""
+    for located in (*record.shards, *record.blocks):
+        located.__dict__["root"] = root  # copying each of 100,000 frozen records would be slow
+    return record
+
+
+class Log:
+    """What a run has committed, with all that it inherits from the runs that it starts from."""
+
+    def __init__(self, url: str) -> None:
+        self.store = Store(url)
+        self.url = self.store.url
+        self.head = Head()
+        self.manifests: list[Manifest] = []
+        self.checksums: list[str] = []
+        self.sources: list[Log] = []
+        self.recipe: dict[str, Any] = {}
+        self.blocks: dict[str, Block] = {}
+        self.inputs: dict[tuple[str, str], Input] = {}
+        self.totals: dict[str, Counts] = {}
+        self._shards: dict[str, dict[str, dict[str, Shard]]] = defaultdict(dict)
+
+    @classmethod
+    def open(cls, url: str, snapshot: int | None = None, *, generation: int = 0) -> "Log":
+        """Read a run as it is now, or as it was after its first `snapshot` manifests."""
+        log = cls(url)
+        if not log.load(snapshot, generation):
+            raise InputError(f"there is no run at {log.url}: it has no {HEAD}")
+        return log
+
+    def load(self, snapshot: int | None = None, generation: int = 0) -> bool:
+        """Read the manifests that are new. Returns whether there is a run here at all."""
+        data = self.store.read_if_present(HEAD)
+        if data is None:
+            return False
+        self.head = self._parse_head(data)
+        promised = range(len(self.manifests), self.head.manifests if snapshot is None else snapshot)
+        with ThreadPoolExecutor(8) as pool:
+            for start in range(0, len(promised), 64):
+                for found in pool.map(self._read_manifest, promised[start : start + 64]):
+                    if found is None:
+                        missing = self.store.locate(manifest_path(len(self.manifests)))
+                        raise CorruptRunError(f"{missing} is missing")
+                    self._apply(found, generation)
+        while snapshot is None and (found := self._read_manifest(len(self.manifests))):
+            self._apply(found, generation)
+        if 0 < self.head.manifests <= len(self.manifests):
+            self._expect(self.head.manifests, self.head.sha256)
+        return True
+
+    def commit(self, manifest: Manifest) -> bool:
+        """Append a manifest. If another writer got there first, take up theirs and return False."""
+        if not self.manifests:
+            self.store.create(HEAD, Head().model_dump_json().encode())
+        stamped = manifest.model_copy(update={"previous": self.checksum, "time": time.time()})
+        data = stamped.model_dump_json(exclude_defaults=True).encode()
+        stored = self.store.create(manifest_path(len(self.manifests)), data)
+        self._apply(stored, generation=0)
+        self.head = Head(
+            manifests=len(self.manifests), sha256=self.checksum, digest=self.digest, rows=self.rows
+        )
+        self.announce(f"committed {self.manifests[-1].stage}")
+        return stored == data
+
+    def announce(self, activity: str) -> None:
+        """Leave a sign of life."""
+        self.head = self.head.model_copy(update={"time": time.time(), "activity": activity})
+        self.store.put(HEAD, self.head.model_dump_json(indent=2).encode())
+
+    def shards(self, table: str, block: str | None = None) -> list[Shard]:
+        """A table's current shards, in the order of their commits within each block."""
+        blocks = self._shards.get(table, {})
+        chosen = blocks.values() if block is None else [blocks.get(block, {})]
+        return [shard for shards in chosen for shard in shards.values()]
+
+    def block_shards(self, block: str, *tables: str) -> tuple[Shard, ...]:
+        return tuple(shard for table in tables for shard in self.shards(table, block))
+
+    def all_shards(self) -> Iterator[Shard]:
+        for table in list(self._shards):
+            yield from self.shards(table)
+
+    def as_source(self) -> Source:
+        return Source(url=self.url, manifests=len(self.manifests), sha256=self.checksum)
+
+    def environments(self) -> dict[str, dict[str, Any]]:
+        """The stored settings of each environment, inherited ones included."""
+        inherited = [source.environments() for source in reversed(self.sources)]
+        own = self.recipe.get("environments", {})
+        return {name: found for group in (*inherited, own) for name, found in group.items()}
+
+    @property
+    def checksum(self) -> str:
+        return self.checksums[-1] if self.checksums else ""
+
+    @property
+    def rows(self) -> dict[str, int]:
+        rows = Counter(dict.fromkeys(TABLES, 0))
+        for table in TABLES:
+            rows[table] += sum(shard.rows for shard in self.shards(table))
+        return dict(rows)
+
+    @property
+    def digest(self) -> str:
+        return f"{sum(int(shard.digest, 16) for shard in self.all_shards()) % 2**64:016x}"
+
+    def _parse_head(self, data: bytes) -> Head:
+        try:
+            version = json.loads(data)["format_version"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise CorruptRunError(f"{self.store.locate(HEAD)} is not a run's head") from error
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{self.url} has format version {version}, and this Worldloom reads version "
+                f"{FORMAT_VERSION}; upgrade Worldloom"
+            )
+        return parse_record(Head, data, self.store.locate(HEAD))
+
+    def _read_manifest(self, number: int) -> bytes | None:
+        return self.store.read_if_present(manifest_path(number))
+
+    def _expect(self, manifests: int, checksum: str) -> None:
+        if manifests and self.checksums[manifests - 1] != checksum:
+            altered = self.store.locate(manifest_path(manifests - 1))
+            raise CorruptRunError(f"{altered} does not match its checksum")
+
+    def _apply(self, data: bytes, generation: int) -> None:
+        url = self.store.locate(manifest_path(len(self.manifests)))
+        manifest = rooted(parse_record(Manifest, data, url), self.url)
+        self._expect(len(self.manifests), manifest.previous)
+        self.manifests.append(manifest)
+        self.checksums.append(hashlib.sha256(data).hexdigest())
+        if manifest.recipe is not None:
+            self.recipe = manifest.recipe
+        for source in manifest.sources:
+            self.inherit(self._open_source(source, generation))
+        self._add(manifest)
+
+    def _open_source(self, source: Source, generation: int) -> "Log":
+        if source.url not in self.recipe.get("from", []) or generation >= _MOST_GENERATIONS:
+            raise CorruptRunError(f"{self.url} refers to {source.url}, which it cannot start from")
+        try:
+            log = Log.open(source.url, source.manifests, generation=generation + 1)
+        except InputError as error:
+            raise CorruptRunError(f"{self.url} starts from another run, but {error}") from error
+        log._expect(source.manifests, source.sha256)
+        return log
+
+    def inherit(self, source: "Log") -> None:
+        """Take over a source's shards by reference."""
+        self.sources.append(source)
+        self.inputs = source.inputs | self.inputs
+        self.totals = source.totals | self.totals
+        for shard in source.all_shards():
+            if shard.table not in _NOT_INHERITED:
+                self._shards[shard.table].setdefault(shard.block, {}).setdefault(shard.path, shard)
+        for block in source.blocks.values():
+            instances = sum(shard.rows for shard in self.shards("instances", block.id))
+            first = self.blocks.get(block.id, block)
+            self.blocks[block.id] = first.model_copy(update={"instances": instances})
+
+    def _add(self, record: TaskRecord) -> None:
+        self.blocks |= {block.id: block for block in record.blocks}
+        self.inputs |= {(found.environment, found.name): found for found in record.inputs}
+        self.totals |= record.totals
+        retired = set(record.retired)
+        for shard in record.shards:
+            held = self._shards[shard.table].setdefault(shard.block, {})
+            if shard.table in INDEXES:
+                held.clear()
+            elif retired:
+                for path in retired.intersection(held):
+                    del held[path]
+            held[shard.path] = shard

@@ -1,0 +1,107 @@
+"""The JSON documents of a run. `docs/format.md` says how they fit together."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT_VERSION = 1
+
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+
+Counts = dict[str, float]  # names are paths such as "stop_reason/horizon"; tasks' counts add up
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Located(Record):
+    # Never stored, and always set on reading, so that no document can point outside its run.
+    root: str = Field("", exclude=True)
+
+
+class Shard(Located):
+    """One Parquet file. All its rows share a block, a round and, for samples, a dataset."""
+
+    table: str
+    path: Annotated[str, Field(pattern=r"^data/[a-z_]+/[0-9a-f]+\.parquet$")]
+    sha256: str
+    bytes: int
+    rows: int
+    digest: str
+    block: str
+    environment: str
+    split: str
+    round: int
+    dataset: str | None = None
+
+    @property
+    def url(self) -> str:
+        return f"{self.root}/{self.path}"
+
+
+class Block(Located):
+    """Scenes of one environment and split that share their tasks, shards and indexes."""
+
+    id: str
+    environment: str
+    split: Split
+    scenes: int
+    instances: int
+    input: str | None = None  # the name of the file or folder that they came from
+
+
+class Input(Record):
+    """A file or folder of the user's, pinned by the content of all that was read of it."""
+
+    environment: str
+    name: str
+    url: str
+    hashes: dict[str, str] = {}
+    stamps: dict[str, str] = {}  # sizes and times, which spare hashing an untouched file again
+
+
+class Source(Record):
+    """A run that this one starts from, as it was then."""
+
+    url: str
+    manifests: int
+    sha256: str
+
+
+class TaskRecord(Record):
+    """What one task made. Creating this file is the task's commit."""
+
+    shards: list[Shard] = []
+    retired: list[str] = []  # the paths of earlier shards that these replace
+    blocks: list[Block] = []
+    inputs: list[Input] = []
+    counts: Counts = {}
+    totals: dict[str, Counts] = {}  # by block, over all rounds so far
+
+
+class Manifest(TaskRecord):
+    """What one stage made, or a recipe that holds from here on."""
+
+    stage: str
+    round: int = 0
+    previous: str = ""  # the SHA-256 of the manifest before
+    time: float = 0.0
+    recipe: dict[str, Any] | None = None
+    changed_keys: list[str] = []
+    versions: dict[str, str] = {}
+    sources: list[Source] = []
+    horizons: dict[str, int] = {}
+
+
+class Head(Record):
+    """Totals and a sign of life. The manifests are the truth, and may be ahead of it."""
+
+    format_version: int = FORMAT_VERSION
+    manifests: int = 0
+    sha256: str = ""  # of the last of those manifests
+    digest: str = ""
+    rows: dict[str, int] = {}
+    time: float = 0.0
+    activity: str = ""

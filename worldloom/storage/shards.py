@@ -1,0 +1,173 @@
+"""Writing rows into immutable shards named by their content, and reading them back checked."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from worldloom.core.errors import CorruptRunError
+from worldloom.storage.files import Store
+from worldloom.storage.records import Block, Shard
+from worldloom.storage.tables import DIGESTED, SCHEMAS
+
+SHARD_BYTES = 48 << 20  # bounds a writer's memory
+# Readers fetch whole row groups, so those that hold pictures are kept small.
+_GROUP_BYTES = {"frames": 1 << 20, "samples": 2 << 20}
+_DEFAULT_GROUP_BYTES = 16 << 20
+_PICTURE_COLUMNS = {"bytes", "images.list.element.bytes"}
+_ROWS_PER_CHUNK = 8192
+
+
+class ShardWriter:
+    """Collects the rows of one task and writes them as shards. Nothing is committed here."""
+
+    def __init__(self, root: str, block: Block, round: int, dataset: str | None = None) -> None:
+        self._store = Store(root)
+        self._labels: dict[str, Any] = {
+            "block": block.id,
+            "environment": block.environment,
+            "split": block.split,
+            "round": round,
+            "dataset": dataset,
+        }
+        self._rows: dict[str, list[Mapping[str, Any]]] = {}
+        self._chunks: dict[str, list[pa.Table]] = {}
+        self._bytes: dict[str, int] = {}
+        self._shards: list[Shard] = []
+
+    def add(self, table: str, row: Mapping[str, Any], picture_bytes: int = 0) -> None:
+        """Add a row; columns that it lacks are null."""
+        rows = self._rows.setdefault(table, [])
+        rows.append(row)
+        self._bytes[table] = self._bytes.get(table, 0) + picture_bytes
+        if len(rows) >= _ROWS_PER_CHUNK or self._bytes[table] >= SHARD_BYTES:
+            self._pack(table)
+            if self._bytes[table] >= SHARD_BYTES:
+                self._flush(table)
+
+    def write(self, table: str, rows: pa.Table) -> None:
+        """Write a table as one shard, unless it is empty."""
+        if len(rows):
+            rows = rows.select(SCHEMAS[table].names).cast(SCHEMAS[table])
+            self._shards.append(_write_shard(self._store, table, rows, self._labels))
+
+    def close(self) -> list[Shard]:
+        for table in self._rows:
+            self._pack(table)
+            self._flush(table)
+        return self._shards
+
+    def _pack(self, table: str) -> None:
+        chunks = self._chunks.setdefault(table, [])
+        chunks.append(pa.Table.from_pylist(self._rows[table], SCHEMAS[table]))
+        self._rows[table] = []
+        self._bytes[table] = sum(chunk.nbytes for chunk in chunks)
+
+    def _flush(self, table: str) -> None:
+        self.write(table, pa.concat_tables(self._chunks.pop(table)))
+        self._bytes[table] = 0
+
+
+def _write_shard(store: Store, table: str, rows: pa.Table, labels: dict[str, Any]) -> Shard:
+    data = encode_table(table, rows)
+    checksum = hashlib.sha256(data).hexdigest()
+    path = f"data/{table}/{checksum[:32]}.parquet"
+    store.put(path, data)
+    return Shard(
+        root=store.url,
+        table=table,
+        path=path,
+        sha256=checksum,
+        bytes=len(data),
+        rows=len(rows),
+        digest=digest_of(table, rows),
+        **labels,
+    )
+
+
+def digest_of(table: str, rows: pa.Table) -> str:
+    from worldloom.storage.digest import digest_rows  # readers do without Numba
+
+    return f"{digest_rows(table, rows) if table in DIGESTED else 0:016x}"
+
+
+def encode_table(table: str, rows: pa.Table) -> bytes:
+    columns = list(_leaf_columns(rows.schema))
+    plain = [column for column in columns if column not in _PICTURE_COLUMNS]
+    group_bytes = _GROUP_BYTES.get(table, _DEFAULT_GROUP_BYTES)
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        rows,
+        sink,
+        row_group_size=max(1, len(rows) * group_bytes // max(rows.nbytes, 1)),
+        compression={column: "zstd" if column in plain else "none" for column in columns},
+        use_dictionary=plain,
+        write_statistics=plain,
+    )
+    return sink.getvalue().to_pybytes()
+
+
+def _leaf_columns(fields: Iterable[pa.Field], above: str = "") -> Iterator[str]:
+    """Parquet's own names for the columns, nested ones included."""
+    for field in fields:
+        kind, name = field.type, above + field.name
+        if pa.types.is_map(kind):
+            yield from (f"{name}.key_value.key", f"{name}.key_value.value")
+        elif pa.types.is_list(kind):
+            yield from _leaf_columns([kind.value_field.with_name("element")], f"{name}.list.")
+        elif pa.types.is_struct(kind):
+            yield from _leaf_columns(kind, f"{name}.")
+        else:
+            yield name
+
+
+def read_bytes(shard: Shard) -> bytes:
+    """A whole shard, checked against its record."""
+    data = Store(shard.root).read_if_present(shard.path)
+    if data is None:
+        raise CorruptRunError(f"shard {shard.url} is missing")
+    if len(data) != shard.bytes:
+        raise CorruptRunError(f"shard {shard.url} has {len(data):,} bytes, not {shard.bytes:,}")
+    if hashlib.sha256(data).hexdigest() != shard.sha256:
+        raise CorruptRunError(f"shard {shard.url} does not match its checksum")
+    return data
+
+
+def read_shard(shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
+    try:
+        return pq.ParquetFile(pa.BufferReader(read_bytes(shard))).read(columns, use_threads=False)
+    except (pa.ArrowException, OSError) as error:
+        raise CorruptRunError(f"shard {shard.url} cannot be read: {error}") from error
+
+
+def read_table(
+    table: str, shards: Iterable[Shard], columns: Sequence[str] | None = None
+) -> pa.Table:
+    """The rows of those shards that belong to a table, in order."""
+    parts = [read_shard(shard, columns) for shard in shards if shard.table == table]
+    empty = SCHEMAS[table].empty_table()
+    return pa.concat_tables(parts) if parts else empty.select(columns or empty.column_names)
+
+
+def read_rows(
+    shard: Shard, columns: Sequence[str], rows: Sequence[int] | None = None
+) -> Iterator[pa.Table]:
+    """Some columns and rows of a large shard, a row group at a time and in stored order.
+
+    Only those parts are fetched, so the checksum cannot be checked.
+    """
+    wanted = np.arange(shard.rows) if rows is None else np.unique(rows)
+    try:
+        with Store(shard.root).open(shard.path) as file:
+            parquet, start = pq.ParquetFile(file), 0
+            for group in range(parquet.num_row_groups):
+                stop = start + parquet.metadata.row_group(group).num_rows
+                here = wanted[slice(*np.searchsorted(wanted, [start, stop]))] - start
+                if len(here):
+                    yield parquet.read_row_group(group, columns, use_threads=False).take(here)
+                start = stop
+    except (pa.ArrowException, OSError) as error:
+        raise CorruptRunError(f"shard {shard.url} cannot be read: {error}") from error

@@ -1,0 +1,128 @@
+"""The columns of every table. `docs/format.md` says what they mean."""
+
+import pyarrow as pa
+
+_TEXT = pa.string()
+_TEXTS = pa.list_(pa.string())
+_INT = pa.int32()
+_NUMBERS = pa.map_(pa.string(), pa.float64())
+
+
+def _schema(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema(columns.items())
+
+
+TABLES = {
+    "scenes": _schema(
+        environment=_TEXT, scene=_TEXT, name=_TEXT, split=_TEXT, split_key=_TEXT, spec=_TEXT
+    ),
+    "instances": _schema(environment=_TEXT, scene=_TEXT, instance=_TEXT, split=_TEXT, spec=_TEXT),
+    "episodes": _schema(
+        episode=_TEXT,
+        environment=_TEXT,
+        scene=_TEXT,
+        instance=_TEXT,
+        split=_TEXT,
+        round=_INT,
+        group=_TEXT,
+        seed=pa.int64(),
+        policy=_TEXT,
+        horizon=_INT,
+        turns=_INT,
+        success=pa.bool_(),
+        reward=pa.float64(),
+        stop_reason=_TEXT,
+        measures=_NUMBERS,
+        start=_TEXT,
+        observation=_TEXT,
+        frames=_TEXTS,
+    ),
+    "steps": _schema(
+        episode=_TEXT,
+        turn=_INT,
+        source=_TEXT,
+        actions=_TEXTS,
+        via=_TEXTS,
+        target=_TEXT,
+        observation=_TEXT,
+        frames=_TEXTS,
+        reward=pa.float64(),
+        rewards=_NUMBERS,
+        reply=_TEXT,
+    ),
+    "frames": _schema(scene=_TEXT, frame=_TEXT, bytes=pa.binary()),
+    "nodes": _schema(
+        environment=_TEXT, scene=_TEXT, node=_TEXT, frame=_TEXT, flaw=_TEXT, state=_TEXT
+    ),
+    "edges": _schema(
+        environment=_TEXT,
+        scene=_TEXT,
+        round=_INT,
+        source=_TEXT,
+        action=_TEXT,
+        target=_TEXT,
+        count=pa.int64(),
+        origin=_TEXT,
+    ),
+    "graphs": _schema(
+        environment=_TEXT,
+        scene=_TEXT,
+        round=_INT,
+        nodes=pa.int64(),
+        usable_nodes=pa.int64(),
+        observed_edges=pa.int64(),
+        inferred_edges=pa.int64(),
+        mean_degree=pa.float64(),
+        max_degree=_INT,
+        coverage=pa.float64(),
+    ),
+    "samples": _schema(
+        id=_TEXT,
+        dataset=_TEXT,
+        kind=_TEXT,
+        environment=_TEXT,
+        scene=_TEXT,
+        split=_TEXT,
+        round=_INT,
+        messages=pa.list_(pa.struct([("role", _TEXT), ("content", _TEXT)])),
+        images=pa.list_(pa.struct([("bytes", pa.binary()), ("path", _TEXT)])),
+        answer=_TEXT,
+        labelled_by=_TEXT,
+        source=_TEXT,
+        target=_TEXT,
+        actions=_TEXTS,
+        options=_TEXT,
+        details=_TEXT,
+    ),
+    "faults": _schema(
+        stage=_TEXT,
+        round=_INT,
+        environment=_TEXT,
+        scene=_TEXT,
+        episode=_TEXT,
+        task=_TEXT,
+        error=_TEXT,
+        traceback=_TEXT,
+    ),
+}
+
+# What one stage hands to the next.
+HANDOVERS = {
+    "drafts": _schema(name=_TEXT, split_key=_TEXT, spec=_TEXT),
+    "found_nodes": _schema(scene=_TEXT, node=_TEXT, state=_TEXT),
+    "found_pictures": _schema(scene=_TEXT, picture=_TEXT, frame=_TEXT, flaw=_TEXT),
+}
+
+# A block's state after all rounds so far. Each index replaces the one before it.
+INDEXES = {
+    "node_index": _schema(scene=_TEXT, node=_TEXT, state=_TEXT),
+    "edge_index": _schema(source=_INT, action=_TEXT, target=_INT, count=pa.int64()),
+    "picture_index": HANDOVERS["found_pictures"],
+    "frame_index": _schema(frame=_TEXT, shard=_TEXT, row=_INT),
+    "sample_index": _schema(id=_TEXT),
+}
+
+SCHEMAS = TABLES | HANDOVERS | INDEXES
+
+# Tracebacks name paths on the machine that ran, so faults stay out of the digest.
+DIGESTED = frozenset(TABLES) - {"faults"}
