@@ -212,7 +212,7 @@ PROGRAMMES: dict[str, Programme] = {
         ),
     ),
     "bathroom": Programme(
-        essentials=((row("bathtub"),), (row("washbasin"),), (row("toilet"),)),
+        essentials=((row("toilet"),), (row("bathtub"),), (row("washbasin"),)),
         centrepieces=(),
         extras=_each("washing machine", "towel rail", "bin", "plant", "shelf", "stool", "dresser"),
     ),

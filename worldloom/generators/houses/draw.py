@@ -2,7 +2,12 @@
 
 import random
 
-from worldloom.generators.houses.arrangements import PROGRAMMES, Programme
+from worldloom.generators.houses.arrangements import (
+    PROGRAMMES,
+    Programme,
+    sitting_circle,
+    table_for_two,
+)
 from worldloom.generators.houses.boxes import FACINGS, Box
 from worldloom.generators.houses.fittings import draw_art, draw_front_door, draw_rugs, draw_windows
 from worldloom.generators.houses.floorplan import draw_floorplan, on_grid
@@ -18,6 +23,8 @@ from worldloom.generators.houses.palette import (
     draw_wood,
 )
 from worldloom.generators.houses.spec import House, Room
+
+LARGE_ROOM = 36.0  # square metres, above which one centrepiece leaves the floor looking bare
 
 
 def draw_house(rng: random.Random, rooms: tuple[int, int] = (1, 4)) -> House:
@@ -69,6 +76,8 @@ def _add_essentials(space: Furnisher, programme: Programme) -> None:
 def _add_extras(space: Furnisher, programme: Programme) -> None:
     """Larger rooms get more, and some rooms are left sparser than others."""
     rng, wall = space.rng, space.walls[0]
+    if programme.centrepieces and wall.width * wall.depth > LARGE_ROOM:
+        space.free_standing(rng.choice((sitting_circle, table_for_two)), attempts=12)
     wanted = round((wall.width + wall.depth) * rng.uniform(0.5, 0.9))
     for arrange in rng.sample(programme.extras, len(programme.extras)):
         if wanted > 0 and space.against_wall(arrange, attempts=8):

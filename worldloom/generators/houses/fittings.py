@@ -19,6 +19,7 @@ from worldloom.generators.houses.spec import (
 CURTAIN_WIDTH = 0.3
 CURTAIN_DROP = 0.08  # below the sill
 RUG_THICKNESS = 0.012
+RUG_SATURATION = (0.15, 0.55)
 FRAME_COLOURS = ("black", "white", "brown", "beige", "yellow")
 
 
@@ -125,6 +126,10 @@ def draw_rugs(room: Furnisher) -> list[Rug]:
         for spot in spots
     ]
     return [
-        Rug(room=room.index, box=to_millimetres(box), design=draw_picture(rng, RUG_DESIGNS))
+        Rug(
+            room=room.index,
+            box=to_millimetres(box),
+            design=draw_picture(rng, RUG_DESIGNS, RUG_SATURATION),
+        )
         for box in boxes
     ]

@@ -9,7 +9,7 @@ from worldloom.generators.houses.boxes import DIRECTIONS
 from worldloom.generators.houses.spec import House
 from worldloom.generators.houses.surfaces import Surfaces
 
-AMBIENT = 0.66
+AMBIENT = 0.72
 # Ambient light leans this way, so that faces which meet at an edge never have the same shade.
 LEAN = (0.07, 0.035, 0.08)
 CEILING_LIGHT = 0.36
@@ -29,7 +29,9 @@ def lit_shell(shell: Surfaces, house: House, room: int) -> Surfaces:
 def lit_solids(solids: Surfaces, house: House, room: int) -> Surfaces:
     """Light for furniture and trim, which darken towards the floor."""
     points, normals = _columns(solids.vertices), _columns(solids.normals)
-    light = _direct(points, normals, house, room) * np.minimum(1.04, 0.78 + 0.45 * points[2])
+    light = _direct(points, normals, house, room) * np.minimum(1.0, 0.76 + 0.42 * points[2])
+    # Tops are brighter than sides, which shows the form of things that are all of one colour.
+    light *= 0.93 + 0.12 * normals[2]
     return _with_light(solids, light, house, room)
 
 

@@ -47,9 +47,9 @@ RUG_DESIGNS = ("medallion", "medallion", "medallion", "bands", "triangles", "dis
 
 def draw_shade(rng: random.Random, word: str) -> Rgb:
     """A shade that is still plainly the named colour."""
-    gain = rng.uniform(0.88, 1.07)
+    gain = rng.uniform(0.92, 1.06)
     red, green, blue = [
-        min(255, int(channel * (gain + 0.06 * (rng.random() - 0.5))))
+        min(255, int(channel * (gain + 0.04 * (rng.random() - 0.5))))
         for channel in NAMED_COLOURS[word]
     ]
     return red, green, blue
@@ -64,14 +64,16 @@ def draw_wood(rng: random.Random, value: Span = (0.4, 0.85)) -> Rgb:
     return draw_colour(rng, rng.uniform(0.055, 0.1), (0.3, 0.6), value)
 
 
-def draw_picture(rng: random.Random, patterns: tuple[str, ...] = PICTURES) -> Finish:
+def draw_picture(
+    rng: random.Random, patterns: tuple[str, ...] = PICTURES, saturation: Span = (0.35, 0.8)
+) -> Finish:
     """Four colours: a pale one, two bright ones and a dark one."""
     hue = rng.random()
     colours = (
-        draw_colour(rng, hue, (0.03, 0.35), (0.88, 1.0)),
-        draw_colour(rng, hue + rng.uniform(-0.1, 0.1), (0.45, 0.85), (0.7, 0.95)),
-        draw_colour(rng, hue + rng.uniform(0.25, 0.75), (0.4, 0.85), (0.6, 0.95)),
-        draw_colour(rng, rng.random(), (0.3, 0.8), (0.2, 0.45)),
+        draw_colour(rng, hue, (0.03, 0.2), (0.88, 1.0)),
+        draw_colour(rng, hue + rng.uniform(-0.1, 0.1), saturation, (0.65, 0.92)),
+        draw_colour(rng, hue + rng.uniform(0.25, 0.75), saturation, (0.55, 0.85)),
+        draw_colour(rng, rng.random(), saturation, (0.22, 0.45)),
     )
     return Finish(pattern=rng.choice(patterns), colours=colours, seed=rng.getrandbits(16))
 
@@ -116,7 +118,7 @@ class Mood(NamedTuple):
         hard = ("tiles", "chequer", "terrazzo")
         soft = ("planks", "planks", "planks", "parquet", "carpet", "carpet", "tiles")
         pattern = rng.choice({"bathroom": hard, "kitchen": (*hard, "planks")}.get(kind, soft))
-        value = (self.value[0] - 0.25, self.value[1] - 0.08)
+        value = (self.value[0] - 0.22, self.value[1] - 0.08)
         if pattern in ("planks", "parquet"):
             ground = draw_wood(rng, value)
         else:
@@ -133,7 +135,7 @@ class Mood(NamedTuple):
 
 PALE = Mood(saturation=(0.0, 0.12), value=(0.9, 1.0), contrast=(0.08, 0.18))
 SOFT = Mood(saturation=(0.1, 0.34), value=(0.78, 0.97), contrast=(0.12, 0.26))
-BOLD = Mood(saturation=(0.3, 0.6), value=(0.55, 0.9), contrast=(0.16, 0.34))
+BOLD = Mood(saturation=(0.25, 0.55), value=(0.62, 0.92), contrast=(0.16, 0.34))
 
 
 def _draw_hue(rng: random.Random) -> float:

@@ -55,12 +55,10 @@ class Shell:
     def _wall(self, room: Room, facing: Facing) -> Iterator[Surfaces]:
         x0, y0, x1, y1 = room.bounds
         height = self._house.height
-        if room.feature_wall and room.feature_wall[0] == facing:
-            bands = [(0.0, height, room.feature_wall[1])]
-        elif room.dado:
-            bands = [(0.0, DADO_HEIGHT, room.dado), (DADO_HEIGHT, height, room.wall)]
+        if dado := room.dado_on(facing):
+            bands = [(0.0, DADO_HEIGHT, dado), (DADO_HEIGHT, height, room.wall_on(facing))]
         else:
-            bands = [(0.0, height, room.wall)]
+            bands = [(0.0, height, room.wall_on(facing))]
         for low, high, finish in bands:
             box = (x0, y0, low, x1, y1, high)
             yield self._pierced(self._face(box, WALL_NORMALS[facing], Paint(finish=finish)))

@@ -43,6 +43,14 @@ class Room(Spec):
         x0, y0, x1, y1 = self.bounds
         return x0, y0, 0.0, x1, y1, height
 
+    def wall_on(self, facing: Facing) -> Finish:
+        if self.feature_wall and self.feature_wall[0] == facing:
+            return self.feature_wall[1]
+        return self.wall
+
+    def dado_on(self, facing: Facing) -> Finish | None:
+        return None if self.feature_wall and self.feature_wall[0] == facing else self.dado
+
 
 class Door(Spec):
     """An open doorway. Its box is the hole in the wall; it faces from one room to the other."""

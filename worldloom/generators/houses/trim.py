@@ -7,6 +7,7 @@ from worldloom.generators.houses.fittings import CURTAIN_DROP, CURTAIN_WIDTH
 from worldloom.generators.houses.models.parts import BRASS, FOLDS, TIMBER, shaded, wooden
 from worldloom.generators.houses.solids import Solid
 from worldloom.generators.houses.spec import (
+    DADO_HEIGHT,
     RELIEF,
     WALL_THICKNESS,
     Art,
@@ -20,8 +21,9 @@ from worldloom.generators.houses.surfaces import Paint
 CASING = 0.07  # the width of the boards around doors and windows
 SKIRTING_HEIGHT = 0.1
 SKIRTING_DEPTH = 0.015
-# Solids start behind the wall's face: a back that lay in it would flicker through at the edges.
-SUNK = -0.004
+RAIL_HEIGHTS = (DADO_HEIGHT - 0.03, DADO_HEIGHT + 0.02)
+RAIL_DEPTH = 0.012
+GAP = 0.002  # between faces that would flicker if they lay in one plane
 CORE_HEIGHT = 1.9
 CORE = Paint((58, 56, 60), glows=True)
 
@@ -37,8 +39,13 @@ def trim_of_room(house: House, index: int) -> Iterator[Solid]:
         for hole in holes:
             yield from _casing(wall, hole, paint)
         for stretch in _between(wall, holes, (0.0, wall.width - SKIRTING_DEPTH), CASING):
-            yield _board(wall, stretch, SKIRTING_DEPTH, (SUNK, SKIRTING_HEIGHT), paint)
-        yield from _core(wall, holes + _set_in(wall, [window.box for window in windows]))
+            yield _board(wall, stretch, SKIRTING_DEPTH, (GAP, SKIRTING_HEIGHT), paint)
+        holes += _set_in(wall, [window.box for window in windows])
+        yield from _core(wall, holes)
+        if room.dado_on(facing):
+            low_holes = [hole for hole in holes if hole[2] <= DADO_HEIGHT]
+            for stretch in _between(wall, low_holes, (0.0, wall.width - RAIL_DEPTH), CASING):
+                yield _board(wall, stretch, RAIL_DEPTH, RAIL_HEIGHTS, paint)
     for window in windows:
         yield from _window(Frame(box, window.facing), window, paint)
     for art in house.art:
@@ -50,7 +57,7 @@ def trim_of_room(house: House, index: int) -> Iterator[Solid]:
 
 
 def _board(wall: Frame, across: Span, depth: float, up: Span, paint: Paint) -> Solid:
-    return Solid("block", wall.place(across, (SUNK, depth), up), wall.facing, paint)
+    return Solid("block", wall.place(across, (GAP, depth), up), wall.facing, paint)
 
 
 def _set_in(wall: Frame, holes: list[Box]) -> list[Box]:
@@ -78,15 +85,15 @@ def _core(wall: Frame, holes: list[Box]) -> Iterator[Solid]:
 def _casing(wall: Frame, hole: Box, paint: Paint) -> Iterator[Solid]:
     """Boards that lap a little over the hole's edges, to stay out of the plane of its sides."""
     (left, right), low, high = wall.across(hole), hole[2], hole[5]
-    yield _board(wall, (left - CASING, left - SUNK), 0.02, (low, high + SUNK), paint)
-    yield _board(wall, (right + SUNK, right + CASING), 0.02, (low, high + SUNK), paint)
-    yield _board(wall, (left - CASING, right + CASING), 0.02, (high + SUNK, high + CASING), paint)
+    yield _board(wall, (left - CASING, left + GAP), 0.02, (low, high - GAP), paint)
+    yield _board(wall, (right - GAP, right + CASING), 0.02, (low, high - GAP), paint)
+    yield _board(wall, (left - CASING, right + CASING), 0.02, (high - GAP, high + CASING), paint)
 
 
 def _window(wall: Frame, window: Window, paint: Paint) -> Iterator[Solid]:
     (left, right), sill, head = wall.across(window.box), window.box[2], window.box[5]
     yield from _casing(wall, window.box, paint)
-    yield _board(wall, (left - 0.09, right + 0.09), 0.026, (sill - 0.05, sill + 0.004), paint)
+    yield _board(wall, (left - 0.09, right + 0.09), 0.026, (sill - 0.05, sill + GAP), paint)
     columns, rows = window.panes
     for column in range(1, columns):
         middle = left + (right - left) * column / columns
@@ -121,17 +128,17 @@ def _front_door(door: FrontDoor, trim: Paint) -> Iterator[Solid]:
     for across in ((0.19, width / 2 - 0.04), (width / 2 + 0.04, width - 0.19)):
         for up in ((0.2, 0.9), (1.1, height - 0.25)):
             yield _board(frame, across, 0.031, up, shaded(leaf, 0.8))
-    yield _board(frame, (0.1, 0.24), RELIEF, (0.98, 1.02), BRASS)
+    yield _board(frame, (0.1, 0.24), RELIEF, (0.99, 1.03), BRASS)
 
 
 def _ceiling(room: Room, height: float) -> Iterator[Solid]:
     x0, y0, x1, y1 = room.bounds
     for beam in range(room.beams):
         x = x0 + (x1 - x0) * (beam + 0.5) / room.beams
-        box = (x - 0.07, y0, height - RELIEF, x + 0.07, y1, height - SUNK)
+        box = (x - 0.07, y0, height - RELIEF, x + 0.07, y1, height - GAP)
         yield Solid("block", box, "west", TIMBER)
     x, y = room.lamp
-    rim = widened((x, y, height - 0.025, x, y, height - SUNK), 0.28)
+    rim = widened((x, y, height - 0.025, x, y, height - GAP), 0.28)
     glass = widened((x, y, height - RELIEF, x, y, height - 0.01), 0.24)
     yield Solid("drum", rim, "north", BRASS)
     yield Solid("drum", glass, "north", Paint((255, 252, 235), glows=True))

@@ -23,14 +23,14 @@ from worldloom.generators.houses.spec import Furniture
 def sofa(piece: Furniture) -> Parts:
     """Also an armchair, which is a sofa with one seat."""
     cover, width = cloth(piece.rgb), width_of(piece)
-    frame, arm = shaded(cover, 0.88), (0.13 + 0.03 * (piece.variant % 3)) / width
+    frame, arm = shaded(cover, 0.82), (0.13 + 0.03 * (piece.variant % 3)) / width
     inner = (arm, 1 - arm)
     yield from legs(piece, TIMBER, 0.12, inset=0.06)
     yield Part("block", frame, inner, (0.03, 0.95), (0.1, 0.36))
     yield Part("block", frame, inner, (0.0, 0.16), (0.36, 0.9))
     for x in ((0.0, arm * 1.1), (1 - arm * 1.1, 1.0)):
         yield Part("cushion", frame, x, (0.01, 0.98), (0.08, 0.72))
-    seats = split(inner, max(1, round(width / 0.75)))
+    seats = split(inner, max(1, round(width / 0.75)), gap=0.008)
     for x in seats:
         yield Part("cushion", cover, x, (0.2, 1.0), (0.34, 0.54))
         yield Part("cushion", cover, x, (0.1, 0.36), (0.5, 1.0))

@@ -106,7 +106,7 @@ def piano(piece: Furniture) -> Parts:
     yield Part("block", wood, y=(0.55, 1.0), z=(0.5, 0.57))
     for keys in split((0.04, 0.96), 4):
         yield Part("block", PIANO_KEYS, keys, (0.7, 0.97), (0.57, 0.59))
-    yield Part("block", BLACK, (0.04, 0.96), (0.55, 0.78), (0.575, 0.605))
+    yield Part("block", BLACK, (0.03, 0.97), (0.55, 0.78), (0.575, 0.605))
     yield Part("block", CHINA, around(0.5, 0.26), (0.55, 0.58), (0.68, 0.9))
     for x in ((0.01, 0.06), (0.94, 0.99)):
         yield Part("block", wood, x, (0.85, 0.97), (0.0, 0.5))
