@@ -10,7 +10,9 @@ from worldloom.render.mesh import Mesh
 _FIELD_OF_VIEW = 40.0  # Degrees. Narrow, so that walls hide little of the floor.
 _MARGIN = 1.04
 _HIGHEST_CUT = 2.0  # Metres above the floor: below lintels and lamps, above most furniture.
+_LOWEST_CEILING = 1.7  # A scene that is lower has no ceiling, and is shown whole.
 _SLAB = 0.15  # Metres. Level surfaces this close in height count as one, like an uneven floor.
+_THICKEST_FLOOR = 0.6
 
 
 class Overhead(NamedTuple):
@@ -24,24 +26,19 @@ def floor_height(mesh: Mesh) -> float:
     heights, areas = _level_surfaces(mesh)
     if not len(heights):
         return float(mesh.vertices[:, 2].min())
-    totals = np.concatenate([[0], np.abs(areas).cumsum()])
-    ends = np.searchsorted(heights, heights + _SLAB, side="right")
-    slabs = totals[ends] - totals[:-1]
-    # A scan often sees less of the floor than of the ceiling, or of a bed.
-    lowest = heights[np.argmax(slabs >= slabs.max() / 4)]
-    close = (heights >= lowest) & (heights <= lowest + 2 * _SLAB)
-    # A solid floor has an underside too; people stand on the side that faces up.
-    upward = close & (areas > 0)
-    chosen = upward if areas[upward].sum() >= np.abs(areas[close]).sum() / 4 else close
-    weights = np.abs(areas[chosen]).cumsum()
-    return float(heights[chosen][np.searchsorted(weights, weights[-1] / 2)])
+    lowest = _lowest_slab(heights, np.abs(areas))
+    # A solid floor has an underside too. People stand on the side that faces up, unless there is
+    # hardly any, as in a mesh that is wound the other way.
+    close = np.where(np.abs(heights - lowest) <= _THICKEST_FLOOR, areas, 0)
+    upward = np.maximum(close, 0)
+    return _lowest_slab(heights, upward) if upward.sum() >= np.abs(close).sum() / 4 else lowest
 
 
 def overhead_camera(mesh: Mesh, size: int) -> Overhead:
     """A square view of the whole scene, with world +X to the right and +Y up."""
     low, high = (corner.tolist() for corner in mesh.bounds)
     floor = floor_height(mesh)
-    cut = floor + _cut_height(mesh, floor)
+    cut = floor + _cut_height(high[2] - floor)
     intrinsics = Intrinsics.from_field_of_view(size, size, _FIELD_OF_VIEW)
     span = max(high[0] - low[0], high[1] - low[1], 0.1) * _MARGIN
     near = span * intrinsics.fx / size
@@ -49,11 +46,19 @@ def overhead_camera(mesh: Mesh, size: int) -> Overhead:
     return Overhead(pose, intrinsics, near)
 
 
-def _cut_height(mesh: Mesh, floor: float) -> float:
-    """As high as shows the furniture, yet below a low ceiling."""
-    top = float(mesh.vertices[:, 2].max()) - floor
-    # A scene lower than any room has no ceiling, and is shown whole.
-    return min(_HIGHEST_CUT, top - _SLAB) if top > 1.7 else _HIGHEST_CUT
+def _cut_height(tallest: float) -> float:
+    """Metres above the floor: as high as shows the furniture, yet below a low ceiling."""
+    return min(_HIGHEST_CUT, tallest - _SLAB) if tallest > _LOWEST_CEILING else _HIGHEST_CUT
+
+
+def _lowest_slab(heights: np.ndarray, areas: np.ndarray) -> float:
+    """The median height of the lowest slab with a large area, given rising heights."""
+    below = np.concatenate([[0], areas.cumsum()])
+    slabs = below[np.searchsorted(heights, heights + _SLAB, side="right")] - below[:-1]
+    # A scan often holds less of the floor than of the ceiling, or of a bed.
+    start = np.argmax((slabs >= slabs.max() / 4) & (areas > 0))
+    end = np.searchsorted(heights, heights[start] + 2 * _SLAB, side="right")
+    return float(heights[np.searchsorted(below[1:], (below[start] + below[end]) / 2)])
 
 
 def _level_surfaces(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,5 @@
 """Whether a view shows enough of a scene to enter a sample."""
 
-import math
-
 import numpy as np
 
 from worldloom.core.compiled import compiled
@@ -11,11 +9,13 @@ MOST_VOID = 0.5  # Share of the view.
 MOST_BACK_FACES = 0.3  # Share of what was hit.
 AGAINST_THE_LENS = 0.4  # Metres.
 MOST_AGAINST_THE_LENS = 0.7  # Share of what was hit.
-LEAST_DETAIL = 0.08  # Share of the patches.
+LEAST_DETAIL = 0.18  # Share of the patches that stand out from a neighbour; one edge gives 0.125.
 
-_PATCHES = 16  # A side. Judging this coarse grid gives the same verdict at any resolution.
-_SAMPLES = 4  # A side of a patch, at most.
-_STEP = 12  # Levels of 255 by which a patch must differ from a neighbour to count as detail.
+# Views of every size are judged on the same grid of 32×32 pixels, averaged into 8×8 patches. That
+# makes the verdict nearly independent of resolution, and averages away the grain of a bare floor.
+_PATCHES, _PATCH_SIDE = 8, 4
+_SAMPLES = _PATCHES * _PATCH_SIDE
+_CONTRAST = 18  # Levels of 255, in any channel, by which a patch stands out.
 
 
 def flaw_of(view: View) -> str | None:
@@ -34,35 +34,39 @@ def flaw_of(view: View) -> str | None:
 def _measure(colour: np.ndarray, depth: np.ndarray) -> tuple[float, float, float]:
     """The shares of the view that show anything, that touch the lens, and that have detail."""
     height, width = depth.shape
-    samples = max(1, min(_SAMPLES, min(height, width) // _PATCHES))
-    side = _PATCHES * samples
-    patches = np.zeros((_PATCHES, _PATCHES, 4))  # Sums of red, green, blue, and hits.
+    sums = np.zeros((_PATCHES, _PATCHES, 3))
+    hits = np.zeros((_PATCHES, _PATCHES))
     hit = pressed = 0
-    for row in range(side):
-        y = (2 * row + 1) * height // (2 * side)
-        for column in range(side):
-            x = (2 * column + 1) * width // (2 * side)
-            if depth[y, x] > 0:
+    for row in range(_SAMPLES):
+        y = (2 * row + 1) * height // (2 * _SAMPLES)
+        for column in range(_SAMPLES):
+            x = (2 * column + 1) * width // (2 * _SAMPLES)
+            if depth[y, x] > 0:  # The outline of a hole is not detail.
                 hit += 1
                 pressed += depth[y, x] < AGAINST_THE_LENS
+                hits[row // _PATCH_SIDE, column // _PATCH_SIDE] += 1
                 for channel in range(3):
-                    patches[row // samples, column // samples, channel] += colour[y, x, channel]
-                patches[row // samples, column // samples, 3] += 1
+                    sums[row // _PATCH_SIDE, column // _PATCH_SIDE, channel] += colour[
+                        y, x, channel
+                    ]
+
     detailed = 0
-    for row in range(_PATCHES - 1):
-        for column in range(_PATCHES - 1):
-            step = 0.0
-            for dy in range(2):
-                dx = 1 - dy
-                here, there = patches[row, column, 3], patches[row + dy, column + dx, 3]
-                if here and there:
-                    for channel in range(3):
-                        step = max(
-                            step,
-                            math.fabs(
-                                patches[row, column, channel] / here
-                                - patches[row + dy, column + dx, channel] / there
-                            ),
-                        )
-            detailed += step > _STEP
-    return hit / side**2, pressed / side**2, detailed / (_PATCHES - 1) ** 2
+    for row in range(_PATCHES):
+        for column in range(_PATCHES):
+            right, below = (
+                (row, min(column + 1, _PATCHES - 1)),
+                (min(row + 1, _PATCHES - 1), column),
+            )
+            here = (row, column)
+            detailed += _differ(sums, hits, here, right) or _differ(sums, hits, here, below)
+    return hit / _SAMPLES**2, pressed / _SAMPLES**2, detailed / _PATCHES**2
+
+
+@compiled
+def _differ(sums: np.ndarray, hits: np.ndarray, a: tuple[int, int], b: tuple[int, int]) -> bool:
+    if not (hits[a] and hits[b]):
+        return False
+    largest = 0.0
+    for channel in range(3):
+        largest = max(largest, abs(sums[a][channel] / hits[a] - sums[b][channel] / hits[b]))
+    return largest > _CONTRAST

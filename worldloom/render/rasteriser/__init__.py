@@ -13,7 +13,6 @@ from worldloom.render.camera import Intrinsics
 from worldloom.render.mesh import Mesh
 from worldloom.render.rasteriser.culling import Queue
 from worldloom.render.rasteriser.frame import TILE, Camera, Canvas
-from worldloom.render.rasteriser.lanes import table
 from worldloom.render.rasteriser.layout import arrange
 from worldloom.render.rasteriser.shading import shade
 from worldloom.render.rasteriser.textures import build_atlas
@@ -35,10 +34,7 @@ class Rasteriser:
         self._atlas = build_atlas(mesh.textures)
         self._queue = Queue.for_geometry(self._geometry)
         self._packet = Packet.empty()
-        rows = len(mesh.triangles)
-        self._canvas = Canvas(
-            table(0), table(0, dtype=np.int32), table(rows), np.empty(rows, np.int32)
-        )
+        self._canvas = Canvas.empty(0, 0)
 
     def render(
         self, camera_to_world: np.ndarray, intrinsics: Intrinsics, *, near: float = 0.05
@@ -49,20 +45,16 @@ class Rasteriser:
         if not (width > 0 and height > 0 and near > 0):
             raise ValueError(f"cannot render {width}×{height} pixels with the near plane at {near}")
         rows, columns = -(-height // TILE), -(-width // TILE)
-        if len(self._canvas.closeness) != rows * columns:
-            self._canvas = self._canvas._replace(
-                closeness=table(rows * columns), owners=table(rows * columns, dtype=np.int32)
-            )
+        if len(self._canvas.closeness) < rows * columns:
+            self._canvas = Canvas.empty(rows * columns, len(self._geometry.surfaces))
 
         shape = (rows * TILE, columns * TILE)
-        images = [
-            np.empty((*shape, 3), np.uint8),
-            np.empty(shape, np.float32),
-            np.empty(shape, np.int32),
-        ]
-        find_visible(self._geometry, camera, self._queue, self._packet, self._canvas)
-        backs = shade(self._geometry, self._atlas, self._canvas, width, height, *images)
+        colour = np.empty((*shape, 3), np.uint8)
+        depth, objects = np.empty(shape, np.float32), np.empty(shape, np.int32)
+        geometry, canvas = self._geometry, self._canvas
+        find_visible(geometry, camera, self._queue, self._packet, canvas)
+        backs = shade(geometry, self._atlas, canvas, width, height, colour, depth, objects)
         if shape != (height, width):
-            images = [image[:height, :width].copy() for image in images]
-        colour, depth, objects = images
+            crop = np.s_[:height, :width]
+            colour, depth, objects = colour[crop].copy(), depth[crop].copy(), objects[crop].copy()
         return View(colour, depth, objects, backs / (width * height))

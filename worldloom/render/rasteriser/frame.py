@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from worldloom.render.camera import Intrinsics
-from worldloom.render.rasteriser.lanes import Floats, fma, inlined, lane_numbers, to_floats
+from worldloom.render.rasteriser.lanes import Floats, fma, inlined, lane_numbers, table, to_floats
 
 TILE = 4  # A tile is 4×4 pixels, one to a lane.
 
 Vector = tuple[Floats, Floats, Floats]
 
-# Columns of `Canvas.planes`. A plane is (a, b, c), and its value at a pixel a·x + b·y + c. They give
-# 1/depth, and the barycentric weights of the second and the third corner over depth.
+# Columns of `Canvas.planes`. A plane is (a, b, c), with the value a·x + b·y + c at a pixel. These
+# give 1/depth, and the barycentric weights of the second and the third corner over depth.
 CLOSENESS, SECOND, THIRD = 0, 3, 6
 FACING = 9  # Positive for a triangle that shows its back.
 
@@ -45,6 +45,11 @@ class Canvas(NamedTuple):
     owners: np.ndarray  # (tiles, 16) int32: a row of `planes`, where there is something
     planes: np.ndarray  # (triangles, 16) float32: a row for each triangle that won a pixel
     triangles: np.ndarray  # (triangles,) int32: which triangle each of those rows is
+
+    @classmethod
+    def empty(cls, tiles: int, triangles: int) -> "Canvas":
+        closeness, owners = table(tiles), table(tiles, dtype=np.int32)
+        return cls(closeness, owners, table(triangles), np.empty(triangles, np.int32))
 
 
 @inlined

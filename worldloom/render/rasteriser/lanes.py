@@ -4,8 +4,8 @@ LLVM does not vectorise gathers and masked loops on its own, so the kernels say 
 these lanes onto whatever the processor has: one AVX-512 register, two of AVX2, four of NEON.
 Operators work lane by lane, and a plain number stands for sixteen of itself.
 
-A *table* is a C-contiguous array read as rows of sixteen. Nothing here checks bounds, and apart
-from `table` it all works only inside compiled code.
+A *table* is a C-contiguous array read as rows of sixteen. Nothing here checks bounds, and what
+handles lanes works only inside compiled code.
 """
 
 import math
@@ -40,6 +40,13 @@ def table(*shape: int, dtype: DTypeLike = np.float32) -> np.ndarray:
     spare = np.empty(size + LANES, dtype)
     skip = -spare.ctypes.data % 64 // spare.itemsize
     return spare[skip : skip + size].reshape(*shape, LANES)
+
+
+def read_only(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """A user's array in the one form that a kernel is compiled for, whatever its flags were."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
 
 
 class _Lanes(types.Type):
@@ -89,6 +96,10 @@ def _binary(
 ) -> None:
     """Teach Numba `function(a, b)`, given `emit(builder, is_float, a, b)`."""
 
+    def result_type(a: types.Type, b: types.Type) -> _Lanes | None:
+        lanes = _common(a, b)
+        return None if lanes is None else result or lanes
+
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = _common(*signature.args)
         assert lanes is not None
@@ -97,9 +108,7 @@ def _binary(
         return emit(builder, lanes == _FLOATS, *spread)
 
     for name in filter(None, (function, in_place)):
-        extending.type_callable(name)(
-            lambda _: lambda a, b: _common(a, b) and (result or _common(a, b))
-        )
+        extending.type_callable(name)(lambda _: result_type)
         extending.lower_builtin(name, _Lanes, _Lanes)(lower)
         for scalar in (types.Float, types.Integer):
             extending.lower_builtin(name, _Lanes, scalar)(lower)
@@ -255,30 +264,18 @@ def pick(_: Any, array: Any, row: Any, column: Any) -> Any:
     return array.dtype(array, types.intp, types.intp), emit
 
 
-def _gather(context: Any, builder: Any, array: Any, values: Any, element: ir.IntType) -> Any:
-    found = _like(element)(ir.Undefined)
-    for lane in map(_INT, range(LANES)):
-        index = builder.zext(builder.extract_element(values[1], lane), ir.IntType(64))
-        address = _address(context, builder, array, values[0], index, element)
-        found = builder.insert_element(found, builder.load(address, align=4), lane)
-    return found
-
-
-@extending.intrinsic
-def gather(_: Any, array: Any, indices: Any) -> Any:
-    """`array[indices]`, of an int32 array."""
-    return _INTS(array, _INTS), lambda context, builder, _, values: _gather(
-        context, builder, array, values, _INT
-    )
-
-
 @extending.intrinsic
 def gather_pairs(_: Any, array: Any, indices: Any) -> Any:
-    """`array[indices], array[indices + 1]`, of an int32 array, for the price of one."""
-    result = types.UniTuple(_INTS, 2)
+    """`array[indices], array[indices + 1]`, of an int32 array."""
+    result, pair = types.UniTuple(_INTS, 2), ir.IntType(64)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        pairs = _gather(context, builder, array, values, ir.IntType(64))
+        # A load for each lane measured quicker than x86's gather instruction.
+        pairs = _like(pair)(ir.Undefined)
+        for lane in map(_INT, range(LANES)):
+            index = builder.zext(builder.extract_element(values[1], lane), pair)
+            address = _address(context, builder, array, values[0], index, pair)
+            pairs = builder.insert_element(pairs, builder.load(address, align=4), lane)
         both = builder.bitcast(pairs, ir.VectorType(_INT, 2 * LANES))
         halves = [builder.shuffle_vector(both, both, _constant(range(k, 32, 2))) for k in (0, 1)]
         return context.make_tuple(builder, result, halves)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from worldloom.render.mesh import Mesh
-from worldloom.render.rasteriser.lanes import LANES, kernel, table
+from worldloom.render.rasteriser.lanes import LANES, kernel, read_only, table
 
 PACKETS_PER_CLUSTER = 4
 CLUSTER_SIZE = PACKETS_PER_CLUSTER * LANES
@@ -28,9 +28,8 @@ class Geometry(NamedTuple):
 
 
 def arrange(mesh: Mesh) -> Geometry:
-    vertices = np.ascontiguousarray(mesh.vertices, np.float32)
-    triangles = np.ascontiguousarray(mesh.triangles, np.int32)
     _check(mesh)
+    vertices, triangles = read_only(mesh.vertices, np.float32), read_only(mesh.triangles, np.int32)
     keys = np.empty(len(triangles), np.int64)
     _locality_keys(vertices, triangles, keys)
     order = np.sort(keys) & 0x7FFFFFFF
@@ -53,8 +52,9 @@ def arrange(mesh: Mesh) -> Geometry:
 def _check(mesh: Mesh) -> None:
     """The kernels trust every index, so a wrong one must stop here."""
     count = len(mesh.vertices)
-    if (mesh.colours.shape, mesh.uvs.shape) != ((count, 3), (count, 2)):
-        raise ValueError("a mesh needs one colour and one (u, v) for each vertex")
+    shapes = (mesh.vertices.shape, mesh.colours.shape, mesh.uvs.shape, mesh.triangles.shape[1:])
+    if shapes != ((count, 3), (count, 3), (count, 2), (3,)):
+        raise ValueError(f"a mesh's vertices, colours, uvs and triangles have the shapes {shapes}")
     if mesh.triangles.size and not 0 <= mesh.triangles.min() <= mesh.triangles.max() < count:
         raise ValueError("a triangle names a vertex that the mesh lacks")
     if mesh.texture_ids.max(initial=-1) >= len(mesh.textures):
@@ -69,7 +69,7 @@ def _locality_keys(vertices: np.ndarray, triangles: np.ndarray, keys: np.ndarray
 
     Large triangles sort apart, since one wall would stretch the box of a cluster of small ones.
     """
-    lowest, highest = np.inf, -np.inf
+    lowest, highest = 0.0, 0.0  # From the first vertex, since a scene may lie far from the origin.
     for vertex in range(len(vertices)):
         for axis in range(3):
             offset = vertices[vertex, axis] - vertices[0, axis]

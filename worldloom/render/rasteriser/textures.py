@@ -13,10 +13,10 @@ from worldloom.render.rasteriser.lanes import (
     float_bits,
     floor,
     fma,
-    gather,
     gather_pairs,
     inlined,
     kernel,
+    read_only,
     to_floats,
     to_ints,
 )
@@ -28,7 +28,7 @@ class Atlas(NamedTuple):
     """Every level of every texture, each with a border that repeats its opposite side."""
 
     texels: np.ndarray  # int32: red in the lowest byte, then green and blue
-    starts: np.ndarray  # (textures, 16) int32: where each level begins; the last one repeats
+    starts: np.ndarray  # (textures, 16) int32: where each level begins; spare ones are 1×1
     sizes: np.ndarray  # (textures, 2) int32: width and height
 
 
@@ -44,10 +44,7 @@ def build_atlas(textures: Sequence[np.ndarray]) -> Atlas:
     starts = (areas.cumsum().reshape(areas.shape) - areas).astype(np.int32)
     atlas = Atlas(np.empty(areas.sum(), np.int32), starts, sizes)
     for texture, levels in zip(textures, starts, strict=True):
-        # Read-only and writable arrays are different types to Numba; this compiles just one.
-        pixels = np.ascontiguousarray(texture, np.uint8).view()
-        pixels.flags.writeable = False
-        _write_levels(pixels, levels, atlas.texels)
+        _write_levels(read_only(texture, np.uint8), levels, atlas.texels)
     return atlas
 
 
@@ -101,23 +98,25 @@ def sample(
     detail = min((float_bits(max(footprint, 1.0)) - (127 << 23)) >> 16, (LANES - 2) << 8)
     level, blend = detail >> 8, detail & 255
     u, v = max(u - floor(u), 0.0), max(v - floor(v), 0.0)  # `max` turns NaN into 0.
-    texel = _bilinear(atlas, texture, level, width, height, u, v)
+    finer, coarser = gather_pairs(atlas.starts, texture * LANES + level)
+    width, height = width >> level, height >> level
+    texel = _bilinear(atlas.texels, finer, width, height, u, v)
     if bits(blend > 0):
-        texel = _mix(texel, _bilinear(atlas, texture, level + 1, width, height, u, v), blend)
+        texel = _mix(texel, _bilinear(atlas.texels, coarser, width >> 1, height >> 1, u, v), blend)
     return texel
 
 
 @inlined
 def _bilinear(
-    atlas: Atlas, texture: Ints, level: Ints, width: Ints, height: Ints, u: Floats, v: Floats
+    texels: np.ndarray, start: Ints, width: Ints, height: Ints, u: Floats, v: Floats
 ) -> Ints:
-    width, height = max(width >> level, 1), max(height >> level, 1)
+    width, height = max(width, 1), max(height, 1)
     # In 256ths of a texel, from the centre of the border's first one.
     x = to_ints(fma(u, to_floats(width << 8), 128.5))
     y = to_ints(fma(v, to_floats(height << 8), 128.5))
-    upper = gather(atlas.starts, texture * LANES + level) + (y >> 8) * (width + 2) + (x >> 8)
-    a, b = gather_pairs(atlas.texels, upper)
-    c, d = gather_pairs(atlas.texels, upper + width + 2)
+    upper = start + (y >> 8) * (width + 2) + (x >> 8)
+    a, b = gather_pairs(texels, upper)
+    c, d = gather_pairs(texels, upper + width + 2)
     return _mix(_mix(a, b, x & 255), _mix(c, d, x & 255), y & 255)
 
 

@@ -72,7 +72,7 @@ class Packet(NamedTuple):
 def find_visible(
     geometry: Geometry, camera: Camera, queue: Queue, packet: Packet, canvas: Canvas
 ) -> None:
-    for tile in range(len(canvas.closeness)):
+    for tile in range(tiles_over(camera.width) * tiles_over(camera.height)):
         store(canvas.closeness, tile, spread(0.0))
     queue_clusters(geometry, camera, queue)
     drawn = 0
