@@ -1,9 +1,8 @@
 """Wavefront OBJ meshes with their materials."""
 
 import posixpath
-from array import array
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -16,63 +15,17 @@ from worldloom.render.mesh_files.companions import (
     read_companion,
     read_texture,
 )
-from worldloom.render.mesh_files.mtl import Material, parse_mtl, statement
+from worldloom.render.mesh_files.mtl import Material, parse_mtl
+from worldloom.render.mesh_files.obj_text import NO_UV, Contents, parse_obj
 from worldloom.render.mesh_files.parts import Part, check_indices, float_colour_bytes, is_one_grey
 from worldloom.render.mesh_files.polygons import triangulate
-from worldloom.render.mesh_files.refusals import damaged
 
 # What exporters write after `usemtl` for faces with no material.
 _NO_MATERIAL = ("", "(null)", "none", "default", "off")
-_NO_COLOUR = (np.nan,) * 3
-_NO_UV = -1
-
-
-@dataclass
-class _Contents:
-    """Numbers go straight into typed arrays: as Python objects they would take ten times more."""
-
-    vertices: array = field(default_factory=lambda: array("d"))  # x, y, z, red, green, blue
-    uvs: array = field(default_factory=lambda: array("d"))
-    corner_vertices: array = field(default_factory=lambda: array("q"))
-    corner_uvs: array = field(default_factory=lambda: array("q"))
-    face_sizes: array = field(default_factory=lambda: array("q"))
-    face_groups: array = field(default_factory=lambda: array("q"))
-    groups: dict[tuple[int, str], int] = field(default_factory=dict)  # by object and material
-    libraries: list[str] = field(default_factory=list)
-
-    def add_vertex(self, words: list[str]) -> None:
-        x, y, z, *rest = map(float, words)
-        colour = rest[:3] if len(rest) >= 3 else _NO_COLOUR
-        self.vertices.extend((x, y, z, *colour))
-
-    def add_uv(self, words: list[str]) -> None:
-        u, v, *_ = *map(float, words), 0.0
-        self.uvs.extend((u, v))
-
-    def add_face(self, words: list[str], group: tuple[int, str]) -> None:
-        if len(words) < 3:
-            raise ValueError("too few corners")
-        for word in words:
-            vertex, _, rest = word.partition("/")
-            uv = rest.partition("/")[0]
-            self.corner_vertices.append(_from_zero(int(vertex), len(self.vertices) // 6))
-            has_uv = uv not in ("", "0")
-            self.corner_uvs.append(_from_zero(int(uv), len(self.uvs) // 2) if has_uv else _NO_UV)
-        self.face_sizes.append(len(words))
-        self.face_groups.append(self.groups.setdefault(group, len(self.groups)))
-
-
-def _from_zero(index: int, count_so_far: int) -> int:
-    """OBJ counts from 1, or backwards from the latest entry."""
-    if index > 0:
-        return index - 1
-    if not -count_so_far <= index < 0:
-        raise ValueError("no such entry")
-    return count_so_far + index
 
 
 def read_obj(name: str, data: bytes, read: Read) -> list[Part]:
-    contents = _parse(name, decode_text(data, name, fallback="cp1252"))
+    contents = parse_obj(name, decode_text(data, name, fallback="cp1252"))
     rows, uvs = np.reshape(contents.vertices, (-1, 6)), np.reshape(contents.uvs, (-1, 2))
     corners, corner_uvs = np.array(contents.corner_vertices), np.array(contents.corner_uvs)
     check_indices(name, corners, len(rows))
@@ -88,7 +41,7 @@ def read_obj(name: str, data: bytes, read: Read) -> list[Part]:
     parts = []
     for (object_id, material_name), group in zip(contents.groups, by_group, strict=False):
         material = materials[material_name]
-        mapped = (corner_uvs[group] != _NO_UV).all(axis=1) & (material.texture_path is not None)
+        mapped = (corner_uvs[group] != NO_UV).all(axis=1) & (material.texture_path is not None)
         if mapped.any():
             pairs = corners[group[mapped]], corner_uvs[group[mapped]]
             check_indices(name, pairs[1], len(uvs), "texture coordinate")
@@ -101,35 +54,7 @@ def read_obj(name: str, data: bytes, read: Read) -> list[Part]:
     return parts
 
 
-def _parse(name: str, text: str) -> _Contents:
-    contents = _Contents()
-    objects: dict[tuple[str, str], int] = {}
-    object_name, object_id, material = "", -1, ""
-    for number, line in enumerate(text.replace("\\\n", " ").split("\n"), start=1):
-        keyword, *words = line.partition("#")[0].lower().split() or [""]
-        try:
-            if keyword == "f":
-                contents.add_face(words, (object_id, material))
-            elif keyword == "v":
-                contents.add_vertex(words)
-            elif keyword == "vt":
-                contents.add_uv(words)
-        except (ValueError, OverflowError) as error:
-            cause = f"{line[:60]!r} is not a valid `{keyword}` line"
-            raise damaged(f"{name}, line {number}", cause) from error
-        if keyword in ("o", "g"):
-            label = statement(line)[1]
-            if keyword == "o":  # Two objects may share a name; a group may be reopened.
-                object_name = f"{label} {number}"
-            object_id = objects.setdefault((object_name, label), len(objects))
-        elif keyword == "usemtl":
-            material = statement(line)[1]
-        elif keyword == "mtllib" and words:
-            contents.libraries.append(statement(line)[1])
-    return contents
-
-
-def _materials(name: str, contents: _Contents, read: Read) -> dict[str, Material]:
+def _materials(name: str, contents: Contents, read: Read) -> dict[str, Material]:
     """The material for each name in use. Losing one would silently change the pictures."""
     defined: dict[str, Material] = {}
     for library in dict.fromkeys(contents.libraries):

@@ -75,7 +75,7 @@ def assemble(name: str, parts: Sequence[Part], placement: Placement) -> Mesh:
     parts = [_lit(replace(part, vertices=placement.apply(part.vertices))) for part in parts]
 
     vertices = np.concatenate([part.vertices for part in parts])
-    starts = np.cumsum([0] + [len(part.vertices) for part in parts[:-1]])
+    starts = np.cumsum([0] + [len(part.vertices) for part in parts[:-1]], dtype=np.int32)
     triangles = np.concatenate(
         [part.triangles + start for part, start in zip(parts, starts, strict=True)]
     )
@@ -89,7 +89,7 @@ def assemble(name: str, parts: Sequence[Part], placement: Placement) -> Mesh:
     sizes = [len(part.triangles) for part in parts]
     return Mesh(
         vertices=(vertices - survey_offset(vertices)).astype(np.float32),
-        triangles=triangles.astype(np.int32),
+        triangles=triangles.astype(np.int32, copy=False),
         colours=np.concatenate([_colours(part) for part in parts]),
         uvs=np.concatenate([_uvs(part) for part in parts]),
         texture_ids=np.repeat(np.array(texture_ids, dtype=np.int32), sizes),
@@ -103,7 +103,8 @@ def _cleaned(part: Part) -> Part:
     triangles = part.triangles
     if not usable.all():
         triangles = triangles[usable[triangles].all(axis=1)]
-    has_area = face_normals(part.vertices, triangles).any(axis=1)
+    chunks = np.array_split(triangles, len(triangles) // 50_000 + 1)  # to bound memory
+    has_area = np.concatenate([face_normals(part.vertices, each).any(axis=1) for each in chunks])
     return replace(part, triangles=triangles[has_area]).compacted()
 
 

@@ -112,21 +112,23 @@ def _words(size: np.ndarray) -> str:
 
 
 def _up_if_toppled(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray | None:
-    """The true up direction of a scene that is one storey thick sideways and much taller than
-    that, and whose contents cling to one side instead of standing on the bottom."""
+    """The true up direction, where all the signs agree: the scene is one storey thick sideways,
+    taller than a storey and closed on top, and its contents cling to one side, not the bottom."""
     low, high = _bulk_bounds(vertices)
     size = high - low
     axis = int(np.argmin(size))
-    if not _STOREY[0] <= size[axis] <= _STOREY[1] or size[2] < 1.5 * size[axis]:
+    if not _STOREY[0] <= size[axis] <= _STOREY[1] or size[2] < max(_STOREY[1], 1.5 * size[axis]):
         return None
-    a, b, c = vertices[_sample(triangles).T]
-    areas = np.linalg.norm(np.cross(b - a, c - a), axis=1)
+    sample = _sample(triangles)
+    a, b, c = vertices[sample.T]
+    areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2 * len(triangles) / len(sample)
     places = ((a + b + c) / 3 - low) / size
+    is_closed = areas[places[:, 2] > 0.97].sum() > 0.5 * size[0] * size[1]
     indoors = ((places > 0.08) & (places < 0.92)).all(axis=1)
-    if areas[indoors].sum() <= 0.05 * areas.sum():
+    if not is_closed or areas[indoors].sum() <= 0.05 * areas.sum():
         return None
-    in_lower_half = np.average(places[indoors] < 0.5, axis=0, weights=areas[indoors])
-    lean = 2 * in_lower_half - 1
-    if abs(lean[axis]) < 0.4 or lean[2] > abs(lean[axis]) / 2:
+    # Along each axis: 1 if all the contents are in its lower half, −1 if all are in its upper.
+    lean = 2 * np.average(places[indoors] < 0.5, axis=0, weights=areas[indoors]) - 1
+    if abs(lean[axis]) < 0.3 or lean[2] > 0.5:
         return None
     return np.eye(3)[axis] * np.sign(lean[axis])

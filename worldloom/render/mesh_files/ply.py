@@ -31,7 +31,7 @@ def read_ply(name: str, data: bytes, read: Read) -> list[Part]:
     if polygons is None:
         raise damaged(name, "its faces have no `vertex_indices`")
     check_indices(name, polygons.items, len(vertices))
-    corners = polygons.items.astype(np.int64)
+    corners = polygons.items.astype(np.int32)
     cuts, face_of = triangulate(name, vertices, corners, polygons.sizes)
     triangles = corners[cuts]
 

@@ -33,11 +33,13 @@ def bake_light(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """New vertices, triangles and each vertex's brightness: smooth on curves, sharp at creases.
 
-    A corner on a crease gets a vertex of its own, so the old vertex may be left unused.
+    Each corner on a crease gets a vertex of its own, which leaves the old vertex unused.
     """
     flat, smooth = _unit(face_normals(vertices, triangles)), vertex_normals(vertices, triangles)
     cosines = np.stack([(smooth[corner] * flat).sum(axis=1) for corner in triangles.T], axis=1)
-    faces, corners = np.nonzero(cosines < _CREASE_COSINE)
+    on_crease = np.zeros(len(vertices), dtype=bool)
+    on_crease[triangles[cosines < _CREASE_COSINE]] = True
+    faces, corners = np.nonzero(on_crease[triangles])
     split = triangles.copy()
     split[faces, corners] = len(vertices) + np.arange(len(faces))
     return (

@@ -70,13 +70,17 @@ def _number_type(kind: str, size: str) -> str:
     return f"<{kind}{size}"
 
 
+def _field_types(row: np.dtype) -> list[np.dtype]:
+    return [row[key] for key in row.names or ()]
+
+
 def _check_length(name: str, present: int, promised: int, count: int) -> None:
     if present < promised:
         raise damaged(name, f"it ends before the {count:,} points that its header promises")
 
 
 def _text_columns(name: str, numbers: np.ndarray, row: np.dtype, count: int) -> list[np.ndarray]:
-    types = [row[index] for index in range(len(row))]
+    types = _field_types(row)
     ends = np.cumsum([each.shape[0] for each in types])
     _check_length(name, len(numbers), count * ends[-1], count)
     columns = np.split(numbers[: count * ends[-1]].reshape(count, ends[-1]), ends[:-1], axis=1)
@@ -94,9 +98,9 @@ def _compressed_columns(name: str, body: bytes, row: np.dtype, count: int) -> li
         raise damaged(name, "its compressed points cannot be unpacked") from error
     _check_length(name, len(plain), count * row.itemsize, count)
     columns, offset = [], 0
-    for index in range(len(row)):
-        columns.append(np.ndarray((count, *row[index].shape), row[index].base, plain, offset))
-        offset += count * row[index].itemsize
+    for field in _field_types(row):
+        columns.append(np.ndarray((count, *field.shape), field.base, plain, offset))
+        offset += count * field.itemsize
     return columns
 
 

@@ -117,7 +117,7 @@ def _reconstruct(points: np.ndarray, colours: np.ndarray | None, cell: float) ->
 
     # Poisson closes every opening with a bubble. Keep only what lies among the points.
     gaps, nearest = tree.query(surface.vertices, distance_upper_bound=max(_WIDEST_GAP, 2 * cell))
-    reach = np.maximum(distances[:, _NEIGHBOURS // 2], 2 * cell)
+    reach = np.maximum(distances[:, -1], 2 * cell)
     is_supported = gaps < reach.take(nearest, mode="clip")
     surface = replace(surface, triangles=surface.triangles[is_supported[surface.triangles].all(1)])
     surface = without_specks(in_canonical_order(surface.compacted()))
@@ -135,7 +135,7 @@ def _poisson(points: np.ndarray, normals: np.ndarray, cell: float) -> Part:
     cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points - centre))
     cloud.normals = open3d.utility.Vector3dVector(normals)
     # The octree's cube is padded until its finest cells have the side that we want.
-    cells_across = np.ptp(points, axis=0).max() / (1.5 * cell)
+    cells_across = np.ptp(points, axis=0).max() / (1.2 * cell)
     depth = max(5, int(np.ceil(np.log2(1.1 * cells_across))))
     with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
         # Its threads would add up floats in a different order on each run.
@@ -150,6 +150,6 @@ def _false_colours(surface: Part) -> np.ndarray:
     # Metres per cycle of red, green and blue along each axis; unequal, so that tints seldom recur.
     periods = np.array([[7.0, -23.0, 31.0], [19.0, 5.0, -13.0], [11.0, -17.0, 3.7]])
     phases = (surface.vertices[:, :, None] / periods).sum(axis=1)
-    tints = 0.78 + 0.2 * np.sin(2 * np.pi * phases)
+    tints = 0.84 + 0.14 * np.sin(2 * np.pi * phases)
     light = brightness(vertex_normals(surface.vertices, surface.triangles))
     return colour_bytes(tints * light[:, None])
