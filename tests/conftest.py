@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.isolation import isolate
+from tests.servers import Minio
 
 isolate()
 
@@ -19,3 +20,26 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture(scope="session")
+def minio_server(tmp_path_factory):
+    with Minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def minio(minio_server, monkeypatch):
+    """A running MinIO, which this process and its children use for s3:// URLs."""
+    minio_server.start()  # the test before may have left it stopped
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in minio_server.environment.items():
+        monkeypatch.setenv(name, value)
+    return minio_server
+
+
+@pytest.fixture
+def bucket(minio):
+    """The URL of a new, empty bucket."""
+    return minio.new_bucket()

@@ -1,16 +1,21 @@
 """Files in a folder or at any fsspec URL, written so that no reader sees half of one."""
 
 import errno
+import io
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar, cast
 
 import fsspec
 
 from worldloom.core.errors import InputError, WorldloomError
+from worldloom.storage.retries import retried
+
+T = TypeVar("T")
 
 
 def is_url(location: str) -> bool:
@@ -43,9 +48,13 @@ class Store:
 
     @property
     def filesystem(self) -> Any:
-        """fsspec keeps one client for each process. Listings are never cached: others write too."""
+        """This process's fsspec client. Listings are never cached, since others write too."""
         scheme = self.url.partition("://")[0] if is_url(self.url) else "file"
         try:
+            if scheme in ("s3", "s3a"):
+                from worldloom.storage import s3  # slow to import, and not every reader has s3fs
+
+                return s3.client()
             return fsspec.filesystem(scheme, use_listings_cache=False)
         except (ImportError, ValueError) as error:
             raise InputError(f"cannot open {self.url}: {error}") from error
@@ -54,8 +63,7 @@ class Store:
         return f"{self.url.rstrip('/')}/{name}" if name else self.url
 
     def read(self, name: str) -> bytes:
-        with self._explained("read", name):
-            return self.filesystem.cat_file(self.locate(name))
+        return self._ask("read", name, self.filesystem.cat_file)
 
     def read_if_present(self, name: str) -> bytes | None:
         try:
@@ -63,79 +71,131 @@ class Store:
         except FileNotFoundError:
             return None
 
+    def read_range(self, name: str, start: int, stop: int) -> bytes:
+        """Part of a file: less than was asked for where the file ends sooner."""
+
+        def read(url: str) -> bytes:
+            try:
+                return self.filesystem.cat_file(url, start=start, end=stop)
+            except OSError as error:
+                if error.errno == errno.EINVAL and start >= self.filesystem.size(url):
+                    return b""  # S3 refuses a range that starts past the end
+                raise
+
+        return self._ask("read", name, read) if start < stop else b""
+
     def open(self, name: str) -> IO[bytes]:
         """For reading parts of a file."""
-        with self._explained("read", name):
-            return self.filesystem.open(self.locate(name), "rb", cache_type="none")
+        if not is_url(self.url):
+            return self._ask("read", name, self.filesystem.open)
+        return cast(IO[bytes], _RangeReader(self, name))
+
+    def size(self, name: str) -> int:
+        return self._ask("read", name, self.filesystem.size)
 
     def stamp(self, name: str) -> str:
         """Text that changes when the file does."""
-        with self._explained("read", name):
-            info = self.filesystem.info(self.locate(name))
+        info = self._ask("read", name, self.filesystem.info)
         return f"{info['size']}:{info.get('ETag') or info.get('mtime') or info.get('created')}"
 
     def is_folder(self, name: str = "") -> bool:
-        with self._explained("list", name):
-            return self.filesystem.isdir(self.locate(name))
+        return self._ask("list", name, self.filesystem.isdir)
 
     def names(self, folder: str = "", depth: int | None = None) -> list[str]:
         """The files below a folder, by their paths in this store."""
-        root = self.filesystem._strip_protocol(self.url).rstrip("/")
-        with self._explained("list", folder):
-            found = self.filesystem.find(self.locate(folder), maxdepth=depth)
-        return sorted(path.removeprefix(root).lstrip("/") for path in found)
+        found = self._ask("list", folder, partial(self.filesystem.find, maxdepth=depth))
+        return sorted(self._names_of(found))
 
     def matches(self, pattern: str) -> list[str]:
         """The URLs of the files and folders that a glob matches."""
-        root = self.filesystem._strip_protocol(self.url).rstrip("/")
+        if self._ask("list", pattern, self.filesystem.exists):
+            return [self.locate(pattern)]
         escaped = "".join(f"[{c}]" if c in "*?[" else c for c in self.url.rstrip("/"))
-        with self._explained("list", pattern):
-            if self.filesystem.exists(self.locate(pattern)):
-                return [self.locate(pattern)]
-            found = self.filesystem.glob(f"{escaped}/{pattern}")
-        return sorted(self.locate(path.removeprefix(root).strip("/")) for path in found)
+        found = self._ask("list", pattern, lambda _: self.filesystem.glob(f"{escaped}/{pattern}"))
+        return sorted(map(self.locate, self._names_of(found)))
 
     def put(self, name: str, data: bytes) -> None:
-        with self._explained("write", name):
-            if is_url(self.url):
-                self.filesystem.pipe_file(self.locate(name), data)
-            else:
-                with _staged(Path(self.locate(name)), data) as staged:
-                    staged.replace(self.locate(name))
+        write = self.filesystem.pipe_file if is_url(self.url) else _replace_file
+        self._ask("write", name, lambda url: write(url, data))
 
     def create(self, name: str, data: bytes) -> bytes:
-        """Write a file unless it exists. Returns what it holds: `data`, or the first writer's."""
+        """Write a file unless it exists. Returns what it holds: `data`, or the first writer's.
+
+        A write whose answer was lost is refused when it is retried, and then reads its own data.
+        """
         assert data, "S3 clients skip the condition for an empty object"
-        with self._explained("write", name):
+        write = partial(self.filesystem.pipe_file, mode="create") if is_url(self.url) else _new_file
+
+        def create(url: str) -> bytes:
             try:
-                if is_url(self.url):
-                    self.filesystem.pipe_file(self.locate(name), data, mode="create")
-                else:
-                    with _staged(Path(self.locate(name)), data) as staged:
-                        os.link(staged, self.locate(name))
-            except OSError as error:
-                if not _already_there(error):
-                    raise
+                write(url, data)
+            except FileExistsError:
                 return self.read(name)
-        return data
+            return data
+
+        return self._ask("write", name, create)
 
     def delete(self, name: str) -> None:
-        with self._explained("delete", name), suppress(FileNotFoundError):
-            self.filesystem.rm_file(self.locate(name))
+        with suppress(FileNotFoundError):
+            self._ask("delete", name, self.filesystem.rm_file)
 
-    @contextmanager
-    def _explained(self, verb: str, name: str) -> Iterator[None]:
+    def _names_of(self, paths: Iterable[str]) -> list[str]:
+        root = self.filesystem._strip_protocol(self.url).rstrip("/")
+        return [path.removeprefix(root).strip("/") for path in paths]
+
+    def _ask(self, verb: str, name: str, request: Callable[[str], T]) -> T:
+        """Make a request about one file, wait out interruptions, and explain a failure."""
+        url = self.locate(name)
         try:
-            yield
+            return retried(lambda: request(url), url)
         except (FileNotFoundError, NotADirectoryError) as error:
             if verb == "write":
-                raise InputError(f"cannot write {self.locate(name)}: {error}") from error
-            raise FileNotFoundError(self.locate(name)) from error
+                raise InputError(f"cannot write {url}: {error}") from error
+            raise FileNotFoundError(url) from error
         except OSError as error:
-            message = f"cannot {verb} {self.locate(name)}: {error.strerror or error}"
+            message = f"cannot {verb} {url}: {error.strerror or error}"
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 message += "; free some space and run the same command to resume"
             raise WorldloomError(message) from error
+
+
+class _RangeReader(io.RawIOBase):
+    """A remote file in which each read is a request of its own, and so can be retried."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self._store, self._name = store, name
+        self._position, self._size = 0, store.size(name)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        stop = self._size if size < 0 else min(self._position + size, self._size)
+        data = self._store.read_range(self._name, self._position, stop)
+        self._position += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _replace_file(path: str, data: bytes) -> None:
+    with _staged(Path(path), data) as staged:
+        staged.replace(path)
+
+
+def _new_file(path: str, data: bytes) -> None:
+    with _staged(Path(path), data) as staged:
+        os.link(staged, path)
 
 
 @contextmanager
@@ -151,10 +211,3 @@ def _staged(path: Path, data: bytes) -> Iterator[Path]:
         yield staged
     finally:
         staged.unlink(missing_ok=True)
-
-
-def _already_there(error: OSError) -> bool:
-    """Real S3 servers refuse a second creation with an error that s3fs does not translate."""
-    response = getattr(error.__cause__, "response", None) or {}
-    refused = response.get("Error", {}).get("Code") == "PreconditionFailed"
-    return refused or isinstance(error, FileExistsError)

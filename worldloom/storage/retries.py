@@ -1,0 +1,89 @@
+"""Waiting out a store that is restarting, throttling or briefly out of reach."""
+
+import errno
+import logging
+import os
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from worldloom.core.errors import InputError, WorldloomError
+
+PATIENCE_VARIABLE = "WORLDLOOM_RETRY_SECONDS"
+_DEFAULT_PATIENCE = 120.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_QUIET_SECONDS = 5.0  # shorter outages are not worth a line
+
+# Clients of object stores have errors of their own, and none of them need be installed.
+_TRANSIENT_CLASSES = {
+    "ClientConnectionError",
+    "ClientPayloadError",
+    "ConnectionError",
+    "HTTPClientError",
+    "IncompleteRead",
+    "IncompleteReadError",
+    "ResponseParserError",
+    "TimeoutError",
+}
+_TRANSIENT_NUMBERS = {errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENETUNREACH}
+TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
+
+T = TypeVar("T")
+
+
+def is_transient(error: BaseException) -> bool:
+    classes = {kind.__name__ for kind in type(error).__mro__}
+    if classes & {"SSLError", "ClientSSLError"}:
+        return False  # a certificate that is refused now will be refused in a minute
+    return (
+        not classes.isdisjoint(_TRANSIENT_CLASSES)
+        or getattr(error, "errno", None) in _TRANSIENT_NUMBERS
+        or getattr(error, "status", None) in TRANSIENT_STATUSES
+    )
+
+
+class Backoff:
+    """The pauses between the attempts at one request."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._first_failure: float | None = None
+        self._pause = _FIRST_PAUSE
+        self._warned = False
+
+    def after(self, error: BaseException) -> float:
+        """Seconds to wait before the next attempt. Raises once patience has run out."""
+        if self._first_failure is None:
+            self._first_failure = time.monotonic()
+        waited, patience = time.monotonic() - self._first_failure, _patience()
+        cause = str(error) or type(error).__name__
+        if waited >= patience:
+            raise WorldloomError(
+                f"{self._url} has been out of reach for {waited:.0f} s ({cause}); check the "
+                f"endpoint, or raise {PATIENCE_VARIABLE} to wait longer"
+            ) from error
+        if waited >= _QUIET_SECONDS and not self._warned:
+            self._warned = True
+            logging.getLogger("worldloom").warning("waiting for %s: %s", self._url, cause)
+        pause, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
+        # Jitter keeps a thousand workers from coming back in step.
+        return min(pause * random.SystemRandom().uniform(0.5, 1), patience - waited)
+
+
+def retried(request: Callable[[], T], url: str) -> T:
+    backoff = Backoff(url)
+    while True:
+        try:
+            return request()
+        except Exception as error:
+            if not is_transient(error):
+                raise
+            time.sleep(backoff.after(error))
+
+
+def _patience() -> float:
+    try:
+        return float(os.environ.get(PATIENCE_VARIABLE) or _DEFAULT_PATIENCE)
+    except ValueError as error:
+        raise InputError(f"{PATIENCE_VARIABLE} must be a number of seconds") from error
