@@ -26,6 +26,7 @@ SCENES = Path(__file__).resolve().parents[2] / "shared" / "data" / "scenes"
 SIZES = (512, 128)
 POSES = 40
 ROUNDS = 3
+SMALLEST_ROOM = 4.0  # Metres.
 NEAR, FAR = 0.05, 100.0
 WHITE = np.full((1, 1, 3), 255, np.uint8)
 
@@ -142,11 +143,12 @@ class RayCaster:
 def usable_poses(mesh: Mesh, rasteriser: Rasteriser) -> list[np.ndarray]:
     """Upright cameras at about eye height, level or looking down, that see the scene."""
     random, poses = seeded("render benchmark"), []
-    (west, south, _), (east, north, _) = mesh.bounds
+    low, high = mesh.bounds
+    # A scan of part of a room is seen from beside it too, where the scanner stood.
+    centre, reach = (low + high) / 2, np.maximum(high - low, SMALLEST_ROOM) / 2
     floor = floor_height(mesh)
     for _ in range(1000 * POSES):
-        # A partial scan is best seen from beside it, where the scanner stood.
-        x, y = random.uniform(west - 1, east + 1), random.uniform(south - 1, north + 1)
+        x, y = (centre[axis] + reach[axis] * random.uniform(-1, 1) for axis in (0, 1))
         angles = (random.choice((-90, -120)), 0, random.randrange(0, 360, 30))
         pose = pose_matrix((x, y, floor + random.uniform(1.0, 1.7), *angles))
         if flaw_of(rasteriser.render(pose, VIEWSUITE_INTRINSICS.resized(64, 64))) is None:

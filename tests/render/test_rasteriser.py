@@ -175,6 +175,15 @@ def test_random_triangles_match_a_ray_tracer(seed):
     assert (~same).sum() <= 1  # A pixel's centre may fall right on an edge.
 
 
+@pytest.mark.parametrize(("depth", "shows"), [(2.99, True), (3.01, False)])
+def test_culling_spares_a_cluster_just_in_front_of_a_wall_that_was_drawn_first(depth, shows):
+    # The wall's cluster starts at the eye, thanks to the floor; the small squares form their own.
+    wall, floor = poster(3, half=9), quad([(-9, 4, 3), (-9, 4, 0), (9, 4, 0), (9, 4, 3)])
+    squares = [poster(depth, half=0.1, colours=RED)] * 64
+    view = render(joined(*squares, wall, floor))
+    assert (view.colour[16, 16] == RED).all() == shows
+
+
 @pytest.mark.parametrize("corners", [30, 1000, 30_000])
 def test_a_closed_surface_has_no_cracks(corners):
     random = np.random.default_rng(corners)
