@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby, islice
+from operator import itemgetter
 
 import numpy as np
 
@@ -33,13 +34,13 @@ class Contents:
 
 def parse_obj(name: str, text: str) -> Contents:
     parser = _Parser()
-    for start, numbers, lines in _runs(text):
+    for start, first_number, lines in _runs(text):
         if len(lines) >= _SHORTEST_TABLE and start in ("v ", "vt", "vn", "f "):
             # A run that is no plain table is read line by line, which also finds a bad line.
             with suppress(ValueError):
                 parser.add_table(start.strip(), [line[2:] for line in lines])
                 continue
-        for number, line in zip(numbers, lines, strict=True):
+        for number, line in enumerate(lines, start=first_number):
             try:
                 parser.add_line(line)
             except (ValueError, OverflowError) as error:
@@ -48,22 +49,24 @@ def parse_obj(name: str, text: str) -> Contents:
     return parser.contents
 
 
-def _runs(text: str) -> Iterator[tuple[str, tuple[int, ...], tuple[str, ...]]]:
-    """Consecutive lines that start alike: that start, their numbers, and the lines."""
-    for start, run in groupby(_lines(text), key=lambda numbered: numbered[1][:2]):
-        while batch := list(islice(run, _LONGEST_TABLE)):
-            numbers, lines = zip(*batch, strict=True)
-            yield start, numbers, lines
+def _runs(text: str) -> Iterator[tuple[str, int, list[str]]]:
+    """Consecutive lines that start alike: that start, the first line's number, and the lines."""
+    number = 1
+    for start, run in groupby(_lines(text), key=itemgetter(slice(2))):
+        while lines := list(islice(run, _LONGEST_TABLE)):
+            yield start, number, lines
+            number += len(lines)
 
 
-def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """Numbered lines, joined where one ends in a backslash that is not part of a comment."""
+def _lines(text: str) -> Iterator[str]:
+    """A line that ends in a backslash, outside a comment, is moved to the start of the next."""
     begun = ""
-    for number, line in enumerate(text.split("\n"), start=1):
+    for line in text.split("\n"):
         if line.endswith("\\") and "#" not in line:
             begun += line[:-1] + " "
+            yield ""
         else:
-            yield number, begun + line
+            yield begun + line
             begun = ""
 
 
