@@ -17,13 +17,14 @@ CLUSTER_SIZE = PACKETS_PER_CLUSTER * LANES
 # Columns of `Geometry.surfaces`. Each has the value at the first corner, then how much the second
 # and the third corner differ from that.
 RED, GREEN, BLUE, U, V = 0, 3, 6, 9, 12
+TEXTURE, OBJECT = 0, 1  # Columns of `Geometry.labels`.
 
 
 class Geometry(NamedTuple):
     corners: np.ndarray  # (packets, 9, 16) float32: x, y, z of each corner in turn
     boxes: np.ndarray  # (clusters / 16, 6, 16) float32: the lowest x, y, z, then the highest
     surfaces: np.ndarray  # (triangles, 16) float32
-    labels: np.ndarray  # (triangles, 2) int32: texture and object
+    labels: np.ndarray  # (triangles, 2) int32
     clusters: int
 
 

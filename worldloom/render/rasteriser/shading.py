@@ -9,6 +9,7 @@ from worldloom.render.rasteriser.frame import (
     THIRD,
     TILE,
     Canvas,
+    Vector,
     pixel_columns,
     pixel_rows,
 )
@@ -29,7 +30,7 @@ from worldloom.render.rasteriser.lanes import (
     to_ints,
     where,
 )
-from worldloom.render.rasteriser.layout import BLUE, GREEN, RED, Geometry, U, V
+from worldloom.render.rasteriser.layout import BLUE, GREEN, OBJECT, RED, TEXTURE, Geometry, U, V
 from worldloom.render.rasteriser.textures import Atlas, sample
 
 Weights = tuple[Floats, Floats]  # Of a triangle's second and third corner.
@@ -53,12 +54,18 @@ def shade(
         y = pixel_rows(row)
         for column in range(pitch // TILE):
             x = pixel_columns(column)
-            closeness = load(canvas.closeness, tile)
-            hit = (closeness > 0.0) & (x < width) & (y < height)
-            z = where(hit, 1.0 / closeness, 0.0)
-            packed, ids, back = _shade_tile(geometry, atlas, canvas, tile, bits(hit), x, y, z)
+            in_image = max(x - width, y - height) < 0.0
+            closeness = where(in_image, load(canvas.closeness, tile), 0.0)
+            z = where(closeness > 0.0, 1.0 / closeness, 0.0)
+            pixels = (x, y, z)
+            (red, green, blue), ids, back, textured = _paint(geometry, canvas, tile, pixels)
+            if textured:
+                texels = _texels(geometry, atlas, canvas, tile, pixels, textured)
+                red *= to_floats(texels & 255) * (1 / 255)
+                green *= to_floats(texels >> 8 & 255) * (1 / 255)
+                blue *= to_floats(texels >> 16) * (1 / 255)
             corner = (row * pitch + column) * TILE
-            store_tile(colour, corner, pitch, packed)
+            store_tile(colour, corner, pitch, _byte(red) | _byte(green) << 8 | _byte(blue) << 16)
             store_tile(depth, corner, pitch, z)
             store_tile(objects, corner, pitch, ids)
             backs += count_bits(back)
@@ -67,60 +74,68 @@ def shade(
 
 
 @inlined
-def _shade_tile(
-    geometry: Geometry,
-    atlas: Atlas,
-    canvas: Canvas,
-    tile: int,
-    pending: int,
-    x: Floats,
-    y: Floats,
-    z: Floats,
-) -> tuple[Ints, Ints, int]:
-    """Packed colours, object ids, and the bits of the pixels that show a back face."""
+def _paint(
+    geometry: Geometry, canvas: Canvas, tile: int, pixels: Vector
+) -> tuple[Vector, Ints, int, int]:
+    """A tile's vertex colours and object ids, and the bits of its backs and textured pixels."""
     planes, surfaces = canvas.planes, geometry.surfaces
-    owners = where(z > 0.0, load(canvas.owners, tile), -1)
+    owners = where(pixels[2] > 0.0, load(canvas.owners, tile), -1)
     red = green = blue = spread(255.0)
-    u = v = footprint = spread(0.0)
-    objects = textures = spread(-1)
-    widths = heights = spread(1)
-    backs = 0
+    objects = spread(-1)
+    pending, backs, textured = bits(pixels[2] > 0.0), 0, 0
 
     # A tile holds few triangles, so a turn for each is cheaper than a look-up for each pixel.
     while pending:
         owner = pick(canvas.owners, tile, lowest_bit(pending))
-        own = owners == owner
-        pending &= ~bits(own)
-        backs |= bits(own) * (pick(planes, owner, FACING) > 0)
-        triangle = canvas.triangles[owner]
-        weights = (_at(planes, owner, SECOND, x, y) * z, _at(planes, owner, THIRD, x, y) * z)
+        triangle, own = canvas.triangles[owner], owners == owner
+        weights = _weights(planes, owner, pixels)
         red = where(own, _blend(surfaces, triangle, RED, weights), red)
         green = where(own, _blend(surfaces, triangle, GREEN, weights), green)
         blue = where(own, _blend(surfaces, triangle, BLUE, weights), blue)
-        objects = where(own, geometry.labels[triangle, 1], objects)
+        objects = where(own, geometry.labels[triangle, OBJECT], objects)
+        backs |= bits(own) * (pick(planes, owner, FACING) > 0)
+        textured |= bits(own) * (geometry.labels[triangle, TEXTURE] >= 0)
+        pending &= ~bits(own)
+    return (red, green, blue), objects, backs, textured
 
-        texture = geometry.labels[triangle, 0]
-        if texture >= 0:
-            width, height = atlas.sizes[texture, 0], atlas.sizes[texture, 1]
-            textures = where(own, texture, textures)
-            widths, heights = where(own, width, widths), where(own, height, heights)
-            u = where(own, _blend(surfaces, triangle, U, weights), u)
-            v = where(own, _blend(surfaces, triangle, V, weights), v)
-            across = _slopes(planes, owner, 0, weights)
-            down = _slopes(planes, owner, 1, weights)
-            longer = max(
-                _texels_squared(surfaces, triangle, across, width, height),
-                _texels_squared(surfaces, triangle, down, width, height),
-            )
-            footprint = where(own, longer * z * z, footprint)
 
-    if bits(textures >= 0):
-        texels = sample(atlas, max(textures, 0), widths, heights, u, v, footprint)
-        texels = where(textures >= 0, texels, 0xFFFFFF)
-        red *= to_floats(texels & 255) * (1 / 255)
-        green *= to_floats(texels >> 8 & 255) * (1 / 255)
-        blue *= to_floats(texels >> 16) * (1 / 255)
-    return _byte(red) | _byte(green) << 8 | _byte(blue) << 16, objects, backs
+@inlined
+def _texels(
+    geometry: Geometry, atlas: Atlas, canvas: Canvas, tile: int, pixels: Vector, pending: int
+) -> Ints:
+    """A tile's packed texture colours at the `pending` bits, and white elsewhere."""
+    planes, surfaces = canvas.planes, geometry.surfaces
+    owners = where(pixels[2] > 0.0, load(canvas.owners, tile), -1)
+    u = v = footprint = spread(0.0)
+    textures = widths = heights = spread(0)
+    while pending:
+        owner = pick(canvas.owners, tile, lowest_bit(pending))
+        triangle, own = canvas.triangles[owner], owners == owner
+        weights = _weights(planes, owner, pixels)
+        u = where(own, _blend(surfaces, triangle, U, weights), u)
+        v = where(own, _blend(surfaces, triangle, V, weights), v)
+
+        texture = geometry.labels[triangle, TEXTURE]
+        width, height = atlas.sizes[texture, 0], atlas.sizes[texture, 1]
+        textures = where(own, texture, textures)
+        widths, heights = where(own, width, widths), where(own, height, heights)
+        across = _texels_squared(
+            surfaces, triangle, _slopes(planes, owner, 0, weights), width, height
+        )
+        down = _texels_squared(
+            surfaces, triangle, _slopes(planes, owner, 1, weights), width, height
+        )
+        footprint = where(own, max(across, down), footprint)
+        pending &= ~bits(own)
+
+    texels = sample(atlas, textures, widths, heights, u, v, footprint * pixels[2] * pixels[2])
+    return where(widths > 0, texels, 0xFFFFFF)
+
+
+@inlined
+def _weights(planes: np.ndarray, owner: int, pixels: Vector) -> Weights:
+    x, y, z = pixels
+    return _at(planes, owner, SECOND, x, y) * z, _at(planes, owner, THIRD, x, y) * z
 
 
 @inlined

@@ -178,21 +178,24 @@ def _draw(packet: Packet, lane: int, owner: int, camera: Camera, canvas: Canvas)
     first, second = _plane(packet, _FIRST, lane), _plane(packet, SECOND, lane)
     third, surface = _plane(packet, THIRD, lane), _plane(packet, CLOSENESS, lane)
     left, right, top, bottom = pick_span(packet.spans, 0, lane)
-    won = 0
+    gain = spread(0.0)
     for row in range(top, bottom + 1):
         y = pixel_rows(row)
         for column in range(left, right + 1):
             x, tile = pixel_columns(column), row * tiles_over(camera.width) + column
-            inside = min(min(_at(first, x, y), _at(second, x, y)), _at(third, x, y)) >= 0.0
             closeness, before = _at(surface, x, y), load(canvas.closeness, tile)
-            wins = inside & (closeness > before) & (closeness <= 1 / camera.near)
-            store(canvas.closeness, tile, where(wins, closeness, before))
-            store(canvas.owners, tile, where(wins, owner, load(canvas.owners, tile)))
-            won |= bits(wins)
-    if won:
-        for coefficient in range(_FIRST):
-            canvas.planes[owner, coefficient] = pick(packet.planes, coefficient, lane)
-    return won != 0
+            # One minimum serves for four tests, since combining masks is slow without AVX-512.
+            margin = min(min(_at(first, x, y), _at(second, x, y)), _at(third, x, y))
+            margin = min(margin, 1 / camera.near - closeness)
+            after = max(where(margin >= 0.0, closeness, 0.0), before)
+            store(canvas.closeness, tile, after)
+            store(canvas.owners, tile, where(after > before, owner, load(canvas.owners, tile)))
+            gain += after - before
+    if not bits(gain > 0.0):
+        return False
+    for coefficient in range(_FIRST):
+        canvas.planes[owner, coefficient] = pick(packet.planes, coefficient, lane)
+    return True
 
 
 @inlined
