@@ -116,22 +116,26 @@ def _binary(
 
 
 def _instruction(for_floats: str, for_ints: str) -> Callable:
-    return lambda builder, is_float, a, b: getattr(builder, for_floats if is_float else for_ints)(
-        a, b
-    )
+    def emit(builder: Any, is_float: bool, a: Any, b: Any) -> Any:
+        return getattr(builder, for_floats if is_float else for_ints)(a, b)
+
+    return emit
 
 
 def _comparison(sign: str) -> Callable:
-    return lambda builder, is_float, a, b: (
-        builder.fcmp_ordered if is_float else builder.icmp_signed
-    )(sign, a, b)
+    def emit(builder: Any, is_float: bool, a: Any, b: Any) -> Any:
+        return (builder.fcmp_ordered if is_float else builder.icmp_signed)(sign, a, b)
+
+    return emit
 
 
 def _choice(sign: str) -> Callable:
     """`min` or `max`. Either gives its second argument where the first is NaN."""
-    return lambda builder, is_float, a, b: builder.select(
-        _comparison(sign)(builder, is_float, a, b), a, b
-    )
+
+    def emit(builder: Any, is_float: bool, a: Any, b: Any) -> Any:
+        return builder.select(_comparison(sign)(builder, is_float, a, b), a, b)
+
+    return emit
 
 
 _binary(operator.add, _instruction("fadd", "add"), in_place=operator.iadd)

@@ -23,6 +23,7 @@ from worldloom.render.rasteriser.frame import (
     FACING,
     SECOND,
     THIRD,
+    TILE,
     Camera,
     Canvas,
     Vector,
@@ -55,6 +56,8 @@ _FIRST = FACING + 1  # The first corner's plane, which only this pass needs.
 # Edges move outwards by this share of the image's size. It outweighs float32 rounding, so that no
 # pixel slips between triangles, even at a corner that many share.
 _OVERLAP = 4e-7
+
+_WIDE = 8  # Tiles. From this width on, it pays to find where each row of a triangle ends.
 
 
 class Packet(NamedTuple):
@@ -180,8 +183,10 @@ def _draw(packet: Packet, lane: int, owner: int, camera: Camera, canvas: Canvas)
     left, right, top, bottom = pick_span(packet.spans, 0, lane)
     gain = spread(0.0)
     for row in range(top, bottom + 1):
-        y = pixel_rows(row)
-        for column in range(left, right + 1):
+        y, columns = pixel_rows(row), (np.int64(left), np.int64(right))
+        if right - left >= _WIDE:
+            columns = _trim(_trim(_trim(columns, first, row), second, row), third, row)
+        for column in range(columns[0], columns[1] + 1):
             x, tile = pixel_columns(column), row * tiles_over(camera.width) + column
             closeness, before = _at(surface, x, y), load(canvas.closeness, tile)
             # One minimum serves for four tests, since combining masks is slow without AVX-512.
@@ -196,6 +201,17 @@ def _draw(packet: Packet, lane: int, owner: int, camera: Camera, canvas: Canvas)
     for coefficient in range(_FIRST):
         canvas.planes[owner, coefficient] = pick(packet.planes, coefficient, lane)
     return True
+
+
+@inlined
+def _trim(columns: tuple[int, int], edge: Vector, row: int) -> tuple[int, int]:
+    """The first and last tile of a row, less those that lie wholly outside an edge."""
+    (left, right), (a, b, c) = columns, edge
+    if a == 0:
+        return columns
+    y = row * TILE + (TILE - 1) * (b > 0)
+    crossing = int(min(right, max(left, -(b * y + c) / a / TILE)))
+    return (crossing, right) if a > 0 else (left, crossing)
 
 
 @inlined
