@@ -7,7 +7,7 @@ demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
 	$(BIN)/worldloom verify runs/quickstart
 
-test: check  ## Run every check and test
+test: check .tools/reader/.built  ## Run every check and test
 	$(BIN)/pytest -n 2 --dist loadfile
 
 check: .venv/.dev
@@ -16,7 +16,7 @@ check: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev  ## Measure speed and memory against peers
+bench: .venv/.bench  ## Measure speed and memory against peers
 	$(BIN)/python -m benchmarks
 
 format: .venv/.dev
@@ -34,3 +34,16 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/.base
+
+.venv/.bench: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	@touch $@ .venv/.dev .venv/.base
+
+# Only what a trainer needs to read a run, at the oldest versions that pyproject.toml allows.
+READER_FLOORS = $(shell sed -nE 's/^    "(fsspec|numpy|pyarrow|pydantic|s3fs)>=(.*)",/\1==\2/p' pyproject.toml)
+
+.tools/reader/.built: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m venv .tools/reader
+	.tools/reader/bin/pip install --quiet --only-binary :all: $(READER_FLOORS)
+	.tools/reader/bin/pip install --quiet --no-deps --editable .
+	@touch $@
