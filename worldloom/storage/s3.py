@@ -3,13 +3,15 @@
 import asyncio
 import errno
 import os
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import fsspec
 import s3fs
 from botocore.exceptions import BotoCoreError
 
-from worldloom.core.errors import InputError
+from worldloom.core.errors import InputError, WorldloomError
 from worldloom.storage.retries import TRANSIENT_STATUSES, Backoff, is_transient
 
 _TRANSIENT_CODES = {"ConditionalRequestConflict", "IncompleteBody", "RequestTimeout", "SlowDown"}
@@ -45,27 +47,37 @@ class PatientS3(s3fs.S3FileSystem):
     retries = 1
 
     async def _call_s3(self, method: str, *extras: Any, **request: Any) -> Any:
-        bucket = f"s3://{request.get('Bucket', '')}"
-        backoff = Backoff(bucket)
+        call = partial(super()._call_s3, method, *extras, **request)
+        return await self._judged(call, method, request.get("Bucket", ""))
+
+    async def _lsdir(self, path: str, *arguments: Any, **options: Any) -> Any:
+        """Older versions of s3fs list without going through `_call_s3`."""
+        call = partial(super()._lsdir, path, *arguments, **options)
+        return await self._judged(call, "list_objects_v2", self.split_path(path)[0])
+
+    async def _mkdir(self, path: str, *arguments: Any, **options: Any) -> None:
+        """S3 has no folders, and a misspelt bucket must not come into being."""
+
+    async def _judged(self, call: Callable[[], Awaitable[Any]], method: str, bucket: str) -> Any:
+        backoff = Backoff(f"s3://{bucket}")
         while True:
             try:
-                return await super()._call_s3(method, *extras, **request)
+                return await call()
+            except WorldloomError:
+                raise
             except Exception as error:
                 code, status = _reply(error)
                 if is_transient(error) or code in _TRANSIENT_CODES or status in TRANSIENT_STATUSES:
                     await asyncio.sleep(backoff.after(error))
                 elif code == "PreconditionFailed":
-                    raise FileExistsError(request.get("Key")) from error
+                    raise FileExistsError(errno.EEXIST, "it exists already") from error
                 elif status == 507:
                     raise OSError(errno.ENOSPC, "the store is full") from error
                 elif fault := _fault_in_settings(error, method):
                     endpoint = f" at {self._s3.meta.endpoint_url}" if self._s3 else ""
-                    raise InputError(f"cannot use {bucket}{endpoint}: {fault}") from error
+                    raise InputError(f"cannot use s3://{bucket}{endpoint}: {fault}") from error
                 else:
                     raise
-
-    async def _mkdir(self, path: str, *arguments: Any, **options: Any) -> None:
-        """S3 has no folders, and a misspelt bucket must not come into being."""
 
 
 def _reply(error: Exception) -> tuple[str, int]:
