@@ -35,6 +35,10 @@ class Shard(Located):
     split: str
     round: int
     dataset: str | None = None
+    # Only a shard of several row groups has these. Its footer holds each group's checksum.
+    group_rows: Annotated[int, Field(gt=0)] | None = None  # of every group but the last
+    footer_bytes: int = 0
+    footer_hash: str = ""
 
     @property
     def url(self) -> str:

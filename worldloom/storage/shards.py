@@ -1,6 +1,8 @@
 """Writing rows into immutable shards named by their content, and reading them back checked."""
 
 import hashlib
+import io
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,14 +11,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from worldloom.core.errors import CorruptRunError
+from worldloom.core.seeds import content_hash
 from worldloom.storage.files import Store
 from worldloom.storage.records import Block, Shard
 from worldloom.storage.tables import DIGESTED, SCHEMAS
 
 SHARD_BYTES = 48 << 20  # bounds a writer's memory
-# Readers fetch whole row groups, so those that hold pictures are kept small.
-_GROUP_BYTES = {"frames": 1 << 20, "samples": 2 << 20}
-_DEFAULT_GROUP_BYTES = 16 << 20
+GROUPS_KEY = b"worldloom.groups"  # in a footer: [[start, stop, hash], ...], one for each row group
+# The Loader fetches whole row groups and shuffles many at once, so those that it reads are small.
+_STREAMED = {"samples", "instances", "episodes", "steps", "nodes", "edges", "frames"}
+_SMALL_GROUP_BYTES, _LARGE_GROUP_BYTES = 1 << 20, 16 << 20
+# Nobody filters by these, and their least and greatest values would swell the footer.
+_LONG_TEXTS = {"spec", "state", "observation", "reply", "options", "details", "traceback"}
 _PICTURE_COLUMNS = {"bytes", "images.list.element.bytes"}
 _ROWS_PER_CHUNK = 8192
 
@@ -85,7 +91,28 @@ def _write_shard(store: Store, table: str, rows: pa.Table, labels: dict[str, Any
         rows=len(rows),
         digest=digest_of(table, rows),
         **labels,
+        **_layout(table, rows, data),
     )
+
+
+def _layout(table: str, rows: pa.Table, data: bytes) -> dict[str, Any]:
+    """What a reader needs to fetch and check one row group without the others."""
+    group_rows = _group_rows(table, rows)
+    if group_rows >= len(rows):
+        return {}
+    footer = data[-8 - int.from_bytes(data[-8:-4], "little") :]
+    return {
+        "group_rows": group_rows,
+        "footer_bytes": len(footer),
+        "footer_hash": content_hash(footer),
+    }
+
+
+def _group_rows(table: str, rows: pa.Table) -> int:
+    """Groups are equally long, so that one number in a manifest places every row."""
+    limit = _SMALL_GROUP_BYTES if table in _STREAMED else _LARGE_GROUP_BYTES
+    groups = max(1, -(-rows.nbytes // limit))
+    return max(1, -(-len(rows) // groups))
 
 
 def digest_of(table: str, rows: pa.Table) -> str:
@@ -97,17 +124,22 @@ def digest_of(table: str, rows: pa.Table) -> str:
 def encode_table(table: str, rows: pa.Table) -> bytes:
     columns = list(_leaf_columns(rows.schema))
     plain = [column for column in columns if column not in _PICTURE_COLUMNS]
-    group_bytes = _GROUP_BYTES.get(table, _DEFAULT_GROUP_BYTES)
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        rows,
+    sink, groups, group_rows = io.BytesIO(), [], _group_rows(table, rows)
+    with pq.ParquetWriter(
         sink,
-        row_group_size=max(1, len(rows) * group_bytes // max(rows.nbytes, 1)),
+        rows.schema,
         compression={column: "zstd" if column in plain else "none" for column in columns},
         use_dictionary=plain,
-        write_statistics=plain,
-    )
-    return sink.getvalue().to_pybytes()
+        write_statistics=[name for name in plain if "." not in name and name not in _LONG_TEXTS],
+    ) as writer:
+        for first in range(0, len(rows), group_rows):
+            start = sink.tell()
+            writer.write_table(rows.slice(first, group_rows), row_group_size=group_rows)
+            stop = sink.tell()
+            sink.seek(start)
+            groups.append((start, stop, content_hash(sink.read())))
+        writer.add_key_value_metadata({GROUPS_KEY: json.dumps(groups, separators=(",", ":"))})
+    return sink.getvalue()
 
 
 def _leaf_columns(fields: Iterable[pa.Field], above: str = "") -> Iterator[str]:
