@@ -1,0 +1,85 @@
+"""The selected shards of some runs, cut into pieces and weighed against each other."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from worldloom.core.errors import InputError
+from worldloom.core.shares import apportion
+from worldloom.storage.loader.order import Order, Pool, Shape
+from worldloom.storage.log import Log
+from worldloom.storage.records import Shard
+from worldloom.storage.selection import Selection
+
+# These rows are joined with their frames, so a whole row group of them would fill the memory.
+JOINED_PIECE_ROWS = {"episodes": 8, "edges": 128}
+
+
+class Mixture(NamedTuple):
+    """Shares of an epoch. Without any, every row comes once."""
+
+    runs: list[float]
+    datasets: Mapping[str, float]
+    rows_per_epoch: int | None
+
+
+class Piece(NamedTuple):
+    log: Log
+    shard: Shard
+    first_row: int
+
+
+class Catalogue:
+    def __init__(self, logs: Sequence[Log], selection: Selection, mixture: Mixture) -> None:
+        selection.check(logs)
+        self._logs = logs
+        self._shards = [(run, s) for run, log in enumerate(logs) for s in selection.shards(log)]
+        joined_rows = JOINED_PIECE_ROWS.get(selection.table)
+        rows = np.array([shard.rows for _, shard in self._shards])
+        strides = np.array([joined_rows or s.group_rows or s.rows for _, s in self._shards])
+        counts = -(-rows // strides)
+
+        # These arrays have an entry for each piece, of which there may be millions.
+        self._owners = owners = np.repeat(np.arange(len(rows)), counts)
+        self._firsts = (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) * strides[
+            owners
+        ]
+        self._sizes = np.minimum(strides[owners], rows[owners] - self._firsts)
+        self._clusters = np.arange(len(owners))
+        if joined_rows:  # a block's rows share its frames, which few ranks should have to fetch
+            blocks = [f"{run}/{shard.block}" for run, shard in self._shards]
+            self._clusters = np.unique(blocks, return_inverse=True)[1][owners]
+
+        self.rows = mixture.rows_per_epoch or int(rows.sum())
+        members, weights = zip(*self._weigh(mixture), strict=True)
+        self._pools = [
+            Pool(np.flatnonzero(np.isin(owners, shards)), quota)
+            for shards, quota in zip(members, apportion(self.rows, weights), strict=True)
+            if quota
+        ]
+
+    def order(self, shape: Shape, epoch: int) -> Order:
+        return Order(self._sizes, self._clusters, self._pools, shape, epoch)
+
+    def piece(self, number: int) -> Piece:
+        run, shard = self._shards[self._owners[number]]
+        return Piece(self._logs[run], shard, int(self._firsts[number]))
+
+    def _weigh(self, mixture: Mixture) -> list[tuple[list[int], float]]:
+        """The shards and the weight of each pool. A run's weight is divided among its datasets."""
+        runs, datasets = mixture.runs or [1.0], mixture.datasets or {"": 1.0}
+        members: list[dict[str, list[int]]] = [defaultdict(list) for _ in runs]
+        for number, (run, shard) in enumerate(self._shards):
+            dataset = shard.dataset if mixture.datasets else None
+            members[run if mixture.runs else 0][dataset or ""].append(number)
+        empty = [f"run {self._logs[run].url}" for run, held in enumerate(members) if not held]
+        empty += [f"dataset '{name}'" for name in datasets if all(name not in m for m in members)]
+        if empty:
+            raise InputError(f"{empty[0]} has a weight, but no rows that pass the filters")
+        return [
+            (shards, weight * datasets[name] / sum(datasets[other] for other in held))
+            for weight, held in zip(runs, members, strict=True)
+            for name, shards in held.items()
+        ]

@@ -1,0 +1,171 @@
+"""Turning stored rows into what a trainer gets: episodes with steps, edges with frames."""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from worldloom.core.errors import CorruptRunError, InputError
+from worldloom.storage.frames import index_frames
+from worldloom.storage.loader.cache import Memo
+from worldloom.storage.loader.catalogue import Piece
+from worldloom.storage.loader.groups import GroupReader, group_count, group_rows
+from worldloom.storage.log import Log
+from worldloom.storage.records import Shard
+from worldloom.storage.tables import TABLES
+
+Row = dict[str, Any]
+Decoder = Callable[[bytes], Any]
+
+# What the Loader offers, and the table that has one row for each.
+STORED_AS = {
+    "samples": "samples",
+    "instances": "instances",
+    "episodes": "episodes",
+    "transitions": "edges",
+}
+_ADDED_COLUMNS = {
+    "episodes": ["images", "steps"],
+    "edges": ["frame", "next_frame", "state", "next_state"],
+}
+_INDEX_MEMORY = 256 << 20
+_INDEX = pa.schema({"key": pa.string(), "shard": pa.int32(), "group": pa.int32()})
+
+
+def columns_of(table: str) -> list[str]:
+    return [*TABLES[table].names, *_ADDED_COLUMNS.get(table, [])]
+
+
+class RowReader:
+    def __init__(self, groups: GroupReader, columns: Sequence[str] | None) -> None:
+        self._groups, self._columns = groups, columns
+        self._indexes: Memo[pa.Table] = Memo(_INDEX_MEMORY, lambda index: index.nbytes)
+
+    def read(self, piece: Piece, rows: np.ndarray) -> list[Row]:
+        log, shard, first_row = piece
+        if shard.table not in _ADDED_COLUMNS:
+            return self._groups.take(shard, first_row + rows, self._columns).to_pylist()
+        found = self._groups.take(shard, first_row + rows, None).to_pylist()
+        columns = self._columns or columns_of(shard.table)
+        if not set(columns).isdisjoint(_ADDED_COLUMNS[shard.table]):
+            join = self._join_steps if shard.table == "episodes" else self._join_nodes
+            join(log, shard, found)
+        return [{name: row[name] for name in columns} for row in found]
+
+    def _join_steps(self, log: Log, shard: Shard, episodes: list[Row]) -> None:
+        # A run that starts from others may hold several rounds with the same number.
+        shards = [
+            steps
+            for steps in log.shards("steps", shard.block)
+            if (steps.root, steps.round) == (shard.root, shard.round)
+        ]
+        turns: dict[str, dict[int, Row]] = defaultdict(dict)
+        for step in self._find(shards, "episode", {row["episode"] for row in episodes}):
+            turns[step["episode"]][step["turn"]] = step
+        for row in episodes:
+            row["steps"] = [dict(step) for _, step in sorted(turns[row["episode"]].items())]
+        shown = [part for row in episodes for part in (row, *row["steps"])]
+        frames = self._frames(log, shard, {f for part in shown for f in part["frames"] or ()})
+        for part in shown:
+            part["images"] = [_image(frame, frames) for frame in part["frames"] or ()]
+
+    def _join_nodes(self, log: Log, shard: Shard, edges: list[Row]) -> None:
+        wanted = {row[end] for row in edges for end in ("source", "target")}
+        nodes: dict[str, Row] = {}
+        for node in self._find(log.shards("nodes", shard.block), "node", wanted):
+            if node["frame"] or node["node"] not in nodes:  # only one source may have shown it
+                nodes[node["node"]] = node
+        _require("node", wanted - nodes.keys(), shard)
+        frames = self._frames(log, shard, {node["frame"] for node in nodes.values()} - {None})
+        for row in edges:
+            for prefix, node in (("", nodes[row["source"]]), ("next_", nodes[row["target"]])):
+                row[f"{prefix}state"] = node["state"]
+                row[f"{prefix}frame"] = node["frame"] and _image(node["frame"], frames)
+
+    def _frames(self, log: Log, shard: Shard, wanted: set[str]) -> dict[str, bytes]:
+        shards, stored_indexes = (log.shards(t, shard.block) for t in ("frames", "frame_index"))
+        found = self._find(
+            shards, "frame", wanted, lambda: self._frame_index(shards, stored_indexes)
+        )
+        frames = {row["frame"]: row["bytes"] for row in found}
+        _require("frame", wanted - frames.keys(), shard)
+        return frames
+
+    def _find(
+        self,
+        shards: list[Shard],
+        column: str,
+        keys: set[str],
+        make_index: Callable[[], pa.Table] | None = None,
+    ) -> Iterator[Row]:
+        """The rows that have one of some keys. An index tells which row groups to read."""
+        if not keys or not shards:
+            return
+        name = tuple(shard.sha256 for shard in shards)
+        index = self._indexes.get(name, make_index or (lambda: self._scan(shards, column)))
+        wanted = pa.array(keys, pa.string())
+        hits = index.filter(pc.is_in(index["key"], wanted))
+        for shard, group in sorted(
+            set(zip(hits["shard"].to_pylist(), hits["group"].to_pylist(), strict=True))
+        ):
+            rows = self._groups.read(shards[shard], group)
+            yield from rows.filter(pc.is_in(rows[column], wanted)).to_pylist()
+
+    def _scan(self, shards: list[Shard], column: str) -> pa.Table:
+        parts = []
+        for number, shard in enumerate(shards):
+            for group, rows in enumerate(self._whole(shard, [column])):
+                keys = pc.unique(rows[column])
+                places = [np.full(len(keys), number), np.full(len(keys), group)]
+                parts.append(pa.table([keys, *places], schema=_INDEX))
+        return pa.concat_tables(parts)
+
+    def _frame_index(self, shards: list[Shard], stored_indexes: Iterable[Shard]) -> pa.Table:
+        """The run's own index, and one made now for the frames of a round that is under way."""
+        parts = [rows for index in stored_indexes for rows in self._whole(index)]
+        covered = {path for rows in parts for path in pc.unique(rows["shard"]).to_pylist()}
+        index = pa.concat_tables([*parts, index_frames(s for s in shards if s.path not in covered)])
+        paths = pa.array([shard.path for shard in shards])
+        index = index.filter(pc.is_in(index["shard"], paths))
+        numbers = pc.index_in(index["shard"], paths).to_numpy()
+        groups = index["row"].to_numpy() // np.array([group_rows(s) for s in shards])[numbers]
+        return pa.table([index["frame"], numbers, groups], schema=_INDEX)
+
+    def _whole(self, shard: Shard, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        return (self._groups.read(shard, group, columns) for group in range(group_count(shard)))
+
+
+def _image(frame: str, frames: dict[str, bytes]) -> Row:
+    return {"bytes": frames[frame], "path": frame}
+
+
+def _require(what: str, missing: set[str], shard: Shard) -> None:
+    if missing:
+        raise CorruptRunError(
+            f"shard {shard.url} names {what} {min(missing)}, which is in no shard"
+        )
+
+
+def decode_images(row: Row, decode: Decoder) -> None:
+    """Replace each of a row's images with what the decoder makes of its bytes."""
+    if row.get("images"):
+        row["images"] = [decode(image["bytes"]) for image in row["images"]]
+    for name in ("frame", "next_frame"):
+        if row.get(name):
+            row[name] = decode(row[name]["bytes"])
+    for step in row.get("steps", ()):
+        decode_images(step, decode)
+
+
+def decode_to_array(data: bytes) -> np.ndarray:
+    """(height, width, 3) uint8 pixels."""
+    try:
+        from PIL import Image
+    except ImportError as error:
+        raise InputError("decoding images needs Pillow; run: pip install pillow") from error
+    image = Image.open(io.BytesIO(data), formats=["JPEG", "PNG"])
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
