@@ -1,0 +1,23 @@
+"""Worldloom: from one YAML recipe to verified training data for multi-turn agents."""
+
+from typing import TYPE_CHECKING
+
+from worldloom.core.errors import CorruptRunError, InputError, WorldloomError
+from worldloom.core.exports import lazy_exports
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from worldloom.pipeline.stored_run import Run
+    from worldloom.storage.loader import Loader
+
+__all__ = ["CorruptRunError", "InputError", "Loader", "Run", "WorldloomError", "open"]
+
+__getattr__ = lazy_exports(__name__, {"Loader": ".storage.loader", "Run": ".pipeline.stored_run"})
+
+
+def open(location: "str | PathLike[str]") -> "Run":
+    """The run in a folder or at a URL, as it is now."""
+    from worldloom.pipeline.stored_run import open_run
+
+    return open_run(location)

@@ -1,0 +1,39 @@
+"""The `worldloom` command. Commands are thin, and import what they need only when they run."""
+
+import signal
+import sys
+
+import typer
+
+from worldloom.cli import recipes, runs
+from worldloom.core.errors import InputError, WorldloomError
+
+__all__ = ["main"]
+
+app = typer.Typer(
+    help="From one YAML recipe to verified training data for multi-turn agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    runs.run,
+    recipes.plan,
+    runs.status,
+    runs.verify,
+    recipes.init,
+    recipes.recipes,
+    recipes.schema,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    """Exit with 0 when done, 1 when work failed, and 2 for bad input."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="worldloom")
+    except WorldloomError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -7,6 +7,7 @@ and reply parsing lie above this contract; optional abilities are in `abilities.
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from pydantic import SerializeAsAny, model_validator
@@ -172,6 +173,10 @@ class Generator(Plugin):
     def find_inputs(self, matches: Sequence[str]) -> list[str]:
         """The URLs that hold scenes, given those that `scenes.path` matches."""
         raise InputError(f"the kind '{self.kind}' reads no files; use `procedural: COUNT`")
+
+    def name_input(self, relative: str) -> str:
+        """What users call an input, given its path below the fixed part of `scenes.path`."""
+        return str(PurePosixPath(relative).with_suffix(""))
 
     def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
         """The scenes in one of the inputs."""

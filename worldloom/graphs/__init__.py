@@ -1,0 +1,5 @@
+"""Graphs of the states that episodes passed through."""
+
+from worldloom.graphs.graph import Edge, Graph
+
+__all__ = ["Edge", "Graph"]

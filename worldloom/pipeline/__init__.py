@@ -1,0 +1,16 @@
+"""From a recipe to a stored run: stages, the engines that run them, and checking the result."""
+
+from typing import TYPE_CHECKING
+
+from worldloom.core.exports import lazy_exports
+
+if TYPE_CHECKING:
+    from worldloom.pipeline.driver import run
+    from worldloom.pipeline.recipe.loading import load_recipe
+    from worldloom.pipeline.verify.verdict import verify_run
+
+__all__ = ["load_recipe", "run", "verify_run"]
+
+__getattr__ = lazy_exports(
+    __name__, {"load_recipe": ".recipe.loading", "run": ".driver", "verify_run": ".verify.verdict"}
+)

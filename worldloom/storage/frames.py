@@ -28,7 +28,7 @@ def index_frames(shards: Iterable[Shard]) -> pa.Table:
 
 
 def read_frames(shards: Sequence[Shard], wanted: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-    """Frames and their bytes, in stored order, given a block's `frame_index` and `frames` shards."""
+    """Frames and their bytes, in stored order, from a block's `frame_index` and `frames`."""
     missing = set(wanted)
     if not missing:
         return

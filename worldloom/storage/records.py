@@ -97,6 +97,8 @@ class Manifest(TaskRecord):
     versions: dict[str, str] = {}
     sources: list[Source] = []
     horizons: dict[str, int] = {}
+    requested: dict[str, int] = {}  # procedural scenes, by environment; fewer may exist
+    final: bool = False  # whether the recipe asked for nothing more
 
 
 class Head(Record):

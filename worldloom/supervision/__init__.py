@@ -1,0 +1,22 @@
+"""Dataset kinds, which turn graphs and episodes into samples whose labels can be replayed."""
+
+from worldloom.core.plugins import Family
+from worldloom.supervision.dataset import Dataset, Evidence, WrongLabelError
+from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.material import Material
+
+__all__ = ["Dataset", "Drawer", "Evidence", "Material", "WrongLabelError"]
+
+DATASETS = Family(
+    "datasets",
+    Dataset,  # type: ignore[type-abstract]
+    {
+        "path_to_view": "worldloom.supervision.path_to_view:PathToView",
+        "view_to_path": "worldloom.supervision.view_to_path:ViewToPath",
+        "action_sequence": "worldloom.supervision.action_sequence:ActionSequence",
+        "view_distance": "worldloom.supervision.view_distance:ViewDistance",
+        "view_planning": "worldloom.supervision.view_planning:ViewPlanning",
+        "hindsight": "worldloom.supervision.hindsight:Hindsight",
+        "locate": "worldloom.supervision.locate:Locate",
+    },
+)

@@ -1,0 +1,1 @@
+"""FrozenLake: cross slippery ice to the goal without falling into a hole."""

@@ -1,0 +1,1 @@
+"""Interactive view planning: steer a camera to find where a picture was taken."""

@@ -1,0 +1,3 @@
+from worldloom.cli import main
+
+main()

@@ -1,0 +1,124 @@
+"""An explorer that heads for what the graph still lacks.
+
+It never peeks. It knows where an action leads, and guesses whether a view there will be usable
+from the views that were already drawn nearby.
+"""
+
+import functools
+import random
+from collections import Counter
+from collections.abc import Hashable
+
+from worldloom.agents.agent import Policy
+from worldloom.agents.episode import Episode
+from worldloom.agents.replies import format_reply
+from worldloom.agents.scripted import Explorer, answer_now
+from worldloom.core.abilities import Dynamics
+from worldloom.core.environment import Generator
+from worldloom.graphs.atlas import Atlas
+
+_REMEMBERED = 20_000  # earlier nodes that inform the guesses; more would only slow the start
+_SEARCHED = 200  # known nodes to look through for one that still has an untried action
+_NEW_EDGE = 0.5  # the worth of a first step to a known view, where a fine new view is worth 1
+_JITTER = 0.35  # keeps the rollouts of a group, and the actions taken, varied
+
+
+class Frontier(Explorer):
+    """Seeks unseen usable states and untried actions, and steers clear of the void."""
+
+    def obstacle(self, environment: Generator) -> str | None:
+        return None if environment.can(Dynamics) else "it cannot tell where an action leads"
+
+    def policy(self, atlas: Atlas) -> Policy:
+        scout = _Scout(atlas)
+
+        def reply(episode: Episode, rng: random.Random) -> str:
+            if episode.turns_left == 1 and (answer := answer_now(episode)):
+                return answer
+            assert episode.state is not None
+            return format_reply(scout.route(episode.state, self.turn_length(episode, rng), rng))
+
+        return reply
+
+
+class _Scout:
+    def __init__(self, atlas: Atlas) -> None:
+        assert isinstance(atlas.scene, Dynamics)
+        self._atlas = atlas
+        self._scene: Dynamics = atlas.scene
+        self._views: Counter[Hashable] = Counter()  # by region
+        self._usable: Counter[Hashable] = Counter()
+        self._studied = 0
+        self._exits = functools.lru_cache(maxsize=1024)(self._find_exits)
+        for node, state in atlas.earlier(_REMEMBERED):
+            self._study(node, state)
+
+    def route(self, state: str, length: int, rng: random.Random) -> list[str]:
+        for node, found in self._atlas.found[self._studied :]:
+            self._study(node, found)
+        self._studied = len(self._atlas.found)
+        actions: list[str] = []
+        passed = set()
+        while len(actions) < length and (exits := self._exits(state)):
+            passed.add(self._atlas.node(state))
+            actions.append(self._choose(state, passed, rng))
+            state = exits[actions[-1]][1]
+        return actions
+
+    def _choose(self, state: str, passed: set[str], rng: random.Random) -> str:
+        taken = self._atlas.times_taken(self._atlas.node(state))
+        exits = self._exits(state)
+        if all(taken[action] for action in exits):
+            return self._towards_untried(state) or rng.choice(list(exits))
+
+        def worth(action: str) -> float:
+            node, after = exits[action]
+            if node not in self._atlas:
+                gain = self._promise(after)
+            elif self._is_flawed(node):
+                gain = 0.0
+            else:
+                # Even a step that teaches nothing beats one into the void.
+                gain = 0.1 if taken[action] else _NEW_EDGE
+            return gain * (0.5 if node in passed else 1) * (1 - _JITTER * rng.random())
+
+        return max(exits, key=worth)
+
+    def _promise(self, state: str) -> float:
+        """The chance that an unseen state is usable, less if it is odd or its region well known."""
+        regions = self._scene.regions(state)
+        chance = 0.8
+        for region in reversed(regions):  # each wider region is the prior of the next
+            chance = (self._usable[region] + chance) / (self._views[region] + 1)
+        familiar = self._views[regions[0]] if regions else 0
+        return chance**2 * (0.6 + 0.4 / (1 + familiar)) * self._scene.appeal(state) ** 0.5
+
+    def _towards_untried(self, state: str) -> str | None:
+        """The first action on a shortest way to a usable node that has an untried action."""
+        queue: list[tuple[str, str | None]] = [(state, None)]
+        reached = {self._atlas.node(state)}
+        for current, first in queue:
+            taken = self._atlas.times_taken(self._atlas.node(current))
+            for action, (node, after) in self._exits(current).items():
+                if not taken[action]:
+                    return first
+                if node not in reached and not self._is_flawed(node) and len(queue) < _SEARCHED:
+                    reached.add(node)
+                    queue.append((after, first or action))
+        return None
+
+    def _find_exits(self, state: str) -> dict[str, tuple[str, str]]:
+        """Each action's likeliest node and state."""
+        outcomes = {action: self._scene.outcomes(state, action) for action in self._scene.actions}
+        likeliest = {action: found[0][0] for action, found in outcomes.items() if found}
+        return {action: (self._atlas.node(after), after) for action, after in likeliest.items()}
+
+    def _is_flawed(self, node: str) -> bool:
+        sight = self._atlas.sight(node)
+        return sight is not None and sight.flaw is not None
+
+    def _study(self, node: str, state: str) -> None:
+        if sight := self._atlas.sight(node):
+            for region in self._scene.regions(state):
+                self._views[region] += 1
+                self._usable[region] += sight.flaw is None

@@ -1,0 +1,66 @@
+"""Agents that follow a script: chance, or the environment's own expert."""
+
+import math
+import random
+
+from worldloom.agents.agent import Agent, Policy
+from worldloom.agents.episode import Episode
+from worldloom.agents.replies import format_reply
+from worldloom.core.abilities import Answers, HasExpert
+from worldloom.core.environment import Generator
+from worldloom.core.settings import Count, Share
+from worldloom.graphs.atlas import Atlas
+
+
+def answer_now(episode: Episode) -> str | None:
+    """The reply that takes the present state for the goal, if the task ends with an answer."""
+    environment = episode.environment
+    answer = environment.answer_here() if isinstance(environment, Answers) else None
+    return answer and format_reply([answer])
+
+
+class Explorer(Agent):
+    """Wanders without regard to the task, and answers in its last turn if an answer is due."""
+
+    actions_per_turn: Count | None = None
+    """A turn has from 1 to this many actions. By default the environment's limit, or else 1."""
+
+    def turn_length(self, episode: Episode, rng: random.Random) -> int:
+        limit = episode.scene.settings.actions_per_turn
+        most = min(self.actions_per_turn or limit or 1, limit or math.inf)
+        return 1 + int(rng.random() * most)
+
+
+class Random(Explorer):
+    """Takes each action with equal chance."""
+
+    def policy(self, atlas: Atlas) -> Policy:
+        def reply(episode: Episode, rng: random.Random) -> str:
+            if episode.turns_left == 1 and (answer := answer_now(episode)):
+                return answer
+            return format_reply(rng.choices(atlas.scene.actions, k=self.turn_length(episode, rng)))
+
+        return reply
+
+
+class Expert(Agent):
+    """Follows the environment's solution, with as few actions a turn as the horizon allows."""
+
+    noise: Share = 0.0
+    """The chance that a turn is one random action instead, from which the expert then recovers."""
+
+    def obstacle(self, environment: Generator) -> str | None:
+        return None if environment.can(HasExpert) else "it has no expert"
+
+    def policy(self, atlas: Atlas) -> Policy:
+        def reply(episode: Episode, rng: random.Random) -> str:
+            assert isinstance(episode.environment, HasExpert)
+            plan, answer = episode.environment.expert_actions(), answer_now(episode)
+            if answer and (not plan or episode.turns_left == 1):
+                return answer
+            if not plan or rng.random() < self.noise:
+                return format_reply([rng.choice(atlas.scene.actions)])
+            pace = math.ceil(len(plan) / (episode.turns_left - bool(answer)))
+            return format_reply(plan[: min(pace, atlas.scene.settings.actions_per_turn or pace)])
+
+        return reply

@@ -1,0 +1,21 @@
+"""Arguments that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+Recipe = Annotated[
+    str, Argument(metavar="RECIPE", help="A file, a URL or a bundled recipe's name.")
+]
+Run = Annotated[str, Argument(metavar="RUN", help="A run's folder or URL.")]
+Output = Annotated[
+    str | None, Option(metavar="URL", help="Write here, not to the recipe's output.")
+]
+Engine = Annotated[str | None, Option(metavar="KIND", help="Use this engine, not the recipe's.")]
+Workers = Annotated[int | None, Option(metavar="N", min=1, help="The number of workers.")]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a key, as in curriculum.rounds=5."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Trust = Annotated[bool, Option("--trust", help="Import the modules that the run names.")]

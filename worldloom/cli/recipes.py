@@ -1,0 +1,70 @@
+"""Commands about recipes."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from worldloom.cli import options
+from worldloom.core.errors import InputError, suggest
+
+
+def plan(
+    recipe: options.Recipe,
+    output: options.Output = None,
+    engine: options.Engine = None,
+    workers: options.Workers = None,
+    overrides: options.Overrides = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Check a recipe, and show what a run would keep and do."""
+    from worldloom.cli.summaries import show_plan
+    from worldloom.pipeline import load_recipe
+    from worldloom.pipeline.plan import Plan
+
+    loaded = load_recipe(
+        recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()
+    )
+    described = Plan(loaded).describe()
+    if as_json:
+        print(json.dumps(described, indent=2))
+    else:
+        show_plan(described)
+
+
+def init(
+    file: Annotated[Path, Argument(help="Where to write it.")] = Path("recipe.yaml"),
+    like: Annotated[str, Option(metavar="NAME", help="The bundled recipe to copy.")] = "quickstart",
+) -> None:
+    """Write a commented recipe to start from."""
+    from worldloom.pipeline.recipe.bundled import bundled_recipes
+
+    bundled = bundled_recipes()
+    if like not in bundled:
+        raise InputError(f"there is no bundled recipe '{like}'; {suggest(like, bundled)}")
+    text, name = bundled[like].read_text(encoding="utf-8"), re.sub(r"[^\w.-]+", "-", file.stem)
+    text = text.replace(f"name: {like}", f'name: "{name}"').replace(f"runs/{like}", f"runs/{name}")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("x", encoding="utf-8") as new:
+            new.write(text)
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}; choose another name") from error
+    print(f"Wrote {file}. Edit it, then: worldloom run {file}")
+
+
+def recipes() -> None:
+    """List the bundled recipes."""
+    from worldloom.pipeline.recipe.bundled import bundled_recipes, summary
+
+    for name, recipe in bundled_recipes().items():
+        print(f"{name:16}{summary(recipe)}")
+
+
+def schema() -> None:
+    """Print the recipe's JSON Schema, for editors."""
+    from worldloom.pipeline.recipe.schema import recipe_schema
+
+    print(json.dumps(recipe_schema(), indent=2))

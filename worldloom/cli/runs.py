@@ -1,0 +1,70 @@
+"""Commands that make and inspect runs."""
+
+import json
+import sys
+from typing import Annotated
+
+from typer import Exit, Option
+
+from worldloom.cli import options
+from worldloom.core.errors import InputError, WorldloomError
+
+
+def run(
+    recipe: options.Recipe,
+    output: options.Output = None,
+    engine: options.Engine = None,
+    workers: options.Workers = None,
+    overrides: options.Overrides = None,
+    until: Annotated[str | None, Option(metavar="STAGE", help="Stop after this stage.")] = None,
+) -> None:
+    """Run a recipe, or resume it."""
+    from worldloom import pipeline
+    from worldloom.cli.progress import shown_progress
+    from worldloom.cli.summaries import show_next_steps, show_status
+
+    loaded = pipeline.load_recipe(
+        recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()
+    )
+    try:
+        with shown_progress() as progress:
+            finished = pipeline.run(loaded, until=until, progress=progress)
+    except KeyboardInterrupt:
+        print("Stopped. Committed work is kept: run the same command to resume.", file=sys.stderr)
+        raise Exit(130) from None
+    described = finished.status()
+    print()
+    show_status(described)
+    show_next_steps(described)
+
+
+def status(run: options.Run, as_json: options.AsJson = False) -> None:
+    """Show a run's progress and what it holds."""
+    import worldloom
+    from worldloom.cli.summaries import show_status
+
+    described = worldloom.open(run).status()
+    if as_json:
+        print(json.dumps(described, indent=2))
+    else:
+        show_status(described)
+
+
+def verify(run: options.Run, trust: options.Trust = False, workers: options.Workers = None) -> None:
+    """Check a run's files, and replay its episodes, edges and labels."""
+    from worldloom.cli.progress import shown_progress
+    from worldloom.cli.summaries import show_findings
+    from worldloom.pipeline import verify_run
+
+    with shown_progress() as progress:
+        findings = verify_run(run, trust=trust, workers=workers, progress=progress)
+    show_findings(findings)
+    if not findings.ok:
+        more = findings.problem_count - len(findings.problems)
+        lines = [*findings.problems, *([f"and {more:,} more"] if more else [])]
+        raise WorldloomError("\n  ".join([f"{run} failed verification:", *lines]))
+    if findings.needs_trust:
+        raise InputError(
+            "replaying this run imports code that it names; if you trust it, add --trust"
+        )
+    print(f"{run} is verified.")

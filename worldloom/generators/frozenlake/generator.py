@@ -1,0 +1,49 @@
+"""The recipe keys of `kind: frozenlake`."""
+
+import random
+from typing import Annotated
+
+from pydantic import Field
+
+from worldloom.core.environment import FormatRewards, Generator, SceneDraft
+from worldloom.core.settings import Count, Share
+from worldloom.generators.frozenlake.lake import GOAL, HOLE, ICE, Lake, distances_to_goal
+from worldloom.generators.grids import up_to_symmetry
+
+
+class MalformedTurnCosts(FormatRewards):
+    """Rewards for the form of replies."""
+
+    malformed: float = -0.1
+    """Paid for each malformed turn."""
+
+
+class FrozenLake(Generator):
+    """Cross slippery ice to the goal without falling into a hole."""
+
+    scene_class = Lake
+
+    size: Annotated[int, Field(ge=2, le=32)] = 4
+    """Cells along each side."""
+    ice: Annotated[float, Field(ge=0.2, le=1)] = 0.9
+    """The chance that a cell is ice and not a hole."""
+    slip: Share = 0.2
+    """The chance that a move goes to one side or the other instead."""
+    instances_per_scene: Count = 4
+    """How many starting cells to draw on each lake."""
+    actions_per_turn: Count | None = 2
+    """The most actions in one reply; null is no limit."""
+    format_rewards: MalformedTurnCosts = MalformedTurnCosts()
+
+    @property
+    def stochastic(self) -> bool:
+        return self.slip > 0
+
+    def draw_scene(self, rng: random.Random) -> SceneDraft:
+        size = self.size
+        while True:  # at the least `ice`, one draw in three has a way to the goal
+            tiles = [ICE if rng.random() < self.ice else HOLE for _ in range(size * size)]
+            tiles[rng.randrange(size * size)] = GOAL
+            terrain = ["".join(tiles[row * size : (row + 1) * size]) for row in range(size)]
+            if len(distances_to_goal(terrain)) > 1:
+                return SceneDraft({"terrain": terrain, "slip": self.slip}, up_to_symmetry(terrain))

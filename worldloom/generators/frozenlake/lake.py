@@ -1,0 +1,166 @@
+"""A lake's rules, and one episode on it."""
+
+import functools
+import json
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+
+from worldloom.core.abilities import Dynamics, HasExpert, HasState
+from worldloom.core.environment import Outcome
+from worldloom.core.observations import Observation
+from worldloom.core.settings import Json
+from worldloom.generators.grids import DIRECTIONS, Cell
+
+ICE, HOLE, GOAL = "_", "O", "G"
+_PLAYER_ON = {ICE: "P", HOLE: "X", GOAL: "√"}
+_DISCOUNT = 0.95  # makes the expert prefer the shorter of two safe routes
+
+
+def distances_to_goal(terrain: Sequence[str]) -> dict[Cell, int]:
+    """The fewest moves from each cell that has a way around the holes."""
+    queue = [(r, row.index(GOAL)) for r, row in enumerate(terrain) if GOAL in row]
+    distances = {queue[0]: 0}
+    for r, c in queue:
+        for dr, dc in DIRECTIONS.values():
+            row, column = cell = r + dr, c + dc
+            inside = 0 <= row < len(terrain) and 0 <= column < len(terrain[0])
+            if inside and terrain[row][column] == ICE and cell not in distances:
+                distances[cell] = distances[r, c] + 1
+                queue.append(cell)
+    return distances
+
+
+class Crossing(HasState, HasExpert):
+    scene: "Lake"
+
+    def __init__(self, scene: "Lake", instance: Json, seed: int) -> None:
+        super().__init__(scene, instance, seed)
+        self._cell: Cell = (instance["start"][0], instance["start"][1])
+        self._rng = random.Random(seed) if scene.spec["slip"] else None
+
+    def observe(self) -> Observation:
+        return self.scene.observations[self._cell]
+
+    def step(self, action: str) -> Outcome:
+        luck = self._rng.random() if self._rng else 0.0
+        for self._cell, chance in self.scene.slide(self._cell, action):  # noqa: B020
+            luck -= chance
+            if luck < 0:
+                break
+        tile = self.scene.tile(self._cell)
+        return Outcome(float(tile == GOAL), ended=tile != ICE, success=tile == GOAL)
+
+    def state(self) -> str:
+        return self.scene.states[self._cell]
+
+    def expert_actions(self) -> list[str]:
+        """The best action from here, and those that follow if nothing slips."""
+        actions, cell, visited = [], self._cell, set()
+        while self.scene.tile(cell) == ICE and cell not in visited:
+            visited.add(cell)
+            actions.append(self.scene.best_actions[cell])
+            cell = self.scene.slide(cell, actions[-1])[0][0]
+        return actions
+
+
+class Lake(Dynamics):
+    environment_class = Crossing
+    actions = tuple(DIRECTIONS)
+    task = "Reach the goal without falling into a hole."
+
+    @property
+    def rules(self) -> str:  # type: ignore[override]
+        slip = self.spec["slip"]
+        slippery = f" The ice is slippery: {slip:.0%} of moves go to one side or the other instead."
+        return (
+            "You are on a frozen lake, shown as a grid: P is you, _ ice, O a hole, G the goal, "
+            "X you in a hole and √ you on the goal. Left, Down, Right and Up move you by one cell; "
+            "at the edge you stay where you are. A hole or the goal ends all movement."
+        ) + (slippery if slip else "")
+
+    def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
+        starts = [item for item in distances_to_goal(self.spec["terrain"]).items() if item[1]]
+        chosen = rng.sample(starts, min(count, len(starts)))
+        return [{"start": list(cell), "distance": distance} for cell, distance in chosen]
+
+    def outcomes(self, state: str, action: str) -> Sequence[tuple[str, float]]:
+        cell = self._cells[state]
+        if self.tile(cell) != ICE:
+            return []
+        return [(self.states[after], chance) for after, chance in self.slide(cell, action)]
+
+    def show(self, state: str) -> Observation:
+        return self.observations[self._cells[state]]
+
+    def coverage(self, states: pa.Array) -> float:
+        return len(states) / len(self.states)
+
+    def tile(self, cell: Cell) -> str:
+        return self.spec["terrain"][cell[0]][cell[1]]
+
+    def slide(self, cell: Cell, action: str) -> list[tuple[Cell, float]]:
+        """Where a move may end, likeliest first."""
+        if (cell, action) not in self._slides:
+            slip, (dr, dc) = self.spec["slip"], DIRECTIONS[action]
+            chances: dict[Cell, float] = defaultdict(float)
+            for (r, c), chance in (
+                ((dr, dc), 1 - slip),
+                ((dc, dr), slip / 2),
+                ((-dc, -dr), slip / 2),
+            ):
+                after = (cell[0] + r, cell[1] + c)
+                if chance:
+                    chances[after if after in self._boards else cell] += chance
+            self._slides[cell, action] = sorted(chances.items(), key=lambda item: -item[1])
+        return self._slides[cell, action]
+
+    @functools.cached_property
+    def states(self) -> dict[Cell, str]:
+        return {
+            cell: json.dumps({"board": board}, ensure_ascii=False)
+            for cell, board in self._boards.items()
+        }
+
+    @functools.cached_property
+    def observations(self) -> dict[Cell, Observation]:
+        return {cell: Observation(board) for cell, board in self._boards.items()}
+
+    @functools.cached_property
+    def best_actions(self) -> dict[Cell, str]:
+        """By value iteration, so the expert gives holes a wide berth on slippery ice."""
+        distances = distances_to_goal(self.spec["terrain"])
+        values: dict[Cell, float] = defaultdict(float)
+        values.update({cell: _DISCOUNT**distance for cell, distance in distances.items()})
+        ice = [cell for cell in self._boards if self.tile(cell) == ICE]
+
+        def worth(cell: Cell, action: str) -> float:
+            return _DISCOUNT * sum(p * values[after] for after, p in self.slide(cell, action))
+
+        change = 1.0
+        while change > 1e-4:
+            change = 0.0
+            for cell in ice:
+                best = max(worth(cell, action) for action in self.actions)
+                change, values[cell] = max(change, abs(best - values[cell])), best
+        return {cell: max(self.actions, key=functools.partial(worth, cell)) for cell in ice}
+
+    @functools.cached_property
+    def _boards(self) -> dict[Cell, str]:
+        terrain = self.spec["terrain"]
+        text, width = "\n".join(terrain), len(terrain[0]) + 1
+        return {
+            divmod(i, width): text[:i] + _PLAYER_ON[tile] + text[i + 1 :]
+            for i, tile in enumerate(text)
+            if tile != "\n"
+        }
+
+    @functools.cached_property
+    def _cells(self) -> dict[str, Cell]:
+        return {state: cell for cell, state in self.states.items()}
+
+    @functools.cached_property
+    def _slides(self) -> dict[tuple[Cell, str], list[tuple[Cell, float]]]:
+        return {}

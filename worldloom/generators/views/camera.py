@@ -1,0 +1,96 @@
+"""A camera in a site: its pictures, and what depth tells about them."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from worldloom.core.observations import Drawing
+from worldloom.core.settings import Settings
+from worldloom.generators.views.motion import Pose
+from worldloom.generators.views.sites import Site
+from worldloom.render.camera import VIEWSUITE_INTRINSICS, Intrinsics, pose_matrix
+from worldloom.render.images import encode_image
+from worldloom.render.overhead import overhead_camera
+from worldloom.render.rasteriser import Rasteriser, View
+from worldloom.render.usability import flaw_of
+
+_GLANCE = 32  # pixels; enough to tell most walls and voids from views
+_DEPTH_MAP = 64
+_ONE_RAY = Intrinsics.from_field_of_view(1, 1, 1.0)
+
+
+class ImageSettings(Settings):
+    size: Annotated[int, Field(ge=16, le=4096)] = 256
+    """The side of the square pictures, in pixels."""
+    format: Literal["jpeg", "png"] = "jpeg"
+    quality: Annotated[int, Field(ge=1, le=100)] = 85
+    """For JPEG."""
+    field_of_view: Annotated[float, Field(ge=10, le=150)] | None = None
+    """In degrees. By default the published camera's 58° by 45°."""
+
+    def intrinsics(self, size: int) -> Intrinsics:
+        if self.field_of_view is None:
+            return VIEWSUITE_INTRINSICS.resized(size, size)
+        return Intrinsics.from_field_of_view(size, size, self.field_of_view)
+
+
+class Camera:
+    def __init__(self, site: Site, image: ImageSettings) -> None:
+        self._site = site
+        self._image = image
+
+    @functools.cached_property
+    def _rasteriser(self) -> Rasteriser:
+        return Rasteriser(self._site.mesh)
+
+    def draw(self, pose: Pose) -> Drawing:
+        view = self._view(pose, self._image.size)
+        return Drawing(self._encode(view), flaw_of(view))
+
+    def draw_overhead(self) -> Drawing:
+        pose, intrinsics, near = overhead_camera(self._site.mesh, self._image.size)
+        return Drawing(
+            self._encode(self._rasteriser.render(pose_matrix(pose), intrinsics, near=near))
+        )
+
+    def is_usable(self, pose: Pose) -> bool:
+        return flaw_of(self._view(pose, self._image.size)) is None
+
+    def seems_usable(self, pose: Pose) -> bool:
+        return flaw_of(self._view(pose, _GLANCE)) is None
+
+    def has_clear_line(self, start: Pose, end: Pose) -> bool:
+        """Whether nothing, such as a wall, lies between two positions."""
+        x, y, z = (b - a for a, b in zip(start[:3], end[:3], strict=True))
+        pitch, yaw = math.atan2(z, math.hypot(x, y)), math.atan2(-x, y)
+        towards = (*start[:3], math.degrees(pitch) - 90, 0, math.degrees(yaw))
+        depth = self._rasteriser.render(pose_matrix(towards), _ONE_RAY).depth[0, 0]
+        return bool(depth == 0 or depth > math.hypot(x, y, z))
+
+    def share_seen(self, target: Pose, others: Sequence[Pose]) -> float:
+        """The part of the target's pixels whose surface points the other views also show."""
+        size, _, fx, fy, cx, cy = self._image.intrinsics(_DEPTH_MAP)
+        depth = self._view(target, size).depth
+        rows, columns = np.nonzero(depth)
+        rays = np.stack([(columns + 0.5 - cx) / fx, (rows + 0.5 - cy) / fy, np.ones(len(rows))])
+        points = pose_matrix(target) @ np.vstack([rays * depth[rows, columns], rays[2]])
+        seen = np.zeros(len(rows), bool)
+        for other in others:
+            x, y, z, _ = np.linalg.inv(pose_matrix(other)) @ points
+            z = np.maximum(z, 1e-6)
+            u, v = np.floor(fx * x / z + cx), np.floor(fy * y / z + cy)
+            framed = np.flatnonzero((u >= 0) & (u < size) & (v >= 0) & (v < size) & (z > 0.05))
+            shown = self._view(other, size).depth[v[framed].astype(int), u[framed].astype(int)]
+            # The allowance covers the depth that a slanting surface gains within one pixel.
+            seen[framed] |= np.abs(shown - z[framed]) < 0.03 + 0.02 * z[framed]
+        return float(seen.sum() / depth.size)
+
+    def _view(self, pose: Pose, size: int) -> View:
+        return self._rasteriser.render(pose_matrix(pose), self._image.intrinsics(size))
+
+    def _encode(self, view: View) -> bytes:
+        return encode_image(view.colour, self._image.format, self._image.quality)

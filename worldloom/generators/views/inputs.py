@@ -1,0 +1,139 @@
+"""Finding and reading the user's meshes, point clouds and RGB-D recordings."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from worldloom.core.environment import SceneDraft, SceneFiles
+from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.seeds import content_hash, stable_id
+from worldloom.render.mesh import Mesh
+from worldloom.render.mesh_files import (
+    MESH_SUFFIXES,
+    NoFacesError,
+    Units,
+    Up,
+    load_mesh,
+    pack_mesh,
+    unpack_mesh,
+)
+from worldloom.render.overhead import floor_height, overhead_camera
+from worldloom.render.scans import POINT_SUFFIXES, mesh_from_points, mesh_from_rgbd
+from worldloom.storage.files import Store
+
+_SUFFIXES = sorted({*MESH_SUFFIXES, *POINT_SUFFIXES})
+_SCANNET_SCAN = re.compile(r"(scene\d{4})_\d\d")
+_SCANNET_MESHES = ("_vh_clean.ply", "_vh_clean_2.ply")  # the finer one first
+_RECORDING_FOLDERS = {"color", "depth", "pose", "intrinsic"}
+_FUSION_VERSION = 1  # raise it when reconstruction changes, so that cached meshes are made anew
+
+
+def find_scenes(matches: Sequence[str]) -> list[str]:
+    """Mesh files, point clouds and RGB-D folders among the matches, or inside them."""
+    found = []
+    for url in matches:
+        if _suffix(url) in _SUFFIXES:
+            found.append(url)
+        elif (store := Store(url)).is_folder():
+            found += _in_folder(store)
+    if not found:
+        raise InputError(
+            f"found no scene at {matches[0]}; expected {', '.join(_SUFFIXES)} files, "
+            "ScanNet scans, or RGB-D folders with color/, depth/, pose/ and intrinsic/"
+        )
+    return _one_mesh_per_scan(sorted(set(found)))
+
+
+def _in_folder(store: Store) -> list[str]:
+    paths = [PurePosixPath(name) for name in store.names()]
+    meshes = [path for path in paths if _suffix(path.name) in _SUFFIXES]
+    recordings = {path.parent.parent for path in paths if path.parent.name.lower() == "pose"}
+    recordings -= {mesh.parent for mesh in meshes}  # a finished mesh beats fusing its frames
+    return [store.locate("/".join(path.parts)) for path in (*meshes, *recordings)]
+
+
+def _one_mesh_per_scan(urls: list[str]) -> list[str]:
+    """A ScanNet folder holds the same scan several times over: coarse, fine and labelled."""
+    scans: dict[str, list[str]] = {}
+    for url in urls:
+        folder, _, name = url.rpartition("/")
+        scan = _SCANNET_SCAN.match(name)
+        is_scannet = scan is not None and name.startswith(f"{scan[0]}_vh_clean")
+        scans.setdefault(f"{folder}/{scan[0]}" if scan and is_scannet else url, []).append(url)
+    return [
+        next((stem + end for end in _SCANNET_MESHES if stem + end in found), found[0])
+        for stem, found in scans.items()
+    ]
+
+
+def scene_name(relative: str) -> str:
+    """ScanNet's own id for a scan, or else the path without its suffix."""
+    path = PurePosixPath(relative)
+    scan = _SCANNET_SCAN.match(path.name)
+    if scan and path.name.startswith(f"{scan[0]}_vh_clean"):
+        return scan[0]
+    return str(path.with_suffix("")) if _suffix(relative) in _SUFFIXES else relative
+
+
+def read_scene(files: SceneFiles, up: Up | None, units: Units | None) -> SceneDraft:
+    name, fused = files.name, None
+    if _suffix(name) in _SUFFIXES:
+        data = files.read(name)
+        content = content_hash(data)
+        mesh = _mesh_if_it_has_faces(files, up, units)
+        if mesh is None:
+            fused = _fused((content, up, units), lambda: mesh_from_points(name, data, up, units))
+    else:
+        inner = [path.removeprefix(f"{name}/") for path in files.contents()]
+        inner = [path for path in inner if path.partition("/")[0].lower() in _RECORDING_FOLDERS]
+
+        def read(path: str) -> bytes:
+            return files.read(f"{name}/{path}")
+
+        content = stable_id(*(f"{path}:{content_hash(read(path))}" for path in inner))
+        fused = _fused((content, up, units), lambda: mesh_from_rgbd(name, read, inner, up, units))
+    if fused is not None:
+        mesh = unpack_mesh(fused)
+    assert mesh is not None
+    spec = {
+        "file": name,
+        "content": content,
+        "up": up,
+        "units": units,
+        "fused": fused and files.keep(fused),
+        "bounds": [corner.tolist() for corner in mesh.bounds],
+        "floor": floor_height(mesh),
+        "overhead": overhead_camera(mesh, 1).pose,
+    }
+    scan = _SCANNET_SCAN.match(name)
+    return SceneDraft(spec, split_key=scan[1] if scan else content)
+
+
+def _mesh_if_it_has_faces(files: SceneFiles, up: Up | None, units: Units | None) -> Mesh | None:
+    if _suffix(files.name) in MESH_SUFFIXES:
+        try:
+            return load_mesh(files.name, files.read, up, units)
+        except NoFacesError:
+            if _suffix(files.name) not in POINT_SUFFIXES:
+                raise
+    return None
+
+
+def _fused(key: tuple[object, ...], fuse: Callable[[], Mesh]) -> bytes:
+    """A reconstruction, from this machine's cache if any run has made it before."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "worldloom")
+    cache = Store(os.environ.get("WORLDLOOM_CACHE") or str(home))
+    name = f"fused/{stable_id(_FUSION_VERSION, *map(str, key))}.npz"
+    with suppress(WorldloomError):
+        if packed := cache.read_if_present(name):
+            return packed
+    packed = pack_mesh(fuse())
+    with suppress(WorldloomError):  # a cache that cannot be written only costs time
+        cache.put(name, packed)
+    return packed
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()

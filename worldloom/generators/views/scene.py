@@ -1,0 +1,152 @@
+"""A site together with the rules of view planning in it."""
+
+import functools
+import math
+import random
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from worldloom.core.abilities import Dynamics, Goals, Places
+from worldloom.core.environment import BadActionError, SceneFiles
+from worldloom.core.observations import IMAGE, Observation, Picture, joined
+from worldloom.core.settings import Json
+from worldloom.generators.views import bulk
+from worldloom.generators.views.camera import Camera
+from worldloom.generators.views.environment import ViewEnvironment
+from worldloom.generators.views.instances import draw_instances
+from worldloom.generators.views.motion import Rig, axes, pose_key
+from worldloom.generators.views.poses import (
+    answer_text,
+    canonical_answer,
+    parse_answer,
+    pose_of,
+    pose_text,
+    poses_of,
+    state_of,
+)
+from worldloom.generators.views.scoring import length_of
+from worldloom.generators.views.sites import site_of
+
+if TYPE_CHECKING:
+    from worldloom.generators.views.generator import Views
+
+OVERHEAD = "overhead"  # the key of the overhead picture
+
+_TASKS = {
+    "submit": "Find the pose from which the target view was taken. Move the camera to compare "
+    "views, then give the pose as answer(tx, ty, tz, rx, ry, rz). The answer ends the episode and "
+    "is right if it is within the tolerance, wherever the camera stands.",
+    "arrive": "Move the camera to the pose from which the target view was taken. The episode ends "
+    "as soon as the camera is within the tolerance.",
+}
+_GAZE = 2.0  # metres: about where the surface in the middle of an indoor view lies
+
+
+class ViewScene(Dynamics, Goals, Places):
+    environment_class = ViewEnvironment
+    settings: "Views"
+
+    def __init__(self, settings: "Views", id: str, spec: Json, files: SceneFiles | None) -> None:
+        super().__init__(settings, id, spec, files)
+        self.site = site_of(spec, files)
+        self.camera = Camera(self.site, settings.image)
+        self.rig = Rig(settings.step, settings.turn, settings.snap, settings.roll)
+        self.actions = self.rig.actions
+        self.task = _TASKS[settings.ending]
+        self.rules = _rules(self.rig)
+
+    def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
+        return draw_instances(self, rng, count)
+
+    def instance_between(self, start: str, goal: str, actions: Sequence[str]) -> Json | None:
+        first, last = pose_of(start), pose_of(goal)
+        if self.settings.tolerance.for_solution(len(actions)).separation(first, last) <= 1:
+            return None
+        return {
+            "start": list(first),
+            "target": list(last),
+            "solution": list(actions),
+            "length": length_of(first, last),
+        }
+
+    def parse_action(self, text: str) -> str:
+        answer = parse_answer(text)
+        if answer is None:
+            return super().parse_action(text)
+        if self.settings.ending != "submit":
+            raise BadActionError("this task takes no answer; move to the target")
+        return canonical_answer(answer)
+
+    def key(self, state: str) -> str:
+        return "{},{},{},{}".format(*pose_key(pose_of(state)))
+
+    def outcomes(self, state: str, action: str) -> Sequence[tuple[str, float]]:
+        return [(state_of(self.rig.after(pose_of(state), action)), 1.0)]
+
+    def shortest(self, start: str, goal: str, limit: int) -> list[str] | None:
+        return self.rig.shortest(pose_of(start), pose_of(goal), limit)
+
+    def links(self, states: pa.Array) -> np.ndarray:
+        return bulk.links(self.rig, poses_of(states))
+
+    def coverage(self, states: pa.Array) -> float:
+        return bulk.coverage(self.site.areas, poses_of(states))
+
+    def show(self, state: str) -> Observation:
+        draw = functools.partial(self.camera.draw, pose_of(state))
+        return Observation(IMAGE, (Picture(self.key(state), draw),))
+
+    def overview(self) -> Observation:
+        picture = Picture(OVERHEAD, self.camera.draw_overhead)
+        pose = pose_text(self.site.overhead_pose)
+        return Observation(f"Overhead view: {IMAGE}\nOverhead pose: {pose}", (picture,))
+
+    def describe(self, state: str) -> Observation:
+        return joined(self.show(state), f" taken at {pose_text(pose_of(state))}")
+
+    def answer_for(self, state: str) -> str:
+        return answer_text(pose_of(state))
+
+    def share_seen(self, target: str, others: Sequence[str]) -> float:
+        return self.camera.share_seen(pose_of(target), [pose_of(other) for other in others])
+
+    def separation(self, first: str, second: str) -> float:
+        return self.settings.tolerance.separation(pose_of(first), pose_of(second))
+
+    def regions(self, state: str) -> Sequence[Hashable]:
+        pose = pose_of(state)
+        forward = axes(pose[3:])[2]
+        place = tuple(math.floor(part) for part in pose[:3])
+        direction = tuple(round(2 * part) for part in forward)
+        gaze = tuple(math.floor(a + _GAZE * b) for a, b in zip(pose, forward, strict=False))
+        return [(place, direction), ("gaze", gaze), ("place", place), ("direction", direction)]
+
+    def appeal(self, state: str) -> float:
+        """Highest for a camera that is held upright, indoors, and looks ahead or a little down."""
+        pose = pose_of(state)
+        right, down, forward = axes(pose[3:])
+        faults = (
+            abs(right[2]) > 0.3,
+            not -0.6 < forward[2] < 0.3,
+            down[2] > -0.3,
+            not self.site.has_room(*pose[:3]),
+        )
+        return 0.5 ** sum(faults)
+
+
+def _rules(rig: Rig) -> str:
+    rolls = ", rotate_ccw and rotate_cw" if rig.roll else ""
+    snapping = f" Each angle is then rounded to a multiple of {rig.turn:g}°." if rig.snap else ""
+    return (
+        "You control a camera in an indoor scene. Nothing blocks its way.\n"
+        f"- move_forward, move_backward, move_left, move_right, move_up and move_down shift it by "
+        f"{rig.step:g} m along its own axes, so a tilted camera changes height.\n"
+        f"- turn_left, turn_right, look_up, look_down{rolls} rotate it by {rig.turn:g}° about its "
+        f"own axes.{snapping}\n"
+        "A pose is [tx, ty, tz, rx, ry, rz] in metres and degrees, with z up. A level camera has "
+        "rx=-90 and ry=0; rz=0 faces +y and rz=90 faces -x. In the overhead view +x is right and "
+        "+y is up."
+    )

@@ -1,0 +1,85 @@
+"""The places in which views are taken: generated houses, and the user's meshes and scans."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from worldloom.core.environment import SceneFiles
+from worldloom.core.errors import AbsentSceneError
+from worldloom.core.settings import Json
+from worldloom.generators.houses import House, build_mesh
+from worldloom.generators.views.motion import Pose
+from worldloom.render.mesh import Mesh
+from worldloom.render.mesh_files import load_mesh, unpack_mesh
+from worldloom.render.overhead import overhead_camera
+
+_CLEARANCE = 0.2  # metres between a camera and what it might be inside of
+
+
+class Site(ABC):
+    areas: Sequence[Sequence[float]]  # floor rectangles: x0, y0, x1, y1
+    floor: float
+
+    @property
+    @abstractmethod
+    def mesh(self) -> Mesh: ...
+
+    @property
+    @abstractmethod
+    def overhead_pose(self) -> Pose: ...
+
+    @abstractmethod
+    def has_room(self, x: float, y: float, z: float) -> bool:
+        """Whether a camera may stand here, as far as can be told without rendering."""
+
+
+class HouseSite(Site):
+    def __init__(self, spec: Json) -> None:
+        self._house = House.model_validate(spec["house"])
+        self.areas = [room.bounds for room in self._house.rooms]
+        self.floor = 0.0
+
+    @functools.cached_property
+    def mesh(self) -> Mesh:
+        return build_mesh(self._house)
+
+    @functools.cached_property
+    def overhead_pose(self) -> Pose:
+        return overhead_camera(self.mesh, 1).pose
+
+    def has_room(self, x: float, y: float, z: float) -> bool:
+        return self._house.is_free(x, y, z, _CLEARANCE)
+
+
+class FileSite(Site):
+    """Its spec holds all that labels need, so only drawing a picture needs the file."""
+
+    def __init__(self, spec: Json, files: SceneFiles | None) -> None:
+        self._spec = spec
+        self._files = files
+        low, high = spec["bounds"]
+        self.areas = [(*low[:2], *high[:2])]
+        self.floor = spec["floor"]
+
+    @functools.cached_property
+    def mesh(self) -> Mesh:
+        spec, files = self._spec, self._files
+        if files is None:
+            raise AbsentSceneError(f"the run holds pictures of {spec['file']}, but not its mesh")
+        if spec.get("fused"):
+            return unpack_mesh(files.kept(spec["fused"]))
+        return load_mesh(files.name, files.read, spec["up"], spec["units"])
+
+    @property
+    def overhead_pose(self) -> Pose:
+        return tuple(self._spec["overhead"])
+
+    def has_room(self, x: float, y: float, z: float) -> bool:
+        x0, y0, x1, y1 = self.areas[0]
+        # A scan may stop short of eye level, with nothing above it.
+        ceiling = max(self._spec["bounds"][1][2], self.floor + 2.0)
+        return x0 < x < x1 and y0 < y < y1 and self.floor + _CLEARANCE < z < ceiling
+
+
+def site_of(spec: Json, files: SceneFiles | None) -> Site:
+    return HouseSite(spec) if "house" in spec else FileSite(spec, files)

@@ -1,0 +1,86 @@
+"""What one task knows of a scene: the graph as of the last round, and its own finds since."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator
+
+from worldloom.core.environment import Scene
+from worldloom.core.observations import Picture
+from worldloom.core.seeds import content_hash, stable_id
+from worldloom.graphs.index import BlockIndex, Sight
+from worldloom.storage.shards import ShardWriter
+
+
+def picture_id(scene: Scene, picture: Picture) -> str:
+    """A state's own picture has the id of its node."""
+    return stable_id(scene.id, picture.key)
+
+
+class Atlas:
+    """Notes each node and picture once, and draws only pictures that the run does not hold."""
+
+    def __init__(self, scene: Scene, index: BlockIndex, writer: ShardWriter) -> None:
+        self.scene = scene
+        self.graph = index.graph(scene.id)
+        self.found: list[tuple[str, str]] = []  # this task's new nodes and their states
+        self.drawn: Counter[str | None] = Counter()  # this task's new pictures, by flaw
+        self.node = functools.lru_cache(maxsize=4096)(scene.node)
+        self._writer = writer
+        self._known = set(self.graph.nodes["node"].to_pylist())
+        self._sights = index.sights(scene.id)
+        self._frames = {sight.frame for sight in self._sights.values()}
+        self._taken: Counter[tuple[str, str]] = Counter()
+        self._unsaved: list[tuple[str, dict[str, object], int]] = []
+
+    def __contains__(self, node: str) -> bool:
+        return node in self._known
+
+    def visit(self, state: str) -> str:
+        node = self.node(state)
+        if node not in self._known:
+            self._unsaved.append(("found_nodes", {"node": node, "state": state}, 0))
+            self._known.add(node)
+            self.found.append((node, state))
+        return node
+
+    def take(self, node: str, action: str) -> None:
+        self._taken[node, action] += 1
+
+    def see(self, picture: Picture) -> str:
+        """The picture's frame."""
+        name = picture_id(self.scene, picture)
+        if name not in self._sights:
+            data, flaw = picture.draw()
+            frame = content_hash(data)
+            if frame not in self._frames:
+                self._unsaved.append(("frames", {"frame": frame, "bytes": data}, len(data)))
+                self._frames.add(frame)
+            row = {"picture": name, "frame": frame, "flaw": flaw}
+            self._unsaved.append(("found_pictures", dict(row), 0))
+            self._sights[name] = Sight(frame, flaw)
+            self.drawn[flaw] += 1
+        return self._sights[name].frame
+
+    def save(self) -> None:
+        """Write the finds. Done between episodes, so that a storage error is not their fault."""
+        for table, row, picture_bytes in self._unsaved:
+            self._writer.add(table, {"scene": self.scene.id, **row}, picture_bytes)
+        self._unsaved.clear()
+
+    def sight(self, node: str) -> Sight | None:
+        return self._sights.get(node)
+
+    def times_taken(self, node: str) -> Counter[str]:
+        """How often each action was taken from a node."""
+        taken = Counter(
+            {action: self._taken.get((node, action), 0) for action in self.scene.actions}
+        )
+        if node in self.graph:
+            for edge in self.graph.neighbours(node):
+                taken[edge.action] += edge.count
+        return taken
+
+    def earlier(self, most: int) -> Iterator[tuple[str, str]]:
+        """Nodes of earlier rounds and their states, evenly thinned to about `most`."""
+        nodes = self.graph.nodes[:: max(1, len(self.graph) // most)]
+        return zip(nodes["node"].to_pylist(), nodes["state"].to_pylist(), strict=True)

@@ -1,0 +1,129 @@
+"""One scene's graph, with its neighbours and paths."""
+
+import functools
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from worldloom.core.errors import InputError
+from worldloom.core.search import shortest_actions
+
+
+class Edge(NamedTuple):
+    source: str
+    action: str
+    target: str
+    count: int  # type: ignore[assignment]  # times taken; 0 if it is only inferred
+
+
+class Edges(NamedTuple):
+    """Parallel arrays, ordered by source. Nodes and actions are given by their positions."""
+
+    sources: np.ndarray
+    actions: np.ndarray
+    targets: np.ndarray
+    counts: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "Edges":
+        return Edges(*(column[rows] for column in self))
+
+
+class Graph:
+    """Nodes are named by id. The methods that end in `_at` take positions in `nodes` instead."""
+
+    def __init__(self, nodes: pa.Table, edges: Edges, actions: list[str]) -> None:
+        self.nodes = nodes  # node, state, frame, flaw
+        self.edges = edges
+        self.actions = actions
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __contains__(self, node: str) -> bool:
+        return node in self._positions
+
+    def state(self, node: str) -> Any:
+        return json.loads(self.state_at(self.position(node)))
+
+    def neighbours(self, node: str) -> list[Edge]:
+        """The edges that leave a node."""
+        rows = self.edges.take(self._rows_from(self.position(node)))
+        return [
+            Edge(node, self.actions[action], self.node_at(target), count)
+            for _, action, target, count in zip(*(column.tolist() for column in rows), strict=True)
+        ]
+
+    def path(self, source: str, target: str) -> list[str] | None:
+        """The fewest actions along the graph's edges, or None if no route is known.
+
+        The environment may have a shorter route through states that nobody visited.
+        """
+        return self.path_at(self.position(source), self.position(target), len(self))
+
+    def path_at(self, source: int, target: int, limit: int) -> list[str] | None:
+        return shortest_actions(source, target, limit, int, self.exits_at, self.entries_at)
+
+    def position(self, node: str) -> int:
+        if node not in self._positions:
+            raise InputError(f"this scene's graph has no node '{node}'")
+        return self._positions[node]
+
+    def node_at(self, position: int) -> str:
+        return self._columns["node"][position].as_py()
+
+    def state_at(self, position: int) -> str:
+        return self._columns["state"][position].as_py()
+
+    def exits_at(self, position: int) -> Iterator[tuple[str, int]]:
+        rows = self._rows_from(position)
+        return self._named(self.edges.actions[rows], self.edges.targets[rows])
+
+    def entries_at(self, position: int) -> Iterator[tuple[str, int]]:
+        order, starts = self._by_target
+        rows = order[starts[position] : starts[position + 1]]
+        return self._named(self.edges.actions[rows], self.edges.sources[rows])
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {node: i for i, node in enumerate(self.nodes["node"].to_pylist())}
+
+    @functools.cached_property
+    def usable(self) -> np.ndarray:
+        """Which nodes may be shown in a sample. In a scene without pictures, all of them."""
+        pictured = pc.is_valid(self.nodes["frame"]).to_numpy()
+        return pc.is_null(self.nodes["flaw"]).to_numpy() & (pictured | ~pictured.any())
+
+    def figures(self) -> dict[str, float]:
+        """Sizes, and the degrees of edges leaving a node."""
+        observed = int(np.count_nonzero(self.edges.counts))
+        return {
+            "nodes": len(self),
+            "usable_nodes": int(self.usable.sum()),
+            "observed_edges": observed,
+            "inferred_edges": len(self.edges.counts) - observed,
+            "mean_degree": len(self.edges.counts) / max(len(self), 1),
+            "max_degree": int(np.diff(self._starts).max(initial=0)),
+        }
+
+    def _rows_from(self, position: int) -> slice:
+        return slice(self._starts[position], self._starts[position + 1])
+
+    def _named(self, actions: np.ndarray, nodes: np.ndarray) -> Iterator[tuple[str, int]]:
+        return zip(map(self.actions.__getitem__, actions.tolist()), nodes.tolist(), strict=True)
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, pa.Array]:
+        return {name: self.nodes[name].combine_chunks() for name in ("node", "state")}
+
+    @functools.cached_property
+    def _starts(self) -> np.ndarray:
+        return np.searchsorted(self.edges.sources, np.arange(len(self) + 1))
+
+    @functools.cached_property
+    def _by_target(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(self.edges.targets, kind="stable")
+        return order, np.searchsorted(self.edges.targets[order], np.arange(len(self) + 1))

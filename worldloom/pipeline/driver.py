@@ -1,0 +1,97 @@
+"""Running a recipe: one step after another, each committed by its manifest."""
+
+import platform
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+
+from worldloom.core.errors import InputError, WorldloomError, suggest
+from worldloom.pipeline.plan import Plan, Step
+from worldloom.pipeline.preview import write_contact_sheet
+from worldloom.pipeline.progress import Progress
+from worldloom.pipeline.recipe.changes import changed_keys
+from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.distill import distill
+from worldloom.pipeline.stages.explore import explore
+from worldloom.pipeline.stages.generate import generate
+from worldloom.pipeline.stages.graph import graph
+from worldloom.pipeline.stages.inherit import inherit
+from worldloom.pipeline.stored_run import Run
+from worldloom.storage.log import Log
+from worldloom.storage.records import Manifest
+
+STAGES: dict[str, Callable[[Context], Manifest]] = {
+    stage.__name__: stage for stage in (inherit, generate, explore, graph, distill)
+}
+HEARTBEAT_SECONDS = 15
+_LIBRARIES = ("worldloom", "numpy", "numba", "pillow", "pyarrow")  # those that shape the data
+
+
+def run(loaded: LoadedRecipe, *, until: str | None = None, progress: Progress | None = None) -> Run:
+    """Run or resume a recipe. With `until`, stop once that stage has next been committed."""
+    if until is not None and until not in STAGES:
+        raise InputError(f"--until: there is no stage '{until}'; {suggest(until, STAGES)}")
+    plan = Plan(loaded)
+    log = plan.log
+    _record_recipe(plan)
+    with plan.recipe.engine.start() as workers:
+        while (steps := plan.steps_left()) and (until is None or _comes_up(until, steps)):
+            with _signs_of_life(log, str(steps[0])):
+                context = Context(plan, steps[0], workers, progress or Progress())
+                manifest = STAGES[steps[0].stage](context)
+            if not log.commit(manifest.model_copy(update={"final": len(steps) == 1})):
+                _follow_other_driver(plan)
+            if steps[0].stage == until:
+                break
+    write_contact_sheet(log)
+    return Run(log)
+
+
+def _comes_up(stage: str, steps: list[Step]) -> bool:
+    return any(step.stage == stage for step in steps)
+
+
+def _record_recipe(plan: Plan) -> None:
+    if plan.log.recipe and not plan.changed:
+        return
+    manifest = Manifest(
+        stage="recipe",
+        recipe=plan.loaded.stored,
+        changed_keys=[".".join(key) for key in plan.changed],
+        versions={"python": platform.python_version()}
+        | {name: version(name) for name in _LIBRARIES},
+        final=not plan.steps_left(),
+    )
+    if not plan.log.commit(manifest):
+        _follow_other_driver(plan)
+
+
+def _follow_other_driver(plan: Plan) -> None:
+    """Another driver committed first. With the same recipe, its work is as good as this one's."""
+    plan.log.load()
+    if changed := changed_keys(plan.loaded, plan.log):
+        keys = ", ".join(".".join(key) for key in changed)
+        raise WorldloomError(
+            f"another driver is writing {plan.log.url} with other settings: {keys}"
+        )
+
+
+@contextmanager
+def _signs_of_life(log: Log, activity: str) -> Iterator[None]:
+    over = threading.Event()
+
+    def beat() -> None:
+        while not over.wait(HEARTBEAT_SECONDS):
+            with suppress(WorldloomError):  # the stage itself will meet a lasting storage error
+                log.announce(activity)
+
+    log.announce(activity)
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()

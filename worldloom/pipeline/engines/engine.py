@@ -1,0 +1,57 @@
+"""The contract of an engine."""
+
+import traceback
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Annotated, Any, NamedTuple, Protocol
+
+from pydantic import Field
+
+from worldloom.core.errors import WorldloomError
+from worldloom.core.plugins import Plugin
+from worldloom.core.settings import Count
+
+# Small and picklable, as is its result. Making one twice does no harm.
+Call = Callable[[], Any]
+
+
+class Failure(NamedTuple):
+    """Stands in for the result of a call that raised, hung or killed its worker."""
+
+    error: str
+    traceback: str = ""
+
+
+class Workers(Protocol):
+    def map(self, calls: Sequence[Call], deadline: float) -> Iterator[tuple[int, Any]]:
+        """Each call's position and result, in any order.
+
+        A call that fails in all its attempts gives a Failure. A WorldloomError is raised at once,
+        since trying again would not help.
+        """
+
+
+class Engine(Plugin):
+    workers: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """By default one for each core."""
+    attempts: Count = 3
+    """How often a task is tried before it is set aside."""
+
+    @abstractmethod
+    def start(self) -> AbstractContextManager[Workers]:
+        """Workers that last for the whole run, so that their scenes stay loaded."""
+
+
+def attempt(call: Call) -> Any:
+    """Make a call on a worker. What goes wrong comes back as a value that can be pickled."""
+    try:
+        return call()
+    except WorldloomError as error:
+        return error
+    except Exception as error:
+        return failure_of(error)
+
+
+def failure_of(error: BaseException) -> Failure:
+    return Failure(f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)))

@@ -1,0 +1,32 @@
+"""A worker process of the local engine."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+
+from worldloom.pipeline.engines.engine import attempt
+
+
+def serve(connection: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
+    threading.Thread(target=_end_with_driver, args=[os.dup(0)], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    try:
+        while True:
+            message = connection.recv_bytes()
+            connection.send(attempt(lambda: pickle.loads(message)()))  # noqa: B023
+    except (EOFError, ConnectionError):
+        return
+
+
+def _end_with_driver(lifeline: int) -> None:
+    """The pipe closes when the driver dies, even by kill -9, so no worker is left behind."""
+    os.read(lifeline, 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))

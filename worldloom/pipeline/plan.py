@@ -1,0 +1,274 @@
+"""What a recipe asks of a run: the work kept, and the work to do. Planning writes nothing."""
+
+import functools
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from worldloom.agents import AGENTS, Agent
+from worldloom.core.errors import InputError, suggest
+from worldloom.core.seeds import derive_seed, stable_id
+from worldloom.core.settings import Json, essence
+from worldloom.curricula import Horizon
+from worldloom.pipeline.recipe.changes import changed_keys, refusals
+from worldloom.pipeline.recipe.document import Key
+from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.sources import environments_of, open_sources
+from worldloom.storage.files import is_url
+from worldloom.storage.inputs import InputFiles, match_inputs
+from worldloom.storage.log import Log
+from worldloom.storage.records import Input, Split
+from worldloom.supervision import Dataset
+
+STAGES = ("inherit", "generate", "explore", "graph", "distill")
+
+
+class Step(NamedTuple):
+    stage: str
+    round: int = 0
+
+    def __str__(self) -> str:
+        return f"round {self.round} {self.stage}" if self.round else self.stage
+
+
+class Plan:
+    """Raises InputError for a recipe that cannot run, or that this run must refuse."""
+
+    def __init__(self, loaded: LoadedRecipe) -> None:
+        self.loaded = loaded
+        self.recipe = loaded.recipe
+        self.log = self._open_log()
+        self.sources = self.log.sources or open_sources(loaded)
+        self.environments = environments_of(loaded, self.sources)
+        self.changed = changed_keys(loaded, self.log)
+        self._check_pairings()
+        self._check_changes()
+        self._check_inputs()
+
+    def steps_left(self) -> list[Step]:
+        stages = STAGES[2:] if self.explored else STAGES[4:]
+        rounds = range(1, self.recipe.curriculum.rounds + 1)
+        steps = [Step("inherit")] * bool(self.sources) + [
+            Step(s, r) for r in rounds for s in stages
+        ]
+        done = self.steps_done()
+        # Once a round is past a stage, it does not go back for one that the recipe gained since.
+        past = max((step.round for step in done if step.stage == "distill"), default=-1)
+        steps = [step for step in steps if step not in done and step.round > past]
+        if self.new_inputs() or self.scenes_wanted():
+            steps.insert(self._place_for_new_scenes(steps), Step("generate"))
+        return steps
+
+    def steps_done(self) -> list[Step]:
+        return [Step(m.stage, m.round) for m in self.log.manifests if m.stage != "recipe"]
+
+    def task_folder(self, step: Step) -> str:
+        """Where a step's task records lie. It is named by all that their work depends on."""
+        settings = essence(self.recipe)
+        del settings["name"], settings["curriculum"]["rounds"]
+        if step.stage == "explore":
+            ready = {block.environment for block in self.log.blocks.values()}
+            played = {
+                n: e | {"scenes": None} for n, e in settings["environments"].items() if n in ready
+            }
+            settings |= {"environments": played, "datasets": None}
+        elif step.stage == "generate":
+            settings = {key: settings[key] for key in ("seed", "splits")}
+        elif step.stage != "distill":
+            settings = {"from": [source.checksum for source in self.sources]}
+        stages = zip(self.log.manifests, self.log.checksums, strict=True)
+        before = [checksum for manifest, checksum in stages if manifest.stage != "recipe"][-1:]
+        return f"tasks/{step.round:04}-{step.stage}-{stable_id(*before, json.dumps(settings))}"
+
+    @functools.cached_property
+    def explored(self) -> list[str]:
+        """The environments that rounds play in. A run from others plays only if it has an agent."""
+        everywhere = self.recipe.agent is not None or not self.sources
+        return [name for name, found in self.environments.items() if everywhere or found.agent]
+
+    def agent(self, environment: str, split: Split) -> Agent:
+        found = self.environments[environment]
+        chosen = (
+            (found.agent or self.recipe.agent) if split == "train" else self.recipe.held_out.agent
+        )
+        if chosen is not None:
+            return cast(Agent, chosen)
+        frontier = AGENTS.parse("frontier")
+        return AGENTS.parse("random") if frontier.obstacle(found) else frontier
+
+    def horizons(self, round: int) -> dict[str, int]:
+        """As they were played, or else as the schedules give them."""
+        scheduled = {name: self._schedule(name).at(round) for name in self.environments}
+        played = (m.horizons for m in self.log.manifests if m.round == round and m.horizons)
+        return next(played, scheduled)
+
+    def scene_seed(self, environment: str) -> int:
+        own = self.environments[environment].seed
+        return derive_seed(self.recipe.seed, environment) if own is None else own
+
+    def environments_for(self, dataset: Dataset) -> list[str]:
+        fit = [name for name, found in self.environments.items() if not dataset.obstacle(found)]
+        return dataset.environments or fit
+
+    def scenes_wanted(self) -> dict[str, int]:
+        """The procedural environments that have not been drawn to their count yet."""
+        drawn = {name: n for m in self.log.manifests for name, n in m.requested.items()}
+        counts = {
+            name: found.scenes.procedural or 0 for name, found in self.recipe.environments.items()
+        }
+        return {name: count for name, count in counts.items() if count > drawn.get(name, 0)}
+
+    def new_inputs(self) -> list[Input]:
+        """The matched files that the run has not read, or knows at another place."""
+        known = self.log.inputs
+        return [
+            f for key, f in self._matched.items() if key not in known or known[key].url != f.url
+        ]
+
+    def describe(self) -> Json:
+        done, left = self.steps_done(), self.steps_left()
+        curriculum = self.recipe.curriculum
+        return {
+            "name": self.recipe.name,
+            "output": self.log.url,
+            "environments": {
+                name: {
+                    "kind": found.kind,
+                    "procedural": found.scenes.procedural,
+                    "inputs": sum(environment == name for environment, _ in self._matched),
+                    "agent": self.agent(name, "train").kind if name in self.explored else None,
+                }
+                for name, found in self.environments.items()
+            },
+            "rounds": [
+                {
+                    "round": round,
+                    "horizons": self.horizons(round),
+                    "episodes": curriculum.episodes if self.explored else 0,
+                    "steps": curriculum.steps if self.explored else 0,
+                    "datasets": [d.name for d in self.recipe.datasets if round % d.every == 0],
+                }
+                for round in range(1, curriculum.rounds + 1)
+            ],
+            "changed_keys": [".".join(key) for key in self.changed],
+            "kept": [step._asdict() for step in done],
+            "to_do": [step._asdict() for step in left],
+        }
+
+    def _schedule(self, environment: str) -> Horizon:
+        return cast(
+            Horizon, self.environments[environment].horizon or self.recipe.curriculum.horizon
+        )
+
+    def _place_for_new_scenes(self, steps: list[Step]) -> int:
+        """Before the next round that has not begun."""
+        for place, step in enumerate(steps):
+            if step.stage == "inherit":
+                continue
+            if not self.log.blocks or (
+                step.stage == "explore" and not self.log.store.names(self.task_folder(step))
+            ):
+                return place
+        return len(steps)
+
+    def _error(self, key: Key, problem: str) -> InputError:
+        return self.loaded.document.error(key, problem)
+
+    def _open_log(self) -> Log:
+        log = Log(self.recipe.output)
+        if not is_url(log.url):
+            nearest = next(
+                path for path in (Path(log.url), *Path(log.url).parents) if path.exists()
+            )
+            if not nearest.is_dir():
+                raise self._error(("output",), f"{nearest} is a file, and a run needs a folder")
+        log.load()
+        return log
+
+    def _check_pairings(self) -> None:
+        for name in self.explored:
+            found = self.environments[name]
+            own: Key = ("environments", name, "agent") if found.agent else ("agent",)
+            for agent, key in (
+                (self.agent(name, "train"), own),
+                (self.agent(name, "test"), ("held_out", "agent")),
+            ):
+                if reason := agent.obstacle(found):
+                    raise self._error(key, f"'{agent.kind}' cannot play '{name}': {reason}")
+        for number, dataset in enumerate(self.recipe.datasets):
+            key = ("datasets", str(number))
+            for name in self.environments_for(dataset) or self.environments:
+                if name not in self.environments:
+                    problem = f"there is no '{name}'; {suggest(name, self.environments)}"
+                    raise self._error((*key, "environments"), problem)
+                if reason := dataset.obstacle(self.environments[name]):
+                    raise self._error(
+                        key, f"'{dataset.kind}' cannot be made from '{name}': {reason}"
+                    )
+
+    def _check_changes(self) -> None:
+        left = {step.stage for step in self.steps_left()}
+        refused = [*refusals(self.loaded, self.log, self.changed, left), *self._rewritten_rounds()]
+        if refused:
+            lines = [
+                f"  {self._error(key, problem)}" for key, problem in dict(reversed(refused)).items()
+            ]
+            heading = f"the recipe would change work that {self.log.url} has committed:"
+            raise InputError("\n".join([heading, *reversed(lines)]))
+
+    def _rewritten_rounds(self) -> Iterator[tuple[Key, str]]:
+        for manifest in self.log.manifests:
+            for name, turns in manifest.horizons.items():
+                if name not in self.environments:
+                    continue
+                schedule = self._schedule(name)
+                own = self.environments[name].horizon
+                key = ("environments", name, "horizon") if own else ("curriculum", "horizon")
+                if schedule.names_rounds and schedule.at(manifest.round) != turns:
+                    yield key, f"round {manifest.round} had {turns} turns; keep that in the list"
+
+    @functools.cached_property
+    def _matched(self) -> dict[tuple[str, str], Input]:
+        matched: dict[tuple[str, str], Input] = {}
+        for environment, found in self.recipe.environments.items():
+            if found.scenes.path is None:
+                continue
+            try:
+                folder, matches = match_inputs(found.scenes.path)
+                urls = found.find_inputs(matches)
+            except InputError as error:
+                key = ("environments", environment, "scenes", "path")
+                raise self._error(key, str(error)) from error
+            known = {
+                i.url: i.name for i in self.log.inputs.values() if i.environment == environment
+            }
+            for url in urls:
+                relative = url.removeprefix(folder).lstrip("/")
+                name = known.get(url) or found.name_input(relative)
+                name = relative if (environment, name) in matched else name
+                matched[environment, name] = Input(environment=environment, name=name, url=url)
+        return matched
+
+    def _check_inputs(self) -> None:
+        """Files that the run has read must still be there, unchanged, wherever they now lie."""
+        own = {(b.environment, b.input) for b in self.log.blocks.values() if b.root == self.log.url}
+
+        def check(known: Input) -> None:
+            key = (known.environment, known.name)
+            try:
+                if key in self._matched:
+                    moved = known.model_copy(update={"url": self._matched[key].url})
+                    InputFiles(moved, self.log.url).check_unchanged()
+                elif key in own:
+                    raise InputError(
+                        f"no longer matches {known.url}, which the run has scenes from"
+                    )
+            except InputError as error:
+                path = ("environments", known.environment, "scenes", "path")
+                raise self._error(path, str(error)) from error
+
+        inherited = [found for source in self.sources for found in source.inputs.values()]
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(check, self.log.inputs.values() or inherited))

@@ -1,0 +1,102 @@
+"""The recipe, which only composes the settings that each part owns."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, model_validator
+
+from worldloom.agents import AGENTS, Agent
+from worldloom.core.environment import Generator
+from worldloom.core.settings import Name, Positive, Settings, Share, operational, refusal
+from worldloom.curricula.settings import CurriculumSettings, parse_horizon
+from worldloom.generators import ENVIRONMENTS
+from worldloom.pipeline.engines import ENGINES, Engine
+from worldloom.pipeline.recipe.splits import Splits
+from worldloom.supervision import DATASETS, Dataset
+
+
+def _parse_environment(given: Any) -> Generator:
+    """Environments lie below agents and curricula, so their own of each is parsed here."""
+    for key, parse in (("agent", AGENTS.parse), ("horizon", parse_horizon)):
+        if isinstance(given, dict) and given.get(key) is not None:
+            try:
+                given = {**given, key: parse(given[key])}
+            except ValidationError as error:
+                first = error.errors()[0]
+                raise refusal(explain(first), key, *first["loc"]) from error
+    return ENVIRONMENTS.parse(given)
+
+
+def explain(error: Any) -> str:
+    """One of pydantic's errors, as the rest of a sentence about a key."""
+    if error["type"] == "refused":
+        return error["msg"]
+    if error["type"] == "missing":
+        return "is required"
+    message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if error["type"] in ("model_type", "dict_type"):
+        message = "should be a mapping of keys to values"
+    elif error["type"] == "string_pattern_mismatch":
+        message = "may hold only letters, digits, '_', '-' and '.'"
+    shown = repr(error["input"])
+    is_short = len(shown) < 60 and error["type"] != "value_error"
+    return message[0].lower() + message[1:] + (f", not {shown}" if is_short else "")
+
+
+AnyAgent = Annotated[SerializeAsAny[Agent], BeforeValidator(AGENTS.parse)]
+AnyDataset = Annotated[SerializeAsAny[Dataset], BeforeValidator(DATASETS.parse)]
+AnyEngine = Annotated[SerializeAsAny[Engine], BeforeValidator(ENGINES.parse)]
+AnyEnvironment = Annotated[SerializeAsAny[Generator], BeforeValidator(_parse_environment)]
+
+
+class HeldOut(Settings):
+    """What validation and test scenes get."""
+
+    share: Share = 0.1
+    """Each one's episodes and samples, as a part of train's."""
+    agent: AnyAgent | None = None
+    """By default `frontier`, or `random` where that cannot play."""
+
+
+class Deadlines(Settings):
+    """In seconds."""
+
+    episode: Positive = 600.0
+    """An episode that takes longer is stopped and counts as a fault."""
+    task: Positive = 3600.0
+    """A task that takes longer is killed and tried again."""
+
+
+class Recipe(Settings):
+    """A Worldloom recipe."""
+
+    version: Literal[1] = 1
+    name: Annotated[str, Field(min_length=1)] = "run"
+    """By default the name of the recipe's file."""
+    seed: int = 0
+    output: str = operational("")
+    """A folder or an fsspec URL. By default runs/NAME."""
+    sources: list[str] = Field([], alias="from")
+    """Runs whose scenes, episodes, graphs and frames this one starts from."""
+    environments: dict[Name, AnyEnvironment] = {}
+    """By a name of your choice."""
+    splits: Splits = Splits()
+    agent: AnyAgent | None = None
+    """By default `frontier`, or `random` where that cannot play. With `from`, none."""
+    curriculum: CurriculumSettings = CurriculumSettings()
+    held_out: HeldOut = HeldOut()
+    datasets: list[AnyDataset] = []
+    engine: AnyEngine = operational("local", validate_default=True)
+    failure_budget: Share = operational(0.1)
+    """The share of a round's episodes that may end in a fault."""
+    deadlines: Deadlines = operational(Deadlines())
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not self.environments and not self.sources:
+            raise refusal("needs `environments`, as in {rooms: {kind: views}}, or `from`")
+        names = [dataset.name for dataset in self.datasets]
+        for number, name in enumerate(names):
+            if name in names[:number]:
+                problem = f"another dataset is called '{name}' too; give this one a `name`"
+                raise refusal(problem, "datasets", number)
+        return self

@@ -1,0 +1,46 @@
+"""The recipe's JSON Schema, for editors."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from worldloom.agents import AGENTS
+from worldloom.core.plugins import Family
+from worldloom.core.settings import Json
+from worldloom.curricula import HORIZONS, SAMPLERS
+from worldloom.generators import ENVIRONMENTS
+from worldloom.pipeline.engines import ENGINES
+from worldloom.pipeline.recipe.model import Recipe
+from worldloom.supervision import DATASETS
+
+_FAMILIES: tuple[Family[Any], ...] = (ENVIRONMENTS, AGENTS, HORIZONS, SAMPLERS, DATASETS, ENGINES)
+_MODULE_PATH = {"type": "string", "pattern": ":"}
+
+
+def recipe_schema() -> Json:
+    kinds = [(f, kind, f.find(kind)) for f in _FAMILIES for kind in f.kinds()]
+    models = [Recipe, *(model for _, _, model in kinds)]
+    references, schema = models_json_schema([(model, "validation") for model in models])
+    definitions = schema["$defs"]
+
+    def definition(model: type) -> Json:
+        return definitions[references[model, "validation"]["$ref"].rpartition("/")[2]]
+
+    for family in _FAMILIES:
+        # The base of a family stands for each of its kinds, by name or with settings.
+        choices = [references[model, "validation"] for f, _, model in kinds if f is family]
+        custom = {"type": "object", "properties": {"kind": _MODULE_PATH}, "required": ["kind"]}
+        names = [{"enum": family.kinds()}, _MODULE_PATH]
+        definitions[family.base.__name__] = {"anyOf": [*choices, custom, *names]}
+    definitions["Horizon"]["anyOf"].append({"type": "integer", "minimum": 1})
+    for family, kind, model in kinds:
+        found = definition(model)
+        found["properties"]["kind"] = {"const": kind}
+        found["required"] = ["kind", *(key for key in found.get("required", []) if key != "name")]
+        for key, base in (
+            (("agent", "Agent"), ("horizon", "Horizon")) if family is ENVIRONMENTS else ()
+        ):
+            found["properties"][key]["anyOf"][0] = {"$ref": f"#/$defs/{base}"}
+    root = definition(Recipe)
+    del definitions["Recipe"], definitions["Plugin"]
+    return {"$schema": GenerateJsonSchema.schema_dialect, **root, "$defs": definitions}

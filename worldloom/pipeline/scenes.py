@@ -1,0 +1,76 @@
+"""A block's scenes, rebuilt where a task needs them."""
+
+import json
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from worldloom.core.environment import Generator, Scene
+from worldloom.core.errors import InputError
+from worldloom.core.settings import Json
+from worldloom.generators import ENVIRONMENTS
+from worldloom.storage.inputs import InputFiles
+from worldloom.storage.log import Log
+from worldloom.storage.records import Block, Input, Shard
+from worldloom.storage.shards import read_table
+
+_BLOCKS_KEPT = 2  # by each worker; a block of large scans takes hundreds of megabytes
+
+
+class Scenes:
+    """Builds each scene on first use, and keeps it."""
+
+    def __init__(
+        self, environment: Generator, specs: dict[str, str], files: InputFiles | None
+    ) -> None:
+        self.ids = list(specs)
+        self._environment = environment
+        self._specs = specs
+        self._files = files
+        self._built: dict[str, Scene] = {}
+
+    def __call__(self, id: str) -> Scene:
+        if id not in self._built:
+            environment, spec = self._environment, json.loads(self._specs[id])
+            self._built[id] = environment.scene_class(environment, id, spec, self._files)
+        return self._built[id]
+
+
+@dataclass(frozen=True)
+class BlockScenes:
+    """All that a worker needs to rebuild a block's scenes."""
+
+    block: Block
+    environment: Generator
+    shards: tuple[Shard, ...]
+    input: Input | None
+
+    @classmethod
+    def of(cls, log: Log, block: Block, environment: Generator) -> "BlockScenes":
+        found = log.inputs.get((block.environment, block.input or ""))
+        return cls(block, environment, log.block_shards(block.id, "scenes"), found)
+
+    def load(self) -> Scenes:
+        url = self.input and self.input.url
+        key = (self.block.id, self.block.root, url, self.environment.model_dump_json())
+        if key not in _loaded:
+            while len(_loaded) >= _BLOCKS_KEPT:
+                _loaded.popitem(last=False)
+            rows = read_table("scenes", self.shards, ["scene", "spec"]).to_pydict()
+            files = self.input and InputFiles(self.input, self.block.root)
+            specs = dict(zip(rows["scene"], rows["spec"], strict=True))
+            _loaded[key] = Scenes(self.environment, specs, files)
+        _loaded.move_to_end(key)
+        return _loaded[key]
+
+
+_loaded: OrderedDict[tuple[object, ...], Scenes] = OrderedDict()
+
+
+def restore_environment(name: str, stored: Json, *, trusted: bool) -> Generator:
+    """An environment of a stored run, without the agent and horizon that it was played with."""
+    try:
+        return ENVIRONMENTS.restore({**stored, "agent": None, "horizon": None}, trusted=trusted)
+    except ValueError as error:
+        raise InputError(
+            f"the stored settings of environment '{name}' are not valid: {error}"
+        ) from error

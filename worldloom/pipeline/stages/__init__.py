@@ -1,0 +1,1 @@
+"""Each stage cuts its work into tasks, and turns their records into one manifest."""

@@ -1,0 +1,70 @@
+"""What a stage is given: the plan, and a way to have tasks run."""
+
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from worldloom.core.errors import WorldloomError
+from worldloom.pipeline.engines.engine import Failure, Workers
+from worldloom.pipeline.plan import Plan, Step
+from worldloom.pipeline.progress import Progress
+from worldloom.pipeline.scenes import BlockScenes
+from worldloom.pipeline.tasks import Assignment, Task
+from worldloom.storage.records import Block, TaskRecord
+
+
+class Context:
+    def __init__(self, plan: Plan, step: Step, workers: Workers, progress: Progress) -> None:
+        self.plan = plan
+        self.recipe = plan.recipe
+        self.log = plan.log
+        self.step = step
+        self.round = step.round
+        self._workers = workers
+        self._progress = progress
+        self._folder = plan.task_folder(step)
+
+    def scenes(self, block: Block) -> BlockScenes:
+        return BlockScenes.of(self.log, block, self.plan.environments[block.environment])
+
+    def run(self, tasks: Sequence[Task], unit: str) -> list[TaskRecord]:
+        """The tasks' records, in order. One that keeps failing stops the run."""
+        records = {}
+        with closing(self.results(tasks, unit)) as results:
+            for position, result in results:
+                if isinstance(result, Failure):
+                    raise WorldloomError(
+                        f"{self.step}: task {tasks[position].label} failed in each of its "
+                        f"{self.recipe.engine.attempts} attempts: {result.traceback or result.error}"
+                    )
+                records[position] = result
+        return [records[position] for position in range(len(tasks))]
+
+    def results(
+        self, tasks: Sequence[Task], unit: str
+    ) -> Generator[tuple[int, TaskRecord | Failure], None, None]:
+        """Each task's position and outcome, as they come. Committed ones come first."""
+        if not tasks:
+            return
+        kept = self.committed(tasks)
+        left = [position for position in range(len(tasks)) if position not in kept]
+        work = sum(task.work for task in tasks)
+        self._progress.begin(str(self.step), work, work - sum(tasks[p].work for p in left), unit)
+        yield from kept.items()
+        calls = [self._assign(tasks[position]) for position in left]
+        for number, result in self._workers.map(calls, self.recipe.deadlines.task) if calls else ():
+            self._progress.advance(tasks[left[number]].work)
+            yield left[number], result
+
+    def committed(self, tasks: Sequence[Task]) -> dict[int, TaskRecord]:
+        """The records that earlier tries at this step left, by their tasks' positions."""
+        present = set(self.log.store.names(self._folder))
+        calls = {i: call for i, call in enumerate(map(self._assign, tasks)) if call.path in present}
+        with ThreadPoolExecutor(8) as pool:
+            return dict(zip(calls, pool.map(Assignment.__call__, calls.values()), strict=True))
+
+    def discard(self, task: Task) -> None:
+        self.log.store.delete(self._assign(task).path)
+
+    def _assign(self, task: Task) -> Assignment:
+        return Assignment(task, self.log.url, f"{self._folder}/{task.label}.json")

@@ -1,0 +1,182 @@
+"""A round's samples.
+
+Blocks are asked for equal shares. What some cannot give is asked of the others in a further pass,
+and what nobody can give is reported as a shortfall.
+"""
+
+import itertools
+import math
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from worldloom.core.seeds import derive_seed, seeded, unit_interval
+from worldloom.core.shares import apportion
+from worldloom.graphs.index import INDEX_TABLES
+from worldloom.pipeline.materials import Materials
+from worldloom.pipeline.scenes import BlockScenes
+from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.tasks import Task, combined
+from worldloom.storage.frames import FrameSpool, read_frames
+from worldloom.storage.records import SPLITS, Block, Manifest, Shard, Split, TaskRecord
+from worldloom.storage.shards import ShardWriter, read_table
+from worldloom.supervision import Dataset, Drawer
+from worldloom.supervision.drawing import Ledger
+from worldloom.supervision.samples import Draft, draft_sample, image_cell
+
+_MOST_PER_PASS = 5000  # samples of one dataset from one block; bounds a task's time and memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distill(Task):
+    scenes: BlockScenes
+    shards: tuple[Shard, ...]  # the block's indexes, frames and recent episodes
+    orders: tuple[tuple[Dataset, int], ...]
+    round: int
+    horizon: int
+    seed: int
+
+    def run(self, root: str) -> TaskRecord:
+        block = self.scenes.block
+        materials = Materials(self.scenes.load(), self.shards, self.horizon)
+        ids = set(read_table("sample_index", self.shards)["id"].to_pylist())
+        drafts = {
+            dataset.name: list(itertools.islice(self._drafts(dataset, materials, ids), count))
+            for dataset, count in self.orders
+        }
+        labels = {"environment": block.environment, "split": block.split, "round": self.round}
+        shown = {frame for made in drafts.values() for draft in made for frame in draft.frames}
+        shards = []
+        with FrameSpool(read_frames(self.shards, shown)) as frames:
+            for name, made in drafts.items():
+                writer = ShardWriter(root, block, self.round, name)
+                for row, named in made:
+                    images = [image_cell(frame, frames[frame]) for frame in named]
+                    size = sum(len(image["bytes"]) for image in images)
+                    writer.add("samples", {**row, **labels, "images": images}, size)
+                shards += writer.close()
+        writer = ShardWriter(root, block, self.round)
+        writer.write("sample_index", pa.table({"id": pa.array(sorted(ids), pa.string())}))
+        counts = {f"samples/{name}/{block.split}": len(made) for name, made in drafts.items()}
+        return TaskRecord(shards=shards + writer.close(), counts=dict(counts))
+
+    def _drafts(self, dataset: Dataset, materials: Materials, ids: set[str]) -> Iterator[Draft]:
+        """Scenes take turns, and drop out when they have no more to give."""
+        ledger = Ledger(dataset.name, ids, seeded(self.seed, dataset.name))
+
+        def from_scene(name: str) -> Iterator[Draft]:
+            material = materials(name)
+            for evidence in dataset.draw(Drawer(material, ledger)):
+                id = ledger.sample_id(evidence.source, evidence.target)
+                if id not in ids:
+                    ledger.note(*evidence.path)
+                    if draft := draft_sample(dataset, evidence, material, id):
+                        yield draft
+
+        names = ledger.rng.sample(list(materials.index.spans), len(materials.index.spans))
+        turns = deque(itertools.islice(from_scene(name), dataset.per_scene) for name in names)
+        while turns:
+            if draft := next(turns[0], None):
+                turns.rotate(-1)
+                yield draft
+            else:
+                turns.popleft()
+
+
+class _Demand:
+    """What one dataset still wants of one split, and the blocks that may still give it."""
+
+    def __init__(self, context: Context, dataset: Dataset, split: Split) -> None:
+        self.dataset, self.split, self._context = dataset, split, context
+        environments = context.plan.environments_for(dataset)
+        blocks = context.log.blocks.values()
+        blocks = [b for b in blocks if b.split == split and b.environment in environments]
+        share = 1.0 if split == "train" else context.recipe.held_out.share
+        if not (blocks and share):
+            self.left = 0
+        elif dataset.per_scene:
+            self.left = dataset.per_scene * sum(block.scenes for block in blocks)
+        else:
+            self.left = math.ceil((dataset.samples or 0) * share - 1e-9)
+        self._blocks = {b.id: b for b in blocks if context.log.shards("node_index", b.id)}
+
+    def orders(self, number: int) -> dict[str, int]:
+        """What to ask of each block in a pass."""
+        blocks, context = list(self._blocks.values()), self._context
+        if self.dataset.per_scene:
+            return {
+                b.id: self.dataset.per_scene * b.scenes for b in blocks if self.left and not number
+            }
+        scenes: Counter[str] = Counter()
+        for block in blocks:
+            scenes[block.environment] += block.scenes
+        environments = context.plan.environments
+        weights = [
+            environments[b.environment].weight * b.scenes / scenes[b.environment] for b in blocks
+        ]
+        offset = unit_interval(context.recipe.seed, self.dataset.name, context.round, number)
+        parts = zip(blocks, apportion(self.left, weights, offset), strict=True)
+        return {block.id: min(part, _MOST_PER_PASS) for block, part in parts if part}
+
+    def receive(self, block: str, ordered: int, record: TaskRecord) -> None:
+        made = int(record.counts[f"samples/{self.dataset.name}/{self.split}"])
+        self.left -= made
+        if made < ordered:
+            del self._blocks[block]
+
+
+def distill(context: Context) -> Manifest:
+    due = [dataset for dataset in context.recipe.datasets if context.round % dataset.every == 0]
+    demands = [_Demand(context, dataset, split) for dataset in due for split in SPLITS]
+    records: list[TaskRecord] = []
+    indexes: dict[str, list[Shard]] = {}  # of the samples so far, where a pass has added some
+    for number in itertools.count():
+        orders: dict[str, list[tuple[_Demand, int]]] = {}
+        for demand in demands:
+            for block, count in demand.orders(number).items():
+                orders.setdefault(block, []).append((demand, count))
+        if not orders:
+            break
+        blocks = context.log.blocks
+        tasks = [_task(context, blocks[id], asked, number, indexes) for id, asked in orders.items()]
+        for (block, asked), record in zip(
+            orders.items(), context.run(tasks, "samples"), strict=True
+        ):
+            records.append(record)
+            indexes[block] = [shard for shard in record.shards if shard.table == "sample_index"]
+            for demand, count in asked:
+                demand.receive(block, count, record)
+    short = {f"short/samples/{d.dataset.name}/{d.split}": float(d.left) for d in demands if d.left}
+    made = combined([*records, TaskRecord(counts=short)])
+    horizons = context.plan.horizons(context.round)
+    return Manifest(stage="distill", round=context.round, horizons=horizons, **made)
+
+
+def _task(
+    context: Context,
+    block: Block,
+    asked: list[tuple[_Demand, int]],
+    number: int,
+    indexes: dict[str, list[Shard]],
+) -> Distill:
+    log, round = context.log, context.round
+    episodes = log.block_shards(block.id, "episodes", "steps")
+    # Episodes that an earlier round has distilled are not read again, unless none are newer.
+    distilled = round - max(demand.dataset.every for demand, _ in asked)
+    recent = [shard for shard in episodes if shard.root == log.url and shard.round > distilled]
+    return Distill(
+        label=f"{block.id}-{number}",
+        work=sum(count for _, count in asked),
+        scenes=context.scenes(block),
+        shards=(
+            *log.block_shards(block.id, *INDEX_TABLES, "frame_index", "frames"),
+            *indexes.get(block.id, log.shards("sample_index", block.id)),
+            *(recent if distilled and recent else episodes),
+        ),
+        orders=tuple((demand.dataset, count) for demand, count in asked),
+        round=round,
+        horizon=context.plan.horizons(round).get(block.environment, 0),
+        seed=derive_seed(context.recipe.seed, block.id, round, number),
+    )

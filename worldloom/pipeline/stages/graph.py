@@ -1,0 +1,111 @@
+"""Adding a round's episodes to the graphs. One task owns each block."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from worldloom.core.abilities import Dynamics
+from worldloom.graphs.building import Growth, grow, transitions_of
+from worldloom.graphs.graph import Edges
+from worldloom.graphs.index import INDEX_TABLES, BlockIndex
+from worldloom.pipeline.scenes import BlockScenes, Scenes
+from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.tasks import Task, combined
+from worldloom.storage.frames import index_frames
+from worldloom.storage.records import Counts, Manifest, Shard, TaskRecord
+from worldloom.storage.shards import ShardWriter, read_table
+
+_ROWS_PER_SHARD = 250_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildGraphs(Task):
+    scenes: BlockScenes
+    round: int
+    index: tuple[Shard, ...]  # as of the last round
+    found: tuple[Shard, ...]  # what this round's explore tasks wrote
+    node_shards: tuple[str, ...]  # the paths of all earlier ones
+
+    def run(self, root: str) -> TaskRecord:
+        scenes, writer = self.scenes.load(), ShardWriter(root, self.scenes.block, self.round)
+        growth = grow(
+            BlockIndex.read(self.index),
+            read_table("found_nodes", self.found),
+            read_table("found_pictures", self.found),
+            transitions_of(read_table("steps", self.found, ["source", "actions", "via"])),
+            scenes,
+        )
+        frames = index_frames(shard for shard in self.found if shard.table == "frames")
+        writer.write(
+            "frame_index", pa.concat_tables([read_table("frame_index", self.index), frames])
+        )
+        return self.commit(growth, scenes, writer)
+
+    def commit(self, growth: Growth, scenes: Scenes, writer: ShardWriter) -> TaskRecord:
+        block, index = self.scenes.block, growth.index
+        index.write(writer)
+        # Each node has one row in the run, so giving an old one its picture means rewriting them.
+        nodes = np.arange(len(index.nodes)) if growth.repictured else growth.new_nodes
+        for start in range(0, len(nodes), _ROWS_PER_SHARD):
+            rows = index.nodes.take(nodes[start : start + _ROWS_PER_SHARD])
+            writer.write(
+                "nodes", rows.append_column("environment", pa.repeat(block.environment, len(rows)))
+            )
+        for start in range(0, len(growth.new_edges.counts), _ROWS_PER_SHARD):
+            edges = growth.new_edges.take(slice(start, start + _ROWS_PER_SHARD))
+            writer.write("edges", self._edge_rows(index, edges))
+        totals = self._write_figures(index, scenes, writer)
+        retired = list(self.node_shards) if growth.repictured else []
+        return TaskRecord(shards=writer.close(), retired=retired, totals={block.id: totals})
+
+    def _edge_rows(self, index: BlockIndex, edges: Edges) -> pa.Table:
+        rows = len(edges.counts)
+        return pa.table(
+            {
+                "environment": pa.repeat(self.scenes.block.environment, rows),
+                "scene": index.nodes["scene"].take(edges.sources),
+                "round": np.full(rows, self.round, np.int32),
+                "source": index.nodes["node"].take(edges.sources),
+                "action": pa.array(index.actions).take(edges.actions),
+                "target": index.nodes["node"].take(edges.targets),
+                "count": edges.counts,
+                "origin": pc.if_else(edges.counts > 0, "observed", "inferred"),
+            }
+        )
+
+    def _write_figures(self, index: BlockIndex, scenes: Scenes, writer: ShardWriter) -> Counts:
+        totals: Counter[str] = Counter()
+        labels = {"environment": self.scenes.block.environment, "round": self.round}
+        for name in index.spans:
+            graph, scene = index.graph(name), scenes(name)
+            figures = graph.figures()
+            usable = graph.nodes["state"].filter(graph.usable).combine_chunks()
+            coverage = scene.coverage(usable) if isinstance(scene, Dynamics) else None
+            writer.add("graphs", {**labels, **figures, "scene": name, "coverage": coverage})
+            totals.update({key: n for key, n in figures.items() if not key.endswith("degree")})
+            totals.update({} if coverage is None else {"coverage": coverage})
+        return dict(totals)
+
+
+def graph(context: Context) -> Manifest:
+    log = context.log
+    explored = next(m for m in reversed(log.manifests) if m.stage == "explore")
+    found = defaultdict(list)
+    for shard in explored.shards:
+        found[shard.block].append(shard)
+    tasks = [
+        BuildGraphs(
+            label=block,
+            work=log.blocks[block].scenes,
+            scenes=context.scenes(log.blocks[block]),
+            round=context.round,
+            index=log.block_shards(block, *INDEX_TABLES, "frame_index"),
+            found=tuple(shards),
+            node_shards=tuple(shard.path for shard in log.shards("nodes", block)),
+        )
+        for block, shards in found.items()
+    ]
+    return Manifest(stage="graph", round=context.round, **combined(context.run(tasks, "scenes")))

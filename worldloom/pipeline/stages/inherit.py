@@ -1,0 +1,58 @@
+"""Starting from other runs. Only where several explored the same block is anything written."""
+
+from dataclasses import dataclass
+
+from worldloom.graphs.building import grow
+from worldloom.graphs.index import INDEX_TABLES, BlockIndex
+from worldloom.pipeline.scenes import BlockScenes
+from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.graph import BuildGraphs
+from worldloom.pipeline.tasks import combined
+from worldloom.storage.log import Log
+from worldloom.storage.records import Manifest, TaskRecord
+from worldloom.storage.shards import ShardWriter, read_table
+
+_INDEXES = (*INDEX_TABLES, "frame_index")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergeGraphs(BuildGraphs):
+    """Grows the first source's index by what the others `found`."""
+
+    def run(self, root: str) -> TaskRecord:
+        scenes, writer = self.scenes.load(), ShardWriter(root, self.scenes.block, self.round)
+        growth = grow(
+            BlockIndex.read(self.index),
+            read_table("node_index", self.found),
+            read_table("picture_index", self.found),
+            read_table("edges", self.found, ["source", "action", "target", "count"]),
+            scenes,
+        )
+        writer.write("frame_index", read_table("frame_index", self.index + self.found))
+        # The observed edges are inherited as they are, and the nodes must be made unique again.
+        inferred = growth.new_edges.take(growth.new_edges.counts == 0)
+        return self.commit(growth._replace(new_edges=inferred, repictured=True), scenes, writer)
+
+
+def inherit(context: Context) -> Manifest:
+    sources, union = context.plan.sources, Log(context.log.url)
+    for source in sources:
+        union.inherit(source)
+    tasks = []
+    for block in union.blocks.values():
+        if any(len(union.shards(table, block.id)) > 1 for table in _INDEXES):
+            first = next(source for source in sources if source.shards("node_index", block.id))
+            held = {shard.path for shard in first.block_shards(block.id, *_INDEXES, "edges")}
+            others = union.block_shards(block.id, *_INDEXES, "edges")
+            task = MergeGraphs(
+                label=block.id,
+                work=block.scenes,
+                scenes=BlockScenes.of(union, block, context.plan.environments[block.environment]),
+                round=0,
+                index=first.block_shards(block.id, *_INDEXES),
+                found=tuple(shard for shard in others if shard.path not in held),
+                node_shards=tuple(shard.path for shard in union.shards("nodes", block.id)),
+            )
+            tasks.append(task)
+    made = combined(context.run(tasks, "scenes"))
+    return Manifest(stage="inherit", sources=[source.as_source() for source in sources], **made)

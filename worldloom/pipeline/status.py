@@ -1,0 +1,107 @@
+"""Where a run stands, from its manifests alone."""
+
+from collections import Counter
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from worldloom.core.settings import Json
+from worldloom.storage.log import Log
+from worldloom.storage.records import Counts, Manifest
+from worldloom.storage.tables import TABLES
+
+
+def describe_run(log: Log) -> Json:
+    counts = _summed(log.manifests)
+    rows = log.rows
+    return {
+        "name": log.recipe.get("name"),
+        "url": log.url,
+        "complete": bool(log.manifests) and log.manifests[-1].final,
+        "digest": log.digest,
+        "last_sign_of_life": log.head.time,
+        "activity": log.head.activity,
+        "planned_rounds": log.recipe.get("curriculum", {}).get("rounds"),
+        "from": [source.url for source in log.sources],
+        "tables": {
+            name: {"rows": rows[name], "files": [shard.url for shard in log.shards(name)]}
+            for name in TABLES
+        },
+        "rounds": _rounds(log),
+        "samples": _nested(counts, "samples"),
+        "stop_reasons": _nested(counts, "stop_reason"),
+        "views": _nested(counts, "views"),
+        "shortfalls": _nested(counts, "short"),
+        "set_aside": _nested(counts, "set_aside"),
+        "changes": [
+            {"time": m.time, "keys": m.changed_keys} for m in log.manifests if m.changed_keys
+        ],
+    }
+
+
+def _rounds(log: Log) -> list[Json]:
+    by_round: dict[int, list[Manifest]] = {}
+    graph_metrics: dict[int, Counts] = {}
+    totals = {block: found for source in log.sources for block, found in source.totals.items()}
+    scenes = sum(b.scenes for b in log.blocks.values() if b.root != log.url and b.split == "train")
+    for manifest in log.manifests:
+        totals |= manifest.totals
+        scenes += sum(block.scenes for block in manifest.blocks if block.split == "train")
+        if manifest.round:
+            by_round.setdefault(manifest.round, []).append(manifest)
+        if manifest.round and manifest.stage != "explore":
+            train = [found for block, found in totals.items() if log.blocks[block].split == "train"]
+            graph_metrics[manifest.round] = _graph_metrics(train, scenes)
+    return [
+        {
+            "round": round,
+            "stages": [manifest.stage for manifest in manifests],
+            "horizons": manifests[0].horizons,
+            "metrics": _play_metrics(_summed(manifests), "*") | graph_metrics.get(round, {}),
+            "environments": {
+                name: _play_metrics(_summed(manifests), name, samples=False)
+                for name in manifests[0].horizons
+            },
+        }
+        for round, manifests in by_round.items()
+    ]
+
+
+def _play_metrics(counts: Counts, environment: str, samples: bool = True) -> Counts:
+    """Of the train split. Episodes that ended in a fault are in no average."""
+
+    def total(name: str, of: str = environment) -> float:
+        return sum(n for key, n in counts.items() if fnmatchcase(key, f"{name}/{of}/train"))
+
+    metrics: Counts = {"episodes": int(total("episodes")), "steps": int(total("turns"))}
+    if total("scored"):
+        metrics["success"] = total("successes") / total("scored")
+        metrics["reward"] = total("reward") / total("scored")
+    return metrics | ({"samples": int(total("samples", "*"))} if samples else {})
+
+
+def _graph_metrics(blocks: list[Counts], scenes: int) -> Counts:
+    """Over all rounds so far. Coverage is the mean over scenes, unvisited ones included."""
+    totals: Counter[str] = Counter()
+    for block in blocks:
+        totals.update(block)
+    return {name: n / scenes if name == "coverage" else int(n) for name, n in totals.items()}
+
+
+def _summed(manifests: Iterable[Manifest]) -> Counts:
+    counts: Counter[str] = Counter()
+    for manifest in manifests:
+        counts.update(manifest.counts)
+    return dict(counts)
+
+
+def _nested(counts: Counts, prefix: str) -> Json:
+    """The counts below a prefix as nested mappings, with zeros left out."""
+    tree: Json = {}
+    for key, count in counts.items():
+        first, *folders = key.split("/")
+        if first == prefix and count:
+            branch = tree
+            for folder in folders[:-1]:
+                branch = branch.setdefault(folder, {})
+            branch[folders[-1]] = int(count)
+    return tree

@@ -1,0 +1,123 @@
+"""A stored run, for reading. Opening one imports nothing that it names."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+from pyarrow.fs import FSSpecHandler, PyFileSystem
+
+from worldloom.core.errors import InputError, suggest
+from worldloom.core.settings import Json
+from worldloom.pipeline.status import describe_run
+from worldloom.storage.files import Store, is_url
+from worldloom.storage.frames import read_frames
+from worldloom.storage.log import Log
+from worldloom.storage.records import Block
+from worldloom.storage.shards import read_shard
+from worldloom.storage.tables import TABLES
+
+if TYPE_CHECKING:
+    from worldloom.agents import Episode
+    from worldloom.graphs import Graph
+
+
+def open_run(location: str | os.PathLike[str]) -> "Run":
+    """The run in a folder or at a URL, as it is now."""
+    return Run(Log.open(os.fspath(location)))
+
+
+class Run:
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self._blocks: dict[str, Block] = {}  # by scene, for those looked through so far
+        self._unread = iter(log.shards("scenes"))
+
+    def __repr__(self) -> str:
+        return f"Run({self.url!r})"
+
+    @property
+    def url(self) -> str:
+        return self.log.url
+
+    @property
+    def recipe(self) -> Json:
+        """The latest recipe, with its defaults filled in."""
+        return self.log.recipe
+
+    @property
+    def digest(self) -> str:
+        return self.log.digest
+
+    def status(self) -> Json:
+        """What `worldloom status --json` prints."""
+        return describe_run(self.log)
+
+    def table(self, name: str) -> ds.Dataset:
+        """All committed rows of a table, inherited ones included."""
+        if name not in TABLES:
+            raise InputError(f"there is no table '{name}'; {suggest(name, TABLES)}")
+        urls: dict[str, list[str]] = {}
+        for shard in self.log.shards(name):
+            urls.setdefault(shard.root, []).append(shard.url)
+        parts = [_dataset(name, root, files) for root, files in urls.items()]
+        if len(parts) > 1:
+            return ds.dataset(parts)
+        return parts[0] if parts else ds.dataset([], TABLES[name], "parquet")
+
+    def graph(self, scene: str) -> "Graph":
+        """A scene's graph, with its neighbours and paths."""
+        from worldloom.graphs.index import INDEX_TABLES, BlockIndex
+
+        shards = self.log.block_shards(self._block_of(scene).id, *INDEX_TABLES)
+        return BlockIndex.read(shards).graph(scene)
+
+    def frames(self, scene: str, frames: Iterable[str]) -> dict[str, bytes]:
+        """The encoded pictures of some of a scene's frames."""
+        shards = self.log.block_shards(self._block_of(scene).id, "frame_index", "frames")
+        return dict(read_frames(shards, frames))
+
+    def environment(
+        self,
+        instance: str | Mapping[str, Any],
+        horizon: int = 10,
+        *,
+        seed: int = 0,
+        trust: bool = False,
+    ) -> "Episode":
+        """An episode for a loop of your own, given an instance's id or its row.
+
+        `trust` allows importing an environment that the run names by module path.
+        """
+        from worldloom.agents import Episode
+        from worldloom.pipeline.scenes import BlockScenes, restore_environment
+
+        if isinstance(instance, str):
+            rows = self.table("instances").to_table(filter=pc.field("instance") == instance)
+            if not len(rows):
+                raise InputError(f"{self.url} has no instance '{instance}'")
+            return self.environment(rows.to_pylist()[0], horizon, seed=seed, trust=trust)
+        block = self._block_of(instance["scene"])
+        stored = self.log.environments()[block.environment]
+        environment = restore_environment(block.environment, stored, trusted=trust)
+        scene = BlockScenes.of(self.log, block, environment).load()(instance["scene"])
+        return Episode(scene, json.loads(instance["spec"]), horizon, seed)
+
+    def _block_of(self, scene: str) -> Block:
+        while scene not in self._blocks:
+            if (shard := next(self._unread, None)) is None:
+                hint = suggest(scene, list(self._blocks)[:5000])
+                raise InputError(f"{self.url} has no scene '{scene}'; {hint}")
+            names = read_shard(shard, ["scene"])["scene"].to_pylist()
+            self._blocks |= dict.fromkeys(names, self.log.blocks[shard.block])
+        return self._blocks[scene]
+
+
+def _dataset(table: str, root: str, urls: list[str]) -> ds.Dataset:
+    if not is_url(root):
+        return ds.dataset(urls, TABLES[table], "parquet")
+    remote = Store(root).filesystem
+    paths = [remote._strip_protocol(url) for url in urls]
+    return ds.dataset(paths, TABLES[table], "parquet", PyFileSystem(FSSpecHandler(remote)))

@@ -1,0 +1,51 @@
+"""Tasks: small descriptions of work that reads shards, writes shards and commits a record."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from worldloom.storage.files import Store
+from worldloom.storage.log import parse_record, rooted
+from worldloom.storage.records import TaskRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(ABC):
+    label: str  # unique within its stage
+    work: int = 1  # in the stage's unit, for progress
+
+    @abstractmethod
+    def run(self, root: str) -> TaskRecord:
+        """Do the work, writing into the run at `root`."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A task and the place of its record. Calling it again, here or elsewhere, changes nothing."""
+
+    task: Task
+    root: str
+    path: str
+
+    def __call__(self) -> TaskRecord:
+        store = Store(self.root)
+        data = store.read_if_present(self.path)
+        if data is None:
+            record = self.task.run(self.root)
+            data = store.create(self.path, record.model_dump_json(exclude_defaults=True).encode())
+        return rooted(parse_record(TaskRecord, data, store.locate(self.path)), store.url)
+
+
+def combined(records: Iterable[TaskRecord]) -> dict[str, Any]:
+    """The fields of a manifest that holds all of these records."""
+    lists: dict[str, list[Any]] = {"shards": [], "retired": [], "blocks": [], "inputs": []}
+    counts: Counter[str] = Counter()
+    totals = {}
+    for record in records:
+        for name, items in lists.items():
+            items += getattr(record, name)
+        counts.update(record.counts)
+        totals.update(record.totals)
+    return {**lists, "counts": dict(sorted(counts.items())), "totals": totals}

@@ -1,0 +1,55 @@
+"""What checking a run found."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from worldloom.core.errors import AbsentSceneError, CorruptRunError
+from worldloom.supervision import WrongLabelError
+
+_PROBLEMS_KEPT = 20
+OUTCOMES = ("replayed", "failed", "not replayable")
+
+
+@dataclass
+class Findings:
+    """Rows are counted by table and outcome."""
+
+    rows: Counter[tuple[str, str]] = field(default_factory=Counter)
+    shards: int = 0  # those whose checksums hold
+    problems: list[str] = field(default_factory=list)  # the first few
+    problem_count: int = 0
+    reasons: set[str] = field(default_factory=set)  # why some rows could not be replayed
+    needs_trust: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return not self.problem_count
+
+    def problem(self, message: str) -> None:
+        self.problem_count += 1
+        if len(self.problems) < _PROBLEMS_KEPT:
+            self.problems.append(message)
+
+    @contextmanager
+    def replaying(self, table: str, row: str) -> Iterator[None]:
+        """Count one row. Altered data can break a check in any way, so any error fails it."""
+        try:
+            yield
+        except AbsentSceneError as error:
+            self.rows[table, "not replayable"] += 1
+            self.reasons.add(str(error).partition(";")[0])
+        except Exception as error:
+            self.rows[table, "failed"] += 1
+            is_ours = isinstance(error, WrongLabelError | CorruptRunError)
+            self.problem(f"{row}: {error if is_ours else f'cannot be replayed ({error!r})'}")
+        else:
+            self.rows[table, "replayed"] += 1
+
+    def add(self, other: "Findings") -> None:
+        self.rows.update(other.rows)
+        self.shards += other.shards
+        self.problems = (self.problems + other.problems)[:_PROBLEMS_KEPT]
+        self.problem_count += other.problem_count
+        self.reasons |= other.reasons

@@ -1,0 +1,109 @@
+"""Checking a whole run."""
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from worldloom.core.errors import CorruptRunError, InputError
+from worldloom.core.plugins import UntrustedKindError
+from worldloom.pipeline.engines.engine import Failure
+from worldloom.pipeline.engines.local import Local
+from worldloom.pipeline.progress import Progress
+from worldloom.pipeline.scenes import BlockScenes, restore_environment
+from worldloom.pipeline.verify.block import CheckBlock
+from worldloom.pipeline.verify.findings import Findings
+from worldloom.storage.files import absolute
+from worldloom.storage.log import Log
+from worldloom.storage.records import Shard
+from worldloom.storage.shards import read_shard
+from worldloom.supervision import DATASETS, Dataset
+
+_BLOCK_DEADLINE = 24 * 3600.0
+
+T = TypeVar("T")
+
+
+def verify_run(
+    location: str | os.PathLike[str],
+    *,
+    trust: bool = False,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Findings:
+    """Check checksums, references and splits, and replay episodes, frames, edges and labels.
+
+    `trust` allows importing the kinds that the run names by module path.
+    """
+    log, findings, progress = Log.open(os.fspath(location)), Findings(), progress or Progress()
+    if trust and absolute("") not in sys.path:
+        sys.path.append(absolute(""))
+    checks = _checks(log, trust, findings)
+    progress.begin("verify", sum(check.block.scenes for check in checks), 0, "scenes")
+    results = {}
+    with Local(workers=workers, attempts=1).start() as pool:
+        for position, result in pool.map(checks, _BLOCK_DEADLINE):
+            results[position] = result
+            progress.advance(checks[position].block.scenes)
+    for position, result in sorted(results.items()):
+        if isinstance(result, Failure):
+            findings.problem(f"block {checks[position].block.id} cannot be checked: {result.error}")
+        else:
+            findings.add(result)
+    _check_splits(log, findings)
+    return findings
+
+
+def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
+    def restored(restore: Callable[..., T], *stored: object) -> T | None:
+        try:
+            return restore(*stored, trusted=trust)
+        except UntrustedKindError as error:
+            findings.reasons.add(str(error))
+            findings.needs_trust = True
+            return None
+        except ValueError as error:
+            raise InputError(f"the recipe stored in {log.url} is not valid: {error}") from error
+
+    environments = {
+        name: restored(restore_environment, name, stored)
+        for name, stored in log.environments().items()
+    }
+    datasets: dict[tuple[int, str | None], Dataset] = {}
+    in_force: list[Dataset | None] = []
+    for manifest in log.manifests:
+        if manifest.recipe is not None:
+            in_force = [
+                restored(DATASETS.restore, stored) for stored in manifest.recipe["datasets"]
+            ]
+        if manifest.stage == "distill":
+            datasets |= {(manifest.round, found.name): found for found in in_force if found}
+    shards: dict[str, list[Shard]] = defaultdict(list)
+    for shard in log.all_shards():
+        shards[shard.block].append(shard)
+    for block in set(shards) - set(log.blocks):
+        findings.problem(f"shard {shards[block][0].url} belongs to no block")
+    stages = [manifest.stage for manifest in log.manifests]
+    return [
+        CheckBlock(
+            block=block,
+            shards=tuple(shards[block.id]),
+            scenes=(found := environments[block.environment]) and BlockScenes.of(log, block, found),
+            datasets=datasets,
+            graphed=stages.count("explore") == stages.count("graph"),
+        )
+        for block in log.blocks.values()
+    ]
+
+
+def _check_splits(log: Log, findings: Findings) -> None:
+    splits: dict[str, str] = {}
+    for shard in log.shards("scenes"):
+        with suppress(CorruptRunError):  # its block's check has reported it
+            for row in read_shard(shard, ["scene", "split", "split_key"]).to_pylist():
+                if (other := splits.setdefault(row["split_key"], row["split"])) != row["split"]:
+                    findings.problem(
+                        f"scene {row['scene']} is in {row['split']}, and its like in {other}"
+                    )

@@ -1,0 +1,48 @@
+"""Given two views, write the actions that join them."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from worldloom.agents.replies import format_actions
+from worldloom.core.observations import Message
+from worldloom.supervision.dataset import Dataset, Evidence, Lengths, check_path, question, require
+from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.material import Material
+
+
+class ActionSequence(Dataset):
+    """Given two views, write the actions that join them. The label is one of the shortest lists."""
+
+    wordings: ClassVar[Sequence[str]] = (
+        "{map}\nYou start here:\n{start}\nYou want to end here:\n{target}\n"
+        "Give the fewest actions that take you there.",
+        "{map}\nThe first view:\n{start}\nThe second view:\n{target}\n"
+        "Which actions lead from the first to the second, with no detour?",
+        "{map}\nBefore:\n{start}\nAfter:\n{target}\n"
+        "Write a shortest list of actions that explains the change.",
+        "{map}\nYou see this:\n{start}\nand want to see this:\n{target}\nWhat is the quickest way?",
+    )
+
+    length: Lengths = Lengths()
+
+    @property
+    def required_fields(self) -> Sequence[str]:
+        return ("start", "target")
+
+    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+        for path in drawer.by_length(self.length.all, drawer.path):
+            yield Evidence(*path, format_actions(path.actions))
+
+    def check(self, evidence: Evidence, material: Material) -> None:
+        path = check_path(evidence, material)
+        require(evidence.answer == format_actions(path.actions), "its answer is not its path")
+
+    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+        return question(
+            material,
+            template,
+            reply=evidence.answer,
+            example=format_actions(["FIRST", "SECOND", "..."]),
+            start=material.show(evidence.source),
+            target=material.show(evidence.target),
+        )

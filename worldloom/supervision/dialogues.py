@@ -1,0 +1,131 @@
+"""Samples that are whole episodes, played through the same code as an agent's."""
+
+import random
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from worldloom.agents.episode import SYSTEM_TEMPLATE, Episode, system_fields
+from worldloom.agents.replies import format_actions, format_reply
+from worldloom.agents.scripted import answer_now
+from worldloom.core.abilities import Goals
+from worldloom.core.environment import Generator
+from worldloom.core.observations import Message
+from worldloom.core.settings import Count
+from worldloom.supervision.dataset import (
+    Dataset,
+    Evidence,
+    Lengths,
+    PathLength,
+    check_path,
+    require,
+)
+from worldloom.supervision.drawing import Path
+from worldloom.supervision.material import Material
+from worldloom.supervision.templates import fill, list_options
+
+
+class DialogueLengths(Lengths):
+    """The actions in a path. Each length gets an equal share."""
+
+    min: PathLength = 2
+    max: PathLength = 5
+
+
+class Dialogue(Dataset):
+    """A shortest way to a goal, as an episode. Its templates word the system message."""
+
+    wordings: ClassVar[Sequence[str]] = (SYSTEM_TEMPLATE,)
+    optional_fields: ClassVar[Sequence[str]] = ("rules", "task", "reply_format")
+
+    length: DialogueLengths = DialogueLengths()
+    actions_per_turn: Count = 1
+    """A turn has from 1 to this many actions, and more only to pass states with no picture."""
+
+    @property
+    def required_fields(self) -> Sequence[str]:
+        return ()
+
+    def obstacle(self, environment: Generator) -> str | None:
+        no_goals = None if environment.can(Goals) else "its tasks cannot be given another goal"
+        return super().obstacle(environment) or no_goals
+
+    def check(self, evidence: Evidence, material: Material) -> None:
+        path, details = check_path(evidence, material), evidence.details
+        taken = [action for turn in details["turns"] for action in turn]
+        require(tuple(taken) == path.actions, "its turns are not its path")
+        episode = play(path, details["turns"], details["horizon"], material)
+        require(episode, "it is not an episode that succeeds")
+        assert episode is not None
+        shown = [material.scene.node(turn.states[-1]) for turn in episode.turns[:-1]]
+        require(all(map(material.is_usable, shown)), "it shows a view that is not usable")
+        require(evidence.answer == final_answer(episode), "its answer is not the episode's")
+
+    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+        path, details = evidence.path, evidence.details
+        episode = play(path, details["turns"], details["horizon"], material)
+        assert episode is not None
+        messages = episode.messages()
+        messages[0] = Message("system", fill(template, system_fields(material.scene)).text)
+        for turn, choice in enumerate(details.get("choices", ())):
+            if choice is not None:
+                prompt = messages[2 * turn + 1]
+                messages[2 * turn + 1] = prompt._replace(content=_with_options(prompt, choice))
+                messages[2 * turn + 2] = Message("assistant", _choose(choice["answer"]))
+        return messages
+
+    def staged(self, path: Path, material: Material, rng: random.Random) -> Evidence | None:
+        """The evidence for a path's dialogue, if it makes one that succeeds within the horizon."""
+        turns = self._split_into_turns(path, material, rng)
+        episode = turns and play(path, turns, material.horizon, material)
+        if not episode:
+            return None
+        details = {"horizon": material.horizon, "turns": turns}
+        return Evidence(*path, final_answer(episode), details=details)
+
+    def _split_into_turns(
+        self, path: Path, material: Material, rng: random.Random
+    ) -> list[list[str]] | None:
+        scene, state = material.scene, material.state(path.source)
+        limit = scene.settings.actions_per_turn or len(path.actions)
+        turns: list[list[str]] = []
+        wanted, can_stop = 0, True
+        for action in path.actions:
+            if not turns or (can_stop and len(turns[-1]) >= wanted):
+                turns.append([])
+                wanted = rng.randint(1, min(self.actions_per_turn, limit))
+            turns[-1].append(action)
+            state = scene.outcomes(state, action)[0][0]
+            can_stop = material.is_usable(scene.node(state))
+        return turns if max(map(len, turns)) <= limit else None
+
+
+def play(
+    path: Path, turns: Sequence[Sequence[str]], horizon: int, material: Material
+) -> Episode | None:
+    """The episode that takes these turns towards the path's target, if it succeeds."""
+    scene = material.scene
+    assert isinstance(scene, Goals)
+    instance = scene.instance_between(*map(material.state, path[:2]), path.actions)
+    if instance is None:
+        return None
+    episode = Episode(scene, instance, horizon, seed=0)
+    for actions in turns:
+        if not episode.stop_reason:  # a task may end on coming near its goal
+            episode.respond(format_reply(actions))
+    if not episode.stop_reason and (answer := answer_now(episode)):
+        episode.respond(answer)
+    episode.close()
+    return episode if episode.success else None
+
+
+def final_answer(episode: Episode) -> str:
+    return format_actions(episode.turns[-1].actions)
+
+
+def _with_options(prompt: Message, choice: dict[str, Any]) -> str:
+    options = list_options([format_actions(option) for option in choice["options"]]).text
+    return f"{prompt.content}\nChoose your next move, in the form {_choose('LETTER')}.\n{options}"
+
+
+def _choose(letter: str) -> str:
+    return format_reply([f"answer({letter})"])

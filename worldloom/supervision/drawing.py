@@ -1,0 +1,174 @@
+"""Drawing paths from a graph, so that lengths, actions and right letters come out even."""
+
+import functools
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow.compute as pc
+
+from worldloom.core.seeds import stable_id
+from worldloom.supervision.material import Material
+
+LETTERS = "ABCD"
+_BALANCED_TRIES, _TRIES = 12, 80  # walks for one path; the later ones take whatever they find
+
+T = TypeVar("T")
+
+
+class Path(NamedTuple):
+    source: str
+    target: str
+    actions: tuple[str, ...]
+
+
+class Ledger:
+    """What one dataset has drawn so far from a block's scenes."""
+
+    def __init__(self, dataset: str, earlier_samples: set[str], rng: random.Random) -> None:
+        self.dataset = dataset
+        self.samples = earlier_samples
+        self.rng = rng
+        self.lengths: Counter[int] = Counter()
+        self.actions: Counter[str] = Counter()
+        self.letters: Counter[int] = Counter()
+
+    def sample_id(self, source: str, target: str) -> str:
+        """A pair of nodes makes one sample in a dataset, however it is worded or connected."""
+        return stable_id(self.dataset, source, target)
+
+    def note(self, source: str, target: str, actions: Sequence[str]) -> None:
+        self.samples.add(self.sample_id(source, target))
+        self.lengths[len(actions)] += 1
+        self.actions.update(actions)
+
+
+class Drawer:
+    """Draws from one scene."""
+
+    def __init__(self, material: Material, ledger: Ledger) -> None:
+        self.material = material
+        self.rng = ledger.rng
+        self._ledger = ledger
+        self._spares: dict[int, list[Path]] = defaultdict(list)
+        self._detours: set[tuple[int, int, int]] = set()
+
+    def is_fresh(self, source: str, target: str) -> bool:
+        return self._ledger.sample_id(source, target) not in self._ledger.samples
+
+    def by_length(self, lengths: Iterable[int], draw: Callable[[int], T | None]) -> Iterator[T]:
+        """Draws of the least used length, until every length has run out."""
+        left = list(lengths)
+        while left:
+            length = self._rarest(left, self._ledger.lengths)
+            drawn = draw(length)
+            if drawn is None:
+                left.remove(length)
+            else:
+                yield drawn
+
+    def lettered(self, right: T, wrong: Sequence[T]) -> tuple[list[T], str]:
+        """Shuffled options, and the right one's letter."""
+        options = self.rng.sample(list(wrong), len(wrong))
+        slot = self._rarest(range(len(LETTERS)), self._ledger.letters)
+        self._ledger.letters[slot] += 1
+        options.insert(slot, right)
+        return options, LETTERS[slot]
+
+    def usable_nodes(self, count: int) -> list[str]:
+        positions = self._usable
+        chosen = self.rng.sample(range(len(positions)), min(count, len(positions)))
+        return [self.material.graph.node_at(positions[i]) for i in chosen]
+
+    def path(self, length: int) -> Path | None:
+        """A path between usable nodes that no sample has joined yet.
+
+        Without chance, the environment has no shorter one. With it, no end is likelier.
+        """
+        for attempt in range(_TRIES if self._edges else 0):
+            walked = self._walk(length, balanced=attempt < _BALANCED_TRIES)
+            if walked and (path := self._proven(*walked)):
+                return path
+        return None
+
+    def spare_paths(self, length: int, count: int) -> list[Path]:
+        """Up to `count` fresh paths. They are kept for later draws, since each costs a search."""
+        spares = [path for path in self._spares[length] if self.is_fresh(*path[:2])]
+        for _ in range(count - len(spares)):
+            if (path := self.path(length)) is None:
+                break
+            if path not in spares:
+                spares.append(path)
+        self._spares[length] = spares
+        return list(spares)
+
+    def discard(self, path: Path) -> None:
+        self._spares[len(path.actions)].remove(path)
+
+    def _rarest(self, choices: Iterable[T], counts: Counter[T]) -> T:
+        return min(choices, key=lambda choice: (counts[choice], self.rng.random()))
+
+    def _walk(self, length: int, balanced: bool) -> tuple[list[int], list[str]] | None:
+        """Start from an edge with a rare action, and grow at either end."""
+        graph, rng = self.material.graph, self.rng
+        counts = self._ledger.actions.copy() if balanced else Counter()
+        action = self._rarest(self._edges, counts)
+        edge = self._edges[action][rng.randrange(len(self._edges[action]))]
+        nodes, actions = [int(graph.edges.sources[edge]), int(graph.edges.targets[edge])], [action]
+        counts[action] += 1
+        while len(actions) < length:
+            ends = ((len(nodes), graph.exits_at(nodes[-1])), (0, graph.entries_at(nodes[0])))
+            growths = [
+                (counts[action], rng.random(), side, action, node)
+                for side, steps in ends
+                for action, node in steps
+                if self._passable[node] and node not in nodes
+            ]
+            if not growths:
+                return None
+            *_, side, action, node = min(growths)
+            nodes.insert(side, node)
+            actions.insert(side, action)
+            counts[action] += balanced
+        return nodes, actions
+
+    def _proven(self, nodes: list[int], actions: list[str]) -> Path | None:
+        material, graph, scene = self.material, self.material.graph, self.material.scene
+        first, last = nodes[0], nodes[-1]
+        pair = (first, last, len(actions))
+        if not (graph.usable[first] and graph.usable[last]) or pair in self._detours:
+            return None
+        path = Path(graph.node_at(first), graph.node_at(last), tuple(actions))
+        if not self.is_fresh(*path[:2]) or material.look_the_same(*path[:2]):
+            return None
+        if scene.settings.stochastic:
+            return path if is_likeliest_end(material, path) else None
+        if scene.shortest(graph.state_at(first), graph.state_at(last), len(actions) - 1) is None:
+            return path
+        self._detours.add(pair)
+        return None
+
+    @functools.cached_property
+    def _usable(self) -> np.ndarray:
+        return np.flatnonzero(self.material.graph.usable)
+
+    @functools.cached_property
+    def _passable(self) -> np.ndarray:
+        return pc.is_null(self.material.graph.nodes["flaw"]).to_numpy()
+
+    @functools.cached_property
+    def _edges(self) -> dict[str, np.ndarray]:
+        """The rows of each action's edges that lead somewhere, and not through a flawed view."""
+        graph = self.material.graph
+        sources, actions, targets, _ = graph.edges
+        fit = self._passable[sources] & self._passable[targets] & (sources != targets)
+        rows = {name: np.flatnonzero(fit & (actions == i)) for i, name in enumerate(graph.actions)}
+        return {name: rows[name] for name in sorted(rows) if len(rows[name])}
+
+
+def is_likeliest_end(material: Material, path: Path) -> bool:
+    ends = material.ends(path.source, path.actions)
+    chance = sum(p for state, p in ends.items() if material.scene.node(state) == path.target)
+    return chance >= max(ends.values()) - 1e-9

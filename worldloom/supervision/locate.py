@@ -1,0 +1,94 @@
+"""Tell where a view was taken from other views and the map, without going there."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Annotated, ClassVar, cast
+
+from pydantic import Field
+
+from worldloom.core.abilities import Places
+from worldloom.core.environment import Generator
+from worldloom.core.observations import Message, joined
+from worldloom.supervision.dataset import Dataset, Evidence, question, require
+from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.material import Material
+
+_CANDIDATES = 16
+_MISSES_BEFORE_GIVING_UP = 40
+_OTHER_RENDERER = 0.02  # how far another platform's pixels may move the share
+
+
+class Locate(Dataset):
+    """Tell where a view was taken from other views and the map, without going there."""
+
+    wordings: ClassVar[Sequence[str]] = (
+        "Target view: {target}\n{map}\nOther views:\n{views}\nWhere was the target view taken?",
+        "{map}\nThese views have known poses:\n{views}\nGive the pose of this one: {target}",
+        "{map}\nYou have seen:\n{views}\nWithout moving, work out the pose of: {target}",
+        "Find the pose of this view: {target}\nFor reference:\n{views}\n{map}",
+    )
+
+    views: Annotated[int, Field(ge=1, le=8)] = 3
+    """How many other views are shown. None is within the target's tolerance."""
+    seen: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """The least share of the target's pixels whose surfaces the other views show, by depth."""
+
+    @property
+    def required_fields(self) -> Sequence[str]:
+        return ("target", "views")
+
+    def obstacle(self, environment: Generator) -> str | None:
+        no_places = None if environment.can(Places) else "its states are not viewpoints"
+        return super().obstacle(environment) or no_places
+
+    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+        material, misses = drawer.material, 0
+        while misses < _MISSES_BEFORE_GIVING_UP:
+            misses += 1
+            for target in drawer.usable_nodes(1):
+                apart = (
+                    node for node in material.nearby(target) if _is_apart(node, target, material)
+                )
+                candidates = list(itertools.islice(apart, _CANDIDATES))
+                if len(candidates) < self.views:
+                    continue
+                views = drawer.rng.sample(candidates, self.views)
+                if (
+                    drawer.is_fresh(views[0], target)
+                    and _seen(target, views, material) >= self.seen
+                ):
+                    misses = 0
+                    answer = _places(material).answer_for(material.state(target))
+                    yield Evidence(views[0], target, None, answer, details={"views": views})
+
+    def check(self, evidence: Evidence, material: Material) -> None:
+        target, views = evidence.target, evidence.details["views"]
+        require(all(map(material.is_usable, [target, *views])), "it shows an unusable view")
+        require(all(_is_apart(view, target, material) for view in views), "a view is at the target")
+        answer = _places(material).answer_for(material.state(target))
+        require(evidence.answer == answer, f"the target is at {answer}")
+        seen = _seen(target, views, material)
+        require(seen >= self.seen - _OTHER_RENDERER, f"only {seen:.0%} of the target was seen")
+
+    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+        views = [_places(material).describe(material.state(v)) for v in evidence.details["views"]]
+        return question(
+            material,
+            template,
+            reply=evidence.answer,
+            example="answer(POSE)",
+            target=material.show(evidence.target),
+            views=joined(*views, separator="\n"),
+        )
+
+
+def _places(material: Material) -> Places:
+    return cast(Places, material.scene)
+
+
+def _is_apart(node: str, target: str, material: Material) -> bool:
+    return not material.passes_for(material.state(node), [material.state(target)])
+
+
+def _seen(target: str, views: Sequence[str], material: Material) -> float:
+    return _places(material).share_seen(material.state(target), [*map(material.state, views)])

@@ -1,0 +1,43 @@
+"""Prompt templates: text with `{fields}`, each of which may bring pictures."""
+
+from collections.abc import Mapping, Sequence
+from string import Formatter
+
+from worldloom.core.errors import suggest
+from worldloom.core.observations import IMAGE, Observation, joined
+from worldloom.supervision.drawing import LETTERS
+
+
+def template_problem(template: str, required: Sequence[str], optional: Sequence[str]) -> str | None:
+    try:
+        fields = [field for _, field, _, _ in Formatter().parse(template) if field is not None]
+    except ValueError as error:
+        return f"is not a valid template ({error}); write a plain brace as {{{{ or }}}}"
+    for field in fields:
+        if field not in (*required, *optional):
+            return f"has the unknown field {{{field}}}; {suggest(field, [*required, *optional])}"
+    if missing := [field for field in required if field not in fields]:
+        return f"lacks the field {{{missing[0]}}}"
+    if IMAGE in template:
+        return f"may not hold {IMAGE}: the fields bring their own pictures"
+    return None
+
+
+def fill(template: str, fields: Mapping[str, Observation | str]) -> Observation:
+    """An empty field takes its line break with it."""
+    parts: list[Observation | str] = []
+    after_empty = False
+    for text, field, _, _ in Formatter().parse(template):
+        parts.append(text.removeprefix("\n") if after_empty else text)
+        value = joined(fields[field]) if field else Observation("")
+        parts.append(value)
+        after_empty = bool(field) and not value.text
+    text, pictures = joined(*parts)
+    return Observation(text.rstrip(), pictures)
+
+
+def list_options(options: Sequence[Observation | str]) -> Observation:
+    lines = []
+    for letter, option in zip(LETTERS, map(joined, options), strict=True):
+        lines.append(joined(f"{letter}.", option, separator="\n" if "\n" in option.text else " "))
+    return joined(*lines, separator="\n")

@@ -1,0 +1,101 @@
+"""Given two views, tell the fewest actions that join them."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Literal, Self
+
+from pydantic import model_validator
+
+from worldloom.core.observations import Message
+from worldloom.core.settings import refusal
+from worldloom.supervision.dataset import (
+    Dataset,
+    Evidence,
+    Lengths,
+    PathLength,
+    check_path,
+    question,
+    require,
+    split_options,
+)
+from worldloom.supervision.drawing import LETTERS, Drawer
+from worldloom.supervision.material import Material
+from worldloom.supervision.templates import list_options
+
+
+class Distances(Lengths):
+    """The distances asked about. Each gets an equal share."""
+
+    max: PathLength = 6
+
+
+class ViewDistance(Dataset):
+    """Given two views, tell the fewest actions that join them in the environment."""
+
+    wordings: ClassVar[Sequence[str]] = (
+        "{map}\nYou start here:\n{start}\nYou want to end exactly here:\n{target}\n"
+        "How many actions does that take at the least?\n{options}",
+        "{map}\nThe first view:\n{start}\nThe second view:\n{target}\n"
+        "What is the fewest number of actions from the first to the second?\n{options}",
+        "{map}\nBefore:\n{start}\nAfter:\n{target}\n"
+        "Count the actions on a shortest way between them.\n{options}",
+        "{map}\nYou see this:\n{start}\nand want to see this:\n{target}\n"
+        "How many actions away is it?\n{options}",
+    )
+
+    length: Distances = Distances()
+    format: Literal["open", "choice"] = "open"
+    """Whether the answer is the number, or the letter of one of four."""
+    distractors: Literal["easy", "hard"] = "easy"
+    """For choices: any other distances, or neighbouring ones."""
+
+    @model_validator(mode="after")
+    def _has_four_distances(self) -> Self:
+        if self.format == "choice" and len(self.length.all) < len(LETTERS):
+            raise refusal(
+                "a choice needs at least four distances, as in {min: 2, max: 5}", "length"
+            )
+        return self
+
+    @property
+    def required_fields(self) -> Sequence[str]:
+        return ("start", "target", "options") if self.format == "choice" else ("start", "target")
+
+    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+        if self.format == "choice":
+            return self._draw_choices(drawer)
+        paths = drawer.by_length(self.length.all, drawer.path)
+        return (Evidence(*path, str(len(path.actions))) for path in paths)
+
+    def check(self, evidence: Evidence, material: Material) -> None:
+        distance = len(check_path(evidence, material).actions)
+        if self.format == "choice":
+            right, wrong = split_options(evidence.options, evidence.answer)
+            require(right == distance and distance not in wrong, f"the distance is {distance}")
+        else:
+            require(evidence.answer == str(distance), f"the distance is {distance}")
+
+    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+        options = evidence.options
+        return question(
+            material,
+            template,
+            reply=f"answer({evidence.answer})",
+            example="answer(LETTER)" if options else "answer(NUMBER)",
+            start=material.show(evidence.source),
+            target=material.show(evidence.target),
+            options=list_options([str(option) for option in options]) if options else "",
+        )
+
+    def _draw_choices(self, drawer: Drawer) -> Iterator[Evidence]:
+        """Each option has a pair of views ready before chance picks one, so none is likelier."""
+        rng = drawer.rng
+        while len(left := [n for n in self.length.all if drawer.spare_paths(n, 1)]) >= len(LETTERS):
+            if self.distractors == "hard":
+                # The window wraps round, or the middle distances would be asked most.
+                first = rng.randrange(len(left))
+                offered = (left + left)[first : first + len(LETTERS)]
+            else:
+                offered = rng.sample(left, len(LETTERS))
+            distance = offered.pop(rng.randrange(len(offered)))
+            options, letter = drawer.lettered(distance, offered)
+            yield Evidence(*drawer.spare_paths(distance, 1)[0], letter, options)

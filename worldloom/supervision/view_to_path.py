@@ -1,0 +1,113 @@
+"""Given two views, choose the actions that join them."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Literal
+
+from worldloom.agents.replies import format_actions
+from worldloom.core.observations import Message
+from worldloom.supervision.dataset import (
+    Dataset,
+    Evidence,
+    Lengths,
+    check_path,
+    question,
+    require,
+    split_options,
+)
+from worldloom.supervision.drawing import LETTERS, Drawer, Path
+from worldloom.supervision.material import Material
+from worldloom.supervision.templates import list_options
+
+_CANDIDATES = 24
+_PATHS_TRIED = 12
+
+
+class ViewToPath(Dataset):
+    """Given two views, choose the actions that join them."""
+
+    allows_chance: ClassVar[bool] = True
+    wordings: ClassVar[Sequence[str]] = (
+        "{map}\nYou start here:\n{start}\nYou end here:\n{target}\n"
+        "Which actions did you take?\n{options}",
+        "{map}\nThe first view:\n{start}\nThe second view:\n{target}\n"
+        "Which option leads from the first to the second?\n{options}",
+        "{map}\nBefore:\n{start}\nAfter:\n{target}\n"
+        "Pick the actions that explain the change.\n{options}",
+        "{map}\nYou see this:\n{start}\nand want to see this:\n{target}\n"
+        "What should you do?\n{options}",
+    )
+
+    length: Lengths = Lengths()
+    distractors: Literal["easy", "hard"] = "easy"
+    """Any other paths of the scene, or those that come closest to the target."""
+
+    @property
+    def required_fields(self) -> Sequence[str]:
+        return ("start", "target", "options")
+
+    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+        def draw_one(length: int) -> Evidence | None:
+            for _ in range(_PATHS_TRIED):
+                spares = drawer.spare_paths(length, _CANDIDATES)
+                if len(spares) < len(LETTERS):
+                    return None
+                if rivals := self._rivals(spares, drawer):
+                    # Any of them could be the answer, and chance picks one only now. So nothing
+                    # in the options' text can point to it.
+                    by_chance = 0 if _has_chance(drawer) else drawer.rng.randrange(len(rivals))
+                    path = rivals.pop(by_chance)
+                    options, letter = drawer.lettered(path.actions, [r.actions for r in rivals])
+                    return Evidence(*path, letter, [list(option) for option in options])
+                drawer.discard(spares[0])
+            return None
+
+        return drawer.by_length(self.length.all, draw_one)
+
+    def check(self, evidence: Evidence, material: Material) -> None:
+        path = check_path(evidence, material)
+        right, wrong = split_options(evidence.options, evidence.answer)
+        require(tuple(right) == path.actions, f"option {evidence.answer} is not its path")
+        for actions in wrong:
+            require(_miss(path, actions, material) > 1, f"the distractor {actions} is right too")
+
+    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+        return question(
+            material,
+            template,
+            reply=f"answer({evidence.answer})",
+            example="answer(LETTER)",
+            start=material.show(evidence.source),
+            target=material.show(evidence.target),
+            options=list_options([format_actions(option) for option in evidence.options or ()]),
+        )
+
+    def _rivals(self, spares: list[Path], drawer: Drawer) -> list[Path] | None:
+        """The oldest path and three more, such that each one's actions are wrong for the others."""
+        material, first = drawer.material, spares[0]
+        others = drawer.rng.sample(spares[1:], len(spares) - 1)
+        if self.distractors == "hard":
+            others.sort(key=lambda other: _miss(first, other.actions, material))
+        rivals = [first]
+        for other in others:
+            # With chance, lists reach too many states for that, and only the first can be right.
+            pairs = [(first, other)]
+            if not _has_chance(drawer):
+                pairs = [pair for rival in rivals for pair in ((rival, other), (other, rival))]
+            is_new = all(other.actions != rival.actions for rival in rivals)
+            if is_new and all(_miss(path, by.actions, material) > 1 for path, by in pairs):
+                rivals.append(other)
+                if len(rivals) == len(LETTERS):
+                    return rivals
+        return None
+
+
+def _has_chance(drawer: Drawer) -> bool:
+    return bool(drawer.material.scene.settings.stochastic)
+
+
+def _miss(path: Path, actions: Sequence[str], material: Material) -> float:
+    """How near to a path's target other actions can come, in tolerances."""
+    target = material.state(path.target)
+    return min(
+        material.scene.separation(end, target) for end in material.ends(path.source, actions)
+    )
