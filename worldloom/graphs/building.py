@@ -15,7 +15,7 @@ from worldloom.graphs.index import BlockIndex, scene_spans
 
 
 class Growth(NamedTuple):
-    index: BlockIndex
+    grown: BlockIndex
     new_nodes: np.ndarray  # positions in the new index
     new_edges: Edges  # with this round's counts, or 0 for those inferred
     repictured: bool  # whether a node that had only been passed through now has a picture
@@ -130,5 +130,8 @@ def _merged(earlier: Edges, found: list[Edges], nodes: int, actions: int) -> tup
     was_known = order[starts] < len(earlier.counts)  # the sort is stable, so earlier edges lead
     added = totals - np.where(was_known, counts[starts], 0)
     rest, targets = np.divmod(keys[starts], max(nodes, 1))
-    columns = [column.astype(np.int32) for column in (*np.divmod(rest, max(actions, 1)), targets)]
-    return Edges(*columns, totals), Edges(*columns, added).take(~was_known | (added > 0))
+    sources, taken = np.divmod(rest, max(actions, 1))
+    edges = Edges(
+        sources.astype(np.int32), taken.astype(np.int32), targets.astype(np.int32), totals
+    )
+    return edges, edges._replace(counts=added).take(~was_known | (added > 0))

@@ -56,7 +56,7 @@ class BlockScenes:
             while len(_loaded) >= _BLOCKS_KEPT:
                 _loaded.popitem(last=False)
             rows = read_table("scenes", self.shards, ["scene", "spec"]).to_pydict()
-            files = self.input and InputFiles(self.input, self.block.root)
+            files = InputFiles(self.input, self.block.root) if self.input else None
             specs = dict(zip(rows["scene"], rows["spec"], strict=True))
             _loaded[key] = Scenes(self.environment, specs, files)
         _loaded.move_to_end(key)

@@ -150,7 +150,7 @@ def check_path(evidence: Evidence, material: Material) -> Path:
     require(path.actions and set(path.actions) <= set(scene.actions), "its actions are not valid")
     require(is_likeliest_end(material, path), "its actions do not lead to its target")
     if not scene.settings.stochastic:
-        shorter = scene.shortest(*map(material.state, path[:2]), len(path.actions) - 1)
+        shorter = material.shortest(path.source, path.target, len(path.actions) - 1)
         require(shorter is None, f"{shorter} is a shorter way to its target")
     return path
 

@@ -105,7 +105,8 @@ def play(
     """The episode that takes these turns towards the path's target, if it succeeds."""
     scene = material.scene
     assert isinstance(scene, Goals)
-    instance = scene.instance_between(*map(material.state, path[:2]), path.actions)
+    start, goal = map(material.state, path[:2])
+    instance = scene.instance_between(start, goal, path.actions)
     if instance is None:
         return None
     episode = Episode(scene, instance, horizon, seed=0)

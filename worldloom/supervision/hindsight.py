@@ -44,7 +44,7 @@ class Hindsight(Dialogue):
         material, graph = drawer.material, drawer.material.graph
         if not (material.is_usable(goal) and drawer.is_fresh(start, goal)):
             return None
-        shortest = material.scene.shortest(*map(material.state, (start, goal)), self.length.max)
+        shortest = material.shortest(start, goal, self.length.max)
         if not shortest:
             return None
         # A way that is as short and stays in the graph has pictures along it.

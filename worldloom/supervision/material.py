@@ -38,6 +38,9 @@ class Material:
         """The states in which actions may end, by the environment and not by the graph."""
         return self.scene.distribution(self.state(source), actions)
 
+    def shortest(self, source: str, target: str, limit: int) -> list[str] | None:
+        return self.scene.shortest(self.state(source), self.state(target), limit)
+
     def passes_for(self, state: str, others: Sequence[str] | dict[str, float]) -> bool:
         """Whether a state is within the tolerance of any of the others."""
         return any(self.scene.separation(state, other) <= 1 for other in others)

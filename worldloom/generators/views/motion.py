@@ -136,7 +136,7 @@ _FAR = 12  # turns are counted up to here, which keeps the tables small on a fin
 
 
 @functools.lru_cache(maxsize=1024)
-def _fewest_turns(rig: Rig, end: Angles, towards: bool) -> dict[Angles, int]:
+def _fewest_turns(rig: Rig, end: Pose, towards: bool) -> dict[Pose, int]:
     """The fewest turns from `end` to each orientation, or from each one towards it."""
     neighbours = rig._turns_into if towards else rig._turns_from
     turns, queue = {end: 0}, [end]

@@ -109,7 +109,7 @@ class Document:
 
     def _mapping(self, node: MappingNode, key: Key, flag: str | None) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        bases = []
+        bases: list[Node] = []
         for name, value in node.value:
             place = flag or f"{self.name}:{name.start_mark.line + 1}"
             if not isinstance(name, ScalarNode):
@@ -140,7 +140,7 @@ class Document:
         return expanded
 
 
-def _scalar(node: ScalarNode) -> Any:
+def _scalar(node: Node) -> Any:
     """Dates stay text, and so does 010, which YAML's versions read as different numbers."""
     kind, text = str(node.tag).removeprefix(_TAG), node.value
     try:

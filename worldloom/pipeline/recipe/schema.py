@@ -19,7 +19,7 @@ _MODULE_PATH = {"type": "string", "pattern": ":"}
 
 def recipe_schema() -> Json:
     kinds = [(f, kind, f.find(kind)) for f in _FAMILIES for kind in f.kinds()]
-    models = [Recipe, *(model for _, _, model in kinds)]
+    models: list[Any] = [Recipe, *(model for _, _, model in kinds)]
     references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = schema["$defs"]
 

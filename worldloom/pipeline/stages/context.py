@@ -34,8 +34,8 @@ class Context:
             for position, result in results:
                 if isinstance(result, Failure):
                     raise WorldloomError(
-                        f"{self.step}: task {tasks[position].label} failed in each of its "
-                        f"{self.recipe.engine.attempts} attempts: {result.traceback or result.error}"
+                        f"{self.step}: task {tasks[position].label} failed, also when tried again: "
+                        f"{result.traceback or result.error}"
                     )
                 records[position] = result
         return [records[position] for position in range(len(tasks))]

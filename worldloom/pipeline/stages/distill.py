@@ -91,8 +91,8 @@ class _Demand:
     def __init__(self, context: Context, dataset: Dataset, split: Split) -> None:
         self.dataset, self.split, self._context = dataset, split, context
         environments = context.plan.environments_for(dataset)
-        blocks = context.log.blocks.values()
-        blocks = [b for b in blocks if b.split == split and b.environment in environments]
+        known = context.log.blocks.values()
+        blocks = [b for b in known if b.split == split and b.environment in environments]
         share = 1.0 if split == "train" else context.recipe.held_out.share
         if not (blocks and share):
             self.left = 0

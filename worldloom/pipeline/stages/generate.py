@@ -71,7 +71,7 @@ class Settle(Task):
             self.environment.instances_per_scene,
         )
         writer, instances = ShardWriter(root, block, 0), 0
-        files = self.input and InputFiles(self.input, root)
+        files = InputFiles(self.input, root) if self.input else None
         drafts = pa.concat_tables(read_shard(shard).take(list(rows)) for shard, rows in self.drafts)
         for draft in drafts.to_pylist():
             id = f"{block.environment}/{draft['name']}"
@@ -189,7 +189,8 @@ def _settle_tasks(
 
 
 def _label(verb: str, environment: Generator, *parts: str | int) -> str:
-    settings = essence(environment) | {"agent": None, "horizon": None, "weight": None}
+    settings = essence(environment)
+    settings |= {"agent": None, "horizon": None, "weight": None}
     settings["scenes"] |= {"procedural": None, "path": None}
     return f"{verb}-{stable_id(json.dumps(settings), *parts)}"
 

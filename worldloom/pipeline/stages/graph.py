@@ -45,7 +45,7 @@ class BuildGraphs(Task):
         return self.commit(growth, scenes, writer)
 
     def commit(self, growth: Growth, scenes: Scenes, writer: ShardWriter) -> TaskRecord:
-        block, index = self.scenes.block, growth.index
+        block, index = self.scenes.block, growth.grown
         index.write(writer)
         # Each node has one row in the run, so giving an old one its picture means rewriting them.
         nodes = np.arange(len(index.nodes)) if growth.repictured else growth.new_nodes

@@ -169,8 +169,8 @@ class _Replay:
             for key, value in (replayed | {"target": node}).items():
                 require(step[key] == value, f"in turn {number}, `{key}` should be {value}")
             rewards = {**dict(step["rewards"]), "": step["reward"]}
-            for name, value in {**turn.rewards, "": sum(turn.rewards.values())}.items():
-                require(abs(rewards[name] - value) < 1e-6, f"turn {number} has a wrong reward")
+            for name, reward in {**turn.rewards, "": sum(turn.rewards.values())}.items():
+                require(abs(rewards[name] - reward) < 1e-6, f"turn {number} has a wrong reward")
             require(
                 self._shows(scene, turn.observation, step), f"turn {number} shows something else"
             )

@@ -90,7 +90,9 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
         CheckBlock(
             block=block,
             shards=tuple(shards[block.id]),
-            scenes=(found := environments[block.environment]) and BlockScenes.of(log, block, found),
+            scenes=BlockScenes.of(log, block, found)
+            if (found := environments[block.environment])
+            else None,
             datasets=datasets,
             graphed=stages.count("explore") == stages.count("graph"),
         )
