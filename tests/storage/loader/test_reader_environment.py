@@ -11,7 +11,7 @@ from worldloom.storage.loader import Loader
 
 READ = """
 import importlib.metadata, json, sys
-from worldloom.storage.loader import Loader
+from worldloom import Loader
 
 run, cache, *tables = sys.argv[1:]
 print(json.dumps({
