@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from worldloom.cli import recipes, runs
+from worldloom.cli import export, recipes, runs
 from worldloom.core.errors import InputError, WorldloomError
 
 __all__ = ["main"]
@@ -22,6 +22,7 @@ for command in (
     recipes.plan,
     runs.status,
     runs.verify,
+    export.export,
     recipes.init,
     recipes.recipes,
     recipes.schema,

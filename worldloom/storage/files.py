@@ -135,6 +135,12 @@ class Store:
 
         return self._ask("write", name, create)
 
+    def move(self, name: str, new_name: str) -> None:
+        """Rename a file, or a local folder. An object store copies the file and deletes it."""
+        move = self.filesystem.cp_file if is_url(self.url) else os.replace
+        self._ask("move", name, lambda url: move(url, self.locate(new_name)))
+        self.delete(name)
+
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self._ask("delete", name, self.filesystem.rm_file)

@@ -1,0 +1,56 @@
+"""The command that writes a run in another trainer's format."""
+
+import sys
+from typing import Annotated
+
+from typer import Exit, Option
+
+from worldloom.cli import options
+
+_FORMATS = "llamafactory, trl, verl-sft, webdataset or jsonl."
+
+
+def export(
+    run: options.Run,
+    format: Annotated[str, Option(metavar="F", help=_FORMATS)],
+    to: Annotated[str, Option(metavar="DIR", help="An empty folder, or a URL such as s3://b/sft.")],
+    split: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Export this split, not train alone.")
+    ] = None,
+    dataset: Annotated[list[str] | None, Option(metavar="NAME", help="Only this dataset.")] = None,
+    environment: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only this environment.")
+    ] = None,
+    round: Annotated[list[int] | None, Option(metavar="N", help="Only this round.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Sets the order of the samples.")] = 0,
+    file_mb: Annotated[
+        int, Option(metavar="N", min=1, help="Start a new file at this size.")
+    ] = 128,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export.")] = False,
+) -> None:
+    """Write a run in another trainer's format. Each filter may be repeated."""
+    import worldloom
+    from worldloom.cli.progress import shown_progress
+    from worldloom.pipeline.exports import FORMATS, export_run
+
+    try:
+        with shown_progress() as progress:
+            record = export_run(
+                worldloom.open(run),
+                format,
+                to,
+                split=split or None,
+                dataset=dataset or None,
+                environment=environment or None,
+                round=round or None,
+                seed=seed,
+                file_bytes=file_mb << 20,
+                overwrite=overwrite,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        print("Stopped. The export is unfinished: run the same command again.", file=sys.stderr)
+        raise Exit(130) from None
+    table = FORMATS[format].table
+    counts = ", ".join(f"{rows:,} {split}" for split, rows in record[table].items())
+    print(f"Exported {counts} {table} to {to} as {format}.")

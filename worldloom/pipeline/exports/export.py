@@ -1,0 +1,55 @@
+"""What a format is given to work with."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from worldloom.pipeline.exports.destination import Destination
+from worldloom.pipeline.exports.marks import without_stray_marks
+from worldloom.pipeline.progress import Progress
+from worldloom.pipeline.stored_run import Run
+from worldloom.storage.loader import Loader
+from worldloom.storage.loader.rows import Row
+from worldloom.storage.records import SPLITS
+from worldloom.storage.selection import Selection
+
+FILE_BYTES = 128 << 20
+_MIXED_AT_ONCE = 64  # row groups of about 1 MiB, each from anywhere in the run
+
+
+@dataclass(frozen=True)
+class Export:
+    run: Run
+    selection: Selection
+    destination: Destination
+    seed: int
+    file_bytes: int
+    progress: Progress
+
+    @property
+    def rows(self) -> dict[str, int]:
+        """How many rows were selected, in each split that has any."""
+        rows: Counter[str] = Counter()
+        for shard in self.selection.shards(self.run.log):
+            rows[shard.split] += shard.rows
+        return {split: rows[split] for split in SPLITS if rows[split]}
+
+    def samples(self, split: str) -> Iterator[Row]:
+        """Each selected sample of a split once, shuffled, with one mark for each image."""
+        loader = Loader(
+            self.run.url,
+            _MIXED_AT_ONCE,
+            **self.selection.filters | {"split": split},
+            seed=self.seed,
+            rank=0,
+            world_size=1,
+            drop_last=False,
+            snapshot=len(self.run.log.manifests),
+            shuffle_window=_MIXED_AT_ONCE,
+            prefetch=2,
+        )
+        self.progress.begin(f"export {split}", loader.rows, 0, "samples")
+        for batch in loader:
+            samples = [row for row in batch if not row.pop("padding")]
+            yield from map(without_stray_marks, samples)
+            self.progress.advance(len(samples))

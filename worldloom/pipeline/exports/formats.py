@@ -1,0 +1,70 @@
+"""The formats, and what is the same for all of them."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+from worldloom.core.errors import InputError, suggest
+from worldloom.core.settings import Json
+from worldloom.pipeline.exports import plain, trainers
+from worldloom.pipeline.exports.destination import Destination
+from worldloom.pipeline.exports.export import FILE_BYTES, Export
+from worldloom.pipeline.progress import Progress
+from worldloom.pipeline.stored_run import Run
+from worldloom.storage.selection import Names, Numbers, Selection
+
+
+class Format(NamedTuple):
+    write: Callable[[Export], None]
+    table: str = "samples"  # whose rows the filters choose
+    splits: tuple[str, ...] = ("train",)  # unless others are asked for
+
+
+FORMATS = {
+    "llamafactory": Format(trainers.write_llamafactory),
+    "trl": Format(trainers.write_trl),
+    "verl-sft": Format(trainers.write_verl_sft),
+    "webdataset": Format(plain.write_webdataset),
+    "jsonl": Format(plain.write_jsonl),
+}
+
+
+def export_run(
+    run: Run,
+    format: str,
+    to: str | os.PathLike[str],
+    *,
+    split: Names = None,
+    dataset: Names = None,
+    environment: Names = None,
+    round: Numbers = None,
+    seed: int = 0,
+    file_bytes: int = FILE_BYTES,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Json:
+    """Write a run's rows to a folder or URL. Returns what its `export.json` says.
+
+    With no `split`, the format chooses: the train split, unless it is a benchmark's.
+    """
+    if format not in FORMATS:
+        raise InputError(f"there is no format '{format}'; {suggest(format, FORMATS)}")
+    write, table, splits = FORMATS[format]
+    selection = Selection(
+        table, split=split or splits, dataset=dataset, environment=environment, round=round
+    )
+    selection.check([run.log])
+    destination = Destination(os.fspath(to))
+    export = Export(run, selection, destination, seed, file_bytes, progress or Progress())
+    description = {
+        "format": format,
+        "run": run.url,
+        "snapshot": len(run.log.manifests),
+        "digest": run.digest,
+        "filters": selection.filters,
+        "seed": seed,
+        table: export.rows,
+    }
+    destination.claim(overwrite)
+    write(export)
+    return destination.publish(description)

@@ -1,0 +1,94 @@
+"""Parquet in the shapes that LLaMA-Factory, TRL and verl read."""
+
+import json
+from itertools import cycle
+
+import pyarrow as pa
+
+from worldloom.core.errors import InputError
+from worldloom.core.observations import IMAGE
+from worldloom.pipeline.exports.export import Export
+from worldloom.pipeline.exports.parts import write_parquet
+from worldloom.pipeline.readers import with_image_features
+from worldloom.storage.loader.rows import Row
+from worldloom.storage.tables import TABLES
+
+_SAMPLES = TABLES["samples"]
+_LABELS = [_SAMPLES.field(name) for name in ("id", "dataset")]  # to trace a row back to its run
+_MESSAGES, _IMAGES = _SAMPLES.field("messages"), _SAMPLES.field("images")
+
+# No `image` field: TRL does not count a part that has one, even if it is null.
+_TRL_PARTS = pa.list_(pa.struct([("type", pa.string()), ("text", pa.string())]))
+_TRL_MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", _TRL_PARTS)]))
+
+_LLAMAFACTORY_ENTRY = {
+    "formatting": "sharegpt",
+    "columns": {"messages": "messages", "images": "images"},
+    # A tag that is left out becomes null, and rows that use it are dropped.
+    "tags": {
+        "role_tag": "role",
+        "content_tag": "content",
+        "user_tag": "user",
+        "assistant_tag": "assistant",
+        "system_tag": "system",
+        "observation_tag": "tool",
+        "function_tag": "function_call",
+    },
+}
+
+
+def write_llamafactory(export: Export) -> None:
+    write_parquet(export, pa.schema([*_LABELS, _MESSAGES, _IMAGES]), _in_strict_turns)
+    entries = {split: {"file_name": split, **_LLAMAFACTORY_ENTRY} for split in export.rows}
+    export.destination.put("dataset_info.json", json.dumps(entries, indent=2).encode())
+
+
+def write_trl(export: Export) -> None:
+    fields = [*_LABELS, ("prompt", _TRL_MESSAGES), ("completion", _TRL_MESSAGES), _IMAGES]
+    write_parquet(export, with_image_features(pa.schema(fields)), _row_for_each_reply)
+    # From this header `load_dataset(folder)` learns the splits.
+    files = [{"split": split, "path": f"{split}/*.parquet"} for split in export.rows]
+    configs = json.dumps([{"config_name": "default", "data_files": files}])
+    card = f"---\nconfigs: {configs}\n---\n\nPrompts and completions from `{export.run.url}`.\n"
+    export.destination.put("README.md", card.encode())
+
+
+def write_verl_sft(export: Export) -> None:
+    images = ("images", pa.list_(pa.struct([("bytes", pa.binary())])))
+    write_parquet(export, pa.schema([*_LABELS, _MESSAGES, images]), lambda sample: [sample])
+
+
+def _in_strict_turns(sample: Row) -> list[Row]:
+    """Refuse what LLaMA-Factory would skip with no more than a warning."""
+    roles = [message["role"] for message in sample["messages"]]
+    turns = roles[roles[:1] == ["system"] :]
+    expected = cycle([("user", "tool"), ("assistant",)])
+    if not turns or len(turns) % 2 or any(role not in next(expected) for role in turns):
+        raise InputError(
+            f"LLaMA-Factory needs user and assistant to take turns, but sample {sample['id']} "
+            f"has: {', '.join(roles)}; leave '{sample['dataset']}' out with --dataset"
+        )
+    return [sample]
+
+
+def _row_for_each_reply(sample: Row) -> list[Row]:
+    """Given whole conversations with images, TRL would put a loss on the prompts too."""
+    rows, shown = [], 0
+    messages = [_in_parts(message) for message in sample["messages"]]
+    for turn, message in enumerate(sample["messages"]):
+        shown += message["content"].count(IMAGE)
+        if message["role"] == "assistant":
+            texts = {"prompt": messages[:turn], "completion": [messages[turn]]}
+            rows.append({**sample, **texts, "images": sample["images"][:shown]})
+    return rows
+
+
+def _in_parts(message: Row) -> Row:
+    """Given plain text, TRL would move every image to the first user turn."""
+    parts = []
+    for number, text in enumerate(message["content"].split(IMAGE)):
+        if number:
+            parts.append({"type": "image"})
+        if text:
+            parts.append({"type": "text", "text": text})
+    return {"role": message["role"], "content": parts or [{"type": "text", "text": ""}]}
