@@ -6,7 +6,7 @@ A state is JSON text that says all about a moment that the scene does not.
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,14 @@ class Answers(Environment):
         """The answer of an agent that takes the present state for the goal, if one is asked for."""
 
 
+class Spot(NamedTuple):
+    """A place on a scene's map, in shares of its width and height from the top left corner."""
+
+    x: float
+    y: float
+    heading: float | None = None  # degrees clockwise from up
+
+
 class Dynamics(Scene):
     """A scene that can be stepped and shown at any state: the source of labels for its graph."""
 
@@ -51,9 +59,21 @@ class Dynamics(Scene):
     def show(self, state: str) -> Observation:
         """A state as it looks, with nothing that would give away an answer, such as a pose."""
 
+    def actions_at(self, state: str) -> Sequence[str]:
+        """The actions worth trying in a state: for those with arguments, a few sensible ones."""
+        return self.actions
+
     def overview(self) -> Observation:
         """What helps with any question about this scene, such as a map."""
         return Observation("")
+
+    def map(self) -> Observation:
+        """What the report draws the graph on: one picture, or a grid of characters."""
+        return self.overview()
+
+    def spot(self, state: str) -> Spot | None:
+        """Where a state lies on the `map`. Without it, the report lays the graph out by itself."""
+        return None
 
     def separation(self, first: str, second: str) -> float:
         """How far apart two states are. At 1 or less, either would pass for the other."""

@@ -1,6 +1,6 @@
 """Environments, one folder each, and the contract for writing another."""
 
-from worldloom.core.abilities import Answers, Dynamics, Goals, HasExpert, HasState, Places
+from worldloom.core.abilities import Answers, Dynamics, Goals, HasExpert, HasFacts, HasState, Places
 from worldloom.core.environment import (
     BadActionError,
     Environment,
@@ -9,18 +9,22 @@ from worldloom.core.environment import (
     Scene,
     SceneDraft,
 )
+from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.observations import Drawing, Observation, Picture
 from worldloom.core.plugins import Family
 
 __all__ = [
     "Answers",
+    "Axis",
     "BadActionError",
     "Drawing",
     "Dynamics",
     "Environment",
+    "Fact",
     "Generator",
     "Goals",
     "HasExpert",
+    "HasFacts",
     "HasState",
     "Observation",
     "Outcome",
@@ -28,6 +32,7 @@ __all__ = [
     "Places",
     "Scene",
     "SceneDraft",
+    "Terms",
 ]
 
 ENVIRONMENTS = Family(

@@ -1,0 +1,225 @@
+"""Facts as text, in three representations, and text as facts again.
+
+Parsing never fails: what is not understood claims nothing. It keeps repeated and contradictory
+claims, so that whoever scores them can see those.
+"""
+
+import json
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from worldloom.core.facts import Board, Fact, Place, Terms
+
+Representation = Literal["natural", "symbolic", "structured"]
+
+_NUMBER = r"-?\d{1,9}(?:\.\d{1,9})?"
+_SENTENCE_END = re.compile(r"\.(?!\d)|[;\n]")
+_STATEMENT = re.compile(r"(?:(?:the|an?|another) )?(.+?) is (.+)")
+_PREDICATE = re.compile(r"\b(at|is) ?\(([^()]*)\)")
+
+
+def write_facts(facts: Sequence[Fact], terms: Terms, representation: Representation) -> str:
+    if representation == "natural":
+        return _write_sentences(facts, terms)
+    if representation == "structured":
+        return _write_record(facts)
+    return _write_board(facts, terms.board) if terms.board else _write_predicates(facts)
+
+
+def parse_facts(
+    text: str, terms: Terms, representation: Representation, origin: Place | None = None
+) -> list[Fact]:
+    """What a text claims. `origin` places `terms.origin` for sentences that do not say where."""
+    if representation == "natural":
+        return _parse_sentences(text, terms, origin)
+    if representation == "structured":
+        return _parse_record(text, terms)
+    return _parse_board(text, terms.board) if terms.board else _parse_predicates(text, terms)
+
+
+def explain(terms: Terms, representation: Representation) -> str:
+    """How to write a state, for a prompt. It gives away nothing about any state."""
+    names = [axis.name for axis in terms.axes]
+    slots = [name.upper() for name in names]
+    unit = terms.unit.rpartition("/")[2]
+    measured = f" Places are ({', '.join(names)}) in {unit}"
+    measured += ", from 0 at the top left." if terms.board else "."
+    conditions = f" A condition is one of: {', '.join(terms.conditions)}." * bool(terms.conditions)
+    if representation == "natural":
+        offsets = _listed([f"N {unit} {axis.more}" for axis in terms.axes])
+        place = ", ".join(f"{name} N" for name in names)
+        how = f'a sentence for each thing, as in "The THING is {offsets} the {terms.origin}."'
+        how += f' Begin with "The {terms.origin} is at {place}."' * bool(terms.board)
+    elif representation == "structured":
+        how = f'JSON, as in {{"THING": [{", ".join(slots)}]}}, with a list for several values.'
+    elif terms.board:
+        legend = (f"{s} {' on '.join(sorted(things))}" for s, things in terms.board.symbols.items())
+        blanks = " and ".join(sorted(set("".join(terms.board.background))))
+        return f"Write a state as a grid, a line for each row: {', '.join(legend)}; else {blanks}."
+    else:
+        how = f"at(THING, {', '.join(slots)}) for each thing"
+        how += ", and is(THING, CONDITION)." if terms.conditions else "."
+    return f"Write a state as {how}{measured}{conditions}"
+
+
+def _plain(number: float) -> float:
+    """Without the noise of subtraction, and without a point if it is whole."""
+    number = round(float(number), 6)
+    return int(number) if number.is_integer() else number
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def _origin_among(facts: Sequence[Fact], terms: Terms) -> Place | None:
+    places = (value for thing, value in facts if thing == terms.origin)
+    return next((place for place in places if not isinstance(place, str)), None)
+
+
+def _write_sentences(facts: Sequence[Fact], terms: Terms) -> str:
+    origin = _origin_among(facts, terms) or (0,) * len(terms.axes)
+    counts = Counter(thing for thing, value in facts if not isinstance(value, str))
+    sentences = []
+    for thing, value in facts:
+        if isinstance(value, str):
+            told = value
+        elif thing == terms.origin:
+            pairs = zip(terms.axes, value, strict=True)
+            told = "at " + ", ".join(f"{axis.name} {_plain(number)}" for axis, number in pairs)
+        else:
+            told = f"{_offsets(value, origin, terms)} the {terms.origin}"
+        article = "The" if counts[thing] <= 1 else "An" if thing[0] in "aeiou" else "A"
+        sentences.append(f"{article} {thing} is {told}.")
+    return " ".join(sentences) or "Nothing to name."
+
+
+def _offsets(place: Place, origin: Place, terms: Terms) -> str:
+    units, parts = terms.unit.split("/"), []
+    for axis, number, zero in zip(terms.axes, place, origin, strict=True):
+        if offset := _plain(number - zero):
+            unit = units[0] if abs(offset) == 1 else units[-1]
+            parts.append(f"{abs(offset)} {unit} {axis.more if offset > 0 else axis.less}")
+    return _listed(parts) if parts else "in the same place as"
+
+
+def _parse_sentences(text: str, terms: Terms, origin: Place | None) -> list[Fact]:
+    claims: list[tuple[Fact, bool]] = []  # and whether each is measured from the origin
+    for sentence in _SENTENCE_END.split(text.lower()):
+        if statement := _STATEMENT.fullmatch(" ".join(sentence.split())):
+            thing, told = statement.groups()
+            if told in terms.conditions:
+                claims.append((Fact(thing, told), False))
+            elif place := _parse_place(told, terms):
+                claims.append((Fact(thing, place), False))
+            elif offsets := _parse_offsets(told, terms):
+                claims.append((Fact(thing, offsets), True))
+    stated = _origin_among([claim for claim, is_relative in claims if not is_relative], terms)
+    zero = stated or origin or (0,) * len(terms.axes)
+
+    def placed(claim: Fact) -> Fact:
+        pairs = zip(map(float, claim.value), zero, strict=True)
+        return Fact(claim.thing, tuple(_plain(offset + start) for offset, start in pairs))
+
+    return [placed(claim) if is_relative else claim for claim, is_relative in claims]
+
+
+def _parse_place(told: str, terms: Terms) -> Place | None:
+    pattern = "(?:,|,? and)? ".join(f"{re.escape(axis.name)} ({_NUMBER})" for axis in terms.axes)
+    found = re.fullmatch(f"(?:at|in) {pattern}", told)
+    return tuple(_plain(float(number)) for number in found.groups()) if found else None
+
+
+def _parse_offsets(told: str, terms: Terms) -> Place | None:
+    if not told.endswith(ending := f" the {terms.origin}"):
+        return None
+    told, offsets = told.removesuffix(ending), dict[int, float]()
+    sides = {axis.less: (i, -1) for i, axis in enumerate(terms.axes)}
+    sides |= {axis.more: (i, 1) for i, axis in enumerate(terms.axes)}
+    units = "|".join(map(re.escape, terms.unit.split("/")))
+    for part in re.split(",? and |, ", told) if told != "in the same place as" else ():
+        found = re.fullmatch(f"({_NUMBER}) ?(?:{units})? (?:to the )?(.+)", part)
+        side = found and (sides.get(found[2]) or sides.get(f"{found[2]} of"))
+        if not (found and side) or side[0] in offsets:
+            return None
+        offsets[side[0]] = side[1] * float(found[1])
+    return tuple(offsets.get(i, 0) for i in range(len(terms.axes)))
+
+
+def _write_record(facts: Sequence[Fact]) -> str:
+    values: dict[str, list[Any]] = defaultdict(list)
+    for thing, value in facts:
+        values[thing].append(value if isinstance(value, str) else [*map(_plain, value)])
+    record = {thing: found[0] if len(found) == 1 else found for thing, found in values.items()}
+    return json.dumps(record, ensure_ascii=False)
+
+
+def _parse_record(text: str, terms: Terms) -> list[Fact]:
+    # Models often write Python's tuples and quotes in place of JSON's.
+    record = text[text.find("{") : text.rfind("}") + 1].lower()
+    for attempt in (record, record.translate(str.maketrans("()'", '[]"'))):
+        try:
+            pairs = json.loads(attempt, object_pairs_hook=tuple, parse_int=float)
+            return [Fact(thing, value) for thing, given in pairs for value in _values(given, terms)]
+        except (ValueError, RecursionError):
+            continue
+    return []
+
+
+def _values(given: Any, terms: Terms) -> Iterator[Place | str]:
+    if isinstance(given, str) and given in terms.conditions:
+        yield given
+    elif isinstance(given, list):
+        is_numbers = all(isinstance(part, float) and math.isfinite(part) for part in given)
+        if is_numbers and len(given) == len(terms.axes):
+            yield tuple(map(_plain, given))
+        else:
+            for part in given:
+                yield from _values(part, terms)
+
+
+def _write_predicates(facts: Sequence[Fact]) -> str:
+    def predicate(thing: str, value: Place | str) -> str:
+        if isinstance(value, str):
+            return f"is({thing}, {value})"
+        return f"at({thing}, {', '.join(str(_plain(number)) for number in value)})"
+
+    return "\n".join(predicate(*fact) for fact in facts) or "none"
+
+
+def _parse_predicates(text: str, terms: Terms) -> list[Fact]:
+    claims = []
+    for predicate, arguments in _PREDICATE.findall(text.lower()):
+        thing, *given = (part.strip() for part in arguments.split(","))
+        is_place = len(given) == len(terms.axes) and all(re.fullmatch(_NUMBER, n) for n in given)
+        if predicate == "at" and is_place:
+            claims.append(Fact(thing, tuple(_plain(float(number)) for number in given)))
+        elif predicate == "is" and len(given) == 1 and given[0] in terms.conditions:
+            claims.append(Fact(thing, given[0]))
+    return claims
+
+
+def _write_board(facts: Sequence[Fact], board: Board) -> str:
+    cells: dict[Place | str, set[str]] = defaultdict(set)
+    for thing, place in facts:
+        cells[place].add(thing)
+    symbols = {things: symbol for symbol, things in board.symbols.items()}
+    return "\n".join(
+        "".join(symbols.get(frozenset(cells[r, c]), blank) for c, blank in enumerate(row))
+        for r, row in enumerate(board.background)
+    )
+
+
+def _parse_board(text: str, board: Board) -> list[Fact]:
+    alphabet = set(board.symbols).union(*board.background)
+    lines = ("".join(line.split()) for line in text.splitlines())
+    rows = [line for line in lines if line and alphabet.issuperset(line)]
+    return [
+        Fact(thing, (r, c))
+        for r, row in enumerate(rows)
+        for c, symbol in enumerate(row)
+        for thing in sorted(board.symbols.get(symbol, ()))
+    ]

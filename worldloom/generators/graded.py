@@ -1,0 +1,36 @@
+"""The keys that mean the same in every environment that has them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal
+
+from pydantic import model_validator
+
+from worldloom.core.environment import Generator
+from worldloom.core.observations import IMAGE, Drawing, Observation, Picture
+from worldloom.core.settings import Json
+
+
+class GradedGenerator(Generator):
+    """A kind of environment with grades of difficulty, shown as text, as a picture or as both."""
+
+    presets: ClassVar[Mapping[str, Json]] = {}  # by difficulty; the fields' defaults are "easy"
+
+    difficulty: Literal["easy", "medium", "hard"] = "easy"
+    """Chooses the defaults of the keys that make tasks harder. A key that you give holds."""
+    observation: Literal["text", "image", "both"] = "text"
+    """How a state is shown to the agent."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_preset(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        difficulty = given.get("difficulty", cls.model_fields["difficulty"].default)
+        return {**cls.presets.get(str(difficulty).lower(), {}), **given}
+
+    def shown(self, text: str, key: str, draw: Callable[[], Drawing]) -> Observation:
+        """A state as `observation` asks for it. `key` is the state's key."""
+        if self.observation == "text":
+            return Observation(text)
+        marked = IMAGE if self.observation == "image" else f"{IMAGE}\n{text}"
+        return Observation(marked, (Picture(key, draw),))
