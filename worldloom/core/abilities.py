@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from worldloom.core.environment import Environment, Scene
+from worldloom.core.facts import Fact, Terms
 from worldloom.core.observations import Observation
 from worldloom.core.search import shortest_actions
 from worldloom.core.settings import Json
@@ -48,24 +49,45 @@ class Spot(NamedTuple):
     heading: float | None = None  # degrees clockwise from up
 
 
-class Dynamics(Scene):
-    """A scene that can be stepped and shown at any state: the source of labels for its graph."""
-
-    @abstractmethod
-    def outcomes(self, state: str, action: str) -> Sequence[tuple[str, float]]:
-        """The possible next states and their chances, likeliest first; none in a final state."""
+class ShowsStates(Scene):
+    """A scene that can show any state, with no episode."""
 
     @abstractmethod
     def show(self, state: str) -> Observation:
         """A state as it looks, with nothing that would give away an answer, such as a pose."""
 
-    def actions_at(self, state: str) -> Sequence[str]:
-        """The actions worth trying in a state: for those with arguments, a few sensible ones."""
-        return self.actions
-
     def overview(self) -> Observation:
         """What helps with any question about this scene, such as a map."""
         return Observation("")
+
+
+class HasFacts(ShowsStates):
+    """A scene that knows the truth about its states, for world-model labels and rewards."""
+
+    terms: Terms
+
+    @abstractmethod
+    def facts(self, state: str) -> Sequence[Fact]:
+        """What `show(state)` lets an agent know, and no more, in the order to be told."""
+
+    def foreseeable(self, state: str, seen: Sequence[str]) -> Sequence[Fact]:
+        """The facts of a state that could be predicted by an agent who was shown only `seen`.
+
+        A scene that shows only a part of itself leaves out the things that were not in view.
+        """
+        return self.facts(state)
+
+
+class Dynamics(ShowsStates):
+    """A scene that can be stepped at any state: the source of labels for its graph."""
+
+    @abstractmethod
+    def outcomes(self, state: str, action: str) -> Sequence[tuple[str, float]]:
+        """The possible next states and their chances, likeliest first; none in a final state."""
+
+    def actions_at(self, state: str) -> Sequence[str]:
+        """The actions worth trying in a state: for those with arguments, a few sensible ones."""
+        return self.actions
 
     def map(self) -> Observation:
         """What the report draws the graph on: one picture, or a grid of characters."""
