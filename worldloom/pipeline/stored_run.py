@@ -11,11 +11,13 @@ from pyarrow.fs import FSSpecHandler, PyFileSystem
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.settings import Json
+from worldloom.pipeline import readers
 from worldloom.pipeline.status import describe_run
 from worldloom.storage.files import Store, is_url
 from worldloom.storage.frames import read_frames
 from worldloom.storage.log import Log
-from worldloom.storage.records import Block
+from worldloom.storage.records import Block, Shard
+from worldloom.storage.selection import Selection
 from worldloom.storage.shards import read_shard
 from worldloom.storage.tables import TABLES
 
@@ -57,8 +59,7 @@ class Run:
 
     def table(self, name: str) -> ds.Dataset:
         """All committed rows of a table, inherited ones included."""
-        if name not in TABLES:
-            raise InputError(f"there is no table '{name}'; {suggest(name, TABLES)}")
+        _check_table(name)
         urls: dict[str, list[str]] = {}
         for shard in self.log.shards(name):
             urls.setdefault(shard.root, []).append(shard.url)
@@ -66,6 +67,19 @@ class Run:
         if len(parts) > 1:
             return ds.dataset(parts)
         return parts[0] if parts else ds.dataset([], TABLES[name], "parquet")
+
+    def to_ray(self, table: str = "samples", **filters: Any) -> Any:
+        """A `ray.data.Dataset`. The filters are the Loader's, with the train split by default."""
+        return readers.to_ray(self._select(table, filters))
+
+    def to_huggingface(
+        self, table: str = "samples", *, streaming: bool = False, **filters: Any
+    ) -> Any:
+        """A `datasets.Dataset` whose images decode, filtered as in `to_ray`.
+
+        With `streaming` it is an `IterableDataset`, and nothing is copied to the disk.
+        """
+        return readers.to_huggingface(self._select(table, filters), streaming)
 
     def graph(self, scene: str) -> "Graph":
         """A scene's graph, with its neighbours and paths."""
@@ -105,6 +119,12 @@ class Run:
         scene = BlockScenes.of(self.log, block, environment).load()(instance["scene"])
         return Episode(scene, json.loads(instance["spec"]), horizon, seed)
 
+    def _select(self, table: str, filters: dict[str, Any]) -> list[Shard]:
+        _check_table(table)
+        selection = Selection(table, **filters)
+        selection.check([self.log])
+        return selection.shards(self.log)
+
     def _block_of(self, scene: str) -> Block:
         while scene not in self._blocks:
             if (shard := next(self._unread, None)) is None:
@@ -113,6 +133,11 @@ class Run:
             names = read_shard(shard, ["scene"])["scene"].to_pylist()
             self._blocks |= dict.fromkeys(names, self.log.blocks[shard.block])
         return self._blocks[scene]
+
+
+def _check_table(name: str) -> None:
+    if name not in TABLES:
+        raise InputError(f"there is no table '{name}'; {suggest(name, TABLES)}")
 
 
 def _dataset(table: str, root: str, urls: list[str]) -> ds.Dataset:

@@ -12,6 +12,7 @@ from worldloom.storage.loader import Loader
 from worldloom.storage.loader.rows import Row
 from worldloom.storage.records import SPLITS
 from worldloom.storage.selection import Selection
+from worldloom.storage.shards import read_rows
 
 FILE_BYTES = 128 << 20
 _MIXED_AT_ONCE = 64  # row groups of about 1 MiB, each from anywhere in the run
@@ -33,6 +34,11 @@ class Export:
         for shard in self.selection.shards(self.run.log):
             rows[shard.split] += shard.rows
         return {split: rows[split] for split in SPLITS if rows[split]}
+
+    def has_images(self) -> bool:
+        shards = self.selection.shards(self.run.log)
+        groups = (group for shard in shards for group in read_rows(shard, ["images"]))
+        return any(len(chunk.flatten()) for group in groups for chunk in group["images"].chunks)
 
     def samples(self, split: str) -> Iterator[Row]:
         """Each selected sample of a split once, shuffled, with one mark for each image."""

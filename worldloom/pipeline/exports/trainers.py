@@ -1,6 +1,7 @@
 """Parquet in the shapes that LLaMA-Factory, TRL and verl read."""
 
 import json
+from collections.abc import Callable
 from itertools import cycle
 
 import pyarrow as pa
@@ -44,8 +45,13 @@ def write_llamafactory(export: Export) -> None:
 
 
 def write_trl(export: Export) -> None:
-    fields = [*_LABELS, ("prompt", _TRL_MESSAGES), ("completion", _TRL_MESSAGES), _IMAGES]
-    write_parquet(export, with_image_features(pa.schema(fields)), _row_for_each_reply)
+    if export.has_images():
+        fields = [*_LABELS, ("prompt", _TRL_MESSAGES), ("completion", _TRL_MESSAGES), _IMAGES]
+        schema = with_image_features(pa.schema(fields))
+        write_parquet(export, schema, lambda sample: _row_for_each_reply(sample, _in_parts))
+    else:  # a text model takes neither parts nor a column of images, however empty
+        fields = [*_LABELS, ("prompt", _MESSAGES.type), ("completion", _MESSAGES.type)]
+        write_parquet(export, pa.schema(fields), _row_for_each_reply)
     # From this header `load_dataset(folder)` learns the splits.
     files = [{"split": split, "path": f"{split}/*.parquet"} for split in export.rows]
     configs = json.dumps([{"config_name": "default", "data_files": files}])
@@ -54,8 +60,10 @@ def write_trl(export: Export) -> None:
 
 
 def write_verl_sft(export: Export) -> None:
-    images = ("images", pa.list_(pa.struct([("bytes", pa.binary())])))
-    write_parquet(export, pa.schema([*_LABELS, _MESSAGES, images]), lambda sample: [sample])
+    fields = [*_LABELS, _MESSAGES]
+    if export.has_images():  # the mere column makes verl demand a vision model's processor
+        fields.append(("images", pa.list_(pa.struct([("bytes", pa.binary())]))))
+    write_parquet(export, pa.schema(fields), lambda sample: [sample])
 
 
 def _in_strict_turns(sample: Row) -> list[Row]:
@@ -71,10 +79,10 @@ def _in_strict_turns(sample: Row) -> list[Row]:
     return [sample]
 
 
-def _row_for_each_reply(sample: Row) -> list[Row]:
+def _row_for_each_reply(sample: Row, convert: Callable[[Row], Row] = dict) -> list[Row]:
     """Given whole conversations with images, TRL would put a loss on the prompts too."""
     rows, shown = [], 0
-    messages = [_in_parts(message) for message in sample["messages"]]
+    messages = [convert(message) for message in sample["messages"]]
     for turn, message in enumerate(sample["messages"]):
         shown += message["content"].count(IMAGE)
         if message["role"] == "assistant":

@@ -1,0 +1,117 @@
+"""What a run says of itself to those without Worldloom: a dataset card, and lists of its files.
+
+Both follow from the manifests and are never read back, so they may be deleted at any time.
+"""
+
+import csv
+import io
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from ruamel.yaml import YAML
+
+from worldloom.core.settings import without
+from worldloom.storage.log import Log
+from worldloom.storage.records import FORMAT_VERSION, SPLITS, Shard
+from worldloom.storage.tables import TABLES
+
+CARD = "README.md"
+_SIGNATURE = b"<!-- Worldloom keeps this card up to date. Delete this line to make it yours. -->\n"
+_URL_WITH_SECRETS = re.compile(
+    r"(\b[a-z][\w+.-]*://)(?:[^\s/]*@)?([^\s?'\"`]*)(?:\?\w+=[^\s'\"`]*)?"
+)
+
+
+def write_card_and_lists(log: Log) -> None:
+    files = {f"files/{table}.csv": _file_list(log, table).encode() for table in TABLES}
+    files[CARD] = _SIGNATURE + _card(log).encode()
+    for name, data in files.items():
+        held = log.store.read_if_present(name)
+        is_users = name == CARD and held is not None and not held.startswith(_SIGNATURE)
+        if held != data and not is_users:
+            log.store.put(name, data)
+
+
+def _file_list(log: Log, table: str) -> str:
+    """The root of the run's own shards is left empty, so that the run can be moved."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    labels = ("path", "environment", "split", "round", "dataset", "rows")
+    writer.writerow(["root", *labels])
+    for shard in log.shards(table):
+        root = "" if shard.root == log.url else shard.root
+        writer.writerow([root, *(getattr(shard, label) for label in labels)])
+    return text.getvalue()
+
+
+def _card(log: Log) -> str:
+    state = "complete" if log.manifests[-1].final else "not complete"
+    datasets = defaultdict(list)
+    for shard in log.shards("samples"):
+        datasets[str(shard.dataset)].append(shard)
+    sections = {
+        "Rows": _counts("Table", {table: log.shards(table) for table in TABLES}),
+        "Samples": _counts("Dataset", datasets) if datasets else "None.",
+        "Sources": _sources(log),
+        "Versions": _versions(log),
+        "Recipe": f"```yaml\n{_recipe(log)}```",
+        "Reading it": (
+            "Use `worldloom.open`, or the Parquet files that `files/TABLE.csv` lists. "
+            "`data/` also holds files that were replaced or never committed."
+        ),
+    }
+    opening = (
+        f"# {log.recipe['name']}\n\nTraining data made by Worldloom, in format version "
+        f"{FORMAT_VERSION}. The run is {state}, and its digest is `{log.digest}`."
+    )
+    card = "\n\n".join([opening, *(f"## {title}\n\n{text}" for title, text in sections.items())])
+    return _URL_WITH_SECRETS.sub(r"\1\2", card) + "\n"
+
+
+def _counts(title: str, groups: dict[str, list[Shard]]) -> str:
+    lines = []
+    for name, shards in groups.items():
+        rows: Counter[str] = Counter()
+        for shard in shards:
+            rows[shard.split] += shard.rows
+        counts = [f"{rows[split]:,}" for split in SPLITS]
+        lines.append([name, *counts, f"{sum(shard.bytes for shard in shards):,}"])
+    return _table([title, *SPLITS, "bytes"], lines)
+
+
+def _sources(log: Log) -> str:
+    scenes: Counter[tuple[str, bool]] = Counter()
+    for block in log.blocks.values():
+        scenes[block.environment, block.input is not None] += block.scenes
+    lines = [
+        f"- `{name}`: {count:,} scenes "
+        + ("from files, whose own licence applies" if from_files else "drawn by its generator")
+        for (name, from_files), count in scenes.items()
+    ]
+    lines += [
+        f"- The run `{source.url}` at snapshot {len(source.manifests)}, digest `{source.digest}`"
+        for source in log.sources
+    ]
+    return "\n".join(lines) or "None yet."
+
+
+def _versions(log: Log) -> str:
+    used: dict[str, dict[str, None]] = defaultdict(dict)
+    for manifest in log.manifests:
+        for name, version in manifest.versions.items():
+            used[name][version] = None
+    return _table(["Software", "version"], ([name, ", ".join(of)] for name, of in used.items()))
+
+
+def _recipe(log: Log) -> str:
+    """Cards get passed around, so endpoints, keys and other operational settings stay out."""
+    latest = next(m for m in reversed(log.manifests) if m.recipe is not None)
+    text, yaml = io.StringIO(), YAML()
+    yaml.dump(without(log.recipe, set(map(tuple, latest.operational_keys))), text)
+    return text.getvalue()
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---", *["--:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
