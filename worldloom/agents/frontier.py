@@ -109,7 +109,8 @@ class _Scout:
 
     def _find_exits(self, state: str) -> dict[str, tuple[str, str]]:
         """Each action's likeliest node and state."""
-        outcomes = {action: self._scene.outcomes(state, action) for action in self._scene.actions}
+        scene = self._scene
+        outcomes = {action: scene.outcomes(state, action) for action in scene.actions_at(state)}
         likeliest = {action: found[0][0] for action, found in outcomes.items() if found}
         return {action: (self._atlas.node(after), after) for action, after in likeliest.items()}
 

@@ -19,7 +19,7 @@ def format_reply(actions: Iterable[str]) -> str:
 
 def reply_instructions(scene: Scene) -> str:
     most = scene.settings.actions_per_turn
-    example = format_reply(scene.actions[: min(2, most or 2)])
+    example = format_reply(scene.example_actions[:most])
     if most == 1:
         return f"Reply with one action in each turn, as in {example}."
     amount = "one or more" if most is None else f"up to {most}"

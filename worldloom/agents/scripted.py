@@ -32,13 +32,14 @@ class Explorer(Agent):
 
 
 class Random(Explorer):
-    """Takes each action with equal chance."""
+    """Acts by chance: by default, each action is as likely as any other."""
 
     def policy(self, atlas: Atlas) -> Policy:
         def reply(episode: Episode, rng: random.Random) -> str:
             if episode.turns_left == 1 and (answer := answer_now(episode)):
                 return answer
-            return format_reply(rng.choices(atlas.scene.actions, k=self.turn_length(episode, rng)))
+            count = self.turn_length(episode, rng)
+            return format_reply(episode.environment.random_actions(rng, count))
 
         return reply
 
@@ -59,7 +60,7 @@ class Expert(Agent):
             if answer and (not plan or episode.turns_left == 1):
                 return answer
             if not plan or rng.random() < self.noise:
-                return format_reply([rng.choice(atlas.scene.actions)])
+                return format_reply(episode.environment.random_actions(rng, 1))
             pace = math.ceil(len(plan) / (episode.turns_left - bool(answer)))
             return format_reply(plan[: min(pace, atlas.scene.settings.actions_per_turn or pace)])
 

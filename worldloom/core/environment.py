@@ -51,6 +51,10 @@ class Environment(ABC):
         """The first observation, which may add what the agent is told only once."""
         return self.observe()
 
+    def random_actions(self, rng: random.Random, count: int) -> list[str]:
+        """Actions to take one after another by chance. Override it if they take arguments."""
+        return rng.choices(self.scene.actions, k=count)
+
     def close(self) -> None:  # noqa: B027
         """Release whatever the episode holds."""
 
@@ -84,7 +88,7 @@ class Scene(ABC):
 
     task: str  # what the agent is to achieve
     rules: str  # what it sees, and what its actions do
-    actions: Sequence[str]  # those that take no arguments
+    actions: Sequence[str] = ()  # those that take no arguments
 
     def __init__(self, settings: Any, id: str, spec: Json, files: SceneFiles | None = None) -> None:
         self.settings = settings
@@ -98,6 +102,11 @@ class Scene(ABC):
 
     def start(self, instance: Json, seed: int) -> Environment:
         return self.environment_class(self, instance, seed)
+
+    @property
+    def example_actions(self) -> Sequence[str]:
+        """Show an agent how actions are written."""
+        return self.actions[:2]
 
     def parse_action(self, text: str) -> str:
         """The canonical form of what an agent wrote."""
@@ -186,6 +195,17 @@ class Generator(Plugin):
     def stochastic(self) -> bool:
         """Whether one action in one state can have several outcomes."""
         return False
+
+    @property
+    def has_distances(self) -> bool:
+        """Whether a way between two states can be proved shortest, by trying every other.
+
+        It cannot with chance, or if `Scene.actions` leaves out actions that change the state.
+        """
+        return not self.stochastic
+
+    def check_installed(self) -> None:
+        """Raise InputError if a library is missing, so that planning says so and not a worker."""
 
     def can(self, ability: type) -> bool:
         """Whether this kind's scenes or environments have one of the optional abilities."""

@@ -1,7 +1,7 @@
 """What one task knows of a scene: the graph as of the last round, and its own finds since."""
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from worldloom.core.environment import Scene
@@ -29,7 +29,7 @@ class Atlas:
         self._known = set(self.graph.nodes["node"].to_pylist())
         self._sights = index.sights(scene.id)
         self._frames = {sight.frame for sight in self._sights.values()}
-        self._taken: Counter[tuple[str, str]] = Counter()
+        self._taken: dict[str, Counter[str]] = defaultdict(Counter)  # actions, by node
         self._unsaved: list[tuple[str, dict[str, object], int]] = []
 
     def __contains__(self, node: str) -> bool:
@@ -44,7 +44,7 @@ class Atlas:
         return node
 
     def take(self, node: str, action: str) -> None:
-        self._taken[node, action] += 1
+        self._taken[node][action] += 1
 
     def see(self, picture: Picture) -> str:
         """The picture's frame."""
@@ -72,9 +72,7 @@ class Atlas:
 
     def times_taken(self, node: str) -> Counter[str]:
         """How often each action was taken from a node."""
-        taken = Counter(
-            {action: self._taken.get((node, action), 0) for action in self.scene.actions}
-        )
+        taken = Counter(self._taken.get(node))
         if node in self.graph:
             for edge in self.graph.neighbours(node):
                 taken[edge.action] += edge.count

@@ -43,6 +43,7 @@ class Plan:
         self.sources = self.log.sources or open_sources(loaded)
         self.environments = environments_of(loaded, self.sources)
         self.changed = changed_keys(loaded, self.log)
+        self._check_installed()
         self._check_pairings()
         self._check_changes()
         self._check_inputs()
@@ -186,6 +187,13 @@ class Plan:
                 raise self._error(("output",), f"{nearest} is a file, and a run needs a folder")
         log.load()
         return log
+
+    def _check_installed(self) -> None:
+        for name, found in self.environments.items():
+            try:
+                found.check_installed()
+            except InputError as error:
+                raise self._error(("environments", name, "kind"), str(error)) from error
 
     def _check_pairings(self) -> None:
         for name in self.explored:

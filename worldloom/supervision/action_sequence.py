@@ -13,6 +13,7 @@ from worldloom.supervision.material import Material
 class ActionSequence(Dataset):
     """Given two views, write the actions that join them. The label is one of the shortest lists."""
 
+    needs_distances: ClassVar[bool] = True
     wordings: ClassVar[Sequence[str]] = (
         "{map}\nYou start here:\n{start}\nYou want to end here:\n{target}\n"
         "Give the fewest actions that take you there.",

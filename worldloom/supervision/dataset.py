@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from worldloom.agents.replies import format_reply
 from worldloom.core.abilities import Dynamics, HasState
-from worldloom.core.environment import Generator
+from worldloom.core.environment import BadActionError, Generator, Scene, is_answer
 from worldloom.core.observations import Message, Observation
 from worldloom.core.plugins import Plugin
 from worldloom.core.settings import Count, Name, Settings, refusal
@@ -66,6 +66,7 @@ class Dataset(Plugin):
     wordings: ClassVar[Sequence[str]]  # stored samples refer to these by position: only append
     optional_fields: ClassVar[Sequence[str]] = ("map",)
     allows_chance: ClassVar[bool] = False
+    needs_distances: ClassVar[bool] = False  # whether its labels say that a way is the shortest
 
     name: Name
     """By default the kind."""
@@ -124,6 +125,8 @@ class Dataset(Plugin):
             return "it has no graph whose edges can be replayed"
         if environment.stochastic and not self.allows_chance:
             return "its actions have random outcomes"
+        if self.needs_distances and not environment.has_distances:
+            return "its actions are too many to prove that a way is the shortest"
         return None
 
 
@@ -147,12 +150,20 @@ def check_path(evidence: Evidence, material: Material) -> Path:
     """The actions join two usable nodes, with no detour or by the likeliest outcome."""
     path, scene = evidence.path, material.scene
     require(all(map(material.is_usable, path[:2])), "it shows a node that is not a usable view")
-    require(path.actions and set(path.actions) <= set(scene.actions), "its actions are not valid")
+    are_valid = all(_is_canonical(action, scene) for action in path.actions)
+    require(path.actions and are_valid, "its actions are not valid")
     require(is_likeliest_end(material, path), "its actions do not lead to its target")
-    if not scene.settings.stochastic:
+    if scene.settings.has_distances:
         shorter = material.shortest(path.source, path.target, len(path.actions) - 1)
         require(shorter is None, f"{shorter} is a shorter way to its target")
     return path
+
+
+def _is_canonical(action: str, scene: Scene) -> bool:
+    try:
+        return scene.parse_action(action) == action and not is_answer(action)
+    except BadActionError:
+        return False
 
 
 def split_options(options: Sequence[Any] | None, letter: str) -> tuple[Any, list[Any]]:

@@ -34,6 +34,7 @@ class DialogueLengths(Lengths):
 class Dialogue(Dataset):
     """A shortest way to a goal, as an episode. Its templates word the system message."""
 
+    needs_distances: ClassVar[bool] = True
     wordings: ClassVar[Sequence[str]] = (SYSTEM_TEMPLATE,)
     optional_fields: ClassVar[Sequence[str]] = ("rules", "task", "reply_format")
 

@@ -85,7 +85,7 @@ class Drawer:
     def path(self, length: int) -> Path | None:
         """A path between usable nodes that no sample has joined yet.
 
-        Without chance, the environment has no shorter one. With it, no end is likelier.
+        Where there are distances, the environment has no shorter one. Else no end is likelier.
         """
         for attempt in range(_TRIES if self._edges else 0):
             walked = self._walk(length, balanced=attempt < _BALANCED_TRIES)
@@ -143,7 +143,7 @@ class Drawer:
         path = Path(graph.node_at(first), graph.node_at(last), tuple(actions))
         if not self.is_fresh(*path[:2]) or material.look_the_same(*path[:2]):
             return None
-        if scene.settings.stochastic:
+        if not scene.settings.has_distances:
             return path if is_likeliest_end(material, path) else None
         if scene.shortest(graph.state_at(first), graph.state_at(last), len(actions) - 1) is None:
             return path

@@ -31,6 +31,7 @@ class Distances(Lengths):
 class ViewDistance(Dataset):
     """Given two views, tell the fewest actions that join them in the environment."""
 
+    needs_distances: ClassVar[bool] = True
     wordings: ClassVar[Sequence[str]] = (
         "{map}\nYou start here:\n{start}\nYou want to end exactly here:\n{target}\n"
         "How many actions does that take at the least?\n{options}",
