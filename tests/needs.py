@@ -30,3 +30,11 @@ def program(name):
     if found is None:
         pytest.skip(f"needs the program {name}")
     return found
+
+
+def tool(name):
+    """A folder that the Makefile fills before the tests."""
+    path = ROOT / ".tools" / name
+    if not any((path / stamp).exists() for stamp in (".built", ".fetched")):
+        pytest.skip(f"needs .tools/{name}, which `make test` or `make test-exports` makes")
+    return path
