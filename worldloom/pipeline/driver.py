@@ -7,6 +7,9 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 
 from worldloom.core.errors import InputError, WorldloomError, suggest
+from worldloom.pipeline.card import write_card_and_lists
+from worldloom.core.settings import operational_keys
+from worldloom.core.settings import operational_keys
 from worldloom.pipeline.plan import Plan, Step
 from worldloom.pipeline.preview import write_contact_sheet
 from worldloom.pipeline.progress import Progress
@@ -36,13 +39,15 @@ def run(loaded: LoadedRecipe, *, until: str | None = None, progress: Progress | 
     plan = Plan(loaded)
     log = plan.log
     _record_recipe(plan)
-    with plan.recipe.engine.start() as workers:
+    write_card_and_lists(log)
+    with plan.recipe.engine.start(plan.workload) as workers:
         while (steps := plan.steps_left()) and (until is None or _comes_up(until, steps)):
             with _signs_of_life(log, str(steps[0])):
                 context = Context(plan, steps[0], workers, progress or Progress())
                 manifest = STAGES[steps[0].stage](context)
             if not log.commit(manifest.model_copy(update={"final": len(steps) == 1})):
                 _follow_other_driver(plan)
+            write_card_and_lists(log)
             if steps[0].stage == until:
                 break
     write_contact_sheet(log)
@@ -60,6 +65,7 @@ def _record_recipe(plan: Plan) -> None:
         stage="recipe",
         recipe=plan.loaded.stored,
         changed_keys=[".".join(key) for key in plan.changed],
+        operational_keys=sorted(map(list, operational_keys(plan.loaded.recipe))),
         versions={"python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
         final=not plan.steps_left(),

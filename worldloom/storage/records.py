@@ -94,10 +94,12 @@ class Manifest(TaskRecord):
     time: float = 0.0
     recipe: dict[str, Any] | None = None
     changed_keys: list[str] = []
+    operational_keys: list[list[str]] = []  # of the recipe; readers cannot ask its plug-ins
     versions: dict[str, str] = {}
     sources: list[Source] = []
     horizons: dict[str, int] = {}
     requested: dict[str, int] = {}  # procedural scenes, by environment; fewer may exist
+    logs: dict[str, str] = {}  # the files that were imported, and hashes of their text
     final: bool = False  # whether the recipe asked for nothing more
 
 
