@@ -146,9 +146,10 @@ def _draw_scenes(
         records = iter(context.run(list(itertools.chain(*tasks.values())), "drafts"))
         for name, wave in list(waves.items()):
             shards = [s for r in itertools.islice(records, len(tasks[name])) for s in r.shards]
-            taken = selection.take_drawn(name, wanted[name], shards)
+            is_ample = len(wave) >= _FRUITLESS_DRAWS
+            taken = selection.take_drawn(name, wanted[name], shards, is_ample=is_ample)
             waves[name] = range(wave.stop, 2 * wave.stop)
-            if len(wave) >= _FRUITLESS_DRAWS and (not taken or wave.stop > 50 * wanted[name]):
+            if is_ample and (not taken or wave.stop > 50 * wanted[name]):
                 del waves[name]
     return {f"short/scenes/{n}": selection.missing(n, count).total() for n, count in wanted.items()}
 

@@ -46,8 +46,19 @@ class Selection:
             missing -= Counter([missing.most_common()[-1][0]])
         return missing
 
-    def take_drawn(self, environment: str, wanted: int, shards: Sequence[Shard]) -> int:
-        """Take drafts in order while their splits have room. Returns how many were taken."""
+    def take_drawn(
+        self, environment: str, wanted: int, shards: Sequence[Shard], *, is_ample: bool
+    ) -> int:
+        """Take drafts in order while their splits have room. Returns how many were taken.
+
+        None is taken until train has one. If ample drafts have none, one is moved there.
+        """
+        if not self._counts[environment]["train"]:
+            keys = {key for _, _, key in _drafts(shards)}
+            if is_ample:
+                self._fill_train(environment, keys)
+            elif all(self._split_of(key) != "train" for key in keys):
+                return 0
         missing = self.missing(environment, wanted)
         before = missing.total()
         for pick, name, key in _drafts(shards):
