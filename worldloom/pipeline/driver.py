@@ -7,9 +7,8 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 
 from worldloom.core.errors import InputError, WorldloomError, suggest
+from worldloom.core.settings import operational_keys
 from worldloom.pipeline.card import write_card_and_lists
-from worldloom.core.settings import operational_keys
-from worldloom.core.settings import operational_keys
 from worldloom.pipeline.plan import Plan, Step
 from worldloom.pipeline.preview import write_contact_sheet
 from worldloom.pipeline.progress import Progress
