@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check bench format
+.PHONY: demo test test-exports check bench format
 
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
 	$(BIN)/worldloom verify runs/quickstart
 
-test: check .tools/reader/.built  ## Run every check and test
+test: check .tools/reader/.built .tools/smolvlm/.fetched  ## Run every check and test
 	$(BIN)/pytest -n 2 --dist loadfile
+
+test-exports: .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built  ## Load exports with LLaMA-Factory and verl
+	$(BIN)/pytest tests/pipeline/exports/trainers/check_readers.py
 
 check: .venv/.dev
 	$(BIN)/ruff check
@@ -46,4 +49,23 @@ READER_FLOORS = $(shell sed -nE 's/^    "(fsspec|numpy|pyarrow|pydantic|s3fs)>=(
 	$(BIN)/python -m venv .tools/reader
 	.tools/reader/bin/pip install --quiet --only-binary :all: $(READER_FLOORS)
 	.tools/reader/bin/pip install --quiet --no-deps --editable .
+	@touch $@
+
+# Tests have no network, so the model that they train is fetched before.
+.tools/smolvlm/.fetched: | .venv/.dev
+	$(BIN)/hf download --quiet HuggingFaceTB/SmolVLM-256M-Instruct --local-dir $(@D) --exclude 'onnx/*'
+	@touch $@
+
+# These trainers import torchvision and torchaudio, of which PyPI has only CUDA builds for Linux.
+.tools/torch-cpu/bin/python:
+	micromamba create -y -q -p $(CURDIR)/.tools/torch-cpu -c conda-forge python=3.11 \
+		'pytorch=2.10=cpu_generic*' 'torchvision=*=cpu*' 'torchaudio=*=cpu*'
+
+RELEASE_llamafactory := 0.9.5
+RELEASE_verl := 0.9.1
+
+.tools/%/.built: tests/pipeline/exports/trainers/%.txt | .tools/torch-cpu/bin/python
+	.tools/torch-cpu/bin/python -m venv --clear --system-site-packages $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	$(@D)/bin/pip install --quiet --no-deps $*==$(RELEASE_$*)
 	@touch $@

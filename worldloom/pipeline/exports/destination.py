@@ -27,6 +27,8 @@ class Destination:
 
     def claim(self, overwrite: bool) -> None:
         """Clear away an earlier export. A folder with anything else in it is refused."""
+        if not is_url(self.url) and Path(self.url).is_file():
+            raise InputError(f"{self.url} is a file; export to an empty folder")
         earlier = self._earlier_export()
         ours = set(earlier["files"]) if earlier else set()
         if earlier and earlier["complete"] and not overwrite:
@@ -49,15 +51,14 @@ class Destination:
         self._names[name] = None
 
     def publish(self, description: Json) -> Json:
+        if len(self._store.names(self._waiting)) < len(self._names):
+            raise WorldloomError(f"another export has started in {self.url}, and replaces this one")
         record = {"complete": False, **description, "files": list(self._names)}
         self._record(record)
         # A file system moves a whole folder in one step; an object store has only files.
         moved = self._names if is_url(self.url) else dict.fromkeys(map(_top, self._names))
-        try:
-            for name in moved:
-                self._store.move(f"{self._waiting}/{name}", name)
-        except FileNotFoundError as error:
-            raise WorldloomError(f"{error} is gone; is another export writing there?") from error
+        for name in moved:
+            self._store.move(f"{self._waiting}/{name}", name)
         self._remove_folders({_WAITING})
         record["complete"] = True
         self._record(record)

@@ -4,11 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import pyarrow.compute as pc
+
+from worldloom.core.seeds import seeded
 from worldloom.pipeline.exports.destination import Destination
 from worldloom.pipeline.exports.marks import without_stray_marks
 from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.stored_run import Run
 from worldloom.storage.loader import Loader
+from worldloom.storage.loader.groups import GroupReader
 from worldloom.storage.loader.rows import Row
 from worldloom.storage.records import SPLITS
 from worldloom.storage.selection import Selection
@@ -36,12 +40,21 @@ class Export:
         return {split: rows[split] for split in SPLITS if rows[split]}
 
     def has_images(self) -> bool:
-        shards = self.selection.shards(self.run.log)
-        groups = (group for shard in shards for group in read_rows(shard, ["images"]))
-        return any(len(chunk.flatten()) for group in groups for chunk in group["images"].chunks)
+        return any(map(self._sample_with_images, self.rows))
 
     def samples(self, split: str) -> Iterator[Row]:
-        """Each selected sample of a split once, shuffled, with one mark for each image."""
+        """Each selected sample of a split once, shuffled, with one mark for each image.
+
+        One with images comes first, since readers guess a column's type from its first rows.
+        """
+        first = self._sample_with_images(split)
+        if first:
+            yield without_stray_marks(first)
+        for sample in self._shuffled(split):
+            if not first or sample["id"] != first["id"]:
+                yield without_stray_marks(sample)
+
+    def _shuffled(self, split: str) -> Iterator[Row]:
         loader = Loader(
             self.run.url,
             _MIXED_AT_ONCE,
@@ -55,7 +68,18 @@ class Export:
             prefetch=2,
         )
         self.progress.begin(f"export {split}", loader.rows, 0, "samples")
+        rng = seeded(self.seed, "export", split)
         for batch in loader:
             samples = [row for row in batch if not row.pop("padding")]
-            yield from map(without_stray_marks, samples)
+            rng.shuffle(samples)  # neighbours in a batch may come from the same row group
+            yield from samples
             self.progress.advance(len(samples))
+
+    def _sample_with_images(self, split: str) -> Row | None:
+        for shard in self.selection.shards(self.run.log):
+            groups = read_rows(shard, ["images"]) if shard.split == split else ()
+            for number, group in enumerate(groups):
+                if pc.sum(pc.list_value_length(group["images"])).as_py():
+                    rows = GroupReader(cache=None).read(shard, number).to_pylist()
+                    return next(row for row in rows if row["images"])
+        return None

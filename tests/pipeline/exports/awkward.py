@@ -1,0 +1,80 @@
+"""Samples of the shapes that trip up trainers' readers."""
+
+import io
+
+from PIL import Image
+
+import worldloom
+from tests.storage.loader.made_runs import commit, writer
+from worldloom.core.seeds import content_hash
+from worldloom.supervision.samples import image_cell
+
+# For each id: the messages as stored, and the width of each image, by which it is known again.
+STORED = {
+    "none": ([("user", "Two and two?"), ("assistant", "four")], []),
+    "one": ([("system", "Be brief."), ("user", "Is <image> red?"), ("assistant", "yes")], [56]),
+    "three": (
+        [
+            ("system", "Find the view."),
+            ("user", "<image> is the goal, and you see <image>"),
+            ("assistant", "turn left"),
+            ("user", "Now: <image>"),
+            ("assistant", "submit"),
+        ],
+        [84, 112, 140],
+    ),
+    "stray": (
+        [
+            ("user", "No <video> or <audio>, just é and <image>"),
+            ("assistant", "an <image> tag"),
+            ("user", "<image> and one more <image>"),
+            ("assistant", "no <video>"),
+        ],
+        [168, 196],
+    ),
+}
+EXPORTED = STORED | {
+    "stray": (
+        [
+            ("user", "No [video] or [audio], just é and <image>"),
+            ("assistant", "an [image] tag"),
+            ("user", "<image> and one more [image]"),
+            ("assistant", "no [video]"),
+        ],
+        [168, 196],
+    )
+}
+
+
+def picture(width):
+    encoded = io.BytesIO()
+    Image.new("RGB", (width, 56), "red").save(encoded, "png" if width % 56 else "jpeg")
+    return encoded.getvalue()
+
+
+def run_of(url, samples=STORED):
+    """The samples in the train split, and a copy of the first in the validation split."""
+    held_out = {"held-out": next(iter(samples.values()))}
+    shards = []
+    for split, group in {"train": samples, "validation": held_out}.items():
+        shard = writer(url, split, dataset="awkward", split=split)
+        for id, (turns, widths) in group.items():
+            row = {
+                "id": id,
+                "dataset": "awkward",
+                "split": split,
+                "messages": [{"role": role, "content": content} for role, content in turns],
+                "images": [image_cell(content_hash(data), data) for data in map(picture, widths)],
+            }
+            shard.add("samples", row)
+        shards += shard.close()
+    commit(url, "distill", shards)
+    return worldloom.open(url)
+
+
+def turns_of(messages):
+    return [(message["role"], message["content"]) for message in messages]
+
+
+def width_of(data):
+    return Image.open(io.BytesIO(data)).width
