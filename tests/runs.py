@@ -24,10 +24,10 @@ ROOMS = {
 class InProcess(Engine):
     """Spares a test the start of worker processes."""
 
-    def start(self):
+    def start(self, workload):
         return nullcontext(self)
 
-    def map(self, calls, deadline):
+    def map(self, calls, deadline, stage=""):
         for position, call in enumerate(calls):
             result = attempt(call)
             if isinstance(result, WorldloomError):

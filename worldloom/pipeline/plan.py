@@ -12,10 +12,12 @@ from worldloom.core.errors import InputError, suggest
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.settings import Json, essence
 from worldloom.curricula import Horizon
+from worldloom.pipeline.engines.engine import Workload
 from worldloom.pipeline.recipe.changes import changed_keys, refusals
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.sources import environments_of, open_sources
+from worldloom.pipeline.workload import check_engine, workload_of
 from worldloom.storage.files import is_url
 from worldloom.storage.inputs import InputFiles, match_inputs
 from worldloom.storage.log import Log
@@ -47,6 +49,7 @@ class Plan:
         self._check_pairings()
         self._check_changes()
         self._check_inputs()
+        check_engine(self)
 
     def steps_left(self) -> list[Step]:
         stages = STAGES[2:] if self.explored else STAGES[4:]
@@ -88,6 +91,10 @@ class Plan:
         """The environments that rounds play in. A run from others plays only if it has an agent."""
         everywhere = self.recipe.agent is not None or not self.sources
         return [name for name, found in self.environments.items() if everywhere or found.agent]
+
+    @property
+    def workload(self) -> Workload:
+        return workload_of(self, STAGES)
 
     def agent(self, environment: str, split: Split) -> Agent:
         found = self.environments[environment]
@@ -134,6 +141,10 @@ class Plan:
         return {
             "name": self.recipe.name,
             "output": self.log.url,
+            "engine": {
+                "kind": self.recipe.engine.kind,
+                "launches": self.recipe.engine.launches(self.workload),
+            },
             "environments": {
                 name: {
                     "kind": found.kind,

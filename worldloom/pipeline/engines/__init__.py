@@ -6,5 +6,9 @@ from worldloom.pipeline.engines.engine import Engine
 ENGINES = Family(
     "engines",
     Engine,  # type: ignore[type-abstract]
-    {"local": "worldloom.pipeline.engines.local:Local"},
+    {
+        "local": "worldloom.pipeline.engines.local:Local",
+        "ray": "worldloom.pipeline.engines.ray:Ray",
+        "beam": "worldloom.pipeline.engines.beam:Beam",
+    },
 )

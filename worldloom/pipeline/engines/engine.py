@@ -23,9 +23,24 @@ class Failure(NamedTuple):
     traceback: str = ""
 
 
+class Started:
+    """A worker's word that a call has begun, from which its deadline counts."""
+
+
+class Workload(NamedTuple):
+    """What an engine may need to know of the work before it starts."""
+
+    output: str
+    local_paths: tuple[str, ...] = ()  # files and folders that every worker must be able to see
+    stages: tuple[str, ...] = ()
+    maps: int = 0  # the fewest that the work needs
+
+
 class Workers(Protocol):
-    def map(self, calls: Sequence[Call], deadline: float) -> Iterator[tuple[int, Any]]:
-        """Each call's position and result, in any order.
+    def map(
+        self, calls: Sequence[Call], deadline: float, stage: str = ""
+    ) -> Iterator[tuple[int, Any]]:
+        """Each call's position and result, in any order. `stage` chooses what a call reserves.
 
         A call that fails in all its attempts gives a Failure. A WorldloomError is raised at once,
         since trying again would not help.
@@ -34,13 +49,24 @@ class Workers(Protocol):
 
 class Engine(Plugin):
     workers: Annotated[int, Field(ge=1, le=100_000)] | None = None
-    """By default one for each core."""
+    """How many tasks run at once. By default one for each core, of a whole cluster too."""
     attempts: Count = 3
     """How often a task is tried before it is set aside."""
 
     @abstractmethod
-    def start(self) -> AbstractContextManager[Workers]:
+    def start(self, workload: Workload) -> AbstractContextManager[Workers]:
         """Workers that last for the whole run, so that their scenes stay loaded."""
+
+    def check_installed(self) -> None:
+        """Raise an InputError if a library is missing."""
+
+    def obstacle(self, workload: Workload) -> str | None:
+        """Why this engine cannot place the work, if it cannot. Asking starts nothing."""
+        return None
+
+    def launches(self, workload: Workload) -> int | None:
+        """The fewest jobs that the work launches, for an engine that pays for each."""
+        return None
 
 
 def attempt(call: Call) -> Any:

@@ -1,13 +1,15 @@
-"""A worker process of the local engine."""
+"""A worker process. Every engine makes its calls in these, so that one can be ended by force."""
 
 import os
 import pickle
 import signal
 import sys
 import threading
+from functools import partial
 from multiprocessing.connection import Connection
+from typing import Any
 
-from worldloom.pipeline.engines.engine import attempt
+from worldloom.pipeline.engines.engine import Started, attempt
 
 
 def serve(connection: Connection) -> None:
@@ -16,10 +18,15 @@ def serve(connection: Connection) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     try:
         while True:
-            message = connection.recv_bytes()
-            connection.send(attempt(lambda: pickle.loads(message)()))  # noqa: B023
+            connection.send(attempt(partial(_make, connection.recv_bytes(), connection)))
     except (EOFError, ConnectionError):
         return
+
+
+def _make(message: bytes, connection: Connection) -> Any:
+    call = pickle.loads(message)  # which imports what the call needs
+    connection.send(Started())
+    return call()
 
 
 def _end_with_driver(lifeline: int) -> None:

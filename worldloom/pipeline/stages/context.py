@@ -52,7 +52,8 @@ class Context:
         self._progress.begin(str(self.step), work, work - sum(tasks[p].work for p in left), unit)
         yield from kept.items()
         calls = [self._assign(tasks[position]) for position in left]
-        for number, result in self._workers.map(calls, self.recipe.deadlines.task) if calls else ():
+        deadline, stage = self.recipe.deadlines.task, self.step.stage
+        for number, result in self._workers.map(calls, deadline, stage) if calls else ():
             self._progress.advance(tasks[left[number]].work)
             yield left[number], result
 
