@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
@@ -19,9 +20,14 @@ _REFERENCE = re.compile(r"\$\{env:([^}]*)\}")
 _TAG = "tag:yaml.org,2002:"
 
 
+def variables_in(text: str) -> list[str]:
+    return _REFERENCE.findall(text)
+
+
 class Document:
-    def __init__(self, text: str, name: str) -> None:
+    def __init__(self, text: str, name: str, variables: Mapping[str, str] = os.environ) -> None:
         self.name = name
+        self._variables = variables
         self.references: dict[Key, str] = {}  # values as written, where they read a variable
         self._places: dict[Key, str] = {}
         self._values_left = MOST_VALUES
@@ -129,11 +135,11 @@ class Document:
         return found
 
     def _expand(self, text: str, key: Key) -> Any:
-        for variable in _REFERENCE.findall(text):
-            if variable not in os.environ:
-                raise self.error(key, f"the environment variable {variable} is not set")
+        try:
+            expanded = _REFERENCE.sub(lambda match: self._variables[match[1]], text)
+        except KeyError as error:
+            raise self.error(key, f"the environment variable {error.args[0]} is not set") from None
         self.references[key] = text
-        expanded = _REFERENCE.sub(lambda match: os.environ[match[1]], text)
         is_literal = re.fullmatch(r"true|false|-?(0|[1-9]\d{0,17})(\.\d+)?", expanded)
         if is_literal and _REFERENCE.fullmatch(text):
             return _scalar(YAML(typ="safe", pure=True).compose(expanded))

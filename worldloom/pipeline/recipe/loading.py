@@ -4,7 +4,7 @@ import copy
 import functools
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -28,6 +28,8 @@ class LoadedRecipe:
 
     recipe: Recipe
     document: Document
+    folder: str = ""
+    """Where its relative paths start, and its plug-ins may lie."""
 
     @functools.cached_property
     def stored(self) -> Json:
@@ -38,7 +40,7 @@ class LoadedRecipe:
         stored = self.recipe.model_dump(mode="json", by_alias=True)
         for key, reference in self.document.references.items():
             with suppress(ValidationError, LookupError, TypeError):
-                hidden = _with(stored, key, reference)
+                hidden = with_value(stored, key, reference)
                 Recipe.model_validate(hidden)
                 stored = stored if key[0] == "from" else hidden
         return stored
@@ -51,11 +53,10 @@ def load_recipe(
     engine: str | None = None,
     workers: int | None = None,
     overrides: Sequence[str] = (),
+    variables: Mapping[str, str] = os.environ,
 ) -> LoadedRecipe:
     """Read a file, a URL or a bundled recipe. `overrides` are of the form `a.b=VALUE`."""
-    document, folder = _read(os.fspath(location))
-    for assignment in overrides:
-        document.set_from_text(assignment)
+    document, folder = read_document(os.fspath(location), overrides, variables)
     if output is not None:
         document.set(("output",), os.fspath(output), "--output")
     _override_engine(document, engine, workers)
@@ -70,10 +71,12 @@ def load_recipe(
         key = tuple(str(part) for part in first["loc"] if part != "[key]")
         raise document.error(key, explain(first)) from error
     output = absolute(recipe.output or f"runs/{recipe.name}")
-    return LoadedRecipe(recipe.model_copy(update={"output": output}), document)
+    return LoadedRecipe(recipe.model_copy(update={"output": output}), document, folder)
 
 
-def _read(location: str) -> tuple[Document, str]:
+def read_document(
+    location: str, overrides: Sequence[str], variables: Mapping[str, str]
+) -> tuple[Document, str]:
     """The document, and the folder that its relative paths start from."""
     store, name = Store.around(location)
     folder, bundled = store.url, bundled_recipes()
@@ -89,9 +92,11 @@ def _read(location: str) -> tuple[Document, str]:
         except FileNotFoundError:
             hint = suggest(location, bundled)
             raise InputError(f"{location} is neither a file nor a bundled recipe; {hint}") from None
-    document = Document(decode_text(data, location), location)
+    document = Document(decode_text(data, location), location, variables)
     if not isinstance(document.tree, dict):
         raise InputError(f"{location}: a recipe is a mapping of keys; `worldloom init` writes one")
+    for assignment in overrides:
+        document.set_from_text(assignment)
     return document, folder
 
 
@@ -118,7 +123,8 @@ def _resolve_paths(document: Document, folder: str) -> None:
         if isinstance(run, str):
             # Outputs are relative to where the command runs, so a run may be named either way.
             places = [absolute(run, folder), absolute(run)]
-            tree["from"][number] = next((p for p in places if _holds_a_run(p)), places[0])
+            held = (p for p in places if len(set(places)) > 1 and _holds_a_run(p))
+            tree["from"][number] = next(held, places[0])
     environments = tree.get("environments")
     for name, section in environments.items() if isinstance(environments, dict) else ():
         scenes = section.get("scenes") if isinstance(section, dict) else None
@@ -131,9 +137,10 @@ def _holds_a_run(url: str) -> bool:
     return Store(url).read_if_present(HEAD) is not None
 
 
-def _with(tree: Any, key: Key, value: Any) -> Any:
+def with_value(tree: Any, key: Key, value: Any) -> Any:
+    """A copy of a tree, with another value at one key."""
     if not key:
         return value
     changed, slot = copy.copy(tree), int(key[0]) if isinstance(tree, list) else key[0]
-    changed[slot] = _with(tree[slot], key[1:], value)
+    changed[slot] = with_value(tree[slot], key[1:], value)
     return changed

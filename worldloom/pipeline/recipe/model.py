@@ -10,6 +10,7 @@ from worldloom.core.settings import Name, Positive, Settings, Share, operational
 from worldloom.curricula.settings import CurriculumSettings, parse_horizon
 from worldloom.generators import ENVIRONMENTS
 from worldloom.pipeline.engines import ENGINES, Engine
+from worldloom.pipeline.kubernetes.settings import Cluster
 from worldloom.pipeline.recipe.splits import Splits
 from worldloom.supervision import DATASETS, Dataset
 
@@ -86,6 +87,7 @@ class Recipe(Settings):
     held_out: HeldOut = HeldOut()
     datasets: list[AnyDataset] = []
     engine: AnyEngine = operational("local", validate_default=True)
+    cluster: Cluster = operational(Cluster())
     failure_budget: Share = operational(0.1)
     """The share of a round's episodes that may end in a fault."""
     deadlines: Deadlines = operational(Deadlines())

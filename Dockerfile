@@ -1,0 +1,34 @@
+# docker build --target cpu --tag lab/worldloom:0.1 .
+# docker build --target gpu --tag lab/worldloom:0.1-gpu .
+
+FROM python:3.11-slim-bookworm AS base
+# Open3D loads the four libraries, and KubeRay's health checks call wget.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libegl1 libgl1 libgomp1 libusb-1.0-0 wget \
+    && rm -rf /var/lib/apt/lists/*
+RUN useradd --uid 1000 --create-home worldloom
+ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1
+COPY pyproject.toml README.md /source/
+COPY worldloom /source/worldloom
+# A RayJob goes through Ray's job server, which comes with ray[default].
+ARG EXTRAS=beam,k8s,ray,scans
+RUN pip install "/source[${EXTRAS}]" "ray[default]"
+WORKDIR /home/worldloom
+# No ENTRYPOINT, so that any command can be given, as KubeRay and `docker run` do.
+CMD ["worldloom", "--help"]
+
+FROM base AS gpu
+# The node supplies NVIDIA's driver, and PyTorch's wheels bring CUDA with them.
+ARG GPU_EXTRAS=gl
+RUN pip install "/source[${GPU_EXTRAS}]" torch
+# Tells EGL of the driver, for rendering without a display.
+RUN mkdir -p /usr/share/glvnd/egl_vendor.d \
+    && echo '{"file_format_version": "1.0.0", "ICD": {"library_path": "libEGL_nvidia.so.0"}}' \
+    > /usr/share/glvnd/egl_vendor.d/10_nvidia.json
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility
+# Where GKE mounts the driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+USER 1000:1000
+
+FROM base AS cpu
+USER 1000:1000

@@ -1,0 +1,16 @@
+# Whoever reaches a Ray port can run code, so only this namespace and KubeRay may.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: worldloom-jobs
+  namespace: worldloom
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/managed-by: worldloom}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector: {}
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: {app.kubernetes.io/component: kuberay-operator}

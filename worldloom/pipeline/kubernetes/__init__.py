@@ -1,0 +1,1 @@
+"""Running a recipe as a Kubernetes job."""

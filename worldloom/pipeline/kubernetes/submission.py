@@ -1,0 +1,96 @@
+"""A recipe made ready for a cluster: checked, named, and packed with its files."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from worldloom.core.errors import InputError
+from worldloom.core.seeds import stable_id
+from worldloom.pipeline.kubernetes.modules import plugin_files
+from worldloom.pipeline.kubernetes.reach import check_reachable
+from worldloom.pipeline.kubernetes.settings import ATTACHMENT_FOLDER, Cluster
+from worldloom.pipeline.kubernetes.sizing import sized_for_one_pod, sized_for_ray, works_in_its_pod
+from worldloom.pipeline.kubernetes.variables import pod_variables, without_secrets
+from worldloom.pipeline.kubernetes.yaml_text import to_yaml
+from worldloom.pipeline.recipe.loading import LoadedRecipe, load_recipe
+
+RECIPE_FILE = "recipe.yaml"
+COMMAND = ("worldloom", "run", f"{ATTACHMENT_FOLDER}/{RECIPE_FILE}", "--keep-log")
+
+_MOST_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
+_LONGEST_STEM = 32  # KubeRay allows a name of 47 characters, hash included
+
+
+@dataclass(frozen=True)
+class Submission:
+    name: str
+    """The same for every submission of one run, so that a second is noticed."""
+    output: str
+    """As written, with no variable expanded."""
+    cluster: Cluster
+    """With every pod's size filled in."""
+    on_ray: bool
+    files: dict[str, bytes]
+    """By their paths below the attachment's folder."""
+    notes: tuple[str, ...]
+    """Settings that do not have their usual effect in this job."""
+
+
+def prepare(
+    location: str,
+    *,
+    output: str | None = None,
+    engine: str | None = None,
+    workers: int | None = None,
+    overrides: Sequence[str] = (),
+) -> Submission:
+    """Takes what `load_recipe` does. Asks nothing of the cluster or of the run's storage."""
+    loaded = load_recipe(
+        location,
+        output=output,
+        engine=engine,
+        workers=workers,
+        overrides=overrides,
+        variables=pod_variables(location, overrides),
+    )
+    recipe, on_ray = loaded.recipe, loaded.recipe.engine.kind == "ray"
+    _check_complete(loaded)
+    tree = without_secrets(loaded)
+    check_reachable(loaded)
+    cluster = sized_for_ray(loaded) if on_ray else sized_for_one_pod(loaded)
+    if recipe.engine.workers is None and works_in_its_pod(loaded):
+        # Left alone, the engine would count the node's cores and not the pod's.
+        section = tree.get("engine") or "local"
+        section = section if isinstance(section, dict) else {"kind": section}
+        tree["engine"] = section | {"workers": cluster.head.cpus}
+    files = {RECIPE_FILE: to_yaml(tree).encode(), **plugin_files(loaded)}
+    if (size := sum(map(len, files.values()))) > _MOST_BYTES:
+        raise InputError(
+            f"the recipe and its plug-in modules take {size:,} bytes, and a job can carry "
+            f"{_MOST_BYTES:,}; install the modules in the image, and move them away from the recipe"
+        )
+    name = _job_name("" if tree["name"] != recipe.name else recipe.name, recipe.output)
+    return Submission(name, tree["output"], cluster, on_ray, files, _notes(recipe.cluster, on_ray))
+
+
+def _check_complete(loaded: LoadedRecipe) -> None:
+    if loaded.recipe.cluster.image is None:
+        problem = "is required to submit, as in --set cluster.image=lab/worldloom:0.1"
+        raise loaded.document.error(("cluster", "image"), problem)
+    if loaded.recipe.engine.kind == "ray" and getattr(loaded.recipe.engine, "address", None):
+        problem = "a job starts a Ray cluster of its own; remove this, or use `worldloom run`"
+        raise loaded.document.error(("engine", "address"), problem)
+
+
+def _job_name(run_name: str, output: str) -> str:
+    stem = "-".join(re.findall(r"[a-z0-9]+", run_name.lower()))
+    stem = stem if stem[:1].isalpha() else f"run-{stem}"
+    return f"{stem[:_LONGEST_STEM].rstrip('-')}-{stable_id(output)[:8]}"
+
+
+def _notes(cluster: Cluster, on_ray: bool) -> tuple[str, ...]:
+    if cluster.workers and not on_ray:
+        return ("only the ray engine uses cluster.workers; this job is one pod, cluster.head",)
+    if cluster.queue and any(group.min < group.max for group in cluster.workers.values()):
+        return ("a queued job does not autoscale; each worker group starts at its max",)
+    return ()
