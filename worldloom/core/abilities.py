@@ -3,6 +3,7 @@
 A state is JSON text that says all about a moment that the scene does not.
 """
 
+import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -100,6 +101,16 @@ class Dynamics(ShowsStates):
     def separation(self, first: str, second: str) -> float:
         """How far apart two states are. At 1 or less, either would pass for the other."""
         return 0.0 if self.key(first) == self.key(second) else 2.0
+
+    def adopt_state(self, logged: Json) -> str:
+        """A state from an imported log, as this scene takes it up. Raises if it can be none."""
+        state = json.dumps(logged, ensure_ascii=False)
+        self.show(state)
+        return state
+
+    def agrees(self, state: str, logged: Json) -> bool:
+        """Whether a log's record, which may be rounded, is one of this state."""
+        return self.key(state) == self.key(self.adopt_state(logged))
 
     def regions(self, state: str) -> Sequence[Hashable]:
         """Neighbourhoods, narrowest first, within which states tend to look alike."""

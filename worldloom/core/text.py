@@ -1,6 +1,9 @@
 """Text files as people save them."""
 
 import codecs
+import io
+from collections.abc import Iterator
+from typing import IO
 
 from worldloom.core.errors import InputError
 
@@ -11,6 +14,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_CHUNK_BYTES = 4 << 20
 
 
 def decode_text(data: bytes, name: str, *, fallback: str | None = None) -> str:
@@ -25,11 +29,35 @@ def decode_text(data: bytes, name: str, *, fallback: str | None = None) -> str:
     except UnicodeDecodeError as error:
         if fallback is None or encoding != "utf-8":
             line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-            raise InputError(
-                f"{name}, line {line}: this is not {encoding.upper()} text; save the file as UTF-8"
-            ) from error
+            raise _not_text(name, line, encoding) from error
         text = data.removeprefix(codecs.BOM_UTF8).decode(fallback, "replace")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_lines(file: IO[bytes], name: str) -> Iterator[str]:
+    """The lines that `decode_text` would give, without ever holding the whole file."""
+    data = file.read(_CHUNK_BYTES)
+    encoding = _encoding_of(data)
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    done, rest = 0, ""
+    while True:
+        try:
+            *lines, rest = (rest + decoder.decode(data, final=not data)).split("\n")
+        except UnicodeDecodeError as error:
+            before = error.object[: error.start].decode(error.encoding, "replace")
+            raise _not_text(name, done + before.count("\n") + 1, encoding) from error
+        if rest and not data:
+            lines.append(rest)
+        yield from (line.lstrip("\ufeff") for line in lines)
+        if not data:
+            return
+        done, data = done + len(lines), file.read(_CHUNK_BYTES)
+
+
+def _not_text(name: str, line: int, encoding: str) -> InputError:
+    return InputError(
+        f"{name}, line {line}: this is not {encoding.upper()} text; save the file as UTF-8"
+    )
 
 
 def _encoding_of(data: bytes) -> str:

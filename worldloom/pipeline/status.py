@@ -32,6 +32,7 @@ def describe_run(log: Log) -> Json:
         "views": _nested(counts, "views"),
         "shortfalls": _nested(counts, "short"),
         "set_aside": _nested(counts, "set_aside"),
+        "import": _nested(counts, "import"),
         "changes": [
             {"time": m.time, "keys": m.changed_keys} for m in log.manifests if m.changed_keys
         ],

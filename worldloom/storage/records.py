@@ -99,7 +99,7 @@ class Manifest(TaskRecord):
     sources: list[Source] = []
     horizons: dict[str, int] = {}
     requested: dict[str, int] = {}  # procedural scenes, by environment; fewer may exist
-    logs: dict[str, str] = {}  # the files that were imported, and hashes of their text
+    texts: dict[str, str] = {}  # hashes of the logs or instance files that were read, by URL
     final: bool = False  # whether the recipe asked for nothing more
 
 

@@ -9,10 +9,11 @@ from pydantic import Field, model_validator
 
 from worldloom.core.environment import FormatRewards, Generator, SceneDraft, SceneFiles, SceneSource
 from worldloom.core.seeds import stable_id
-from worldloom.core.settings import Settings, refusal
-from worldloom.generators.houses import draw_house
+from worldloom.core.settings import Json, Settings, refusal
+from worldloom.generators.houses import House, draw_house
 from worldloom.generators.views.camera import ImageSettings
-from worldloom.generators.views.inputs import find_scenes, read_scene, scene_name
+from worldloom.generators.views.inputs import find_scenes, read_scene, room_of, scene_name
+from worldloom.generators.views.poses import checked_pose
 from worldloom.generators.views.scene import ViewScene
 from worldloom.generators.views.scoring import Tolerance
 from worldloom.render.mesh_files import Units, Up
@@ -85,6 +86,15 @@ class Views(Generator):
         rooms = self.scenes.rooms
         house = draw_house(rng, (rooms.min, rooms.max)).model_dump(mode="json")
         return SceneDraft({"house": house}, split_key=stable_id(json.dumps(house)))
+
+    def adopt_scene(self, name: str, spec: Json) -> SceneDraft:
+        if "house" in spec:
+            house = House.model_validate(spec["house"]).model_dump(mode="json")
+            return SceneDraft({"house": house}, split_key=stable_id(json.dumps(house)))
+        if unknown := sorted(set(spec) - {"overhead"}):
+            raise ValueError(f"it may have `house` or `overhead`, but not `{unknown[0]}`")
+        overhead = spec.get("overhead") and checked_pose(spec["overhead"])
+        return SceneDraft({"overhead": overhead or None}, split_key=room_of(name) or name)
 
     def find_inputs(self, matches: Sequence[str]) -> list[str]:
         return find_scenes(matches)

@@ -77,6 +77,12 @@ def scene_name(relative: str) -> str:
     return str(path.with_suffix("")) if _suffix(relative) in _SUFFIXES else relative
 
 
+def room_of(name: str) -> str | None:
+    """The ScanNet room that a scan is of. Its rescans must share a split."""
+    scan = _SCANNET_SCAN.match(name)
+    return scan and scan[1]
+
+
 def read_scene(files: SceneFiles, up: Up | None, units: Units | None) -> SceneDraft:
     name, fused = files.name, None
     if _suffix(name) in _SUFFIXES:
@@ -107,8 +113,7 @@ def read_scene(files: SceneFiles, up: Up | None, units: Units | None) -> SceneDr
         "floor": floor_height(mesh),
         "overhead": overhead_camera(mesh, 1).pose,
     }
-    scan = _SCANNET_SCAN.match(name)
-    return SceneDraft(spec, split_key=scan[1] if scan else content)
+    return SceneDraft(spec, split_key=room_of(name) or content)
 
 
 def _mesh_if_it_has_faces(files: SceneFiles, up: Up | None, units: Units | None) -> Mesh | None:

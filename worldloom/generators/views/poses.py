@@ -37,6 +37,14 @@ def poses_of(states: pa.Array) -> np.ndarray:
     return poses
 
 
+def checked_pose(given: object) -> Pose:
+    """A pose from a file of the user's."""
+    parts = given if isinstance(given, list) else []
+    if len(parts) != 6 or not all(type(part) in (int, float) and abs(part) < 1e9 for part in parts):
+        raise ValueError("a pose is six numbers: [tx, ty, tz, rx, ry, rz]")
+    return tuple(map(float, parts))
+
+
 def pose_text(pose: Pose) -> str:
     tx, ty, tz, rx, ry, rz = _digits(pose)
     return f"[tx={tx}, ty={ty}, tz={tz}, rx={rx}°, ry={ry}°, rz={rz}°]"

@@ -26,7 +26,7 @@ class Site(ABC):
 
     @property
     @abstractmethod
-    def overhead_pose(self) -> Pose: ...
+    def overhead_pose(self) -> Pose | None: ...
 
     @abstractmethod
     def has_room(self, x: float, y: float, z: float) -> bool:
@@ -81,5 +81,31 @@ class FileSite(Site):
         return x0 < x < x1 and y0 < y < y1 and self.floor + _CLEARANCE < z < ceiling
 
 
+class LoggedSite(Site):
+    """Known only from the pictures in imported logs, so nothing is known of its extent."""
+
+    areas = ()
+    floor = 0.0
+
+    def __init__(self, spec: Json) -> None:
+        self._spec = spec
+
+    @property
+    def mesh(self) -> Mesh:
+        raise AbsentSceneError(
+            "the run holds imported pictures, but not their meshes; to draw views or use depth, "
+            "import the logs with --scenes"
+        )
+
+    @property
+    def overhead_pose(self) -> Pose | None:
+        return self._spec["overhead"] and tuple(self._spec["overhead"])
+
+    def has_room(self, x: float, y: float, z: float) -> bool:
+        return True
+
+
 def site_of(spec: Json, files: SceneFiles | None) -> Site:
-    return HouseSite(spec) if "house" in spec else FileSite(spec, files)
+    if "house" in spec:
+        return HouseSite(spec)
+    return FileSite(spec, files) if "file" in spec else LoggedSite(spec)

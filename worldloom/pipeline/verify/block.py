@@ -145,6 +145,10 @@ class _Replay:
                     [step["source"], *step["via"]], step["actions"], step["via"], strict=False
                 )
                 self._taken.update(edge for edge in edges if not is_answer(edge[1]))
+            if row["seed"] is None:
+                self._findings.rows["episodes", "not replayable"] += 1
+                self._findings.reasons.add("imported logs lack their episodes' targets or seeds")
+                continue
             if row["observation"] is None:  # it failed before it began
                 self._findings.rows["episodes", "not replayable"] += 1
                 continue

@@ -1,0 +1,1 @@
+"""Turning the rollout logs of other programs into a run."""

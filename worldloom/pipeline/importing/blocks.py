@@ -1,0 +1,169 @@
+"""The scenes of an import: their specs, splits and blocks, and the task that fills each block."""
+
+import itertools
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from worldloom.core.abilities import Dynamics
+from worldloom.core.environment import Generator, SceneDraft
+from worldloom.core.errors import InputError, suggest
+from worldloom.core.seeds import seeded, stable_id, unit_interval
+from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.index import BlockIndex
+from worldloom.pipeline.importing.logged import first_problem
+from worldloom.pipeline.importing.recording import SceneRecorder
+from worldloom.pipeline.importing.survey import LoggedScene
+from worldloom.pipeline.recipe.splits import Splits
+from worldloom.pipeline.scenes import BlockScenes
+from worldloom.pipeline.stages.graph import BuildGraphs
+from worldloom.pipeline.tasks import Task, combined
+from worldloom.storage.inputs import match_inputs
+from worldloom.storage.records import Block, Input, Split, TaskRecord
+from worldloom.storage.shards import ShardWriter
+
+ROUND = 1
+# Runs can be joined only where a shared scene is in the same block, so a scene has a block of its
+# own, until there are so many that their files would be a burden.
+_MOST_LONE_SCENES = 1000
+
+
+class Drafted(NamedTuple):
+    logged: LoggedScene
+    draft: SceneDraft
+    input: Input | None = None  # its mesh
+
+
+def match_meshes(name: str, environment: Generator, scenes: Sequence[str]) -> dict[str, Input]:
+    """The files that `--scenes` gives for the scenes of the logs. Others are never read."""
+    if environment.scenes.path is None:
+        return {}
+    try:
+        folder, matches = match_inputs(environment.scenes.path)
+        urls = environment.find_inputs(matches)
+    except InputError as error:
+        raise InputError(f"--scenes: {error}") from error
+    named = {environment.name_input(url.removeprefix(folder).lstrip("/")): url for url in urls}
+    named = {PurePosixPath(found).name: url for found, url in named.items()} | named
+    matched = {s: Input(environment=name, name=s, url=named[s]) for s in scenes if s in named}
+    if not matched:
+        raise InputError(
+            f"--scenes: no file is named after a scene of the logs, such as '{scenes[0]}'; "
+            f"the files give names such as '{min(named)}'"
+        )
+    return matched
+
+
+def adopted(environment: Generator, scene: LoggedScene) -> Drafted:
+    try:
+        return Drafted(scene, environment.adopt_scene(scene.name, scene.spec or {}))
+    except ValueError as error:
+        raise scene.place.error(
+            f"the `spec` of '{scene.name}' does not fit the kind '{environment.kind}' "
+            f"({first_problem(error)}); mend it, or give the kind and its settings with --set"
+        ) from error
+
+
+def splits_of(scenes: Sequence[Drafted], splits: Splits) -> dict[str, Split]:
+    """By split key, as in any run: by hash unless a list names the scene, and never no train."""
+    keys = {name: s.draft.split_key for s in scenes for name in (s.logged.name, s.draft.split_key)}
+    pinned: dict[str, Split] = {}
+    for name, split in splits.listed.items():
+        if name not in keys:
+            raise InputError(f"--set splits: there is no scene '{name}'; {suggest(name, keys)}")
+        if pinned.setdefault(keys[name], split) != split:
+            raise InputError(f"--set splits: a scene like '{name}' is in {pinned[keys[name]]}")
+    chosen = {key: splits.by_hash(key) for key in keys.values()} | pinned
+    if "train" not in chosen.values() and (free := set(chosen) - set(pinned)):
+        chosen[min(free, key=lambda key: unit_interval("split", key))] = "train"
+    return chosen
+
+
+def cut_into_blocks(
+    name: str, environment: Generator, scenes: Sequence[Drafted], splits: Mapping[str, Split]
+) -> Iterator[tuple[Block, Sequence[Drafted]]]:
+    groups: dict[tuple[Split, str | None], list[Drafted]] = defaultdict(list)
+    for scene in scenes:
+        groups[splits[scene.draft.split_key], scene.input and scene.input.name].append(scene)
+    size = 1 if len(scenes) <= _MOST_LONE_SCENES else environment.scenes_per_block
+    for (split, input), group in groups.items():
+        for start in range(0, len(group), size):
+            part = group[start : start + size]
+            id = stable_id(name, split, json.dumps([(s.logged.name, s.draft.spec) for s in part]))
+            block = Block(
+                id=id, environment=name, split=split, scenes=len(part), instances=0, input=input
+            )
+            yield block, part
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportBlock(Task):
+    block: Block
+    environment: Generator
+    scenes: Sequence[Drafted]
+    seed: int  # for the instances of scenes that have a mesh
+    salt: str  # keeps apart the ids of different imports
+    longest: int
+
+    def run(self, root: str) -> TaskRecord:
+        block = self.block.model_copy(update={"root": root})
+        # These rows depend on no episode, so that two imports of a scene write the same shards.
+        settled = ShardWriter(root, block, 0)
+        for logged, draft, _ in self.scenes:
+            spec = json.dumps(draft.spec, ensure_ascii=False)
+            row = {"name": logged.name, "split_key": draft.split_key, "spec": spec}
+            settled.add("scenes", self._labels(logged) | row)
+        shards = settled.close()
+        scenes = BlockScenes(block, self.environment, tuple(shards), self.scenes[0].input)
+        drawn = self._draw_instances(root, scenes)
+        found = self._record(root, scenes)
+        graphs = BuildGraphs(
+            label=block.id,
+            scenes=scenes,
+            round=ROUND,
+            index=(),
+            found=tuple(found.shards),
+            node_shards=(),
+        ).run(root)
+        listed = (s for s in (*drawn.shards, *found.shards) if s.table == "instances")
+        block = block.model_copy(update={"instances": sum(shard.rows for shard in listed)})
+        own = TaskRecord(shards=shards, blocks=[block])
+        return TaskRecord(**combined([own, drawn, found, graphs]))
+
+    def _draw_instances(self, root: str, scenes: BlockScenes) -> TaskRecord:
+        """A log may have no tasks to play again, so a scene with a mesh gets some of its own."""
+        writer, wanted = ShardWriter(root, self.block, 0), self.environment.instances_per_scene
+        for logged, _, mesh in self.scenes:
+            labels, rng = self._labels(logged), seeded(self.seed, "instances", logged.name)
+            drawn = scenes.load()(labels["scene"]).draw_instances(rng, wanted) if mesh else ()
+            for number, spec in enumerate(itertools.islice(drawn, wanted)):
+                id = stable_id(labels["scene"], self.seed, wanted, number)
+                writer.add("instances", labels | {"instance": id, "spec": json.dumps(spec)})
+        return TaskRecord(shards=writer.close())
+
+    def _record(self, root: str, scenes: BlockScenes) -> TaskRecord:
+        writer, counts, nothing = (
+            ShardWriter(root, self.block, ROUND),
+            Counter[str](),
+            BlockIndex.read(()),
+        )
+        for logged, _, _ in self.scenes:
+            labels = self._labels(logged)
+            atlas = Atlas(scenes.load()(labels["scene"]), nothing, writer)
+            recorder = SceneRecorder(atlas, writer, labels | {"round": ROUND}, self.salt)
+            for top in atlas.scene.overview().pictures if isinstance(atlas.scene, Dynamics) else ():
+                if recorder.album.store(top, logged.overview, judge=False) is None:
+                    raise logged.place.error("its `spec` calls for an `overview` image")
+            for number, episode in logged.episodes():
+                recorder.record(episode, stable_id(self.salt, number), self.longest)
+            counts.update(recorder.counts)
+            counts.update({f"import/images/{how}": n for how, n in recorder.album.lost.items()})
+            counts.update({f"views/{flaw or 'usable'}": n for flaw, n in atlas.drawn.items()})
+        return TaskRecord(shards=writer.close(), counts=dict(counts))
+
+    def _labels(self, scene: LoggedScene) -> dict[str, str]:
+        name = self.block.environment
+        return {"environment": name, "scene": f"{name}/{scene.name}", "split": self.block.split}

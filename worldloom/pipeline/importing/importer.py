@@ -1,0 +1,197 @@
+"""An import from start to end. Nothing is committed until every log has been taken in."""
+
+import json
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from worldloom.core.environment import SceneDraft
+from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.seeds import derive_seed, stable_id
+from worldloom.core.settings import essence
+from worldloom.pipeline.engines.engine import Call, Engine, Failure, Workers, Workload
+from worldloom.pipeline.engines.local import Local
+from worldloom.pipeline.importing import blocks
+from worldloom.pipeline.importing.blocks import ROUND, Drafted, ImportBlock
+from worldloom.pipeline.importing.formats import LogFile, find_logs
+from worldloom.pipeline.importing.logged import Skipped
+from worldloom.pipeline.importing.recording import fault_row
+from worldloom.pipeline.importing.settings import import_recipe, sole_environment
+from worldloom.pipeline.importing.survey import Survey, survey
+from worldloom.pipeline.preview import write_contact_sheet
+from worldloom.pipeline.progress import Progress
+from worldloom.pipeline.recipe.model import Recipe
+from worldloom.pipeline.stages.generate import Read
+from worldloom.pipeline.stored_run import Run
+from worldloom.pipeline.tasks import Assignment, Task, combined
+from worldloom.storage.lines import text_hash
+from worldloom.storage.log import Log
+from worldloom.storage.records import Block, Manifest, TaskRecord
+from worldloom.storage.shards import ShardWriter, read_table
+
+STAGE = "import"
+_TASK_DEADLINE = 24 * 3600.0  # one scene may hold all of a large log
+
+
+def import_logs(
+    sources: Sequence[str | os.PathLike[str]],
+    output: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    name: str | None = None,
+    scenes: str | None = None,
+    overrides: Sequence[str] = (),
+    engine: Engine | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    """Make a run of rollout logs. The engine's workers must share this machine's files."""
+    recipe = import_recipe(os.fspath(output), name, scenes, overrides)
+    logs = find_logs([os.fspath(source) for source in sources], format)
+    job = _Import(recipe, logs, progress or Progress())
+    if not job.is_done():
+        pool = (engine or Local()).start(Workload(recipe.output))
+        with tempfile.TemporaryDirectory() as folder, pool as workers:
+            job.commit(job.make(Path(folder, "episodes"), workers))
+    write_contact_sheet(job.log)
+    return Run(job.log)
+
+
+class _Import:
+    def __init__(self, recipe: Recipe, logs: Sequence[LogFile], progress: Progress) -> None:
+        self.log = Log(recipe.output)
+        self._recipe, self._logs, self._progress = recipe, logs, progress
+        self._name, self._environment = sole_environment(recipe)
+        self._hashes = {log.url: text_hash(log.url) for log in logs}
+        settings = json.dumps(essence(recipe) | {"name": None})
+        self._salt = stable_id(settings, *self._hashes.values())
+
+    def is_done(self) -> bool:
+        """Raises if the output holds anything but this import, or the start of it."""
+        if Path(self.log.url).is_file():
+            raise InputError(f"--output: {self.log.url} is a file, and a run needs a folder")
+        self.log.load()
+        made = [manifest for manifest in self.log.manifests if manifest.stage != "recipe"]
+        if made and made[0].stage != STAGE:
+            other = "a run that was not imported"
+        elif made and list(made[0].texts.values()) != list(self._hashes.values()):
+            other = "an import of other logs"
+        elif self.log.recipe and not self._has_same_settings():
+            other = "a run with other settings"
+        else:
+            return bool(made)
+        raise InputError(
+            f"{self.log.url} already holds {other}; give another --output "
+            "(a recipe with `from: [FIRST, SECOND]` joins runs)"
+        )
+
+    def make(self, spool: Path, workers: Workers) -> Manifest:
+        found = survey(self._logs, spool, self._progress)
+        if not found.episodes:
+            raise _nothing_to_import(self._logs, found.skipped)
+        scenes = self._draft_scenes(found, workers)
+        splits = blocks.splits_of(scenes, self._recipe.splits)
+        tasks = [
+            ImportBlock(
+                label=block.id,
+                work=sum(len(scene.logged.numbers) for scene in part),
+                block=block,
+                environment=self._environment,
+                scenes=part,
+                seed=derive_seed(self._recipe.seed, self._name),
+                salt=self._salt,
+                longest=found.longest,
+            )
+            for block, part in blocks.cut_into_blocks(self._name, self._environment, scenes, splits)
+        ]
+        records = self._run(tasks, workers, "episodes")
+        records.append(self._report_skipped(found.skipped, tasks[0].block))
+        records.append(TaskRecord(inputs=[scene.input for scene in scenes if scene.input]))
+        if self._environment.scenes.path:
+            bare = sum(scene.input is None for scene in scenes)
+            records.append(TaskRecord(counts={"import/scenes_without_mesh": bare}))
+        return Manifest(
+            stage=STAGE,
+            round=ROUND,
+            horizons={self._name: found.longest},
+            texts=self._hashes,
+            final=True,
+            **combined(records),
+        )
+
+    def commit(self, manifest: Manifest) -> None:
+        if not self.log.manifests:
+            stored = self._recipe.model_dump(mode="json", by_alias=True)
+            self.log.commit(Manifest(stage="recipe", recipe=stored))
+        if not self.is_done():  # another writer may have come first
+            self.log.commit(manifest)
+            self.is_done()
+
+    def _has_same_settings(self) -> bool:
+        """Keys that are newer than the run are no difference."""
+        stored, given = self.log.recipe, self._recipe.model_dump(mode="json", by_alias=True)
+        old, new = stored["environments"].get(self._name), given["environments"][self._name]
+        is_same = old is not None and all(new.get(key) == value for key, value in old.items())
+        return is_same and all(stored[key] == given[key] for key in ("splits", "seed"))
+
+    def _draft_scenes(self, found: Survey, workers: Workers) -> list[Drafted]:
+        environment, names = self._environment, sorted(found.scenes)
+        meshes = blocks.match_meshes(self._name, environment, names)
+        drafted = {
+            name: blocks.adopted(environment, found.scenes[name])
+            for name in names
+            if name not in meshes
+        }
+        tasks = [
+            Read(label=f"read-{stable_id(mesh.url, name)}", environment=environment, input=mesh)
+            for name, mesh in meshes.items()
+        ]
+        # Their records are not kept, since a mesh may be mended before the next try.
+        for name, record in zip(
+            meshes, self._run(tasks, workers, "meshes", kept=False), strict=True
+        ):
+            row = read_table("drafts", record.shards).to_pylist()[0]
+            draft = SceneDraft(json.loads(row["spec"]), row["split_key"])
+            drafted[name] = Drafted(found.scenes[name], draft, record.inputs[0])
+        return [drafted[name] for name in names]
+
+    def _run(
+        self, tasks: Sequence[Task], workers: Workers, unit: str, kept: bool = True
+    ) -> list[TaskRecord]:
+        if not tasks:
+            return []
+        self._progress.begin(STAGE, sum(task.work for task in tasks), 0, unit)
+        root, folder = self.log.url, f"tasks/{ROUND:04}-{STAGE}-{self._salt}"
+        calls: list[Call] = [
+            Assignment(task, root, f"{folder}/{task.label}.json")
+            if kept
+            else partial(task.run, root)
+            for task in tasks
+        ]
+        records = {}
+        for position, result in workers.map(calls, _TASK_DEADLINE):
+            if isinstance(result, Failure):
+                raise WorldloomError(f"the import failed: {result.traceback or result.error}")
+            records[position] = result
+            self._progress.advance(tasks[position].work)
+        return [records[position] for position in range(len(tasks))]
+
+    def _report_skipped(self, skipped: Sequence[Skipped], block: Block) -> TaskRecord:
+        """They belong to no scene, but every shard needs a block."""
+        writer = ShardWriter(self.log.url, block, ROUND)
+        for place, reason, detail in skipped:
+            where = {"environment": self._name, "round": ROUND}
+            writer.add("faults", where | fault_row(place, f"{reason}: {detail}"))
+        counts = Counter(f"import/skipped/{entry.reason}" for entry in skipped)
+        return TaskRecord(shards=writer.close(), counts=dict(counts))
+
+
+def _nothing_to_import(logs: Sequence[LogFile], skipped: Sequence[Skipped]) -> InputError:
+    if not skipped:
+        return InputError(f"{logs[0].url} holds no episodes")
+    return skipped[0].place.error(
+        f"{skipped[0].detail}, and no other episode can be read either; VAGEN's logs are read for "
+        "view planning, and other environments need the `episodes` format"
+    )

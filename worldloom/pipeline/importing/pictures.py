@@ -1,0 +1,102 @@
+"""Pictures for imported episodes: the scene's own where it can draw, and else the log's."""
+
+import functools
+import io
+from collections import Counter
+
+import numpy as np
+from PIL import Image
+
+from worldloom.core.errors import AbsentSceneError, WorldloomError
+from worldloom.core.observations import IMAGE, Drawing, Observation, Picture
+from worldloom.core.seeds import content_hash
+from worldloom.graphs.atlas import Atlas
+from worldloom.pipeline.importing.logged import Sighting
+from worldloom.render.images import decode_image
+from worldloom.render.rasteriser import View
+from worldloom.render.usability import AGAINST_THE_LENS, flaw_of
+from worldloom.storage.files import Store
+
+_WHITE = 250  # in every channel: the background, give or take what JPEG does to it
+_NO_PICTURE = "(no picture)"
+
+
+class LostImageError(Exception):
+    """The argument says how: "missing" or "unreadable"."""
+
+
+def read_image(url: str | None) -> bytes:
+    """A whole JPEG or PNG file."""
+    if url is None:
+        raise LostImageError("missing")
+    store, name = Store.around(url)
+    try:
+        data = store.read(name)
+    except FileNotFoundError as error:
+        raise LostImageError("missing") from error
+    except WorldloomError:
+        if store.is_folder(name):
+            raise LostImageError("unreadable") from None
+        raise
+    try:
+        Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]).load()
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise LostImageError("unreadable") from error
+    return data
+
+
+def judged(data: bytes) -> Drawing:
+    """With no depth, white stands for the void, and a view from inside a wall goes unnoticed
+    unless it is featureless too."""
+    colour = decode_image(data)
+    depth = np.where(colour.min(axis=2) >= _WHITE, 0, 2 * AGAINST_THE_LENS).astype(np.float32)
+    return Drawing(data, flaw_of(View(colour, depth, np.zeros(depth.shape, np.int32), 0.0)))
+
+
+class Album:
+    """Stores one scene's pictures, and counts the logged ones that are lost."""
+
+    def __init__(self, atlas: Atlas) -> None:
+        self.lost: Counter[str] = Counter()
+        self._atlas = atlas
+
+    def store(self, picture: Picture, url: str | None, judge: bool = True) -> str | None:
+        """The frame of one of the scene's pictures, given the log's version of it."""
+
+        def draw() -> Drawing:
+            try:
+                return picture.draw()
+            except AbsentSceneError:
+                return (judged if judge else Drawing)(read_image(url))
+
+        try:
+            return self._atlas.see(Picture(picture.key, draw))
+        except LostImageError as error:
+            self.lost[str(error)] += 1
+            return None
+
+    def shown(self, seen: Sighting, own: Observation | None) -> tuple[str, list[str]]:
+        """The text and frames of an observation. `own` is how the scene shows its state."""
+        pictures = own.pictures if own else ()
+        if seen.text is None:
+            text = own.text if own and seen.state is not None else ""
+            frames = [self.store(picture, None) for picture in pictures] if text else []
+        else:
+            text = seen.text
+            frames = [
+                self.store(pictures[0], url) if pictures and k == seen.own else self._other(url)
+                for k, url in enumerate(seen.images)
+            ]
+        first, *rest = text.split(IMAGE)
+        marks = (IMAGE if frame else _NO_PICTURE for frame in frames)
+        text = first + "".join(mark + part for mark, part in zip(marks, rest, strict=True))
+        return text, [frame for frame in frames if frame]
+
+    def _other(self, url: str | None) -> str | None:
+        """A picture that belongs to no known state, such as a target's."""
+        try:
+            data = read_image(url)
+        except LostImageError as error:
+            self.lost[str(error)] += 1
+            return None
+        return self._atlas.see(Picture(content_hash(data), functools.partial(Drawing, data)))

@@ -1,0 +1,195 @@
+"""VAGEN's logs of view planning: the trainer's `STEP.jsonl` files and the evaluator's folders."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from worldloom.core.observations import IMAGE
+from worldloom.core.seeds import content_hash
+from worldloom.pipeline.importing.logged import (
+    Entry,
+    LoggedEpisode,
+    LoggedTurn,
+    Place,
+    Sighting,
+    Skipped,
+)
+from worldloom.storage.files import Store
+from worldloom.storage.lines import json_lines, parse_json, read_lines
+
+MESSAGES, METRICS = "messages.json", "metrics.json"
+
+_OPEN, _CLOSE, _PADDING = "<|im_start|>", "<|im_end|>", "<|endoftext|>"
+_IMAGE_TOKENS = re.compile(r"(<\|vision_start\|>)?(<image>|(<\|image_pad\|>)+)(<\|vision_end\|>)?")
+_SCENE = re.compile(r"scene\d+_\d+")
+_AXES = ("tx", "ty", "tz", "rx", "ry", "rz")
+_POSE = re.compile(r"\[" + ",".join(rf"\s*{axis}=(-?\d+\.?\d*)°?" for axis in _AXES) + r"\s*\]")
+_ANSWER = re.compile(r"<action>[^<]*answer\s*\(", re.IGNORECASE)
+_GRADED = "[answer]"  # begins the message that quotes the answer and the target
+_TARGET, _START, _OVERHEAD = range(3)  # the images of the first message
+
+
+class _Said(NamedTuple):
+    role: str
+    text: str
+    images: Sequence[str | None] = ()
+
+
+class _TrainerRow(BaseModel):
+    input: str
+    output: str
+    score: float | None = None
+    traj_success: float | None = None
+
+
+class _Part(BaseModel):
+    type: str
+    text: str = ""
+
+
+class _Message(BaseModel):
+    role: str
+    content: str | list[_Part] | None = None
+
+    @property
+    def text(self) -> str:
+        if not isinstance(self.content, list):
+            return self.content or ""
+        return "".join(IMAGE if "image" in part.type else part.text for part in self.content)
+
+
+class _Transcript(BaseModel):
+    messages: list[_Message]
+
+
+class _Metrics(BaseModel):
+    success: bool | None = None
+    cumulative_reward: float | None = None
+    rewards: list[float] = []
+    finish_reason: str = ""
+    max_turns: int | None = None
+    infos: list[dict[str, Any] | None] = []
+
+
+def read_trainer_log(url: str) -> Iterator[Entry]:
+    store, name = Store.around(url)
+    first_lines: dict[str, int] = {}
+    for number, given in json_lines(url):
+        place = Place(url, number)
+        row = place.validated(_TrainerRow, given)
+        chat = _IMAGE_TOKENS.sub(IMAGE, (row.input + row.output).replace(_PADDING, ""))
+        # The trainer pads a batch by repeating rows, which would count their moves twice.
+        first = first_lines.setdefault(content_hash(ascii((chat, row.score)).encode()), number)
+        if first != number:
+            yield Skipped(place, "duplicate", f"it repeats line {first}")
+            continue
+        saved = _images_in(store, f"image_{PurePosixPath(name).stem}/images_{number - 1}")
+        said, marks = [], 0
+        for role, text in _closed_messages(chat):
+            count = text.count(IMAGE) if role == "user" else 0
+            said.append(_Said(role, text, [saved.get(str(marks + k)) for k in range(count)]))
+            marks += count
+        entry = _episode(place, said)
+        if isinstance(entry, LoggedEpisode):
+            success = _finite(row.traj_success)
+            entry = entry._replace(
+                reward=_finite(row.score),
+                success=None if success is None else success > 0.5,
+                stop_reason=None if chat.rstrip().endswith(_CLOSE) else "cut_off",
+            )
+        yield entry
+
+
+def read_evaluator_log(url: str) -> Iterator[Entry]:
+    """One episode, given its `messages.json`."""
+    store, place = Store.around(url)[0], Place(url)
+    messages = place.validated(_Transcript, {"messages": _document(url)}).messages
+    metrics = _Metrics()
+    with suppress(FileNotFoundError):  # it is written last
+        beside = store.locate(METRICS)
+        metrics = Place(beside).validated(_Metrics, _document(beside))
+    saved, said, turn = _images_in(store, "images"), [], 0
+    for message in messages:
+        turn += message.role == "user"
+        count = message.text.count(IMAGE) if message.role == "user" else 0
+        images = [saved.get(f"turn_{turn:02}_{k:02}") for k in range(1, count + 1)]
+        said.append(_Said(message.role, message.text, images))
+    scene = next((info.get("scene_id") for info in metrics.infos if info), None)
+    entry = _episode(place, said, scene if isinstance(scene, str) else None, metrics.rewards)
+    if isinstance(entry, LoggedEpisode):
+        entry = entry._replace(horizon=metrics.max_turns)
+        if metrics.finish_reason.endswith("error"):
+            entry = entry._replace(stop_reason="fault")
+        else:
+            entry = entry._replace(
+                success=metrics.success, reward=_finite(metrics.cumulative_reward)
+            )
+    yield entry
+
+
+def _episode(
+    place: Place, said: Sequence[_Said], scene: str | None = None, rewards: Sequence[float] = ()
+) -> Entry:
+    first = next((message for message in said if message.role == "user"), _Said("user", ""))
+    poses, named = _poses(first.text), _SCENE.search(first.text)
+    scene = scene or (named and named[0])
+    if not (scene and poses):
+        lacking = "start pose" if scene else "scene id"
+        return Skipped(place, "not_view_planning", f"its first user message has no {lacking}")
+    # The target comes first, so the first image must not be taken for the start's.
+    own = _START if len(first.images) in (_START + 1, _OVERHEAD + 1) else None
+    overview = first.images[_OVERHEAD] if own and len(first.images) > _OVERHEAD else None
+    has_map = overview is not None and len(poses) > 1
+    turns: list[LoggedTurn] = []
+    for message, following in zip(said, [*said[1:], _Said("", "")], strict=True):
+        if message.role == "assistant":
+            reward = _finite(rewards[len(turns)]) if len(turns) < len(rewards) else None
+            turns.append(LoggedTurn(message.text, None, _sighting(message, following), reward))
+    return LoggedEpisode(
+        place,
+        scene,
+        Sighting({"pose": poses[0]}, first.text, first.images, own),
+        turns,
+        spec={"overhead": poses[1]} if has_map else None,
+        overview=overview if has_map else None,
+    )
+
+
+def _sighting(reply: _Said, following: _Said) -> Sighting:
+    if following.role != "user":
+        return Sighting()
+    # The poses that follow an answer are the answer's and the target's, not the camera's.
+    is_verdict = _ANSWER.search(reply.text) or _GRADED in following.text
+    poses = [] if is_verdict else _poses(following.text)
+    own = 0 if poses and following.images else None
+    return Sighting({"pose": poses[0]} if poses else None, following.text, following.images, own)
+
+
+def _closed_messages(chat: str) -> Iterator[tuple[str, str]]:
+    for part in chat.split(_OPEN)[1:]:
+        message, closed, _ = part.partition(_CLOSE)
+        if closed:
+            role, _, text = message.partition("\n")
+            yield role.strip(), text
+
+
+def _poses(text: str) -> list[list[float]]:
+    return [[float(part) for part in found] for found in _POSE.findall(text)]
+
+
+def _images_in(store: Store, folder: str) -> dict[str, str]:
+    """URLs by their names without suffix."""
+    return {PurePosixPath(name).stem: store.locate(name) for name in store.names(folder)}
+
+
+def _document(url: str) -> Any:
+    return parse_json("\n".join(read_lines(url)), url)
+
+
+def _finite(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None

@@ -1,0 +1,47 @@
+"""The user's JSON Lines files, read a line at a time."""
+
+import hashlib
+import json
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from worldloom.core.errors import InputError
+from worldloom.core.settings import Json
+from worldloom.core.text import decode_lines
+from worldloom.storage.files import Store
+
+
+def read_lines(url: str) -> Iterator[str]:
+    store, name = Store.around(url)
+    with store.open(name) as file:
+        yield from decode_lines(file, url)
+
+
+def text_hash(url: str) -> str:
+    """The same for a file in any encoding and with any line ends."""
+    digest = hashlib.sha256()
+    for line in read_lines(url):
+        digest.update(f"{line}\n".encode())
+    return digest.hexdigest()[:32]
+
+
+def json_lines(url: str) -> Generator[tuple[int, Json], None, None]:
+    """Each line's number, from 1, and its object. Blank lines are passed over."""
+    for number, line in enumerate(read_lines(url), start=1):
+        if line.strip():
+            found = parse_json(line, url, number)
+            if not isinstance(found, dict):
+                raise InputError(f"{url}, line {number}: each line should be one JSON object")
+            yield number, found
+
+
+def parse_json(text: str, url: str, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{url}, line {first_line + error.lineno - 1}: this is not JSON ({error.msg}: column "
+            f"{error.colno}); if the writer was cut off, remove what it left unfinished"
+        ) from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{url}, line {first_line}: this JSON cannot be read: {error}") from error
