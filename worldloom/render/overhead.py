@@ -1,10 +1,11 @@
 """The view from above, with the ceiling cut away."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from worldloom.render.camera import Intrinsics
+from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.mesh import Mesh
 
 _FIELD_OF_VIEW = 40.0  # Degrees. Narrow, so that walls hide little of the floor.
@@ -44,6 +45,13 @@ def overhead_camera(mesh: Mesh, size: int) -> Overhead:
     near = span * intrinsics.fx / size
     pose = ((low[0] + high[0]) / 2, (low[1] + high[1]) / 2, cut + near, 180.0, 0.0, 0.0)
     return Overhead(pose, intrinsics, near)
+
+
+def seen_from_above(pose: Sequence[float], point: Sequence[float]) -> tuple[float, float]:
+    """Where the overhead view from `pose` shows a point, in shares of its width and height."""
+    _, _, fx, fy, cx, cy = Intrinsics.from_field_of_view(1, 1, _FIELD_OF_VIEW)
+    x, y, z, _ = (np.linalg.inv(pose_matrix(pose)) @ (*point, 1.0)).tolist()
+    return fx * x / z + cx, fy * y / z + cy
 
 
 def _cut_height(tallest: float) -> float:

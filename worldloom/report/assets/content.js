@@ -1,0 +1,42 @@
+// What environments and agents said and showed.
+
+const IMAGE_MARK = "<image>";
+
+function picture(frame, alt = "") {
+  const src = report.pictures[frame];
+  if (!src) return html("div.no-picture", "no picture");
+  return html("img", { src, alt, loading: "lazy" });
+}
+
+// Text with a mark for each picture, as figures and stretches of text in their order. A picture's
+// caption is the rest of its line. `frames` is used up from the front.
+function observationParts(text, frames) {
+  const parts = [];
+  for (const line of text.split("\n")) {
+    const [lead, ...tails] = line.split(IMAGE_MARK);
+    if (tails.length && frames.length) {
+      tails.forEach((tail, i) => {
+        parts.push({ frame: frames.shift(), caption: `${i ? "" : lead}${tail}`.trim() });
+      });
+    } else if (parts.at(-1)?.lines) parts.at(-1).lines.push(line);
+    else parts.push({ lines: [line] });
+  }
+  return parts;
+}
+
+function observationPart({ frame, caption, lines }) {
+  if (lines) return lines.some(Boolean) && html("pre", lines.join("\n"));
+  return html("figure", picture(frame, caption), html("figcaption", caption.replace(/:$/, "")));
+}
+
+// All pictures in a row above the text, which suits flipping through turns.
+function observation({ observation: text, frames }) {
+  const unmarked = [...frames];
+  const parts = observationParts(text, unmarked);
+  const figures = [...parts.filter((p) => !p.lines), ...unmarked.map((frame) => ({ frame, caption: "" }))];
+  const lines = parts.flatMap((part) => part.lines ?? []);
+  return html("div.observation", figures.map(observationPart), observationPart({ lines }));
+}
+
+const faultBlock = (fault) =>
+  html("div.fault", html("strong", fault.error), fault.traceback && html("pre", fault.traceback));

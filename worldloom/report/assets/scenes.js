@@ -1,0 +1,99 @@
+// The scenes page: a map, and the chosen node with its edges.
+
+function scenesPage(sceneText, nodeText) {
+  const { scenes } = report;
+  if (!scenes.length) return empty("There are no graphs to show.");
+  const chosen = placeIn(scenes, sceneText);
+  const scene = scenes[chosen];
+  const panel = html("section.card.node-panel");
+  const map = new SceneMap(scene, choose);
+
+  function choose(place) {
+    map.select(place);
+    fill(panel, nodeDetails(scene, place, choose));
+    history.replaceState(null, "", `#scenes/${chosen}/${place}`);
+  }
+  choose(nodeText ? placeIn(scene.nodes, nodeText) : busiestNode(map));
+
+  const items = scenes.map((each, place) =>
+    item(`#scenes/${place}`, each.name, `${each.split} · ${counted(each.figures.nodes, "node")}`, sceneThumbnail(each)),
+  );
+  const footnote = `${scenes.length} of ${counted(report.totals.scenes, "scene")}`;
+  return explorer(items, chosen, footnote, html("div.with-panel", mapCard(scene, map), panel));
+}
+
+function busiestNode(map) {
+  const exits = map.scene.nodes.map((node, place) => (node.flaw ? 0 : map.exits(place).length));
+  return exits.indexOf(Math.max(...exits));
+}
+
+function sceneThumbnail({ map, nodes }) {
+  if (map.grid?.length) {
+    return svg("svg.thumbnail", { viewBox: `0 0 ${mapWidth(map)} ${MAP_HEIGHT}` }, backdrop(map));
+  }
+  const frame = map.frame ?? nodes[0].frame;
+  return frame && html("span.thumbnail", picture(frame));
+}
+
+function mapCard(scene, map) {
+  const { figures } = scene;
+  const control = (text, label, action) => html("button", { onclick: action, "aria-label": label }, text);
+  const key = (kind, text) => html("span", html(`i.key.${kind}`), text);
+  return html(
+    "section.card.map-card",
+    html("div.heading", html("h1", scene.name), tag(scene.environment), tag(scene.split)),
+    facts([
+      ["nodes", number(figures.nodes)],
+      ["usable", number(figures.usable_nodes)],
+      ["observed edges", number(figures.observed_edges)],
+      ["inferred edges", number(figures.inferred_edges)],
+      ["mean degree", figures.mean_degree.toFixed(1)],
+      ["coverage", percent(figures.coverage)],
+    ]),
+    html("div.map-frame", map.element, html(
+      "div.map-controls",
+      control("+", "Zoom in", () => map.zoom(1.5)),
+      control("−", "Zoom out", () => map.zoom(1 / 1.5)),
+      control("Fit", "Fit the map", () => map.fit()),
+    )),
+    html(
+      "div.legend",
+      key("selected", "chosen"), key("neighbour", "one action away"), key("usable", "node"),
+      key("flawed", "unusable"), key("observed", "observed"), key("inferred", "inferred"),
+      html("span.shown", `${number(scene.nodes.length)} of ${counted(figures.nodes, "node")} drawn`),
+    ),
+    scene.map.note && note(scene.map.note),
+  );
+}
+
+function nodeView(node) {
+  if (node.frame) return picture(node.frame, `The view at node ${node.node}`);
+  return node.text ? html("pre.board", node.text) : html("div.no-picture", "never shown");
+}
+
+function nodeDetails(scene, place, choose) {
+  const node = scene.nodes[place];
+  const link = (kind, target, ...label) =>
+    html(`button.${kind}`, { onclick: () => choose(target), "data-node": scene.nodes[target].node },
+      nodeView(scene.nodes[target]), label);
+  const edge = ([action, target, count]) => {
+    const label = [html("strong", { title: action }, action), html("small", count ? `taken ${number(count)}×` : "inferred")];
+    if (scene.nodes[target]) return link("edge", target, label);
+    return html("button.edge", { disabled: "" }, html("div.no-picture", "left out"), label);
+  };
+  // Markers that cover each other can be reached from here.
+  const hidden = scene.nodes.flatMap((other, i) =>
+    i !== place && String(other.spot) === String(node.spot) ? [link("twin", i)] : [],
+  );
+  const more = node.degree - node.edges.length;
+  return [
+    html("div.heading", html("h2", "Node"), html("code.node-id", node.node), node.flaw && tag(node.flaw, "bad")),
+    html("div.view", nodeView(node)),
+    node.frame && node.text && html("pre", node.text),
+    html("pre.state", node.state),
+    html("h2", `${counted(node.degree, "edge")} out`),
+    html("div.links", node.edges.map(edge)),
+    more > 0 && note(`and ${number(more)} more`),
+    hidden.length > 0 && [html("h2", "Under the same marker"), html("div.links", hidden)],
+  ];
+}

@@ -1,0 +1,86 @@
+"""What a scene's own environment adds to its graph: a map, places on it, and states as text."""
+
+import io
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from worldloom.core.abilities import Dynamics, Spot
+from worldloom.core.errors import AbsentSceneError
+from worldloom.core.observations import IMAGE
+from worldloom.core.plugins import UntrustedKindError
+from worldloom.core.seeds import content_hash
+from worldloom.core.settings import Json
+from worldloom.graphs.atlas import picture_id
+from worldloom.pipeline.scenes import restore_environment
+from worldloom.report.layout import lay_out
+from worldloom.report.scanning import find_frames, rows_with
+from worldloom.report.space import clipped
+from worldloom.storage.log import Log
+
+
+class SceneMap(NamedTuple):
+    spots: list[Spot]
+    texts: list[str]  # what each state shows besides its picture
+    backdrop: Json  # a `frame`, a `grid` of characters, or a `note` on why there is neither
+    pictures: Sequence[tuple[str, bytes]] = ()
+
+
+def map_scene(log: Log, block: str, row: Json, nodes: Sequence[Json]) -> SceneMap:
+    """`row` is the scene's own, from the `scenes` table."""
+    texts, note = [""] * len(nodes), "its environment gives states no place"
+    try:
+        if scene := _restore(log, row):
+            shown = (scene.show(node["state"]).text for node in nodes)
+            texts = [clipped(text.replace(IMAGE, "").strip("\n"), 2000) for text in shown]
+            spots = [spot for node in nodes if (spot := scene.spot(node["state"]))]
+            if len(spots) == len(nodes):
+                return SceneMap(spots, texts, *_backdrop(log, block, scene))
+    except UntrustedKindError:
+        note = "its environment is named by module path, which a report never imports"
+    except Exception as error:  # a plug-in may be absent or broken here; the graph still shows
+        note = clipped(f"its environment failed with {type(error).__name__}: {error}", 300)
+    links = [
+        (source, target)
+        for source, node in enumerate(nodes)
+        for _, target, _ in node["edges"]
+        if target is not None
+    ]
+    note = f"This scene has no map: {note}. Nodes are placed by their distances in the graph."
+    return SceneMap(lay_out(len(nodes), links), texts, {"note": note})
+
+
+def _restore(log: Log, row: Json) -> Dynamics | None:
+    """The scene is given no files, so a report reads nothing outside the run."""
+    name = row["environment"]
+    environment = restore_environment(name, log.environments()[name], trusted=False)
+    if not issubclass(environment.scene_class, Dynamics):
+        return None
+    return environment.scene_class(environment, row["scene"], json.loads(row["spec"]), None)
+
+
+def _backdrop(log: Log, block: str, scene: Dynamics) -> tuple[Json, list[tuple[str, bytes]]]:
+    shown = scene.map()
+    if not shown.pictures:
+        return {"grid": shown.text.splitlines()}, []
+    picture = shown.pictures[0]
+    stored = rows_with(log.shards("picture_index", block), "picture", [picture_id(scene, picture)])
+    found = dict(find_frames(log, block, [row["frame"] for row in stored]))
+    try:
+        data = next(iter(found.values()), None) or picture.draw().data
+    except AbsentSceneError:
+        return {"note": "The run holds no picture of this scene's map."}, []
+    image = Image.open(io.BytesIO(data), formats=["JPEG", "PNG"])
+    frame = content_hash(data)
+    backdrop = {"frame": frame, "aspect": image.width / image.height, "filled": _filled(image)}
+    return backdrop, [(frame, data)]
+
+
+def _filled(image: Image.Image) -> tuple[float, ...]:
+    """Left, top, right and bottom of what is not plain margin, in shares of the picture."""
+    grey = np.asarray(image.convert("L"), np.int16)
+    box = Image.fromarray(np.abs(grey - grey[0, 0]) > 16).getbbox() or (0, 0, *image.size)
+    return tuple(edge / size for edge, size in zip(box, image.size * 2, strict=True))

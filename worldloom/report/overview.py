@@ -1,0 +1,87 @@
+"""A run's totals, drop reasons and curves, from its manifests alone."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+
+from worldloom.core.settings import Json
+from worldloom.pipeline.status import describe_run
+from worldloom.report.choosing import spread
+from worldloom.report.focus import Focus
+from worldloom.report.space import clipped
+from worldloom.storage.log import Log
+from worldloom.storage.records import Manifest
+
+_MOST_ROUNDS = 400
+_STATUS_KEYS = ("name", "url", "complete", "digest", "activity", "planned_rounds", "from")
+_SHORTFALLS = {
+    "scenes": "the generator has no more distinct scenes",
+    "instances": "the scenes have no more valid starts and goals",
+    "samples": "the graphs hold no more distinct ones",
+}
+
+
+def describe_overview(log: Log, focus: Focus) -> Json:
+    status = describe_run(log)
+    counts: Counter[str] = Counter()
+    for manifest in _history(log):
+        if focus.round in (None, manifest.round):
+            counts.update(manifest.counts)
+    totals = {name: table["rows"] for name, table in status["tables"].items()}
+    for table in ("episodes", "steps", "frames", "samples", "faults"):
+        totals[table] = sum(shard.rows for shard in Focus(focus.round).shards(log, table))
+    # The first and last rounds always stay, as the curves' ends.
+    rounds = spread(status["rounds"][:-1], _MOST_ROUNDS - 1) + status["rounds"][-1:]
+    return {
+        "title": status["name"] or "run",
+        "run": {key: status[key] for key in _STATUS_KEYS},
+        "focus": {"round": focus.round, "episode": focus.episode, "scene": focus.scene},
+        "totals": totals | {"rounds": len(status["rounds"])},
+        "rounds": rounds,
+        "stop_reasons": _below(counts, "stop_reason"),
+        "datasets": _datasets(log, focus),
+        "dropped": [
+            {"what": what, "why": why, "count": count} for what, why, count in _dropped(counts)
+        ],
+        "changed_keys": sorted({key for change in status["changes"] for key in change["keys"]}),
+        "recipe": clipped(json.dumps(log.recipe, indent=2, ensure_ascii=False), 50_000),
+    }
+
+
+def _history(log: Log) -> list[Manifest]:
+    """A run's manifests, and those of its sources whose work it holds, each once."""
+
+    def inherited(log: Log) -> Iterator[tuple[str, Manifest]]:
+        for source in log.sources:
+            yield from inherited(source)
+            yield from zip(source.checksums, source.manifests, strict=True)
+
+    return [m for m in dict(inherited(log)).values() if m.stage != "distill"] + log.manifests
+
+
+def _below(counts: Counter[str], folder: str) -> dict[str, int]:
+    """The counts in a folder, largest first, with zeros left out."""
+    start = f"{folder}/"
+    found = [(key, n) for key, n in counts.most_common() if n and key.startswith(start)]
+    return {key.removeprefix(start): int(n) for key, n in found}
+
+
+def _dropped(counts: Counter[str]) -> Iterator[tuple[str, str, int]]:
+    for flaw, count in _below(counts, "views").items():
+        if flaw != "usable":
+            yield "views", f"unusable in samples: {flaw}", count
+    for key, count in _below(counts, "short").items():
+        what, _, where = key.partition("/")
+        cause = _SHORTFALLS.get(what, "fewer were made than asked for")
+        yield what, f"missing from {where}: {cause}", count
+    if aside := int(counts["set_aside/episodes"]):
+        yield "episodes", "set aside with a task that kept failing", aside
+    if faults := int(counts["faults"]) - aside:
+        yield "rewards", "the episode ended in a fault", faults
+
+
+def _datasets(log: Log, focus: Focus) -> list[Json]:
+    splits: dict[str | None, Counter[str]] = {}
+    for shard in Focus(focus.round).shards(log, "samples"):
+        splits.setdefault(shard.dataset, Counter())[shard.split] += shard.rows
+    return [{"name": name, "splits": dict(rows)} for name, rows in splits.items()]

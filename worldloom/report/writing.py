@@ -1,0 +1,68 @@
+"""From runs to a stored report."""
+
+import os
+from collections.abc import Sequence
+
+from worldloom.core.errors import InputError
+from worldloom.core.settings import Json
+from worldloom.report.comparison import compare_runs
+from worldloom.report.episodes import gather_episodes
+from worldloom.report.faults import gather_faults
+from worldloom.report.focus import Focus
+from worldloom.report.overview import describe_overview
+from worldloom.report.page import render_page
+from worldloom.report.samples import gather_samples
+from worldloom.report.scenes import choose_scenes, gather_scenes
+from worldloom.report.space import Space
+from worldloom.storage.files import Store, absolute, is_url
+from worldloom.storage.log import Log
+
+FILE_NAME = "report.html"
+_DATA_BYTES = 19_000_000  # leaves room under 20 MB for the page's own code
+
+
+def write_report(
+    runs: Sequence[str | os.PathLike[str]],
+    to: str | os.PathLike[str] | None = None,
+    *,
+    round: int | None = None,
+    episode: str | None = None,
+    scene: str | None = None,
+) -> str:
+    """Write the report of one run, or the comparison of several. Returns where it lies."""
+    urls = list(dict.fromkeys(map(absolute, runs)))
+    if not urls:
+        raise InputError("a report needs at least one run")
+    store, name = _destination(urls, to)
+    if len(urls) == 1:
+        log = Log.open(urls[0])
+        data = _describe_run(log, Focus.within(log, round, episode, scene))
+    elif (round, episode, scene) == (None, None, None):
+        data = compare_runs(map(Log.open, urls))
+    else:
+        raise InputError(f"a round, episode or scene belongs to one run, and {len(urls)} are given")
+    store.put(name, render_page(data).encode())
+    return store.locate(name)
+
+
+def _destination(urls: list[str], to: str | os.PathLike[str] | None) -> tuple[Store, str]:
+    if to is None:
+        # A bucket is often shared or read-only, and a browser cannot open it.
+        to = urls[0] if len(urls) == 1 and not is_url(urls[0]) else "."
+    store = Store(os.fspath(to))
+    if os.fspath(to).endswith("/") or (not is_url(store.url) and store.is_folder()):
+        return store, FILE_NAME
+    return Store.around(store.url)
+
+
+def _describe_run(log: Log, focus: Focus) -> Json:
+    """Each part may fill the space up to its mark, so what one leaves goes to the next."""
+    space, data = Space(), describe_overview(log, focus)
+    space.admit(data, ceiling=_DATA_BYTES)
+    scenes = choose_scenes(log, focus)
+    data["faults"] = gather_faults(log, focus, space, space.used + _DATA_BYTES // 20)
+    data["samples"] = gather_samples(log, focus, space, _DATA_BYTES // 4)
+    episodes_mark = _DATA_BYTES * (9 if focus.episode else 5) // 10
+    data["episodes"] = gather_episodes(log, focus, scenes, space, episodes_mark)
+    data["scenes"] = gather_scenes(log, scenes, data["episodes"], space, _DATA_BYTES)
+    return data | {"pictures": space.pictures}
