@@ -40,6 +40,8 @@ ENVIRONMENTS = Family(
     Generator,  # type: ignore[type-abstract]
     {
         "views": "worldloom.generators.views.generator:Views",
+        "sokoban": "worldloom.generators.sokoban.generator:Sokoban",
         "frozenlake": "worldloom.generators.frozenlake.generator:FrozenLake",
+        "manipulation": "worldloom.generators.manipulation.generator:Manipulation",
     },
 )

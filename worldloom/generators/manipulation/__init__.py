@@ -1,0 +1,1 @@
+"""Manipulation: a simulated arm picks, places and pushes things on a table."""

@@ -1,0 +1,116 @@
+"""Pictures of a simulation through our own renderer, so that MuJoCo needs no OpenGL."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from worldloom.generators.manipulation import shapes
+from worldloom.generators.manipulation.actions import WORKSPACE
+from worldloom.generators.manipulation.simulation import Simulation
+from worldloom.generators.manipulation.spec import Table
+from worldloom.generators.views.camera import ImageSettings
+from worldloom.render.camera import pose_matrix
+from worldloom.render.images import encode_image
+from worldloom.render.mesh import NO_TEXTURE, Mesh
+from worldloom.render.rasteriser import Rasteriser, View
+
+GRID = 100  # millimetres between the lines on the table
+FRONT = (0.6, 0.0, 0.84, -136.0, 0.0, 90.0)  # the pose that faces the arm across the table
+
+_LIGHT = np.array([0.48, -0.36, 0.8])
+_WALL = (168, 180, 196)
+# What lies flat on the table is stacked in this order, a fraction of a millimetre apart.
+_TOP, _SHADOWS, _LINES, _TARGETS = (0.0003 * layer for layer in range(4))
+_FEWEST_PIXELS = 6  # of a body, for it to count as seen
+
+
+class _Piece(NamedTuple):
+    vertices: np.ndarray
+    colours: np.ndarray
+    triangles: np.ndarray
+    body: int = 0  # MuJoCo's id; 0 is the world
+
+
+class Camera:
+    def __init__(self, table: Table, image: ImageSettings, pose: tuple[float, ...] = FRONT) -> None:
+        self._image = image
+        self._pose = pose_matrix(pose)
+        self._shadow = 0.8 * np.array(table.rgb)
+        self._backdrop = list(_backdrop(table))
+
+    def draw(self, simulation: Simulation) -> bytes:
+        # Drawn twice as large and then halved, since thin lines and small cubes need smooth edges.
+        large = Image.fromarray(self._view(simulation, 2 * self._image.size).colour)
+        return encode_image(np.asarray(large.reduce(2)), self._image.format, self._image.quality)
+
+    def bodies_seen(self, simulation: Simulation) -> set[str]:
+        pixels = np.bincount(self._view(simulation, self._image.size).objects.clip(0).ravel())
+        return {simulation.model.body(i).name for i in np.flatnonzero(pixels >= _FEWEST_PIXELS)}
+
+    def _view(self, simulation: Simulation, size: int) -> View:
+        solids = list(_solids(simulation))
+        mesh = _mesh([*self._backdrop, *solids, *map(self._shadow_of, solids)])
+        return Rasteriser(mesh).render(self._pose, self._image.intrinsics(size))
+
+    def _shadow_of(self, solid: _Piece) -> _Piece:
+        """Straight below it, which shows where on the table a raised thing is."""
+        flat = solid.vertices * (1, 1, 0) + (0, 0, _SHADOWS)
+        return _Piece(flat, np.broadcast_to(self._shadow, flat.shape), solid.triangles)
+
+
+def _solids(simulation: Simulation) -> Iterator[_Piece]:
+    model, data, kinds = simulation.model, simulation.data, simulation.mujoco.mjtGeom
+    # MuJoCo gives a radius once; the lists say which of its sizes stretches each axis.
+    known = {
+        int(kinds.mjGEOM_BOX): (shapes.box(), [0, 1, 2]),
+        int(kinds.mjGEOM_CYLINDER): (shapes.cylinder(), [0, 0, 1]),
+        int(kinds.mjGEOM_SPHERE): (shapes.sphere(), [0, 0, 0]),
+    }
+    for geom in np.flatnonzero(model.geom_type != int(kinds.mjGEOM_PLANE)):
+        shape, axes = known[model.geom_type[geom]]
+        rotation = data.geom_xmat[geom].reshape(3, 3)
+        vertices = (shape.vertices * model.geom_size[geom, axes]) @ rotation.T
+        light = 0.68 + 0.38 * (shape.normals @ rotation.T @ _LIGHT)
+        colours = light[:, None] * 255 * model.geom_rgba[geom, :3]
+        body = model.geom_bodyid[geom]
+        yield _Piece(vertices + data.geom_xpos[geom], colours, shape.triangles, body)
+
+
+def _backdrop(table: Table) -> Iterator[_Piece]:
+    top = np.array(table.rgb)
+    yield _patch((-700, 1000), (-1500, 1500), _TOP, top)
+    wall = np.array([(-0.7, y, z) for z in (0, 1.5) for y in (-1.5, 1.5)])
+    yield _Piece(wall, np.tile(_WALL, (4, 1)), np.array([(0, 1, 3), (0, 3, 2)]))
+    xs, ys, _ = WORKSPACE
+    for x in range(xs[0], xs[1] + 1, GRID):
+        yield _patch((x - 1.2, x + 1.2), ys, _LINES, top * (0.7 if x else 0.3))
+    for y in range(ys[0], ys[1] + 1, GRID):
+        yield _patch(xs, (y - 1.2, y + 1.2), _LINES, top * (0.7 if y else 0.3))
+    for target in table.targets:
+        (x, y), half = target.centre, target.size / 2
+        pale = 0.55 * np.array(table.thing(target.thing).rgb) + 0.45 * 255
+        yield _patch((x - half, x + half), (y - half, y + half), _TARGETS, pale)
+
+
+def _patch(xs: tuple[float, float], ys: tuple[float, float], z: float, rgb: np.ndarray) -> _Piece:
+    """A level rectangle, with its extent in millimetres."""
+    corners = np.array([(x / 1000, y / 1000, z) for y in ys for x in xs])
+    return _Piece(corners, np.tile(rgb, (4, 1)), np.array([(0, 1, 3), (0, 3, 2)]))
+
+
+def _mesh(pieces: list[_Piece]) -> Mesh:
+    vertices, colours, triangles, bodies = zip(*pieces, strict=True)
+    starts = np.cumsum([0, *map(len, vertices)])
+    counts = list(map(len, triangles))
+    return Mesh(
+        vertices=np.concatenate(vertices).astype(np.float32),
+        triangles=(np.concatenate(triangles) + np.repeat(starts[:-1], counts)[:, None]).astype(
+            np.int32
+        ),
+        colours=np.concatenate(colours).clip(0, 255).astype(np.uint8),
+        uvs=np.zeros((starts[-1], 2), np.float32),
+        texture_ids=np.full(sum(counts), NO_TEXTURE, np.int32),
+        object_ids=np.repeat(bodies, counts).astype(np.int32),
+    )

@@ -1,0 +1,62 @@
+"""One episode at a table."""
+
+import random
+from typing import TYPE_CHECKING
+
+from worldloom.core.abilities import HasExpert, HasState
+from worldloom.core.environment import Outcome
+from worldloom.core.observations import Observation
+from worldloom.core.settings import Json
+from worldloom.generators.manipulation.actions import action, read_action
+from worldloom.generators.manipulation.expert import next_action
+from worldloom.generators.manipulation.spec import Arrangement
+from worldloom.generators.manipulation.tasks import is_solved, progress
+
+if TYPE_CHECKING:
+    from worldloom.generators.manipulation.scene import Tabletop
+
+_LONGEST_PLAN = 14
+_UNSTEADY, _TREMOR = 0.3, 15  # the share of random actions that are off, and by how many mm
+
+
+class TabletopEnvironment(HasState, HasExpert):
+    scene: "Tabletop"
+
+    def __init__(self, scene: "Tabletop", instance: Json, seed: int) -> None:
+        super().__init__(scene, instance, seed)
+        self._state = Arrangement(**instance["start"]).state
+
+    def observe(self) -> Observation:
+        return self.scene.show(self._state)
+
+    def step(self, action: str) -> Outcome:
+        table, before = self.scene.table, Arrangement.of(self._state)
+        self._state = self.scene.after(self._state, action)
+        after = Arrangement.of(self._state)
+        reward = progress(table, after) - progress(table, before) - self.scene.settings.action_cost
+        solved = is_solved(table, after)
+        return Outcome(reward, ended=solved, success=solved)
+
+    def state(self) -> str:
+        return self._state
+
+    def expert_actions(self) -> list[str]:
+        """Each action is tried before the next is chosen. It gives up if it goes in a circle."""
+        table, state, plan = self.scene.table, self._state, dict[str, str]()
+        while state not in plan and len(plan) < _LONGEST_PLAN:
+            if is_solved(table, now := Arrangement.of(state)):
+                break
+            plan[state] = next_action(table, now)
+            state = self.scene.after(state, plan[state])
+        return list(plan.values())
+
+    def random_actions(self, rng: random.Random, count: int) -> list[str]:
+        """Points drawn evenly would nearly all miss, so these aim at something, some unsteadily."""
+        state, chosen = self._state, list[str]()
+        while len(chosen) < count and (choices := self.scene.actions_at(state)):
+            skill, points = read_action(rng.choice(choices))
+            tremor = _TREMOR if rng.random() < _UNSTEADY else 0
+            shaken = [[part + rng.randint(-tremor, tremor) for part in point] for point in points]
+            chosen.append(action(skill, *shaken))
+            state = self.scene.after(state, chosen[-1])
+        return chosen

@@ -1,0 +1,156 @@
+"""A table together with the rules of manipulation on it."""
+
+import functools
+import random
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from worldloom.core.abilities import Dynamics, HasFacts
+from worldloom.core.environment import SceneFiles
+from worldloom.core.facts import Axis, Fact, Terms
+from worldloom.core.observations import Drawing, Observation
+from worldloom.core.settings import Json
+from worldloom.generators.manipulation.actions import WORKSPACE, read_action
+from worldloom.generators.manipulation.bench import Bench
+from worldloom.generators.manipulation.camera import GRID, Camera
+from worldloom.generators.manipulation.environment import TabletopEnvironment
+from worldloom.generators.manipulation.layouts import draw_starts
+from worldloom.generators.manipulation.moves import sensible_actions
+from worldloom.generators.manipulation.spec import DRAWER, Arrangement, Table
+from worldloom.generators.manipulation.tasks import SHUT, TASKS, is_solved
+
+if TYPE_CHECKING:
+    from worldloom.generators.manipulation.generator import Manipulation
+
+_STEPS_KEPT = 4096  # groups, the expert's plans and the checks of labels all repeat steps
+
+
+class Tabletop(Dynamics, HasFacts):
+    environment_class = TabletopEnvironment
+    settings: "Manipulation"
+    terms = Terms(
+        axes=(
+            Axis("x", "behind", "in front of"),
+            Axis("y", "left of", "right of"),
+            Axis("z", "below", "above"),
+        ),
+        unit="mm",
+        origin="table centre",
+        tolerance=10,
+        conditions=("held", "open", "shut"),
+    )
+
+    def __init__(
+        self, settings: "Manipulation", id: str, spec: Json, files: SceneFiles | None = None
+    ) -> None:
+        super().__init__(settings, id, spec, files)
+        self.table = Table.model_validate(spec)
+        self.task = TASKS[self.table.task].instruction
+        self.rules = _rules(self.table, with_picture=settings.observation != "text")
+        self.after = functools.lru_cache(_STEPS_KEPT)(self._simulate)
+        self._hidden = functools.lru_cache(_STEPS_KEPT)(self._find_hidden)
+
+    @property
+    def example_actions(self) -> Sequence[str]:
+        return ("pick(60,-120,20)", "place(-40,80,22)")
+
+    def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
+        for start in draw_starts(rng, self.table, self.settings, count):
+            yield {"start": {"poses": start.poses, "opened": start.opened}}
+
+    def parse_action(self, text: str) -> str:
+        return str(read_action(text))
+
+    def outcomes(self, state: str, action: str) -> Sequence[tuple[str, float]]:
+        is_final = is_solved(self.table, Arrangement.of(state))
+        return [] if is_final else [(self.after(state, action), 1.0)]
+
+    def actions_at(self, state: str) -> Sequence[str]:
+        now = Arrangement.of(state)
+        return [] if is_solved(self.table, now) else sensible_actions(self.table, now)
+
+    def show(self, state: str) -> Observation:
+        text = "\n".join(map(_line, self._all_facts(state)))
+        return self.settings.shown(text, self.key(state), functools.partial(self._draw, state))
+
+    def facts(self, state: str) -> Sequence[Fact]:
+        return [fact for fact in self._all_facts(state) if fact.thing not in self._hidden(state)]
+
+    def foreseeable(self, state: str, seen: Sequence[str]) -> Sequence[Fact]:
+        return [
+            fact
+            for fact in self.facts(state)
+            if any(fact.thing not in self._hidden(earlier) for earlier in seen)
+        ]
+
+    def separation(self, first: str, second: str) -> float:
+        """The furthest that anything lies apart along an axis, in tolerances."""
+        one, other = Arrangement.of(first), Arrangement.of(second)
+        gaps = [one.opened - other.opened] + [
+            a - b
+            for name in one.poses
+            for a, b in zip(one.position(name), other.position(name), strict=True)
+        ]
+        return max(map(abs, gaps)) / self.terms.tolerance
+
+    @functools.cached_property
+    def _bench(self) -> Bench:
+        return Bench(self.table)
+
+    @functools.cached_property
+    def _camera(self) -> Camera:
+        return Camera(self.table, self.settings.image)
+
+    def _simulate(self, state: str, action: str) -> str:
+        return self._bench.after(Arrangement.of(state), read_action(action)).state
+
+    def _draw(self, state: str) -> Drawing:
+        self._bench.arrange(Arrangement.of(state))
+        return Drawing(self._camera.draw(self._bench.simulation))
+
+    def _find_hidden(self, state: str) -> set[str]:
+        """Text lists everything, but a picture does not show what is in a shut drawer."""
+        if self.settings.observation != "image":
+            return set()
+        self._bench.arrange(now := Arrangement.of(state))
+        return set(now.poses) - self._camera.bodies_seen(self._bench.simulation)
+
+    def _all_facts(self, state: str) -> list[Fact]:
+        now, table = Arrangement.of(state), self.table
+        facts = [Fact(thing.name, now.position(thing.name)) for thing in table.things]
+        facts += [Fact(name, "held") for name in now.held]
+        facts += [Fact(target.name, (*target.centre, 0)) for target in table.targets]
+        if table.cabinet:
+            facts += [
+                Fact(DRAWER, table.cabinet.drawer(now.opened)),
+                Fact(DRAWER, "shut" if now.opened <= SHUT else "open"),
+                Fact("knob", table.cabinet.handle(now.opened)),
+            ]
+        return facts
+
+
+def _line(fact: Fact) -> str:
+    return f"{fact.thing}: {fact.value}"
+
+
+def _rules(table: Table, with_picture: bool) -> str:
+    ranges = zip("xyz", WORKSPACE, strict=True)
+    limits = ", ".join(f"{axis} from {low} to {high}" for axis, (low, high) in ranges)
+    picture = f" The lines on the table are {GRID} mm apart, and the dark ones cross at its centre."
+    drawer = (
+        " The drawer's position is the middle of its floor. It slides along y when its knob is "
+        "pushed, from either side."
+    )
+    return (
+        "You control a robot arm that faces you across a table. Coordinates are millimetres from "
+        f"the table centre: x towards you, y to your right and z up.{picture * with_picture} "
+        f"Loose things are {table.things[0].size} mm across, and their position is their middle."
+        f"{drawer * bool(table.cabinet)}\n"
+        "- pick(x,y,z) lowers the open fingers to the point, closes them along y and lifts.\n"
+        "- place(x,y,z) lowers what is held to the point and lets go.\n"
+        "- push(x1,y1,z1,x2,y2,z2) lowers the closed fingers to the first point and moves them "
+        "straight to the second.\n"
+        "place does nothing with an empty hand, and the others do nothing with a full one. The "
+        "hand stops if it is blocked, and withdraws after each action. "
+        f"Points are clipped to {limits}."
+    )

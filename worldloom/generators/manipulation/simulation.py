@@ -1,0 +1,107 @@
+"""The arm among other bodies. Only its servos are driven, so all else moves by contact."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from worldloom.generators.manipulation.arm import (
+    FINGERS,
+    JOINTS,
+    SQUEEZE,
+    WIDEST,
+    arm_actuators,
+    arm_body,
+    joint_angles,
+)
+from worldloom.generators.manipulation.mjcf import TIMESTEP, Vector, load_mujoco, model_file
+
+_STEPS_PER_TICK = 3  # of the physics, for each new aim of the servos
+_TICK = _STEPS_PER_TICK * TIMESTEP
+_ACCELERATION = 5.0  # m/s² at most, so that a held object does not slip
+_CATCHING_UP = 0.06  # seconds that the servos trail their aim by, three times over
+_GRIPPING = 0.14  # seconds
+_BLOCKED = 8.0  # N·m from contact on one of the large joints: about 15 N at the tip
+_STILL = 0.005  # m/s and rad/s
+_LONGEST_SETTLING = 3.0  # seconds
+
+
+class Simulation:
+    """In metres, radians and seconds. `model` and `data` are MuJoCo's."""
+
+    def __init__(self, bodies: Iterable[str]) -> None:
+        self.mujoco = load_mujoco()
+        self.model = self.mujoco.MjModel.from_xml_string(
+            model_file([arm_body(), *bodies], arm_actuators())
+        )
+        self.data = self.mujoco.MjData(self.model)
+        # The arm comes first in the model, so its joints and servos have the same positions.
+        self._joints = slice(len(JOINTS))
+        self._fingers = slice(len(JOINTS), len(JOINTS) + len(FINGERS))
+        self._aim: Vector = (0.0, 0.0, 0.0)
+
+    def reset(self, tip: Vector, grip: float | None = None) -> None:
+        """Forget all the past. `grip` is the width of what the fingers are closed on."""
+        self.mujoco.mj_resetData(self.model, self.data)
+        self._aim_at(tip, 0.0)
+        self.data.qpos[self._joints] = self.data.ctrl[self._joints]
+        self.data.qpos[self._fingers] = WIDEST if grip is None else grip / 2
+        self.data.ctrl[self._fingers] = WIDEST if grip is None else SQUEEZE
+
+    @property
+    def tip(self) -> Vector:
+        x, y, z = self.data.site("tip").xpos.tolist()
+        return x, y, z
+
+    @property
+    def opening(self) -> float:
+        """The gap between the fingers."""
+        return float(self.data.qpos[self._fingers].sum())
+
+    def move(self, goal: Vector, speed: float = 1.2, yaw: float = 0.0) -> bool:
+        """Glide along a straight line. Returns False if something stopped the hand on the way."""
+        start, length = np.array(self._aim), math.dist(self._aim, goal)
+        # The easing below peaks at 1.5 times its mean speed, and at 6·length/duration².
+        duration = max(1.5 * length / speed, math.sqrt(6 * length / _ACCELERATION))
+        ticks = math.ceil(duration / _TICK)
+        shares = np.arange(1, ticks + 1)[:, None] / max(ticks, 1)
+        limit = self._strain() + _BLOCKED  # it may start pressed against something
+        for tip in (start + shares**2 * (3 - 2 * shares) * (goal - start)).tolist():
+            self._aim_at(tip, yaw)
+            self.mujoco.mj_step(self.model, self.data, _STEPS_PER_TICK)
+            if self._strain() > limit:
+                self._aim_at(self.tip, yaw)
+                return False
+        self.wait(_CATCHING_UP)
+        return True
+
+    def set_fingers(self, closed: bool, wait: bool = True) -> None:
+        self.data.ctrl[self._fingers] = SQUEEZE if closed else WIDEST
+        if wait:
+            self.wait(_GRIPPING)
+
+    def wait(self, seconds: float) -> None:
+        self.mujoco.mj_step(self.model, self.data, round(seconds / TIMESTEP))
+
+    def settle(self) -> None:
+        """Wait until everything has stopped."""
+        for _ in range(round(_LONGEST_SETTLING / _CATCHING_UP)):
+            if np.abs(self.data.qvel).max() < _STILL:
+                return
+            self.wait(_CATCHING_UP)
+
+    def gripped(self) -> list[str]:
+        """The bodies that touch both fingers."""
+        pairs = self.model.geom_bodyid[self.data.contact.geom].tolist()
+        left, right = (
+            {body for pair in pairs if finger in pair for body in pair if body != finger}
+            for finger in (self.model.body(name).id for name in FINGERS)
+        )
+        return sorted(self.model.body(body).name for body in left & right)
+
+    def _aim_at(self, tip: Vector, yaw: float) -> None:
+        self._aim = tip
+        self.data.ctrl[self._joints] = joint_angles(tip, yaw)
+
+    def _strain(self) -> float:
+        return max(map(abs, self.data.qfrc_constraint[:3].tolist()))
