@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from worldloom.cli import export, recipes, runs
+from worldloom.cli import cleaning, cluster, export, importing, recipes, report, runs
 from worldloom.core.errors import InputError, WorldloomError
 
 __all__ = ["main"]
@@ -22,12 +22,17 @@ for command in (
     recipes.plan,
     runs.status,
     runs.verify,
+    report.report,
     export.export,
+    cluster.submit,
+    cleaning.clean,
     recipes.init,
     recipes.recipes,
     recipes.schema,
 ):
     app.command()(command)
+app.command("import")(importing.import_)
+app.add_typer(cluster.jobs, name="jobs")
 
 
 def main() -> None:

@@ -22,12 +22,12 @@ from worldloom.pipeline.stages.graph import graph
 from worldloom.pipeline.stages.inherit import inherit
 from worldloom.pipeline.stored_run import Run
 from worldloom.storage.log import Log
+from worldloom.storage.presence import HEARTBEAT_SECONDS, writing
 from worldloom.storage.records import Manifest
 
 STAGES: dict[str, Callable[[Context], Manifest]] = {
     stage.__name__: stage for stage in (inherit, generate, explore, graph, distill)
 }
-HEARTBEAT_SECONDS = 15
 _LIBRARIES = ("worldloom", "numpy", "numba", "pillow", "pyarrow")  # those that shape the data
 
 
@@ -37,20 +37,29 @@ def run(loaded: LoadedRecipe, *, until: str | None = None, progress: Progress | 
         raise InputError(f"--until: there is no stage '{until}'; {suggest(until, STAGES)}")
     plan = Plan(loaded)
     log = plan.log
-    _record_recipe(plan)
-    write_card_and_lists(log)
+    with writing(log.store):
+        _record_recipe(plan)
+        write_card_and_lists(log)
+        if plan.steps_left():
+            _take_steps(plan, until, progress or Progress())
+        if log.head_is_stale:
+            log.announce(f"committed {log.manifests[-1].stage}")
+        write_contact_sheet(log)
+    return Run(log)
+
+
+def _take_steps(plan: Plan, until: str | None, progress: Progress) -> None:
+    log = plan.log
     with plan.recipe.engine.start(plan.workload) as workers:
         while (steps := plan.steps_left()) and (until is None or _comes_up(until, steps)):
             with _signs_of_life(log, str(steps[0])):
-                context = Context(plan, steps[0], workers, progress or Progress())
+                context = Context(plan, steps[0], workers, progress)
                 manifest = STAGES[steps[0].stage](context)
             if not log.commit(manifest.model_copy(update={"final": len(steps) == 1})):
                 _follow_other_driver(plan)
             write_card_and_lists(log)
             if steps[0].stage == until:
                 break
-    write_contact_sheet(log)
-    return Run(log)
 
 
 def _comes_up(stage: str, steps: list[Step]) -> bool:

@@ -3,12 +3,14 @@
 import errno
 import io
 import os
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, NamedTuple, TypeVar, cast
 
 import fsspec
 
@@ -32,6 +34,12 @@ def absolute(location: str | os.PathLike[str], base: str | None = None) -> str:
         scheme, _, rest = base.partition("://")
         return f"{scheme}://{os.path.normpath(f'{rest}/{location}')}"
     return os.path.normpath(Path(base or "", path).absolute())
+
+
+class Listed(NamedTuple):
+    name: str
+    bytes: int
+    time: float  # of its last change
 
 
 class Store:
@@ -105,6 +113,16 @@ class Store:
         """The files below a folder, by their paths in this store."""
         found = self._ask("list", folder, partial(self.filesystem.find, maxdepth=depth))
         return sorted(self._names_of(found))
+
+    def listing(self) -> list[Listed]:
+        """All files. Where a store keeps no times, they count as new."""
+        found = self._ask("list", "", partial(self.filesystem.find, detail=True))
+        listed = []
+        for name, info in zip(self._names_of(found), found.values(), strict=True):
+            changed = info.get("mtime") or info.get("LastModified") or time.time()
+            seconds = changed.timestamp() if isinstance(changed, datetime) else changed
+            listed.append(Listed(name, info["size"], seconds))
+        return listed
 
     def matches(self, pattern: str) -> list[str]:
         """The URLs of the files and folders that a glob matches."""

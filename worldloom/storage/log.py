@@ -110,14 +110,14 @@ class Log:
         data = stamped.model_dump_json(exclude_defaults=True).encode()
         stored = self.store.create(manifest_path(len(self.manifests)), data)
         self._apply(stored, generation=0)
-        self.head = Head(
-            manifests=len(self.manifests), sha256=self.checksum, digest=self.digest, rows=self.rows
-        )
         self.announce(f"committed {self.manifests[-1].stage}")
         return stored == data
 
     def announce(self, activity: str) -> None:
-        """Leave a sign of life."""
+        """Leave a sign of life, in a head that holds the totals of all manifests read."""
+        if self.head_is_stale:
+            totals: dict[str, Any] = {"digest": self.digest, "rows": self.rows}
+            self.head = Head(manifests=len(self.manifests), sha256=self.checksum, **totals)
         self.head = self.head.model_copy(update={"time": time.time(), "activity": activity})
         self.store.put(HEAD, self.head.model_dump_json(indent=2).encode())
 
@@ -142,6 +142,11 @@ class Log:
         inherited = [source.environments() for source in reversed(self.sources)]
         own = self.recipe.get("environments", {})
         return {name: found for group in (*inherited, own) for name, found in group.items()}
+
+    @property
+    def head_is_stale(self) -> bool:
+        """As after a crash between a manifest and the head, or a slower driver's last write."""
+        return self.head.manifests != len(self.manifests)
 
     @property
     def checksum(self) -> str:
@@ -217,12 +222,14 @@ class Log:
         self.blocks |= {block.id: block for block in record.blocks}
         self.inputs |= {(found.environment, found.name): found for found in record.inputs}
         self.totals |= record.totals
-        retired = set(record.retired)
+        # All are dropped before any is added, since a shard may be written again unchanged.
+        if retired := set(record.retired):
+            for table, block in {(shard.table, shard.block) for shard in record.shards}:
+                held = self._shards.get(table, {}).get(block, {})
+                for path in retired.intersection(held):
+                    del held[path]
         for shard in record.shards:
             held = self._shards[shard.table].setdefault(shard.block, {})
             if shard.table in INDEXES:
                 held.clear()
-            elif retired:
-                for path in retired.intersection(held):
-                    del held[path]
             held[shard.path] = shard

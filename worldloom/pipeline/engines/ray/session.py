@@ -15,6 +15,7 @@ from typing import Any
 
 import ray
 from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline.engines.engine import Workload
@@ -52,16 +53,29 @@ def _private_ray(engine: Ray, workload: Workload) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="worldloom-ray-") as home:
         # Without this file Ray asks the clouds' metadata services where it is, whatever its flags.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        with _connection(
-            "start Ray",
-            variables=_PRIVATE | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()},
-            address="local",
-            num_cpus=math.ceil(cores),
-            include_dashboard=False,
-            object_store_memory=_OBJECT_STORE_BYTES,
-            _node_ip_address="127.0.0.1",
+        with (
+            _own_token(),
+            _connection(
+                "start Ray",
+                variables=_PRIVATE | {"HOME": home, "PYTHONUSERBASE": site.getuserbase()},
+                address="local",
+                num_cpus=math.ceil(cores),
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                _node_ip_address="127.0.0.1",
+            ),
         ):
             yield
+
+
+@contextmanager
+def _own_token() -> Iterator[None]:
+    """A private Ray makes its own token, and a process remembers the first that it has read."""
+    AuthenticationTokenLoader.instance().reset_cache()
+    try:
+        yield
+    finally:
+        AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager

@@ -1,0 +1,108 @@
+"""Who is at work on a run. Drivers need no lock, but cleaning must not meet one.
+
+Each side leaves its card before it looks for the other's, so at least one of them sees the other.
+"""
+
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from worldloom.core.errors import WorldloomError
+from worldloom.storage.files import Store
+from worldloom.storage.log import parse_record
+from worldloom.storage.records import Record
+
+FOLDER = "present"
+HEARTBEAT_SECONDS = 15.0
+SILENT_SECONDS = 300.0  # outlasts a store's outage and a skewed clock
+
+Role = Literal["driver", "cleaner"]
+
+
+class Card(Record):
+    role: Role
+    machine: str
+    process: int
+    time: float
+
+    @property
+    def alive(self) -> bool:
+        """On this machine the process can be asked, even a suspended one. Elsewhere time tells."""
+        if self.machine == _this_machine():
+            return _is_running(self.process, since=self.time)
+        return time.time() - self.time < SILENT_SECONDS
+
+    def __str__(self) -> str:
+        return f"process {self.process} on {self.machine.partition(' ')[0]}"
+
+
+def cards(store: Store) -> dict[str, Card]:
+    found = {n: store.read_if_present(n) for n in store.names(FOLDER) if n.endswith(".json")}
+    return {n: parse_record(Card, data, store.locate(n)) for n, data in found.items() if data}
+
+
+def at_work(store: Store, role: Role) -> Card | None:
+    return next((card for card in cards(store).values() if card.role == role and card.alive), None)
+
+
+@contextmanager
+def present(store: Store, role: Role) -> Iterator[None]:
+    name, over = f"{FOLDER}/{uuid.uuid4().hex}.json", threading.Event()
+
+    def leave_card() -> None:
+        card = Card(role=role, machine=_this_machine(), process=os.getpid(), time=time.time())
+        store.put(name, card.model_dump_json().encode())
+
+    def renew() -> None:
+        while not over.wait(HEARTBEAT_SECONDS):
+            with suppress(WorldloomError):  # the work itself will meet a lasting storage error
+                leave_card()
+
+    leave_card()
+    thread = threading.Thread(target=renew, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+        with suppress(WorldloomError):
+            store.delete(name)
+
+
+@contextmanager
+def writing(store: Store) -> Iterator[None]:
+    """For all who write shards. A leftover that `clean` has condemned may be written again."""
+    with present(store, "driver"):
+        while at_work(store, "cleaner"):
+            time.sleep(1)
+        yield
+
+
+def _this_machine() -> str:
+    """Process numbers mean something only within one boot and one container."""
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
+    return socket.gethostname()
+
+
+def _is_running(process: int, since: float) -> bool:
+    try:
+        os.kill(process, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass  # it is another user's
+    try:
+        ticks = int(Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[19])
+    except OSError:
+        return True
+    age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
+    return time.time() - age < since + 1  # a younger one has only inherited the number
