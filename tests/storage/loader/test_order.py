@@ -175,3 +175,15 @@ def test_ranks_follow_only_as_far_as_they_agree(tmp_path):
     add_samples(tmp_path, [8], round=3)
     decided[0] = 2
     assert len(global_batches(ranks)) == 5
+
+
+def test_the_order_is_the_one_that_saved_states_assume(tmp_path):
+    """If this fails, raise the version of the state: older ones would resume on other rows."""
+    for dataset in "ab":
+        add_samples(tmp_path, [3, 2], dataset)
+    loader = Loader(tmp_path, 4, dataset={"a": 1, "b": 3}, rows_per_epoch=8, lanes=2, seed=5)
+    assert loader.state_dict()["version"] == 1
+    assert (
+        " ".join(flat(ids_of(loader)))
+        == "b/1/0/1 b/1/0/0 a/1/1/0 b/1/1/0 b/1/1/1 b/1/0/2 b/1/0/2 a/1/1/1"
+    )

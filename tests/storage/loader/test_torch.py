@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from contextlib import contextmanager
 from itertools import islice
 
@@ -82,6 +83,24 @@ def test_workers_download_each_row_group_once_between_them(bucket, downloaded):
     loader = Loader(bucket, 4)
     assert len(flat(data_loader(loader, 3, multiprocessing_context="fork"))) == 80
     assert 0 < downloaded() <= sum(shard.bytes for shard in Log.open(bucket).shards("samples"))
+
+
+def test_a_rank_that_comes_late_reads_what_the_first_one_saw(tmp_path, monkeypatch):
+    dist = library("torch.distributed")
+    add_samples(tmp_path / "run", [8])
+    dist.init_process_group("gloo", f"file://{tmp_path}/meeting", rank=0, world_size=1)
+    try:
+        loaders = []
+        for rank in range(2):
+            monkeypatch.setattr("worldloom.storage.loader.ranks._agreements", Counter())
+            loaders.append(Loader(tmp_path / "run", 4, rank=rank, world_size=2, follow=True))
+            add_samples(tmp_path / "run", [4], round=2 + rank)
+        assert len(global_batches(loaders)) == 2
+        assert len(list(loaders[0])) == 4
+        add_samples(tmp_path / "run", [4], round=4)
+        assert len(list(loaders[1])) == 4
+    finally:
+        dist.destroy_process_group()
 
 
 @contextmanager

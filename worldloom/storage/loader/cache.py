@@ -33,8 +33,15 @@ class DiskCache:
         self._warned = False
 
     @classmethod
-    def temporary(cls, limit: int) -> "DiskCache":
-        return cls(Path(tempfile.gettempdir(), f"worldloom-cache-{os.getuid()}"), limit)
+    def temporary(cls, limit: int) -> "DiskCache | None":
+        """This user's cache in the temporary folder, unless someone else has taken its name."""
+        folder = Path(tempfile.gettempdir(), f"worldloom-cache-{os.getuid()}")
+        with suppress(OSError):
+            folder.mkdir(0o700, exist_ok=True)
+            if folder.lstat().st_uid == os.getuid():
+                return cls(folder, limit)
+        logging.getLogger("worldloom").warning("cannot cache in %s; give `cache`", folder)
+        return None
 
     def get(self, name: str, fetch: Callable[[], bytes]) -> bytes:
         """The bytes with this hash. Of the processes that want them at once, only one fetches."""

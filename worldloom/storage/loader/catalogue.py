@@ -47,7 +47,7 @@ class Catalogue:
             owners
         ]
         self._sizes = np.minimum(strides[owners], rows[owners] - self._firsts)
-        self._clusters = np.arange(len(owners))
+        self._clusters: np.ndarray | None = None
         if joined_rows:  # a block's rows share its frames, which few ranks should have to fetch
             blocks = [f"{run}/{shard.block}" for run, shard in self._shards]
             self._clusters = np.unique(blocks, return_inverse=True)[1][owners]

@@ -49,22 +49,17 @@ class Order:
     def __init__(
         self,
         sizes: np.ndarray,
-        clusters: np.ndarray,
+        clusters: np.ndarray | None,
         pools: Sequence[Pool],
         shape: Shape,
         epoch: int,
     ) -> None:
         """`sizes` and `clusters` are given for each piece. A cluster's pieces stay together."""
         self.shape, self.epoch, self._sizes = shape, epoch, sizes
-        drawn, places = [], []
-        for number, pool in enumerate(pools):
-            drawn.append(self._draw(pool, number, clusters))
-            count = drawn[-1].shape[1]
-            jitter = _random_bits(count, shape.seed, "mix", epoch, number) / 2.0**64
-            places.append((np.arange(count) + jitter) / count)  # each pool is spread evenly
-        stretches = np.hstack(drawn)[:, np.argsort(np.concatenate(places), kind="stable")]
-        self._pieces, self._laps, self._skips, lengths = stretches
-        self.bounds = np.concatenate([[0], np.cumsum(lengths)])
+        self._clusters = clusters
+        drawn = [self._draw(pool, number) for number, pool in enumerate(pools)]
+        self._pieces, self._laps, self._skips, lengths = self._interleave(drawn)
+        self.bounds = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
         self.rows = int(self.bounds[-1])
         self.steps = shape.steps(self.rows)
 
@@ -85,7 +80,7 @@ class Order:
             rows[here] = shuffled[rows[here]]
         return self._pieces[stretches], rows
 
-    def _draw(self, pool: Pool, number: int, clusters: np.ndarray) -> np.ndarray:
+    def _draw(self, pool: Pool, number: int) -> np.ndarray:
         """A pool's stretches in this epoch, as four rows: piece, lap, rows skipped and length.
 
         A pool is read in endless laps, and each epoch goes on where the last one stopped, so no
@@ -93,20 +88,31 @@ class Order:
         """
         total = int(self._sizes[pool.pieces].sum())
         start, stop = self.epoch * pool.quota, (self.epoch + 1) * pool.quota
-        names, cluster = np.unique(clusters[pool.pieces], return_inverse=True)
-        drawn = [np.empty((4, 0), np.int64)]
+        drawn = []
         for lap in range(start // total, -(-stop // total)):
-            within = _random_bits(len(cluster), self.shape.seed, "pieces", number, lap)
-            between = _random_bits(len(names), self.shape.seed, "clusters", number, lap)
-            pieces = pool.pieces[np.lexsort((within, between[cluster]))]
-            ends = lap * total + np.cumsum(self._sizes[pieces])
-            starts = ends - self._sizes[pieces]
-            lengths = ends.clip(start, stop) - starts.clip(start, stop)
-            skips = starts.clip(start, stop) - starts
-            drawn.append(
-                np.stack([pieces, np.full_like(pieces, lap), skips, lengths])[:, lengths > 0]
-            )
+            pieces = self._shuffled(pool.pieces, self.shape.seed, "pieces", number, lap)
+            bounds = lap * total + np.concatenate([[0], np.cumsum(self._sizes[pieces])])
+            kept = bounds.clip(start, stop)
+            stretches = [pieces, np.full_like(pieces, lap), (kept - bounds)[:-1], np.diff(kept)]
+            drawn.append(np.array(stretches, np.int32).compress(stretches[-1] > 0, axis=1))
         return np.hstack(drawn)
+
+    def _shuffled(self, pieces: np.ndarray, *parts: Part) -> np.ndarray:
+        pieces = pieces[permutation(len(pieces), *parts)]
+        if self._clusters is None:
+            return pieces
+        places = permutation(self._clusters.max() + 1, *parts, "clusters")
+        return pieces[np.argsort(places[self._clusters[pieces]], kind="stable")]
+
+    def _interleave(self, drawn: list[np.ndarray]) -> np.ndarray:
+        """Each pool's stretches in their own order, spread evenly along the sequence."""
+        if len(drawn) == 1:
+            return drawn[0]
+        places = []
+        for number, count in enumerate(stretches.shape[1] for stretches in drawn):
+            jitter = _random_bits(count, self.shape.seed, "mix", self.epoch, number) / 2.0**64
+            places.append((np.arange(count) + jitter) / count)
+        return np.hstack(drawn)[:, np.argsort(np.concatenate(places), kind="stable")]
 
 
 class Lane:
@@ -144,7 +150,10 @@ def overlap(one: range, other: range) -> range:
 
 
 def permutation(count: int, *parts: Part) -> np.ndarray:
-    return np.argsort(_random_bits(count, *parts), kind="stable")
+    # With the index in the low bits no two keys tie, so any sorting method gives the same result.
+    low = np.uint64((1 << int(count).bit_length()) - 1)
+    keys = _random_bits(count, *parts) & ~low | np.arange(count, dtype=np.uint64)
+    return (np.sort(keys) & low).astype(np.int64)
 
 
 def _random_bits(count: int, *parts: Part) -> np.ndarray:
