@@ -20,6 +20,7 @@ from worldloom.graphs.atlas import Atlas
 _REMEMBERED = 20_000  # earlier nodes that inform the guesses; more would only slow the start
 _SEARCHED = 200  # known nodes to look through for one that still has an untried action
 _NEW_EDGE = 0.5  # the worth of a first step to a known view, where a fine new view is worth 1
+_NEGLECTED = 1.4  # favours an action taken under half as often as the others, as datasets need all
 _JITTER = 0.35  # keeps the rollouts of a group, and the actions taken, varied
 
 
@@ -49,6 +50,7 @@ class _Scout:
         self._views: Counter[Hashable] = Counter()  # by region
         self._usable: Counter[Hashable] = Counter()
         self._studied = 0
+        self._chosen: Counter[str] = Counter()
         self._exits = functools.lru_cache(maxsize=1024)(self._find_exits)
         for node, state in atlas.earlier(_REMEMBERED):
             self._study(node, state)
@@ -62,6 +64,7 @@ class _Scout:
         while len(actions) < length and (exits := self._exits(state)):
             passed.add(self._atlas.node(state))
             actions.append(self._choose(state, passed, rng))
+            self._chosen[actions[-1]] += 1
             state = exits[actions[-1]][1]
         return actions
 
@@ -70,6 +73,8 @@ class _Scout:
         exits = self._exits(state)
         if all(taken[action] for action in exits):
             return self._towards_untried(state) or rng.choice(list(exits))
+
+        usual = sum(self._chosen[action] for action in exits) / len(exits)
 
         def worth(action: str) -> float:
             node, after = exits[action]
@@ -80,6 +85,7 @@ class _Scout:
             else:
                 # Even a step that teaches nothing beats one into the void.
                 gain = 0.1 if taken[action] else _NEW_EDGE
+            gain *= _NEGLECTED if self._chosen[action] < usual / 2 else 1
             return gain * (0.5 if node in passed else 1) * (1 - _JITTER * rng.random())
 
         return max(exits, key=worth)
