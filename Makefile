@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
 	$(BIN)/worldloom verify runs/quickstart
+	$(BIN)/worldloom report runs/quickstart
 
-test: check .tools/reader/.built .tools/smolvlm/.fetched  ## Run every check and test
+test: check .tools/gym-sokoban/.built .tools/reader/.built .tools/smolvlm/.fetched  ## Run every check and test
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-exports: .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built  ## Load exports with LLaMA-Factory and verl
@@ -19,7 +20,7 @@ check: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench  ## Measure speed and memory against peers
+bench: .venv/.bench .tools/gym-sokoban/.built  ## Measure speed and memory against peers
 	$(BIN)/python -m benchmarks
 
 format: .venv/.dev
@@ -49,6 +50,11 @@ READER_FLOORS = $(shell sed -nE 's/^    "(fsspec|numpy|pyarrow|pydantic|s3fs)>=(
 	$(BIN)/python -m venv .tools/reader
 	.tools/reader/bin/pip install --quiet --only-binary :all: $(READER_FLOORS)
 	.tools/reader/bin/pip install --quiet --no-deps --editable .
+	@touch $@
+
+# Its dependencies no longer install cleanly; benchmarks/gym_sokoban.py loads it without them.
+.tools/gym-sokoban/.built: | $(BIN)/python
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $(@D) gym-sokoban==0.0.6
 	@touch $@
 
 # Tests have no network, so the model that they train is fetched before.

@@ -4,6 +4,7 @@ Actions are canonical strings, and one of the form `answer(...)` gives the agent
 and reply parsing lie above this contract; optional abilities are in `abilities.py`.
 """
 
+import json
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -46,6 +47,11 @@ class Environment(ABC):
 
     @abstractmethod
     def step(self, action: str) -> Outcome: ...
+
+    @property
+    def task(self) -> str:
+        """What the agent is to achieve, for an instance that does not set the scene's own task."""
+        return self.scene.task
 
     def opening(self) -> Observation:
         """The first observation, which may add what the agent is told only once."""
@@ -144,6 +150,13 @@ class SceneSource(Settings):
         return self
 
 
+class InstanceSource(Settings):
+    """Tasks of your own, each of which names its scene."""
+
+    path: str
+    """A JSON Lines file, a glob or a URL, relative to the recipe."""
+
+
 class FormatRewards(Settings):
     """Rewards for the form of replies."""
 
@@ -164,6 +177,8 @@ class Generator(Plugin):
     scenes: SceneSource = SceneSource(procedural=10)
     instances_per_scene: Count = 10
     """How many tasks to draw in each scene."""
+    instances: InstanceSource | None = None
+    """Tasks to read from files, in place of drawing any."""
     actions_per_turn: Count | None = None
     """The most actions in one reply; null is no limit."""
     format_rewards: FormatRewards = FormatRewards()
@@ -191,6 +206,16 @@ class Generator(Plugin):
         """The scenes in one of the inputs."""
         return ()
 
+    def read_instance(self, line: Json) -> tuple[str, Json]:
+        """A scene's name and a task, from a line of `instances.path`. Raises ValueError."""
+        if not (isinstance(line.get("scene"), str) and isinstance(line.get("instance"), dict)):
+            raise ValueError('a line should be {"scene": NAME, "instance": {...}}')
+        return line["scene"], line["instance"]
+
+    def adopt_scene(self, name: str, spec: Json) -> SceneDraft:
+        """A scene that an imported log describes. Raises ValueError for a spec that is unfit."""
+        return SceneDraft(spec, split_key=stable_id(json.dumps(spec, sort_keys=True)))
+
     @property
     def stochastic(self) -> bool:
         """Whether one action in one state can have several outcomes."""
@@ -214,4 +239,6 @@ class Generator(Plugin):
 
 
 # The keys that choose what to play and with whom. All others define the world itself.
-PLAY_KEYS = frozenset({"scenes", "instances_per_scene", "weight", "seed", "agent", "horizon"})
+PLAY_KEYS = frozenset(
+    {"scenes", "instances", "instances_per_scene", "weight", "seed", "agent", "horizon"}
+)

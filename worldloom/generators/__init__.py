@@ -42,6 +42,7 @@ ENVIRONMENTS = Family(
         "views": "worldloom.generators.views.generator:Views",
         "sokoban": "worldloom.generators.sokoban.generator:Sokoban",
         "frozenlake": "worldloom.generators.frozenlake.generator:FrozenLake",
+        "navigation": "worldloom.generators.navigation.generator:Navigation",
         "manipulation": "worldloom.generators.manipulation.generator:Manipulation",
     },
 )

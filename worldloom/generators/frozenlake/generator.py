@@ -1,27 +1,22 @@
 """The recipe keys of `kind: frozenlake`."""
 
 import random
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from worldloom.core.environment import FormatRewards, Generator, SceneDraft
-from worldloom.core.settings import Count, Share
+from worldloom.core.environment import SceneDraft
+from worldloom.core.settings import Count, Json, Share
 from worldloom.generators.frozenlake.lake import GOAL, HOLE, ICE, Lake, distances_to_goal
 from worldloom.generators.grids import up_to_symmetry
+from worldloom.generators.grids.world import GridGenerator
 
 
-class MalformedTurnCosts(FormatRewards):
-    """Rewards for the form of replies."""
-
-    malformed: float = -0.1
-    """Paid for each malformed turn."""
-
-
-class FrozenLake(Generator):
+class FrozenLake(GridGenerator):
     """Cross slippery ice to the goal without falling into a hole."""
 
     scene_class = Lake
+    presets: ClassVar = {"medium": {"size": 6, "ice": 0.8}, "hard": {"size": 8, "ice": 0.7}}
 
     size: Annotated[int, Field(ge=2, le=32)] = 4
     """Cells along each side."""
@@ -33,11 +28,21 @@ class FrozenLake(Generator):
     """How many starting cells to draw on each lake."""
     actions_per_turn: Count | None = 2
     """The most actions in one reply; null is no limit."""
-    format_rewards: MalformedTurnCosts = MalformedTurnCosts()
 
     @property
     def stochastic(self) -> bool:
         return self.slip > 0
+
+    def adopt_scene(self, name: str, spec: Json) -> SceneDraft:
+        terrain, slip = spec.get("terrain"), spec.get("slip", self.slip)
+        is_text = isinstance(terrain, list) and all(isinstance(row, str) for row in terrain)
+        rows: list[str] = spec["terrain"] if is_text else []
+        tiles = "".join(rows)
+        if len(set(map(len, rows))) != 1 or tiles.replace(ICE, "").replace(HOLE, "") != GOAL:
+            raise ValueError(f"`terrain` must be equally long rows of {ICE}, {HOLE} and one {GOAL}")
+        if slip != self.slip:
+            raise ValueError(f"`slip` is {slip}, and the environment's is {self.slip}")
+        return SceneDraft({"terrain": rows, "slip": self.slip}, up_to_symmetry(rows))
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         size = self.size

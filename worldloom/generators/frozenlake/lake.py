@@ -1,21 +1,25 @@
 """A lake's rules, and one episode on it."""
 
 import functools
-import json
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
-from worldloom.core.abilities import Dynamics, HasExpert, HasState
 from worldloom.core.environment import Outcome
-from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
+from worldloom.generators.frozenlake.tiles import TILES
 from worldloom.generators.grids import DIRECTIONS, Cell
+from worldloom.generators.grids.world import GridEpisode, GridScene, state_of
 
 ICE, HOLE, GOAL = "_", "O", "G"
 _PLAYER_ON = {ICE: "P", HOLE: "X", GOAL: "√"}
+_ON_ARRIVAL = {
+    ICE: Outcome(),
+    HOLE: Outcome(ended=True),
+    GOAL: Outcome(1.0, ended=True, success=True),
+}
 _DISCOUNT = 0.95  # makes the expert prefer the shorter of two safe routes
 
 
@@ -33,7 +37,7 @@ def distances_to_goal(terrain: Sequence[str]) -> dict[Cell, int]:
     return distances
 
 
-class Crossing(HasState, HasExpert):
+class Crossing(GridEpisode):
     scene: "Lake"
 
     def __init__(self, scene: "Lake", instance: Json, seed: int) -> None:
@@ -41,22 +45,16 @@ class Crossing(HasState, HasExpert):
         self._cell: Cell = (instance["start"][0], instance["start"][1])
         self._rng = random.Random(seed) if scene.spec["slip"] else None
 
-    def observe(self) -> Observation:
-        return self.scene.observations[self._cell]
-
-    def step(self, action: str) -> Outcome:
+    def move(self, action: str) -> Outcome:
         luck = self._rng.random() if self._rng else 0.0
         for self._cell, chance in self.scene.slide(self._cell, action):  # noqa: B020
             luck -= chance
             if luck < 0:
                 break
-        tile = self.scene.tile(self._cell)
-        return Outcome(float(tile == GOAL), ended=tile != ICE, success=tile == GOAL)
+        self.board = self.scene.boards[self._cell]
+        return _ON_ARRIVAL[self.scene.tile(self._cell)]
 
-    def state(self) -> str:
-        return self.scene.states[self._cell]
-
-    def expert_actions(self) -> list[str]:
+    def solution(self) -> list[str]:
         """The best action from here, and those that follow if nothing slips."""
         actions, cell, visited = [], self._cell, set()
         while self.scene.tile(cell) == ICE and cell not in visited:
@@ -66,23 +64,38 @@ class Crossing(HasState, HasExpert):
         return actions
 
 
-class Lake(Dynamics):
+class Lake(GridScene):
     environment_class = Crossing
-    actions = tuple(DIRECTIONS)
     task = "Reach the goal without falling into a hole."
+    symbols = {
+        HOLE: frozenset({"hole"}),
+        GOAL: frozenset({"goal"}),
+        _PLAYER_ON[ICE]: frozenset({"player"}),
+        _PLAYER_ON[HOLE]: frozenset({"player", "hole"}),
+        _PLAYER_ON[GOAL]: frozenset({"player", "goal"}),
+    }
+    floor = ICE
+    tiles = TILES
+    text_legend = (
+        "In the grid, P is you, _ ice, O a hole, G the goal, X you in a hole and √ you on the goal."
+    )
+    picture_legend = (
+        "In the picture, you are the blue robot, dark water is a hole and the yellow square with "
+        "a flag is the goal."
+    )
 
     @property
     def rules(self) -> str:  # type: ignore[override]
         slip = self.spec["slip"]
-        slippery = f" The ice is slippery: {slip:.0%} of moves go to one side or the other instead."
+        slippery = f" The ice is slippery: {100 * slip:.3g}% of moves go to one side or the other."
         return (
-            "You are on a frozen lake, shown as a grid: P is you, _ ice, O a hole, G the goal, "
-            "X you in a hole and √ you on the goal. Left, Down, Right and Up move you by one cell; "
-            "at the edge you stay where you are. A hole or the goal ends all movement."
+            f"You are on a frozen lake, seen from above. {self.legend} Left, Down, Right and Up "
+            "move you by one cell; at the edge you stay where you are. A hole or the goal ends all "
+            "movement."
         ) + (slippery if slip else "")
 
     def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
-        starts = [item for item in distances_to_goal(self.spec["terrain"]).items() if item[1]]
+        starts = [item for item in distances_to_goal(self.terrain).items() if item[1]]
         chosen = rng.sample(starts, min(count, len(starts)))
         return [{"start": list(cell), "distance": distance} for cell, distance in chosen]
 
@@ -92,14 +105,17 @@ class Lake(Dynamics):
             return []
         return [(self.states[after], chance) for after, chance in self.slide(cell, action)]
 
-    def show(self, state: str) -> Observation:
-        return self.observations[self._cells[state]]
-
     def coverage(self, states: pa.Array) -> float:
         return len(states) / len(self.states)
 
+    def first_board(self, instance: Json) -> str:
+        return self.boards[tuple(instance["start"])]
+
+    def instance_at(self, board: str) -> Json:
+        return {"start": list(self._cells[state_of(board)])}
+
     def tile(self, cell: Cell) -> str:
-        return self.spec["terrain"][cell[0]][cell[1]]
+        return self.terrain[cell[0]][cell[1]]
 
     def slide(self, cell: Cell, action: str) -> list[tuple[Cell, float]]:
         """Where a move may end, likeliest first."""
@@ -113,28 +129,31 @@ class Lake(Dynamics):
             ):
                 after = (cell[0] + r, cell[1] + c)
                 if chance:
-                    chances[after if after in self._boards else cell] += chance
+                    chances[after if after in self.boards else cell] += chance
             self._slides[cell, action] = sorted(chances.items(), key=lambda item: -item[1])
         return self._slides[cell, action]
 
     @functools.cached_property
-    def states(self) -> dict[Cell, str]:
+    def boards(self) -> dict[Cell, str]:
+        """By the player's cell."""
+        text = self.empty_board
         return {
-            cell: json.dumps({"board": board}, ensure_ascii=False)
-            for cell, board in self._boards.items()
+            divmod(i, self.stride): text[:i] + _PLAYER_ON[tile] + text[i + 1 :]
+            for i, tile in enumerate(text)
+            if tile != "\n"
         }
 
     @functools.cached_property
-    def observations(self) -> dict[Cell, Observation]:
-        return {cell: Observation(board) for cell, board in self._boards.items()}
+    def states(self) -> dict[Cell, str]:
+        return {cell: state_of(board) for cell, board in self.boards.items()}
 
     @functools.cached_property
     def best_actions(self) -> dict[Cell, str]:
         """By value iteration, so the expert gives holes a wide berth on slippery ice."""
-        distances = distances_to_goal(self.spec["terrain"])
+        distances = distances_to_goal(self.terrain)
         values: dict[Cell, float] = defaultdict(float)
         values.update({cell: _DISCOUNT**distance for cell, distance in distances.items()})
-        ice = [cell for cell in self._boards if self.tile(cell) == ICE]
+        ice = [cell for cell in self.boards if self.tile(cell) == ICE]
 
         def worth(cell: Cell, action: str) -> float:
             return _DISCOUNT * sum(p * values[after] for after, p in self.slide(cell, action))
@@ -146,16 +165,6 @@ class Lake(Dynamics):
                 best = max(worth(cell, action) for action in self.actions)
                 change, values[cell] = max(change, abs(best - values[cell])), best
         return {cell: max(self.actions, key=functools.partial(worth, cell)) for cell in ice}
-
-    @functools.cached_property
-    def _boards(self) -> dict[Cell, str]:
-        terrain = self.spec["terrain"]
-        text, width = "\n".join(terrain), len(terrain[0]) + 1
-        return {
-            divmod(i, width): text[:i] + _PLAYER_ON[tile] + text[i + 1 :]
-            for i, tile in enumerate(text)
-            if tile != "\n"
-        }
 
     @functools.cached_property
     def _cells(self) -> dict[str, Cell]:

@@ -1,4 +1,4 @@
-"""What the grid worlds share."""
+"""Cells and directions."""
 
 from collections.abc import Sequence
 
@@ -9,8 +9,7 @@ DIRECTIONS: dict[str, Cell] = {"Left": (0, -1), "Down": (1, 0), "Right": (0, 1),
 
 def up_to_symmetry(rows: Sequence[str]) -> str:
     """The same text for a grid and for each of its rotations and reflections."""
-    forms = []
-    for _ in range(4):
-        rows = ["".join(column) for column in zip(*reversed(rows), strict=True)]
-        forms += ["/".join(rows), "/".join(reversed(rows))]
-    return min(forms)
+    cells, width = "".join(rows), len(rows[0])
+    columns = [cells[column::width] for column in range(width)]
+    forms = ["/".join(lines) for lines in (rows, rows[::-1], columns, columns[::-1])]
+    return min(*forms, *[form[::-1] for form in forms])
