@@ -2,9 +2,10 @@
 
 from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode
+from worldloom.agents.replies import ReplyStyle
 from worldloom.core.plugins import Family
 
-__all__ = ["Agent", "Episode", "Policy"]
+__all__ = ["Agent", "Episode", "Policy", "ReplyStyle"]
 
 AGENTS = Family(
     "agents",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from worldloom.agents.replies import parse_reply, reply_instructions
+from worldloom.agents.replies import ReplyStyle, parse_reply, reply_instructions
 from worldloom.core.abilities import HasState
 from worldloom.core.environment import BadActionError, Scene, is_answer
 from worldloom.core.observations import IMAGE, Message, Observation
@@ -20,15 +20,14 @@ class Turn(NamedTuple):
     rewards: Mapping[str, float]
 
 
-def system_fields(scene: Scene) -> dict[str, str]:
-    return {"rules": scene.rules, "task": scene.task, "reply_format": reply_instructions(scene)}
-
-
 class Episode:
     """One rollout of an instance, for at most `horizon` turns."""
 
-    def __init__(self, scene: Scene, instance: Json, horizon: int, seed: int) -> None:
+    def __init__(
+        self, scene: Scene, instance: Json, horizon: int, seed: int, style: ReplyStyle | None = None
+    ) -> None:
         self.scene = scene
+        self.style = style
         self.horizon = horizon
         self.environment = scene.start(instance, seed)
         self.opening = self.environment.opening()
@@ -47,9 +46,13 @@ class Episode:
     def reward(self) -> float:
         return sum(sum(turn.rewards.values()) for turn in self.turns)
 
+    def system_fields(self) -> dict[str, str]:
+        how = reply_instructions(self.scene, self.style)
+        return {"rules": self.scene.rules, "task": self.environment.task, "reply_format": how}
+
     def messages(self) -> list[Message]:
         """The conversation so far. While the episode goes on, it ends with a user message."""
-        system = SYSTEM_TEMPLATE.format(**system_fields(self.scene))
+        system = SYSTEM_TEMPLATE.format(**self.system_fields())
         messages = [Message("system", system), self._prompt(self.opening, 1)]
         for number, turn in enumerate(self.turns, start=2):
             messages += [Message("assistant", turn.reply), self._prompt(turn.observation, number)]
@@ -60,7 +63,7 @@ class Episode:
         if self.stop_reason:
             raise RuntimeError(f"the episode is over ({self.stop_reason})")
         try:
-            actions = parse_reply(reply, self.scene)
+            actions = parse_reply(reply, self.scene, self.style)
         except BadActionError as error:
             cause = str(error).replace(IMAGE, "image")  # it may quote the reply
             notice = Observation(f"Nothing was done, because of your reply: {cause}")

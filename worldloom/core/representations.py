@@ -56,13 +56,14 @@ def explain(terms: Terms, representation: Representation) -> str:
     elif representation == "structured":
         how = f'JSON, as in {{"THING": [{", ".join(slots)}]}}, with a list for several values.'
     elif terms.board:
-        legend = (f"{s} {' on '.join(sorted(things))}" for s, things in terms.board.symbols.items())
+        legend = (f"{s} {' with '.join(sorted(things))}" for s, things in terms.board.symbols.items())
         blanks = " and ".join(sorted(set("".join(terms.board.background))))
-        return f"Write a state as a grid, a line for each row: {', '.join(legend)}; else {blanks}."
+        symbols = f"{', '.join(legend)}; other cells are {blanks}"
+        return f"A state is written as a grid, with a line for each row: {symbols}."
     else:
         how = f"at(THING, {', '.join(slots)}) for each thing"
         how += ", and is(THING, CONDITION)." if terms.conditions else "."
-    return f"Write a state as {how}{measured}{conditions}"
+    return f"A state is written as {how}{measured}{conditions}"
 
 
 def _plain(number: float) -> float:

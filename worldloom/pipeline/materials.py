@@ -10,7 +10,7 @@ from worldloom.pipeline.scenes import Scenes
 from worldloom.storage.records import Shard
 from worldloom.storage.shards import read_table
 from worldloom.supervision import Material
-from worldloom.supervision.material import Walk, walks_by_scene
+from worldloom.supervision.material import WALK_COLUMNS, Walk, walks_by_scene
 
 
 class Materials:
@@ -34,5 +34,5 @@ class Materials:
 
     @functools.cached_property
     def _walks(self) -> dict[str, list[Walk]]:
-        episodes = read_table("episodes", self._shards, ["episode", "scene", "start"])
-        return walks_by_scene(episodes, read_table("steps", self._shards, ["episode", "via"]))
+        tables = {name: read_table(name, self._shards, of) for name, of in WALK_COLUMNS.items()}
+        return walks_by_scene(**tables)

@@ -1,5 +1,6 @@
 """A stored run, for reading. Opening one imports nothing that it names."""
 
+import functools
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -24,6 +25,7 @@ from worldloom.storage.tables import TABLES
 if TYPE_CHECKING:
     from worldloom.agents import Episode
     from worldloom.graphs import Graph
+    from worldloom.pipeline.judging import Judge
 
 
 def open_run(location: str | os.PathLike[str]) -> "Run":
@@ -118,6 +120,16 @@ class Run:
         environment = restore_environment(block.environment, stored, trusted=trust)
         scene = BlockScenes.of(self.log, block, environment).load()(instance["scene"])
         return Episode(scene, json.loads(instance["spec"]), horizon, seed)
+
+    def accepts(self, sample: Mapping[str, Any], reply: str, *, trust: bool = False) -> bool:
+        """Whether a reply to a sample's question is right, though it may differ from the label."""
+        return self._judge.accepts(sample, self._block_of(sample["scene"]).id, reply, trust)
+
+    @functools.cached_property
+    def _judge(self) -> "Judge":
+        from worldloom.pipeline.judging import Judge
+
+        return Judge(self.log)
 
     def _select(self, table: str, filters: dict[str, Any]) -> list[Shard]:
         _check_table(table)

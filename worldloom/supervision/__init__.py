@@ -7,6 +7,8 @@ from worldloom.supervision.material import Material
 
 __all__ = ["Dataset", "Drawer", "Evidence", "Material", "WrongLabelError"]
 
+_WORLD_MODEL = "worldloom.supervision.world_model"
+
 DATASETS = Family(
     "datasets",
     Dataset,  # type: ignore[type-abstract]
@@ -18,5 +20,9 @@ DATASETS = Family(
         "view_planning": "worldloom.supervision.view_planning:ViewPlanning",
         "hindsight": "worldloom.supervision.hindsight:Hindsight",
         "locate": "worldloom.supervision.locate:Locate",
+        "state_estimation": f"{_WORLD_MODEL}.state_estimation:StateEstimation",
+        "transition_prediction": f"{_WORLD_MODEL}.transition_prediction:TransitionPrediction",
+        "inverse_dynamics": f"{_WORLD_MODEL}.inverse_dynamics:InverseDynamics",
+        "world_model_dialogue": f"{_WORLD_MODEL}.dialogue:WorldModelDialogue",
     },
 )

@@ -6,9 +6,10 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from worldloom.agents.replies import format_reply
-from worldloom.core.abilities import Dynamics, HasState
+from worldloom.agents.replies import action_block, format_reply
+from worldloom.core.abilities import Dynamics, HasFacts, HasState
 from worldloom.core.environment import BadActionError, Generator, Scene, is_answer
+from worldloom.core.errors import InputError
 from worldloom.core.observations import Message, Observation
 from worldloom.core.plugins import Plugin
 from worldloom.core.settings import Count, Name, Settings, refusal
@@ -19,6 +20,13 @@ from worldloom.supervision.templates import fill, template_problem
 # Proving that no shorter way exists takes five times as long for each two actions more.
 LONGEST_PROOF = 8
 PathLength = Annotated[int, Field(ge=1, le=LONGEST_PROOF)]
+
+_NO_GRAPH = "it has no graph whose edges can be replayed"
+_WITHOUT: dict[type, str] = {
+    HasState: _NO_GRAPH,
+    Dynamics: _NO_GRAPH,
+    HasFacts: "it states no facts",
+}
 
 
 class Evidence(NamedTuple):
@@ -65,6 +73,7 @@ class Lengths(Settings):
 class Dataset(Plugin):
     wordings: ClassVar[Sequence[str]]  # stored samples refer to these by position: only append
     optional_fields: ClassVar[Sequence[str]] = ("map",)
+    needs: ClassVar[Sequence[type]] = (HasState, Dynamics)  # the environment's abilities
     allows_chance: ClassVar[bool] = False
     needs_distances: ClassVar[bool] = False  # whether its labels say that a way is the shortest
 
@@ -115,14 +124,25 @@ class Dataset(Plugin):
     @abstractmethod
     def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]: ...
 
+    def accepts(self, reply: str, evidence: Evidence, material: Material) -> bool:
+        """Whether a reply to a sample is right, though it may differ from the label."""
+        if evidence.options is None:
+            raise InputError(f"replies to '{self.kind}' cannot be judged: it offers no options")
+        try:
+            chosen = "".join(action_block(reply).split())
+        except BadActionError:
+            return False
+        return chosen.lower() == f"answer({evidence.answer})".lower()
+
     @property
     def template_choices(self) -> Sequence[str]:
         return self.templates or self.wordings
 
     def obstacle(self, environment: Generator) -> str | None:
         """Why this kind cannot be made from an environment, if it cannot."""
-        if not (environment.can(HasState) and environment.can(Dynamics)):
-            return "it has no graph whose edges can be replayed"
+        for ability in self.needs:
+            if not environment.can(ability):
+                return _WITHOUT.get(ability, f"it lacks the ability {ability.__name__}")
         if environment.stochastic and not self.allows_chance:
             return "its actions have random outcomes"
         if self.needs_distances and not environment.has_distances:
@@ -131,13 +151,16 @@ class Dataset(Plugin):
 
 
 def question(
-    material: Material, template: str, reply: str, example: str, **fields: Observation | str
+    material: Material,
+    template: str,
+    reply: str,
+    example: str,
+    chance_note: str = "Whatever chance does, only one option is possible.",
+    **fields: Observation | str,
 ) -> list[Message]:
     """A sample of one turn."""
     scene = material.scene
-    chance = (
-        " Whatever chance does, only one option is possible." if scene.settings.stochastic else ""
-    )
+    chance = f" {chance_note}" if scene.settings.stochastic else ""
     system = f"{scene.rules}\n\nReply in the form {format_reply([example])}.{chance}"
     return [
         Message("system", system),
@@ -150,13 +173,17 @@ def check_path(evidence: Evidence, material: Material) -> Path:
     """The actions join two usable nodes, with no detour or by the likeliest outcome."""
     path, scene = evidence.path, material.scene
     require(all(map(material.is_usable, path[:2])), "it shows a node that is not a usable view")
-    are_valid = all(_is_canonical(action, scene) for action in path.actions)
-    require(path.actions and are_valid, "its actions are not valid")
+    check_actions(path.actions, scene)
     require(is_likeliest_end(material, path), "its actions do not lead to its target")
     if scene.settings.has_distances:
         shorter = material.shortest(path.source, path.target, len(path.actions) - 1)
         require(shorter is None, f"{shorter} is a shorter way to its target")
     return path
+
+
+def check_actions(actions: Sequence[str], scene: Scene) -> None:
+    are_valid = all(_is_canonical(action, scene) for action in actions)
+    require(actions and are_valid, "its actions are not valid")
 
 
 def _is_canonical(action: str, scene: Scene) -> bool:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from worldloom.agents.episode import SYSTEM_TEMPLATE, Episode, system_fields
+from worldloom.agents.episode import SYSTEM_TEMPLATE, Episode
 from worldloom.agents.replies import format_actions, format_reply
 from worldloom.agents.scripted import answer_now
 from worldloom.core.abilities import Goals
@@ -66,7 +66,7 @@ class Dialogue(Dataset):
         episode = play(path, details["turns"], details["horizon"], material)
         assert episode is not None
         messages = episode.messages()
-        messages[0] = Message("system", fill(template, system_fields(material.scene)).text)
+        messages[0] = Message("system", fill(template, episode.system_fields()).text)
         for turn, choice in enumerate(details.get("choices", ())):
             if choice is not None:
                 prompt = messages[2 * turn + 1]

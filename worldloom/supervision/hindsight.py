@@ -35,9 +35,8 @@ class Hindsight(Dialogue):
 
     def check(self, evidence: Evidence, material: Material) -> None:
         super().check(evidence, material)
-        episode = evidence.details["episode"]
-        nodes = next((walk.nodes for walk in material.walks() if walk.episode == episode), [None])
-        reached = nodes[0] == evidence.source and evidence.target in nodes
+        walk = material.walk(episode := evidence.details["episode"])
+        reached = walk and walk.nodes[0] == evidence.source and evidence.target in walk.nodes
         require(reached, f"episode {episode} did not go from its source to its target")
 
     def _shortcut(self, start: str, goal: str, drawer: Drawer) -> Path | None:

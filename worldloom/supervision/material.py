@@ -1,5 +1,8 @@
 """What the samples of one scene are made from."""
 
+import functools
+import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,18 +11,27 @@ import pyarrow as pa
 
 from worldloom.core.abilities import Dynamics
 from worldloom.core.observations import Observation
+from worldloom.core.settings import Json
 from worldloom.graphs.graph import Graph
 from worldloom.graphs.index import Sight
 
 
 class Walk(NamedTuple):
+    """A stored episode, with all that is needed to play it again."""
+
     episode: str
     nodes: Sequence[str]  # the start, then the node after each action
+    actions: Sequence[str]
+    turns: Sequence[Sequence[str]]  # the same actions, by turn; a malformed turn has none
+    instance: Json
+    horizon: int
+    seed: int
+    success: bool
 
 
 @dataclass(frozen=True)
 class Material:
-    scene: Dynamics
+    scene: Dynamics  # for a kind whose `needs` leave that out, it has only what they name
     graph: Graph
     sights: dict[str, Sight]
     horizon: int  # what an episode of this round would be allowed
@@ -27,6 +39,9 @@ class Material:
 
     def state(self, node: str) -> str:
         return self.graph.state_at(self.graph.position(node))
+
+    def walk(self, episode: str) -> Walk | None:
+        return self._by_episode.get(episode)
 
     def show(self, node: str) -> Observation:
         return self.scene.show(self.state(node))
@@ -61,15 +76,42 @@ class Material:
                     if graph.usable[found]:
                         yield graph.node_at(found)
 
+    @functools.cached_property
+    def _by_episode(self) -> dict[str, Walk]:
+        return {walk.episode: walk for walk in self.walks()}
 
-def walks_by_scene(episodes: pa.Table, steps: pa.Table) -> dict[str, list[Walk]]:
-    walks: dict[str, list[Walk]] = {}
-    nodes: dict[str, list[str]] = {}
-    for row in episodes.select(["episode", "scene", "start"]).to_pylist():
+
+# The columns that walks are made from.
+WALK_COLUMNS = {
+    "episodes": ["episode", "scene", "instance", "start", "horizon", "seed", "success"],
+    "steps": ["episode", "actions", "via"],
+    "instances": ["instance", "spec"],
+}
+
+
+def walks_by_scene(
+    episodes: pa.Table, steps: pa.Table, instances: pa.Table
+) -> dict[str, list[Walk]]:
+    turns: dict[str, list[list[str]]] = defaultdict(list)
+    nodes: dict[str, list[str]] = defaultdict(list)
+    for episode, actions, via in zip(*steps.to_pydict().values(), strict=True):
+        turns[episode].append(actions)
+        nodes[episode] += via
+    specs = dict(zip(*instances.to_pydict().values(), strict=True))
+    instance_of = functools.cache(lambda instance: json.loads(specs[instance]))
+    walks = defaultdict(list)
+    for row in episodes.to_pylist():
         if row["start"] is not None:
-            nodes[row["episode"]] = [row["start"]]
-            walks.setdefault(row["scene"], []).append(Walk(row["episode"], nodes[row["episode"]]))
-    for episode, via in zip(steps["episode"].to_pylist(), steps["via"].to_pylist(), strict=True):
-        if episode in nodes:
-            nodes[episode] += via
+            episode = row["episode"]
+            walk = Walk(
+                episode=episode,
+                nodes=[row["start"], *nodes[episode]],
+                actions=[action for turn in turns[episode] for action in turn],
+                turns=turns[episode],
+                instance=instance_of(row["instance"]),
+                horizon=row["horizon"] or len(turns[episode]),
+                seed=row["seed"] or 0,
+                success=bool(row["success"]),
+            )
+            walks[row["scene"]].append(walk)
     return walks

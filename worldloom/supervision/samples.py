@@ -47,14 +47,17 @@ def image_cell(frame: str, data: bytes) -> dict[str, Any]:
     return {"bytes": data, "path": f"{frame}.{suffix}"}
 
 
+def evidence_of(row: Mapping[str, Any]) -> Evidence:
+    details, options = json.loads(row["details"]), row["options"] and json.loads(row["options"])
+    return Evidence(row["source"], row["target"], row["actions"], row["answer"], options, details)
+
+
 def check_sample(dataset: Dataset, row: Mapping[str, Any], material: Material) -> None:
     """Raise WrongLabelError unless the evidence replays and the row says just what it implies."""
-    details, options = json.loads(row["details"]), row["options"] and json.loads(row["options"])
-    evidence = Evidence(
-        row["source"], row["target"], row["actions"], row["answer"], options, details
-    )
+    evidence = evidence_of(row)
     dataset.check(evidence, material)
-    messages = dataset.write(evidence, material, dataset.template_choices[details["wording"]])
+    template = dataset.template_choices[evidence.details["wording"]]
+    messages = dataset.write(evidence, material, template)
     # The system message holds no label, and its wording may improve between releases.
     require(_plain(messages)[1:] == row["messages"][1:], "its messages do not match its evidence")
     shown = [content_hash(image["bytes"]) for image in row["images"]]

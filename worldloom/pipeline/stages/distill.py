@@ -32,7 +32,7 @@ _MOST_PER_PASS = 5000  # samples of one dataset from one block; bounds a task's 
 @dataclass(frozen=True, kw_only=True)
 class Distill(Task):
     scenes: BlockScenes
-    shards: tuple[Shard, ...]  # the block's indexes, frames and recent episodes
+    shards: tuple[Shard, ...]  # the block's indexes, instances, frames and recent episodes
     orders: tuple[tuple[Dataset, int], ...]
     round: int
     horizon: int
@@ -171,7 +171,7 @@ def _task(
         work=sum(count for _, count in asked),
         scenes=context.scenes(block),
         shards=(
-            *log.block_shards(block.id, *INDEX_TABLES, "frame_index", "frames"),
+            *log.block_shards(block.id, *INDEX_TABLES, "instances", "frame_index", "frames"),
             *indexes.get(block.id, log.shards("sample_index", block.id)),
             *(recent if distilled and recent else episodes),
         ),

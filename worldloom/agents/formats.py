@@ -1,0 +1,63 @@
+"""The published reply formats, in which an agent may describe the world before it acts."""
+
+import re
+from typing import Literal, NamedTuple
+
+from worldloom.core.environment import BadActionError
+
+ReplyFormat = Literal[
+    "no_think", "free_think", "state_estimation", "transition_modelling", "world_modelling"
+]
+
+_LAYOUTS: dict[ReplyFormat, str] = {
+    "no_think": "<answer>{answer}</answer>",
+    "free_think": "<think>{reasoning}</think><answer>{answer}</answer>",
+    "state_estimation": (
+        "<think><observation>{observation}</observation><reasoning>{reasoning}</reasoning></think>"
+        "<answer>{answer}</answer>"
+    ),
+    "transition_modelling": (
+        "<think><reasoning>{reasoning}</reasoning><prediction>{prediction}</prediction></think>"
+        "<answer>{answer}</answer>"
+    ),
+    "world_modelling": (
+        "<think><observation>{observation}</observation><reasoning>{reasoning}</reasoning>"
+        "<prediction>{prediction}</prediction></think><answer>{answer}</answer>"
+    ),
+}
+_TAG = re.compile(r"(</?(?:think|observation|reasoning|prediction|answer)>)", re.IGNORECASE)
+
+
+class Reply(NamedTuple):
+    """The fields of a reply. Those that its format lacks are empty."""
+
+    answer: str  # the actions
+    observation: str = ""
+    reasoning: str = ""
+    prediction: str = ""
+    has_stray_text: bool = False  # outside its fields, which the published format reward refuses
+
+
+def describes_states(format: ReplyFormat) -> bool:
+    return "<reasoning>" in _LAYOUTS[format]
+
+
+def on_own_lines(text: str) -> str:
+    """A field of several lines starts on a new one, so that a grid's columns line up."""
+    return f"\n{text}\n" if "\n" in text else text
+
+
+def write_reply(reply: Reply, format: ReplyFormat) -> str:
+    fields = {name: on_own_lines(str(text)) for name, text in reply._asdict().items()}
+    return _LAYOUTS[format].format(**fields)
+
+
+def read_reply(text: str, format: ReplyFormat) -> Reply:
+    """Raises BadActionError unless the text has the format's tags, once each and in order."""
+    given, layout = _TAG.split(text), _TAG.split(_LAYOUTS[format])
+    if [tag.lower() for tag in given[1::2]] != layout[1::2]:
+        form = write_reply(Reply("...", "...", "...", "..."), format)
+        raise BadActionError(f"its tags should be {form}")
+    pairs = [(slot.strip("{}"), part.strip()) for slot, part in zip(layout, given, strict=True)]
+    fields = {name: part for name, part in pairs[::2] if name}
+    return Reply(**fields, has_stray_text=any(part for name, part in pairs[::2] if not name))

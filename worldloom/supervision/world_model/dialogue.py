@@ -1,0 +1,102 @@
+"""Stored episodes, with each reply rewritten to observe, reason, predict and answer."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Literal
+
+from worldloom.agents.episode import SYSTEM_TEMPLATE, Episode, Turn
+from worldloom.agents.formats import Reply, ReplyFormat, write_reply
+from worldloom.agents.replies import ReplyStyle, format_actions
+from worldloom.core.environment import Generator, is_answer
+from worldloom.core.observations import Message
+from worldloom.supervision.dataset import Evidence, require
+from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.material import Material, Walk
+from worldloom.supervision.templates import fill
+from worldloom.supervision.world_model.descriptions import Describing, world_of
+from worldloom.supervision.world_model.reasoning import Foresight, reasoning_for
+from worldloom.supervision.world_model.stretches import replay, unlisted_chance
+
+
+class WorldModelDialogue(Describing):
+    """An episode in which each reply observes, reasons, predicts and answers, from the facts."""
+
+    wordings: ClassVar[Sequence[str]] = (SYSTEM_TEMPLATE,)
+    optional_fields: ClassVar[Sequence[str]] = ("rules", "task", "reply_format")
+
+    format: ReplyFormat = "world_modelling"
+    """Which fields a reply has."""
+    episodes: Literal["successful", "all"] = "successful"
+    """Failed episodes have true observations and predictions too, but poor actions."""
+
+    @property
+    def required_fields(self) -> Sequence[str]:
+        return ()
+
+    def obstacle(self, environment: Generator) -> str | None:
+        return super().obstacle(environment) or unlisted_chance(environment)
+
+    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+        material, walks = drawer.material, drawer.material.walks()
+        # A start and an end make one sample, so the episode with the fewest detours goes first.
+        best = {(w.nodes[0], w.nodes[-1]): w for w in self._wanted(walks)}
+        for (start, end), walk in drawer.rng.sample(list(best.items()), len(best)):
+            if drawer.is_fresh(start, end) and self._replayed(walk, material):
+                yield _evidence_of(walk)
+
+    def check(self, evidence: Evidence, material: Material) -> None:
+        walk = material.walk(evidence.details["episode"])
+        require(walk and walk.actions, "its episode is not stored")
+        assert walk is not None
+        stored = _evidence_of(walk)
+        is_same = (evidence.path, evidence.answer) == (stored.path, stored.answer)
+        require(is_same, "its actions or its ends are not those of its episode")
+        require(self._replayed(walk, material), "its episode does not replay as one that is fit")
+
+    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+        walk = material.walk(evidence.details["episode"])
+        episode = walk and replay(walk, material)
+        assert episode and episode.start
+        episode.style = ReplyStyle(format=self.format, representation=self.representation)
+        messages = episode.messages()[: 2 * len(episode.turns) + 1]
+        messages[0] = Message("system", fill(template, episode.system_fields()).text)
+        seen = [episode.start]
+        for number, turn in enumerate(episode.turns, start=1):
+            reply = write_reply(self._reply(turn, seen, material), self.format)
+            messages[2 * number] = Message("assistant", reply)
+            seen.append(turn.states[-1])
+        return messages
+
+    def _wanted(self, walks: Sequence[Walk]) -> list[Walk]:
+        """Longest first, so that the shortest is the last to claim its start and end."""
+        fit = (w for w in walks if w.actions and (w.success or self.episodes == "all"))
+        return sorted(fit, key=lambda walk: -len(walk.actions))
+
+    def _replayed(self, walk: Walk, material: Material) -> Episode | None:
+        episode = replay(walk, material)
+        if not episode or not (episode.success or self.episodes == "all"):
+            return None
+        shown = [walk.nodes[0], *(material.scene.node(t.states[-1]) for t in episode.turns[:-1])]
+        return episode if all(map(material.is_usable, shown)) else None
+
+    def _reply(self, turn: Turn, seen: Sequence[str], material: Material) -> Reply:
+        world, steps = world_of(material), []
+        for done, action in enumerate(turn.actions, start=1):
+            state, chance = turn.states[done - 1], 1.0
+            if world.settings.stochastic:  # what did happen may have been bad luck
+                moves = [move for move in turn.actions[:done] if not is_answer(move)]
+                outcomes = material.scene.distribution(seen[-1], moves)
+                state, chance = max(outcomes.items(), key=lambda outcome: outcome[1])
+            steps.append(Foresight(action, world.foreseeable(state, seen), chance))
+        present = world.facts(seen[-1])
+        return Reply(
+            answer=format_actions(turn.actions),
+            observation=self.worded(present, material),
+            reasoning=reasoning_for(present, steps, world.terms),
+            prediction=self.worded(steps[-1].facts, material),
+        )
+
+
+def _evidence_of(walk: Walk) -> Evidence:
+    last = next(actions for actions in reversed(walk.turns) if actions)
+    path = (walk.nodes[0], walk.nodes[-1], walk.actions)
+    return Evidence(*path, format_actions(last), details={"episode": walk.episode})

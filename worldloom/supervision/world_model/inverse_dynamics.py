@@ -1,0 +1,115 @@
+"""Given two observations, give any actions that lead from one to the other."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, cast
+
+from worldloom.agents.replies import action_block, format_actions, parse_actions
+from worldloom.core.abilities import Dynamics, HasFacts, HasState
+from worldloom.core.environment import BadActionError, Scene, is_answer
+from worldloom.core.facts import same_facts
+from worldloom.core.observations import Message
+from worldloom.supervision.dataset import Evidence, question, require
+from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.material import Material
+from worldloom.supervision.world_model.stretches import (
+    MARGIN,
+    FromStretches,
+    chance_of,
+    outcomes_of,
+)
+
+_LONGEST_REPLY = 200  # actions; bounds the work of judging a reply that runs on
+
+
+class InverseDynamics(FromStretches):
+    """Given two observations, give any actions that lead from one to the other."""
+
+    wordings: ClassVar[Sequence[str]] = (
+        "{map}\nBefore:\n{start}\nAfter:\n{target}\nWhich actions could have done this?",
+        "{map}\nYou see this:\n{start}\nGive actions that turn it into this:\n{target}",
+        "{map}\nThe first observation:\n{start}\nThe second:\n{target}\n"
+        "How do you get from the first to the second?",
+        "{map}\nIt was like this:\n{start}\nand is now like this:\n{target}\nWhat was done?",
+    )
+
+    @property
+    def required_fields(self) -> Sequence[str]:
+        return ("start", "target")
+
+    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+        material = drawer.material
+
+        def label(found: Evidence) -> Evidence | None:
+            is_fit = self._problem(found, material) is None
+            return found._replace(answer=format_actions(found.path.actions)) if is_fit else None
+
+        return self.stretches(drawer, label)
+
+    def check(self, evidence: Evidence, material: Material) -> None:
+        problem = self._problem(evidence, material)
+        require(problem is None, problem or "")
+        is_own = evidence.answer == format_actions(evidence.path.actions)
+        require(is_own, "its answer is not its actions")
+
+    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+        return question(
+            material,
+            template,
+            reply=evidence.answer,
+            example=format_actions(["FIRST", "SECOND", "..."]),
+            chance_note="The state asked for must be the likeliest result of your actions.",
+            start=material.show(evidence.source),
+            target=material.show(evidence.target),
+        )
+
+    def accepts(self, reply: str, evidence: Evidence, material: Material) -> bool:
+        """Any actions that get there, however roundabout."""
+        try:
+            actions = parse_actions(action_block(reply), material.scene, _LONGEST_REPLY)
+        except BadActionError:
+            return False
+        if is_answer(actions[-1]):
+            return False
+        ends, target = _ends(actions, evidence, material), material.state(evidence.target)
+        arrives = {state: _is_at(state, target, material.scene) for state in ends}
+        chance = sum(p for state, p in ends.items() if arrives[state])
+        return chance > max(ends.values()) - MARGIN
+
+    def _problem(self, evidence: Evidence, material: Material) -> str | None:
+        (source, target, actions), scene = evidence.path, material.scene
+        if not material.is_usable(target) or material.look_the_same(source, target):
+            return "it shows no change"
+        if _is_at(material.state(source), material.state(target), scene):
+            return "its start passes for its target"
+        outcomes = outcomes_of(evidence, material)
+        if chance_of(target, outcomes, material) < max(outcomes.values()) - MARGIN:
+            return "its actions do not lead to its target"
+        # Any way is right, but a label with a detour would teach detours.
+        can_prove = isinstance(scene, Dynamics) and scene.settings.has_distances
+        if can_prove and (shorter := material.shortest(source, target, len(actions) - 1)):
+            return f"{shorter} is a shorter way to its target"
+        return None
+
+
+def _is_at(state: str, target: str, scene: Scene) -> bool:
+    if isinstance(scene, Dynamics):
+        return scene.separation(state, target) <= 1
+    if isinstance(scene, HasFacts) and scene.terms.tolerance:
+        return same_facts(scene.facts(state), scene.facts(target), scene.terms)
+    return scene.key(state) == scene.key(target)
+
+
+def _ends(actions: Sequence[str], evidence: Evidence, material: Material) -> dict[str, float]:
+    """A scene that cannot be stepped at any state gets there by playing the episode again."""
+    if isinstance(material.scene, Dynamics):
+        return material.ends(evidence.source, actions)
+    walk = material.walk(evidence.details["episode"])
+    assert walk is not None
+    environment = cast(HasState, material.scene.start(walk.instance, walk.seed))
+    try:
+        for action in (*walk.actions[: evidence.details["offset"]], *actions):
+            if environment.step(action).ended:
+                break
+        return {environment.state(): 1.0}
+    finally:
+        environment.close()

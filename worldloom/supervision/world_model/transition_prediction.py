@@ -1,0 +1,138 @@
+"""Given an observation and actions, tell the state that follows."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Literal
+
+from worldloom.agents.replies import format_actions
+from worldloom.core.abilities import HasFacts, HasState
+from worldloom.core.facts import Fact, unmatched
+from worldloom.core.observations import Message
+from worldloom.core.representations import explain
+from worldloom.supervision.dataset import Evidence, question, require, split_options
+from worldloom.supervision.drawing import LETTERS, Drawer
+from worldloom.supervision.material import Material
+from worldloom.supervision.templates import list_options
+from worldloom.supervision.world_model.descriptions import Describing, world_of
+from worldloom.supervision.world_model.stretches import (
+    MARGIN,
+    FromStretches,
+    chance_of,
+    outcomes_of,
+)
+
+_CANDIDATES = 32
+_NEAREST = 8  # of the candidates, among which chance picks hard distractors
+
+
+class TransitionPrediction(Describing, FromStretches):
+    """Given an observation and actions, tell the state that follows."""
+
+    needs: ClassVar[Sequence[type]] = (HasState, HasFacts)
+    optional_fields: ClassVar[Sequence[str]] = ("map", "options")
+    wordings: ClassVar[Sequence[str]] = (
+        "{map}\nYou see this:\n{start}\nWhat is the state after {actions}?\n{options}",
+        "{map}\nThe present observation:\n{start}\nActions, in order: {actions}\n"
+        "Predict the state that follows.\n{options}",
+        "{map}\nBefore:\n{start}\nYou take {actions}. Where is everything then?\n{options}",
+        "{map}\n{start}\nTell how things stand once {actions} is done.\n{options}",
+    )
+
+    format: Literal["open", "choice"] = "open"
+    """Whether the state is written out, or chosen among four."""
+    distractors: Literal["easy", "hard"] = "hard"
+    """For choices: any states of the scene, or those a few actions from the start."""
+
+    @property
+    def required_fields(self) -> Sequence[str]:
+        return ("start", "actions", "options") if self.format == "choice" else ("start", "actions")
+
+    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+        material = drawer.material
+
+        def label(found: Evidence) -> Evidence | None:
+            outcomes, facts = outcomes_of(found, material), _told(found.target, found, material)
+            if not (facts and self._is_fair(found, outcomes, material)):
+                return None
+            if material.scene.settings.stochastic:
+                chance = round(chance_of(found.target, outcomes, material), 6)
+                found = found._replace(details={**found.details, "chance": chance})
+            if self.format == "open":
+                return found._replace(answer=self.worded(facts, material))
+            if (wrong := self._distractors(found, outcomes, drawer)) is None:
+                return None
+            options, letter = drawer.lettered(found.target, wrong)
+            return found._replace(answer=letter, options=options)
+
+        return self.stretches(drawer, label)
+
+    def check(self, evidence: Evidence, material: Material) -> None:
+        outcomes = outcomes_of(evidence, material)
+        require(self._is_fair(evidence, outcomes, material), "its target is not the likeliest end")
+        chance = chance_of(evidence.target, outcomes, material)
+        require(abs(evidence.details.get("chance", 1) - chance) < 1e-5, f"its chance is {chance}")
+        if self.format == "open":
+            truth = self.worded(_told(evidence.target, evidence, material), material)
+            require(evidence.answer == truth, f"the state that follows is: {truth}")
+            return
+        right, wrong = split_options(evidence.options, evidence.answer)
+        require(right == evidence.target, f"option {evidence.answer} is not its target")
+        for node in wrong:
+            claims = _told(node, evidence, material)
+            require(_is_false(claims, outcomes, material), f"the distractor {node} is possible")
+
+    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+        fields: dict[str, Any] = {"start": material.show(evidence.source), "options": ""}
+        fields["actions"] = format_actions(evidence.path.actions)
+        if evidence.options is None:
+            note = " Give the likeliest outcome." if material.scene.settings.stochastic else ""
+            return self.question(material, template, "prediction", evidence.answer, note, **fields)
+        options = [self.worded(_told(n, evidence, material), material) for n in evidence.options]
+        fields["options"] = list_options(options)
+        reply = f"answer({evidence.answer})"
+        system, *rest = question(material, template, reply, "answer(LETTER)", **fields)
+        notation = explain(world_of(material).terms, self.representation)
+        return [system._replace(content=f"{system.content} {notation}"), *rest]
+
+    def accepts(self, reply: str, evidence: Evidence, material: Material) -> bool:
+        if self.format == "choice":
+            return super().accepts(reply, evidence, material)
+        return self.says(reply, "prediction", _told(evidence.target, evidence, material), material)
+
+    def _is_fair(self, evidence: Evidence, outcomes: dict[str, float], material: Material) -> bool:
+        """No end is likelier than the target. A written answer must not even have a rival."""
+        chance, node = chance_of(evidence.target, outcomes, material), material.scene.node
+        rival = max((p for s, p in outcomes.items() if node(s) != evidence.target), default=0)
+        return chance > rival + (MARGIN if self.format == "open" else -MARGIN)
+
+    def _distractors(
+        self, found: Evidence, outcomes: dict[str, float], drawer: Drawer
+    ) -> list[str] | None:
+        material, terms = drawer.material, world_of(drawer.material).terms
+        if self.distractors == "hard":
+            # The start is among them, or an option that changes nothing would always be right.
+            nodes = [found.source, *itertools.islice(material.nearby(found.source), _CANDIDATES)]
+            nearest = nodes[:_NEAREST]
+            nodes[:_NEAREST] = drawer.rng.sample(nearest, len(nearest))
+        else:
+            nodes = drawer.usable_nodes(_CANDIDATES)
+        chosen: dict[str, Sequence[Fact]] = {}
+        for node in nodes:
+            claims = _told(node, found, material)
+            is_distinct = all(unmatched(claims, other, terms) for other in chosen.values())
+            if is_distinct and _is_false(claims, outcomes, material):
+                chosen[node] = claims
+                if len(chosen) == len(LETTERS) - 1:
+                    return list(chosen)
+        return None
+
+
+def _told(node: str, evidence: Evidence, material: Material) -> Sequence[Fact]:
+    """What can be said of a node by someone who has seen only the start."""
+    return world_of(material).foreseeable(material.state(node), [material.state(evidence.source)])
+
+
+def _is_false(claims: Sequence[Fact], outcomes: dict[str, float], material: Material) -> bool:
+    """Whatever happens, some claim is untrue."""
+    world = world_of(material)
+    return all(unmatched(claims, world.facts(state), world.terms) for state in outcomes)
