@@ -1,0 +1,228 @@
+"""The Loader benchmark's samples, stored in each reader's own format, and how each reads them."""
+
+import functools
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from worldloom.core.errors import import_extra
+from worldloom.core.seeds import content_hash, seeded, stable_id
+from worldloom.storage.files import Store
+from worldloom.storage.loader import Loader
+from worldloom.storage.loader.rows import Row, decode_to_array
+from worldloom.storage.log import Log
+from worldloom.storage.records import Block, Manifest
+from worldloom.storage.shards import ShardWriter, read_bytes, read_shard
+
+BATCH = 64
+WINDOW_GROUPS = 64  # the Loader's default
+SHARD_ROWS = 1600
+IMAGES, IMAGE_SIZE, HOUSES = 2, 256, 6
+PROMPT = (
+    "You are a camera in a house. This is what you see now: <image> You then take the actions "
+    "{actions}. Is this what you see afterwards? <image> Reply with A for yes or B for no."
+)
+ACTIONS = ["move_forward", "move_backward", "turn_left", "turn_right", "look_up", "look_down"]
+
+PARTS = ["json", *(f"{number}.jpg" for number in range(IMAGES))]
+
+
+class Copies(NamedTuple):
+    run: str
+    tars: list[str]  # signed URLs, since WebDataset reads those with less work than through a pipe
+    chunks: dict[int, str]  # by the samples in each
+    parquets: list[str]
+    local_parquets: list[str]
+    window: int  # in samples, over all processes
+
+
+class Trial(NamedTuple):
+    copies: Copies
+    workers: int
+    cache: Path
+    warm: bool
+    threads: int = 1  # only the Loader has decoding threads
+
+    @property
+    def window(self) -> int:
+        """Of one process."""
+        return self.copies.window // max(self.workers, 1)
+
+
+@functools.cache
+def views() -> list[bytes]:
+    """Pictures of procedural houses, as a run would store them."""
+    from benchmarks.render import usable_poses
+    from worldloom.generators.houses import build_mesh, draw_house
+    from worldloom.render.camera import VIEWSUITE_INTRINSICS
+    from worldloom.render.images import encode_image
+    from worldloom.render.rasteriser import Rasteriser
+
+    intrinsics, found = VIEWSUITE_INTRINSICS.resized(IMAGE_SIZE, IMAGE_SIZE), []
+    for house in range(HOUSES):
+        mesh = build_mesh(draw_house(seeded("loader benchmark", house)))
+        rasteriser = Rasteriser(mesh)
+        for pose in usable_poses(mesh, rasteriser):
+            found.append(encode_image(rasteriser.render(pose, intrinsics)[0], "jpeg"))
+    return found
+
+
+def sample(number: int, scene: str) -> Row:
+    random = seeded("sample", number)
+    actions, answer = random.choices(ACTIONS, k=4), random.choice("AB")
+    return {
+        "id": stable_id(number),
+        "dataset": "pairs",
+        "kind": "pairs",
+        "environment": "rooms",
+        "scene": scene,
+        "split": "train",
+        "round": 1,
+        "messages": [
+            {"role": "user", "content": PROMPT.format(actions=", ".join(actions))},
+            {"role": "assistant", "content": answer},
+        ],
+        "images": [{"bytes": v, "path": content_hash(v)} for v in random.sample(views(), IMAGES)],
+        "answer": answer,
+        "labelled_by": "environment",
+        "source": stable_id(number, "source"),
+        "target": stable_id(number, "target"),
+        "actions": actions,
+    }
+
+
+def write_run(url: str, samples: int) -> Log:
+    shards = []
+    for first in range(0, samples, SHARD_ROWS):
+        block = Block(id=str(first), environment="rooms", split="train", scenes=1, instances=0)
+        writer = ShardWriter(url, block, round=1, dataset="pairs")
+        for number in range(first, min(first + SHARD_ROWS, samples)):
+            writer.add("samples", sample(number, block.id))
+        shards += writer.close()
+    log = Log(url)
+    log.commit(Manifest(stage="distill", round=1, shards=shards))
+    return log
+
+
+def make_copies(bucket: str, folder: Path, samples: int) -> Copies:
+    webdataset, litdata = (import_extra(name, "bench") for name in ("webdataset", "litdata"))
+    store, shards = Store(bucket), write_run(f"{bucket}/run", samples).shards("samples")
+    window = WINDOW_GROUPS * (shards[0].group_rows or shards[0].rows)
+
+    tars, local_parquets = [], []
+    for number, shard in enumerate(shards):
+        with webdataset.TarWriter(str(folder / "shard.tar")) as tar:
+            for row in read_shard(shard).to_pylist():
+                tar.write({"__key__": row["id"], **dict(zip(PARTS, pack(row), strict=True))})
+        store.put(f"tars/{number}.tar", (folder / "shard.tar").read_bytes())
+        tars.append(store.filesystem.url(store.locate(f"tars/{number}.tar"), expires=86_400))
+        local_parquets.append(str(folder / f"{number}.parquet"))
+        Path(local_parquets[-1]).write_bytes(read_bytes(shard))
+
+    chunks = {}
+    for size in (
+        window,
+        window // 2,
+    ):  # LitData shuffles within a chunk, so the chunk is its window
+        (local := folder / f"chunks{size}").mkdir()
+        writer = litdata.streaming.Cache(str(local), chunk_size=size)
+        rows = (row for shard in shards for row in read_shard(shard).to_pylist())
+        for number, row in enumerate(rows):
+            writer[number] = pack(row)
+        writer.done()
+        writer.merge()
+        for file in local.iterdir():
+            store.put(f"{local.name}/{file.name}", file.read_bytes())
+        chunks[size] = store.locate(local.name)
+    parquets = [shard.url for shard in shards]
+    return Copies(f"{bucket}/run", tars, chunks, parquets, local_parquets, window)
+
+
+def pack(row: Row) -> tuple[bytes, ...]:
+    """A tuple, since LitData shuffles a chunk of dicts a hundred times more slowly."""
+    images = [image["bytes"] for image in row.pop("images")]
+    return json.dumps(row).encode(), *images
+
+
+def unpack(parts: Sequence[bytes]) -> Row:
+    return json.loads(bytes(parts[0])) | {"images": [decode_to_array(part) for part in parts[1:]]}
+
+
+def summarise(batch: list[Row]) -> list[tuple[str, int]]:
+    """Stands in for collation, which would add the same cost to every reader."""
+    return [(row["id"], sum(int(image[99, 99, 0]) for image in row["images"])) for row in batch]
+
+
+def data_loader(dataset: Any, batch_size: int | None, workers: int, collate: Callable) -> Iterable:
+    from torch.utils.data import DataLoader
+
+    return DataLoader(dataset, batch_size, num_workers=workers, collate_fn=collate)
+
+
+def open_worldloom(trial: Trial) -> Iterable:
+    loader = Loader(
+        trial.copies.run,
+        BATCH,
+        decode=decode_to_array,
+        cache=trial.cache,
+        shuffle_window=WINDOW_GROUPS,
+        threads=trial.threads,
+    )
+    return loader.track(data_loader(loader, None, trial.workers, summarise))
+
+
+def open_webdataset(trial: Trial) -> Iterable:
+    import webdataset
+
+    shards = webdataset.WebDataset(trial.copies.tars, shardshuffle=100, cache_dir=str(trial.cache))
+    dataset = shards.shuffle(trial.window, initial=trial.window).to_tuple(*PARTS).map(unpack)
+    return data_loader(dataset, BATCH, trial.workers, summarise)
+
+
+def open_litdata(trial: Trial) -> Iterable:
+    import litdata
+
+    # Its fast downloader has no public setting for a server without TLS.
+    litdata.streaming.downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
+    dataset = litdata.StreamingDataset(
+        trial.copies.chunks[trial.window],
+        str(trial.cache),
+        shuffle=True,
+        item_shuffle_window="full",
+        batch_decode="all",
+        transform=unpack,
+    )
+    return litdata.StreamingDataLoader(
+        dataset, batch_size=BATCH, num_workers=trial.workers, collate_fn=summarise
+    )
+
+
+def open_hugging_face(trial: Trial) -> Iterable:
+    """It streams the run's own Parquet files. It keeps no cache, so warm is from a local copy."""
+    import datasets
+
+    def decode_and_summarise(batch: list[Row]) -> Any:
+        for row in batch:
+            row["images"] = [decode_to_array(image["bytes"]) for image in row["images"]]
+        return summarise(batch)
+
+    files = trial.copies.local_parquets if trial.warm else trial.copies.parquets
+    # By default it interleaves ten files, and so would leave a second worker with none.
+    dataset = datasets.IterableDataset.from_parquet(files).shuffle(
+        seed=0, buffer_size=trial.window, max_buffer_input_shards=1
+    )
+    return data_loader(dataset, BATCH, trial.workers, decode_and_summarise)
+
+
+class Reader(NamedTuple):
+    libraries: tuple[str, ...]  # imported before the clock starts
+    open: Callable[[Trial], Iterable]
+
+
+READERS = {
+    "Worldloom": Reader((), open_worldloom),
+    "WebDataset": Reader(("webdataset",), open_webdataset),
+    "LitData": Reader(("litdata", "boto3", "obstore"), open_litdata),
+    "Hugging Face": Reader(("datasets",), open_hugging_face),
+}
