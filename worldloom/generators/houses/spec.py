@@ -122,16 +122,20 @@ class House(Spec):
 
         Frames, trim and rugs are not obstacles: a margin above `RELIEF` clears them.
         """
-        cube = (x - margin, y - margin, z - margin, x + margin, y + margin, z + margin)
+        return self.fits((x - margin, y - margin, z - margin, x + margin, y + margin, z + margin))
+
+    def fits(self, box: Box) -> bool:
+        """Whether a box is indoors and clear of furniture."""
+        reach = max(box[3] - box[0], box[4] - box[1])
         spaces = [room.box(self.height) for room in self.rooms]
-        spaces += [_passage(door, 2 * margin) for door in self.doors]
-        return any(_holds(space, cube) for space in spaces) and not collides(
-            cube, [piece.box for piece in self.furniture]
+        spaces += [_passage(door, reach) for door in self.doors]
+        return any(_holds(space, box) for space in spaces) and not collides(
+            box, [piece.box for piece in self.furniture]
         )
 
 
 def _passage(door: Door, reach: float) -> Box:
-    """A doorway drawn out into both rooms, so that it can hold a cube that is part way through."""
+    """A doorway drawn out into both rooms, so that it can hold a box that is part way through."""
     x0, y0, z0, x1, y1, z1 = door.box
     if door.facing in ("north", "south"):
         return x0, y0 - reach, z0, x1, y1 + reach, z1

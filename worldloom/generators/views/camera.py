@@ -48,20 +48,20 @@ class Camera:
         return Rasteriser(self._site.mesh)
 
     def draw(self, pose: Pose) -> Drawing:
-        view = self._view(pose, self._image.size)
+        view = self.view(pose, self._image.size)
         return Drawing(self._encode(view), flaw_of(view))
 
-    def draw_overhead(self) -> Drawing:
-        pose, intrinsics, near = overhead_camera(self._site.mesh, self._image.size)
+    def draw_overhead(self, size: int | None = None) -> Drawing:
+        pose, intrinsics, near = overhead_camera(self._site.mesh, size or self._image.size)
         return Drawing(
             self._encode(self._rasteriser.render(pose_matrix(pose), intrinsics, near=near))
         )
 
     def is_usable(self, pose: Pose) -> bool:
-        return flaw_of(self._view(pose, self._image.size)) is None
+        return flaw_of(self.view(pose, self._image.size)) is None
 
     def seems_usable(self, pose: Pose) -> bool:
-        return flaw_of(self._view(pose, _GLANCE)) is None
+        return flaw_of(self.view(pose, _GLANCE)) is None
 
     def has_clear_line(self, start: Pose, end: Pose) -> bool:
         """Whether nothing, such as a wall, lies between two positions."""
@@ -74,7 +74,7 @@ class Camera:
     def share_seen(self, target: Pose, others: Sequence[Pose]) -> float:
         """The part of the target's pixels whose surface points the other views also show."""
         size, _, fx, fy, cx, cy = self._image.intrinsics(_DEPTH_MAP)
-        depth = self._view(target, size).depth
+        depth = self.view(target, size).depth
         rows, columns = np.nonzero(depth)
         rays = np.stack([(columns + 0.5 - cx) / fx, (rows + 0.5 - cy) / fy, np.ones(len(rows))])
         points = pose_matrix(target) @ np.vstack([rays * depth[rows, columns], rays[2]])
@@ -84,12 +84,12 @@ class Camera:
             z = np.maximum(z, 1e-6)
             u, v = np.floor(fx * x / z + cx), np.floor(fy * y / z + cy)
             framed = np.flatnonzero((u >= 0) & (u < size) & (v >= 0) & (v < size) & (z > 0.05))
-            shown = self._view(other, size).depth[v[framed].astype(int), u[framed].astype(int)]
+            shown = self.view(other, size).depth[v[framed].astype(int), u[framed].astype(int)]
             # The allowance covers the depth that a slanting surface gains within one pixel.
             seen[framed] |= np.abs(shown - z[framed]) < 0.03 + 0.02 * z[framed]
         return float(seen.sum() / depth.size)
 
-    def _view(self, pose: Pose, size: int) -> View:
+    def view(self, pose: Pose, size: int) -> View:
         return self._rasteriser.render(pose_matrix(pose), self._image.intrinsics(size))
 
     def _encode(self, view: View) -> bytes:

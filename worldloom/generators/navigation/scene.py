@@ -1,0 +1,156 @@
+"""A house together with the rules of walking through it."""
+
+import functools
+import math
+import random
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from worldloom.core.abilities import Dynamics, Goals, HasFacts, Spot
+from worldloom.core.environment import SceneFiles
+from worldloom.core.facts import Axis, Fact, Terms
+from worldloom.core.observations import IMAGE, Observation, Picture
+from worldloom.core.representations import write_facts
+from worldloom.core.settings import Json
+from worldloom.generators.houses import House
+from worldloom.generators.navigation import sight
+from worldloom.generators.navigation.environment import Errand
+from worldloom.generators.navigation.instances import draw_instances, instance_along
+from worldloom.generators.navigation.walking import ACTIONS, TILT, Cell, Floor, Stance
+from worldloom.generators.views.camera import Camera
+from worldloom.generators.views.poses import pose_of, state_of
+from worldloom.generators.views.sites import HouseSite
+from worldloom.render.overhead import seen_from_above
+
+if TYPE_CHECKING:
+    from worldloom.generators.navigation.generator import Navigation
+
+# The names of the first published version, which some models were trained on.
+_OLDER_NAMES = {
+    "moveahead": "move_forward",
+    "moveback": "move_backward",
+    "moveright": "move_right",
+    "moveleft": "move_left",
+    "rotateright": "turn_right",
+    "rotateleft": "turn_left",
+    "lookup": "look_up",
+    "lookdown": "look_down",
+}
+_MAP_PIXELS = 1280
+
+
+class Home(Dynamics, HasFacts, Goals):
+    environment_class = Errand
+    settings: "Navigation"
+    actions = ACTIONS
+    terms = Terms(
+        axes=(Axis("right", "left of", "right of"), Axis("ahead", "behind", "ahead of")),
+        unit="m",
+        origin="camera",
+        tolerance=0.2,
+    )
+
+    def __init__(
+        self, settings: "Navigation", id: str, spec: Json, files: SceneFiles | None = None
+    ) -> None:
+        super().__init__(settings, id, spec, files)
+        self.house = House.model_validate(spec["house"])
+        self.floor = Floor(self.house, settings.step)
+        self._site = HouseSite(spec)
+        self.camera = Camera(self._site, settings.image)
+        self._landmarks = sight.landmarks_of(self.house)
+        self.in_view = functools.lru_cache(4096)(self._look)
+        self.moves_to = functools.lru_cache(64)(self._count_moves)
+        self.task = (
+            f"Come within {settings.radius:g} m of the middle of the object that the instruction "
+            "asks for, in the same room. If several objects fit it, any of them will do."
+        )
+        self.rules = (
+            "You walk through a house and see it through a camera at eye level.\n"
+            "- move_forward, move_backward, move_right and move_left take a step of "
+            f"{settings.step:g} m, unless a wall or furniture is in the way.\n"
+            "- turn_right and turn_left turn you by 90°.\n"
+            f"- look_up and look_down tilt the camera by {TILT}°, as far as 30° up and 60° down."
+        )
+
+    def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
+        return draw_instances(self, rng, count)
+
+    def instance_between(self, start: str, goal: str, actions: Sequence[str]) -> Json | None:
+        return instance_along(self, self._stance(start), actions)
+
+    def parse_action(self, text: str) -> str:
+        return _OLDER_NAMES.get(text.lower()) or super().parse_action(text)
+
+    def state_of(self, stance: Stance) -> str:
+        return state_of(self.floor.pose(stance))
+
+    def outcomes(self, state: str, action: str) -> Sequence[tuple[str, float]]:
+        return [(self.state_of(self.floor.after(self._stance(state), action)), 1.0)]
+
+    def shortest(self, start: str, goal: str, limit: int) -> list[str] | None:
+        return self.floor.shortest(self._stance(start), self._stance(goal), limit)
+
+    def show(self, state: str) -> Observation:
+        text = "" if self.settings.observation == "image" else self._describe(state)
+        draw = functools.partial(self.camera.draw, pose_of(state))
+        return self.settings.shown(text, self.key(state), draw)
+
+    def facts(self, state: str) -> Sequence[Fact]:
+        return self.foreseeable(state, [state])
+
+    def foreseeable(self, state: str, seen: Sequence[str]) -> Sequence[Fact]:
+        """The things in view that were in view before too, nearest first."""
+        known = frozenset().union(*(self.in_view(self._stance(earlier)) for earlier in seen))
+        told = [self._landmarks[number] for number in self.in_view(self._stance(state)) & known]
+        pose = pose_of(state)
+        told.sort(key=lambda landmark: (math.dist(landmark.centre[:2], pose[:2]), landmark))
+        return [sight.fact_about(landmark, pose) for landmark in told]
+
+    def regions(self, state: str) -> Sequence[Hashable]:
+        x, y, _, pitch, _, yaw = pose_of(state)
+        place = math.floor(x), math.floor(y)
+        return [(place, yaw, pitch), (place, yaw), ("pitch", pitch)]
+
+    def appeal(self, state: str) -> float:
+        """Tasks start with a level camera."""
+        return 0.5 ** abs(self._stance(state).tilt)
+
+    def coverage(self, states: pa.Array) -> float:
+        visited = {self._stance(state).cell for state in states.to_pylist()}
+        return len(visited) / len(self.floor.cells)
+
+    def map(self) -> Observation:
+        draw = functools.partial(self.camera.draw_overhead, _MAP_PIXELS)
+        return Observation(IMAGE, (Picture("map", draw),))
+
+    def spot(self, state: str) -> Spot:
+        x, y, *_, yaw = pose_of(state)
+        return Spot(*seen_from_above(self._site.overhead_pose, (x, y, 0.0)), heading=-yaw)
+
+    def _stance(self, state: str) -> Stance:
+        return self.floor.stance(pose_of(state))
+
+    def _look(self, stance: Stance) -> frozenset[int]:
+        lens = self.settings.image.intrinsics(sight.SIDE)
+        return sight.in_view(self.house, self.camera, lens, self.floor.pose(stance))
+
+    def _count_moves(self, targets: tuple[int, ...]) -> dict[Cell, int]:
+        """From each cell to the nearest of some objects; empty if none can be reached."""
+        floor, pieces = self.floor, [self.house.furniture[number] for number in targets]
+        return floor.moves_to(
+            cell
+            for cell in floor.cells
+            if any(floor.distance(cell, piece) <= self.settings.radius for piece in pieces)
+        )
+
+    def _describe(self, state: str) -> str:
+        stance = self._stance(state)
+        side = "up" if stance.tilt > 0 else "down"
+        gaze = f"{TILT * abs(stance.tilt)}° {side}" if stance.tilt else "straight ahead"
+        return (
+            f"You look {gaze}. Free steps forward: {self.floor.steps_ahead(stance)}.\n"
+            f"In view: {write_facts(self.facts(state), self.terms, 'natural')}"
+        )
