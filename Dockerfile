@@ -2,7 +2,7 @@
 # docker build --target gpu --tag lab/worldloom:0.1-gpu .
 
 FROM python:3.11-slim-bookworm AS base
-# Open3D loads the four libraries, and KubeRay's health checks call wget.
+# Open3D loads the four libraries, and the health checks of some KubeRay versions call wget.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends libegl1 libgl1 libgomp1 libusb-1.0-0 wget \
     && rm -rf /var/lib/apt/lists/*

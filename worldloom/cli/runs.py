@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from typing import Annotated
 
 from typer import Exit, Option
@@ -17,17 +18,22 @@ def run(
     workers: options.Workers = None,
     overrides: options.Overrides = None,
     until: Annotated[str | None, Option(metavar="STAGE", help="Stop after this stage.")] = None,
+    keep_log: Annotated[
+        bool, Option("--keep-log", help="Also store what is printed, in the run's logs/.")
+    ] = False,
 ) -> None:
     """Run a recipe, or resume it."""
     from worldloom import pipeline
     from worldloom.cli.progress import shown_progress
     from worldloom.cli.summaries import show_next_steps, show_status
+    from worldloom.pipeline.kubernetes.transcript import kept_transcript
 
     loaded = pipeline.load_recipe(
         recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()
     )
+    transcript = kept_transcript(loaded.recipe.output) if keep_log else nullcontext()
     try:
-        with shown_progress() as progress:
+        with transcript, shown_progress() as progress:
             finished = pipeline.run(loaded, until=until, progress=progress)
     except KeyboardInterrupt:
         print("Stopped. Committed work is kept: run the same command to resume.", file=sys.stderr)

@@ -20,6 +20,7 @@ KEEP_SECONDS = "worldloom/keep-seconds"
 QUEUE = "kueue.x-k8s.io/queue-name"
 
 _BAD_INPUT = 2
+_OLDEST_RAY = "2.61.0"  # that an image may have; it tells KubeRay which features to count on
 _SECONDS_TO_FLUSH_LOGS = 30  # KubeRay keeps the whole cluster for a finished job's time to live
 
 
@@ -85,6 +86,9 @@ def _ray_job(job: Submission) -> Json:
     head = working_pod(job, cluster.head, {"name": "ray-head"})
     head["spec"]["automountServiceAccountToken"] = autoscales
     ray_cluster: Json = {
+        "rayVersion": _OLDEST_RAY,
+        # Ray does not start without a token. KubeRay makes one, and gives it to each pod.
+        "authOptions": {"mode": "token"},
         "enableInTreeAutoscaling": autoscales,
         "headGroupSpec": {
             "rayStartParams": _ray_start(cluster.head) | {"num-cpus": "0", "num-gpus": "0"},

@@ -1,0 +1,114 @@
+"""Commands for jobs on Kubernetes."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Exit, Option, Typer
+
+from worldloom.cli import options
+
+if TYPE_CHECKING:
+    from worldloom.pipeline.kubernetes.api import Namespace
+
+JobName = Annotated[str, Argument(metavar="JOB", help="A name that `worldloom jobs` lists.")]
+NamespaceName = Annotated[
+    str | None, Option("--namespace", "-n", metavar="NAME", help="By default worldloom.")
+]
+ContextName = Annotated[
+    str | None, Option("--context", metavar="NAME", help="By default the kubeconfig's current one.")
+]
+
+jobs = Typer(rich_markup_mode=None)
+
+
+def submit(
+    recipe: options.Recipe,
+    output: options.Output = None,
+    engine: options.Engine = None,
+    workers: options.Workers = None,
+    overrides: options.Overrides = None,
+    context: ContextName = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print the manifests.")] = False,
+) -> None:
+    """Run a recipe on Kubernetes, or resume it there."""
+    from worldloom.pipeline.kubernetes import jobs, manifests
+    from worldloom.pipeline.kubernetes.api import Namespace
+    from worldloom.pipeline.kubernetes.submission import prepare
+    from worldloom.pipeline.kubernetes.yaml_text import to_yaml
+
+    job = prepare(recipe, output=output, engine=engine, workers=workers, overrides=overrides or ())
+    for note in job.notes:
+        print(f"note: {note}", file=sys.stderr)
+    if dry_run:
+        print(to_yaml(manifests.files_manifest(job), manifests.job_manifest(job)), end="")
+        return
+    created = jobs.submit(Namespace(job.cluster.namespace, context), job)
+    place = f"--namespace {job.cluster.namespace}" + (f" --context {context}" if context else "")
+    print(f"Submitted {created.kind} {job.name}, which writes to {job.output}")
+    print(f"Follow it: worldloom jobs follow {job.name} {place}")
+
+
+@jobs.callback(invoke_without_command=True)
+def show(
+    call: Context,
+    namespace: NamespaceName = None,
+    context: ContextName = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List jobs on Kubernetes, or follow or cancel one."""
+    if call.invoked_subcommand is not None:
+        return
+    from worldloom.cli.summaries import show_jobs
+    from worldloom.pipeline.kubernetes.jobs import list_jobs
+
+    place = _namespace(call, namespace, context)
+    described = [job.describe() for job in list_jobs(place)]
+    if as_json:
+        print(json.dumps(described, indent=2))
+    else:
+        show_jobs(described, place.name)
+
+
+@jobs.command()
+def follow(
+    call: Context, job: JobName, namespace: NamespaceName = None, context: ContextName = None
+) -> None:
+    """Show a job's log until it ends. Exits with 1 unless it succeeds."""
+    from worldloom.pipeline.kubernetes.following import follow
+
+    try:
+        for line in follow(_namespace(call, namespace, context), job):
+            print(line, flush=True)
+    except KeyboardInterrupt:
+        print("Stopped following. The job goes on.", file=sys.stderr)
+        raise Exit(130) from None
+
+
+@jobs.command()
+def cancel(
+    call: Context, job: JobName, namespace: NamespaceName = None, context: ContextName = None
+) -> None:
+    """Stop a job and delete its pods. Committed work is kept."""
+    from worldloom.pipeline.kubernetes.jobs import cancel
+
+    cancel(_namespace(call, namespace, context), job)
+    print(f"Cancelled {job}. Committed work is kept: submit the recipe again to resume.")
+
+
+@jobs.command()
+def prune(call: Context, namespace: NamespaceName = None, context: ContextName = None) -> None:
+    """Delete the finished RayJobs that have outlived their cluster.keep_hours."""
+    from worldloom.pipeline.kubernetes.jobs import prune
+
+    for name in prune(_namespace(call, namespace, context)):
+        print(f"Deleted {name}")
+
+
+def _namespace(call: Context, name: str | None, context: str | None) -> "Namespace":
+    """The options may stand before a subcommand or after it."""
+    from worldloom.pipeline.kubernetes.api import Namespace
+    from worldloom.pipeline.kubernetes.settings import NAMESPACE
+
+    before = call.parent.params if call.parent else {}
+    return Namespace(name or before.get("namespace") or NAMESPACE, context or before.get("context"))
