@@ -16,8 +16,8 @@ from worldloom.storage.log import Log
 from worldloom.storage.records import Shard
 
 _MOST_EPISODES = 36
-_SHARDS_PER_ROUND = 4  # of one environment
-_CANDIDATES_PER_SHARD = 2000
+_SHARDS_PER_ROUND = 12  # of one environment
+_CANDIDATES_PER_SHARD = 1000
 _OUTCOME = ("success", "stop_reason")
 _LABELS = ("episode", "environment", "scene", "split", "round", "policy", "horizon", "turns")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from worldloom.core.abilities import Dynamics, Spot
+from worldloom.core.abilities import Dynamics, ShowsStates, Spot
 from worldloom.core.errors import AbsentSceneError
 from worldloom.core.observations import IMAGE
 from worldloom.core.plugins import UntrustedKindError
@@ -33,9 +33,11 @@ def map_scene(log: Log, block: str, row: Json, nodes: Sequence[Json]) -> SceneMa
     """`row` is the scene's own, from the `scenes` table."""
     texts, note = [""] * len(nodes), "its environment gives states no place"
     try:
-        if scene := _restore(log, row):
+        scene = _restore(log, row)
+        if scene is not None:
             shown = (scene.show(node["state"]).text for node in nodes)
             texts = [clipped(text.replace(IMAGE, "").strip("\n"), 2000) for text in shown]
+        if isinstance(scene, Dynamics):
             spots = [spot for node in nodes if (spot := scene.spot(node["state"]))]
             if len(spots) == len(nodes):
                 return SceneMap(spots, texts, *_backdrop(log, block, scene))
@@ -53,11 +55,11 @@ def map_scene(log: Log, block: str, row: Json, nodes: Sequence[Json]) -> SceneMa
     return SceneMap(lay_out(len(nodes), links), texts, {"note": note})
 
 
-def _restore(log: Log, row: Json) -> Dynamics | None:
+def _restore(log: Log, row: Json) -> ShowsStates | None:
     """The scene is given no files, so a report reads nothing outside the run."""
     name = row["environment"]
     environment = restore_environment(name, log.environments()[name], trusted=False)
-    if not issubclass(environment.scene_class, Dynamics):
+    if not issubclass(environment.scene_class, ShowsStates):
         return None
     return environment.scene_class(environment, row["scene"], json.loads(row["spec"]), None)
 

@@ -19,6 +19,11 @@ _SHORTFALLS = {
     "instances": "the scenes have no more valid starts and goals",
     "samples": "the graphs hold no more distinct ones",
 }
+_LOST_ON_IMPORT = {
+    "not_replayed": "logged turns",
+    "skipped": "logged episodes",
+    "images": "logged images",
+}
 
 
 def describe_overview(log: Log, focus: Focus) -> Json:
@@ -76,8 +81,12 @@ def _dropped(counts: Counter[str]) -> Iterator[tuple[str, str, int]]:
         yield what, f"missing from {where}: {cause}", count
     if aside := int(counts["set_aside/episodes"]):
         yield "episodes", "set aside with a task that kept failing", aside
-    if faults := int(counts["faults"]) - aside:
-        yield "rewards", "the episode ended in a fault", faults
+    for reason in ("fault", "timeout"):
+        if count := int(counts[f"stop_reason/{reason}"]):
+            yield "rewards", f"the episode ended in a {reason}", count
+    for folder, what in _LOST_ON_IMPORT.items():
+        for reason, count in _below(counts, f"import/{folder}").items():
+            yield what, reason, count
 
 
 def _datasets(log: Log, focus: Focus) -> list[Json]:

@@ -4,6 +4,7 @@ const MAP_HEIGHT = 1000;
 // A node with a heading is a wedge whose tip is its place, so those at one place fan out.
 const WEDGE = "M0,0 L-5,-15 A16,16 0 0 1 5,-15 Z";
 const DISC = "M-7,0 a7,7 0 1 0 14,0 a7,7 0 1 0 -14,0";
+const TILE_COLOURS = [7, 6, 4, 1, 5]; // no red or green, which would suggest a meaning
 
 const gridColumns = (grid) => Math.max(1, ...grid.map((row) => [...row].length));
 
@@ -11,27 +12,31 @@ function mapWidth({ aspect, grid }) {
   return MAP_HEIGHT * (grid?.length ? gridColumns(grid) / grid.length : (aspect ?? 1));
 }
 
-// The commonest character is taken for the ground. Any other has the same colour in every scene.
-function gridTiles(grid) {
+// The character under most nodes is the ground. Any other has the same colour in every scene.
+function gridTiles(grid, nodes) {
   const size = MAP_HEIGHT / grid.length;
+  const columns = gridColumns(grid);
   const tally = new Map();
-  for (const mark of grid.join("")) tally.set(mark, (tally.get(mark) ?? 0) + 1);
+  for (const { spot: [x, y] } of nodes) {
+    const mark = [...(grid[Math.floor(y * grid.length)] ?? "")][Math.floor(x * columns)];
+    tally.set(mark, (tally.get(mark) ?? 0) + 1);
+  }
   const ground = [...tally].sort((a, b) => b[1] - a[1])[0]?.[0];
   const tile = (mark, row, column) =>
     svg(
       mark === ground ? "g.tile.ground" : "g.tile",
       { transform: `translate(${column * size} ${row * size}) scale(${size / 100})`,
-        style: `color: ${colour(mark.codePointAt(0) % 7)}` },
+        style: `color: ${colour(TILE_COLOURS[mark.codePointAt(0) % TILE_COLOURS.length])}` },
       svg("rect", { x: 2, y: 2, width: 96, height: 96, rx: 8 }),
       mark !== ground && svg("text", { x: 10, y: 26 }, mark),
     );
   return grid.map((marks, row) => [...marks].map((mark, column) => tile(mark, row, column)));
 }
 
-function backdrop(map) {
+function backdrop({ map, nodes }) {
   const href = report.pictures[map.frame];
   if (href) return svg("image", { href, width: mapWidth(map), height: MAP_HEIGHT });
-  return map.grid?.length > 0 && gridTiles(map.grid);
+  return map.grid?.length > 0 && gridTiles(map.grid, nodes);
 }
 
 class SceneMap {
@@ -51,7 +56,7 @@ class SceneMap {
     this.element = svg(
       scene.map.frame ? "svg.map.pictured" : "svg.map",
       { role: "img", "aria-label": `The graph of ${scene.name}` },
-      backdrop(scene.map), svg("g.edges", edges), svg("g.nodes", nodes), this.overlay,
+      backdrop(scene), svg("g.edges", edges), svg("g.nodes", nodes), this.overlay,
     );
     this.listen();
     this.fit();

@@ -8,7 +8,7 @@ function samplesPage(datasetText) {
   const items = datasets.map((dataset, place) => item(`#samples/${place}`, dataset.name, size(dataset)));
   const samples = report.samples.filter((sample) => sample.dataset === datasets[chosen].name);
   const footnote = `${samples.length} of this dataset's ${size(datasets[chosen])}`;
-  return explorer(items, chosen, footnote, samples.map(sampleCard));
+  return explorer(items, chosen, footnote, html("div.samples", samples.map(sampleCard)));
 }
 
 function sampleCard(sample) {

@@ -29,7 +29,7 @@ function busiestNode(map) {
 
 function sceneThumbnail({ map, nodes }) {
   if (map.grid?.length) {
-    return svg("svg.thumbnail", { viewBox: `0 0 ${mapWidth(map)} ${MAP_HEIGHT}` }, backdrop(map));
+    return svg("svg.thumbnail", { viewBox: `0 0 ${mapWidth(map)} ${MAP_HEIGHT}` }, backdrop({ map, nodes }));
   }
   const frame = map.frame ?? nodes[0].frame;
   return frame && html("span.thumbnail", picture(frame));
@@ -68,7 +68,10 @@ function mapCard(scene, map) {
 
 function nodeView(node) {
   if (node.frame) return picture(node.frame, `The view at node ${node.node}`);
-  return node.text ? html("pre.board", node.text) : html("div.no-picture", "never shown");
+  if (!node.text) return html("div.no-picture", "no picture");
+  const lines = node.text.split("\n");
+  const isGrid = lines.length > 1 && lines.every((line) => line.length === lines[0].length);
+  return html(isGrid ? "pre.board.grid" : "pre.board", node.text);
 }
 
 function nodeDetails(scene, place, choose) {

@@ -1,0 +1,27 @@
+"""Reading a report back without a browser."""
+
+import base64
+import io
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from worldloom.report import write_report
+
+
+def data_in(path):
+    page = Path(path).read_text(encoding="utf-8")
+    return json.loads(re.search(r'id="data">(.*?)</script>', page, re.DOTALL)[1])
+
+
+def report_of(folder, *runs, **focus):
+    return data_in(write_report([run.url for run in runs], folder / "report.html", **focus))
+
+
+def pixels(picture):
+    """Of a file's bytes, or of a data URL."""
+    data = picture if isinstance(picture, bytes) else base64.b64decode(picture.partition(",")[2])
+    return np.asarray(Image.open(io.BytesIO(data)).convert("RGB"), float)
