@@ -1,0 +1,59 @@
+import json
+import os
+import signal
+from functools import partial
+
+import psutil
+import pytest
+
+from tests.pipeline.engines.contract import MapsCalls, RunsRecipes, has_ended, results
+from tests.pipeline.engines.job import wait_for
+from tests.room_files import write_room
+from tests.runs import ROOMS, make_run
+from worldloom import pipeline
+from worldloom.pipeline.engines import pool
+from worldloom.pipeline.engines.local import Local
+from worldloom.storage.files import Store
+
+
+@pytest.fixture(scope="module")
+def settings():
+    return {"kind": "local", "workers": 2}
+
+
+class TestCalls(MapsCalls):
+    pass
+
+
+class TestRecipes(RunsRecipes):
+    pass
+
+
+def test_a_worker_that_died_while_idle_costs_no_attempt():
+    with Local(workers=1, attempts=1).start() as workers:
+        [first] = results(workers, [os.getpid])
+        os.kill(first, signal.SIGKILL)
+        wait_for(lambda: has_ended(first) and psutil.Process(first).num_threads() == 1)
+        assert results(workers, [partial(abs, -1)]) == [1]
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("250000 100000", 3), ("max 100000", 64)])
+def test_a_container_gets_as_many_workers_as_its_quota_has_cores(
+    tmp_path, monkeypatch, quota, cores
+):
+    (tmp_path / "cpu.max").write_text(quota)
+    monkeypatch.setattr(pool, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64))
+    assert pool.available_cores() == cores
+
+
+def test_a_recipe_and_its_scene_files_on_s3_give_the_digest_of_a_folder(settings, tmp_path, bucket):
+    scans = ROOMS | {"scenes": {"path": "scans/*.ply"}}
+    keys = {"environments": {"scans": scans}, "curriculum": {"rounds": 1, "episodes": 4}}
+    room, store = write_room(tmp_path / "scans/room.ply", seed=1), Store(bucket)
+    store.put("job/scans/room.ply", room.read_bytes())
+    recipe = keys | {"engine": settings, "output": f"{bucket}/run"}
+    store.put("job/recipe.yaml", json.dumps(recipe).encode())
+    run = pipeline.run(pipeline.load_recipe(f"{bucket}/job/recipe.yaml"))
+    assert [found.url for found in run.log.inputs.values()] == [f"{bucket}/job/scans/room.ply"]
+    assert run.log.rows["frames"] and run.digest == make_run(tmp_path, **keys).digest
