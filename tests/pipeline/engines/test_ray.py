@@ -38,6 +38,8 @@ class Nodes:
         self._home = home
         (home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray asks for cloud metadata
         self.cluster = Cluster(enable_token_auth=False)
+
+    def start(self):
         notice_soon = {"health_check_period_ms": 1000, "health_check_failure_threshold": 3}
         self.add(num_cpus=0, include_dashboard=False, _system_config=notice_soon)
         self.add(num_cpus=1)
@@ -47,6 +49,7 @@ class Nodes:
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(self._home)
             patch.setenv("HOME", str(self._home))
+            patch.setenv("RAY_worker_niceness", "0")  # or they starve on a busy machine
             patch.delenv("PYTHONPATH", raising=False)
             return self.cluster.add_node(object_store_memory=80 << 20, **settings)
 
@@ -60,8 +63,11 @@ class Nodes:
 def nodes(tmp_path_factory):
     library("ray")
     nodes = Nodes(tmp_path_factory.mktemp("home"))
-    yield nodes
-    nodes.cluster.shutdown()
+    try:
+        nodes.start()
+        yield nodes
+    finally:
+        nodes.cluster.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +89,7 @@ def test_a_private_ray_gives_the_digest_and_keeps_to_itself(tmp_path):
     recipe = write_recipe(tmp_path, **JOB, engine={"kind": "ray", "workers": 2})
     with subprocess.Popen(command("run", recipe), env=plain) as driver:
         wait_for(lambda: driver.poll() is not None or (tmp_path / "recipe/tasks").exists())
+        assert driver.poll() is None
         family, seen, listening = psutil.Process(driver.pid).children(recursive=True), {}, set()
         for process in (psutil.Process(driver.pid), *family):
             with suppress(psutil.Error):

@@ -29,6 +29,7 @@ _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, or Ray listens on every network
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_worker_niceness": "0",  # as on the local engine; Ray's default starves on a busy machine
 }
 
 
