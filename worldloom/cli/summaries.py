@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _SHORTFALL_CAUSES = {
     "scenes": "the generator has no more distinct scenes",
     "instances": "their scenes have no more valid starts and goals",
+    "listed instances": "their scenes are not among the run's",
     "samples": "the graphs hold no more distinct ones; explore more, or ask for fewer",
 }
 
@@ -49,8 +50,20 @@ def show_plan(plan: Json) -> None:
     for stage, what in (("inherit", "The runs in `from` are"), ("generate", "New scenes are")):
         if (0, stage) in to_do:
             print(f"{what} to be taken in.")
+    if launches := plan["engine"]["launches"]:
+        print(f"The {plan['engine']['kind']} engine will launch at least {launches:,} pipelines.")
     if plan["changed_keys"]:
         print(f"Changed, for the work to do: {', '.join(plan['changed_keys'])}")
+
+
+def show_jobs(jobs: Sequence[Json], namespace: str) -> None:
+    if not jobs:
+        print(f"Namespace {namespace} has no jobs.")
+    columns = ("name", "kind", "state", "failures", "created", "output")
+    _table(columns, [[job[column] for column in columns] for job in jobs])
+    for job in jobs:
+        if job["reason"]:
+            print(f"{job['name']}: {job['reason']}")
 
 
 def show_status(run: Json) -> None:
@@ -98,6 +111,7 @@ def show_next_steps(run: Json) -> None:
         steps[f"a recipe with `from: [{location}]` and `datasets`"] = (
             "make samples of these episodes"
         )
+    steps[f"worldloom report {shlex.quote(location)}"] = "browse graphs, episodes and samples"
     if Store(run["url"]).read_if_present(CONTACT_SHEET):
         steps[f"{location}/{CONTACT_SHEET}"] = "look at some frames"
     print("\nNext:")
@@ -126,8 +140,21 @@ def _dropped(run: Json) -> Iterator[str]:
             yield f"{name} is short of {amount} {what}: {_SHORTFALL_CAUSES[what]}"
     if aside := run["set_aside"]:
         yield f"{aside['episodes']:,} episodes, in {aside['tasks']:,} tasks that kept failing"
-    if faults := run["tables"]["faults"]["rows"]:
+    if run["import"]:
+        yield from _dropped_by_import(run["import"])
+    elif faults := run["tables"]["faults"]["rows"]:
         yield f"the rewards of {faults:,} faults, whose tracebacks are in the `faults` table"
+
+
+def _dropped_by_import(counts: Json) -> Iterator[str]:
+    where = "; the `faults` table has each one's file and line"
+    for key, what, more in (
+        ("not_replayed", "logged turns that do not replay", where),
+        ("skipped", "logged episodes", where),
+        ("images", "logged images", ""),
+    ):
+        if reasons := counts.get(key):
+            yield f"{sum(reasons.values()):,} {what} ({_counted(reasons)}){more}"
 
 
 def _scenes(environment: Json) -> str:

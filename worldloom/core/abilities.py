@@ -106,6 +106,8 @@ class Dynamics(ShowsStates):
         """A state from an imported log, as this scene takes it up. Raises if it can be none."""
         state = json.dumps(logged, ensure_ascii=False)
         self.show(state)
+        for action in self.actions[:1]:
+            self.outcomes(state, action)
         return state
 
     def agrees(self, state: str, logged: Json) -> bool:

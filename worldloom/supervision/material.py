@@ -27,6 +27,7 @@ class Walk(NamedTuple):
     horizon: int
     seed: int
     success: bool
+    can_replay: bool = True  # an imported log may lack the instance or the seed
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Material:
 # The columns that walks are made from.
 WALK_COLUMNS = {
     "episodes": ["episode", "scene", "instance", "start", "horizon", "seed", "success"],
-    "steps": ["episode", "actions", "via"],
+    "steps": ["episode", "actions", "via", "source", "target"],
     "instances": ["instance", "spec"],
 }
 
@@ -94,11 +95,15 @@ def walks_by_scene(
 ) -> dict[str, list[Walk]]:
     turns: dict[str, list[list[str]]] = defaultdict(list)
     nodes: dict[str, list[str]] = defaultdict(list)
-    for episode, actions, via in zip(*steps.to_pydict().values(), strict=True):
-        turns[episode].append(actions)
-        nodes[episode] += via
+    broken = set()  # a walk ends where an imported episode moved in a way that did not replay
+    for episode, actions, via, source, target in zip(*steps.to_pydict().values(), strict=True):
+        if not via and source != target:
+            broken.add(episode)
+        if episode not in broken:
+            turns[episode].append(actions)
+            nodes[episode] += via
     specs = dict(zip(*instances.to_pydict().values(), strict=True))
-    instance_of = functools.cache(lambda instance: json.loads(specs[instance]))
+    instance_of = functools.cache(lambda instance: json.loads(specs[instance]) if instance else {})
     walks = defaultdict(list)
     for row in episodes.to_pylist():
         if row["start"] is not None:
@@ -112,6 +117,7 @@ def walks_by_scene(
                 horizon=row["horizon"] or len(turns[episode]),
                 seed=row["seed"] or 0,
                 success=bool(row["success"]),
+                can_replay=row["seed"] is not None,
             )
             walks[row["scene"]].append(walk)
     return walks

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from worldloom.core.abilities import Dynamics, Goals, Places
+from worldloom.core.abilities import Dynamics, Goals, Places, Spot
 from worldloom.core.environment import BadActionError, SceneFiles
 from worldloom.core.observations import IMAGE, Observation, Picture, joined
 from worldloom.core.settings import Json
@@ -21,6 +21,7 @@ from worldloom.generators.views.motion import Rig, axes, pose_key
 from worldloom.generators.views.poses import (
     answer_text,
     canonical_answer,
+    checked_pose,
     parse_answer,
     pose_of,
     pose_text,
@@ -28,7 +29,9 @@ from worldloom.generators.views.poses import (
     state_of,
 )
 from worldloom.generators.views.scoring import length_of
-from worldloom.generators.views.sites import site_of
+from worldloom.generators.views.sites import HouseSite, site_of
+from worldloom.render.camera import pose_error
+from worldloom.render.overhead import seen_from_above
 
 if TYPE_CHECKING:
     from worldloom.generators.views.generator import Views
@@ -42,7 +45,10 @@ _TASKS = {
     "arrive": "Move the camera to the pose from which the target view was taken. The episode ends "
     "as soon as the camera is within the tolerance.",
 }
+_MAP_PIXELS = 1280
 _GAZE = 2.0  # metres: about where the surface in the middle of an indoor view lies
+# Logs give 0.1 mm and 0.01°. Without snapping, the error of a start's angles grows with each move.
+_ROUNDING_METRES, _ROUNDING_DEGREES = 0.002, 0.05
 
 
 class ViewScene(Dynamics, Goals, Places):
@@ -92,17 +98,37 @@ class ViewScene(Dynamics, Goals, Places):
     def links(self, states: pa.Array) -> np.ndarray:
         return bulk.links(self.rig, poses_of(states))
 
-    def coverage(self, states: pa.Array) -> float:
-        return bulk.coverage(self.site.areas, poses_of(states))
+    def coverage(self, states: pa.Array) -> float | None:
+        return bulk.coverage(self.site.areas, poses_of(states)) if self.site.areas else None
 
     def show(self, state: str) -> Observation:
         draw = functools.partial(self.camera.draw, pose_of(state))
         return Observation(IMAGE, (Picture(self.key(state), draw),))
 
     def overview(self) -> Observation:
+        if self.site.overhead_pose is None:
+            return Observation("")
         picture = Picture(OVERHEAD, self.camera.draw_overhead)
         pose = pose_text(self.site.overhead_pose)
         return Observation(f"Overhead view: {IMAGE}\nOverhead pose: {pose}", (picture,))
+
+    def map(self) -> Observation:
+        """A house needs no files, so it can be drawn sharper than the agent saw it."""
+        if not isinstance(self.site, HouseSite):
+            return self.overview()
+        draw = functools.partial(self.camera.draw_overhead, _MAP_PIXELS)
+        return Observation(IMAGE, (Picture("map", draw),))
+
+    def spot(self, state: str) -> Spot | None:
+        """The floor below the camera."""
+        if self.site.overhead_pose is None or not self.site.areas:
+            return None  # an imported map's lens and floor are unknown
+        pose = pose_of(state)
+        _, down, forward = axes(pose[3:])
+        # A camera that looks straight down faces where the top of its picture lies.
+        ahead = forward if abs(forward[2]) < 0.99 else [part * forward[2] for part in down]
+        x, y = seen_from_above(self.site.overhead_pose, (*pose[:2], self.site.floor))
+        return Spot(x, y, math.degrees(math.atan2(ahead[0], ahead[1])))
 
     def describe(self, state: str) -> Observation:
         return joined(self.show(state), f" taken at {pose_text(pose_of(state))}")
@@ -115,6 +141,13 @@ class ViewScene(Dynamics, Goals, Places):
 
     def separation(self, first: str, second: str) -> float:
         return self.settings.tolerance.separation(pose_of(first), pose_of(second))
+
+    def adopt_state(self, logged: Json) -> str:
+        return state_of(self.rig.load(checked_pose(logged.get("pose"))))
+
+    def agrees(self, state: str, logged: Json) -> bool:
+        metres, degrees = pose_error(pose_of(state), checked_pose(logged.get("pose")))
+        return metres <= _ROUNDING_METRES and degrees <= _ROUNDING_DEGREES
 
     def regions(self, state: str) -> Sequence[Hashable]:
         pose = pose_of(state)

@@ -24,8 +24,9 @@ from worldloom.storage.lines import json_lines, parse_json, read_lines
 
 MESSAGES, METRICS = "messages.json", "metrics.json"
 
-_OPEN, _CLOSE, _PADDING = "<|im_start|>", "<|im_end|>", "<|endoftext|>"
-_IMAGE_TOKENS = re.compile(r"(<\|vision_start\|>)?(<image>|(<\|image_pad\|>)+)(<\|vision_end\|>)?")
+_OPEN, _CLOSE = "<|im_start|>", "<|im_end|>"
+_IDLE_TOKENS = re.compile(r"<\|(?:endoftext|vision_start|vision_end)\|>")
+_IMAGE_TOKENS = re.compile(r"<\|image_pad\|>(?:<\|image_pad\|>)*")
 _SCENE = re.compile(r"scene\d+_\d+")
 _AXES = ("tx", "ty", "tz", "rx", "ry", "rz")
 _POSE = re.compile(r"\[" + ",".join(rf"\s*{axis}=(-?\d+\.?\d*)°?" for axis in _AXES) + r"\s*\]")
@@ -82,7 +83,7 @@ def read_trainer_log(url: str) -> Iterator[Entry]:
     for number, given in json_lines(url):
         place = Place(url, number)
         row = place.validated(_TrainerRow, given)
-        chat = _IMAGE_TOKENS.sub(IMAGE, (row.input + row.output).replace(_PADDING, ""))
+        chat = _IDLE_TOKENS.sub("", _IMAGE_TOKENS.sub(IMAGE, row.input + row.output))
         # The trainer pads a batch by repeating rows, which would count their moves twice.
         first = first_lines.setdefault(content_hash(ascii((chat, row.score)).encode()), number)
         if first != number:

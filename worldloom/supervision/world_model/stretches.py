@@ -74,6 +74,8 @@ def chance_of(node: str, outcomes: dict[str, float], material: Material) -> floa
 
 def replay(walk: Walk, material: Material) -> Episode | None:
     """A stored episode without its malformed turns, if it goes the way that it went then."""
+    if not walk.can_replay:
+        return None
     episode = Episode(material.scene, walk.instance, walk.horizon, walk.seed)
     try:
         for actions in walk.turns:
