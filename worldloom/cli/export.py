@@ -7,7 +7,7 @@ from typer import Exit, Option
 
 from worldloom.cli import options
 
-_FORMATS = "llamafactory, trl, verl-sft, webdataset or jsonl."
+_FORMATS = "llamafactory, trl, verl-sft, webdataset, jsonl or viewsuite."
 
 
 def export(

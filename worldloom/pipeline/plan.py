@@ -13,6 +13,7 @@ from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.settings import Json, essence
 from worldloom.curricula import Horizon
 from worldloom.pipeline.engines.engine import Workload
+from worldloom.pipeline.listed import check_pinned
 from worldloom.pipeline.recipe.changes import changed_keys, refusals
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
@@ -49,6 +50,7 @@ class Plan:
         self._check_pairings()
         self._check_changes()
         self._check_inputs()
+        self._check_instance_files()
         check_engine(self)
 
     def steps_left(self) -> list[Step]:
@@ -269,6 +271,14 @@ class Plan:
                 name = relative if (environment, name) in matched else name
                 matched[environment, name] = Input(environment=environment, name=name, url=url)
         return matched
+
+    def _check_instance_files(self) -> None:
+        for name, found in self.recipe.environments.items():
+            try:
+                check_pinned(name, found, self.log)
+            except InputError as error:
+                key = ("environments", name, "instances", "path")
+                raise self._error(key, str(error)) from error
 
     def _check_inputs(self) -> None:
         """Files that the run has read must still be there, unchanged, wherever they now lie."""

@@ -1,42 +1,28 @@
 """The recipe keys of `kind: views`."""
 
-import json
 import random
 from collections.abc import Iterable, Sequence
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from worldloom.core.environment import FormatRewards, Generator, SceneDraft, SceneFiles, SceneSource
-from worldloom.core.seeds import stable_id
-from worldloom.core.settings import Json, Settings, refusal
-from worldloom.generators.houses import House, draw_house
+from worldloom.core.environment import FormatRewards, Generator, SceneDraft, SceneFiles
+from worldloom.core.settings import Json, refusal
+from worldloom.generators.houses import House
+from worldloom.generators.houses.source import HouseSource, house_draft
 from worldloom.generators.views.camera import ImageSettings
 from worldloom.generators.views.inputs import find_scenes, read_scene, room_of, scene_name
+from worldloom.generators.views.motion import Rig
 from worldloom.generators.views.poses import checked_pose
 from worldloom.generators.views.scene import ViewScene
 from worldloom.generators.views.scoring import Tolerance
+from worldloom.generators.views.viewsuite import read_task
 from worldloom.render.mesh_files import Units, Up
 
-_RoomCount = Annotated[int, Field(ge=1, le=4)]
 
-
-class Rooms(Settings):
-    min: _RoomCount = 1
-    max: _RoomCount = 4
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.min > self.max:
-            raise refusal(f"is below min ({self.min})", "max")
-        return self
-
-
-class ViewSource(SceneSource):
+class ViewSource(HouseSource):
     """Where scenes come from: give `procedural` or `path`."""
 
-    rooms: Rooms = Rooms()
-    """The rooms in a procedural house."""
     up: Up | None = None
     """The files' up axis. By default y for glTF and z for the rest."""
     units: Units | None = None
@@ -83,14 +69,14 @@ class Views(Generator):
         return self
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
-        rooms = self.scenes.rooms
-        house = draw_house(rng, (rooms.min, rooms.max)).model_dump(mode="json")
-        return SceneDraft({"house": house}, split_key=stable_id(json.dumps(house)))
+        return self.scenes.draw(rng)
+
+    def read_instance(self, line: Json) -> tuple[str, Json]:
+        return read_task(line, Rig(self.step, self.turn, self.snap, self.roll), self.tolerance)
 
     def adopt_scene(self, name: str, spec: Json) -> SceneDraft:
         if "house" in spec:
-            house = House.model_validate(spec["house"]).model_dump(mode="json")
-            return SceneDraft({"house": house}, split_key=stable_id(json.dumps(house)))
+            return house_draft(House.model_validate(spec["house"]))
         if unknown := sorted(set(spec) - {"overhead"}):
             raise ValueError(f"it may have `house` or `overhead`, but not `{unknown[0]}`")
         overhead = spec.get("overhead") and checked_pose(spec["overhead"])

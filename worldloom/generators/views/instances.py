@@ -26,6 +26,7 @@ _GROUPS = (
 )
 _STARTS, _TARGETS_PER_START = 400, 12
 _MISSES_BEFORE_GIVING_UP = 3
+_RIVALS_TRIED = 400
 
 
 def draw_instances(scene: "ViewScene", rng: random.Random, count: int) -> Iterator[Json]:
@@ -39,6 +40,29 @@ def draw_instances(scene: "ViewScene", rng: random.Random, count: int) -> Iterat
             misses[length] = misses[length] + 1 if instance is None else 0
             if instance is not None:
                 yield instance
+
+
+def draw_rivals(
+    scene: "ViewScene", instance: Json, count: int, rng: random.Random
+) -> list[list[str]]:
+    """`count` wrong solutions, or none if the scene has too few.
+
+    They are drawn and checked as solutions are, and are as long, so that their text gives nothing
+    away. No two of them, nor the right one, end within the tolerance of each other.
+    """
+    start, actions = tuple(instance["start"]), len(instance["solution"])
+    tolerance, length = scene.settings.tolerance.for_solution(actions), instance["length"]
+    taken, rivals = [start, tuple(instance["target"])], []
+    for _ in range(_RIVALS_TRIED):
+        rival = _draw_solution(rng, length, actions)
+        end = scene.rig.follow(start, rival)
+        is_apart = all(tolerance.separation(end, other) > 1 for other in taken)
+        if is_apart and length_of(start, end) == length and _is_fair(scene, start, end):
+            taken.append(end)
+            rivals.append(rival)
+            if len(rivals) == count:
+                return rivals
+    return []
 
 
 def _draw(scene: "ViewScene", rng: random.Random, length: str) -> Json | None:
@@ -64,9 +88,9 @@ def _draw_start(scene: "ViewScene", rng: random.Random) -> Pose:
     return scene.rig.load([*position, rng.choice(_PITCHES), 0, rng.randrange(-179, 181)])
 
 
-def _draw_solution(rng: random.Random, length: str) -> list[str]:
+def _draw_solution(rng: random.Random, length: str, count: int | None = None) -> list[str]:
     actions = [rng.choice(choices) for choices, _ in _GROUPS]
-    count = rng.randint(*_SOLUTION_ACTIONS[length])
+    count = count or rng.randint(*_SOLUTION_ACTIONS[length])
     groups = rng.choices(range(len(_GROUPS)), [weight for _, weight in _GROUPS], k=count)
     return [actions[group] for group in sorted(groups)]
 

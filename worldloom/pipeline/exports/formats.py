@@ -11,6 +11,7 @@ from worldloom.pipeline.exports.destination import Destination
 from worldloom.pipeline.exports.export import FILE_BYTES, Export
 from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.stored_run import Run
+from worldloom.storage.records import SPLITS
 from worldloom.storage.selection import Names, Numbers, Selection
 
 
@@ -20,12 +21,19 @@ class Format(NamedTuple):
     splits: tuple[str, ...] = ("train",)  # unless others are asked for
 
 
+def _write_viewsuite(export: Export) -> None:
+    from worldloom.pipeline.exports.viewsuite import write_viewsuite  # no other format renders
+
+    write_viewsuite(export)
+
+
 FORMATS = {
     "llamafactory": Format(trainers.write_llamafactory),
     "trl": Format(trainers.write_trl),
     "verl-sft": Format(trainers.write_verl_sft),
     "webdataset": Format(plain.write_webdataset),
     "jsonl": Format(plain.write_jsonl),
+    "viewsuite": Format(_write_viewsuite, "instances", SPLITS),
 }
 
 

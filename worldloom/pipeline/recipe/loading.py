@@ -127,10 +127,11 @@ def _resolve_paths(document: Document, folder: str) -> None:
             tree["from"][number] = next(held, places[0])
     environments = tree.get("environments")
     for name, section in environments.items() if isinstance(environments, dict) else ():
-        scenes = section.get("scenes") if isinstance(section, dict) else None
-        if isinstance(scenes, dict) and isinstance(scenes.get("path"), str):
-            typed = document.was_set(("environments", name, "scenes", "path"))
-            scenes["path"] = absolute(scenes["path"], None if typed else folder)
+        for key in ("scenes", "instances") if isinstance(section, dict) else ():
+            source = section.get(key)
+            if isinstance(source, dict) and isinstance(source.get("path"), str):
+                typed = document.was_set(("environments", name, key, "path"))
+                source["path"] = absolute(source["path"], None if typed else folder)
 
 
 def _holds_a_run(url: str) -> bool:

@@ -9,14 +9,16 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from worldloom.core.environment import Generator, SceneDraft
-from worldloom.core.errors import InputError
+from worldloom.core.environment import Generator, Scene, SceneDraft
+from worldloom.core.errors import InputError, suggest
 from worldloom.core.seeds import seeded, stable_id
-from worldloom.core.settings import essence
+from worldloom.core.settings import Json, essence
+from worldloom.pipeline.listed import Listed, instance_files, read_listed
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.selection import Selection
 from worldloom.pipeline.tasks import Task, combined
@@ -63,6 +65,7 @@ class Settle(Task):
     seed: int
     drafts: tuple[tuple[Shard, tuple[int, ...]], ...]
     input: Input | None
+    listed: dict[str, list[Listed]] | None = None  # by scene name, in place of drawn instances
 
     def run(self, root: str) -> TaskRecord:
         block, environment, wanted = (
@@ -78,14 +81,28 @@ class Settle(Task):
             labels = {"environment": block.environment, "scene": id, "split": block.split}
             writer.add("scenes", labels | draft)
             scene = environment.scene_class(environment, id, json.loads(draft["spec"]), files)
-            drawn = scene.draw_instances(seeded(self.seed, "instances", draft["name"]), wanted)
-            for number, spec in enumerate(itertools.islice(drawn, wanted)):
-                name = stable_id(id, self.seed, wanted, number)
+            for name, spec in self._instances(scene, draft["name"]):
                 writer.add("instances", labels | {"instance": name, "spec": json.dumps(spec)})
                 instances += 1
-        short = {f"short/instances/{block.environment}": wanted * block.scenes - instances}
+        missing = wanted * block.scenes - instances if self.listed is None else 0
+        short = {f"short/instances/{block.environment}": missing}
         settled = block.model_copy(update={"instances": instances})
         return TaskRecord(shards=writer.close(), blocks=[settled], counts=short)
+
+    def _instances(self, scene: Scene, name: str) -> Iterator[tuple[str, Json]]:
+        if self.listed is None:
+            wanted = self.environment.instances_per_scene
+            drawn = scene.draw_instances(seeded(self.seed, "instances", name), wanted)
+            for number, spec in enumerate(itertools.islice(drawn, wanted)):
+                yield stable_id(scene.id, self.seed, wanted, number), spec
+            return
+        for number, (place, spec) in enumerate(self.listed[name]):
+            try:
+                with closing(scene.start(spec, seed=0)) as trial:
+                    trial.opening()
+            except (LookupError, TypeError, ValueError) as error:
+                raise InputError(f"{place}: this is no task in '{name}' ({error!r})") from error
+            yield stable_id(scene.id, json.dumps(spec), number), spec
 
 
 def _write_drafts(root: str, drafts: Iterable[SceneDraft], name: str | None) -> list[Shard]:
@@ -105,10 +122,15 @@ def generate(context: Context) -> Manifest:
     wanted = context.plan.scenes_wanted()
     short = _draw_scenes(context, selection, wanted)
     selection.check_lists()
-    records = context.run(list(_settle_tasks(context, selection, inputs)), "scenes")
+    tasks, texts = list(_settle_tasks(context, selection, inputs)), {}
+    for name, environment in context.recipe.environments.items():
+        if files := instance_files(environment):
+            short[f"short/listed instances/{name}"] = _hand_out(context, name, files, tasks)
+            texts |= files
+    records = context.run(tasks, "scenes")
     _check_trainable(context, [block for record in records for block in record.blocks])
     records.append(TaskRecord(inputs=list(inputs.values()), counts=short))
-    return Manifest(stage="generate", requested=wanted, **combined(records))
+    return Manifest(stage="generate", requested=wanted, texts=texts, **combined(records))
 
 
 def _read_inputs(context: Context, selection: Selection) -> dict[tuple[str, str], Input]:
@@ -189,6 +211,29 @@ def _settle_tasks(
             )
 
 
+def _hand_out(context: Context, name: str, files: dict[str, str], tasks: list[Settle]) -> int:
+    """Give an environment's tasks the listed instances. Returns how many found no scene."""
+    listed = read_listed(context.plan.environments[name], files)
+    left, names = dict(listed), []
+    for position, task in enumerate(tasks):
+        if task.block.environment == name:
+            drafts = (read_shard(shard, ["name"]).take(list(rows)) for shard, rows in task.drafts)
+            scenes = pa.concat_tables(drafts)["name"].to_pylist()
+            own = {scene: left.pop(scene, []) for scene in scenes}
+            label = f"{task.label}-{stable_id(*files.values())}"
+            tasks[position] = replace(task, label=label, listed=own)
+            names += scenes
+    if any(block.environment == name for block in context.log.blocks.values()):
+        return 0  # scenes are being added, and the first ones' count stands
+    if len(left) == len(listed):
+        scene, (first, *_) = next(iter(left.items()))
+        raise InputError(
+            f"{first.place}: there is no scene '{scene}', nor any other that is listed; "
+            f"{suggest(scene, names[:5000])}"
+        )
+    return sum(map(len, left.values()))
+
+
 def _label(verb: str, environment: Generator, *parts: str | int) -> str:
     settings = essence(environment)
     settings |= {"agent": None, "horizon": None, "weight": None}
@@ -204,5 +249,6 @@ def _check_trainable(context: Context, new: list[Block]) -> None:
         if not instances[name]:
             raise context.plan.loaded.document.error(
                 ("environments", name),
-                "no train scene has an instance; check `splits`, and for files `up` and `units`",
+                "no train scene has an instance; check `splits`, `instances`, and for files `up` "
+                "and `units`",
             )

@@ -1,0 +1,56 @@
+"""Instances that the user lists in files, in place of drawn ones."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple
+
+from worldloom.core.environment import Generator
+from worldloom.core.errors import InputError
+from worldloom.core.settings import Json
+from worldloom.storage.files import Store
+from worldloom.storage.inputs import match_inputs
+from worldloom.storage.lines import json_lines, text_hash
+from worldloom.storage.log import Log
+
+
+class Listed(NamedTuple):
+    place: str  # its file and line
+    instance: Json
+
+
+def instance_files(environment: Generator) -> dict[str, str]:
+    """The URLs that `instances.path` matches, and the hashes of their text."""
+    urls = match_inputs(environment.instances.path)[1] if environment.instances else []
+    for url in urls:
+        if Store(url).is_folder():
+            raise InputError(f"{url} is a folder; name the files, as in {url}/*.jsonl")
+    return {url: text_hash(url) for url in urls}
+
+
+def check_pinned(name: str, environment: Generator, log: Log) -> None:
+    """Once an environment has scenes, its files must stay as they were."""
+    files = instance_files(environment)
+    if any(block.environment == name and block.root == log.url for block in log.blocks.values()):
+        pinned = {text for manifest in log.manifests for text in manifest.texts.values()}
+        for url, text in files.items():
+            if text not in pinned:
+                raise InputError(
+                    f"{url} is new or has changed since the run read its instances; put it back, "
+                    "or write to another output"
+                )
+
+
+def read_listed(environment: Generator, urls: Collection[str]) -> dict[str, list[Listed]]:
+    """The instances of each scene, by its name."""
+    listed: dict[str, list[Listed]] = defaultdict(list)
+    for url in urls:
+        for number, line in json_lines(url):
+            place = f"{url}, line {number}"
+            try:
+                scene, instance = environment.read_instance(line)
+            except ValueError as error:
+                raise InputError(f"{place}: {error}") from error
+            listed[scene].append(Listed(place, instance))
+    if not listed:
+        raise InputError(f"{', '.join(urls)} holds no instances")
+    return dict(listed)
