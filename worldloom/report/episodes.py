@@ -103,7 +103,7 @@ def _read(log: Log, chosen: list[_Candidate], detail: _Detail) -> list[Json]:
     """Episodes of one block and round. A moment is the opening, or one turn and its result."""
     here = Focus(round=chosen[0].shard.round, block=chosen[0].shard.block)
     rows = [next(rows_at(found.shard, [found.position])) for found in chosen]
-    episodes = {
+    episodes: dict[str, Json] = {
         row["episode"]: {key: row[key] for key in (*_LABELS, *_OUTCOME, "reward")}
         | {"measures": dict(row["measures"] or ()), "moments": [_opening(row, detail)]}
         for row in rows

@@ -3,6 +3,8 @@
 const CHART = { width: 420, height: 220, left: 48, right: 18, top: 12, bottom: 42 };
 const SHARES = new Set(["success", "coverage"]);
 const LEADING_METRICS = ["horizon", "success", "coverage"];
+// Budgets and by-products, whose curves would say little.
+const UNPLOTTED_METRICS = ["episodes", "steps", "samples", "usable_nodes", "inferred_edges"];
 
 const isShare = (metric) => metric.split(/[/_]/).some((part) => SHARES.has(part));
 const metricFormat = (metric) => (isShare(metric) ? percent : number);

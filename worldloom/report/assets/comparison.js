@@ -3,7 +3,7 @@
 function comparisonPage() {
   const { groups } = report;
   const metrics = unique(groups.flatMap((group) => Object.keys(group.curves)));
-  const plotted = inMetricOrder(metrics).filter((metric) => !["episodes", "samples"].includes(metric));
+  const plotted = inMetricOrder(metrics).filter((metric) => !UNPLOTTED_METRICS.includes(metric));
   const series = (metric) =>
     groups.map((group, i) => ({ name: groupName(group), colour: colour(i), points: group.curves[metric] ?? [] }));
   return [
@@ -31,7 +31,9 @@ function groupsCard() {
   const { groups, keys } = report;
   const latest = (group, metric) => {
     const point = group.curves[metric]?.at(-1);
-    return percent(point?.y) + (point?.high == null ? "" : ` ± ${percent(point.high - point.y)}`);
+    if (point?.high == null) return percent(point?.y);
+    const [low, high] = [point.low, point.high].map((end) => percent(clamp(end, 0, 1)));
+    return `${percent(point.y)} (${low} to ${high})`;
   };
   const rows = groups.map((group, i) => [
     swatch(colour(i)), ...group.values.map((value) => value ?? NOTHING),

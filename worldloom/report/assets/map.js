@@ -44,8 +44,10 @@ class SceneMap {
     this.scene = scene;
     this.points = scene.nodes.map(({ spot }) => [spot[0] * mapWidth(scene.map), spot[1] * MAP_HEIGHT]);
     this.overlay = svg("g.overlay");
+    const isPictured = scene.nodes.some((node) => node.frame);
     const nodes = scene.nodes.map((node, place) => {
-      const marker = this.marker(place, node.flaw ? "flawed" : "usable");
+      const isUsable = !node.flaw && (node.frame || !isPictured);
+      const marker = this.marker(place, isUsable ? "usable" : "flawed");
       marker.dataset.node = node.node;
       marker.addEventListener("click", () => this.wasDragged || onChoose(place));
       return marker;

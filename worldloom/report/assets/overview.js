@@ -26,7 +26,7 @@ function overviewPage() {
 
 // Those that a curve is worth drawing for, whatever stage measured them.
 function otherMetrics() {
-  const plain = [...LEADING_METRICS, "episodes", "steps", "samples", "usable_nodes", "inferred_edges"];
+  const plain = [...LEADING_METRICS, ...UNPLOTTED_METRICS];
   const all = unique(report.rounds.flatMap((round) => Object.keys(round.metrics)));
   return all.filter((metric) => !plain.includes(metric));
 }
