@@ -17,6 +17,7 @@ from worldloom.storage.records import FORMAT_VERSION, SPLITS, Shard
 from worldloom.storage.tables import TABLES
 
 CARD = "README.md"
+_MOST_FILES_NAMED = 10
 _SIGNATURE = b"<!-- Worldloom keeps this card up to date. Delete this line to make it yours. -->\n"
 _URL_WITH_SECRETS = re.compile(
     r"(\b[a-z][\w+.-]*://)(?:[^\s/]*@)?([^\s?'\"`]*)(?:\?\w+=[^\s'\"`]*)?"
@@ -85,14 +86,18 @@ def _sources(log: Log) -> str:
     for block in log.blocks.values():
         scenes[block.environment, block.input is not None] += block.scenes
     lines = [
-        f"- `{name}`: {count:,} scenes "
-        + ("from files, whose own licence applies" if from_files else "drawn by its generator")
+        f"- `{name}`: {count:,} scenes"
+        + (" from files, whose own licence applies" if from_files else "")
         for (name, from_files), count in scenes.items()
     ]
     lines += [
         f"- The run `{source.url}` at snapshot {len(source.manifests)}, digest `{source.digest}`"
         for source in log.sources
     ]
+    texts = [url for manifest in log.manifests for url in manifest.texts]
+    lines += [f"- The file `{url}`" for url in texts[:_MOST_FILES_NAMED]]
+    if len(texts) > _MOST_FILES_NAMED:
+        lines.append(f"- {len(texts) - _MOST_FILES_NAMED:,} more files")
     return "\n".join(lines) or "None yet."
 
 

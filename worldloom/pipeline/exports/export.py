@@ -55,10 +55,14 @@ class Export:
                 yield without_stray_marks(sample)
 
     def _shuffled(self, split: str) -> Iterator[Row]:
+        filters = self.selection.filters
         loader = Loader(
             self.run.url,
             _MIXED_AT_ONCE,
-            **self.selection.filters | {"split": split},
+            split=split,
+            dataset=filters.get("dataset"),
+            environment=filters.get("environment"),
+            round=filters.get("round"),
             seed=self.seed,
             rank=0,
             world_size=1,

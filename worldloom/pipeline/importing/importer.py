@@ -12,6 +12,7 @@ from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.settings import essence
+from worldloom.pipeline.card import write_card_and_lists
 from worldloom.pipeline.engines.engine import Call, Engine, Failure, Workers, Workload
 from worldloom.pipeline.engines.local import Local
 from worldloom.pipeline.importing import blocks
@@ -55,6 +56,7 @@ def import_logs(
         pool = (engine or Local()).start(Workload(recipe.output))
         with tempfile.TemporaryDirectory() as folder, pool as workers:
             job.commit(job.make(Path(folder, "episodes"), workers))
+    write_card_and_lists(job.log)
     write_contact_sheet(job.log)
     return Run(job.log)
 
