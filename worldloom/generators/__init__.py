@@ -1,6 +1,15 @@
 """Environments, one folder each, and the contract for writing another."""
 
-from worldloom.core.abilities import Answers, Dynamics, Goals, HasExpert, HasFacts, HasState, Places
+from worldloom.core.abilities import (
+    Answers,
+    Dynamics,
+    Goals,
+    HasExpert,
+    HasFacts,
+    HasState,
+    Places,
+    Spot,
+)
 from worldloom.core.environment import (
     BadActionError,
     Environment,
@@ -32,6 +41,7 @@ __all__ = [
     "Places",
     "Scene",
     "SceneDraft",
+    "Spot",
     "Terms",
 ]
 
