@@ -60,6 +60,7 @@ def import_(
         print(f"Note: {line}")
     print(
         f"\nNext:\n  worldloom verify {shlex.quote(output)}\n"
+        f"  worldloom report {shlex.quote(output)}\n"
         "To make datasets, run a recipe such as:\n"
         f"  from: [{output}]\n"
         "  datasets: [{kind: path_to_view}, {kind: view_to_path}]"

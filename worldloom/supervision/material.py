@@ -103,7 +103,7 @@ def walks_by_scene(
             turns[episode].append(actions)
             nodes[episode] += via
     specs = dict(zip(*instances.to_pydict().values(), strict=True))
-    instance_of = functools.cache(lambda instance: json.loads(specs[instance]) if instance else {})
+    instance_of = functools.cache(lambda instance: json.loads(specs.get(instance, "{}")))
     walks = defaultdict(list)
     for row in episodes.to_pylist():
         if row["start"] is not None:

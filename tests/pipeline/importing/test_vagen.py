@@ -197,6 +197,14 @@ def test_meshes_give_pictures_and_tasks_to_logs_without_images(tmp_path):
     assert not counts["frames", "not replayable"]
 
 
+def test_every_scene_can_be_trained_on(tmp_path):
+    episodes = [conversation("move_up", scene=f"scene000{n}_00") for n in (1, 2, 3)]
+    mostly_held_out = ["splits={train: 0.01, test: 0.99}"]
+    for name, settings, train in (("few", mostly_held_out, 1), ("all", ["splits.train=1"], 3)):
+        run = import_episodes(tmp_path / name, *episodes, settings=settings)
+        assert [row["split"] for row in rows(run, "scenes")].count("train") == train
+
+
 def test_rescans_share_a_split_and_two_imports_join(tmp_path):
     scenes = ["scene0007_00", "scene0007_01", "scene0008_00"]
     held_out = ["splits={test: [scene0007_01]}"]

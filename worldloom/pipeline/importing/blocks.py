@@ -87,7 +87,8 @@ def cut_into_blocks(
 ) -> Iterator[tuple[Block, Sequence[Drafted]]]:
     groups: dict[tuple[Split, str | None], list[Drafted]] = defaultdict(list)
     for scene in scenes:
-        groups[splits[scene.draft.split_key], scene.input and scene.input.name].append(scene)
+        mesh = scene.input.name if scene.input else None
+        groups[splits[scene.draft.split_key], mesh].append(scene)
     size = 1 if len(scenes) <= _MOST_LONE_SCENES else environment.scenes_per_block
     for (split, input), group in groups.items():
         for start in range(0, len(group), size):

@@ -144,7 +144,7 @@ class SceneRecorder:
         for turn, traced in zip(logged.turns, trace(scene, state, logged.turns), strict=True):
             if traced.refusal:
                 self._refuse(logged, row, len(steps) + 1, traced.refusal)
-            step = {"source": node, "actions": traced.actions, "reply": _storable(turn.reply)}
+            step: Json = {"source": node, "actions": traced.actions, "reply": _storable(turn.reply)}
             step |= {"via": [atlas.visit(passed) for passed in traced.states]}
             node = atlas.visit(traced.end)
             step |= {"target": node, "reward": turn.reward, "rewards": {}}

@@ -122,7 +122,8 @@ def generate(context: Context) -> Manifest:
     wanted = context.plan.scenes_wanted()
     short = _draw_scenes(context, selection, wanted)
     selection.check_lists()
-    tasks, texts = list(_settle_tasks(context, selection, inputs)), {}
+    tasks = list(_settle_tasks(context, selection, inputs))
+    texts: dict[str, str] = {}
     for name, environment in context.recipe.environments.items():
         if files := instance_files(environment):
             short[f"short/listed instances/{name}"] = _hand_out(context, name, files, tasks)
