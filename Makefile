@@ -8,7 +8,7 @@ demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom verify runs/quickstart
 	$(BIN)/worldloom report runs/quickstart
 
-test: check .tools/gym-sokoban/.built .tools/reader/.built .tools/smolvlm/.fetched  ## Run every check and test
+test: check .tools/gym-sokoban/.built .tools/reader/.built .tools/smolvlm/.fetched .tools/dinov2/.fetched  ## Run every check and test
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-exports: .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built  ## Load exports with LLaMA-Factory and verl
@@ -60,6 +60,10 @@ READER_FLOORS = $(shell sed -nE 's/^    "(fsspec|numpy|pyarrow|pydantic|s3fs)>=(
 # Tests have no network, so the model that they train is fetched before.
 .tools/smolvlm/.fetched: | .venv/.dev
 	$(BIN)/hf download --quiet HuggingFaceTB/SmolVLM-256M-Instruct --local-dir $(@D) --exclude 'onnx/*'
+	@touch $@
+
+.tools/dinov2/.fetched: | .venv/.dev
+	$(BIN)/hf download --quiet facebook/dinov2-small config.json model.safetensors --local-dir $(@D)
 	@touch $@
 
 # These trainers import torchvision and torchaudio, of which PyPI has only CUDA builds for Linux.

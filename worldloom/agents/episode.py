@@ -36,7 +36,7 @@ class Episode:
         self.turns: list[Turn] = []
         self.success = False
         self.measures: Mapping[str, float] | None = None
-        self.stop_reason: str | None = None  # "ended" by the rules, or cut off by the "horizon"
+        self.stop_reason: str | None = None  # "ended" by the rules, "horizon" or "cut_off"
 
     @property
     def turns_left(self) -> int:
@@ -90,8 +90,8 @@ class Episode:
             if self._state:
                 self.state = self._state()
                 states.append(self.state)
-            if outcome.ended:
-                self.stop_reason = "ended"
+            if outcome.ended or outcome.cut_off:
+                self.stop_reason = "ended" if outcome.ended else "cut_off"
                 if is_answer(action) and all(turn.actions for turn in self.turns):
                     rewards["format"] = self.scene.settings.format_rewards.answer
                 break

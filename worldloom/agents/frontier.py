@@ -19,9 +19,10 @@ from worldloom.graphs.atlas import Atlas
 
 _REMEMBERED = 20_000  # earlier nodes that inform the guesses; more would only slow the start
 _SEARCHED = 200  # known nodes to look through for one that still has an untried action
-_NEW_EDGE = 0.5  # the worth of a first step to a known view, where a fine new view is worth 1
+_NEW_EDGE = 0.55  # the worth of a first step to a known view, where a fine new view is worth 1
 _NEGLECTED = 1.4  # favours an action taken under half as often as the others, as datasets need all
 _JITTER = 0.35  # keeps the rollouts of a group, and the actions taken, varied
+_EVERYWHERE = None  # the widest region
 
 
 class Frontier(Explorer):
@@ -94,7 +95,7 @@ class _Scout:
         """The chance that an unseen state is usable, less if it is odd or its region well known."""
         regions = self._scene.regions(state)
         chance = 0.8
-        for region in reversed(regions):  # each wider region is the prior of the next
+        for region in (_EVERYWHERE, *reversed(regions)):  # each is the prior of the next
             chance = (self._usable[region] + chance) / (self._views[region] + 1)
         familiar = self._views[regions[0]] if regions else 0
         return chance**2 * (0.6 + 0.4 / (1 + familiar)) * self._scene.appeal(state) ** 0.5
@@ -126,6 +127,6 @@ class _Scout:
 
     def _study(self, node: str, state: str) -> None:
         if sight := self._atlas.sight(node):
-            for region in self._scene.regions(state):
+            for region in (_EVERYWHERE, *self._scene.regions(state)):
                 self._views[region] += 1
                 self._usable[region] += sight.flaw is None

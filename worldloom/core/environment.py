@@ -33,6 +33,7 @@ class Outcome(NamedTuple):
     ended: bool = False  # by the environment's rules; running out of turns is not its concern
     success: bool = False
     measures: Mapping[str, float] | None = None  # kept with the episode, such as an answer's error
+    cut_off: bool = False  # by a limit of the environment's own, though its task goes on
 
 
 class Environment(ABC):

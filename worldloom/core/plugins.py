@@ -1,6 +1,7 @@
 """Finding the class behind a `kind`: built in, installed as an entry point, or named by path."""
 
 import importlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Any, Generic, TypeVar
@@ -14,6 +15,11 @@ class Plugin(Settings):
 
     kind: str = ""
     """A built-in or installed kind, or `my_package.module:Name`."""
+
+    @property
+    def modules(self) -> Sequence[str]:
+        """The modules that these settings name. A stored run needs trust to have them imported."""
+        return ()
 
 
 P = TypeVar("P", bound=Plugin)
@@ -71,7 +77,10 @@ class Family(Generic[P]):
 
     def restore(self, stored: dict[str, Any], *, trusted: bool) -> P:
         """Rebuild settings from a stored run, which is data and may not choose what is imported."""
-        return self.find(stored["kind"], trusted=trusted).model_validate(stored)
+        restored = self.find(stored["kind"], trusted=trusted).model_validate(stored)
+        if restored.modules and not trusted:
+            raise UntrustedKindError(f"'{restored.kind}' names the module {restored.modules[0]}")
+        return restored
 
     def _installed(self) -> dict[str, str]:
         return {point.name: point.value for point in entry_points(group=f"worldloom.{self.name}")}

@@ -54,5 +54,7 @@ ENVIRONMENTS = Family(
         "frozenlake": "worldloom.generators.frozenlake.generator:FrozenLake",
         "navigation": "worldloom.generators.navigation.generator:Navigation",
         "manipulation": "worldloom.generators.manipulation.generator:Manipulation",
+        "svg": "worldloom.generators.svg.generator:Svg",
+        "gymnasium": "worldloom.generators.gym.generator:Gymnasium",
     },
 )

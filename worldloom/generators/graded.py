@@ -10,15 +10,27 @@ from worldloom.core.observations import IMAGE, Drawing, Observation, Picture
 from worldloom.core.settings import Json
 
 
-class GradedGenerator(Generator):
-    """A kind of environment with grades of difficulty, shown as text, as a picture or as both."""
+class ShownGenerator(Generator):
+    """A kind of environment that is shown as text, as a picture or as both."""
+
+    observation: Literal["text", "image", "both"] = "text"
+    """How a state is shown to the agent."""
+
+    def shown(self, text: str, key: str, draw: Callable[[], Drawing]) -> Observation:
+        """A state as `observation` asks for it. `key` is the state's key."""
+        if self.observation == "text":
+            return Observation(text)
+        marked = IMAGE if self.observation == "image" else f"{IMAGE}\n{text}"
+        return Observation(marked, (Picture(key, draw),))
+
+
+class GradedGenerator(ShownGenerator):
+    """A kind of environment with grades of difficulty."""
 
     presets: ClassVar[Mapping[str, Json]] = {}  # by difficulty; the fields' defaults are "easy"
 
     difficulty: Literal["easy", "medium", "hard"] = "easy"
     """Chooses the defaults of the keys that make tasks harder. A key that you give holds."""
-    observation: Literal["text", "image", "both"] = "text"
-    """How a state is shown to the agent."""
 
     @model_validator(mode="before")
     @classmethod
@@ -27,10 +39,3 @@ class GradedGenerator(Generator):
             return given
         difficulty = given.get("difficulty", cls.model_fields["difficulty"].default)
         return {**cls.presets.get(str(difficulty).lower(), {}), **given}
-
-    def shown(self, text: str, key: str, draw: Callable[[], Drawing]) -> Observation:
-        """A state as `observation` asks for it. `key` is the state's key."""
-        if self.observation == "text":
-            return Observation(text)
-        marked = IMAGE if self.observation == "image" else f"{IMAGE}\n{text}"
-        return Observation(marked, (Picture(key, draw),))

@@ -5,12 +5,20 @@ from typing import TYPE_CHECKING
 from worldloom.core.exports import lazy_exports
 
 if TYPE_CHECKING:
+    from worldloom.pipeline.contract import ContractError, check_environment
     from worldloom.pipeline.driver import run
     from worldloom.pipeline.recipe.loading import load_recipe
     from worldloom.pipeline.verify.verdict import verify_run
 
-__all__ = ["load_recipe", "run", "verify_run"]
+__all__ = ["ContractError", "check_environment", "load_recipe", "run", "verify_run"]
 
 __getattr__ = lazy_exports(
-    __name__, {"load_recipe": ".recipe.loading", "run": ".driver", "verify_run": ".verify.verdict"}
+    __name__,
+    {
+        "ContractError": ".contract",
+        "check_environment": ".contract",
+        "load_recipe": ".recipe.loading",
+        "run": ".driver",
+        "verify_run": ".verify.verdict",
+    },
 )

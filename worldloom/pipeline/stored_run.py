@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
-from worldloom.core.errors import InputError, suggest
+from worldloom.core.errors import InputError, import_extra, suggest
 from worldloom.core.settings import Json
 from worldloom.pipeline import readers
 from worldloom.pipeline.status import describe_run
@@ -24,6 +24,7 @@ from worldloom.storage.tables import TABLES
 
 if TYPE_CHECKING:
     from worldloom.agents import Episode
+    from worldloom.agents.gym import GymnasiumEnvironment
     from worldloom.graphs import Graph
     from worldloom.pipeline.judging import Judge
 
@@ -120,6 +121,21 @@ class Run:
         environment = restore_environment(block.environment, stored, trusted=trust)
         scene = BlockScenes.of(self.log, block, environment).load()(instance["scene"])
         return Episode(scene, json.loads(instance["spec"]), horizon, seed)
+
+    def to_gymnasium(
+        self, environment: str, horizon: int = 10, *, split: str = "train", trust: bool = False
+    ) -> "GymnasiumEnvironment":
+        """One of the run's environments for Gymnasium. Each reset draws a stored instance."""
+        import_extra("gymnasium", "gym")
+        from worldloom.agents.gym import GymnasiumEnvironment
+
+        chosen = (pc.field("environment") == environment) & (pc.field("split") == split)
+        instances = self.table("instances").to_table(filter=chosen).to_pylist()
+        if not instances:
+            hint = suggest(environment, self.log.environments())
+            raise InputError(f"{self.url} has no {split} instance of '{environment}'; {hint}")
+        start = functools.partial(self.environment, horizon=horizon, trust=trust)
+        return GymnasiumEnvironment(instances, start)
 
     def accepts(self, sample: Mapping[str, Any], reply: str, *, trust: bool = False) -> bool:
         """Whether a reply to a sample's question is right, though it may differ from the label."""

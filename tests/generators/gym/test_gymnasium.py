@@ -1,0 +1,94 @@
+import json
+
+import numpy as np
+import pytest
+
+from tests.needs import library
+from tests.runs import make_run, rows
+from worldloom import InputError
+from worldloom.pipeline import verify_run
+from worldloom.render.images import decode_image
+
+LAMP = """
+import gymnasium, numpy as np
+
+class Lamp(gymnasium.Env):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 1}
+    action_space = gymnasium.spaces.Discrete(2, start=5)
+    observation_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, render_mode=None):
+        self.render_mode = render_mode
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.lit = 0
+        return 0, {}
+
+    def step(self, action):
+        self.lit = action - 5
+        return self.lit, 0.0, bool(self.lit), False, {"is_success": bool(self.lit)}
+
+    def render(self):
+        return np.full((8, 8, 3), 200 * self.lit, np.uint8)
+
+gymnasium.register("Lamp-v0", Lamp)
+"""
+
+
+def play(folder, horizon=10, episodes=20, group=1, **settings):
+    library("gymnasium")
+    return make_run(
+        folder,
+        environments={"gym": {"kind": "gymnasium", "instances_per_scene": 5, **settings}},
+        curriculum={"horizon": horizon, "episodes": episodes, "group": group},
+    )
+
+
+def test_edges_are_those_of_the_environments_own_table_and_a_group_meets_its_own_chance(tmp_path):
+    names = ["left", "down", "right", "up"]
+    run = play(tmp_path, episodes=60, group=20, id="FrozenLake-v1", actions=names, success="reward")
+    table = library("gymnasium").make("FrozenLake-v1").unwrapped.P
+    cells = {node["node"]: json.loads(node["state"])["observation"] for node in rows(run, "nodes")}
+    steps = [
+        (cells[e["source"]], names.index(e["action"]), cells[e["target"]])
+        for e in rows(run, "edges")
+    ]
+    assert all(
+        after in [to for _, to, _, _ in table[cell][action]] for cell, action, after in steps
+    )
+    assert len({after for cell, action, after in steps if (cell, action) == (0, 1)}) == 3
+    assert "SFFF" in rows(run, "episodes")[0]["observation"].replace("\x1b[41mS\x1b[0m", "S")
+    assert verify_run(run.url, workers=1).ok
+
+
+def test_a_time_limit_cuts_an_episode_off_without_ending_it(tmp_path):
+    run = play(
+        tmp_path, 20, id="CartPole-v1", arguments={"max_episode_steps": 14}, success="lasting"
+    )
+    outcomes = {(e["stop_reason"], e["success"]) for e in rows(run, "episodes")}
+    assert outcomes == {("cut_off", True), ("ended", False)}
+
+
+def test_a_users_package_gives_pictures_and_needs_trust(tmp_path, monkeypatch):
+    (tmp_path / "my_lamp.py").write_text(LAMP)
+    monkeypatch.chdir(tmp_path)
+    run = play(tmp_path, id="my_lamp:Lamp-v0", observation="both", actions=["off", "on"])
+    assert sorted(np.mean(decode_image(f["bytes"])) for f in rows(run, "frames")) == [0, 200]
+    assert all(episode["success"] for episode in rows(run, "episodes"))
+    assert verify_run(run.url, workers=1).needs_trust
+    assert verify_run(run.url, trust=True, workers=1).rows["episodes", "replayed"] == 20
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"id": "CartPol-v1"}, "cannot make CartPol-v1.*CartPole"),
+        ({"id": "Pendulum-v1"}, "only Discrete"),
+        ({"id": "CartPole-v1", "actions": ["left"]}, "has 2 actions"),
+    ],
+)
+def test_what_cannot_be_played_is_refused_before_any_work(tmp_path, settings, message):
+    with pytest.raises(InputError, match=message):
+        play(tmp_path, **settings)
+    assert not (tmp_path / "recipe").exists()

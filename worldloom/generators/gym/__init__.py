@@ -1,0 +1,1 @@
+"""Registered Gymnasium environments with discrete actions, as Worldloom environments."""

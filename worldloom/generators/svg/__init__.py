@@ -1,0 +1,1 @@
+"""Redraw an icon as SVG, over several turns."""

@@ -1,0 +1,87 @@
+"""The recipe keys of `kind: svg`."""
+
+import random
+from collections.abc import Iterable, Sequence
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from worldloom.core.environment import BadActionError, SceneDraft, SceneFiles
+from worldloom.core.errors import InputError, import_extra
+from worldloom.core.seeds import content_hash
+from worldloom.core.settings import Count, Settings, Share
+from worldloom.core.text import decode_text
+from worldloom.generators.graded import GradedGenerator
+from worldloom.generators.svg.documents import clean_svg, rasterise
+from worldloom.generators.svg.drawing import Icon
+from worldloom.generators.svg.icons import draw_icon
+from worldloom.generators.svg.likeness import is_blank
+from worldloom.storage.files import Store
+
+_LIKENESS_SIZE = 32  # icons that agree in their ink at this size share a split
+
+
+class IconImage(Settings):
+    size: Annotated[int, Field(ge=16, le=2048)] = 256
+    """The side of the square pictures, in pixels."""
+
+
+class Dino(Settings):
+    """A learned score beside the one for structure."""
+
+    weight: Share = 0.0
+    """Its part of the score."""
+    model: str = "facebook/dinov2-small"
+    """A name on the Hugging Face hub, or a folder."""
+
+
+class Svg(GradedGenerator):
+    """Redraw an icon as SVG, over several turns."""
+
+    scene_class = Icon
+    scenes_per_block: ClassVar[int] = 100
+    turns_per_task: ClassVar[int] = 2_000
+    presets: ClassVar = {"medium": {"shapes": 5}, "hard": {"shapes": 9}}
+
+    observation: Literal["text", "image", "both"] = "image"
+    """How a drawing is shown: as a picture, or as a coarse grid of letters for its colours."""
+    image: IconImage = IconImage()
+    shapes: Annotated[int, Field(ge=1, le=50)] = 3
+    """The shapes in a generated icon."""
+    success: Annotated[float, Field(gt=0, le=1)] = 0.95
+    """The score that ends an episode."""
+    dino: Dino = Dino()
+    instances_per_scene: Annotated[Count, Field(le=1)] = 1
+    """An icon is one task."""
+    actions_per_turn: Annotated[Count, Field(le=1)] = 1
+    """A turn is one drawing."""
+
+    def check_installed(self) -> None:
+        import_extra("resvg_py", "svg")
+        if self.dino.weight:
+            import_extra("transformers", "train")
+
+    def draw_scene(self, rng: random.Random) -> SceneDraft:
+        return _draft(draw_icon(rng, self.shapes))
+
+    def find_inputs(self, matches: Sequence[str]) -> list[str]:
+        found = []
+        for store in map(Store, matches):
+            found += map(store.locate, store.names()) if store.is_folder() else [store.url]
+        if icons := sorted({url for url in found if url.lower().endswith(".svg")}):
+            return icons
+        raise InputError(f"found no .svg file at {matches[0]}")
+
+    def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
+        try:
+            return [_draft(decode_text(files.read(files.name), files.name))]
+        except BadActionError as error:
+            raise InputError(f"{files.name}: {error}; simplify it, or leave it out") from error
+
+
+def _draft(text: str) -> SceneDraft:
+    svg = clean_svg(text)
+    small = rasterise(svg, _LIKENESS_SIZE)
+    if is_blank(small):
+        raise BadActionError("the SVG shows nothing on a white page")
+    return SceneDraft({"svg": svg}, split_key=content_hash((small // 64).tobytes()))
