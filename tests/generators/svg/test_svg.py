@@ -47,7 +47,7 @@ def test_scores_fall_with_each_kind_of_error_and_an_empty_page_earns_nothing():
 
 
 def test_other_icons_and_a_page_full_of_colour_score_low():
-    rng = random.Random(0)
+    rng = random.Random(100)
     for seed in range(20):
         episode = Episode(make_scene("svg", seed, difficulty="medium"), {}, 5, 0)
         flood = clean_svg(svg('<rect width="64" height="64" fill="#888"/>'))

@@ -110,5 +110,5 @@ def _scored_pixels(svg: str) -> np.ndarray:
 def _as_text(image: np.ndarray) -> str:
     step = len(image) // _GRID
     centres = image[step // 2 :: step, step // 2 :: step, None].astype(int)
-    nearest = np.abs(centres - _COLOURS).sum(axis=-1).argmin(axis=-1)
+    nearest = np.square(centres - _COLOURS).sum(axis=-1).argmin(axis=-1)
     return "\n".join(map("".join, np.array(list(_SYMBOLS))[nearest]))
