@@ -84,5 +84,5 @@ def _hinge_cover(radius: float) -> str:
 def _finger(name: str, side: int) -> str:
     slide = element("joint", name=name, type="slide", axis=(0, side, 0), armature=0.25)
     inner, outer = sorted((0, side * FINGER_THICKNESS))
-    pad = block((-0.009, inner, -0.008), (0.009, outer, 0.07), _DARK, friction=1.2, **_SOLID)
+    pad = block((-0.009, inner, -0.008), (0.009, outer, 0.07), _DARK, friction=0.8, **_SOLID)
     return element("body", slide, pad, name=name, pos=(0, 0, 0.07 - _HAND), gravcomp=1)

@@ -53,7 +53,7 @@ def model_file(bodies: Iterable[str], actuators: Iterable[str]) -> str:
         "mujoco",
         element("compiler", angle="radian"),
         options,
-        element("default", element("geom", friction=(0.6, 0.005, 0.001), solref=(0.01, 1))),
+        element("default", element("geom", friction=(0.5, 0.005, 0.001), solref=(0.01, 1))),
         element("worldbody", table, *bodies),
         element("actuator", *actuators),
     )

@@ -21,7 +21,7 @@ _TICK = _STEPS_PER_TICK * TIMESTEP
 _ACCELERATION = 5.0  # m/s² at most, so that a held object does not slip
 _CATCHING_UP = 0.06  # seconds that the servos trail their aim by, three times over
 _GRIPPING = 0.14  # seconds
-_BLOCKED = 8.0  # N·m from contact on one of the large joints: about 15 N at the tip
+_BLOCKED = 20.0  # N·m on one of the large joints: about 40 N at the tip, well above a push's jolts
 _STILL = 0.005  # m/s and rad/s
 _LONGEST_SETTLING = 3.0  # seconds
 
