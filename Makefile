@@ -20,8 +20,8 @@ check: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench .tools/gym-sokoban/.built  ## Measure speed and memory against peers
-	$(BIN)/python -m benchmarks
+bench: .venv/.bench .tools/gym-sokoban/.built  ## Measure against peers; ONLY=render for one
+	$(BIN)/python -m benchmarks $(ONLY)
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only
@@ -57,14 +57,12 @@ READER_FLOORS = $(shell sed -nE 's/^    "(fsspec|numpy|pyarrow|pydantic|s3fs)>=(
 	$(BIN)/pip install --quiet --no-deps --upgrade --target $(@D) gym-sokoban==0.0.6
 	@touch $@
 
-# Tests have no network, so the model that they train is fetched before.
+# Tests have no network, so models are fetched before. A test whose model cannot be had is skipped.
 .tools/smolvlm/.fetched: | .venv/.dev
-	$(BIN)/hf download --quiet HuggingFaceTB/SmolVLM-256M-Instruct --local-dir $(@D) --exclude 'onnx/*'
-	@touch $@
+	-$(BIN)/hf download --quiet HuggingFaceTB/SmolVLM-256M-Instruct --local-dir $(@D) --exclude 'onnx/*' && touch $@
 
 .tools/dinov2/.fetched: | .venv/.dev
-	$(BIN)/hf download --quiet facebook/dinov2-small config.json model.safetensors --local-dir $(@D)
-	@touch $@
+	-$(BIN)/hf download --quiet facebook/dinov2-small config.json model.safetensors --local-dir $(@D) && touch $@
 
 # These trainers import torchvision and torchaudio, of which PyPI has only CUDA builds for Linux.
 .tools/torch-cpu/bin/python:

@@ -105,15 +105,15 @@ def compare_speed(copies: Copies, workers: int, repeats: int, cache: Path) -> No
 
 
 def show_limits(copies: Copies, repeats: int, cache: Path) -> None:
-    """What no reader can exceed on one core, and what the Loader makes of a second one."""
+    """What no reader can exceed on one core, and what the Loader gets from only one."""
     alone = [decode_alone() for _ in range(5 * repeats)]
     print(f"The decoder alone: {max(alone):,.0f} samples a CPU second")
     epochs = []
     for _ in range(repeats):
-        trial = Trial(copies, 0, cache, warm=False, threads=2)
+        trial = Trial(copies, 0, cache, warm=False, threads=1)
         epochs.append(in_new_process(read_epoch, "Worldloom", trial))
         shutil.rmtree(cache)
-    print(f"Worldloom, cold, no workers, threads=2: {best_rate(epochs, 'wall'):,.0f} a second")
+    print(f"Worldloom, cold, no workers, threads=1: {best_rate(epochs, 'wall'):,.0f} a second")
 
 
 def decode_alone() -> float:

@@ -42,7 +42,7 @@ class Trial(NamedTuple):
     workers: int
     cache: Path
     warm: bool
-    threads: int = 1  # only the Loader has decoding threads
+    threads: int | None = None  # only the Loader has decoding threads
 
     @property
     def window(self) -> int:

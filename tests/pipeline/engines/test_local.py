@@ -11,7 +11,7 @@ from tests.pipeline.engines.job import wait_for
 from tests.room_files import write_room
 from tests.runs import ROOMS, make_run
 from worldloom import pipeline
-from worldloom.pipeline.engines import pool
+from worldloom.core import machine
 from worldloom.pipeline.engines.local import Local
 from worldloom.storage.files import Store
 
@@ -42,9 +42,9 @@ def test_a_container_gets_as_many_workers_as_its_quota_has_cores(
     tmp_path, monkeypatch, quota, cores
 ):
     (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.setattr(pool, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(machine, "_CPU_QUOTA", tmp_path / "cpu.max")
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64))
-    assert pool.available_cores() == cores
+    assert machine.available_cores() == cores
 
 
 def test_a_recipe_and_its_scene_files_on_s3_give_the_digest_of_a_folder(settings, tmp_path, bucket):

@@ -2,8 +2,9 @@
 
 from contextlib import closing
 
+from worldloom.core.machine import available_cores
 from worldloom.pipeline.engines.engine import Engine, Workload
-from worldloom.pipeline.engines.pool import Pool, available_cores
+from worldloom.pipeline.engines.pool import Pool
 
 
 class Local(Engine):

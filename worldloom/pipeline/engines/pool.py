@@ -4,7 +4,6 @@ The standard library's pools cannot end one hung worker, lose all work when one 
 the user's main script anew in each. Hence this small one.
 """
 
-import math
 import os
 import subprocess
 import sys
@@ -12,9 +11,7 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Generator, Sequence
-from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
-from pathlib import Path
 from typing import Any
 
 from worldloom.core.errors import WorldloomError
@@ -23,16 +20,6 @@ from worldloom.pipeline.engines.engine import Call, Failure, Started
 # Each worker has one core, so libraries' own thread pools would only get in each other's way.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _START_SECONDS = 300  # for a worker's start and its imports, which no call's deadline includes
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-
-
-def available_cores() -> int:
-    """A container sees all the cores of its machine, but may use only its quota."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-        return min(cores, math.ceil(quota / period))
-    return cores
 
 
 class _Worker:

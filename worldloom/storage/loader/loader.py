@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from worldloom.core.errors import InputError, suggest
+from worldloom.core.machine import available_cores
 from worldloom.core.seeds import stable_id
 from worldloom.storage.files import is_url
 from worldloom.storage.loader import ranks
@@ -31,6 +32,7 @@ from worldloom.storage.selection import Names, Numbers, Selection
 
 _STATE_VERSION = 1  # goes up with any change to the order, since a saved step would then mislead
 _DEFAULT_LANES = 128
+_MOST_THREADS = 4  # more would mostly wait for the interpreter's lock
 
 Location = str | os.PathLike[str]
 T = TypeVar("T")
@@ -60,7 +62,7 @@ class Loader:
         decode: True for (height, width, 3) uint8 arrays, or a function of an image's bytes.
         cache, cache_bytes: A folder that the ranks of a machine share, and its limit.
         prefetch: How many batches ahead to download.
-        threads: How many batches to decode at once.
+        threads: How many batches to decode at once; by default, up to 4 on this process's cores.
         shuffle_window: How many row groups, of about 1 MiB each, all ranks draw from at once.
         lanes: How many parts of the data are read side by side; ranks beyond that share them.
     """
@@ -88,13 +90,14 @@ class Loader:
         cache: Location | None = None,
         cache_bytes: int = 4 << 30,
         prefetch: int = 8,
-        threads: int = 1,
+        threads: int | None = None,
         shuffle_window: int = 64,
         lanes: int = _DEFAULT_LANES,
     ) -> None:
         self.rank, self.world_size = ranks.find_rank(rank, world_size)
         _at_least(self.world_size, global_batch_size=global_batch_size)
-        _at_least(1, threads=threads, shuffle_window=shuffle_window, lanes=lanes)
+        _at_least(1, shuffle_window=shuffle_window, lanes=lanes)
+        _at_least(1, threads=1 if threads is None else threads)
         _at_least(1, rows_per_epoch=1 if rows_per_epoch is None else rows_per_epoch)
         _at_least(0, prefetch=prefetch)
         if table not in STORED_AS:
@@ -277,7 +280,9 @@ class Loader:
             lambda piece, rows: reader.read(catalogue.piece(piece), rows),
             self._decode,
         )
-        return stream.batches(self._prefetch, self._threads)
+        neighbours = workers * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        own_cores = max(1, available_cores() // neighbours) if self._decode else 1
+        return stream.batches(self._prefetch, self._threads or min(own_cores, _MOST_THREADS))
 
     def _cache(self, workers: int) -> DiskCache | None:
         if self._cache_folder:

@@ -9,8 +9,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners import create_runner
 
 from worldloom.core.errors import suggest
+from worldloom.core.machine import available_cores
 from worldloom.pipeline.engines.beam import Beam
-from worldloom.pipeline.engines.pool import available_cores
 
 
 def pipeline_options(engine: Beam, stage: str = "") -> PipelineOptions:

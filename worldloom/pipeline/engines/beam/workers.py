@@ -11,13 +11,14 @@ from typing import Any
 import apache_beam as beam
 
 from worldloom.core.errors import WorldloomError
+from worldloom.core.machine import available_cores
 from worldloom.pipeline.engines.beam import Beam
 from worldloom.pipeline.engines.beam.mailbox import Mailbox
 from worldloom.pipeline.engines.beam.options import pipeline_options
 from worldloom.pipeline.engines.beam.transform import NAMESPACE, MakeCalls, drivers_pools
 from worldloom.pipeline.engines.engine import Call, Workload
 from worldloom.pipeline.engines.hosting import close_spare_pools
-from worldloom.pipeline.engines.pool import Pool, available_cores
+from worldloom.pipeline.engines.pool import Pool
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 

@@ -15,12 +15,12 @@ from typing import Any
 
 import ray
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.machine import available_cores
 from worldloom.pipeline.engines.engine import Workload
 from worldloom.pipeline.engines.kit import Kit
-from worldloom.pipeline.engines.pool import available_cores
 from worldloom.pipeline.engines.ray import Ray
 from worldloom.pipeline.engines.ray.workers import room_for
 
