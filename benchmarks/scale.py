@@ -7,6 +7,7 @@ record of the shards that it would have written. The last round is a resume, in 
 """
 
 import hashlib
+import os
 import subprocess
 import sys
 import tempfile
@@ -95,11 +96,12 @@ def _recipe(folder: Path, rounds: int) -> Path:
     )
 
 
-def _status_seconds(run: Path) -> float:
-    began = time.monotonic()
+def _status_seconds(run: Path) -> tuple[float, float]:
+    """On the clock, and of CPU."""
+    began, used = time.monotonic(), sum(os.times()[2:4])
     command = [sys.executable, "-m", "worldloom", "status", str(run), "--json"]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.monotonic() - began
+    return time.monotonic() - began, sum(os.times()[2:4]) - used
 
 
 def main() -> None:
@@ -110,14 +112,14 @@ def main() -> None:
             cost = measured_run(_recipe(folder, rounds))
             peaks.append(cost.driver_mib)
             print(f"{title}: {cost.driver_mib:,.0f} MiB at most, {cost.seconds:.0f} CPU s")
-        log, seconds = Log.open(str(folder / "run")), _status_seconds(folder / "run")
+        log, (seconds, cpu) = Log.open(str(folder / "run")), _status_seconds(folder / "run")
     scenes = sum(block.scenes for block in log.blocks.values())
     shards = sum(len(manifest.shards) for manifest in log.manifests)
     assert scenes == SCENES and shards >= SHARDS, (scenes, shards)
     print(f"{scenes:,} scenes in {len(log.blocks):,} blocks, {shards:,} shard records")
     for figure, target, met in (
         (f"driver: {max(peaks):,.0f} MiB", f"{MOST_MIB:,}", max(peaks) < MOST_MIB),
-        (f"status: {seconds:.1f} s", f"{MOST_SECONDS:g}", seconds <= MOST_SECONDS),
+        (f"status: {seconds:.1f} s, {cpu:.1f} of CPU", f"{MOST_SECONDS:g}", seconds <= MOST_SECONDS),
     ):
         print(f"{figure} (target {target}: {'met' if met else 'MISSED'})")
 

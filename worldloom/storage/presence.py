@@ -101,8 +101,10 @@ def _is_running(process: int, since: float) -> bool:
     except PermissionError:
         pass  # it is another user's
     try:
-        ticks = int(Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[19])
+        status = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
     except OSError:
         return True
+    state, ticks = status[0], int(status[19])
     age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
-    return time.time() - age < since + 1  # a younger one has only inherited the number
+    # A zombie has ended, and a process that is younger than the card only has the same number.
+    return state != "Z" and time.time() - age < since + 1
