@@ -9,20 +9,24 @@ import functools
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.runs import measured_run, recipe_in
 from worldloom import pipeline
 from worldloom.core.observations import Drawing
 from worldloom.generators.views.generator import Views
 from worldloom.generators.views.scene import ViewScene
+from worldloom.render.images import encode_image
 
 SIZES = (100_000, 1_000_000)
 WALK = 20
+BLANK = Drawing(encode_image(np.zeros((1, 1, 3), np.uint8), "png"))
 
 
 class BlindScene(ViewScene):
     def __init__(self, *arguments) -> None:
         super().__init__(*arguments)
-        self.camera.draw = lambda pose: Drawing(b"no picture")
+        self.camera.draw = lambda pose: BLANK
 
 
 class Blind(Views):
