@@ -25,8 +25,12 @@ class Bench:
         if bool(before.held) != (action.skill == "place"):
             return before
         self.arrange(before)
-        skill = {"pick": self._pick, "place": self._place, "push": self._push}[action.skill]
-        skill(*map(_in_metres, action.points))
+        first, *rest = map(_in_metres, action.points)
+        if action.skill == "push":
+            self._push(first, *rest)
+        else:
+            self._lower_onto(first)
+            self.simulation.set_fingers(closed=action.skill == "pick")
         self._park()
         return self._read()
 
@@ -38,14 +42,6 @@ class Bench:
         if self.table.cabinet:
             simulation.data.joint(DRAWER).qpos = arrangement.opened / 1000
         simulation.mujoco.mj_kinematics(simulation.model, simulation.data)
-
-    def _pick(self, point: Vector) -> None:
-        self._lower_onto(point)
-        self.simulation.set_fingers(closed=True)
-
-    def _place(self, point: Vector) -> None:
-        self._lower_onto(point)
-        self.simulation.set_fingers(closed=False)
 
     def _push(self, start: Vector, end: Vector) -> None:
         self.simulation.set_fingers(closed=True, wait=False)

@@ -78,7 +78,8 @@ class Floor:
             for cell in self._cells_within(*room.bounds):
                 if not any(cell in part for part in parts) and self._is_clear(cell, cell):
                     parts.append(self.moves_to([cell]))
-        return sorted(max(parts, key=len))
+        largest = max(parts, key=len)
+        return sorted(largest)
 
     def distance(self, cell: Cell, piece: Furniture) -> float:
         """Metres to the middle of an object, seen from above. From another room it is infinite."""
