@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from worldloom.agents.replies import ReplyStyle, parse_reply, reply_instructions
 from worldloom.core.abilities import HasState
@@ -10,6 +11,10 @@ from worldloom.core.observations import IMAGE, Message, Observation
 from worldloom.core.settings import Json
 
 SYSTEM_TEMPLATE = "{rules}\n\n{task}\n\n{reply_format}"
+
+# Scripted agents give the same few short replies again and again, so a scene parses each once.
+_PARSED: WeakKeyDictionary[Scene, dict[str, list[str]]] = WeakKeyDictionary()
+_MOST_PARSED, _LONGEST_PARSED = 200, 100
 
 
 class Turn(NamedTuple):
@@ -29,6 +34,7 @@ class Episode:
         self.scene = scene
         self.style = style
         self.horizon = horizon
+        self._parsed = {} if style else _PARSED.setdefault(scene, {})
         self.environment = scene.start(instance, seed)
         self.opening = self.environment.opening()
         self._state = self.environment.state if isinstance(self.environment, HasState) else None
@@ -63,7 +69,7 @@ class Episode:
         if self.stop_reason:
             raise RuntimeError(f"the episode is over ({self.stop_reason})")
         try:
-            actions = parse_reply(reply, self.scene, self.style)
+            actions = self._parsed.get(reply) or self._parse(reply)
         except BadActionError as error:
             cause = str(error).replace(IMAGE, "image")  # it may quote the reply
             notice = Observation(f"Nothing was done, because of your reply: {cause}")
@@ -78,6 +84,12 @@ class Episode:
 
     def close(self) -> None:
         self.environment.close()
+
+    def _parse(self, reply: str) -> list[str]:
+        actions = parse_reply(reply, self.scene, self.style)
+        if len(self._parsed) < _MOST_PARSED and len(reply) <= _LONGEST_PARSED:
+            self._parsed[reply] = actions
+        return actions
 
     def _carry_out(self, reply: str, actions: list[str]) -> Turn:
         done, states, rewards = [], [], {"task": 0.0, "format": 0.0}

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Picture
@@ -30,6 +30,7 @@ class Atlas:
         self._sights = index.sights(scene.id)
         self._frames = {sight.frame for sight in self._sights.values()}
         self._taken: dict[str, Counter[str]] = defaultdict(Counter)  # actions, by node
+        self._uncounted: list[tuple[str, str]] = []
         self._unsaved: list[tuple[str, dict[str, object], int]] = []
 
     def __contains__(self, node: str) -> bool:
@@ -43,8 +44,9 @@ class Atlas:
             self.found.append((node, state))
         return node
 
-    def take(self, node: str, action: str) -> None:
-        self._taken[node][action] += 1
+    def take(self, nodes: Iterable[str], actions: Iterable[str]) -> None:
+        """Note actions and the nodes that they left. They are counted only if an agent asks."""
+        self._uncounted += zip(nodes, actions, strict=False)
 
     def see(self, picture: Picture) -> str:
         """The picture's frame."""
@@ -72,6 +74,9 @@ class Atlas:
 
     def times_taken(self, node: str) -> Counter[str]:
         """How often each action was taken from a node."""
+        for source, action in self._uncounted:
+            self._taken[source][action] += 1
+        self._uncounted.clear()
         taken = Counter(self._taken.get(node))
         if node in self.graph:
             for edge in self.graph.neighbours(node):

@@ -18,6 +18,7 @@ from worldloom.storage.tables import DIGESTED, SCHEMAS
 
 SHARD_BYTES = 48 << 20  # bounds a writer's memory
 GROUPS_KEY = b"worldloom.groups"  # in a footer: [[start, stop, hash], ...], one for each row group
+_ORIGIN_KEY = b"worldloom.origin"
 # The Loader fetches whole row groups and shuffles many at once, so those that it reads are small.
 _STREAMED = {"samples", "instances", "episodes", "steps", "nodes", "edges", "frames"}
 _SMALL_GROUP_BYTES, _LARGE_GROUP_BYTES = 1 << 20, 16 << 20
@@ -46,18 +47,26 @@ class ShardWriter:
 
     def add(self, table: str, row: Mapping[str, Any], picture_bytes: int = 0) -> None:
         """Add a row; columns that it lacks are null."""
-        rows = self._rows.setdefault(table, [])
-        rows.append(row)
+        self.extend(table, (row,), picture_bytes)
+
+    def extend(self, table: str, rows: Iterable[Mapping[str, Any]], picture_bytes: int = 0) -> None:
+        waiting = self._rows.setdefault(table, [])
+        waiting += rows
         self._bytes[table] = self._bytes.get(table, 0) + picture_bytes
-        if len(rows) >= _ROWS_PER_CHUNK or self._bytes[table] >= SHARD_BYTES:
+        if len(waiting) >= _ROWS_PER_CHUNK or self._bytes[table] >= SHARD_BYTES:
             self._pack(table)
             if self._bytes[table] >= SHARD_BYTES:
                 self._flush(table)
 
-    def write(self, table: str, rows: pa.Table) -> None:
-        """Write a table as one shard, unless it is empty."""
+    def write(self, table: str, rows: pa.Table, origin: str = "") -> None:
+        """Write a table as one shard, unless it is empty.
+
+        Equal rows make one file, which a join of runs holds once, unless their `origin` differs.
+        """
         if len(rows):
             rows = rows.select(SCHEMAS[table].names).cast(SCHEMAS[table])
+            if origin:
+                rows = rows.replace_schema_metadata({_ORIGIN_KEY: origin})
             self._shards.append(_write_shard(self._store, table, rows, self._labels))
 
     def close(self) -> list[Shard]:

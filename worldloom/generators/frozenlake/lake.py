@@ -47,12 +47,16 @@ class Crossing(GridEpisode):
 
     def move(self, action: str) -> Outcome:
         luck = self._rng.random() if self._rng else 0.0
-        for self._cell, chance in self.scene.slide(self._cell, action):  # noqa: B020
+        scene = self.scene
+        for cell, chance in scene.slide(self._cell, action):  # noqa: B007
             luck -= chance
             if luck < 0:
                 break
-        self.board = self.scene.boards[self._cell]
-        return _ON_ARRIVAL[self.scene.tile(self._cell)]
+        self._cell, self.board = cell, scene.boards[cell]
+        return _ON_ARRIVAL[scene.tile(cell)]
+
+    def state(self) -> str:
+        return self.scene.states[self._cell]  # a known string, whose hash is known too
 
     def solution(self) -> list[str]:
         """The best action from here, and those that follow if nothing slips."""

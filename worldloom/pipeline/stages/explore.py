@@ -33,22 +33,27 @@ class Explore(Task):
     round: int
     horizon: int
     seed: int
-    salt: str  # keeps apart the ids of runs that share a seed but not their settings
+    salt: str  # keeps apart the ids of runs that share a seed but not their settings or past
     draws: np.ndarray  # rows of: the draw's number in the round, its instance's row in the block
     group: int
     turns: int | None  # a budget, which may end the task before its draws do
     deadline: float
 
     def run(self, root: str) -> TaskRecord:
-        block, scene_of = self.scenes.block, self.scenes.load()
-        writer, index = ShardWriter(root, block, self.round), BlockIndex.read(self.shards)
+        writer = ShardWriter(root, self.scenes.block, self.round)
         recorder = Recorder(writer, self.deadline)
+        with recorder.timing():
+            self._play(recorder, writer)
+        return TaskRecord(shards=writer.close(), counts=dict(recorder.counts))
+
+    def _play(self, recorder: Recorder, writer: ShardWriter) -> None:
+        block, scene_of, index = self.scenes.block, self.scenes.load(), BlockIndex.read(self.shards)
         instances = read_table("instances", self.shards, ["scene", "instance", "spec"]).to_pylist()
         players: dict[str, tuple[Atlas, Policy]] = {}
         shared = {"environment": block.environment, "split": block.split, "round": self.round}
         shared |= {"policy": self.agent.kind, "horizon": self.horizon}
         turns_left = self.turns or len(self.draws) * self.group * self.horizon
-        for number, row in self.draws.tolist():
+        for number, row in zip(*self.draws.T.tolist(), strict=True):
             scene, instance, spec = instances[row].values()
             if scene not in players:
                 atlas = Atlas(scene_of(scene), index, writer)
@@ -67,7 +72,6 @@ class Explore(Task):
             recorder.counts.update(
                 {f"views/{flaw or 'usable'}": n for flaw, n in atlas.drawn.items()}
             )
-        return TaskRecord(shards=writer.close(), counts=dict(recorder.counts))
 
     @property
     def episodes(self) -> int:
@@ -133,7 +137,9 @@ def _environment_tasks(
     lineage = [source.digest for source in plan.sources]
     seed = derive_seed(recipe.seed, *lineage, name, split, context.round)
     settings = essence(curriculum) | {"rounds": None, "horizon": horizon, "agent": essence(agent)}
-    salt = stable_id(seed, budget, json.dumps(settings))
+    # Agents go by the graph so far, so after other rounds the same settings play other episodes.
+    past = [shard.digest for block in blocks for shard in context.log.shards("edges", block.id)]
+    salt = stable_id(seed, budget, json.dumps(settings), *past)
 
     # Under a budget of turns, each task gets draws enough even if every episode ends at once.
     count = math.ceil(budget / group) if curriculum.steps else budget

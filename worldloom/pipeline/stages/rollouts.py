@@ -28,6 +28,27 @@ class Recorder:
         self.counts: Counter[str] = Counter()
         self._writer = writer
         self._deadline = deadline
+        self._is_timed = False
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        """Within this, an episode that passes its deadline is stopped.
+
+        Only Python code in a main thread can be interrupted; for the rest, tasks have a deadline.
+        """
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def expire(*signal_and_frame: Any) -> None:
+            raise EpisodeTimeout(f"the episode passed its deadline of {self._deadline:g} s")
+
+        before, self._is_timed = signal.signal(signal.SIGALRM, expire), True
+        try:
+            yield
+        finally:
+            self._is_timed = False
+            signal.signal(signal.SIGALRM, before)
 
     def play(
         self, atlas: Atlas, policy: Policy, instance: Json, labels: Json, most_turns: int
@@ -38,8 +59,11 @@ class Recorder:
         """
         row, steps = dict(labels), list[Json]()
         try:
-            with _time_limit(self._deadline):
+            try:
+                self._set_alarm(self._deadline)
                 self._play(atlas, policy, instance, most_turns, row, steps)
+            finally:
+                self._set_alarm(0)
         except WorldloomError:
             raise
         except (Exception, EpisodeTimeout) as error:
@@ -51,10 +75,13 @@ class Recorder:
         row["turns"] = len(steps)
         atlas.save()
         self._writer.add("episodes", row)
-        for step in steps:
-            self._writer.add("steps", step)
+        self._writer.extend("steps", steps)
         self._count(row)
         return len(steps)
+
+    def _set_alarm(self, seconds: float) -> None:
+        if self._is_timed:
+            signal.setitimer(signal.ITIMER_REAL, seconds)
 
     def _play(
         self,
@@ -73,7 +100,7 @@ class Recorder:
             rng = random.Random(row["seed"] + 1)  # the environment draws from the seed itself
             while not episode.stop_reason and len(steps) < most_turns:
                 step = _step_row(episode.respond(policy(episode, rng)), node, atlas)
-                step.update(episode=row["episode"], turn=len(steps) + 1)
+                step["episode"], step["turn"] = row["episode"], len(steps) + 1
                 steps.append(step)
                 node = step["target"]
         finally:
@@ -97,37 +124,18 @@ class Recorder:
 
 
 def _step_row(turn: Turn, source: str | None, atlas: Atlas) -> Json:
-    via = [atlas.visit(state) for state in turn.states]
-    for node, action in zip((source, *via), turn.actions, strict=False):
-        if node:
-            atlas.take(node, action)
+    reply, actions, states, (text, pictures), rewards = turn
+    via = [*map(atlas.visit, states)]
+    if source:
+        atlas.take((source, *via), actions)
     return {
         "source": source,
-        "actions": turn.actions,
+        "actions": actions,
         "via": via,
         "target": via[-1] if via else source,
-        "observation": turn.observation.text,
-        "frames": [atlas.see(picture) for picture in turn.observation.pictures],
-        "reward": sum(turn.rewards.values()),
-        "rewards": turn.rewards,
-        "reply": turn.reply,
+        "observation": text,
+        "frames": [*map(atlas.see, pictures)],
+        "reward": sum(rewards.values()),
+        "rewards": rewards,
+        "reply": reply,
     }
-
-
-@contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    """Only Python code in a main thread can be interrupted; for the rest, tasks have a deadline."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def expire(*signal_and_frame: Any) -> None:
-        raise EpisodeTimeout(f"the episode passed its deadline of {seconds:g} s")
-
-    before = signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)

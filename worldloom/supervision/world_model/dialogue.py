@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from worldloom.agents.episode import SYSTEM_TEMPLATE, Episode, Turn
 from worldloom.agents.formats import Reply, ReplyFormat, write_reply
-from worldloom.agents.replies import ReplyStyle, format_actions
+from worldloom.agents.replies import ReplyStyle, format_actions, reply_instructions
 from worldloom.core.environment import Generator, is_answer
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import Evidence, require
@@ -56,9 +56,10 @@ class WorldModelDialogue(Describing):
         walk = material.walk(evidence.details["episode"])
         episode = walk and replay(walk, material)
         assert episode and episode.start
-        episode.style = ReplyStyle(format=self.format, representation=self.representation)
+        style = ReplyStyle(format=self.format, representation=self.representation)
+        how = {"reply_format": reply_instructions(episode.scene, style)}
         messages = episode.messages()[: 2 * len(episode.turns) + 1]
-        messages[0] = Message("system", fill(template, episode.system_fields()).text)
+        messages[0] = Message("system", fill(template, episode.system_fields() | how).text)
         seen = [episode.start]
         for number, turn in enumerate(episode.turns, start=1):
             reply = write_reply(self._reply(turn, seen, material), self.format)
