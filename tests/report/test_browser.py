@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.pipeline.importing.logs import SAMPLE, imported
 from tests.report.kinds import MARKUP, colour_at
 from tests.report.reading import pixels
 from tests.runs import LAKES, make_run, rows
@@ -68,6 +69,12 @@ def test_the_player_steps_through_an_episode_and_plays_to_its_end(visit, rooms):
     page.click(".play")
     page.wait_for_selector(".counter:text-is('Turn 5 of 5')")
     assert page.inner_text(".reply pre") == steps[-1]["reply"]
+
+
+def test_pictures_on_one_line_each_get_their_own_caption(visit, tmp_path):
+    run = imported(SAMPLE, tmp_path / "run")
+    page = visit(run, episode=rows(run, "episodes")[0]["episode"])
+    assert page.locator(".stage figcaption").all_text_contents() == ["Goal", "Start", "Map"]
 
 
 def test_samples_show_their_pictures_and_answers(visit, rooms):

@@ -9,19 +9,24 @@ function picture(frame, alt = "") {
 }
 
 // Text with a mark for each picture, as figures and stretches of text in their order. A picture's
-// caption is the rest of its line. `frames` is used up from the front.
+// caption is on its line. `frames` is used up from the front.
 function observationParts(text, frames) {
   const parts = [];
   for (const line of text.split("\n")) {
-    const [lead, ...tails] = line.split(IMAGE_MARK);
-    if (tails.length && frames.length) {
-      tails.forEach((tail, i) => {
-        parts.push({ frame: frames.shift(), caption: `${i ? "" : lead}${tail}`.trim() });
-      });
+    if (line.includes(IMAGE_MARK) && frames.length) {
+      for (const caption of captions(line)) parts.push({ frame: frames.shift(), caption });
     } else if (parts.at(-1)?.lines) parts.at(-1).lines.push(line);
     else parts.push({ lines: [line] });
   }
   return parts;
+}
+
+// One for each mark in a line: the words before it, unless the line opens with a picture.
+function captions(line) {
+  const words = line.split(IMAGE_MARK);
+  if (words[0].trim()) words.push(words.splice(-2).join(""));
+  else words.shift();
+  return words.map((caption) => caption.trim());
 }
 
 function observationPart({ frame, caption, lines }) {
