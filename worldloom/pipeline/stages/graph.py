@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from worldloom.core.abilities import Dynamics
+from worldloom.core.seeds import stable_id
 from worldloom.graphs.building import Growth, grow, transitions_of
 from worldloom.graphs.graph import Edges
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
@@ -54,9 +55,11 @@ class BuildGraphs(Task):
             writer.write(
                 "nodes", rows.append_column("environment", pa.repeat(block.environment, len(rows)))
             )
+        # Another run's episodes may take the very same edges, and a join must count both.
+        counted = stable_id(*(shard.sha256 for shard in self.found if shard.table == "steps"))
         for start in range(0, len(growth.new_edges.counts), _ROWS_PER_SHARD):
             edges = growth.new_edges.take(slice(start, start + _ROWS_PER_SHARD))
-            writer.write("edges", self._edge_rows(index, edges))
+            writer.write("edges", self._edge_rows(index, edges), origin=counted)
         totals = self._write_figures(index, scenes, writer)
         retired = list(self.node_shards) if growth.repictured else []
         return TaskRecord(shards=writer.close(), retired=retired, totals={block.id: totals})
@@ -69,7 +72,7 @@ class BuildGraphs(Task):
                 "scene": index.nodes["scene"].take(edges.sources),
                 "round": np.full(rows, self.round, np.int32),
                 "source": index.nodes["node"].take(edges.sources),
-                "action": pa.array(index.actions).take(edges.actions),
+                "action": pa.array(index.actions, pa.string()).take(edges.actions),
                 "target": index.nodes["node"].take(edges.targets),
                 "count": edges.counts,
                 "origin": pc.if_else(edges.counts > 0, "observed", "inferred"),

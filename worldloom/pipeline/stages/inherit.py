@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from worldloom.graphs.building import grow
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 from worldloom.pipeline.scenes import BlockScenes
@@ -21,17 +24,25 @@ class MergeGraphs(BuildGraphs):
 
     def run(self, root: str) -> TaskRecord:
         scenes, writer = self.scenes.load(), ShardWriter(root, self.scenes.block, self.round)
+        theirs = read_table("edges", self.found, ["source", "action", "target", "count"])
         growth = grow(
             BlockIndex.read(self.index),
             read_table("node_index", self.found),
             read_table("picture_index", self.found),
-            read_table("edges", self.found, ["source", "action", "target", "count"]),
+            theirs,
             scenes,
         )
         writer.write("frame_index", read_table("frame_index", self.index + self.found))
-        # The observed edges are inherited as they are, and the nodes must be made unique again.
-        inferred = growth.new_edges.take(growth.new_edges.counts == 0)
+        # The sources' edges are inherited as they are, and the nodes must be made unique again.
+        inherited = pc.is_in(
+            _names(self._edge_rows(growth.grown, growth.new_edges)), _names(theirs)
+        )
+        inferred = growth.new_edges.take(~inherited.to_numpy())
         return self.commit(growth._replace(new_edges=inferred, repictured=True), scenes, writer)
+
+
+def _names(edges: pa.Table) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(edges["source"], edges["action"], edges["target"], " ")
 
 
 def inherit(context: Context) -> Manifest:
@@ -40,17 +51,17 @@ def inherit(context: Context) -> Manifest:
         union.inherit(source)
     tasks = []
     for block in union.blocks.values():
-        if any(len(union.shards(table, block.id)) > 1 for table in _INDEXES):
-            first = next(source for source in sources if source.shards("node_index", block.id))
-            held = {shard.path for shard in first.block_shards(block.id, *_INDEXES, "edges")}
-            others = union.block_shards(block.id, *_INDEXES, "edges")
+        first = next((s for s in sources if s.block_shards(block.id, *_INDEXES)), union)
+        held = {shard.path for shard in first.block_shards(block.id, *_INDEXES, "edges")}
+        joined = union.block_shards(block.id, *_INDEXES, "edges")
+        if others := tuple(shard for shard in joined if shard.path not in held):
             task = MergeGraphs(
                 label=block.id,
                 work=block.scenes,
                 scenes=BlockScenes.of(union, block, context.plan.environments[block.environment]),
                 round=0,
                 index=first.block_shards(block.id, *_INDEXES),
-                found=tuple(shard for shard in others if shard.path not in held),
+                found=others,
                 node_shards=tuple(shard.path for shard in union.shards("nodes", block.id)),
             )
             tasks.append(task)
