@@ -2,15 +2,18 @@
 
 import json
 import sys
-from collections import Counter
+from collections import Counter, OrderedDict
 
 import pytest
 
 import worldloom
+from tests.pipeline.importing.logs import verified
 from tests.plugins import CORRIDOR
+from tests.room_files import write_room
 from tests.runs import LAKES, ROOMS, cli, make_run, rows
-from worldloom import CorruptRunError, InputError
+from worldloom import CorruptRunError, InputError, WorldloomError
 from worldloom.pipeline import verify_run
+from worldloom.pipeline.stages.explore import Explore
 
 FIRST = {
     "environments": {"lakes": LAKES},
@@ -35,7 +38,7 @@ def lakes(**keys):
         (lakes(scenes={"procedural": 5}), "environments.lakes.scenes.procedural"),
         ({"environments": {"other": LAKES}}, "environments.lakes: scenes were already made"),
         ({"splits": {"train": 0.5, "test": 0.5}}, "splits.test"),
-        ({"agent": "random"}, "agent: every round is committed.*raise curriculum.rounds"),
+        ({"agent": "random"}, "agent: every round is past explore.*unset.*raise curriculum.rounds"),
         ({"curriculum": {"episodes": 40}}, r"recipe.yaml:\d+: curriculum.episodes"),
         ({"datasets": [{"kind": "path_to_view", "samples": 6}]}, r"datasets.0.samples.*`from: \["),
         (
@@ -135,6 +138,97 @@ def test_runs_that_share_scenes_merge_and_can_be_explored_further(tmp_path):
 
     with pytest.raises(InputError, match=r"environments.lakes.size: differs from that of 'lakes'"):
         make_run(tmp_path, "unfit", **{"from": ["random"]} | lakes(slip=0.0))
+
+
+@pytest.mark.parametrize(
+    ("agent", "horizons"),
+    [("frontier", ([2, 6], [4, 6])), ("expert", ([20], [30]))],
+    ids=["same settings after another past", "same edges from other episodes"],
+)
+def test_a_sweep_over_horizons_merges_with_every_episode_counted_once(tmp_path, agent, horizons):
+    for name, turns in zip("ab", horizons, strict=True):
+        horizon = {"kind": "list", "turns": turns}
+        curriculum = {"rounds": len(turns), "episodes": 16, "horizon": horizon}
+        make_run(tmp_path, name, **lakes(slip=0.0), agent=agent, curriculum=curriculum)
+    merged = make_run(tmp_path, **{"from": ["a", "b"]})
+    verified(merged)
+    edges, scene = rows(merged, "edges"), rows(merged, "edges")[0]["scene"]
+    counted = sum(edge["count"] for edge in edges if edge["scene"] == scene)
+    assert merged.graph(scene).edges.counts.sum() == counted
+
+
+def test_joining_a_run_with_its_own_source_adds_no_edge(tmp_path):
+    curriculum = {"episodes": 8, "horizon": 3}
+    make_run(tmp_path, "source", **lakes(slip=0.0), curriculum=curriculum)
+    heir = make_run(tmp_path, "heir", **{"from": "source"}, agent="random", curriculum=curriculum)
+    joined = make_run(tmp_path, **{"from": ["source", "heir"]})
+    assert joined.table("edges").count_rows() == heir.table("edges").count_rows()
+
+
+def test_runs_with_pictures_but_no_states_merge(tmp_path):
+    drawings = {"kind": "svg", "scenes": {"procedural": 1}}
+    keys = {"environments": {"icons": drawings}, "curriculum": {"episodes": 2, "horizon": 2}}
+    for agent in ("random", "expert"):
+        make_run(tmp_path, agent, agent=agent, **keys)
+    merged = make_run(tmp_path, **{"from": ["random", "expert"]})
+    assert verified(merged)["episodes", "replayed"] == 4
+
+
+def test_keys_that_would_do_nothing_in_a_run_from_another_are_refused(tmp_path):
+    make_run(tmp_path, "source", **FIRST)
+    derived = {"from": ["source"], "datasets": FIRST["datasets"]}
+    with pytest.raises(InputError, match="splits: scenes keep the splits"):
+        make_run(tmp_path, **derived, splits={"train": 0.5, "test": 0.5})
+    with pytest.raises(InputError, match=r"environments.more: is new.*`agent`"):
+        make_run(tmp_path, **derived, environments={"more": LAKES})
+    with pytest.raises(InputError, match="--until: this recipe has no graph stage"):
+        make_run(tmp_path, until="graph", **derived)
+    make_run(tmp_path, **derived, splits={"train": 0.8, "validation": 0.1, "test": 0.1})
+    with pytest.raises(InputError, match="seed: every round is past distill"):
+        make_run(tmp_path, **derived, seed=1)
+
+
+def test_files_may_move_and_be_added_to_a_split_in_mid_round(tmp_path, monkeypatch):
+    def keys(folder, held_out):
+        rooms = {"kind": "views", "scenes": {"path": f"{folder}/*.ply"}, "image": {"size": 32}}
+        return {
+            "environments": {"rooms": rooms | {"instances_per_scene": 2}},
+            "splits": {"validation": [], "test": held_out},
+            "agent": "random",
+            "curriculum": {"episodes": 2, "horizon": 3, "turns_per_task": 3},
+        }
+
+    def play_one_task(task, root):
+        if played:
+            raise WorldloomError("stopped")
+        played.append(task.label)
+        return explore(task, root)
+
+    write_room(tmp_path / "old" / "first.ply", seed=1)
+    explore, played = Explore.run, []
+    monkeypatch.setattr(Explore, "run", play_one_task)
+    with pytest.raises(WorldloomError, match="stopped"):
+        make_run(tmp_path, **keys("old", []))
+
+    (tmp_path / "old").rename(tmp_path / "new")
+    write_room(tmp_path / "new" / "second.ply", seed=2)
+    monkeypatch.setattr("worldloom.pipeline.scenes._loaded", OrderedDict())  # as in a new process
+    played.clear()  # so only the one task that is left may be played
+    run = make_run(tmp_path, **keys("new", ["second"]))
+    assert run.status()["complete"] and run.table("episodes").count_rows() == 2
+
+
+def test_a_shortfall_of_scenes_is_against_the_latest_count(tmp_path):
+    for count in (30, 40):
+        tiny = lakes(size=2, ice=0.6, scenes={"procedural": count})
+        run = make_run(tmp_path, until="generate", **tiny)
+    assert run.status()["shortfalls"]["scenes"] == {"lakes": 40 - run.table("scenes").count_rows()}
+
+
+def test_an_output_that_cannot_be_written_is_bad_input(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.access", lambda path, mode: path != tmp_path)  # root may write anywhere
+    with pytest.raises(InputError, match=r"recipe.yaml:\d+: output: cannot write in"):
+        make_run(tmp_path, **FIRST)
 
 
 def test_a_stored_run_is_only_data(tmp_path, monkeypatch):

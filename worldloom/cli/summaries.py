@@ -17,7 +17,8 @@ _SHORTFALL_CAUSES = {
     "scenes": "the generator has no more distinct scenes",
     "instances": "their scenes have no more valid starts and goals",
     "listed instances": "their scenes are not among the run's",
-    "samples": "the graphs hold no more distinct ones; explore more, or ask for fewer",
+    "samples": "the graphs hold no more distinct ones; explore more, with a longer horizon for "
+    "dialogues, or ask for fewer",
 }
 
 

@@ -36,6 +36,9 @@ def run(loaded: LoadedRecipe, *, until: str | None = None, progress: Progress | 
     if until is not None and until not in STAGES:
         raise InputError(f"--until: there is no stage '{until}'; {suggest(until, STAGES)}")
     plan = Plan(loaded)
+    if until is not None and not _comes_up(until, plan.steps_done() + plan.steps_left()):
+        raise InputError(f"--until: this recipe has no {until} stage; `worldloom plan` lists them")
+    plan.check_writable()
     log = plan.log
     with writing(log.store):
         _record_recipe(plan)

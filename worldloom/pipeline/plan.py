@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -47,6 +48,7 @@ class Plan:
         self.environments = environments_of(loaded, self.sources)
         self.changed = changed_keys(loaded, self.log)
         self._check_installed()
+        self._check_effects()
         self._check_pairings()
         self._check_changes()
         self._check_inputs()
@@ -74,15 +76,16 @@ class Plan:
         """Where a step's task records lie. It is named by all that their work depends on."""
         settings = essence(self.recipe)
         del settings["name"], settings["curriculum"]["rounds"]
-        if step.stage == "explore":
+        if step.stage in ("explore", "distill"):  # neither minds where scenes lie, or new ones
             ready = {block.environment for block in self.log.blocks.values()}
             played = {
                 n: e | {"scenes": None} for n, e in settings["environments"].items() if n in ready
             }
-            settings |= {"environments": played, "datasets": None}
+            unread = "datasets" if step.stage == "explore" else "agent"
+            settings |= {"environments": played, "splits": None, unread: None}
         elif step.stage == "generate":
             settings = {key: settings[key] for key in ("seed", "splits")}
-        elif step.stage != "distill":
+        else:
             settings = {"from": [source.checksum for source in self.sources]}
         stages = zip(self.log.manifests, self.log.checksums, strict=True)
         before = [checksum for manifest, checksum in stages if manifest.stage != "recipe"][-1:]
@@ -92,7 +95,13 @@ class Plan:
     def explored(self) -> list[str]:
         """The environments that rounds play in. A run from others plays only if it has an agent."""
         everywhere = self.recipe.agent is not None or not self.sources
-        return [name for name, found in self.environments.items() if everywhere or found.agent]
+        blocks = [block for source in self.sources for block in source.blocks.values()]
+        playable = {*self.recipe.environments, *(b.environment for b in blocks if b.instances)}
+        return [
+            name
+            for name, found in self.environments.items()
+            if name in playable and (everywhere or found.agent)
+        ]
 
     @property
     def workload(self) -> Workload:
@@ -136,6 +145,18 @@ class Plan:
         return [
             f for key, f in self._matched.items() if key not in known or known[key].url != f.url
         ]
+
+    def located(self, known: Input) -> Input:
+        """An input of the run, at the place where it lies now."""
+        found = self._matched.get((known.environment, known.name), known)
+        return known.model_copy(update={"url": found.url})
+
+    def check_writable(self) -> None:
+        """Not a part of planning, since a recipe may be planned here and run elsewhere."""
+        if not is_url(self.log.url):
+            nearest = _nearest_existing(self.log.url)
+            if not os.access(nearest, os.W_OK | os.X_OK):
+                raise self._error(("output",), f"cannot write in {nearest}; choose another folder")
 
     def describe(self) -> Json:
         done, left = self.steps_done(), self.steps_left()
@@ -192,12 +213,8 @@ class Plan:
 
     def _open_log(self) -> Log:
         log = Log(self.recipe.output)
-        if not is_url(log.url):
-            nearest = next(
-                path for path in (Path(log.url), *Path(log.url).parents) if path.exists()
-            )
-            if not nearest.is_dir():
-                raise self._error(("output",), f"{nearest} is a file, and a run needs a folder")
+        if not is_url(log.url) and not (nearest := _nearest_existing(log.url)).is_dir():
+            raise self._error(("output",), f"{nearest} is a file, and a run needs a folder")
         log.load()
         return log
 
@@ -207,6 +224,25 @@ class Plan:
                 found.check_installed()
             except InputError as error:
                 raise self._error(("environments", name, "kind"), str(error)) from error
+
+    def _check_effects(self) -> None:
+        """With `from`, some keys could be given and silently do nothing."""
+        if self.recipe.agent is not None and not self.explored:
+            raise self._error(
+                ("agent",),
+                "the runs in `from` hold no task to play; remove this key or, if they are "
+                "imported, import the logs with --scenes",
+            )
+        inherited = {name for source in self.sources for name in source.environments()}
+        for name in self.environments:
+            if name not in inherited and name not in self.explored:
+                problem = "is new, and with `from` nothing is played unless there is an `agent`"
+                raise self._error(("environments", name), problem)
+        if "splits" in self.recipe.model_fields_set and not self.recipe.environments:
+            splits = self.loaded.stored["splits"]
+            if all(source.recipe.get("splits") != splits for source in self.sources):
+                problem = "scenes keep the splits that they have in the runs in `from`"
+                raise self._error(("splits",), f"{problem}; remove this key")
 
     def _check_pairings(self) -> None:
         for name in self.explored:
@@ -288,8 +324,7 @@ class Plan:
             key = (known.environment, known.name)
             try:
                 if key in self._matched:
-                    moved = known.model_copy(update={"url": self._matched[key].url})
-                    InputFiles(moved, self.log.url).check_unchanged()
+                    InputFiles(self.located(known), self.log.url).check_unchanged()
                 elif key in own:
                     raise InputError(
                         f"no longer matches {known.url}, which the run has scenes from"
@@ -301,3 +336,8 @@ class Plan:
         inherited = [found for source in self.sources for found in source.inputs.values()]
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(check, self.log.inputs.values() or inherited))
+
+
+def _nearest_existing(path: str) -> Path:
+    # Path.exists would raise below a folder that may not be entered.
+    return next(filter(os.path.exists, (Path(path), *Path(path).parents)))

@@ -12,6 +12,8 @@ from worldloom.storage.tables import TABLES
 
 def describe_run(log: Log) -> Json:
     counts = _summed(log.manifests)
+    for manifest in log.manifests:  # each is against all scenes wanted, so only the last holds
+        counts |= {key: n for key, n in manifest.counts.items() if key.startswith("short/scenes/")}
     rows = log.rows
     return {
         "name": log.recipe.get("name"),

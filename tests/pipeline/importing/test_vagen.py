@@ -69,6 +69,11 @@ def test_locate_says_that_it_needs_meshes(sample, tmp_path):
         make_run(tmp_path, **{"from": [sample.url]}, datasets=["locate"])
 
 
+def test_an_agent_says_that_it_needs_meshes(sample, tmp_path):
+    with pytest.raises(InputError, match=r"agent: .*no task to play.*--scenes"):
+        make_run(tmp_path, **{"from": [sample.url]}, agent="random")
+
+
 def test_rounded_poses_do_not_split_a_node(tmp_path):
     there_and_back = ["move_forward"] * 4 + ["move_backward"] * 4
     run = import_episodes(tmp_path, conversation(*there_and_back))

@@ -36,7 +36,8 @@ def refusals(
     stages_done = {manifest.stage for manifest in log.manifests}
     generated = {block.environment for block in log.blocks.values() if block.root == log.url}
     for key in changed:
-        stage = _stage_that_reads(key)
+        # Where all scenes are inherited, the seed has still decided episodes and samples.
+        stage = "explore" if key == ("seed",) and not generated else _stage_that_reads(key)
         if key == ("curriculum", "rounds"):
             played = max(
                 manifest.round for manifest in log.manifests if manifest.stage != "generate"
@@ -54,7 +55,7 @@ def refusals(
             stage = stage if "explore" in stages_done | stages_left else "distill"
             if stage not in stages_left:
                 remedy = _REMEDIES[stage].format(output=log.url)
-                yield key, f"every round is committed, with {_old(log, key)}; {remedy}"
+                yield key, f"every round is past {stage}, with {_old(log, key)}; {remedy}"
 
 
 def _stage_that_reads(key: Key) -> str | None:
@@ -104,4 +105,6 @@ def _at(tree: Any, key: Key) -> Any:
 
 def _old(log: Log, key: Key) -> str:
     value = _at(log.recipe, key)
+    if value is None:
+        return "this key unset"
     return "other settings" if isinstance(value, dict | list) else f"the value {value}"

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 from worldloom.core.errors import WorldloomError
 from worldloom.pipeline.engines.engine import Failure, Workers
@@ -25,7 +26,9 @@ class Context:
         self._folder = plan.task_folder(step)
 
     def scenes(self, block: Block) -> BlockScenes:
-        return BlockScenes.of(self.log, block, self.plan.environments[block.environment])
+        scenes = BlockScenes.of(self.log, block, self.plan.environments[block.environment])
+        # A file that moved in mid-round is recorded at its new place only after that round.
+        return replace(scenes, input=scenes.input and self.plan.located(scenes.input))
 
     def run(self, tasks: Sequence[Task], unit: str) -> list[TaskRecord]:
         """The tasks' records, in order. One that keeps failing stops the run."""
