@@ -26,8 +26,8 @@ class Explorer(Agent):
     """A turn has from 1 to this many actions. By default the environment's limit, or else 1."""
 
     def turn_length(self, episode: Episode, rng: random.Random) -> int:
-        limit = episode.scene.settings.actions_per_turn
-        most = min(self.actions_per_turn or limit or 1, limit or math.inf)
+        own, limit = self.actions_per_turn, episode.scene.settings.actions_per_turn
+        most = min(own, limit) if own and limit else own or limit or 1
         return 1 + int(rng.random() * most)
 
 

@@ -56,7 +56,9 @@ def explain(terms: Terms, representation: Representation) -> str:
     elif representation == "structured":
         how = f'JSON, as in {{"THING": [{", ".join(slots)}]}}, with a list for several values.'
     elif terms.board:
-        legend = (f"{s} {' with '.join(sorted(things))}" for s, things in terms.board.symbols.items())
+        legend = (
+            f"{s} {' with '.join(sorted(things))}" for s, things in terms.board.symbols.items()
+        )
         blanks = " and ".join(sorted(set("".join(terms.board.background))))
         symbols = f"{', '.join(legend)}; other cells are {blanks}"
         return f"A state is written as a grid, with a line for each row: {symbols}."

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -25,7 +26,9 @@ _SMALL_GROUP_BYTES, _LARGE_GROUP_BYTES = 1 << 20, 16 << 20
 # Nobody filters by these, and their least and greatest values would swell the footer.
 _LONG_TEXTS = {"spec", "state", "observation", "reply", "options", "details", "traceback"}
 _PICTURE_COLUMNS = {"bytes", "images.list.element.bytes"}
-_ROWS_PER_CHUNK = 8192
+# Rows that wait longer reach the garbage collector's oldest generation, and set off full sweeps.
+_ROWS_PER_CHUNK = 512
+_FEW_CHUNKS = 16
 
 
 class ShardWriter:
@@ -42,7 +45,8 @@ class ShardWriter:
         }
         self._rows: dict[str, list[Mapping[str, Any]]] = {}
         self._chunks: dict[str, list[pa.Table]] = {}
-        self._bytes: dict[str, int] = {}
+        self._bytes: dict[str, int] = defaultdict(int)  # in chunks, and in waiting rows' pictures
+        self._packed_bytes: dict[str, int] = defaultdict(int)
         self._shards: list[Shard] = []
 
     def add(self, table: str, row: Mapping[str, Any], picture_bytes: int = 0) -> None:
@@ -52,7 +56,7 @@ class ShardWriter:
     def extend(self, table: str, rows: Iterable[Mapping[str, Any]], picture_bytes: int = 0) -> None:
         waiting = self._rows.setdefault(table, [])
         waiting += rows
-        self._bytes[table] = self._bytes.get(table, 0) + picture_bytes
+        self._bytes[table] += picture_bytes
         if len(waiting) >= _ROWS_PER_CHUNK or self._bytes[table] >= SHARD_BYTES:
             self._pack(table)
             if self._bytes[table] >= SHARD_BYTES:
@@ -79,11 +83,15 @@ class ShardWriter:
         chunks = self._chunks.setdefault(table, [])
         chunks.append(pa.Table.from_pylist(self._rows[table], SCHEMAS[table]))
         self._rows[table] = []
-        self._bytes[table] = sum(chunk.nbytes for chunk in chunks)
+        self._packed_bytes[table] += chunks[-1].nbytes
+        self._bytes[table] = self._packed_bytes[table]
 
     def _flush(self, table: str) -> None:
-        self.write(table, pa.concat_tables(self._chunks.pop(table)))
-        self._bytes[table] = 0
+        chunks = self._chunks.pop(table)
+        rows = pa.concat_tables(chunks)
+        # Many small chunks are slow to hash and encode. A few large ones are not worth a copy.
+        self.write(table, rows.combine_chunks() if len(chunks) > _FEW_CHUNKS else rows)
+        self._bytes[table] = self._packed_bytes[table] = 0
 
 
 def _write_shard(store: Store, table: str, rows: pa.Table, labels: dict[str, Any]) -> Shard:

@@ -53,7 +53,7 @@ class Crossing(GridEpisode):
             if luck < 0:
                 break
         self._cell, self.board = cell, scene.boards[cell]
-        return _ON_ARRIVAL[scene.tile(cell)]
+        return _ON_ARRIVAL[scene.terrain[cell[0]][cell[1]]]
 
     def state(self) -> str:
         return self.scene.states[self._cell]  # a known string, whose hash is known too
@@ -123,7 +123,7 @@ class Lake(GridScene):
 
     def slide(self, cell: Cell, action: str) -> list[tuple[Cell, float]]:
         """Where a move may end, likeliest first."""
-        if (cell, action) not in self._slides:
+        if (ends := self._slides.get((cell, action))) is None:
             slip, (dr, dc) = self.spec["slip"], DIRECTIONS[action]
             chances: dict[Cell, float] = defaultdict(float)
             for (r, c), chance in (
@@ -134,8 +134,8 @@ class Lake(GridScene):
                 after = (cell[0] + r, cell[1] + c)
                 if chance:
                     chances[after if after in self.boards else cell] += chance
-            self._slides[cell, action] = sorted(chances.items(), key=lambda item: -item[1])
-        return self._slides[cell, action]
+            ends = self._slides[cell, action] = sorted(chances.items(), key=lambda item: -item[1])
+        return ends
 
     @functools.cached_property
     def boards(self) -> dict[Cell, str]:
