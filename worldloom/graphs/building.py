@@ -45,11 +45,10 @@ def grow(
 ) -> Growth:
     """Merge what tasks found, where they overlap too, and close the graphs that gained nodes."""
     columns = ["scene", "node", "state"]
-    listed = pa.concat_tables([old.nodes.select(columns), found_nodes.select(columns)])
-    origins = _distinct_by_scene(listed, "node")
-    nodes = listed.take(origins)
-    pictures = pa.concat_tables([old.pictures, found_pictures])
-    pictures = pictures.take(_distinct_by_scene(pictures, "picture"))
+    nodes, origins = _distinct("node", old.nodes.select(columns), found_nodes.select(columns))
+    del found_nodes  # with a million nodes, each of these tables is a tenth of a worker's memory
+    pictures, _ = _distinct("picture", old.pictures, found_pictures)
+    del found_pictures
     is_new = origins >= len(old.nodes)
     moved = np.empty(len(old.nodes), np.int32)  # where each old node now is
     moved[origins[~is_new]] = np.flatnonzero(~is_new)
@@ -57,6 +56,8 @@ def grow(
     actions = {action: number for number, action in enumerate(old.actions)}
     earlier = old.edges._replace(sources=moved[old.edges.sources], targets=moved[old.edges.targets])
     observed = _numbered(transitions, nodes["node"], actions)
+    del transitions
+    pa.default_memory_pool().release_unused()  # for NumPy, which has an allocator of its own
     grown = [(name, span) for name, span in scene_spans(nodes).items() if is_new[span].any()]
     inferred = list(_closure(nodes["state"], grown, scene_of, actions))
     edges, new_edges = _merged(earlier, [observed, *inferred], len(nodes), len(actions))
@@ -66,12 +67,15 @@ def grow(
     return Growth(index, np.flatnonzero(is_new), new_edges, repictured)
 
 
-def _distinct_by_scene(rows: pa.Table, key: str) -> np.ndarray:
-    """The first row of each key, grouped by scene and otherwise in order."""
+def _distinct(key: str, *tables: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    """The first row of each key, grouped by scene and otherwise in order, and where each was."""
+    rows = pa.concat_tables(tables)
     codes = _codes(rows[key])
     # Codes count up in order of first appearance, so each first row sets a new highest code.
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    return firsts[np.argsort(_codes(rows["scene"])[firsts], kind="stable")]
+    origins = firsts[np.argsort(_codes(rows["scene"])[firsts], kind="stable")]
+    pa.default_memory_pool().release_unused()
+    return rows.take(origins), origins
 
 
 def _codes(values: pa.ChunkedArray) -> np.ndarray:

@@ -36,7 +36,7 @@ class BuildGraphs(Task):
             BlockIndex.read(self.index),
             read_table("found_nodes", self.found),
             read_table("found_pictures", self.found),
-            transitions_of(read_table("steps", self.found, ["source", "actions", "via"])),
+            _read_transitions(self.found),
             scenes,
         )
         frames = index_frames(shard for shard in self.found if shard.table == "frames")
@@ -60,6 +60,7 @@ class BuildGraphs(Task):
         for start in range(0, len(growth.new_edges.counts), _ROWS_PER_SHARD):
             edges = growth.new_edges.take(slice(start, start + _ROWS_PER_SHARD))
             writer.write("edges", self._edge_rows(index, edges), origin=counted)
+        pa.default_memory_pool().release_unused()
         totals = self._write_figures(index, scenes, writer)
         retired = list(self.node_shards) if growth.repictured else []
         return TaskRecord(shards=writer.close(), retired=retired, totals={block.id: totals})
@@ -91,6 +92,13 @@ class BuildGraphs(Task):
             totals.update({key: n for key, n in figures.items() if not key.endswith("degree")})
             totals.update({} if coverage is None else {"coverage": coverage})
         return dict(totals)
+
+
+def _read_transitions(shards: tuple[Shard, ...]) -> pa.Table:
+    """A shard at a time, since the work needs several times the size of the steps."""
+    parts = [[shard] for shard in shards if shard.table == "steps"] or [[]]
+    steps = (read_table("steps", part, ["source", "actions", "via"]) for part in parts)
+    return pa.concat_tables(map(transitions_of, steps))
 
 
 def graph(context: Context) -> Manifest:
