@@ -134,7 +134,8 @@ def _environment_tasks(
         blocks[0].split,
     )
     agent, horizon = plan.agent(name, split), plan.horizons(context.round)[name]
-    lineage = [source.digest for source in plan.sources]
+    # A run from others must not replay their draws. Their digests would tie its ids to pixels.
+    lineage = [source.rows["steps"] for source in plan.sources]
     seed = derive_seed(recipe.seed, *lineage, name, split, context.round)
     settings = essence(curriculum) | {"rounds": None, "horizon": horizon, "agent": essence(agent)}
     # Agents go by the graph so far, so after other rounds the same settings play other episodes.
