@@ -46,7 +46,7 @@ class GymnasiumEnvironment(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[Json, Json]:
         super().reset(seed=seed)
-        instance = self._instances[self.np_random.integers(len(self._instances))]
+        instance = self._instances[int(self.np_random.integers(len(self._instances)))]
         self._episode.close()
         self._episode = self._start(instance, seed=int(self.np_random.integers(2**62)))
         system = self._episode.messages()[0].content

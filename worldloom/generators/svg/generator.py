@@ -65,7 +65,7 @@ class Svg(GradedGenerator):
         return _draft(draw_icon(rng, self.shapes))
 
     def find_inputs(self, matches: Sequence[str]) -> list[str]:
-        found = []
+        found: list[str] = []
         for store in map(Store, matches):
             found += map(store.locate, store.names()) if store.is_folder() else [store.url]
         if icons := sorted({url for url in found if url.lower().endswith(".svg")}):

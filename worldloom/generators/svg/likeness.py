@@ -44,7 +44,7 @@ def dino(model: str, target: np.ndarray, drawing: np.ndarray) -> float:
     """The published score: (1 + the cosine of DINOv2's embeddings) / 2."""
     torch = import_extra("torch", "train")
     resized = [Image.fromarray(image).resize((224, 224)) for image in (target, drawing)]
-    pixels = (np.stack(resized) / 255 - _IMAGENET_MEAN) / _IMAGENET_SPREAD
+    pixels = (np.array(resized) / 255 - _IMAGENET_MEAN) / _IMAGENET_SPREAD
     with torch.inference_mode():
         batch = torch.tensor(pixels, dtype=torch.float32).permute(0, 3, 1, 2)
         first, second = _load(model)(pixel_values=batch).pooler_output
