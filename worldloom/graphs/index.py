@@ -26,7 +26,9 @@ class BlockIndex:
     def __init__(
         self, nodes: pa.Table, edges: Edges, actions: list[str], pictures: pa.Table
     ) -> None:
-        seen = pictures.select(["frame", "flaw"]).take(pc.index_in(nodes["node"], pictures["picture"]))
+        seen = pictures.select(["frame", "flaw"]).take(
+            pc.index_in(nodes["node"], pictures["picture"])
+        )
         self.nodes = nodes.append_column("frame", seen["frame"]).append_column("flaw", seen["flaw"])
         self.edges = edges
         self.actions = actions
