@@ -119,7 +119,11 @@ def main() -> None:
     print(f"{scenes:,} scenes in {len(log.blocks):,} blocks, {shards:,} shard records")
     for figure, target, met in (
         (f"driver: {max(peaks):,.0f} MiB", f"{MOST_MIB:,}", max(peaks) < MOST_MIB),
-        (f"status: {seconds:.1f} s, {cpu:.1f} of CPU", f"{MOST_SECONDS:g}", seconds <= MOST_SECONDS),
+        (
+            f"status: {seconds:.1f} s, {cpu:.1f} of CPU",
+            f"{MOST_SECONDS:g}",
+            seconds <= MOST_SECONDS,
+        ),
     ):
         print(f"{figure} (target {target}: {'met' if met else 'MISSED'})")
 
