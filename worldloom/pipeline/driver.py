@@ -1,9 +1,8 @@
 """Running a recipe: one step after another, each committed by its manifest."""
 
+import functools
 import platform
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from importlib.metadata import version
 
 from worldloom.core.errors import InputError, WorldloomError, suggest
@@ -21,8 +20,7 @@ from worldloom.pipeline.stages.generate import generate
 from worldloom.pipeline.stages.graph import graph
 from worldloom.pipeline.stages.inherit import inherit
 from worldloom.pipeline.stored_run import Run
-from worldloom.storage.log import Log
-from worldloom.storage.presence import HEARTBEAT_SECONDS, writing
+from worldloom.storage.presence import heartbeat, writing
 from worldloom.storage.records import Manifest
 
 STAGES: dict[str, Callable[[Context], Manifest]] = {
@@ -55,7 +53,7 @@ def _take_steps(plan: Plan, until: str | None, progress: Progress) -> None:
     log = plan.log
     with plan.recipe.engine.start(plan.workload) as workers:
         while (steps := plan.steps_left()) and (until is None or _comes_up(until, steps)):
-            with _signs_of_life(log, str(steps[0])):
+            with heartbeat(functools.partial(log.announce, str(steps[0]))):
                 context = Context(plan, steps[0], workers, progress)
                 manifest = STAGES[steps[0].stage](context)
             if not log.commit(manifest.model_copy(update={"final": len(steps) == 1})):
@@ -93,22 +91,3 @@ def _follow_other_driver(plan: Plan) -> None:
         raise WorldloomError(
             f"another driver is writing {plan.log.url} with other settings: {keys}"
         )
-
-
-@contextmanager
-def _signs_of_life(log: Log, activity: str) -> Iterator[None]:
-    over = threading.Event()
-
-    def beat() -> None:
-        while not over.wait(HEARTBEAT_SECONDS):
-            with suppress(WorldloomError):  # the stage itself will meet a lasting storage error
-                log.announce(activity)
-
-    log.announce(activity)
-    thread = threading.Thread(target=beat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()

@@ -3,25 +3,23 @@
 import functools
 import json
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, cast
 
 from worldloom.agents import AGENTS, Agent
-from worldloom.core.errors import InputError, suggest
+from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.settings import Json, essence
 from worldloom.curricula import Horizon
+from worldloom.pipeline.checks import check_plan
 from worldloom.pipeline.engines.engine import Workload
-from worldloom.pipeline.listed import check_pinned
-from worldloom.pipeline.recipe.changes import changed_keys, refusals
+from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.sources import environments_of, open_sources
-from worldloom.pipeline.workload import check_engine, workload_of
+from worldloom.pipeline.workload import workload_of
 from worldloom.storage.files import is_url
-from worldloom.storage.inputs import InputFiles, match_inputs
+from worldloom.storage.inputs import match_inputs
 from worldloom.storage.log import Log
 from worldloom.storage.records import Input, Split
 from worldloom.supervision import Dataset
@@ -47,13 +45,7 @@ class Plan:
         self.sources = self.log.sources or open_sources(loaded)
         self.environments = environments_of(loaded, self.sources)
         self.changed = changed_keys(loaded, self.log)
-        self._check_installed()
-        self._check_effects()
-        self._check_pairings()
-        self._check_changes()
-        self._check_inputs()
-        self._check_instance_files()
-        check_engine(self)
+        check_plan(self)
 
     def steps_left(self) -> list[Step]:
         stages = STAGES[2:] if self.explored else STAGES[4:]
@@ -119,7 +111,7 @@ class Plan:
 
     def horizons(self, round: int) -> dict[str, int]:
         """As they were played, or else as the schedules give them."""
-        scheduled = {name: self._schedule(name).at(round) for name in self.environments}
+        scheduled = {name: self.schedule(name).at(round) for name in self.environments}
         played = (m.horizons for m in self.log.manifests if m.round == round and m.horizons)
         return next(played, scheduled)
 
@@ -142,13 +134,11 @@ class Plan:
     def new_inputs(self) -> list[Input]:
         """The matched files that the run has not read, or knows at another place."""
         known = self.log.inputs
-        return [
-            f for key, f in self._matched.items() if key not in known or known[key].url != f.url
-        ]
+        return [f for key, f in self.matched.items() if key not in known or known[key].url != f.url]
 
     def located(self, known: Input) -> Input:
         """An input of the run, at the place where it lies now."""
-        found = self._matched.get((known.environment, known.name), known)
+        found = self.matched.get((known.environment, known.name), known)
         return known.model_copy(update={"url": found.url})
 
     def check_writable(self) -> None:
@@ -156,7 +146,7 @@ class Plan:
         if not is_url(self.log.url):
             nearest = _nearest_existing(self.log.url)
             if not os.access(nearest, os.W_OK | os.X_OK):
-                raise self._error(("output",), f"cannot write in {nearest}; choose another folder")
+                raise self.error(("output",), f"cannot write in {nearest}; choose another folder")
 
     def describe(self) -> Json:
         done, left = self.steps_done(), self.steps_left()
@@ -172,7 +162,7 @@ class Plan:
                 name: {
                     "kind": found.kind,
                     "procedural": found.scenes.procedural,
-                    "inputs": sum(environment == name for environment, _ in self._matched),
+                    "inputs": sum(environment == name for environment, _ in self.matched),
                     "agent": self.agent(name, "train").kind if name in self.explored else None,
                 }
                 for name, found in self.environments.items()
@@ -192,7 +182,7 @@ class Plan:
             "to_do": [step._asdict() for step in left],
         }
 
-    def _schedule(self, environment: str) -> Horizon:
+    def schedule(self, environment: str) -> Horizon:
         return cast(
             Horizon, self.environments[environment].horizon or self.recipe.curriculum.horizon
         )
@@ -208,86 +198,18 @@ class Plan:
                 return place
         return len(steps)
 
-    def _error(self, key: Key, problem: str) -> InputError:
+    def error(self, key: Key, problem: str) -> InputError:
         return self.loaded.document.error(key, problem)
 
     def _open_log(self) -> Log:
         log = Log(self.recipe.output)
         if not is_url(log.url) and not (nearest := _nearest_existing(log.url)).is_dir():
-            raise self._error(("output",), f"{nearest} is a file, and a run needs a folder")
+            raise self.error(("output",), f"{nearest} is a file, and a run needs a folder")
         log.load()
         return log
 
-    def _check_installed(self) -> None:
-        for name, found in self.environments.items():
-            try:
-                found.check_installed()
-            except InputError as error:
-                raise self._error(("environments", name, "kind"), str(error)) from error
-
-    def _check_effects(self) -> None:
-        """With `from`, some keys could be given and silently do nothing."""
-        if self.recipe.agent is not None and not self.explored:
-            raise self._error(
-                ("agent",),
-                "the runs in `from` hold no task to play; remove this key or, if they are "
-                "imported, import the logs with --scenes",
-            )
-        inherited = {name for source in self.sources for name in source.environments()}
-        for name in self.environments:
-            if name not in inherited and name not in self.explored:
-                problem = "is new, and with `from` nothing is played unless there is an `agent`"
-                raise self._error(("environments", name), problem)
-        if "splits" in self.recipe.model_fields_set and not self.recipe.environments:
-            splits = self.loaded.stored["splits"]
-            if all(source.recipe.get("splits") != splits for source in self.sources):
-                problem = "scenes keep the splits that they have in the runs in `from`"
-                raise self._error(("splits",), f"{problem}; remove this key")
-
-    def _check_pairings(self) -> None:
-        for name in self.explored:
-            found = self.environments[name]
-            own: Key = ("environments", name, "agent") if found.agent else ("agent",)
-            for agent, key in (
-                (self.agent(name, "train"), own),
-                (self.agent(name, "test"), ("held_out", "agent")),
-            ):
-                if reason := agent.obstacle(found):
-                    raise self._error(key, f"'{agent.kind}' cannot play '{name}': {reason}")
-        for number, dataset in enumerate(self.recipe.datasets):
-            key = ("datasets", str(number))
-            for name in self.environments_for(dataset) or self.environments:
-                if name not in self.environments:
-                    problem = f"there is no '{name}'; {suggest(name, self.environments)}"
-                    raise self._error((*key, "environments"), problem)
-                if reason := dataset.obstacle(self.environments[name]):
-                    raise self._error(
-                        key, f"'{dataset.kind}' cannot be made from '{name}': {reason}"
-                    )
-
-    def _check_changes(self) -> None:
-        left = {step.stage for step in self.steps_left()}
-        refused = [*refusals(self.loaded, self.log, self.changed, left), *self._rewritten_rounds()]
-        if refused:
-            lines = [
-                f"  {self._error(key, problem)}" for key, problem in dict(reversed(refused)).items()
-            ]
-            heading = f"the recipe would change work that {self.log.url} has committed:"
-            raise InputError("\n".join([heading, *reversed(lines)]))
-
-    def _rewritten_rounds(self) -> Iterator[tuple[Key, str]]:
-        for manifest in self.log.manifests:
-            for name, turns in manifest.horizons.items():
-                if name not in self.environments:
-                    continue
-                schedule = self._schedule(name)
-                own = self.environments[name].horizon
-                key = ("environments", name, "horizon") if own else ("curriculum", "horizon")
-                if schedule.names_rounds and schedule.at(manifest.round) != turns:
-                    yield key, f"round {manifest.round} had {turns} turns; keep that in the list"
-
     @functools.cached_property
-    def _matched(self) -> dict[tuple[str, str], Input]:
+    def matched(self) -> dict[tuple[str, str], Input]:
         matched: dict[tuple[str, str], Input] = {}
         for environment, found in self.recipe.environments.items():
             if found.scenes.path is None:
@@ -297,7 +219,7 @@ class Plan:
                 urls = found.find_inputs(matches)
             except InputError as error:
                 key = ("environments", environment, "scenes", "path")
-                raise self._error(key, str(error)) from error
+                raise self.error(key, str(error)) from error
             known = {
                 i.url: i.name for i in self.log.inputs.values() if i.environment == environment
             }
@@ -307,35 +229,6 @@ class Plan:
                 name = relative if (environment, name) in matched else name
                 matched[environment, name] = Input(environment=environment, name=name, url=url)
         return matched
-
-    def _check_instance_files(self) -> None:
-        for name, found in self.recipe.environments.items():
-            try:
-                check_pinned(name, found, self.log)
-            except InputError as error:
-                key = ("environments", name, "instances", "path")
-                raise self._error(key, str(error)) from error
-
-    def _check_inputs(self) -> None:
-        """Files that the run has read must still be there, unchanged, wherever they now lie."""
-        own = {(b.environment, b.input) for b in self.log.blocks.values() if b.root == self.log.url}
-
-        def check(known: Input) -> None:
-            key = (known.environment, known.name)
-            try:
-                if key in self._matched:
-                    InputFiles(self.located(known), self.log.url).check_unchanged()
-                elif key in own:
-                    raise InputError(
-                        f"no longer matches {known.url}, which the run has scenes from"
-                    )
-            except InputError as error:
-                path = ("environments", known.environment, "scenes", "path")
-                raise self._error(path, str(error)) from error
-
-        inherited = [found for source in self.sources for found in source.inputs.values()]
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(check, self.log.inputs.values() or inherited))
 
 
 def _nearest_existing(path: str) -> Path:

@@ -8,7 +8,7 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -52,26 +52,37 @@ def at_work(store: Store, role: Role) -> Card | None:
 
 
 @contextmanager
-def present(store: Store, role: Role) -> Iterator[None]:
-    name, over = f"{FOLDER}/{uuid.uuid4().hex}.json", threading.Event()
+def heartbeat(beat: Callable[[], None]) -> Iterator[None]:
+    """Call `beat` now, and at intervals for as long as the work lasts."""
+    over = threading.Event()
 
-    def leave_card() -> None:
-        card = Card(role=role, machine=_this_machine(), process=os.getpid(), time=time.time())
-        store.put(name, card.model_dump_json().encode())
-
-    def renew() -> None:
+    def repeat() -> None:
         while not over.wait(HEARTBEAT_SECONDS):
             with suppress(WorldloomError):  # the work itself will meet a lasting storage error
-                leave_card()
+                beat()
 
-    leave_card()
-    thread = threading.Thread(target=renew, daemon=True)
+    beat()
+    thread = threading.Thread(target=repeat, daemon=True)
     thread.start()
     try:
         yield
     finally:
         over.set()
         thread.join()
+
+
+@contextmanager
+def present(store: Store, role: Role) -> Iterator[None]:
+    name = f"{FOLDER}/{uuid.uuid4().hex}.json"
+
+    def leave_card() -> None:
+        card = Card(role=role, machine=_this_machine(), process=os.getpid(), time=time.time())
+        store.put(name, card.model_dump_json().encode())
+
+    try:
+        with heartbeat(leave_card):
+            yield
+    finally:
         with suppress(WorldloomError):
             store.delete(name)
 

@@ -1,0 +1,126 @@
+"""What a plan must pass before any work is done. Each refusal names its key and its remedy."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from worldloom.core.errors import InputError, suggest
+from worldloom.pipeline.listed import check_pinned
+from worldloom.pipeline.recipe.changes import refusals
+from worldloom.pipeline.recipe.document import Key
+from worldloom.pipeline.workload import check_engine
+from worldloom.storage.inputs import InputFiles
+from worldloom.storage.records import Input
+
+if TYPE_CHECKING:
+    from worldloom.pipeline.plan import Plan
+
+
+def check_plan(plan: "Plan") -> None:
+    _check_installed(plan)
+    _check_effects(plan)
+    _check_pairings(plan)
+    _check_changes(plan)
+    _check_inputs(plan)
+    _check_instance_files(plan)
+    check_engine(plan)
+
+
+def _check_installed(plan: "Plan") -> None:
+    for name, found in plan.environments.items():
+        try:
+            found.check_installed()
+        except InputError as error:
+            raise plan.error(("environments", name, "kind"), str(error)) from error
+
+
+def _check_effects(plan: "Plan") -> None:
+    """With `from`, some keys could be given and silently do nothing."""
+    if plan.recipe.agent is not None and not plan.explored:
+        raise plan.error(
+            ("agent",),
+            "the runs in `from` hold no task to play; remove this key or, if they are "
+            "imported, import the logs with --scenes",
+        )
+    inherited = {name for source in plan.sources for name in source.environments()}
+    for name in plan.environments:
+        if name not in inherited and name not in plan.explored:
+            problem = "is new, and with `from` nothing is played unless there is an `agent`"
+            raise plan.error(("environments", name), problem)
+    if "splits" in plan.recipe.model_fields_set and not plan.recipe.environments:
+        splits = plan.loaded.stored["splits"]
+        if all(source.recipe.get("splits") != splits for source in plan.sources):
+            problem = "scenes keep the splits that they have in the runs in `from`"
+            raise plan.error(("splits",), f"{problem}; remove this key")
+
+
+def _check_pairings(plan: "Plan") -> None:
+    for name in plan.explored:
+        found = plan.environments[name]
+        own: Key = ("environments", name, "agent") if found.agent else ("agent",)
+        for agent, key in (
+            (plan.agent(name, "train"), own),
+            (plan.agent(name, "test"), ("held_out", "agent")),
+        ):
+            if reason := agent.obstacle(found):
+                raise plan.error(key, f"'{agent.kind}' cannot play '{name}': {reason}")
+    for number, dataset in enumerate(plan.recipe.datasets):
+        key = ("datasets", str(number))
+        for name in plan.environments_for(dataset) or plan.environments:
+            if name not in plan.environments:
+                problem = f"there is no '{name}'; {suggest(name, plan.environments)}"
+                raise plan.error((*key, "environments"), problem)
+            if reason := dataset.obstacle(plan.environments[name]):
+                raise plan.error(key, f"'{dataset.kind}' cannot be made from '{name}': {reason}")
+
+
+def _check_changes(plan: "Plan") -> None:
+    left = {step.stage for step in plan.steps_left()}
+    refused = [*refusals(plan.loaded, plan.log, plan.changed, left), *_rewritten_rounds(plan)]
+    if refused:
+        lines = [
+            f"  {plan.error(key, problem)}" for key, problem in dict(reversed(refused)).items()
+        ]
+        heading = f"the recipe would change work that {plan.log.url} has committed:"
+        raise InputError("\n".join([heading, *reversed(lines)]))
+
+
+def _rewritten_rounds(plan: "Plan") -> Iterator[tuple[Key, str]]:
+    for manifest in plan.log.manifests:
+        for name, turns in manifest.horizons.items():
+            if name not in plan.environments:
+                continue
+            schedule = plan.schedule(name)
+            own = plan.environments[name].horizon
+            key = ("environments", name, "horizon") if own else ("curriculum", "horizon")
+            if schedule.names_rounds and schedule.at(manifest.round) != turns:
+                yield key, f"round {manifest.round} had {turns} turns; keep that in the list"
+
+
+def _check_inputs(plan: "Plan") -> None:
+    """Files that the run has read must still be there, unchanged, wherever they now lie."""
+    own = {(b.environment, b.input) for b in plan.log.blocks.values() if b.root == plan.log.url}
+
+    def check(known: Input) -> None:
+        key = (known.environment, known.name)
+        try:
+            if key in plan.matched:
+                InputFiles(plan.located(known), plan.log.url).check_unchanged()
+            elif key in own:
+                raise InputError(f"no longer matches {known.url}, which the run has scenes from")
+        except InputError as error:
+            path = ("environments", known.environment, "scenes", "path")
+            raise plan.error(path, str(error)) from error
+
+    inherited = [found for source in plan.sources for found in source.inputs.values()]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(check, plan.log.inputs.values() or inherited))
+
+
+def _check_instance_files(plan: "Plan") -> None:
+    for name, found in plan.recipe.environments.items():
+        try:
+            check_pinned(name, found, plan.log)
+        except InputError as error:
+            key = ("environments", name, "instances", "path")
+            raise plan.error(key, str(error)) from error
