@@ -13,6 +13,7 @@ from worldloom.render.images import decode_image
 SMALL = [
     *("--set", "environments.rooms.scenes={procedural: 1}"),
     *("--set", "environments.rooms.image.size=32"),
+    *("--set", "datasets.0.samples=1000"),
     *("--set", "curriculum={rounds: 2, episodes: 6, horizon: {kind: additive, min: 8, max: 9}}"),
 ]
 
@@ -33,7 +34,7 @@ def test_a_new_user_goes_from_init_to_a_verified_run(tmp_path):
     done = cli("run", "mine.yaml", "--workers", 1, *SMALL, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "round 2 explore: 6/6 episodes" in done.stderr and "\x1b" not in done.stderr
-    assert "is short of" in done.stdout and "worldloom verify runs/mine" in done.stdout
+    assert "short of" in done.stdout and "worldloom verify runs/mine" in done.stdout
     assert decode_image((tmp_path / "runs/mine/contact-sheet.jpg").read_bytes()).std() > 10
     assert "nothing: kept" in cli("plan", "mine.yaml", *SMALL, cwd=tmp_path).stdout
 

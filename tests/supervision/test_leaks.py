@@ -5,7 +5,7 @@ import pytest
 from benchmarks import leaks
 from worldloom import pipeline
 
-NAMES = ["path_to_view_easy", "view_to_path_hard", "view_distance_hard", "view_planning_easy"]
+NAMES = ["path_to_view_easy", "view_to_path_hard", "view_distance_hard", "view_planning_hard"]
 
 
 @pytest.fixture(scope="module")

@@ -3,12 +3,11 @@
 import shlex
 import sys
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from worldloom.cli import options
-from worldloom.core.settings import Json
 
 
 def import_(
@@ -67,7 +66,7 @@ def import_(
     )
 
 
-def _advice(run: Json) -> Iterator[str]:
+def _advice(run: dict[str, Any]) -> Iterator[str]:
     counts = run["import"]
     if sum(counts.get("not_replayed", {}).values()) > counts.get("replayed", 0) / 10:
         yield (

@@ -118,6 +118,10 @@ class Dynamics(ShowsStates):
         """Neighbourhoods, narrowest first, within which states tend to look alike."""
         return ()
 
+    def hints(self, state: str) -> Sequence[Hashable]:
+        """What an episode's text says of a state that makes some next actions likelier."""
+        return ()
+
     def appeal(self, state: str) -> float:
         """From 0 to 1: how much a state is like those that tasks are made of."""
         return 1.0

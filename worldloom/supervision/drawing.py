@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from worldloom.core.seeds import stable_id
 from worldloom.supervision.material import Material
+from worldloom.supervision.tells import Tells
 
 LETTERS = "ABCD"
 _BALANCED_TRIES, _TRIES = 12, 80  # walks for one path; the later ones take whatever they find
@@ -34,6 +35,7 @@ class Ledger:
         self.lengths: Counter[int] = Counter()
         self.actions: Counter[str] = Counter()
         self.letters: Counter[int] = Counter()
+        self.tells = Tells()
 
     def sample_id(self, source: str, target: str) -> str:
         """A pair of nodes makes one sample in a dataset, however it is worded or connected."""
@@ -51,12 +53,23 @@ class Drawer:
     def __init__(self, material: Material, ledger: Ledger) -> None:
         self.material = material
         self.rng = ledger.rng
+        self.tells = ledger.tells
+        self._balanced_tries = _BALANCED_TRIES
         self._ledger = ledger
         self._spares: dict[int, list[Path]] = defaultdict(list)
         self._detours: set[tuple[int, int, int]] = set()
 
     def is_fresh(self, source: str, target: str) -> bool:
         return self._ledger.sample_id(source, target) not in self._ledger.samples
+
+    def keep_plain(self, is_odd: Callable[[str], bool]) -> None:
+        """Draw paths that are hard to foresee: through no odd state, and favouring no rare action.
+
+        Call it before the first is drawn.
+        """
+        self._balanced_tries = 0
+        states = self.material.graph.nodes["state"].to_pylist()
+        self._passable = self._passable & ~np.fromiter(map(is_odd, states), bool, len(states))
 
     def by_length(self, lengths: Iterable[int], draw: Callable[[int], T | None]) -> Iterator[T]:
         """Draws of the least used length, until every length has run out."""
@@ -88,7 +101,7 @@ class Drawer:
         Where there are distances, the environment has no shorter one. Else no end is likelier.
         """
         for attempt in range(_TRIES if self._edges else 0):
-            walked = self._walk(length, balanced=attempt < _BALANCED_TRIES)
+            walked = self._walk(length, balanced=attempt < self._balanced_tries)
             if walked and (path := self._proven(*walked)):
                 return path
         return None

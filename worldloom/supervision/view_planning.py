@@ -1,6 +1,7 @@
 """Find a target view over several turns, as an agent does in an episode."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from worldloom.supervision.dataset import Evidence, require, split_options
@@ -8,8 +9,13 @@ from worldloom.supervision.dialogues import Dialogue, play
 from worldloom.supervision.drawing import LETTERS, Drawer
 from worldloom.supervision.material import Material
 
-_PATHS_TRIED = 24
-_MOVES_TRIED = 48
+Move = Sequence[str]
+
+_PATHS_TRIED = 80
+_MOVES_TRIED, _CANDIDATES, _NEAREST = 60, 12, 6
+_SETS_TRIED = 16
+_RIVAL_PATHS = 4  # of which the one that gives least away is kept
+_REHEARSED = 250  # choices that are made and thrown away, so that the first samples hide theirs too
 
 
 class _Fork(NamedTuple):
@@ -18,9 +24,17 @@ class _Fork(NamedTuple):
     start: str
     here: str
     goal: str
-    done: int  # actions so far
+    done: Move  # the actions so far
     left: int  # actions to go, this move's included
-    move: Sequence[str]
+    move: Move
+
+
+class _Offer(NamedTuple):
+    """Four moves, the right one first, and the traits of each that show in the text."""
+
+    moves: Sequence[Move]
+    traits: Sequence[Sequence[Hashable]]
+    tell: float  # by how much the right one stands out
 
 
 class ViewPlanning(Dialogue):
@@ -32,18 +46,15 @@ class ViewPlanning(Dialogue):
     """For choices: any moves that lose ground, or those that stay closest to the target."""
 
     def draw(self, drawer: Drawer) -> Iterator[Evidence]:
-        def draw_one(length: int) -> Evidence | None:
-            for _ in range(_PATHS_TRIED):
-                if (path := drawer.path(length)) is None:
-                    return None
-                evidence = self.staged(path, drawer.material, drawer.rng)
-                if evidence and self.format != "open":
-                    evidence = self._with_choices(evidence, drawer)
-                if evidence:
-                    return evidence
-            return None
-
-        return drawer.by_length(self.length.all, draw_one)
+        if self.format == "open":
+            return drawer.by_length(
+                self.length.all, lambda n: next(self._dialogues(n, drawer), None)
+            )
+        drawer.keep_plain(lambda state: _is_odd(state, drawer))
+        for _ in range(_REHEARSED):
+            if drawer.tells.offers < _REHEARSED:
+                self._with_choices(drawer.rng.choice(self.length.all), drawer)
+        return drawer.by_length(self.length.all, lambda n: self._lettered(n, drawer))
 
     def check(self, evidence: Evidence, material: Material) -> None:
         super().check(evidence, material)
@@ -55,39 +66,98 @@ class ViewPlanning(Dialogue):
                 for move in wrong:
                     require(_loses_ground(fork, move, material), f"{move} is a right move too")
 
-    def _with_choices(self, evidence: Evidence, drawer: Drawer) -> Evidence | None:
-        offers = []
-        for fork in _forks(evidence, drawer.material):
-            is_choice = self.format == "choice" or drawer.rng.random() < 0.5
-            wrong = self._wrong_moves(fork, drawer) if is_choice else []
-            if is_choice and len(wrong) < len(LETTERS) - 1:
-                return None
-            offers.append((fork.move, wrong))
-        choices: list[dict[str, Any] | None] = [
-            dict(zip(("options", "answer"), drawer.lettered(move, wrong), strict=True))
-            if wrong
-            else None
-            for move, wrong in offers
-        ]
+    def _dialogues(self, length: int, drawer: Drawer) -> Iterator[Evidence]:
+        for _ in range(_PATHS_TRIED):
+            if (path := drawer.path(length)) is None:
+                return
+            if evidence := self.staged(path, drawer.material, drawer.rng):
+                yield evidence
+
+    def _lettered(self, length: int, drawer: Drawer) -> Evidence | None:
+        if (drawn := self._with_choices(length, drawer)) is None:
+            return None
+        evidence, offers = drawn
+        choices: list[dict[str, Any] | None] = [None] * len(offers)
+        for turn, offer in enumerate(offers):
+            if offer:
+                options, letter = drawer.lettered(offer.moves[0], offer.moves[1:])
+                choices[turn] = {"options": [list(move) for move in options], "answer": letter}
         return evidence._replace(details={**evidence.details, "choices": choices})
 
-    def _wrong_moves(self, fork: _Fork, drawer: Drawer) -> list[Sequence[str]]:
-        material, scene, rng = drawer.material, drawer.material.scene, drawer.rng
-        tries = (rng.choices(scene.actions, k=len(fork.move)) for _ in range(_MOVES_TRIED))
-        ends = {tuple(move): _end(fork, move, material) for move in tries}
-        # A move that looks odd from the poses alone could be ruled out without the pictures.
-        moves = sorted(ends, key=lambda move: -(rng.random() ** (1 / scene.appeal(ends[move]))))
-        wanted = len(LETTERS) - 1 + 2 * (self.distractors == "hard")
-        wrong = []
-        for move in moves:
-            # So could one that undoes an earlier move, which a shortest way never does.
-            undoes = scene.shortest(fork.start, ends[move], fork.done + len(move) - 1) is not None
-            if not undoes and _loses_ground(fork, move, material):
-                wrong.append(move)
-                if len(wrong) == wanted:
+    def _with_choices(
+        self, length: int, drawer: Drawer
+    ) -> tuple[Evidence, list[_Offer | None]] | None:
+        """A dialogue, and an offer for each turn that is a choice."""
+        is_choice = [self.format == "choice" or drawer.rng.random() < 0.5 for _ in range(length)]
+        rivals = []
+        for evidence in self._dialogues(length, drawer):
+            if offers := self._offers(evidence, is_choice, drawer):
+                tell = sum(offer.tell for offer in offers if offer)
+                rivals.append((tell, len(rivals), evidence, offers))
+                if tell <= 0 or len(rivals) == _RIVAL_PATHS:
                     break
-        wrong.sort(key=lambda move: scene.separation(ends[move], fork.goal))
-        return [list(move) for move in wrong[: len(LETTERS) - 1]]
+        if not rivals:
+            return None
+        *_, evidence, offers = min(rivals)
+        for offer in filter(None, offers):
+            drawer.tells.note(offer.traits[0], offer.traits[1:])
+        return evidence, offers
+
+    def _offers(
+        self, evidence: Evidence, is_choice: Sequence[bool], drawer: Drawer
+    ) -> list[_Offer | None] | None:
+        forks = list(_forks(evidence, drawer.material))
+        asked = [turn for turn in range(len(forks)) if is_choice[turn]]
+        offers: list[_Offer | None] = [None] * len(forks)
+        for turn in reversed(asked):  # near the goal, wrong moves run out soonest
+            offers[turn] = self._offer(forks[turn], drawer)
+            if offers[turn] is None:
+                return None
+        return offers
+
+    def _offer(self, fork: _Fork, drawer: Drawer) -> _Offer | None:
+        material, wrong = drawer.material, self._wrong_moves(fork, drawer)
+        own = {move: _own_traits(fork, move, material) for move in (tuple(fork.move), *wrong)}
+        sets = list(itertools.combinations(wrong, len(LETTERS) - 1))
+
+        def offer(others: Sequence[tuple[str, ...]]) -> _Offer:
+            moves = (tuple(fork.move), *others)
+            traits = [[*own[move], *_shared_traits(move, moves)] for move in moves]
+            right, *rest = map(drawer.tells.suspicion, traits)
+            return _Offer(moves, traits, len(rest) * right - sum(rest))
+
+        tried = drawer.rng.sample(sets, min(len(sets), _SETS_TRIED))
+        return min(map(offer, tried), key=lambda offer: offer.tell, default=None)
+
+    def _wrong_moves(self, fork: _Fork, drawer: Drawer) -> list[tuple[str, ...]]:
+        material, scene, rng = drawer.material, drawer.material.scene, drawer.rng
+        tries = (tuple(rng.choices(scene.actions, k=len(fork.move))) for _ in range(_MOVES_TRIED))
+        wrong = {}
+        for move in list(dict.fromkeys(tries))[:_CANDIDATES]:
+            end = _end(fork, move, material)
+            if _is_odd(end, drawer) or not _loses_ground(fork, move, material):
+                continue
+            # A move that undoes an earlier one could be ruled out without the pictures.
+            if scene.shortest(fork.start, end, len(fork.done) + len(move) - 1) is None:
+                wrong[move] = scene.separation(end, fork.goal)
+        return sorted(wrong, key=wrong.__getitem__)[
+            : _NEAREST if self.distractors == "hard" else None
+        ]
+
+
+def _is_odd(state: str, drawer: Drawer) -> bool:
+    """Paths seldom enter an odd state, such as a tilted one, and leave it the way they came."""
+    return drawer.material.scene.appeal(state) < 1
+
+
+def _own_traits(fork: _Fork, move: Move, material: Material) -> list[Hashable]:
+    contexts = [(), *material.scene.hints(fork.here), *fork.done, ("last", *fork.done[-1:])]
+    repeats = [("repeats", fork.done.count(action)) for action in move]
+    return [*repeats, *itertools.product(move, contexts)]
+
+
+def _shared_traits(move: Move, moves: Sequence[Move]) -> list[Hashable]:
+    return [(a, "beside", b) for other in moves if other is not move for a in move for b in other]
 
 
 def _forks(evidence: Evidence, material: Material) -> Iterator[_Fork]:
@@ -97,7 +167,7 @@ def _forks(evidence: Evidence, material: Material) -> Iterator[_Fork]:
     start, goal = map(material.state, path[:2])
     here, done = start, 0
     for move, turn in zip(turns, episode.turns, strict=False):
-        yield _Fork(start, here, goal, done, len(path.actions) - done, move)
+        yield _Fork(start, here, goal, path.actions[:done], len(path.actions) - done, move)
         here, done = turn.states[-1], done + len(move)
 
 
@@ -108,5 +178,6 @@ def _end(fork: _Fork, move: Sequence[str], material: Material) -> str:
 def _loses_ground(fork: _Fork, move: Sequence[str], material: Material) -> bool:
     """Whether a move is on no shortest way to the goal, and does not end within its tolerance."""
     end = _end(fork, move, material)
-    on_course = material.scene.shortest(end, fork.goal, fork.left - len(move)) is not None
-    return not on_course and not material.passes_for(end, [fork.goal])
+    if material.passes_for(end, [fork.goal]):
+        return False
+    return material.scene.shortest(end, fork.goal, fork.left - len(move)) is None

@@ -157,6 +157,10 @@ class ViewScene(Dynamics, Goals, Places):
         gaze = tuple(math.floor(a + _GAZE * b) for a, b in zip(pose, forward, strict=False))
         return [(place, direction), ("gaze", gaze), ("place", place), ("direction", direction)]
 
+    def hints(self, state: str) -> Sequence[Hashable]:
+        _, _, z, rx, ry, _ = pose_of(state)
+        return [("height", z // 0.5), ("pitch", round(rx / 30)), ("roll", round(ry / 30))]
+
     def appeal(self, state: str) -> float:
         """Highest for a camera that is held upright, indoors, and looks ahead or a little down."""
         pose = pose_of(state)
