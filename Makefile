@@ -41,6 +41,7 @@ $(BIN)/python:
 
 .venv/.bench: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/pip install --quiet --no-deps litdata
 	@touch $@ .venv/.dev .venv/.base
 
 # Only what a trainer needs to read a run, at the oldest versions that pyproject.toml allows.
