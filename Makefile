@@ -42,6 +42,7 @@ $(BIN)/python:
 .venv/.bench: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/pip install --quiet --no-deps litdata
+	$(BIN)/pip install --quiet "boto3==$$($(BIN)/python -c 'import botocore; print(botocore.__version__)')"
 	@touch $@ .venv/.dev .venv/.base
 
 # Only what a trainer needs to read a run, at the oldest versions that pyproject.toml allows.

@@ -89,7 +89,7 @@ class ViewPlanning(Dialogue):
     ) -> tuple[Evidence, list[_Offer | None]] | None:
         """A dialogue, and an offer for each turn that is a choice."""
         is_choice = [self.format == "choice" or drawer.rng.random() < 0.5 for _ in range(length)]
-        rivals = []
+        rivals: list[tuple[float, int, Evidence, list[_Offer | None]]] = []
         for evidence in self._dialogues(length, drawer):
             if offers := self._offers(evidence, is_choice, drawer):
                 tell = sum(offer.tell for offer in offers if offer)
