@@ -6,7 +6,7 @@ That one rule orders all writers without a lock, so a dead driver leaves nothing
 import hashlib
 import json
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -154,10 +154,7 @@ class Log:
 
     @property
     def rows(self) -> dict[str, int]:
-        rows = Counter(dict.fromkeys(TABLES, 0))
-        for table in TABLES:
-            rows[table] += sum(shard.rows for shard in self.shards(table))
-        return dict(rows)
+        return {table: sum(shard.rows for shard in self.shards(table)) for table in TABLES}
 
     @property
     def digest(self) -> str:

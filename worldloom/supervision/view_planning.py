@@ -89,16 +89,16 @@ class ViewPlanning(Dialogue):
     ) -> tuple[Evidence, list[_Offer | None]] | None:
         """A dialogue, and an offer for each turn that is a choice."""
         is_choice = [self.format == "choice" or drawer.rng.random() < 0.5 for _ in range(length)]
-        rivals: list[tuple[float, int, Evidence, list[_Offer | None]]] = []
+        rivals: list[tuple[float, Evidence, list[_Offer | None]]] = []
         for evidence in self._dialogues(length, drawer):
             if offers := self._offers(evidence, is_choice, drawer):
                 tell = sum(offer.tell for offer in offers if offer)
-                rivals.append((tell, len(rivals), evidence, offers))
+                rivals.append((tell, evidence, offers))
                 if tell <= 0 or len(rivals) == _RIVAL_PATHS:
                     break
         if not rivals:
             return None
-        *_, evidence, offers = min(rivals)
+        _, evidence, offers = min(rivals, key=lambda rival: rival[0])
         for offer in filter(None, offers):
             drawer.tells.note(offer.traits[0], offer.traits[1:])
         return evidence, offers
@@ -140,9 +140,8 @@ class ViewPlanning(Dialogue):
             # A move that undoes an earlier one could be ruled out without the pictures.
             if scene.shortest(fork.start, end, len(fork.done) + len(move) - 1) is None:
                 wrong[move] = scene.separation(end, fork.goal)
-        return sorted(wrong, key=wrong.__getitem__)[
-            : _NEAREST if self.distractors == "hard" else None
-        ]
+        nearest_first = sorted(wrong, key=wrong.__getitem__)
+        return nearest_first[:_NEAREST] if self.distractors == "hard" else nearest_first
 
 
 def _is_odd(state: str, drawer: Drawer) -> bool:
