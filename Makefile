@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+MODELS := .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/dinov2/.fetched
 
 .PHONY: demo test test-exports check bench format
 
@@ -8,7 +9,7 @@ demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom verify runs/quickstart
 	$(BIN)/worldloom report runs/quickstart
 
-test: check .tools/gym-sokoban/.built .tools/reader/.built .tools/smolvlm/.fetched .tools/dinov2/.fetched  ## Run every check and test
+test: check .tools/gym-sokoban/.built .tools/reader/.built $(MODELS)  ## Run every check and test
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-exports: .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built  ## Load exports with LLaMA-Factory and verl
@@ -60,6 +61,9 @@ READER_FLOORS = $(shell sed -nE 's/^    "(fsspec|numpy|pyarrow|pydantic|s3fs)>=(
 	@touch $@
 
 # Tests have no network, so models are fetched before. A test whose model cannot be had is skipped.
+.tools/smollm/.fetched: | .venv/.dev
+	-$(BIN)/hf download --quiet HuggingFaceTB/SmolLM2-135M-Instruct --local-dir $(@D) --exclude 'onnx/*' --exclude 'runs/*' && touch $@
+
 .tools/smolvlm/.fetched: | .venv/.dev
 	-$(BIN)/hf download --quiet HuggingFaceTB/SmolVLM-256M-Instruct --local-dir $(@D) --exclude 'onnx/*' && touch $@
 

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -136,6 +137,11 @@ class Store:
         write = self.filesystem.pipe_file if is_url(self.url) else _replace_file
         self._ask("write", name, lambda url: write(url, data))
 
+    def upload(self, name: str, source: Path) -> None:
+        """Like `put`, for a file that may not fit in memory."""
+        write = self.filesystem.put_file if is_url(self.url) else _copy_file
+        self._ask("write", name, lambda url: write(str(source), url))
+
     def create(self, name: str, data: bytes) -> bytes:
         """Write a file unless it exists. Returns what it holds: `data`, or the first writer's.
 
@@ -217,19 +223,24 @@ def _replace_file(path: str, data: bytes) -> None:
         staged.replace(path)
 
 
+def _copy_file(source: str, path: str) -> None:
+    with Path(source).open("rb") as file, _staged(Path(path), file) as staged:
+        staged.replace(path)
+
+
 def _new_file(path: str, data: bytes) -> None:
     with _staged(Path(path), data) as staged:
         os.link(staged, path)
 
 
 @contextmanager
-def _staged(path: Path, data: bytes) -> Iterator[Path]:
+def _staged(path: Path, data: bytes | IO[bytes]) -> Iterator[Path]:
     """The data, whole and on disk, under a hidden name beside `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with staged.open("wb") as file:
-            file.write(data)
+            shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, file, 1 << 26)
             file.flush()
             os.fsync(file.fileno())
         yield staged

@@ -18,6 +18,7 @@ from worldloom.storage.files import Store
 from worldloom.storage.records import (
     FORMAT_VERSION,
     Block,
+    Checkpoint,
     Counts,
     Head,
     Input,
@@ -27,11 +28,11 @@ from worldloom.storage.records import (
     Source,
     TaskRecord,
 )
-from worldloom.storage.tables import INDEXES, TABLES
+from worldloom.storage.tables import EVALUATION_TABLES, INDEXES, RUN_WIDE, TABLES
 
 HEAD = "run.json"
-# A run takes over its sources' scenes, episodes, frames and graphs, but makes its own samples.
-_NOT_INHERITED = {"samples", "sample_index"}
+# A run takes over its sources' scenes, episodes, frames and graphs, but makes all else anew.
+_NOT_INHERITED = {"samples", "sample_index", *RUN_WIDE, *EVALUATION_TABLES.values()}
 _MOST_GENERATIONS = 32
 
 R = TypeVar("R", bound=Record)
@@ -53,7 +54,7 @@ def parse_record(kind: type[R], data: bytes, url: str) -> R:
 
 def rooted(record: T, root: str) -> T:
     """A record that was just read, with its shards and blocks placed in the run that holds it."""
-    for located in (*record.shards, *record.blocks):
+    for located in (*record.shards, *record.blocks, *filter(None, [record.checkpoint])):
         located.__dict__["root"] = root  # copying each of 100,000 frozen records would be slow
     return record
 
@@ -133,6 +134,11 @@ class Log:
     def all_shards(self) -> Iterator[Shard]:
         for table in list(self._shards):
             yield from self.shards(table)
+
+    def checkpoint(self, before: int | None = None) -> Checkpoint | None:
+        """The newest weights, or those that the round `before` plays with."""
+        found = (manifest.checkpoint for manifest in reversed(self.manifests))
+        return next((c for c in found if c and (before is None or c.round < before)), None)
 
     def as_source(self) -> Source:
         return Source(url=self.url, manifests=len(self.manifests), sha256=self.checksum)

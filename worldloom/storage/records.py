@@ -1,5 +1,6 @@
 """The JSON documents of a run. `docs/format.md` says how they fit together."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,6 +11,8 @@ Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 
 Counts = dict[str, float]  # names are paths such as "stop_reason/horizon"; tasks' counts add up
+# A relative path with no part that starts with a dot, and so no way out of its folder.
+FileName = Annotated[str, Field(pattern=r"^[^./\\][^/\\]*(/[^./\\][^/\\]*)*$")]
 
 
 class Record(BaseModel):
@@ -74,6 +77,30 @@ class Source(Record):
     sha256: str
 
 
+class Checkpoint(Located):
+    """The weights that a round's training left: a folder of safetensors, JSON and tokenizer text."""
+
+    round: int
+    trainer: str
+    version: Annotated[str, Field(pattern=r"^round-\d+-[0-9a-f]+$")]  # names the content
+    files: dict[FileName, str]  # the SHA-256 of each
+    bytes: int
+
+    @property
+    def path(self) -> str:
+        return f"checkpoints/{self.version}"
+
+    @property
+    def url(self) -> str:
+        return f"{self.root}/{self.path}"
+
+    def fetch(self) -> Path:
+        """A folder on this machine that holds the files. It must not be written to."""
+        from worldloom.storage.checkpoints import fetch_folder
+
+        return fetch_folder(self.url, self.files)
+
+
 class TaskRecord(Record):
     """What one task made. Creating this file is the task's commit."""
 
@@ -83,6 +110,8 @@ class TaskRecord(Record):
     inputs: list[Input] = []
     counts: Counts = {}
     totals: dict[str, Counts] = {}  # by block, over all rounds so far
+    metrics: dict[str, float] = {}  # figures of the whole round, such as `validation_success`
+    checkpoint: Checkpoint | None = None
 
 
 class Manifest(TaskRecord):

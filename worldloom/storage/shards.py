@@ -34,12 +34,15 @@ _FEW_CHUNKS = 16
 class ShardWriter:
     """Collects the rows of one task and writes them as shards. Nothing is committed here."""
 
-    def __init__(self, root: str, block: Block, round: int, dataset: str | None = None) -> None:
+    def __init__(
+        self, root: str, block: Block | None, round: int, dataset: str | None = None
+    ) -> None:
+        """`block` is None for the tables that are about the whole run."""
         self._store = Store(root)
         self._labels: dict[str, Any] = {
-            "block": block.id,
-            "environment": block.environment,
-            "split": block.split,
+            "block": block.id if block else "",
+            "environment": block.environment if block else "",
+            "split": block.split if block else "",
             "round": round,
             "dataset": dataset,
         }

@@ -36,6 +36,7 @@ TABLES = {
         start=_TEXT,
         observation=_TEXT,
         frames=_TEXTS,
+        rules=_TEXT,
     ),
     "steps": _schema(
         episode=_TEXT,
@@ -104,7 +105,28 @@ TABLES = {
         error=_TEXT,
         traceback=_TEXT,
     ),
+    "metrics": _schema(
+        stage=_TEXT,
+        round=_INT,
+        environment=_TEXT,
+        split=_TEXT,
+        policy=_TEXT,
+        name=_TEXT,
+        condition=_TEXT,
+        step=pa.int64(),
+        value=pa.float64(),
+        low=pa.float64(),
+        high=pa.float64(),
+        count=pa.int64(),
+    ),
 }
+
+# Evaluation has tables of its own, so that nothing which feeds a graph or a trainer can read them.
+EVALUATION_TABLES = {"episodes": "evaluation_episodes", "steps": "evaluation_steps"}
+TABLES |= {own: TABLES[table] for table, own in EVALUATION_TABLES.items()}
+
+# Their rows are about a whole round, and their shards belong to no block.
+RUN_WIDE = frozenset({"metrics", "decisions"})
 
 # What one stage hands to the next.
 HANDOVERS = {
@@ -124,5 +146,5 @@ INDEXES = {
 
 SCHEMAS = TABLES | HANDOVERS | INDEXES
 
-# Tracebacks name paths on the machine that ran, so faults stay out of the digest.
-DIGESTED = frozenset(TABLES) - {"faults"}
+# Tracebacks name paths on the machine that ran, and metrics hold its timings.
+DIGESTED = frozenset(TABLES) - {"faults", "metrics"}

@@ -13,6 +13,15 @@ from worldloom.pipeline.engines import ENGINES, Engine
 from worldloom.pipeline.kubernetes.settings import Cluster
 from worldloom.pipeline.recipe.splits import Splits
 from worldloom.supervision import DATASETS, Dataset
+from worldloom.training import TRAINERS, Trainer
+
+# The stages that may follow distill, in order, and the section that asks for each.
+OPTIONAL_STAGES = {
+    "reason": "reasoning",
+    "diagnose": "diagnostics",
+    "train": "train",
+    "evaluate": "evaluate",
+}
 
 
 def _parse_environment(given: Any) -> Generator:
@@ -45,6 +54,7 @@ def explain(error: Any) -> str:
 
 AnyAgent = Annotated[SerializeAsAny[Agent], BeforeValidator(AGENTS.parse)]
 AnyDataset = Annotated[SerializeAsAny[Dataset], BeforeValidator(DATASETS.parse)]
+AnyTrainer = Annotated[SerializeAsAny[Trainer], BeforeValidator(TRAINERS.parse)]
 AnyEngine = Annotated[SerializeAsAny[Engine], BeforeValidator(ENGINES.parse)]
 AnyEnvironment = Annotated[SerializeAsAny[Generator], BeforeValidator(_parse_environment)]
 
@@ -86,11 +96,18 @@ class Recipe(Settings):
     curriculum: CurriculumSettings = CurriculumSettings()
     held_out: HeldOut = HeldOut()
     datasets: list[AnyDataset] = []
+    train: AnyTrainer | None = None
+    """Learns from each round's data. The next round plays with its checkpoint."""
     engine: AnyEngine = operational("local", validate_default=True)
     cluster: Cluster = operational(Cluster())
     failure_budget: Share = operational(0.1)
     """The share of a round's episodes that may end in a fault."""
     deadlines: Deadlines = operational(Deadlines())
+
+    def optional_stages(self, round: int) -> list[str]:
+        """The stages that follow distill in a round."""
+        sections = {stage: getattr(self, key, None) for stage, key in OPTIONAL_STAGES.items()}
+        return [stage for stage, found in sections.items() if found and round % found.every == 0]
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -15,6 +15,7 @@ from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.verify.block import CheckBlock
 from worldloom.pipeline.verify.findings import Findings
+from worldloom.storage.checkpoints import check_folder
 from worldloom.storage.files import absolute
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard
@@ -53,6 +54,7 @@ def verify_run(
         else:
             findings.add(result)
     _check_splits(log, findings)
+    _check_checkpoints(log, findings)
     return findings
 
 
@@ -83,6 +85,8 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
     shards: dict[str, list[Shard]] = defaultdict(list)
     for shard in log.all_shards():
         shards[shard.block].append(shard)
+    for shard in shards.pop("", ()):
+        _check_whole(shard, findings)
     for block in set(shards) - set(log.blocks):
         findings.problem(f"shard {shards[block][0].url} belongs to no block")
     stages = [manifest.stage for manifest in log.manifests]
@@ -98,6 +102,23 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
         )
         for block in log.blocks.values()
     ]
+
+
+def _check_whole(shard: Shard, findings: Findings) -> None:
+    """What is about the whole run has nothing to replay."""
+    try:
+        read_shard(shard)
+        findings.shards += 1
+    except CorruptRunError as error:
+        findings.problem(str(error))
+
+
+def _check_checkpoints(log: Log, findings: Findings) -> None:
+    for checkpoint in filter(None, (manifest.checkpoint for manifest in log.manifests)):
+        try:
+            check_folder(checkpoint.url, checkpoint.files)
+        except CorruptRunError as error:
+            findings.problem(str(error))
 
 
 def _check_splits(log: Log, findings: Findings) -> None:

@@ -1,0 +1,100 @@
+"""Folders of weights in a run's storage, named and checked by their content."""
+
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from worldloom.core.errors import CorruptRunError, WorldloomError
+from worldloom.core.seeds import content_hash
+from worldloom.storage.files import Store, is_url
+from worldloom.storage.records import Checkpoint
+
+# Weights, settings and tokenizers. Loading none of these runs code, as a pickle would.
+_DATA_SUFFIXES = {".safetensors", ".json", ".txt", ".jinja", ".model", ".tiktoken"}
+_CHUNK = 64 << 20
+
+
+def save_checkpoint(root: str, folder: Path, round: int, trainer: str) -> Checkpoint:
+    """Copy a folder's data files into a run. It counts only once a manifest holds the record."""
+    files = hash_folder(folder)
+    if not any(name.endswith(".safetensors") for name in files):
+        held = ", ".join(sorted(path.name for path in folder.iterdir())[:12]) or "nothing"
+        raise WorldloomError(f"the trainer '{trainer}' left no .safetensors file; it left {held}")
+    checkpoint = Checkpoint(
+        root=Store(root).url,
+        round=round,
+        trainer=trainer,
+        version=f"round-{round}-{folder_id(files)[:12]}",
+        files=files,
+        bytes=sum((folder / name).stat().st_size for name in files),
+    )
+    upload_folder(folder, checkpoint.url, files)
+    return checkpoint
+
+
+def hash_folder(folder: Path) -> dict[str, str]:
+    """The SHA-256 of each data file in and below a folder, hidden ones aside."""
+    hashes = {}
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        is_hidden = any(part.startswith(".") for part in name.parts)
+        if path.is_file() and path.suffix in _DATA_SUFFIXES and not is_hidden:
+            with path.open("rb") as file:
+                hashes[name.as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashes
+
+
+def folder_id(files: Mapping[str, str]) -> str:
+    return content_hash(json.dumps(files, sort_keys=True).encode())
+
+
+def upload_folder(folder: Path, url: str, files: Mapping[str, str]) -> None:
+    for name in files:
+        Store(url).upload(name, folder / name)
+
+
+def fetch_folder(url: str, files: Mapping[str, str]) -> Path:
+    """A stored folder where it lies, or else in the cache that a machine's workers share."""
+    if not is_url(url):
+        for name in files:
+            if not Path(url, name).is_file():
+                raise CorruptRunError(f"{url}/{name} is missing")
+        return Path(url)
+    folder = cache_folder() / folder_id(files)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # which a kill releases
+        for name, checksum in files.items():
+            if not (folder / name).exists():
+                with (folder / ".part").open("wb") as part:
+                    part.writelines(_checked_chunks(url, name, checksum))
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / ".part").replace(folder / name)
+    return folder
+
+
+def check_folder(url: str, files: Mapping[str, str]) -> None:
+    """Raise CorruptRunError unless every file is as it was stored."""
+    for name, checksum in files.items():
+        for _ in _checked_chunks(url, name, checksum):
+            pass
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "worldloom/checkpoints")
+
+
+def _checked_chunks(url: str, name: str, checksum: str) -> Iterator[bytes]:
+    digest = hashlib.sha256()
+    try:
+        with Store(url).open(name) as file:
+            while chunk := file.read(_CHUNK):
+                digest.update(chunk)
+                yield chunk
+    except FileNotFoundError as error:
+        raise CorruptRunError(f"{url}/{name} is missing") from error
+    if digest.hexdigest() != checksum:
+        raise CorruptRunError(f"{url}/{name} does not match its checksum")

@@ -1,0 +1,17 @@
+"""Trainers, which turn a round's data into the next round's policy."""
+
+from worldloom.core.plugins import Family
+from worldloom.training.job import Job
+from worldloom.training.trainer import Trainer
+
+__all__ = ["Job", "Trainer"]
+
+TRAINERS = Family(
+    "trainers",
+    Trainer,  # type: ignore[type-abstract]
+    {
+        "small": "worldloom.training.small:SmallTrainer",
+        "huggingface": "worldloom.training.huggingface:HuggingFace",
+        "command": "worldloom.training.command:Command",
+    },
+)

@@ -1,0 +1,81 @@
+"""One round's training, as one of its ranks sees it."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from worldloom.agents import Agent
+from worldloom.core.environment import Generator
+from worldloom.storage.checkpoints import fetch_folder, folder_id, hash_folder, upload_folder
+from worldloom.storage.files import Store, is_url
+from worldloom.storage.loader import Loader
+from worldloom.storage.metrics import Metric
+from worldloom.storage.records import Checkpoint
+from worldloom.supervision import Dataset
+
+
+@dataclass(kw_only=True)
+class Job:
+    run: str  # its location
+    snapshot: int  # the manifests that hold the data to train on
+    round: int
+    seed: int
+    environments: Mapping[str, Generator]
+    agent: Agent  # the recipe's, with no checkpoint applied
+    datasets: Sequence[Dataset]
+    previous: Checkpoint | None  # to start from; `previous.fetch()` is a local folder
+    folder: str  # in the run, for all that must outlast a kill
+    output: Path = Path()  # an empty local folder
+    rank: int = 0
+    world_size: int = 1
+    logged: list[Metric] = field(default_factory=list)
+
+    def loader(self, global_batch_size: int, **options: Any) -> Loader:
+        """The run's rows as of this round, for this rank."""
+        place = {"rank": self.rank, "world_size": self.world_size, "snapshot": self.snapshot}
+        return Loader(self.run, global_batch_size, **{"seed": self.seed, **place, **options})
+
+    def log(self, step: int, **values: float) -> None:
+        """Keep figures with the run. The last of each name becomes one of the round's metrics."""
+        self.logged += [Metric(name, float(value), step=step) for name, value in values.items()]
+
+    @contextmanager
+    def saving_state(self) -> Iterator[Path]:
+        """For rank 0: a folder to fill with safetensors and JSON, which a resume gets back."""
+        store = Store(self.run)
+        with tempfile.TemporaryDirectory() as scratch:
+            yield Path(scratch)
+            files = hash_folder(Path(scratch))
+            state = f"{self.folder}/state/{folder_id(files)}"
+            upload_folder(Path(scratch), store.locate(state), files)
+        store.put(self._pointer, json.dumps({"files": files, "logged": self.logged}).encode())
+        self.discard_states(keep=state)
+
+    def restore_state(self) -> Path | None:
+        """The folder that was last saved in this round, if this is a resume. Do not write to it."""
+        store = Store(self.run)
+        if (pointer := store.read_if_present(self._pointer)) is None:
+            return None
+        saved = json.loads(pointer)
+        self.logged = [Metric(*metric) for metric in saved["logged"]]
+        state = f"{self.folder}/state/{folder_id(saved['files'])}"
+        return fetch_folder(store.locate(state), saved["files"])
+
+    def discard_states(self, keep: str | None = None) -> None:
+        store = Store(self.run)
+        if keep is None:
+            store.delete(self._pointer)
+        for name in store.names(f"{self.folder}/state"):
+            if keep is None or not name.startswith(keep):
+                store.delete(name)
+        if keep is None and not is_url(store.url):
+            shutil.rmtree(store.locate(f"{self.folder}/state"), ignore_errors=True)
+
+    @property
+    def _pointer(self) -> str:
+        return f"{self.folder}/state.latest"
