@@ -6,12 +6,12 @@ A state is JSON text that says all about a moment that the scene does not.
 import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from worldloom.core.environment import Environment, Scene
+from worldloom.core.environment import Environment, Outcome, Scene
 from worldloom.core.facts import Fact, Terms
 from worldloom.core.observations import Observation
 from worldloom.core.search import shortest_actions
@@ -40,6 +40,18 @@ class Answers(Environment):
     @abstractmethod
     def answer_here(self) -> str | None:
         """The answer of an agent that takes the present state for the goal, if one is asked for."""
+
+
+class KeepsRecords(Environment):
+    """Its steps do what a replay must not do again, such as running the agent's code."""
+
+    @abstractmethod
+    def record(self) -> str:
+        """What came of that in the last step. It is stored with the turn."""
+
+    @abstractmethod
+    def replay(self, action: str, record: str) -> Outcome:
+        """In place of `step`. The record is stored data, so check it as you would an action."""
 
 
 class Spot(NamedTuple):
@@ -186,3 +198,14 @@ class Places(ABC):
     @abstractmethod
     def answer_for(self, state: str) -> str:
         """The answer that names a state."""
+
+
+class HasSwitches(ABC):
+    """A generator with aids whose effects `evaluate` measures, on the same instances and seeds.
+
+    So its scenes and instances must not depend on them.
+    """
+
+    @abstractmethod
+    def switches(self) -> Mapping[str, tuple[Json, Json]]:
+        """By each switch's name, the recipe keys that turn it off and those that turn it on."""

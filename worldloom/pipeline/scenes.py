@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from worldloom.core.environment import Generator, Scene
 from worldloom.core.errors import InputError
-from worldloom.core.settings import Json
+from worldloom.core.settings import Json, operational_keys, without
 from worldloom.generators import ENVIRONMENTS
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.log import Log
@@ -67,9 +67,17 @@ _loaded: OrderedDict[tuple[object, ...], Scenes] = OrderedDict()
 
 
 def restore_environment(name: str, stored: Json, *, trusted: bool) -> Generator:
-    """An environment of a stored run, without the agent and horizon that it was played with."""
+    """An environment of a stored run, without the agent and horizon that it was played with.
+
+    Without trust, its own operational keys have their defaults: a run may not turn off a sandbox.
+    """
+    stored = {**stored, "agent": None, "horizon": None}
     try:
-        return ENVIRONMENTS.restore({**stored, "agent": None, "horizon": None}, trusted=trusted)
+        restored = ENVIRONMENTS.restore(stored, trusted=trusted)
+        own = {key for key in operational_keys(restored) if len(key) == 1}
+        if own and not trusted:
+            return ENVIRONMENTS.restore(without(stored, own), trusted=False)
+        return restored
     except ValueError as error:
         raise InputError(
             f"the stored settings of environment '{name}' are not valid: {error}"
