@@ -50,6 +50,7 @@ TABLES = {
         reward=pa.float64(),
         rewards=_NUMBERS,
         reply=_TEXT,
+        records=_TEXTS,
     ),
     "frames": _schema(scene=_TEXT, frame=_TEXT, bytes=pa.binary()),
     "nodes": _schema(
