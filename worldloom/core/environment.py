@@ -93,6 +93,8 @@ class Scene(ABC):
     """
 
     environment_class: ClassVar[type[Environment]]
+    # Between the actions of a turn. None if a reply holds one action, which may be any text.
+    separator: ClassVar[str | None] = "|"
 
     task: str  # what the agent is to achieve
     rules: str  # what it sees, and what its actions do
@@ -107,6 +109,16 @@ class Scene(ABC):
     @abstractmethod
     def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
         """Up to `count` different tasks. Giving fewer is reported as a shortfall."""
+
+    @property
+    def instances_wanted(self) -> int:
+        """How many tasks to ask for. A scene whose tasks are given may know that it has fewer."""
+        return self.settings.instances_per_scene
+
+    @property
+    def unreplayable(self) -> str | None:
+        """Why its episodes cannot be played again, if they cannot: a live site, or a judge."""
+        return None
 
     def start(self, instance: Json, seed: int) -> Environment:
         return self.environment_class(self, instance, seed)
@@ -230,6 +242,15 @@ class Generator(Plugin):
         It cannot with chance, or if `Scene.actions` leaves out actions that change the state.
         """
         return not self.stochastic
+
+    @property
+    def difficulties(self) -> Sequence[str]:
+        """The grades that this environment's tasks come in, from the easiest. There may be none."""
+        return ()
+
+    def difficulty_of(self, instance: Json) -> str:
+        """One of `difficulties`. Curricula choose tasks and set horizons by it."""
+        return self.difficulties[0] if self.difficulties else ""
 
     def check_installed(self) -> None:
         """Raise InputError if a library is missing, so that planning says so and not a worker."""

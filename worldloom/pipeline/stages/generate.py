@@ -68,12 +68,8 @@ class Settle(Task):
     listed: dict[str, list[Listed]] | None = None  # by scene name, in place of drawn instances
 
     def run(self, root: str) -> TaskRecord:
-        block, environment, wanted = (
-            self.block,
-            self.environment,
-            self.environment.instances_per_scene,
-        )
-        writer, instances = ShardWriter(root, block, 0), 0
+        block, environment = self.block, self.environment
+        writer, instances, wanted = ShardWriter(root, block, 0), 0, 0
         files = InputFiles(self.input, root) if self.input else None
         drafts = pa.concat_tables(read_shard(shard).take(list(rows)) for shard, rows in self.drafts)
         for draft in drafts.to_pylist():
@@ -81,17 +77,18 @@ class Settle(Task):
             labels = {"environment": block.environment, "scene": id, "split": block.split}
             writer.add("scenes", labels | draft)
             scene = environment.scene_class(environment, id, json.loads(draft["spec"]), files)
+            wanted += scene.instances_wanted
             for name, spec in self._instances(scene, draft["name"]):
                 writer.add("instances", labels | {"instance": name, "spec": json.dumps(spec)})
                 instances += 1
-        missing = wanted * block.scenes - instances if self.listed is None else 0
+        missing = wanted - instances if self.listed is None else 0
         short = {f"short/instances/{block.environment}": missing}
         settled = block.model_copy(update={"instances": instances})
         return TaskRecord(shards=writer.close(), blocks=[settled], counts=short)
 
     def _instances(self, scene: Scene, name: str) -> Iterator[tuple[str, Json]]:
         if self.listed is None:
-            wanted = self.environment.instances_per_scene
+            wanted = scene.instances_wanted
             drawn = scene.draw_instances(seeded(self.seed, "instances", name), wanted)
             for number, spec in enumerate(itertools.islice(drawn, wanted)):
                 yield stable_id(scene.id, self.seed, wanted, number), spec
