@@ -1,6 +1,6 @@
 import pytest
 
-from worldloom.agents import Episode, ReplyStyle
+from worldloom.agents import Episode, ReplyStyle, Rules
 from worldloom.agents.formats import Reply, read_reply, write_reply
 from worldloom.core.environment import BadActionError
 from worldloom.generators import ENVIRONMENTS
@@ -37,7 +37,7 @@ def test_an_episode_asks_for_its_style_and_holds_replies_to_it():
     plain = "<action>Right</action>"
     assert Episode(scene, {"start": [0, 0]}, 3, 0).respond(plain).actions == ["Right"]
     style = ReplyStyle(format="state_estimation", representation="structured")
-    episode = Episode(scene, {"start": [0, 0]}, 3, 0, style)
+    episode = Episode(scene, {"start": [0, 0]}, 3, 0, Rules(replies=style))
     system = episode.messages()[0].content
     assert "<observation>" in system and "JSON" in system and "<prediction>" not in system
     refused = episode.respond(plain)

@@ -3,9 +3,11 @@
 from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode
 from worldloom.agents.replies import ReplyStyle
+from worldloom.agents.rewards import Earnings, PlayedTurn, Reward
+from worldloom.agents.rules import Rules
 from worldloom.core.plugins import Family
 
-__all__ = ["Agent", "Episode", "Policy", "ReplyStyle"]
+__all__ = ["Agent", "Earnings", "Episode", "PlayedTurn", "Policy", "ReplyStyle", "Reward", "Rules"]
 
 AGENTS = Family(
     "agents",

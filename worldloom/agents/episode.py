@@ -1,17 +1,27 @@
 """An episode as a conversation: messages out, reply text in."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
 
-from worldloom.agents.replies import ReplyStyle, parse_reply, reply_instructions
-from worldloom.core.abilities import HasState
-from worldloom.core.environment import BadActionError, Scene, is_answer
-from worldloom.core.observations import IMAGE, Message, Observation
+from worldloom.agents.replies import parse_reply, reply_fields, reply_instructions
+from worldloom.agents.rewards import PlayedTurn
+from worldloom.agents.rules import Rules
+from worldloom.core.abilities import HasState, KeepsRecords
+from worldloom.core.environment import BadActionError, Outcome, Scene, is_answer
+from worldloom.core.errors import InputError
+from worldloom.core.observations import IMAGE, Message, Observation, joined
 from worldloom.core.settings import Json
 
 SYSTEM_TEMPLATE = "{rules}\n\n{task}\n\n{reply_format}"
+CHECK_AGAIN = (
+    "Your answer has not been taken yet. Check it against what you see, then repeat it, "
+    "correct it, or carry on."
+)
+# By the environment's rules, by a limit of its own, or for want of turns. Others come from outside.
+OWN_STOP_REASONS = ("ended", "cut_off", "horizon")
 
+_PLAIN = Rules()
 # Scripted agents give the same few short replies again and again, so a scene parses each once.
 _PARSED: WeakKeyDictionary[Scene, dict[str, list[str]]] = WeakKeyDictionary()
 _MOST_PARSED, _LONGEST_PARSED = 200, 100
@@ -19,30 +29,52 @@ _MOST_PARSED, _LONGEST_PARSED = 200, 100
 
 class Turn(NamedTuple):
     reply: str
-    actions: Sequence[str]  # those carried out: none if the reply was malformed
+    actions: Sequence[str]  # those carried out, which an answer that must be checked again is not
     states: Sequence[str]  # after each action, if the environment has states
     observation: Observation
     rewards: Mapping[str, float]
+    scores: Mapping[str, float] | None = None  # stored beside the rewards, and never paid
+    error: str | None = None  # what was wrong with a malformed reply
+    records: Sequence[str] = ()  # of each action, if the environment keeps records
+
+    def __iter__(self):  # type: ignore[no-untyped-def]  # until the recorder reads by name
+        return iter(self[:5])
+
+    @property
+    def reward(self) -> float:
+        return sum(self.rewards.values())
 
 
 class Episode:
     """One rollout of an instance, for at most `horizon` turns."""
 
     def __init__(
-        self, scene: Scene, instance: Json, horizon: int, seed: int, style: ReplyStyle | None = None
+        self, scene: Scene, instance: Json, horizon: int, seed: int, rules: Rules | None = None
     ) -> None:
+        if rules and (reason := rules.obstacle(scene.settings)):
+            raise InputError(reason)
         self.scene = scene
-        self.style = style
+        self.rules = rules or _PLAIN
+        self.style = self.rules.replies
         self.horizon = horizon
-        self._parsed = {} if style else _PARSED.setdefault(scene, {})
+        self.answers_left = self.rules.answers
+        self._rewards = rules.rewards_in(scene.settings) if rules else ()
+        self._parsed = {} if rules else _PARSED.setdefault(scene, {})
         self.environment = scene.start(instance, seed)
         self.opening = self.environment.opening()
         self._state = self.environment.state if isinstance(self.environment, HasState) else None
+        self._keeps_records = isinstance(self.environment, KeepsRecords)
         self.start = self.state = self._state() if self._state else None
         self.turns: list[Turn] = []
         self.success = False
         self.measures: Mapping[str, float] | None = None
-        self.stop_reason: str | None = None  # "ended" by the rules, "horizon" or "cut_off"
+        self.stop_reason: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     @property
     def turns_left(self) -> int:
@@ -50,7 +82,7 @@ class Episode:
 
     @property
     def reward(self) -> float:
-        return sum(sum(turn.rewards.values()) for turn in self.turns)
+        return sum(turn.reward for turn in self.turns)
 
     def system_fields(self) -> dict[str, str]:
         how = reply_instructions(self.scene, self.style)
@@ -61,40 +93,65 @@ class Episode:
         system = SYSTEM_TEMPLATE.format(**self.system_fields())
         messages = [Message("system", system), self._prompt(self.opening, 1)]
         for number, turn in enumerate(self.turns, start=2):
-            messages += [Message("assistant", turn.reply), self._prompt(turn.observation, number)]
-        return messages[:-1] if self.stop_reason else messages
+            reply = Message("assistant", without_image_marks(turn.reply))
+            messages += [reply, self._prompt(turn.observation, number)]
+        return messages[:-1] if self.stop_reason and self.turns else messages
 
-    def respond(self, reply: str) -> Turn:
-        """Spend a turn. A malformed reply is told what was wrong, and changes nothing."""
+    def respond(self, reply: str, records: Sequence[str] | None = None) -> Turn:
+        """Spend a turn. A malformed reply is told what was wrong, and changes nothing.
+
+        Given `records`, an environment that keeps them goes by those, and runs no agent's code.
+        """
         if self.stop_reason:
             raise RuntimeError(f"the episode is over ({self.stop_reason})")
         try:
             actions = self._parsed.get(reply) or self._parse(reply)
         except BadActionError as error:
-            cause = str(error).replace(IMAGE, "image")  # it may quote the reply
+            cause = without_image_marks(str(error))  # it may quote the reply
             notice = Observation(f"Nothing was done, because of your reply: {cause}")
             cost = self.scene.settings.format_rewards.malformed
-            turn = Turn(reply, (), (), notice, {"task": 0.0, "format": cost})
+            turn = Turn(reply, (), (), notice, {"task": 0.0, "format": cost}, error=cause)
         else:
-            turn = self._carry_out(reply, actions)
+            turn = self._carry_out(reply, actions, records)
+            if self.style or self._rewards:
+                turn = self._rewarded(turn)
         self.turns.append(turn)
         if self.stop_reason is None and len(self.turns) >= self.horizon:
             self.stop_reason = "horizon"
         return turn
 
+    def replay(self, step: Json) -> Turn:
+        """Spend a turn as a stored row of `steps` did."""
+        return self.respond(step["reply"], step["records"] or ())
+
+    def stop(self, reason: str) -> None:
+        """End the episode from outside, as when a model's context is full. It keeps its rewards."""
+        if not reason or reason in OWN_STOP_REASONS:
+            raise ValueError(f"give a reason other than {', '.join(OWN_STOP_REASONS)}")
+        self.stop_reason = self.stop_reason or reason
+
     def close(self) -> None:
         self.environment.close()
 
     def _parse(self, reply: str) -> list[str]:
+        if len(reply) > (most := self.rules.longest_reply):
+            raise BadActionError(f"it has {len(reply)} characters, and may have at most {most}")
+        if IMAGE in reply:
+            raise BadActionError("it holds the mark that stands for a picture")
         actions = parse_reply(reply, self.scene, self.style)
         if len(self._parsed) < _MOST_PARSED and len(reply) <= _LONGEST_PARSED:
             self._parsed[reply] = actions
         return actions
 
-    def _carry_out(self, reply: str, actions: list[str]) -> Turn:
+    def _carry_out(self, reply: str, actions: list[str], records: Sequence[str] | None) -> Turn:
+        is_early = self.answers_left > 1 and is_answer(actions[-1])
         done, states, rewards = [], [], {"task": 0.0, "format": 0.0}
-        for action in actions:
-            outcome = self.environment.step(action)
+        kept: list[str] = []
+        for action in actions[:-1] if is_early else actions:
+            if self._keeps_records:
+                outcome = self._recorded_step(action, records, kept)
+            else:
+                outcome = self.environment.step(action)
             done.append(action)
             rewards["task"] += outcome.reward
             self.success = outcome.success
@@ -104,11 +161,52 @@ class Episode:
                 states.append(self.state)
             if outcome.ended or outcome.cut_off:
                 self.stop_reason = "ended" if outcome.ended else "cut_off"
-                if is_answer(action) and all(turn.actions for turn in self.turns):
+                if is_answer(action) and not any(turn.error for turn in self.turns):
                     rewards["format"] = self.scene.settings.format_rewards.answer
                 break
-        return Turn(reply, done, states, self.environment.observe(), rewards)
+        observation = self.environment.observe()
+        if is_early and not self.stop_reason:
+            self.answers_left -= 1
+            observation = joined(observation, CHECK_AGAIN, separator="\n")
+        return Turn(reply, done, states, observation, rewards, None, None, kept)
+
+    def _recorded_step(self, action: str, stored: Sequence[str] | None, kept: list[str]) -> Outcome:
+        assert isinstance(self.environment, KeepsRecords)
+        if stored is None:
+            outcome = self.environment.step(action)
+            kept.append(self.environment.record())
+            return outcome
+        if len(stored) <= len(kept):
+            raise ValueError("an action of this turn has no record to be replayed from")
+        kept.append(stored[len(kept)])
+        return self.environment.replay(action, kept[-1])
+
+    def _rewarded(self, turn: Turn) -> Turn:
+        fields = reply_fields(turn.reply, self.style)
+        rewards, scores = dict(turn.rewards), dict[str, float]()
+        if self.style and not fields.has_stray_text:
+            rewards["format"] += self.rules.format_reward
+        seen = [self.start, *(t.states[-1] for t in self.turns if t.states)] if self.start else []
+        played = PlayedTurn(
+            self.scene, self.style, turn.reply, fields, turn.actions, seen, self.state
+        )
+        for reward in self._rewards:
+            earnings = reward.pay(played)
+            for name, amount in earnings.rewards.items():
+                rewards[name] = rewards.get(name, 0.0) + amount
+            scores |= earnings.scores
+        return Turn(*turn[:4], rewards, scores or None, records=turn.records)
 
     def _prompt(self, observation: Observation, turn: int) -> Message:
-        text = f"{observation.text}\nTurn {turn} of {self.horizon}."
+        text = turn_prompt(observation.text, turn, self.horizon)
         return Message("user", text, observation.pictures)
+
+
+def turn_prompt(observation: str, turn: int, horizon: int) -> str:
+    """The text of the user message that opens a turn."""
+    return f"{observation}\nTurn {turn} of {horizon}."
+
+
+def without_image_marks(reply: str) -> str:
+    """A reply that can stand in a conversation, where every mark must have its picture."""
+    return reply.replace(IMAGE, "[image]")

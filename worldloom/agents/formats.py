@@ -38,8 +38,8 @@ class Reply(NamedTuple):
     has_stray_text: bool = False  # outside its fields, which the published format reward refuses
 
 
-def describes_states(format: ReplyFormat) -> bool:
-    return "<reasoning>" in _LAYOUTS[format]
+def has_field(format: ReplyFormat, name: str) -> bool:
+    return f"{{{name}}}" in _LAYOUTS[format]
 
 
 def on_own_lines(text: str) -> str:
@@ -58,6 +58,7 @@ def read_reply(text: str, format: ReplyFormat) -> Reply:
     if [tag.lower() for tag in given[1::2]] != layout[1::2]:
         form = write_reply(Reply("...", "...", "...", "..."), format)
         raise BadActionError(f"its tags should be {form}")
-    pairs = [(slot.strip("{}"), part.strip()) for slot, part in zip(layout, given, strict=True)]
-    fields = {name: part for name, part in pairs[::2] if name}
-    return Reply(**fields, has_stray_text=any(part for name, part in pairs[::2] if not name))
+    pairs = [(slot.strip("{}"), part) for slot, part in zip(layout, given, strict=True)][::2]
+    # An answer may be a program, whose indentation matters.
+    fields = {name: part if name == "answer" else part.strip() for name, part in pairs if name}
+    return Reply(**fields, has_stray_text=any(part.strip() for name, part in pairs if not name))

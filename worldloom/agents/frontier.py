@@ -35,10 +35,11 @@ class Frontier(Explorer):
         scout = _Scout(atlas)
 
         def reply(episode: Episode, rng: random.Random) -> str:
-            if episode.turns_left == 1 and (answer := answer_now(episode)):
+            if episode.turns_left <= episode.answers_left and (answer := answer_now(episode)):
                 return answer
             assert episode.state is not None
-            return format_reply(scout.route(episode.state, self.turn_length(episode, rng), rng))
+            route = scout.route(episode.state, self.turn_length(episode, rng), rng)
+            return format_reply(route, episode.style)
 
         return reply
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from worldloom.agents.formats import Reply, ReplyFormat, describes_states, read_reply, write_reply
+from worldloom.agents.formats import Reply, ReplyFormat, has_field, read_reply, write_reply
 from worldloom.core.abilities import HasFacts
 from worldloom.core.environment import BadActionError, Scene, is_answer
 from worldloom.core.representations import Representation, explain
@@ -20,12 +20,19 @@ class ReplyStyle(Settings):
     representation: Representation = "natural"
     """How observations and predictions are written."""
 
+    @property
+    def describes_states(self) -> bool:
+        return has_field(self.format, "observation") or has_field(self.format, "prediction")
+
 
 def format_actions(actions: Iterable[str]) -> str:
     return SEPARATOR.join(actions)
 
 
-def format_reply(actions: Iterable[str]) -> str:
+def format_reply(actions: Iterable[str], style: ReplyStyle | None = None) -> str:
+    """The shortest reply that takes these actions."""
+    if style:
+        return write_reply(Reply(format_actions(actions)), style.format)
     return f"<action>{SEPARATOR.join(actions)}</action>"
 
 
@@ -39,15 +46,21 @@ def reply_instructions(scene: Scene, style: ReplyStyle | None = None) -> str:
         format_actions(examples), "THE STATE NOW", "YOUR THOUGHTS", "THE STATE AFTER YOUR ACTIONS"
     )
     told = f"Take {amount} in each turn. Reply as in {write_reply(fields, style.format)}."
-    if describes_states(style.format) and isinstance(scene, HasFacts):
+    if style.describes_states and isinstance(scene, HasFacts):
         return f"{told} {explain(scene.terms, style.representation)}"
     return told
 
 
 def parse_reply(reply: str, scene: Scene, style: ReplyStyle | None = None) -> list[str]:
     """The canonical actions of one turn."""
-    block = read_reply(reply, style.format).answer if style else action_block(reply)
-    return parse_actions(block, scene, scene.settings.actions_per_turn)
+    return parse_actions(reply_fields(reply, style).answer, scene, scene.settings.actions_per_turn)
+
+
+def reply_fields(reply: str, style: ReplyStyle | None) -> Reply:
+    """With no style, whatever lies around the action block is the reasoning."""
+    if style:
+        return read_reply(reply, style.format)
+    return Reply(action_block(reply), reasoning=_BLOCK.sub("", reply, count=1).strip())
 
 
 def action_block(reply: str) -> str:
@@ -58,10 +71,14 @@ def action_block(reply: str) -> str:
     return block[1]
 
 
+def split_actions(block: str, scene: Scene) -> list[str]:
+    if getattr(scene, "separator", SEPARATOR) is None:
+        return [block] if block.strip() else []
+    return [text for part in block.split(SEPARATOR) if (text := part.strip())]
+
+
 def parse_actions(block: str, scene: Scene, most: int | None) -> list[str]:
-    actions = [
-        scene.parse_action(text) for part in block.split(SEPARATOR) if (text := part.strip())
-    ]
+    actions = [scene.parse_action(text) for text in split_actions(block, scene)]
     if not actions:
         raise BadActionError("its action block is empty")
     if most is not None and len(actions) > most:

@@ -16,11 +16,11 @@ def answer_now(episode: Episode) -> str | None:
     """The reply that takes the present state for the goal, if the task ends with an answer."""
     environment = episode.environment
     answer = environment.answer_here() if isinstance(environment, Answers) else None
-    return answer and format_reply([answer])
+    return answer and format_reply([answer], episode.style)
 
 
 class Explorer(Agent):
-    """Wanders without regard to the task, and answers in its last turn if an answer is due."""
+    """Wanders without regard to the task, and answers in its last turns if an answer is due."""
 
     actions_per_turn: Count | None = None
     """A turn has from 1 to this many actions. By default the environment's limit, or else 1."""
@@ -36,10 +36,10 @@ class Random(Explorer):
 
     def policy(self, atlas: Atlas) -> Policy:
         def reply(episode: Episode, rng: random.Random) -> str:
-            if episode.turns_left == 1 and (answer := answer_now(episode)):
+            if episode.turns_left <= episode.answers_left and (answer := answer_now(episode)):
                 return answer
             count = self.turn_length(episode, rng)
-            return format_reply(episode.environment.random_actions(rng, count))
+            return format_reply(episode.environment.random_actions(rng, count), episode.style)
 
         return reply
 
@@ -57,11 +57,13 @@ class Expert(Agent):
         def reply(episode: Episode, rng: random.Random) -> str:
             assert isinstance(episode.environment, HasExpert)
             plan, answer = episode.environment.expert_actions(), answer_now(episode)
-            if answer and (not plan or episode.turns_left == 1):
+            turns = episode.turns_left - (episode.answers_left if answer else 0)  # for moving
+            if answer and (not plan or turns < 1):
                 return answer
             if not plan or rng.random() < self.noise:
-                return format_reply(episode.environment.random_actions(rng, 1))
-            pace = math.ceil(len(plan) / (episode.turns_left - bool(answer)))
-            return format_reply(plan[: min(pace, atlas.scene.settings.actions_per_turn or pace)])
+                return format_reply(episode.environment.random_actions(rng, 1), episode.style)
+            pace = math.ceil(len(plan) / turns)
+            most = min(pace, atlas.scene.settings.actions_per_turn or pace)
+            return format_reply(plan[:most], episode.style)
 
         return reply

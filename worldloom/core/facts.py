@@ -29,6 +29,13 @@ class Board(NamedTuple):
     symbols: Mapping[str, frozenset[str]]  # the things in a cell that each symbol stands for
 
 
+class Rubric(NamedTuple):
+    """How the published F1 weighs what is said of things' sides of the origin."""
+
+    weights: Mapping[str, float]  # by thing
+    partial_credit: bool = False  # whether being right along some axes earns their share
+
+
 class Terms(NamedTuple):
     """The terms in which a scene's facts are stated."""
 
@@ -40,6 +47,12 @@ class Terms(NamedTuple):
     tolerance: float = 0.0  # places that differ by no more than this along any axis are the same
     conditions: Sequence[str] = ()  # lower-case words that follow "is", such as "open" or "held"
     board: Board | None = None
+    rubric: Rubric | None = None
+
+
+def origin_among(facts: Sequence[Fact], terms: Terms) -> Place | None:
+    places = (value for thing, value in facts if thing == terms.origin)
+    return next((place for place in places if not isinstance(place, str)), None)
 
 
 def agree(claim: Fact, fact: Fact, terms: Terms) -> bool:

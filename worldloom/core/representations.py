@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from worldloom.core.facts import Board, Fact, Place, Terms
+from worldloom.core.facts import Board, Fact, Place, Terms, origin_among
 
 Representation = Literal["natural", "symbolic", "structured"]
 
@@ -78,13 +78,8 @@ def _listed(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
-def _origin_among(facts: Sequence[Fact], terms: Terms) -> Place | None:
-    places = (value for thing, value in facts if thing == terms.origin)
-    return next((place for place in places if not isinstance(place, str)), None)
-
-
 def _write_sentences(facts: Sequence[Fact], terms: Terms) -> str:
-    origin = _origin_among(facts, terms) or (0,) * len(terms.axes)
+    origin = origin_among(facts, terms) or (0,) * len(terms.axes)
     counts = Counter(thing for thing, value in facts if not isinstance(value, str))
     sentences = []
     for thing, value in facts:
@@ -120,7 +115,7 @@ def _parse_sentences(text: str, terms: Terms, origin: Place | None) -> list[Fact
                 claims.append((Fact(thing, place), False))
             elif offsets := _parse_offsets(told, terms):
                 claims.append((Fact(thing, offsets), True))
-    stated = _origin_among([claim for claim, is_relative in claims if not is_relative], terms)
+    stated = origin_among([claim for claim, is_relative in claims if not is_relative], terms)
     zero = stated or origin or (0,) * len(terms.axes)
 
     def placed(claim: Fact) -> Fact:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 
 from worldloom.core.environment import Outcome
+from worldloom.core.facts import Rubric
 from worldloom.core.settings import Json
 from worldloom.generators.frozenlake.tiles import TILES
 from worldloom.generators.grids import DIRECTIONS, Cell
@@ -78,6 +79,7 @@ class Lake(GridScene):
         _PLAYER_ON[HOLE]: frozenset({"player", "hole"}),
         _PLAYER_ON[GOAL]: frozenset({"player", "goal"}),
     }
+    rubric = Rubric({"goal": 0.7, "hole": 0.3}, partial_credit=True)
     floor = ICE
     tiles = TILES
     text_legend = (

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from worldloom.core.abilities import Dynamics, Goals, HasExpert, HasFacts, HasState, Spot
 from worldloom.core.environment import FormatRewards, Outcome, SceneFiles
-from worldloom.core.facts import Axis, Board, Fact, Terms
+from worldloom.core.facts import Axis, Board, Fact, Rubric, Terms
 from worldloom.core.observations import Drawing, Observation, joined
 from worldloom.core.settings import Json, Settings
 from worldloom.generators.graded import GradedGenerator
@@ -102,6 +102,7 @@ class GridScene(Dynamics, HasFacts, Goals):
 
     actions = tuple(DIRECTIONS)
     symbols: ClassVar[Mapping[str, frozenset[str]]]  # all but the background's
+    rubric: ClassVar[Rubric]
     floor: ClassVar[str]
     tiles: ClassVar[Tiles]
     text_legend: ClassVar[str]
@@ -133,7 +134,8 @@ class GridScene(Dynamics, HasFacts, Goals):
     def terms(self) -> Terms:  # type: ignore[override]
         cleared = str.maketrans(dict.fromkeys(self.symbols, self.floor))
         background = [row.translate(cleared) for row in self.terrain]
-        return Terms(_AXES, "cell/cells", PLAYER, board=Board(background, self.symbols))
+        board = Board(background, self.symbols)
+        return Terms(_AXES, "cell/cells", PLAYER, board=board, rubric=self.rubric)
 
     def facts(self, state: str) -> list[Fact]:
         found = [

@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 
 from worldloom.core.environment import Outcome
+from worldloom.core.facts import Rubric
 from worldloom.core.search import shortest_actions
 from worldloom.core.settings import Json
 from worldloom.generators.grids.world import GridEpisode, GridScene
@@ -86,6 +87,7 @@ class Warehouse(GridScene):
         rules.PLAYER: frozenset({"player"}),
         rules.PLAYER_ON_TARGET: frozenset({"player", "target"}),
     }
+    rubric = Rubric({"target": 0.5, "box": 0.5})
     floor = rules.FLOOR
     tiles = TILES
     text_legend = (

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from worldloom.agents import AGENTS
+from worldloom.agents.rewards import REWARDS
 from worldloom.core.plugins import Family
 from worldloom.core.settings import Json
 from worldloom.curricula import HORIZONS, SAMPLERS
@@ -13,7 +14,15 @@ from worldloom.pipeline.engines import ENGINES
 from worldloom.pipeline.recipe.model import Recipe
 from worldloom.supervision import DATASETS
 
-_FAMILIES: tuple[Family[Any], ...] = (ENVIRONMENTS, AGENTS, HORIZONS, SAMPLERS, DATASETS, ENGINES)
+_FAMILIES: tuple[Family[Any], ...] = (
+    ENVIRONMENTS,
+    AGENTS,
+    REWARDS,
+    HORIZONS,
+    SAMPLERS,
+    DATASETS,
+    ENGINES,
+)
 _MODULE_PATH = {"type": "string", "pattern": ":"}
 
 

@@ -1,0 +1,18 @@
+"""Rewards for what a reply says, beside the environment's own for what it does."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, SerializeAsAny
+
+from worldloom.agents.rewards.reward import Earnings, PlayedTurn, Reward
+from worldloom.core.plugins import Family
+
+__all__ = ["REWARDS", "AnyReward", "Earnings", "PlayedTurn", "Reward"]
+
+REWARDS = Family(
+    "rewards",
+    Reward,  # type: ignore[type-abstract]
+    {"exact": "worldloom.agents.rewards.exact:Exact"},
+)
+
+AnyReward = Annotated[SerializeAsAny[Reward], BeforeValidator(REWARDS.parse)]

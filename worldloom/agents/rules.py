@@ -1,0 +1,86 @@
+"""All that changes how an episode answers a reply, and so must be known to replay it."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import BeforeValidator
+
+from worldloom.agents.formats import Reply
+from worldloom.agents.replies import ReplyStyle
+from worldloom.agents.rewards import REWARDS, AnyReward, Reward
+from worldloom.agents.rewards.exact import Exact
+from worldloom.core.environment import Generator
+from worldloom.core.plugins import UntrustedKindError
+from worldloom.core.settings import Count, Settings, essence
+
+_EXACT = Exact(kind="exact")
+
+
+def _style(given: Any) -> Any:
+    return {"format": given} if isinstance(given, str) else given
+
+
+class Rules(Settings):
+    """How replies are read, and what they earn beside the environment's own rewards."""
+
+    replies: Annotated[ReplyStyle | None, BeforeValidator(_style)] = None
+    """A published format, by name or with settings. By default a plain <action> block."""
+    answers: Count = 1
+    """Only this answer ends the episode. Each one before it is asked to check again."""
+    longest_reply: Count = 50_000
+    """In characters. A longer reply is malformed."""
+    format_reward: float = 0.5
+    """With `replies`: paid for each turn that keeps to the format, with no text outside it."""
+    rewards: list[AnyReward] | None = None
+    """By default `exact`, if replies describe states and the environment has facts."""
+
+    def rewards_in(self, environment: Generator) -> Sequence[Reward]:
+        if self.rewards is not None:
+            return self.rewards
+        return () if _EXACT.obstacle(environment, self.replies) else (_EXACT,)
+
+    def obstacle(self, environment: Generator) -> str | None:
+        """Why an environment cannot be played under these rules, if it cannot."""
+        for reward in self.rewards or ():
+            if reason := reward.obstacle(environment, self.replies):
+                return f"the reward '{reward.kind}' cannot be paid: {reason}"
+        return None
+
+    def remembering(self, earlier: Iterable[Reply]) -> Self:
+        """These rules for a round, given the replies of those before, to be read more than once."""
+        rewards = self.rewards and [reward.remembering(earlier) for reward in self.rewards]
+        return self.model_copy(update={"rewards": rewards})
+
+    def stored(self) -> str:
+        """What `episodes.rules` holds. Endpoints, secrets and the like are left out."""
+        return json.dumps(essence(self), sort_keys=True, ensure_ascii=False)
+
+
+class RestoredRules(NamedTuple):
+    rules: Rules | None
+    untrusted: Sequence[str] = ()  # the rewards that were left out, as they name modules
+    unreplayable: Sequence[str] = ()  # or as they cannot be paid again
+
+
+def restore_rules(stored: str | None, *, trusted: bool = False) -> RestoredRules:
+    """The rules of a stored episode, which is data: it may not have a model asked or, unless it is
+    trusted, a module imported."""
+    if stored is None:
+        return RestoredRules(None)
+    given, kept, untrusted, unreplayable = json.loads(stored), [], [], []
+    for reward in given["rewards"] or ():
+        try:
+            if REWARDS.find(reward["kind"], trusted=trusted).replayable:
+                kept.append(REWARDS.restore(reward, trusted=trusted))
+            else:
+                unreplayable.append(reward["kind"])
+        except UntrustedKindError:
+            untrusted.append(reward["kind"])
+    rules = Rules.model_validate({**given, "rewards": given["rewards"] and kept})
+    return RestoredRules(rules, untrusted, unreplayable)
+
+
+def rules_without_rewards(stored: str | None) -> Rules | None:
+    """Enough of a stored episode's rules to have its conversation again."""
+    return Rules.model_validate({**json.loads(stored), "rewards": []}) if stored else None
