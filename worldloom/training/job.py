@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 from worldloom.agents import Agent
 from worldloom.core.environment import Generator
+from worldloom.core.errors import import_extra
 from worldloom.storage.checkpoints import fetch_folder, folder_id, hash_folder, upload_folder
 from worldloom.storage.files import Store, is_url
 from worldloom.storage.loader import Loader
@@ -30,10 +31,31 @@ class Job:
     datasets: Sequence[Dataset]
     previous: Checkpoint | None  # to start from; `previous.fetch()` is a local folder
     folder: str  # in the run, for all that must outlast a kill
+    home: str = ""  # the recipe's folder
+    exporter: Callable[..., object] | None = None  # as `export_run`, given the run's location
+    gpus: int | None = None  # these two are the trainer's settings
+    precision: str = "auto"
     output: Path = Path()  # an empty local folder
     rank: int = 0
     world_size: int = 1
     logged: list[Metric] = field(default_factory=list)
+
+    @property
+    def device(self) -> str:
+        """This rank's, as PyTorch names it."""
+        cuda = import_extra("torch", "train").cuda
+        return f"cuda:{cuda.current_device()}" if self.gpus != 0 and cuda.is_available() else "cpu"
+
+    @property
+    def bf16(self) -> bool:
+        if self.precision != "auto" or self.device == "cpu":
+            return self.precision == "bf16"
+        return import_extra("torch", "train").cuda.is_bf16_supported(including_emulation=False)
+
+    def export(self, format: str, to: Path, **filters: Any) -> None:
+        """Write the run's samples to a folder, as `worldloom export` does."""
+        assert self.exporter is not None, "only the train stage's jobs can export"
+        self.exporter(self.run, format, to, seed=self.seed, **filters)
 
     def loader(self, global_batch_size: int, **options: Any) -> Loader:
         """The run's rows as of this round, for this rank."""

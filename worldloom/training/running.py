@@ -17,6 +17,7 @@ from worldloom.training.trainer import Trainer
 def run_job(trainer: Trainer, job: Job) -> None:
     """Train, and on rank 0 commit the result."""
     with tempfile.TemporaryDirectory() as output:
+        job = replace(job, gpus=trainer.gpus, precision=trainer.precision)
         job = replace(job, output=Path(output), logged=[])
         trainer.train(job)
         if job.rank == 0:

@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
 
 from worldloom.agents import Agent
 from worldloom.core.environment import Generator
 from worldloom.core.plugins import Plugin
-from worldloom.core.settings import Count
+from worldloom.core.settings import Count, operational, refusal
 from worldloom.supervision import Dataset
 from worldloom.training.job import Job
 
@@ -18,11 +20,56 @@ class Setting(NamedTuple):
     environments: Mapping[str, Generator]
     agents: Sequence[Agent]  # all that explore train scenes, in any round
     datasets: Sequence[Dataset]  # of any round
+    home: str = ""  # the recipe's folder, where its relative paths start
 
 
 class Trainer(Plugin):
     every: Count = 1
     """Trains in every n-th round."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 on GPUs that have it."""
+    fsdp: bool = operational(False)
+    """Whether workers share out the weights, where each would otherwise hold a copy."""
+    launcher: Literal["local", "ray", "kubernetes"] | None = operational(None)
+    """By default `local`; in a submitted job, `kubernetes` if `gpus`, `nodes` or `image` is set."""
+    gpus: Annotated[int, Field(ge=0)] | None = operational(None)
+    """In all. By default each worker takes one, if the machine has them."""
+    workers: Count | None = operational(None)
+    """The ranks, in all. By default one for each of `gpus`."""
+    nodes: Count = operational(1)
+    """The pods of a Kubernetes job, which share the workers evenly."""
+    image: str | None = operational(None)
+    """That of a Kubernetes job. By default the cluster's."""
+    retries: Annotated[int, Field(ge=0)] = operational(2)
+    """How often Ray or Kubernetes resumes a training that failed."""
+
+    external: ClassVar[bool] = False
+    """Whether `train` only calls another program, which has the GPUs and starts its own ranks."""
+
+    @property
+    def ranks(self) -> int:
+        return 1 if self.external else self.workers or self.gpus or self.nodes
+
+    @property
+    def files_needed(self) -> Sequence[str]:
+        """Files and folders beside the recipe, which a submitted job has to carry."""
+        return ()
+
+    @model_validator(mode="after")
+    def _placeable(self) -> Self:
+        if self.external:
+            for key in ("workers", "nodes", "fsdp", "precision"):
+                if getattr(self, key) != Trainer.model_fields[key].default:
+                    raise refusal("is up to the command, which runs once, on one machine", key)
+        elif self.gpus and self.gpus != self.ranks:
+            raise refusal(f"should equal gpus ({self.gpus}), as each takes one", "workers")
+        if self.ranks % self.nodes:
+            raise refusal(f"cannot share {self.ranks} workers evenly", "nodes")
+        if self.nodes > 1 and self.launcher in ("local", "ray"):
+            raise refusal(
+                "applies only to `launcher: kubernetes`; Ray places workers itself", "nodes"
+            )
+        return self
 
     @abstractmethod
     def train(self, job: Job) -> None:
