@@ -7,7 +7,7 @@ import subprocess
 import threading
 import time
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from tests.needs import program
@@ -101,12 +101,20 @@ class Minio:
             revival.join()
 
     def new_bucket(self):
-        """The URL of a new, empty bucket."""
-        import s3fs
+        """The URL of a new, empty bucket.
+
+        The client is used once, since a forked test would share a kept one's connection.
+        """
+        import botocore.session
 
         name = f"bucket-{uuid.uuid4().hex[:12]}"
-        client = s3fs.S3FileSystem(key=self.KEY, secret=self.SECRET, endpoint_url=self.endpoint)
-        client.call_s3("create_bucket", Bucket=name)
+        keys = {"aws_access_key_id": self.KEY, "aws_secret_access_key": self.SECRET}
+        client = botocore.session.Session().create_client(
+            "s3", "us-east-1", endpoint_url=self.endpoint, **keys
+        )
+        # A request that is sent again finds the bucket that its first try made.
+        with closing(client), suppress(client.exceptions.BucketAlreadyOwnedByYou):
+            client.create_bucket(Bucket=name)
         return f"s3://{name}"
 
     def _ready(self):
