@@ -78,7 +78,7 @@ class Source(Record):
 
 
 class Checkpoint(Located):
-    """The weights that a round's training left: a folder of safetensors, JSON and tokenizer text."""
+    """What a round's training left: a folder of safetensors, JSON and tokenizer text."""
 
     round: int
     trainer: str

@@ -123,8 +123,9 @@ TABLES = {
 }
 
 # Evaluation has tables of its own, so that nothing which feeds a graph or a trainer can read them.
-EVALUATION_TABLES = {"episodes": "evaluation_episodes", "steps": "evaluation_steps"}
+EVALUATION_TABLES = {table: f"evaluation_{table}" for table in ("episodes", "steps", "frames")}
 TABLES |= {own: TABLES[table] for table, own in EVALUATION_TABLES.items()}
+TABLES["evaluation_episodes"] = TABLES["episodes"].append(pa.field("condition", _TEXT))
 
 # Their rows are about a whole round, and their shards belong to no block.
 RUN_WIDE = frozenset({"metrics", "decisions"})

@@ -1,0 +1,1 @@
+"""Whether reasoning depends on its input, or has collapsed into templates."""
