@@ -9,9 +9,8 @@ from worldloom.graphs.index import INDEX_TABLES
 from worldloom.pipeline.materials import Materials
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
 from worldloom.storage.log import Log
-from worldloom.supervision import DATASETS, Dataset
+from worldloom.supervision import DATASETS, Dataset, Evidence, GraphDataset
 from worldloom.supervision.material import WALK_COLUMNS
-from worldloom.supervision.samples import evidence_of
 
 _BLOCKS_KEPT = 16
 
@@ -24,8 +23,10 @@ class Judge:
 
     def accepts(self, sample: Mapping[str, Any], block: str, reply: str, trust: bool) -> bool:
         dataset = self._dataset(sample["dataset"], sample["round"], trust)
+        if not isinstance(dataset, GraphDataset):
+            raise InputError(f"replies to '{dataset.kind}' cannot be judged: it poses no question")
         material = self._materials(block, trust)(sample["scene"])
-        return dataset.accepts(reply, evidence_of(sample), material)
+        return dataset.accepts(reply, Evidence.of(sample), material)
 
     def _read_materials(self, id: str, trust: bool) -> Materials:
         log, block = self._log, self._log.blocks[id]

@@ -1,11 +1,12 @@
 """Dataset kinds, which turn graphs and episodes into samples whose labels can be replayed."""
 
 from worldloom.core.plugins import Family
-from worldloom.supervision.dataset import Dataset, Evidence, WrongLabelError
+from worldloom.supervision.dataset import Dataset, WrongLabelError
 from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset
 from worldloom.supervision.material import Material
 
-__all__ = ["Dataset", "Drawer", "Evidence", "Material", "WrongLabelError"]
+__all__ = ["Dataset", "Drawer", "Evidence", "GraphDataset", "Material", "WrongLabelError"]
 
 _WORLD_MODEL = "worldloom.supervision.world_model"
 

@@ -5,12 +5,19 @@ from typing import ClassVar
 
 from worldloom.agents.replies import format_actions
 from worldloom.core.observations import Message
-from worldloom.supervision.dataset import Dataset, Evidence, Lengths, check_path, question, require
+from worldloom.supervision.dataset import require
 from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.graph_dataset import (
+    Evidence,
+    GraphDataset,
+    Lengths,
+    check_path,
+    question,
+)
 from worldloom.supervision.material import Material
 
 
-class ActionSequence(Dataset):
+class ActionSequence(GraphDataset):
     """Given two views, write the actions that join them. The label is one of the shortest lists."""
 
     needs_distances: ClassVar[bool] = True

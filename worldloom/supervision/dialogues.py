@@ -11,15 +11,15 @@ from worldloom.core.abilities import Goals
 from worldloom.core.environment import Generator
 from worldloom.core.observations import Message
 from worldloom.core.settings import Count
-from worldloom.supervision.dataset import (
-    Dataset,
+from worldloom.supervision.dataset import require
+from worldloom.supervision.drawing import Path
+from worldloom.supervision.graph_dataset import (
     Evidence,
+    GraphDataset,
     Lengths,
     PathLength,
     check_path,
-    require,
 )
-from worldloom.supervision.drawing import Path
 from worldloom.supervision.material import Material
 from worldloom.supervision.templates import fill, list_options
 
@@ -31,7 +31,7 @@ class DialogueLengths(Lengths):
     max: PathLength = 5
 
 
-class Dialogue(Dataset):
+class Dialogue(GraphDataset):
     """A shortest way to a goal, as an episode. Its templates word the system message."""
 
     needs_distances: ClassVar[bool] = True

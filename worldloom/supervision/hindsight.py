@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from worldloom.supervision.dataset import Evidence, require
+from worldloom.supervision.dataset import require
 from worldloom.supervision.dialogues import Dialogue
 from worldloom.supervision.drawing import Drawer, Path
+from worldloom.supervision.graph_dataset import Evidence
 from worldloom.supervision.material import Material, Walk
 
 

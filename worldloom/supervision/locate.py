@@ -9,8 +9,9 @@ from pydantic import Field
 from worldloom.core.abilities import Places
 from worldloom.core.environment import Generator
 from worldloom.core.observations import Message, joined
-from worldloom.supervision.dataset import Dataset, Evidence, question, require
+from worldloom.supervision.dataset import require
 from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset, question
 from worldloom.supervision.material import Material
 
 _CANDIDATES = 16
@@ -18,7 +19,7 @@ _MISSES_BEFORE_GIVING_UP = 40
 _OTHER_RENDERER = 0.02  # how far another platform's pixels may move the share
 
 
-class Locate(Dataset):
+class Locate(GraphDataset):
     """Tell where a view was taken from other views and the map, without going there."""
 
     wordings: ClassVar[Sequence[str]] = (

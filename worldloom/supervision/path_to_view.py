@@ -6,16 +6,16 @@ from typing import ClassVar, Literal
 
 from worldloom.agents.replies import format_actions
 from worldloom.core.observations import Message
-from worldloom.supervision.dataset import (
-    Dataset,
+from worldloom.supervision.dataset import require
+from worldloom.supervision.drawing import LETTERS, Drawer, Path
+from worldloom.supervision.graph_dataset import (
     Evidence,
+    GraphDataset,
     Lengths,
     check_path,
     question,
-    require,
     split_options,
 )
-from worldloom.supervision.drawing import LETTERS, Drawer, Path
 from worldloom.supervision.material import Material
 from worldloom.supervision.templates import list_options
 
@@ -23,7 +23,7 @@ _CANDIDATES = 24
 _PATHS_TRIED = 8
 
 
-class PathToView(Dataset):
+class PathToView(GraphDataset):
     """Given a view and actions, choose the view that they lead to."""
 
     allows_chance: ClassVar[bool] = True

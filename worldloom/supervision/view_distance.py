@@ -7,17 +7,17 @@ from pydantic import model_validator
 
 from worldloom.core.observations import Message
 from worldloom.core.settings import refusal
-from worldloom.supervision.dataset import (
-    Dataset,
+from worldloom.supervision.dataset import require
+from worldloom.supervision.drawing import LETTERS, Drawer
+from worldloom.supervision.graph_dataset import (
     Evidence,
+    GraphDataset,
     Lengths,
     PathLength,
     check_path,
     question,
-    require,
     split_options,
 )
-from worldloom.supervision.drawing import LETTERS, Drawer
 from worldloom.supervision.material import Material
 from worldloom.supervision.templates import list_options
 
@@ -28,7 +28,7 @@ class Distances(Lengths):
     max: PathLength = 6
 
 
-class ViewDistance(Dataset):
+class ViewDistance(GraphDataset):
     """Given two views, tell the fewest actions that join them in the environment."""
 
     needs_distances: ClassVar[bool] = True

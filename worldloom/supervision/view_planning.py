@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from worldloom.supervision.dataset import Evidence, require, split_options
+from worldloom.supervision.dataset import require
 from worldloom.supervision.dialogues import Dialogue, play
 from worldloom.supervision.drawing import LETTERS, Drawer
+from worldloom.supervision.graph_dataset import Evidence, split_options
 from worldloom.supervision.material import Material
 
 Move = Sequence[str]

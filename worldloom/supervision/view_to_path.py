@@ -5,16 +5,16 @@ from typing import ClassVar, Literal
 
 from worldloom.agents.replies import format_actions
 from worldloom.core.observations import Message
-from worldloom.supervision.dataset import (
-    Dataset,
+from worldloom.supervision.dataset import require
+from worldloom.supervision.drawing import LETTERS, Drawer, Path
+from worldloom.supervision.graph_dataset import (
     Evidence,
+    GraphDataset,
     Lengths,
     check_path,
     question,
-    require,
     split_options,
 )
-from worldloom.supervision.drawing import LETTERS, Drawer, Path
 from worldloom.supervision.material import Material
 from worldloom.supervision.templates import list_options
 
@@ -22,7 +22,7 @@ _CANDIDATES = 24
 _PATHS_TRIED = 12
 
 
-class ViewToPath(Dataset):
+class ViewToPath(GraphDataset):
     """Given two views, choose the actions that join them."""
 
     allows_chance: ClassVar[bool] = True

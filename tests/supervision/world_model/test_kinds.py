@@ -13,7 +13,6 @@ from worldloom.pipeline.materials import Materials
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.verify.verdict import verify_run
 from worldloom.supervision import DATASETS, WrongLabelError
-from worldloom.supervision.samples import check_sample
 
 STREETS = "tests.supervision.world_model.streets:Streets"
 WORLDS = {
@@ -79,12 +78,12 @@ def test_a_label_or_an_action_that_is_changed_does_not_verify(run, kind):
     dataset = DATASETS.parse(kind)
     made = samples(run, dataset.name)
     for row, material in made:
-        check_sample(dataset, row, material)
+        dataset.check_row(row, material)
         other = next(found["answer"] for found, _ in made if found["answer"] != row["answer"])
         changes = [{"answer": other}, {"actions": ["Fly"]} if row["actions"] else {"target": ""}]
         for change in changes:
             with pytest.raises(WrongLabelError):
-                check_sample(dataset, row | change, material)
+                dataset.check_row(row | change, material)
 
 
 @pytest.mark.parametrize("dataset", NAMES[:4])

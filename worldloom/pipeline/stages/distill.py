@@ -22,9 +22,9 @@ from worldloom.pipeline.tasks import Task, combined
 from worldloom.storage.frames import FrameSpool, read_frames
 from worldloom.storage.records import SPLITS, Block, Manifest, Shard, Split, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_table
-from worldloom.supervision import Dataset, Drawer
+from worldloom.supervision import Drawer, GraphDataset
 from worldloom.supervision.drawing import Ledger
-from worldloom.supervision.samples import Draft, draft_sample, image_cell
+from worldloom.supervision.samples import Draft, image_cell
 
 _MOST_PER_PASS = 5000  # samples of one dataset from one block; bounds a task's time and memory
 
@@ -33,7 +33,7 @@ _MOST_PER_PASS = 5000  # samples of one dataset from one block; bounds a task's 
 class Distill(Task):
     scenes: BlockScenes
     shards: tuple[Shard, ...]  # the block's indexes, instances, frames and recent episodes
-    orders: tuple[tuple[Dataset, int], ...]
+    orders: tuple[tuple[GraphDataset, int], ...]
     round: int
     horizon: int
     seed: int
@@ -62,7 +62,9 @@ class Distill(Task):
         counts = {f"samples/{name}/{block.split}": len(made) for name, made in drafts.items()}
         return TaskRecord(shards=shards + writer.close(), counts=dict(counts))
 
-    def _drafts(self, dataset: Dataset, materials: Materials, ids: set[str]) -> Iterator[Draft]:
+    def _drafts(
+        self, dataset: GraphDataset, materials: Materials, ids: set[str]
+    ) -> Iterator[Draft]:
         """Scenes take turns, and drop out when they have no more to give."""
         ledger = Ledger(dataset.name, ids, seeded(self.seed, dataset.name))
 
@@ -72,7 +74,7 @@ class Distill(Task):
                 id = ledger.sample_id(evidence.source, evidence.target)
                 if id not in ids:
                     ledger.note(*evidence.path)
-                    if draft := draft_sample(dataset, evidence, material, id):
+                    if draft := dataset.draft(evidence, material, id):
                         yield draft
 
         names = ledger.rng.sample(list(materials.index.spans), len(materials.index.spans))
@@ -88,7 +90,7 @@ class Distill(Task):
 class _Demand:
     """What one dataset still wants of one split, and the blocks that may still give it."""
 
-    def __init__(self, context: Context, dataset: Dataset, split: Split) -> None:
+    def __init__(self, context: Context, dataset: GraphDataset, split: Split) -> None:
         self.dataset, self.split, self._context = dataset, split, context
         environments = context.plan.environments_for(dataset)
         known = context.log.blocks.values()

@@ -9,7 +9,7 @@ from worldloom.core.abilities import HasFacts, HasState
 from worldloom.core.facts import Fact, same_facts
 from worldloom.core.observations import Message, Observation
 from worldloom.core.representations import Representation, explain, parse_facts, write_facts
-from worldloom.supervision.dataset import Dataset
+from worldloom.supervision.graph_dataset import GraphDataset
 from worldloom.supervision.material import Material
 from worldloom.supervision.templates import fill
 
@@ -18,7 +18,7 @@ def world_of(material: Material) -> HasFacts:
     return cast(HasFacts, material.scene)
 
 
-class Describing(Dataset):
+class Describing(GraphDataset):
     """A kind whose labels describe states."""
 
     needs: ClassVar[Sequence[type]] = (HasState, HasFacts)

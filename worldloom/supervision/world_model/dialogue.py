@@ -8,8 +8,9 @@ from worldloom.agents.formats import Reply, ReplyFormat, write_reply
 from worldloom.agents.replies import ReplyStyle, format_actions, reply_instructions
 from worldloom.core.environment import Generator, is_answer
 from worldloom.core.observations import Message
-from worldloom.supervision.dataset import Evidence, require
+from worldloom.supervision.dataset import require
 from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.graph_dataset import Evidence
 from worldloom.supervision.material import Material, Walk
 from worldloom.supervision.templates import fill
 from worldloom.supervision.world_model.descriptions import Describing, world_of

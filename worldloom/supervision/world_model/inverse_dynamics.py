@@ -8,8 +8,9 @@ from worldloom.core.abilities import Dynamics, HasFacts, HasState
 from worldloom.core.environment import BadActionError, Scene, is_answer
 from worldloom.core.facts import same_facts
 from worldloom.core.observations import Message
-from worldloom.supervision.dataset import Evidence, question, require
+from worldloom.supervision.dataset import require
 from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.graph_dataset import Evidence, question
 from worldloom.supervision.material import Material
 from worldloom.supervision.world_model.stretches import (
     MARGIN,

@@ -5,8 +5,9 @@ from typing import ClassVar
 
 from worldloom.core.facts import Fact
 from worldloom.core.observations import Message
-from worldloom.supervision.dataset import Evidence, require
+from worldloom.supervision.dataset import require
 from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.graph_dataset import Evidence
 from worldloom.supervision.material import Material
 from worldloom.supervision.world_model.descriptions import Describing, world_of
 

@@ -1,0 +1,230 @@
+"""Dataset kinds made from graphs: draw evidence, check it by replay, and word it."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from worldloom.agents.replies import action_block, format_reply
+from worldloom.core.abilities import Dynamics, HasState
+from worldloom.core.environment import BadActionError, Generator, Scene, is_answer
+from worldloom.core.errors import InputError
+from worldloom.core.observations import Message, Observation
+from worldloom.core.settings import Count, Settings, refusal
+from worldloom.graphs.atlas import picture_id
+from worldloom.supervision.dataset import Dataset, require
+from worldloom.supervision.drawing import LETTERS, Drawer, Path, is_likeliest_end
+from worldloom.supervision.material import Material
+from worldloom.supervision.samples import Draft, frames_of
+from worldloom.supervision.templates import fill, template_problem
+
+# Proving that no shorter way exists takes five times as long for each two actions more.
+LONGEST_PROOF = 8
+PathLength = Annotated[int, Field(ge=1, le=LONGEST_PROOF)]
+
+
+class Evidence(NamedTuple):
+    """All that a sample rests on. It is stored, so that the sample can be checked and rewritten."""
+
+    source: str
+    target: str
+    actions: Sequence[str] | None
+    answer: str
+    options: Sequence[Any] | None = None
+    details: Mapping[str, Any] = {}
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> Self:
+        """What a stored sample holds."""
+        details, options = json.loads(row["details"]), row["options"] and json.loads(row["options"])
+        return cls(row["source"], row["target"], row["actions"], row["answer"], options, details)
+
+    @property
+    def path(self) -> Path:
+        return Path(self.source, self.target, tuple(self.actions or ()))
+
+
+class Lengths(Settings):
+    """The actions in a path. Each length gets an equal share."""
+
+    min: PathLength = 1
+    max: PathLength = 3
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.max < self.min:
+            raise refusal(f"max ({self.max}) is below min ({self.min})")
+        return self
+
+    @property
+    def all(self) -> range:
+        return range(self.min, self.max + 1)
+
+
+class GraphDataset(Dataset):
+    wordings: ClassVar[Sequence[str]]  # stored samples refer to these by position: only append
+    optional_fields: ClassVar[Sequence[str]] = ("map",)
+    needs: ClassVar[Sequence[type]] = (HasState, Dynamics)
+    allows_chance: ClassVar[bool] = False
+    needs_distances: ClassVar[bool] = False  # whether its labels say that a way is the shortest
+
+    samples: Count | None = None
+    """New train samples in each round: 100, unless `per_scene` is given."""
+    per_scene: Count | None = None
+    """New samples for each scene in each round, in place of `samples`."""
+    templates: Annotated[list[str], Field(min_length=1)] | None = None
+    """Wordings of your own, in place of the built-in ones."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_size(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        sized = given.get("samples") is not None or given.get("per_scene") is not None
+        return given if sized else {**given, "samples": 100}
+
+    @model_validator(mode="after")
+    def _check_choices(self) -> Self:
+        if self.samples and self.per_scene:
+            raise refusal("give `samples` or `per_scene`, not both", "per_scene")
+        for number, template in enumerate(self.templates or []):
+            if problem := template_problem(template, self.required_fields, self.optional_fields):
+                raise refusal(problem, "templates", number)
+        return self
+
+    @property
+    @abstractmethod
+    def required_fields(self) -> Sequence[str]:
+        """The fields without which a template would not pose the question."""
+
+    @abstractmethod
+    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+        """Evidence for fresh samples of one scene, for as long as it has any."""
+
+    @abstractmethod
+    def check(self, evidence: Evidence, material: Material) -> None:
+        """Replay the evidence in the environment, and raise WrongLabelError if it does not hold."""
+
+    @abstractmethod
+    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]: ...
+
+    def accepts(self, reply: str, evidence: Evidence, material: Material) -> bool:
+        """Whether a reply to a sample is right, though it may differ from the label."""
+        if evidence.options is None:
+            raise InputError(f"replies to '{self.kind}' cannot be judged: it offers no options")
+        try:
+            chosen = "".join(action_block(reply).split())
+        except BadActionError:
+            return False
+        return chosen.lower() == f"answer({evidence.answer})".lower()
+
+    def draft(self, evidence: Evidence, material: Material, id: str) -> Draft | None:
+        """None if the sample would show a picture that the run does not hold."""
+        wording = int(id, 16) % len(self.template_choices)
+        messages = self.write(evidence, material, self.template_choices[wording])
+        frames = _frames(messages, material)
+        if frames is None:
+            return None
+        row = {
+            "id": id,
+            "dataset": self.name,
+            "kind": self.kind,
+            "scene": material.scene.id,
+            "messages": _plain(messages),
+            "answer": evidence.answer,
+            "labelled_by": "environment",
+            "source": evidence.source,
+            "target": evidence.target,
+            "actions": evidence.actions and list(evidence.actions),
+            "options": evidence.options and json.dumps(evidence.options),
+            "details": json.dumps({**evidence.details, "wording": wording}),
+        }
+        return Draft(row, frames)
+
+    def check_row(self, row: Mapping[str, Any], material: Material) -> None:
+        evidence = Evidence.of(row)
+        self.check(evidence, material)
+        template = self.template_choices[evidence.details["wording"]]
+        messages = self.write(evidence, material, template)
+        # The system message holds no label, and its wording may improve between releases.
+        is_same = _plain(messages)[1:] == row["messages"][1:]
+        require(is_same, "its messages do not match its evidence")
+        require(
+            frames_of(row) == _frames(messages, material), "its images are not those of its nodes"
+        )
+
+    @property
+    def template_choices(self) -> Sequence[str]:
+        return self.templates or self.wordings
+
+    def obstacle(self, environment: Generator) -> str | None:
+        if reason := super().obstacle(environment):
+            return reason
+        if environment.stochastic and not self.allows_chance:
+            return "its actions have random outcomes"
+        if self.needs_distances and not environment.has_distances:
+            return "its actions are too many to prove that a way is the shortest"
+        return None
+
+
+def question(
+    material: Material,
+    template: str,
+    reply: str,
+    example: str,
+    chance_note: str = "Whatever chance does, only one option is possible.",
+    **fields: Observation | str,
+) -> list[Message]:
+    """A sample of one turn."""
+    scene = material.scene
+    chance = f" {chance_note}" if scene.settings.stochastic else ""
+    system = f"{scene.rules}\n\nReply in the form {format_reply([example])}.{chance}"
+    return [
+        Message("system", system),
+        Message("user", *fill(template, {"map": scene.overview(), **fields})),
+        Message("assistant", format_reply([reply])),
+    ]
+
+
+def check_path(evidence: Evidence, material: Material) -> Path:
+    """The actions join two usable nodes, with no detour or by the likeliest outcome."""
+    path, scene = evidence.path, material.scene
+    require(all(map(material.is_usable, path[:2])), "it shows a node that is not a usable view")
+    check_actions(path.actions, scene)
+    require(is_likeliest_end(material, path), "its actions do not lead to its target")
+    if scene.settings.has_distances:
+        shorter = material.shortest(path.source, path.target, len(path.actions) - 1)
+        require(shorter is None, f"{shorter} is a shorter way to its target")
+    return path
+
+
+def check_actions(actions: Sequence[str], scene: Scene) -> None:
+    are_valid = all(_is_canonical(action, scene) for action in actions)
+    require(actions and are_valid, "its actions are not valid")
+
+
+def _is_canonical(action: str, scene: Scene) -> bool:
+    try:
+        return scene.parse_action(action) == action and not is_answer(action)
+    except BadActionError:
+        return False
+
+
+def split_options(options: Sequence[Any] | None, letter: str) -> tuple[Any, list[Any]]:
+    """The option that the letter names, and the others."""
+    others = list(options or ())
+    require(len(others) == len(LETTERS) and letter in tuple(LETTERS), "it has no valid choice")
+    return others.pop(LETTERS.index(letter)), others
+
+
+def _plain(messages: Sequence[Message]) -> list[dict[str, str]]:
+    return [{"role": message.role, "content": message.content} for message in messages]
+
+
+def _frames(messages: Sequence[Message], material: Material) -> list[str] | None:
+    names = [picture_id(material.scene, p) for message in messages for p in message.pictures]
+    if not all(name in material.sights for name in names):
+        return None
+    return [material.sights[name].frame for name in names]
