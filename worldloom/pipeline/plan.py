@@ -16,6 +16,7 @@ from worldloom.pipeline.engines.engine import Workload
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.recipe.model import OPTIONAL_STAGES
 from worldloom.pipeline.sources import environments_of, open_sources
 from worldloom.pipeline.workload import workload_of
 from worldloom.storage.files import is_url
@@ -25,6 +26,8 @@ from worldloom.storage.records import Input, Split
 from worldloom.supervision import Dataset
 
 STAGES = ("inherit", "generate", "explore", "graph", "distill")
+_ROUND = (*STAGES[2:], *OPTIONAL_STAGES)
+_ASIDES = ("recipe", "note")  # manifests that are no step of the run
 
 
 class Step(NamedTuple):
@@ -50,37 +53,40 @@ class Plan:
     def steps_left(self) -> list[Step]:
         stages = STAGES[2:] if self.explored else STAGES[4:]
         rounds = range(1, self.recipe.curriculum.rounds + 1)
-        steps = [Step("inherit")] * bool(self.sources) + [
-            Step(s, r) for r in rounds for s in stages
-        ]
         done = self.steps_done()
-        # Once a round is past a stage, it does not go back for one that the recipe gained since.
-        past = max((step.round for step in done if step.stage == "distill"), default=-1)
-        steps = [step for step in steps if step not in done and step.round > past]
+        # A round does not go back for a stage that the recipe gained since.
+        past = max((_place(step) for step in done if step.stage in _ROUND), default=(0, 0))
+        due = (Step(s, r) for r in rounds for s in (*stages, *self.recipe.optional_stages(r)))
+        steps = [step for step in due if _place(step) > past]
+        if self.sources and Step("inherit") not in done:
+            steps.insert(0, Step("inherit"))
         if self.new_inputs() or self.scenes_wanted():
             steps.insert(self._place_for_new_scenes(steps), Step("generate"))
         return steps
 
     def steps_done(self) -> list[Step]:
-        return [Step(m.stage, m.round) for m in self.log.manifests if m.stage != "recipe"]
+        return [Step(m.stage, m.round) for m in self.log.manifests if m.stage not in _ASIDES]
 
     def task_folder(self, step: Step) -> str:
         """Where a step's task records lie. It is named by all that their work depends on."""
         settings = essence(self.recipe)
         del settings["name"], settings["curriculum"]["rounds"]
-        if step.stage in ("explore", "distill"):  # neither minds where scenes lie, or new ones
+        for stage, section in OPTIONAL_STAGES.items():
+            if stage != step.stage:
+                settings.pop(section, None)
+        if step.stage in _ROUND and step.stage != "graph":  # none minds where scenes lie
             ready = {block.environment for block in self.log.blocks.values()}
             played = {
                 n: e | {"scenes": None} for n, e in settings["environments"].items() if n in ready
             }
-            unread = "datasets" if step.stage == "explore" else "agent"
-            settings |= {"environments": played, "splits": None, unread: None}
+            unread = {"explore": ["datasets"], "distill": ["agent"]}.get(step.stage, [])
+            settings |= {"environments": played, "splits": None} | dict.fromkeys(unread)
         elif step.stage == "generate":
             settings = {key: settings[key] for key in ("seed", "splits")}
         else:
             settings = {"from": [source.checksum for source in self.sources]}
         stages = zip(self.log.manifests, self.log.checksums, strict=True)
-        before = [checksum for manifest, checksum in stages if manifest.stage != "recipe"][-1:]
+        before = [checksum for manifest, checksum in stages if manifest.stage not in _ASIDES][-1:]
         return f"tasks/{step.round:04}-{step.stage}-{stable_id(*before, json.dumps(settings))}"
 
     @functools.cached_property
@@ -97,9 +103,28 @@ class Plan:
 
     @property
     def workload(self) -> Workload:
-        return workload_of(self, STAGES)
+        asked = [s for s, section in OPTIONAL_STAGES.items() if getattr(self.recipe, section, None)]
+        return workload_of(self, (*STAGES, *asked))
 
-    def agent(self, environment: str, split: Split) -> Agent:
+    def agent(self, environment: str, split: Split, round: int | None = None) -> Agent:
+        """Who explores in a round, with the newest weights before it; with no round, untrained."""
+        agent = self._untrained(environment, split)
+        checkpoint = self.log.checkpoint(before=round) if round else None
+        return agent.trained(checkpoint) if checkpoint else agent
+
+    def agents(self) -> list[Agent]:
+        """All that may explore, untrained."""
+        every = (self.agent(name, split) for name in self.explored for split in ("train", "test"))
+        return list({repr(agent): agent for agent in every}.values())
+
+    def datasets(self, round: int) -> list[Dataset]:
+        return [dataset for dataset in self.recipe.datasets if round % dataset.every == 0]
+
+    def weights(self, round: int) -> dict[str, float]:
+        """Each environment's part of a round's episodes and samples. It may be 0."""
+        return {name: found.weight for name, found in self.environments.items()}
+
+    def _untrained(self, environment: str, split: Split) -> Agent:
         found = self.environments[environment]
         chosen = (
             (found.agent or self.recipe.agent) if split == "train" else self.recipe.held_out.agent
@@ -173,7 +198,7 @@ class Plan:
                     "horizons": self.horizons(round),
                     "episodes": curriculum.episodes if self.explored else 0,
                     "steps": curriculum.steps if self.explored else 0,
-                    "datasets": [d.name for d in self.recipe.datasets if round % d.every == 0],
+                    "datasets": [dataset.name for dataset in self.datasets(round)],
                 }
                 for round in range(1, curriculum.rounds + 1)
             ],
@@ -229,6 +254,10 @@ class Plan:
                 name = relative if (environment, name) in matched else name
                 matched[environment, name] = Input(environment=environment, name=name, url=url)
         return matched
+
+
+def _place(step: Step) -> tuple[int, int]:
+    return step.round, _ROUND.index(step.stage)
 
 
 def _nearest_existing(path: str) -> Path:

@@ -15,10 +15,11 @@ def describe_run(log: Log) -> Json:
     for manifest in log.manifests:  # each is against all scenes wanted, so only the last holds
         counts |= {key: n for key, n in manifest.counts.items() if key.startswith("short/scenes/")}
     rows = log.rows
+    steps = [manifest for manifest in log.manifests if manifest.stage != "note"]
     return {
         "name": log.recipe.get("name"),
         "url": log.url,
-        "complete": bool(log.manifests) and log.manifests[-1].final,
+        "complete": bool(steps) and steps[-1].final,
         "digest": log.digest,
         "last_sign_of_life": log.head.time,
         "activity": log.head.activity,
@@ -59,7 +60,9 @@ def _rounds(log: Log) -> list[Json]:
             "round": round,
             "stages": [manifest.stage for manifest in manifests],
             "horizons": manifests[0].horizons,
-            "metrics": _play_metrics(_summed(manifests), "*") | graph_metrics.get(round, {}),
+            "metrics": _play_metrics(_summed(manifests), "*")
+            | graph_metrics.get(round, {})
+            | {name: value for m in manifests for name, value in m.metrics.items()},
             "environments": {
                 name: _play_metrics(_summed(manifests), name, samples=False)
                 for name in manifests[0].horizons

@@ -6,6 +6,7 @@ from typing import Any
 from worldloom.core.settings import operational_keys, without
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.recipe.model import OPTIONAL_STAGES
 from worldloom.storage.log import Log
 
 _NEW_OUTPUT = "restore it, or write to another output"
@@ -52,9 +53,10 @@ def refusals(
             if affected and not _adds_scenes(key, log.recipe, loaded.stored):
                 yield key, f"scenes were already made with {_old(log, key)}; {_NEW_OUTPUT}"
         elif stage:
-            stage = stage if "explore" in stages_done | stages_left else "distill"
+            if stage == "explore" and stage not in stages_done | stages_left:
+                stage = "distill"
             if stage not in stages_left:
-                remedy = _REMEDIES[stage].format(output=log.url)
+                remedy = _REMEDIES.get(stage, _REMEDIES["explore"]).format(output=log.url)
                 yield key, f"every round is past {stage}, with {_old(log, key)}; {remedy}"
 
 
@@ -62,6 +64,7 @@ def _stage_that_reads(key: Key) -> str | None:
     if key[0] == "environments":
         return "explore" if key[2:3] in (("agent",), ("horizon",), ("weight",)) else "generate"
     readers = {"seed": "generate", "splits": "generate", "datasets": "distill", "name": None}
+    readers |= {section: stage for stage, section in OPTIONAL_STAGES.items()}
     return readers.get(key[0], "explore")
 
 

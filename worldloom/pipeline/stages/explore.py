@@ -133,7 +133,7 @@ def _environment_tasks(
         context.recipe.curriculum,
         blocks[0].split,
     )
-    agent, horizon = plan.agent(name, split), plan.horizons(context.round)[name]
+    agent, horizon = plan.agent(name, split, context.round), plan.horizons(context.round)[name]
     # A run from others must not replay their draws. Their digests would tie its ids to pixels.
     lineage = [source.rows["steps"] for source in plan.sources]
     seed = derive_seed(recipe.seed, *lineage, name, split, context.round)
