@@ -1,0 +1,23 @@
+"""Language and vision-language models: behind a server, or in this process."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, SerializeAsAny
+
+from worldloom.core.plugins import Family
+from worldloom.models.client import Client, Completion
+from worldloom.models.model import Model
+
+__all__ = ["Client", "Completion", "Model"]
+
+MODELS = Family(
+    "models",
+    Model,  # type: ignore[type-abstract]
+    {
+        "openai": "worldloom.models.openai:OpenAI",
+        "transformers": "worldloom.models.transformers:Transformers",
+        "vllm": "worldloom.models.vllm:Vllm",
+    },
+)
+
+AnyModel = Annotated[SerializeAsAny[Model], BeforeValidator(MODELS.parse)]

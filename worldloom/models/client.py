@@ -1,0 +1,112 @@
+"""What a model can be asked, whatever runs it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from worldloom.core.errors import WorldloomError
+from worldloom.core.observations import Message
+from worldloom.models.chat import Marks
+from worldloom.models.waiting import waiting
+
+if TYPE_CHECKING:
+    from worldloom.models.model import Model
+
+Ability = Literal["token ids", "log-probabilities", "prompt log-probabilities", "images"]
+
+
+class OutageError(WorldloomError):
+    """A model has stayed out of reach. The run stops, and no episode is the worse for it."""
+
+
+class RequestError(Exception):
+    """One request fails though the model works, so only its episode has a fault."""
+
+
+class TooLongError(RequestError):
+    """A prompt and its longest reply would not fit."""
+
+    def __init__(self, prompt_length: int, reply_length: int, most: int) -> None:
+        super().__init__(
+            f"a prompt of {prompt_length:,} tokens and a reply of up to {reply_length:,} would not "
+            f"fit in {most:,}"
+        )
+
+
+class Completion(NamedTuple):
+    """A reply, and how it came about. What a server does not tell is None."""
+
+    text: str
+    tokens: Sequence[int] | None = None  # as they were sampled, with any end token
+    logprobs: Sequence[float] | None = None  # of those, at temperature 1 and with nothing banned
+    prompt_tokens: Sequence[int] | None = None  # the model's input, image tokens and all
+    prompt_length: int | None = None
+    reply_length: int | None = None
+    finish_reason: str | None = None  # "stop", or "length" for a reply that was cut short
+    version: str | None = None
+    messages: Sequence[Message] | None = None  # as the model was shown them
+    flaw: str | None = None  # "media_token" for a reply that spells one
+
+
+class Request(NamedTuple):
+    messages: Sequence[Message]
+    seed: int
+    temperature: float
+    top_p: float
+    max_tokens: int
+    token_budget: int | None
+
+    def check_fits(self, prompt_length: int, context_length: int | None) -> None:
+        most = min(filter(None, (self.token_budget, context_length)), default=None)
+        if most and prompt_length + self.max_tokens > most:
+            raise TooLongError(prompt_length, self.max_tokens, most)
+
+
+class Client(ABC):
+    """Calls block, and may come from many threads, whose work is then batched."""
+
+    def __init__(self, model: "Model", marks: Marks) -> None:
+        self.model = model
+        self.marks = marks
+
+    def complete(
+        self,
+        messages: Sequence[Message],
+        *,
+        seed: int,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        token_budget: int | None = None,
+    ) -> Completion:
+        """The next assistant turn. Raises TooLongError, having sampled nothing, unless prompt
+        and `max_tokens` together fit in the model's context and in `token_budget`."""
+        model, shown = self.model, self.marks.defused(messages)
+        temperature = model.temperature if temperature is None else temperature
+        most = max_tokens or model.max_tokens
+        with waiting():
+            made = self.sample(Request(shown, seed, temperature, model.top_p, most, token_budget))
+        flaw = "media_token" if self.marks.spell_media(made.text) else None
+        return made._replace(version=model.version, messages=shown, flaw=flaw)
+
+    def score(
+        self, messages: Sequence[Message], prefix: str, continuations: Sequence[str]
+    ) -> list[list[float]]:
+        """The log-probability of each token of each continuation, in an assistant turn that
+        starts with `prefix`. A continuation is tokenised by itself, so alike after any prompt."""
+        plain = self.marks.plain
+        wanted = [text for text in dict.fromkeys(continuations) if text]
+        if not wanted:
+            return [[] for _ in continuations]
+        with waiting():
+            scores = self.force(self.marks.defused(messages), plain(prefix), [*map(plain, wanted)])
+        found = dict(zip(wanted, scores, strict=True))
+        return [found.get(text, []) for text in continuations]
+
+    @abstractmethod
+    def sample(self, request: Request) -> Completion: ...
+
+    @abstractmethod
+    def force(
+        self, messages: Sequence[Message], prefix: str, continuations: Sequence[str]
+    ) -> list[list[float]]:
+        """`score`, for continuations that differ and are not empty."""

@@ -1,0 +1,64 @@
+"""What the models that run in a worker's own process have in common."""
+
+import importlib.util
+import json
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+from weakref import WeakValueDictionary
+
+from worldloom.core.errors import import_extra
+from worldloom.core.settings import Json
+from worldloom.models.client import Ability
+from worldloom.models.model import Model
+
+if TYPE_CHECKING:
+    from worldloom.models.pretrained import Encoder
+
+Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+T = TypeVar("T")
+
+
+class LocalModel(Model):
+    libraries: ClassVar[tuple[str, ...]]
+    extra: ClassVar[str]
+
+    dtype: Dtype = "auto"
+    """By default float32 on a CPU, and the weights' own on a GPU."""
+    processor: dict[str, Any] = {}
+    """Arguments for the image processor, such as `max_pixels` or `do_image_splitting`."""
+
+    def check_installed(self) -> None:
+        for library in self.libraries:
+            if importlib.util.find_spec(library) is None:  # importing one takes seconds
+                import_extra(library, self.extra)
+
+    def encoder(self) -> "Encoder":
+        from worldloom.models.pretrained import load_encoder
+
+        return load_encoder(self.model, self.processor)
+
+    def lacks(self, ability: Ability) -> str | None:
+        sees_images = self.encoder().sees_images  # which also finds a name that is wrong
+        return f"{self.model} reads only text" if ability == "images" and not sees_images else None
+
+
+def adapter_settings(folder: Path | None) -> Json | None:
+    """Those of the LoRA adapter that a checkpoint holds, if it holds one and not full weights."""
+    path = folder and folder / "adapter_config.json"
+    return json.loads(path.read_text()) if path and path.exists() else None
+
+
+class Residents(Generic[T]):
+    """Loaded weights. Each model's latest version stays, and the others while they are in use."""
+
+    def __init__(self) -> None:
+        self._latest: dict[Hashable, T] = {}
+        self._in_use: WeakValueDictionary[Hashable, T] = WeakValueDictionary()
+
+    def get(self, model: Hashable, version: Hashable, load: Callable[[], T]) -> T:
+        found = self._in_use.get((model, version))
+        if found is None:
+            self._latest.pop(model, None)  # first, to make room
+            found = self._in_use[model, version] = self._latest[model] = load()
+        return found

@@ -1,0 +1,76 @@
+"""A model behind one or more servers that speak OpenAI's chat API."""
+
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from worldloom.core.settings import Positive, operational, refusal
+from worldloom.models.client import Ability, Client
+from worldloom.models.model import Model
+from worldloom.models.serving import Serve
+
+
+class OpenAI(Model):
+    """Any server with OpenAI's chat API. vLLM's also gives token ids and loads adapters."""
+
+    endpoints: list[str] = operational([])
+    """The URL of each replica, such as `http://localhost:8000/v1`."""
+    serve: Serve | None = operational(None)
+    """Starts vLLM servers, in place of `endpoints`."""
+    api_key: Annotated[SecretStr, Field(strict=False)] | None = operational(None)
+    """A reference, such as `${env:OPENAI_API_KEY}`."""
+    extra_body: dict[str, Any] = {}
+    """Further fields for each chat request. A null removes one of ours."""
+    timeout: Positive = operational(600.0)
+    """Seconds to wait for an answer, before asking again."""
+    patience: Positive = operational(300.0)
+    """Seconds for which no replica may answer, before the run stops."""
+
+    @field_validator("endpoints", mode="before")
+    @classmethod
+    def _listed(cls, given: Any) -> Any:
+        """One text, which may come from a variable, can name several."""
+        return given.replace(",", " ").split() if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.endpoints) == bool(self.serve):
+            raise refusal(
+                "give either `endpoints`, as in [http://localhost:8000/v1], or `serve`, as in "
+                "{replicas: 1}"
+            )
+        for number, url in enumerate(self.endpoints):
+            if problem := _problem_with(url):
+                raise refusal(problem, "endpoints", number)
+        return self
+
+    @property
+    def urls(self) -> list[str]:
+        urls = self.serve.endpoints(self.model) if self.serve else self.endpoints
+        return list(dict.fromkeys(url.rstrip("/") for url in urls))
+
+    def connect(self) -> Client:
+        from worldloom.models.openai.client import OpenAIClient
+
+        return OpenAIClient(self)
+
+    def lacks(self, ability: Ability) -> str | None:
+        from worldloom.models.openai.client import OpenAIClient
+
+        return OpenAIClient(self).lacks(ability)
+
+
+def _problem_with(url: str) -> str | None:
+    if "${env:" in url:  # as a run stores it
+        return None
+    try:
+        parts = urlsplit(url)
+        is_url = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_url = False
+    if not is_url:
+        return "should be a URL such as http://localhost:8000/v1"
+    if parts.username or parts.query:
+        return "may hold no password or query; give a key as `api_key: ${env:NAME}`"
+    return None

@@ -1,0 +1,174 @@
+"""Hugging Face models: their weights, and messages as their inputs. Policies and trainers share it."""
+
+import functools
+import io
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from worldloom.core.errors import InputError, import_extra
+from worldloom.core.observations import Message
+from worldloom.core.settings import Json
+from worldloom.models.chat import MEDIA_TOKENS, Marks, chat_of
+from worldloom.models.local import Dtype, adapter_settings
+
+torch = import_extra("torch", "train")
+transformers = import_extra("transformers", "train")
+
+_MEDIA_SETTINGS = ("image", "video", "audio", "vision_start", "vision_end", "boi", "eoi")
+_TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")  # 0 for text
+
+
+class Prompt(NamedTuple):
+    tokens: list[int]  # with each picture's own
+    vision: dict[str, Any]  # the further tensors for this prompt alone; none without pictures
+
+    def followed_by(self, tokens: Sequence[int]) -> "Prompt":
+        return Prompt([*self.tokens, *tokens], self.vision)
+
+
+class Encoder:
+    """Turns messages into a model's inputs, and tokens into text. Threads may share it."""
+
+    def __init__(self, name: str, options: Json) -> None:
+        with _loading(name):
+            self.config = transformers.AutoConfig.from_pretrained(name)
+            self.sees_images = (
+                type(self.config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+            )
+            loader = transformers.AutoProcessor if self.sees_images else transformers.AutoTokenizer
+            self.processor = loader.from_pretrained(name, **options)
+        self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
+        if not self.processor.chat_template:
+            raise InputError(f"{name} has no chat template; choose an instruction-tuned model")
+        added = self.tokenizer.added_tokens_decoder
+        own = {getattr(self.config, f"{kind}_token_id", None) for kind in _MEDIA_SETTINGS}
+        media = {i: t.content for i, t in added.items() if i in own or t.content in MEDIA_TOKENS}
+        self.media_tokens = sorted(media)
+        self.marks = Marks([t.content for t in added.values() if t.special], media.values())
+        self.context_length: int | None = getattr(
+            self.config.get_text_config(), "max_position_embeddings", None
+        )
+        self._lock = threading.Lock()  # fast tokenizers refuse to be used twice at once
+
+    def encode(self, messages: Sequence[Message], prefix: str = "") -> Prompt:
+        """The prompt for the next assistant turn, which starts with `prefix`."""
+        text, images = self.render(messages, prefix)
+        if not images:
+            return Prompt(self.tokens(text), {})
+        with self._lock:
+            inputs = self.processor(
+                text=[text], images=[images], add_special_tokens=False, return_tensors="pt"
+            )
+        inputs.pop("attention_mask", None)
+        return Prompt(inputs.pop("input_ids")[0].tolist(), dict(inputs))
+
+    def render(self, messages: Sequence[Message], prefix: str = "") -> tuple[str, list[Any]]:
+        """A prompt as text, with one token for each picture, and those pictures."""
+        images = []
+
+        def part(data: bytes) -> Json:
+            images.append(Image.open(io.BytesIO(data)).convert("RGB"))
+            return {"type": "image"}
+
+        if not self.sees_images and any(message.pictures for message in messages):
+            raise InputError(f"{self.config.name_or_path} reads only text, and was shown a picture")
+        chat = chat_of(self.marks.defused(messages), part, always_parts=self.sees_images)
+        text = self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        return text + prefix, images
+
+    def tokens(self, text: str) -> list[int]:
+        with self._lock:
+            return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+
+    def text(self, tokens: Sequence[int]) -> str:
+        with self._lock:
+            return self.tokenizer.decode(
+                tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
+            )
+
+    def batch(self, prompts: Sequence[Prompt], *, left: bool = False) -> dict[str, Any]:
+        """The arguments of a model's `forward`, padded on the right or on the left."""
+        width = max(len(prompt.tokens) for prompt in prompts)
+        filler = self.tokenizer.pad_token_id or self.tokenizer.eos_token_id or 0
+
+        def padded(rows: Sequence[list[int]], value: int) -> Any:
+            gaps = ([value] * (width - len(row)) for row in rows)
+            pairs = zip(rows, gaps, strict=True)
+            return torch.tensor([gap + row if left else row + gap for row, gap in pairs])
+
+        inputs = {
+            "input_ids": padded([prompt.tokens for prompt in prompts], filler),
+            "attention_mask": padded([[1] * len(prompt.tokens) for prompt in prompts], 0),
+        }
+        for name in {name: None for prompt in prompts for name in prompt.vision}:
+            if name in _TOKEN_TYPES:
+                inputs[name] = padded([_token_types(prompt, name) for prompt in prompts], 0)
+            else:
+                inputs[name] = _joined([prompt.vision.get(name) for prompt in prompts])
+        return inputs
+
+
+def load_encoder(name: str, options: Json | None = None) -> Encoder:
+    """`options` are the settings' `processor`."""
+    return _encoder(name, json.dumps(options or {}, sort_keys=True))
+
+
+@functools.lru_cache(maxsize=8)
+def _encoder(name: str, options: str) -> Encoder:
+    return Encoder(name, json.loads(options))
+
+
+def load_network(
+    name: str, checkpoint: Path | None = None, *, dtype: Dtype = "auto", device: str = "cpu"
+) -> Any:
+    """A model with a checkpoint's full weights in place of its own, or its adapter merged in."""
+    is_adapter = adapter_settings(checkpoint) is not None
+    weights = name if checkpoint is None or is_adapter else str(checkpoint)
+    transformers.logging.disable_progress_bar()
+    with _loading(weights):
+        config = transformers.AutoConfig.from_pretrained(weights)
+        loader = transformers.AutoModelForCausalLM
+        if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            loader = transformers.AutoModelForImageTextToText
+        precision = "float32" if dtype == "auto" and device == "cpu" else dtype
+        network = loader.from_pretrained(weights, dtype=precision, use_safetensors=True).to(device)
+        if is_adapter:
+            adapted = import_extra("peft", "train").PeftModel.from_pretrained(network, checkpoint)
+            # In half precision, adding an adapter's small changes would round many of them away.
+            network = adapted.merge_and_unload() if network.dtype == torch.float32 else adapted
+    return network.eval()
+
+
+def _token_types(prompt: Prompt, name: str) -> list[int]:
+    known = prompt.vision[name][0].tolist() if name in prompt.vision else []
+    return known + [0] * (len(prompt.tokens) - len(known))
+
+
+def _joined(parts: list[Any]) -> Any:
+    """Most models take one list of all pictures or patches. Some take a row for each prompt, of
+    pictures that are filled up with blank ones."""
+    present = [part for part in parts if part is not None]
+    if all(len(part) == 1 and part.ndim > 3 + part.is_floating_point() for part in present):
+        parts = [present[0][:, :0] if part is None else part for part in parts]
+    else:
+        parts = present
+    shape = [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts), strict=True)]
+    joined = parts[0].new_zeros([sum(map(len, parts)), *shape])
+    for part, rows in zip(parts, joined.split([*map(len, parts)]), strict=True):
+        rows[tuple(map(slice, part.shape))] = part
+    return joined
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, ImportError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"cannot load the model {name}: {cause}") from error
