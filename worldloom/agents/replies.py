@@ -36,8 +36,13 @@ def format_reply(actions: Iterable[str], style: ReplyStyle | None = None) -> str
     return f"<action>{SEPARATOR.join(actions)}</action>"
 
 
+def most_actions(scene: Scene) -> int | None:
+    """How many actions a reply may hold, if there is a limit."""
+    return scene.settings.actions_per_turn if scene.separator else 1
+
+
 def reply_instructions(scene: Scene, style: ReplyStyle | None = None) -> str:
-    most = scene.settings.actions_per_turn
+    most = most_actions(scene)
     amount = {None: "one or more actions", 1: "one action"}.get(most, f"up to {most} actions")
     examples = scene.example_actions[:most]
     if style is None:
@@ -53,7 +58,7 @@ def reply_instructions(scene: Scene, style: ReplyStyle | None = None) -> str:
 
 def parse_reply(reply: str, scene: Scene, style: ReplyStyle | None = None) -> list[str]:
     """The canonical actions of one turn."""
-    return parse_actions(reply_fields(reply, style).answer, scene, scene.settings.actions_per_turn)
+    return parse_actions(reply_fields(reply, style).answer, scene, most_actions(scene))
 
 
 def reply_fields(reply: str, style: ReplyStyle | None) -> Reply:
@@ -72,7 +77,7 @@ def action_block(reply: str) -> str:
 
 
 def split_actions(block: str, scene: Scene) -> list[str]:
-    if getattr(scene, "separator", SEPARATOR) is None:
+    if scene.separator is None:
         return [block] if block.strip() else []
     return [text for part in block.split(SEPARATOR) if (text := part.strip())]
 

@@ -47,6 +47,10 @@ class Rules(Settings):
                 return f"the reward '{reward.kind}' cannot be paid: {reason}"
         return None
 
+    def check_installed(self) -> None:
+        for reward in self.rewards or ():
+            reward.check_installed()
+
     def remembering(self, earlier: Iterable[Reply]) -> Self:
         """These rules for a round, given the replies of those before, to be read more than once."""
         rewards = self.rewards and [reward.remembering(earlier) for reward in self.rewards]

@@ -5,7 +5,7 @@ import random
 
 from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode
-from worldloom.agents.replies import format_reply
+from worldloom.agents.replies import format_reply, most_actions
 from worldloom.core.abilities import Answers, HasExpert
 from worldloom.core.environment import Generator
 from worldloom.core.settings import Count, Share
@@ -26,7 +26,7 @@ class Explorer(Agent):
     """A turn has from 1 to this many actions. By default the environment's limit, or else 1."""
 
     def turn_length(self, episode: Episode, rng: random.Random) -> int:
-        own, limit = self.actions_per_turn, episode.scene.settings.actions_per_turn
+        own, limit = self.actions_per_turn, most_actions(episode.scene)
         most = min(own, limit) if own and limit else own or limit or 1
         return 1 + int(rng.random() * most)
 
@@ -63,7 +63,7 @@ class Expert(Agent):
             if not plan or rng.random() < self.noise:
                 return format_reply(episode.environment.random_actions(rng, 1), episode.style)
             pace = math.ceil(len(plan) / turns)
-            most = min(pace, atlas.scene.settings.actions_per_turn or pace)
+            most = min(pace, most_actions(atlas.scene) or pace)
             return format_reply(plan[:most], episode.style)
 
         return reply

@@ -9,7 +9,7 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 from pydantic import SerializeAsAny, model_validator
 
@@ -94,7 +94,7 @@ class Scene(ABC):
 
     environment_class: ClassVar[type[Environment]]
     # Between the actions of a turn. None if a reply holds one action, which may be any text.
-    separator: ClassVar[str | None] = "|"
+    separator: ClassVar[Literal["|"] | None] = "|"
 
     task: str  # what the agent is to achieve
     rules: str  # what it sees, and what its actions do

@@ -49,6 +49,8 @@ TABLES = {
         frames=_TEXTS,
         reward=pa.float64(),
         rewards=_NUMBERS,
+        scores=_NUMBERS,
+        error=_TEXT,
         reply=_TEXT,
         records=_TEXTS,
     ),

@@ -12,7 +12,10 @@ __all__ = ["REWARDS", "AnyReward", "Earnings", "PlayedTurn", "Reward"]
 REWARDS = Family(
     "rewards",
     Reward,  # type: ignore[type-abstract]
-    {"exact": "worldloom.agents.rewards.exact:Exact"},
+    {
+        "exact": "worldloom.agents.rewards.exact:Exact",
+        "judge": "worldloom.agents.rewards.judge:Judge",
+    },
 )
 
 AnyReward = Annotated[SerializeAsAny[Reward], BeforeValidator(REWARDS.parse)]

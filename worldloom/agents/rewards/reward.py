@@ -39,6 +39,9 @@ class Reward(Plugin):
         """Why this reward cannot be paid in an environment, if it cannot."""
         return None
 
+    def check_installed(self) -> None:
+        """Raise InputError if a library is missing, so that planning says so and not a worker."""
+
     def remembering(self, earlier: Iterable[Reply]) -> Self:
         """This reward for a round, given the replies of those before. They are read on demand."""
         return self

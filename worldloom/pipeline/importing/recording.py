@@ -126,8 +126,9 @@ class SceneRecorder:
             "target": via[-1] if via else source,
             "observation": turn.observation.text,
             "frames": [self._atlas.see(picture) for picture in turn.observation.pictures],
-            "reward": sum(turn.rewards.values()),
+            "reward": turn.reward,
             "rewards": turn.rewards,
+            "error": turn.error and _storable(turn.error),
             "reply": turn.reply,
         }
 

@@ -1,7 +1,6 @@
 """Checking one block, on a worker."""
 
 import itertools
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,6 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from worldloom.agents import Episode
 from worldloom.core.abilities import Dynamics
 from worldloom.core.environment import Scene, is_answer
 from worldloom.core.errors import CorruptRunError
@@ -20,19 +18,22 @@ from worldloom.graphs.atlas import picture_id
 from worldloom.graphs.index import Sight
 from worldloom.pipeline.materials import Materials
 from worldloom.pipeline.scenes import BlockScenes
+from worldloom.pipeline.verify.episodes import EpisodeReplayer, replayable
 from worldloom.pipeline.verify.findings import Findings
 from worldloom.pipeline.verify.pictures import Redrawer
 from worldloom.storage.records import Block, Shard
 from worldloom.storage.shards import digest_of, read_shard, read_table
+from worldloom.storage.tables import EVALUATION_TABLES
 from worldloom.supervision import Dataset
 from worldloom.supervision.dataset import require
-from worldloom.supervision.samples import check_sample
 
-REPLAYED_TABLES = ("episodes", "frames", "nodes", "edges", "samples")
+_EVALUATED = EVALUATION_TABLES["episodes"]
+REPLAYED_TABLES = ("episodes", _EVALUATED, "frames", "nodes", "edges", "samples")
 _IDS = {
     "scenes": "scene",
     "instances": "instance",
     "episodes": "episode",
+    _EVALUATED: "episode",
     "nodes": "node",
     "samples": "id",
 }
@@ -47,6 +48,7 @@ class CheckBlock:
     scenes: BlockScenes | None  # None if the environment may not be imported
     datasets: dict[tuple[int, str | None], Dataset]  # by round and name, where they may be
     graphed: bool  # whether the graphs hold every episode, which they do not in mid-round
+    trust: bool = False  # whether stored rewards may be imported, and stored programs run
 
     def __call__(self) -> Findings:
         findings = Findings()
@@ -55,7 +57,7 @@ class CheckBlock:
         self._check_references(findings)
         if self.scenes is None:
             for shard in self.shards:
-                if shard.table in REPLAYED_TABLES:
+                if shard.table in REPLAYED_TABLES or shard.dataset is not None:
                     findings.rows[shard.table, "not replayable"] += shard.rows
         else:
             _Replay(self, self.scenes, findings).run()
@@ -96,6 +98,8 @@ class CheckBlock:
             ),
             ("episodes", "instance", "instances"),
             ("steps", "episode", "episodes"),
+            (_EVALUATED, "instance", "instances"),
+            (EVALUATION_TABLES["steps"], "episode", _EVALUATED),
             *((table, "frames", "frames") for table in ("episodes", "steps")),
             ("nodes", "frame", "frames"),
             *(
@@ -129,69 +133,30 @@ class _Replay:
         self._episodes()
         self._edges(self._nodes())
         for shard in self._shards:
-            if shard.table == "samples":
+            if shard.dataset is not None:
                 self._samples(shard)
 
     def _episodes(self) -> None:
-        instances = {row["instance"]: row for row in _rows(read_table("instances", self._shards))}
-        steps = read_table("steps", self._shards)
-        spans, start = {}, 0
-        for episode, turns in itertools.groupby(steps["episode"].to_pylist()):
-            spans[episode] = slice(start, start := start + len(list(turns)))
-        for row in _rows(read_table("episodes", self._shards)):
-            turns = steps[spans.get(row["episode"], slice(0))].to_pylist()
-            for step in turns:
+        specs = read_table("instances", self._shards, ["instance", "spec"]).to_pydict()
+        instances = dict(zip(*specs.values(), strict=True))
+        replayer = EpisodeReplayer(self._scenes, instances, self._findings, self._check.trust)
+        for row, steps in _with_steps("episodes", "steps", self._shards):
+            for step in steps:
                 edges = zip(
                     [step["source"], *step["via"]], step["actions"], step["via"], strict=False
                 )
                 self._taken.update(edge for edge in edges if not is_answer(edge[1]))
-            if row["seed"] is None:
-                self._findings.rows["episodes", "not replayable"] += 1
-                self._findings.reasons.add("imported logs lack their episodes' targets or seeds")
-                continue
-            if row["observation"] is None:  # it failed before it began
-                self._findings.rows["episodes", "not replayable"] += 1
-                continue
-            with self._findings.replaying("episodes", f"episode {row['episode']}"):
-                spec = json.loads(instances[row["instance"]]["spec"])
-                episode = Episode(self._scenes(row["scene"]), spec, row["horizon"], row["seed"])
-                try:
-                    self._episode(episode, row, turns)
-                finally:
-                    episode.close()
+            replayer.replay("episodes", row, steps, self._holds)
+        for row, steps in _with_steps(_EVALUATED, EVALUATION_TABLES["steps"], self._shards):
+            replayer.replay(_EVALUATED, row, steps, lambda *shown: True)  # it stores no frames
 
-    def _episode(self, episode: Episode, row: Json, steps: Sequence[Json]) -> None:
-        scene = episode.scene
-        node = episode.start and scene.node(episode.start)
-        require(node == row["start"] and len(steps) == row["turns"], "its start or length is wrong")
-        require(self._shows(scene, episode.opening, row), "its first observation differs")
-        for number, step in enumerate(steps, start=1):
-            turn = episode.respond(step["reply"])
-            via = [scene.node(state) for state in turn.states]
-            replayed = {"turn": number, "source": node, "actions": list(turn.actions), "via": via}
-            node = via[-1] if via else node
-            for key, value in (replayed | {"target": node}).items():
-                require(step[key] == value, f"in turn {number}, `{key}` should be {value}")
-            rewards = {**dict(step["rewards"]), "": step["reward"]}
-            for name, reward in {**turn.rewards, "": sum(turn.rewards.values())}.items():
-                require(abs(rewards[name] - reward) < 1e-6, f"turn {number} has a wrong reward")
-            require(
-                self._shows(scene, turn.observation, step), f"turn {number} shows something else"
-            )
-        if row["stop_reason"] not in ("fault", "timeout"):
-            outcome = (episode.success, episode.stop_reason or "budget")
-            require(outcome == (row["success"], row["stop_reason"]), f"it ends as {outcome}")
-            require(abs(episode.reward - row["reward"]) < 1e-6, f"its reward is {episode.reward}")
-
-    def _shows(self, scene: Scene, observation: Observation, row: Json) -> bool:
+    def _holds(self, scene: Scene, observation: Observation, row: Json) -> bool:
         """Two tasks of a round may each have drawn a picture, so either's frame will do."""
         for picture in observation.pictures:
             self._redrawer.frame(scene, picture)
         names = [picture_id(scene, picture) for picture in observation.pictures]
-        return (
-            observation.text == row["observation"]
-            and len(names) == len(row["frames"])
-            and self._drawn.issuperset(zip(names, row["frames"], strict=True))
+        return len(names) == len(row["frames"]) and self._drawn.issuperset(
+            zip(names, row["frames"], strict=True)
         )
 
     def _nodes(self) -> dict[str, str]:
@@ -208,10 +173,9 @@ class _Replay:
                 if row["frame"] is not None:
                     stored = Sight(row["frame"], row["flaw"])
                     require(self._sights.get(row["node"]) == stored, "its frame is another view's")
-                    for picture in (
-                        scene.show(row["state"]).pictures if isinstance(scene, Dynamics) else ()
-                    ):
-                        self._redrawer.frame(scene, picture)
+                    if isinstance(scene, Dynamics) and not scene.unreplayable:
+                        for picture in scene.show(row["state"]).pictures:
+                            self._redrawer.frame(scene, picture)
         return states
 
     def _edges(self, states: dict[str, str]) -> None:
@@ -220,7 +184,8 @@ class _Replay:
             source, action, target = edge = row["source"], row["action"], row["target"]
             counts[edge] += row["count"]
             with self._findings.replaying("edges", f"edge {source} {action} {target}"):
-                scene, inferred = self._scenes(row["scene"]), row["origin"] == "inferred"
+                scene = replayable(self._scenes(row["scene"]))
+                inferred = row["origin"] == "inferred"
                 if isinstance(scene, Dynamics):
                     ends = [
                         scene.node(state) for state, _ in scene.outcomes(states[source], action)
@@ -241,15 +206,26 @@ class _Replay:
     def _samples(self, shard: Shard) -> None:
         dataset = self._check.datasets.get((shard.round, shard.dataset))
         if dataset is None:
-            self._findings.rows["samples", "not replayable"] += shard.rows
+            self._findings.rows[shard.table, "not replayable"] += shard.rows
             return
         for row in _rows(read_shard(shard)):
-            with self._findings.replaying("samples", f"sample {row['id']} in {shard.url}"):
+            with self._findings.replaying(shard.table, f"sample {row['id']} in {shard.url}"):
+                replayable(self._scenes(row["scene"]))
                 require(
                     (row["dataset"], row["kind"]) == (dataset.name, dataset.kind),
                     "it is mislabelled",
                 )
-                check_sample(dataset, row, self._materials(row["scene"]))
+                dataset.check_row(row, self._materials(row["scene"]))
+
+
+def _with_steps(
+    episodes: str, steps: str, shards: Sequence[Shard]
+) -> Iterator[tuple[Json, list[Json]]]:
+    turns, spans, start = read_table(steps, shards), {}, 0
+    for episode, own in itertools.groupby(turns["episode"].to_pylist()):
+        spans[episode] = slice(start, start := start + len(list(own)))
+    for row in _rows(read_table(episodes, shards)):
+        yield row, turns[spans.get(row["episode"], slice(0))].to_pylist()
 
 
 def _rows(table: pa.Table) -> Iterator[Json]:

@@ -12,6 +12,10 @@ _PROBLEMS_KEPT = 20
 OUTCOMES = ("replayed", "failed", "not replayable")
 
 
+class NotReplayableError(Exception):
+    """A row is neither right nor wrong, for the reason given."""
+
+
 @dataclass
 class Findings:
     """Rows are counted by table and outcome."""
@@ -32,14 +36,17 @@ class Findings:
         if len(self.problems) < _PROBLEMS_KEPT:
             self.problems.append(message)
 
+    def skip(self, table: str, reason: str, rows: int = 1) -> None:
+        self.rows[table, "not replayable"] += rows
+        self.reasons.add(reason)
+
     @contextmanager
     def replaying(self, table: str, row: str) -> Iterator[None]:
         """Count one row. Altered data can break a check in any way, so any error fails it."""
         try:
             yield
-        except AbsentSceneError as error:
-            self.rows[table, "not replayable"] += 1
-            self.reasons.add(str(error).partition(";")[0])
+        except (AbsentSceneError, NotReplayableError) as error:
+            self.skip(table, str(error).partition(";")[0])
         except Exception as error:
             self.rows[table, "failed"] += 1
             is_ours = isinstance(error, WrongLabelError | CorruptRunError)
@@ -53,3 +60,4 @@ class Findings:
         self.problems = (self.problems + other.problems)[:_PROBLEMS_KEPT]
         self.problem_count += other.problem_count
         self.reasons |= other.reasons
+        self.needs_trust |= other.needs_trust

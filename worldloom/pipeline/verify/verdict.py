@@ -99,6 +99,7 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
             else None,
             datasets=datasets,
             graphed=stages.count("explore") == stages.count("graph"),
+            trust=trust,
         )
         for block in log.blocks.values()
     ]

@@ -1,0 +1,106 @@
+"""Playing stored episodes again, under their own rules."""
+
+import functools
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+from worldloom.agents.episode import OWN_STOP_REASONS, Episode, Turn
+from worldloom.agents.rules import restore_rules
+from worldloom.core.environment import Scene
+from worldloom.core.observations import Observation
+from worldloom.core.settings import Json
+from worldloom.pipeline.scenes import Scenes
+from worldloom.pipeline.verify.findings import Findings, NotReplayableError
+from worldloom.supervision.dataset import require
+
+# Whether a stored row holds the pictures of an observation.
+HoldsPictures = Callable[[Scene, Observation, Json], bool]
+
+
+class EpisodeReplayer:
+    def __init__(
+        self, scenes: Scenes, instances: Mapping[str, str], findings: Findings, trust: bool
+    ) -> None:
+        self._scenes, self._instances, self._findings = scenes, instances, findings
+        self._trust = trust
+        self._rules = functools.cache(functools.partial(restore_rules, trusted=trust))
+
+    def replay(self, table: str, row: Json, steps: Sequence[Json], holds: HoldsPictures) -> None:
+        findings = self._findings
+        if row["seed"] is None:
+            findings.skip(table, "imported logs lack their episodes' targets or seeds")
+            return
+        if row["observation"] is None:
+            findings.skip(table, "some episodes failed before they began")
+            return
+        with findings.replaying(table, f"episode {row['episode']}"):
+            scene = replayable(self._scenes(row["scene"]))
+            rules, untrusted, unreplayable = self._rules(row["rules"])
+            spec = json.loads(self._instances[row["instance"]])
+            with Episode(scene, spec, row["horizon"], row["seed"], rules) as episode:
+                self._check(episode, row, steps, holds, all_paid=not (untrusted or unreplayable))
+            paid = sum(step["error"] is None for step in steps)
+            for kind in unreplayable:
+                findings.skip("rewards", f"the reward '{kind}' cannot be paid again", paid)
+            for kind in untrusted:
+                findings.skip("rewards", f"the reward '{kind}' names a module", paid)
+                findings.needs_trust = True
+
+    def _check(
+        self,
+        episode: Episode,
+        row: Json,
+        steps: Sequence[Json],
+        holds: HoldsPictures,
+        all_paid: bool,
+    ) -> None:
+        def shows(observation: Observation, stored: Json) -> bool:
+            return holds(scene, observation, stored) and observation.text == stored["observation"]
+
+        scene = episode.scene
+        node = episode.start and scene.node(episode.start)
+        require(node == row["start"] and len(steps) == row["turns"], "its start or length is wrong")
+        require(shows(episode.opening, row), "its first observation differs")
+        for number, step in enumerate(steps, start=1):
+            # Only with trust is an agent's stored code run again, in place of its records.
+            turn = episode.respond(step["reply"]) if self._trust else episode.replay(step)
+            via = [scene.node(state) for state in turn.states]
+            replayed = {"turn": number, "source": node, "actions": list(turn.actions), "via": via}
+            node = via[-1] if via else node
+            for key, value in (replayed | {"target": node, "error": turn.error}).items():
+                require(step[key] == value, f"in turn {number}, `{key}` should be {value}")
+            require(_earns(turn, step, all_paid), f"turn {number} has a wrong reward")
+            require(shows(turn.observation, step), f"turn {number} shows something else")
+        if row["stop_reason"] not in ("fault", "timeout"):
+            if row["stop_reason"] not in OWN_STOP_REASONS:
+                episode.stop(row["stop_reason"])
+            outcome = (episode.success, episode.stop_reason or "unfinished")
+            require(outcome == (row["success"], row["stop_reason"]), f"it ends as {outcome}")
+            total = sum(step["reward"] for step in steps)
+            require(_is_close(total, row["reward"]), f"its reward is {total}")
+
+
+def replayable(scene: Scene) -> Scene:
+    """Within `Findings.replaying`, keeps a live site from being reached."""
+    if scene.unreplayable:
+        raise NotReplayableError(scene.unreplayable)
+    return scene
+
+
+def _earns(turn: Turn, step: Json, all_paid: bool) -> bool:
+    """A reward that was not paid again may have added to any component but the task's."""
+    rewards, scores = dict(step["rewards"]), dict(step["scores"] or ())
+    if not _is_close(sum(rewards.values()), step["reward"]):
+        return False
+    if not all_paid:
+        return _is_close(rewards["task"], turn.rewards["task"])
+    return _are_close(rewards, turn.rewards) and _are_close(scores, turn.scores or {})
+
+
+def _are_close(first: Mapping[str, float], second: Mapping[str, float]) -> bool:
+    return first.keys() == second.keys() and all(_is_close(first[k], second[k]) for k in first)
+
+
+def _is_close(first: float, second: float) -> bool:
+    return math.isclose(first, second, abs_tol=1e-6)
