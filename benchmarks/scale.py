@@ -39,7 +39,9 @@ class Simulated(Engine):
     def start(self, workload: Workload) -> Any:
         return nullcontext(self)
 
-    def map(self, calls: Sequence[Any], deadline: float, stage: str = "") -> Iterator[Any]:
+    def map(
+        self, calls: Sequence[Any], deadline: float, stage: str = "", most: int | None = None
+    ) -> Iterator[Any]:
         for position, call in enumerate(calls):
             yield position, _record(call.task, call.root, call.path)
 

@@ -24,10 +24,12 @@ ROOMS = {
 class InProcess(Engine):
     """Spares a test the start of worker processes."""
 
+    workers: int = 1
+
     def start(self, workload):
         return nullcontext(self)
 
-    def map(self, calls, deadline, stage=""):
+    def map(self, calls, deadline, stage="", most=None):
         for position, call in enumerate(calls):
             result = attempt(call)
             if isinstance(result, WorldloomError):

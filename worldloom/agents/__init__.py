@@ -16,5 +16,8 @@ AGENTS = Family(
         "frontier": "worldloom.agents.frontier:Frontier",
         "random": "worldloom.agents.scripted:Random",
         "expert": "worldloom.agents.scripted:Expert",
+        "openai": "worldloom.agents.model:OpenAIAgent",
+        "transformers": "worldloom.agents.model:TransformersAgent",
+        "vllm": "worldloom.agents.model:VllmAgent",
     },
 )

@@ -3,21 +3,50 @@
 import random
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import Self
 
 from worldloom.agents.episode import Episode
+from worldloom.agents.rules import Rules
 from worldloom.core.environment import Generator
 from worldloom.core.plugins import Plugin
 from worldloom.graphs.atlas import Atlas
+from worldloom.models import Completion
+from worldloom.storage.records import Checkpoint
 
-# Gives the next reply. All its chance must come from the generator, which lasts for the episode.
-Policy = Callable[[Episode, random.Random], str]
+# Gives the next reply, or None if it has stopped the episode. A Completion is stored in
+# `sequences`. All its chance must come from the generator, which lasts for the episode.
+Policy = Callable[[Episode, random.Random], str | Completion | None]
 
 
 class Agent(Plugin):
+    rules: Rules | None = None
+    """How replies are read, and what they earn."""
+
     @abstractmethod
     def policy(self, atlas: Atlas) -> Policy:
         """A policy for the episodes that one task plays in `atlas.scene`."""
 
+    @property
+    def version(self) -> str:
+        """What `episodes.policy` holds. It names any checkpoint."""
+        return self.kind
+
+    @property
+    def slots(self) -> int | None:
+        """For an agent that waits on a model: how many episodes a whole run may play at once.
+
+        Its policy is then called from many threads, and may use only its atlas's `scene` and
+        `drawing`. Other agents play one episode after another, and see what those found.
+        """
+        return None
+
+    def trained(self, checkpoint: Checkpoint) -> Self:
+        """The agent that plays with a checkpoint's weights."""
+        return self
+
     def obstacle(self, environment: Generator) -> str | None:
         """Why this agent cannot play an environment, if it cannot."""
         return None
+
+    def check_installed(self) -> None:
+        """Raise InputError if a library is missing, so that planning says so and not a worker."""

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Any, Generic, TypeVar
@@ -23,6 +24,9 @@ class Plugin(Settings):
 
 
 P = TypeVar("P", bound=Plugin)
+
+# False while a stored run's settings are rebuilt, for the kinds that lie within them.
+_trusted = ContextVar("trusted", default=True)
 
 
 class UntrustedKindError(InputError):
@@ -70,14 +74,20 @@ class Family(Generic[P]):
         if kind.lower() in self.built_in:
             kind = kind.lower()
         try:
-            found = self.find(kind)
+            found = self.find(kind, trusted=_trusted.get())
+        except UntrustedKindError:
+            raise
         except InputError as error:
             raise refusal(str(error), "kind") from error
         return found.model_validate({**given, "kind": kind})
 
     def restore(self, stored: dict[str, Any], *, trusted: bool) -> P:
         """Rebuild settings from a stored run, which is data and may not choose what is imported."""
-        restored = self.find(stored["kind"], trusted=trusted).model_validate(stored)
+        before = _trusted.set(trusted)
+        try:
+            restored = self.find(stored["kind"], trusted=trusted).model_validate(stored)
+        finally:
+            _trusted.reset(before)
         if restored.modules and not trusted:
             raise UntrustedKindError(f"'{restored.kind}' names the module {restored.modules[0]}")
         return restored

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from worldloom.core.environment import Scene
-from worldloom.core.observations import Picture
+from worldloom.core.observations import Drawing, Picture
 from worldloom.core.seeds import content_hash, stable_id
+from worldloom.graphs.darkroom import Darkroom
 from worldloom.graphs.index import BlockIndex, Sight
 from worldloom.storage.shards import ShardWriter
 
@@ -19,13 +20,16 @@ def picture_id(scene: Scene, picture: Picture) -> str:
 class Atlas:
     """Notes each node and picture once, and draws only pictures that the run does not hold."""
 
-    def __init__(self, scene: Scene, index: BlockIndex, writer: ShardWriter) -> None:
+    def __init__(
+        self, scene: Scene, index: BlockIndex, writer: ShardWriter, darkroom: Darkroom | None = None
+    ) -> None:
         self.scene = scene
         self.graph = index.graph(scene.id)
         self.found: list[tuple[str, str]] = []  # this task's new nodes and their states
         self.drawn: Counter[str | None] = Counter()  # this task's new pictures, by flaw
         self.node = functools.lru_cache(maxsize=4096)(scene.node)
         self._writer = writer
+        self._darkroom = darkroom
         self._known = set(self.graph.nodes["node"].to_pylist())
         self._sights = index.sights(scene.id)
         self._frames = {sight.frame for sight in self._sights.values()}
@@ -48,11 +52,20 @@ class Atlas:
         """Note actions and the nodes that they left. They are counted only if an agent asks."""
         self._uncounted += zip(nodes, actions, strict=False)
 
+    def drawing(self, picture: Picture) -> Drawing:
+        """A picture's pixels, for a policy that looks at it. Any thread may ask."""
+        if self._darkroom is None:
+            return picture.draw()
+        return self._darkroom.develop(picture_id(self.scene, picture), picture.draw)
+
+    def has_seen(self, picture: Picture) -> bool:
+        return picture_id(self.scene, picture) in self._sights
+
     def see(self, picture: Picture) -> str:
         """The picture's frame."""
         name = picture_id(self.scene, picture)
         if name not in self._sights:
-            data, flaw = picture.draw()
+            data, flaw = self.drawing(picture)
             frame = content_hash(data)
             if frame not in self._frames:
                 self._unsaved.append(("frames", {"frame": frame, "bytes": data}, len(data)))

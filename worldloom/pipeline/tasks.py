@@ -15,6 +15,8 @@ from worldloom.storage.records import TaskRecord
 class Task(ABC):
     label: str  # unique within its stage
     work: int = 1  # in the stage's unit, for progress
+    # For a task that waits on a model: the run-wide limit, of which it is then given its share.
+    slots: int | None = None
 
     @abstractmethod
     def run(self, root: str) -> TaskRecord:

@@ -101,13 +101,13 @@ class _DisturbedWorkers:
     def __init__(self, workers, engine):
         self._workers, self._engine = workers, engine
 
-    def map(self, calls, deadline, stage=""):
+    def map(self, calls, deadline, stage="", most=None):
         if stage == "explore":
             first = functools.partial(
                 _disturbed, calls[0], self._engine.mishap, self._engine.marker
             )
             calls = [first, *calls[1:]]
-        return self._workers.map(calls, deadline, stage)
+        return self._workers.map(calls, deadline, stage, most)
 
 
 class DisturbedLocal(Disturbed, Local):

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
+from worldloom.core.errors import InputError
 from worldloom.core.settings import Positive, operational, refusal
 from worldloom.models.client import Ability, Client
 from worldloom.models.model import Model
@@ -35,18 +36,24 @@ class OpenAI(Model):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if bool(self.endpoints) == bool(self.serve):
-            raise refusal(
-                "give either `endpoints`, as in [http://localhost:8000/v1], or `serve`, as in "
-                "{replicas: 1}"
-            )
+        if self.endpoints and self.serve:
+            raise refusal("give `endpoints` or `serve`, not both", "serve")
         for number, url in enumerate(self.endpoints):
             if problem := _problem_with(url):
                 raise refusal(problem, "endpoints", number)
         return self
 
+    def check_installed(self) -> None:
+        # No validator asks for these, since stored settings may leave operational keys out.
+        if not (self.endpoints or self.serve):
+            raise InputError(
+                "needs `endpoints`, as in [http://localhost:8000/v1], or `serve`, as in "
+                "{replicas: 1}"
+            )
+
     @property
     def urls(self) -> list[str]:
+        self.check_installed()
         urls = self.serve.endpoints(self.model) if self.serve else self.endpoints
         return list(dict.fromkeys(url.rstrip("/") for url in urls))
 

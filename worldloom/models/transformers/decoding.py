@@ -1,6 +1,7 @@
 """Passes through a network: sampling a batch of replies, and scoring given ones."""
 
 import copy
+import inspect
 import math
 from array import array
 from collections.abc import Sequence
@@ -99,13 +100,16 @@ def force(
     """The log-probabilities of each ending's tokens. The prompt is read once for all of them."""
     inputs = _placed(encoder.batch([prompt]), network)
     read = network(**inputs, use_cache=True, logits_to_keep=1)
-    name = "cache" if "cache" in read else "past_key_values"  # by the library's version
+    known = next(value for value in read.values() if isinstance(value, transformers.Cache))
+    # Its name as an argument depends on the library's version.
+    takes = inspect.signature(getattr(network, "get_base_model", lambda: network)().forward)
+    name = "cache" if "cache" in takes.parameters else "past_key_values"
     first = read.logits[0, -1].float().log_softmax(-1)
     scores = [[float(first[ending[0]])] for ending in endings]
     longer = sorted((i for i, e in enumerate(endings) if len(e) > 1), key=lambda i: len(endings[i]))
     for start in range(0, len(longer), batch_size):
         chosen = longer[start : start + batch_size]
-        cache = copy.deepcopy(read[name])
+        cache = copy.deepcopy(known)
         cache.batch_repeat_interleave(len(chosen))
         # Padding comes last, where no real token attends to it, so there is no need of a mask.
         tokens = encoder.batch([Prompt(endings[i], {}) for i in chosen])["input_ids"]

@@ -38,9 +38,10 @@ class Workload(NamedTuple):
 
 class Workers(Protocol):
     def map(
-        self, calls: Sequence[Call], deadline: float, stage: str = ""
+        self, calls: Sequence[Call], deadline: float, stage: str = "", most: int | None = None
     ) -> Iterator[tuple[int, Any]]:
-        """Each call's position and result, in any order. `stage` chooses what a call reserves.
+        """Each call's position and result, in any order. `stage` chooses what a call reserves,
+        and no more than `most` calls are under way at once.
 
         A call that fails in all its attempts gives a Failure. A WorldloomError is raised at once,
         since trying again would not help.
@@ -56,6 +57,11 @@ class Engine(Plugin):
     @abstractmethod
     def start(self, workload: Workload) -> AbstractContextManager[Workers]:
         """Workers that last for the whole run, so that their scenes stay loaded."""
+
+    @property
+    def size(self) -> int | None:
+        """How many calls it makes at once, if that is known beforehand."""
+        return self.workers
 
     def check_installed(self) -> None:
         """Raise an InputError if a library is missing."""

@@ -10,5 +10,9 @@ from worldloom.pipeline.engines.pool import Pool
 class Local(Engine):
     """Worker processes on this machine."""
 
+    @property
+    def size(self) -> int:
+        return self.workers or available_cores()
+
     def start(self, workload: Workload | None = None) -> closing[Pool]:
-        return closing(Pool(self.workers or available_cores(), self.attempts))
+        return closing(Pool(self.size, self.attempts))

@@ -68,12 +68,12 @@ class Pool:
         self._interrupted = threading.Event()
 
     def map(
-        self, calls: Sequence[Call], deadline: float, stage: str = ""
+        self, calls: Sequence[Call], deadline: float, stage: str = "", most: int | None = None
     ) -> Generator[tuple[int, Any], None, None]:
         waiting, tries, busy = deque(range(len(calls))), Counter[int](), self._busy
         try:
             while waiting or busy:
-                while waiting and len(busy) < self._size:
+                while waiting and len(busy) < min(self._size, most or self._size):
                     worker, position = self._free_worker(), waiting.popleft()
                     busy[worker.connection] = worker
                     worker.begin(position, calls[position], deadline)

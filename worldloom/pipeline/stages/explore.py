@@ -8,18 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldloom.agents import Agent, Policy
+from worldloom.agents import Agent
 from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import derive_seed, seeded_numpy, stable_id, unit_interval
 from worldloom.core.settings import essence
 from worldloom.core.shares import apportion
+from worldloom.curricula.history import History
 from worldloom.curricula.samplers import Uniform
-from worldloom.graphs.atlas import Atlas
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 from worldloom.pipeline.engines.engine import Failure
 from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
-from worldloom.pipeline.stages.rollouts import Recorder
+from worldloom.pipeline.stages.rollouts import Planned, play
 from worldloom.pipeline.tasks import Task, combined
 from worldloom.storage.records import SPLITS, Block, Manifest, Shard, Split, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_table
@@ -41,37 +41,31 @@ class Explore(Task):
 
     def run(self, root: str) -> TaskRecord:
         writer = ShardWriter(root, self.scenes.block, self.round)
-        recorder = Recorder(writer, self.deadline)
-        with recorder.timing():
-            self._play(recorder, writer)
-        return TaskRecord(shards=writer.close(), counts=dict(recorder.counts))
+        counts = play(
+            self.agent,
+            self._planned(),
+            self.scenes.load(),
+            BlockIndex.read(self.shards),
+            writer,
+            deadline=self.deadline,
+            slots=self.slots,
+            turns=self.turns,
+        )
+        return TaskRecord(shards=writer.close(), counts=dict(counts))
 
-    def _play(self, recorder: Recorder, writer: ShardWriter) -> None:
-        block, scene_of, index = self.scenes.block, self.scenes.load(), BlockIndex.read(self.shards)
+    def _planned(self) -> Iterator[Planned]:
+        block = self.scenes.block
         instances = read_table("instances", self.shards, ["scene", "instance", "spec"]).to_pylist()
-        players: dict[str, tuple[Atlas, Policy]] = {}
         shared = {"environment": block.environment, "split": block.split, "round": self.round}
-        shared |= {"policy": self.agent.kind, "horizon": self.horizon}
-        turns_left = self.turns or len(self.draws) * self.group * self.horizon
         for number, row in zip(*self.draws.T.tolist(), strict=True):
             scene, instance, spec = instances[row].values()
-            if scene not in players:
-                atlas = Atlas(scene_of(scene), index, writer)
-                players[scene] = atlas, self.agent.policy(atlas)
             group = stable_id(self.salt, instance, self.round, number)
             for member in range(self.group):
-                if turns_left > 0:
-                    labels = shared | {"scene": scene, "instance": instance, "group": group}
-                    labels["episode"] = stable_id(group, member)
-                    labels["seed"] = derive_seed(self.seed, number, member)
-                    played = recorder.play(*players[scene], json.loads(spec), labels, turns_left)
-                    turns_left -= max(played, 1)
-            if turns_left <= 0:
-                break
-        for atlas, _ in players.values():
-            recorder.counts.update(
-                {f"views/{flaw or 'usable'}": n for flaw, n in atlas.drawn.items()}
-            )
+                labels = shared | {"scene": scene, "instance": instance, "group": group}
+                labels["episode"] = stable_id(group, member)
+                labels["seed"] = derive_seed(self.seed, number, member)
+                labels["horizon"] = self.horizon
+                yield Planned(json.loads(spec), labels)
 
     @property
     def episodes(self) -> int:
@@ -148,7 +142,7 @@ def _environment_tasks(
     most_turns = curriculum.turns_per_task or plan.environments[name].turns_per_task
     sampler = curriculum.tasks if split == "train" else Uniform()
     starts = np.cumsum([0, *(block.instances for block in blocks)])
-    drawn = sampler.draw(count, int(starts[-1]), seeded_numpy(seed, "draws"))
+    drawn = sampler.draw(count, History.blank(starts[-1]), 0, seeded_numpy(seed, "draws"))
     numbers = np.argsort(drawn, kind="stable")
     pieces = []
     by_block = np.split(numbers, np.searchsorted(drawn[numbers], starts[1:-1]))
@@ -165,6 +159,7 @@ def _environment_tasks(
                 scenes=context.scenes(block),
                 shards=context.log.block_shards(block.id, "instances", *INDEX_TABLES),
                 agent=agent,
+                slots=agent.slots,
                 round=context.round,
                 horizon=horizon,
                 seed=seed,

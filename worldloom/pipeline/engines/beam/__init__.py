@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from worldloom.core.errors import import_extra
+from worldloom.core.machine import available_cores
 from worldloom.pipeline.engines.distributed import Distributed
 from worldloom.pipeline.engines.engine import Workers, Workload
 from worldloom.storage.files import is_url
@@ -45,6 +46,10 @@ class Beam(Distributed):
 
     def launches(self, workload: Workload) -> int:
         return workload.maps
+
+    @property
+    def size(self) -> int | None:
+        return self.workers or (available_cores() if self.in_this_process else None)
 
     @property
     def on_this_machine(self) -> bool:

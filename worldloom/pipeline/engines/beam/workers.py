@@ -4,7 +4,7 @@ import math
 import pickle
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
@@ -37,11 +37,19 @@ class BeamWorkers:
         self._renew_pool()
 
     def map(
-        self, calls: Sequence[Call], deadline: float, stage: str = ""
+        self, calls: Sequence[Call], deadline: float, stage: str = "", most: int | None = None
     ) -> Iterator[tuple[int, Any]]:
+        # A runner takes no limit on the calls under way, so there is a pipeline for each `most`.
+        is_within = most is None or (self._pool and most >= (self._engine.size or 0))
+        size = (None if is_within else most) or len(calls) or 1
+        for first in range(0, len(calls), size):
+            with closing(self._launch(calls[first : first + size], deadline, stage)) as results:
+                yield from ((first + position, result) for position, result in results)
+
+    def _launch(
+        self, calls: Sequence[Call], deadline: float, stage: str
+    ) -> Generator[tuple[int, Any], None, None]:
         left = set(range(len(calls)))
-        if not left:
-            return
         with closing(Mailbox(self._output)) as mailbox:
             launch = _Launch(self._pipeline(calls, deadline, stage, mailbox))
             try:

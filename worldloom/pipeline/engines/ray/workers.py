@@ -33,7 +33,7 @@ class RayWorkers:
         self._host = ray.remote(max_retries=0, max_calls=0)(host)
 
     def map(
-        self, calls: Sequence[Call], deadline: float, stage: str = ""
+        self, calls: Sequence[Call], deadline: float, stage: str = "", most: int | None = None
     ) -> Iterator[tuple[int, Any]]:
         wanted, attempts = self._engine.resources_of(stage), self._engine.attempts
         task = self._host.options(
@@ -42,7 +42,8 @@ class RayWorkers:
             num_gpus=wanted.gpus,
             memory=_amounts(wanted).get("memory"),
         )
-        window, retries = _Window(wanted, self._engine.workers), _Retries(attempts)
+        most = min(filter(None, (most, self._engine.workers)), default=None)
+        window, retries = _Window(wanted, most), _Retries(attempts)
         waiting, flying = deque(range(len(calls))), dict[Any, int]()
         try:
             while waiting or flying:

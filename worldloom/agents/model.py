@@ -1,0 +1,72 @@
+"""Agents whose replies come from a language or vision-language model."""
+
+import random
+from collections.abc import Sequence
+from functools import partial
+
+from worldloom.agents.agent import Agent, Policy
+from worldloom.agents.episode import Episode
+from worldloom.core.observations import Message, Picture
+from worldloom.core.settings import Count
+from worldloom.graphs.atlas import Atlas
+from worldloom.models import Completion, Model
+from worldloom.models.client import RequestError, TooLongError
+from worldloom.models.openai import OpenAI
+from worldloom.models.transformers import Transformers
+from worldloom.models.vllm import Vllm
+
+OMITTED = "(This observation is no longer shown.)"
+
+
+class ModelAgent(Model, Agent):
+    """A model, and the keys for playing with it."""
+
+    window: Count | None = None
+    """How many of the latest observations are shown, beside the first. By default all."""
+    token_budget: Count | None = None
+    """An episode stops before its prompt and next reply could outgrow this, or the model's context."""
+
+    @property
+    def slots(self) -> int:
+        return self.concurrency
+
+    def policy(self, atlas: Atlas) -> Policy:
+        client = self.client()
+
+        def shared(message: Message) -> Message:
+            pictures = (Picture(p.key, partial(atlas.drawing, p)) for p in message.pictures)
+            return message._replace(pictures=tuple(pictures))
+
+        def reply(episode: Episode, rng: random.Random) -> Completion | None:
+            messages = [*map(shared, windowed(episode.messages(), self.window))]
+            seed = rng.getrandbits(31)  # which every server takes
+            try:
+                return client.complete(messages, seed=seed, token_budget=self.token_budget)
+            except TooLongError as error:
+                if not episode.turns:
+                    remedy = "raise `token_budget` or the model's context, or lower `max_tokens`"
+                    raise RequestError(f"even in the first turn, {error}; {remedy}") from None
+                episode.stop("context")
+                return None
+
+        return reply
+
+
+def windowed(messages: Sequence[Message], window: int | None) -> list[Message]:
+    """The conversation with a stub for each observation but the latest ones and the first, which
+    alone may show the goal. Every reply stays."""
+    observations = [i for i, message in enumerate(messages) if message.role == "user"]
+    old = set(observations[1:-window]) if window else ()
+    return [Message("user", OMITTED) if i in old else shown for i, shown in enumerate(messages)]
+
+
+class OpenAIAgent(OpenAI, ModelAgent):
+    """Plays through servers with OpenAI's chat API, such as vLLM's."""
+
+
+class TransformersAgent(Transformers, ModelAgent):
+    """Plays with a Hugging Face model in each worker, on its CPU or its GPU."""
+
+
+class VllmAgent(Vllm, ModelAgent):
+    """Plays with vLLM's engine in each worker."""

@@ -1,0 +1,50 @@
+"""Playing a task's episodes and writing them down, whatever happens in them."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from worldloom.agents import Agent
+from worldloom.core.environment import Scene
+from worldloom.core.settings import Json
+from worldloom.graphs.darkroom import Darkroom
+from worldloom.graphs.index import BlockIndex
+from worldloom.pipeline.stages.rollouts.at_once import AtOnce
+from worldloom.pipeline.stages.rollouts.in_order import play_in_order
+from worldloom.pipeline.stages.rollouts.recorder import Planned, Recorder
+from worldloom.storage.shards import ShardWriter
+
+__all__ = ["Planned", "play"]
+
+# Bytes of pictures to keep: those of one episode, and of hundreds at once.
+_FEW_PICTURES, _MANY_PICTURES = 8 << 20, 1 << 30
+
+
+def play(
+    agent: Agent,
+    planned: Iterable[Planned],
+    scenes: Callable[[str], Scene],
+    index: BlockIndex,
+    writer: ShardWriter,
+    *,
+    deadline: float,
+    slots: int | None = None,
+    turns: int | None = None,
+    stage: str = "explore",
+    finished: Callable[[Json], None] | None = None,
+) -> Counter[str]:
+    """Play episodes until they, or a budget of `turns`, run out. Returns the task's counts.
+
+    With `slots`, that many are played at once. Rows are written, and each episode's is passed to
+    `finished`, in the planned order either way. A fault ends its episode alone, which keeps its
+    turns so far and has no reward.
+    """
+    at_once = AtOnce(slots, deadline) if slots else None
+    darkroom = Darkroom(_MANY_PICTURES, at_once.delegate) if at_once else Darkroom(_FEW_PICTURES)
+    recorder = Recorder(agent, scenes, index, writer, darkroom, stage, finished)
+    rollouts, budget = map(recorder.rollout, planned), turns or math.inf
+    if at_once:
+        at_once.play(rollouts, recorder, budget)
+    else:
+        play_in_order(rollouts, recorder, budget, deadline)
+    return recorder.counts

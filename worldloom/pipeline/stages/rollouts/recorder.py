@@ -1,0 +1,183 @@
+"""One episode's turns, and the rows that they become."""
+
+import random
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from worldloom.agents import Agent, Episode, Policy, Rules
+from worldloom.agents.episode import Turn
+from worldloom.core.environment import Scene
+from worldloom.core.observations import Observation
+from worldloom.core.settings import Json
+from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.darkroom import Darkroom
+from worldloom.graphs.index import BlockIndex
+from worldloom.models import Completion
+from worldloom.pipeline.engines.engine import failure_of
+from worldloom.storage.shards import ShardWriter
+
+_SEQUENCE_LABELS = ("episode", "environment", "scene", "split", "round", "policy")
+
+
+class Planned(NamedTuple):
+    instance: Json
+    labels: Json  # the columns of `episodes` that are known beforehand: `scene`, `horizon`, `seed`…
+
+
+class EpisodeTimeout(BaseException):
+    """Not an Exception, so that an environment's own handlers cannot swallow it."""
+
+    @classmethod
+    def after(cls, deadline: float) -> "EpisodeTimeout":
+        return cls(f"the episode passed its deadline of {deadline:g} s")
+
+
+class Witness(Protocol):
+    def opened(self, state: str | None, opening: Observation) -> None: ...
+
+    def turned(self, turn: Turn, completion: Completion | None) -> None: ...
+
+
+class Rollout:
+    """An episode to play, and its rows so far. It is its own witness, unless it has a thread."""
+
+    def __init__(self, planned: Planned, atlas: Atlas, policy: Policy, rules: Rules | None) -> None:
+        self.atlas = atlas
+        self.row = dict(planned.labels)
+        self.steps: list[Json] = []
+        self.sequences: list[Json] = []
+        self._instance, self._policy, self._rules = planned.instance, policy, rules
+        self._node: str | None = None
+
+    def play(self, most_turns: float, witness: Witness) -> Json:
+        """The columns that say how the episode ended. Only the witness hears of its turns."""
+        horizon, seed, policy = self.row["horizon"], self.row["seed"], self._policy
+        with Episode(self.atlas.scene, self._instance, horizon, seed, self._rules) as episode:
+            witness.opened(episode.start, episode.opening)
+            rng = random.Random(seed + 1)  # the environment draws from the seed itself
+            while not episode.stop_reason and len(episode.turns) < most_turns:
+                reply = policy(episode, rng)
+                if isinstance(reply, str):
+                    witness.turned(episode.respond(reply), None)
+                elif reply is not None:
+                    witness.turned(episode.respond(reply.text), reply)
+                elif not episode.stop_reason:
+                    raise TypeError("the policy gave no reply, and did not stop the episode")
+        return {
+            "success": episode.success,
+            "reward": episode.reward,
+            "stop_reason": episode.stop_reason or "budget",
+            "measures": episode.measures and dict(episode.measures),
+        }
+
+    def opened(self, state: str | None, opening: Observation) -> None:
+        self._node = state and self.atlas.visit(state)
+        frames = [*map(self.atlas.see, opening.pictures)]
+        self.row.update(start=self._node, observation=opening.text, frames=frames)
+
+    def turned(self, turn: Turn, completion: Completion | None) -> None:
+        atlas, source = self.atlas, self._node
+        via = [*map(atlas.visit, turn.states)]
+        if source:
+            atlas.take((source, *via), turn.actions)
+        self._node = via[-1] if via else source
+        step = {
+            "episode": self.row["episode"],
+            "turn": len(self.steps) + 1,
+            "source": source,
+            "actions": turn.actions,
+            "via": via,
+            "target": self._node,
+            "observation": turn.observation.text,
+            "frames": [*map(atlas.see, turn.observation.pictures)],
+            "reward": sum(turn.rewards.values()),
+            "rewards": turn.rewards,
+            "reply": turn.reply,
+            "scores": turn.scores,
+            "error": turn.error,
+            "records": turn.records or None,
+        }
+        if completion:
+            self.sequences.append(self._sequence(completion, step["turn"]))
+        self.steps.append(step)
+
+    def _sequence(self, completion: Completion, turn: int) -> Json:
+        row = completion._asdict() | {name: self.row[name] for name in _SEQUENCE_LABELS}
+        if (messages := completion.messages) is not None:
+            row["messages"] = [{"role": role, "content": text} for role, text, _ in messages]
+            row["frames"] = [self.atlas.see(p) for message in messages for p in message.pictures]
+        return row | {"turn": turn, "reply": completion.text}
+
+
+class Recorder:
+    """Writes the episodes of one task."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        scenes: Callable[[str], Scene],
+        index: BlockIndex,
+        writer: ShardWriter,
+        darkroom: Darkroom,
+        stage: str,
+        finished: Callable[[Json], None] | None,
+    ) -> None:
+        self._agent, self._scenes, self._index, self._writer = agent, scenes, index, writer
+        self._darkroom, self._stage, self._finished = darkroom, stage, finished
+        self._labels = {"policy": agent.version, "rules": agent.rules and agent.rules.stored()}
+        self._players: dict[str, tuple[Atlas, Policy]] = {}
+        self._counts: Counter[str] = Counter()
+
+    @property
+    def counts(self) -> Counter[str]:
+        counts = self._counts.copy()
+        for atlas, _ in self._players.values():
+            counts.update({f"views/{flaw or 'usable'}": n for flaw, n in atlas.drawn.items()})
+        return counts
+
+    def rollout(self, planned: Planned) -> Rollout:
+        scene = planned.labels["scene"]
+        if scene not in self._players:
+            atlas = Atlas(self._scenes(scene), self._index, self._writer, self._darkroom)
+            self._players[scene] = atlas, self._agent.policy(atlas)
+        rollout = Rollout(planned, *self._players[scene], self._agent.rules)
+        rollout.row |= self._labels
+        return rollout
+
+    def write(self, rollout: Rollout, ending: Json | BaseException) -> None:
+        row, writer = rollout.row, self._writer
+        if isinstance(ending, BaseException):
+            writer.add("faults", {**row, "stage": self._stage, **failure_of(ending)._asdict()})
+            self._counts["faults"] += 1
+            ending = {"stop_reason": "timeout" if isinstance(ending, EpisodeTimeout) else "fault"}
+        row.update(ending, turns=len(rollout.steps))
+        rollout.atlas.save()
+        writer.add("episodes", row)
+        writer.extend("steps", rollout.steps)
+        if rollout.sequences:
+            writer.extend("sequences", rollout.sequences)
+            self._count_tokens(rollout.sequences)
+        self._count(row)
+        if self._finished:
+            self._finished(row)
+
+    def _count(self, row: Json) -> None:
+        where, counts = f"{row['environment']}/{row['split']}", self._counts
+        counts[f"stop_reason/{row['stop_reason']}"] += 1
+        counts[f"episodes/{where}"] += 1
+        counts[f"turns/{where}"] += row["turns"]
+        if "reward" in row:
+            counts[f"scored/{where}"] += 1
+            counts[f"successes/{where}"] += row["success"]
+            counts[f"reward/{where}"] += row["reward"]
+
+    def _count_tokens(self, sequences: list[Json]) -> None:
+        for row in sequences:
+            found = {
+                "tokens/prompt": row["prompt_length"],
+                "tokens/reply": row["reply_length"],
+                "replies/cut_short": row["finish_reason"] == "length",
+                f"replies/{row['flaw']}": bool(row["flaw"]),
+            }
+            self._counts.update({name: int(count) for name, count in found.items() if count})
