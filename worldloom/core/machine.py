@@ -2,6 +2,7 @@
 
 import math
 import os
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -16,3 +17,14 @@ def available_cores() -> int:
         quota, period = map(int, _CPU_QUOTA.read_text().split())
         return min(cores, math.ceil(quota / period))
     return cores
+
+
+def visible_gpus() -> list[str]:
+    """The NVIDIA GPUs that this process may use, as CUDA_VISIBLE_DEVICES names them."""
+    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [name for name in chosen.split(",") if name not in ("", "-1")]
+    query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+    try:
+        return subprocess.run(query, capture_output=True, text=True, check=True).stdout.split()
+    except (OSError, subprocess.CalledProcessError):
+        return []

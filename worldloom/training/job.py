@@ -73,7 +73,7 @@ class Job:
         with tempfile.TemporaryDirectory() as scratch:
             yield Path(scratch)
             files = hash_folder(Path(scratch))
-            state = f"{self.folder}/state/{folder_id(files)}"
+            state = f"{self.state_folder}/{folder_id(files)}"
             upload_folder(Path(scratch), store.locate(state), files)
         store.put(self._pointer, json.dumps({"files": files, "logged": self.logged}).encode())
         self.discard_states(keep=state)
@@ -85,18 +85,23 @@ class Job:
             return None
         saved = json.loads(pointer)
         self.logged = [Metric(*metric) for metric in saved["logged"]]
-        state = f"{self.folder}/state/{folder_id(saved['files'])}"
+        state = f"{self.state_folder}/{folder_id(saved['files'])}"
         return fetch_folder(store.locate(state), saved["files"])
 
     def discard_states(self, keep: str | None = None) -> None:
         store = Store(self.run)
         if keep is None:
             store.delete(self._pointer)
-        for name in store.names(f"{self.folder}/state"):
+        for name in store.names(self.state_folder):
             if keep is None or not name.startswith(keep):
                 store.delete(name)
         if keep is None and not is_url(store.url):
-            shutil.rmtree(store.locate(f"{self.folder}/state"), ignore_errors=True)
+            shutil.rmtree(store.locate(self.state_folder), ignore_errors=True)
+
+    @property
+    def state_folder(self) -> str:
+        """In the run. What lies there is deleted once the round's training has committed."""
+        return f"{self.folder}/state"
 
     @property
     def _pointer(self) -> str:

@@ -2,24 +2,33 @@
 
 import math
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from worldloom.core.errors import WorldloomError
 from worldloom.storage.checkpoints import save_checkpoint
 from worldloom.storage.files import Store
 from worldloom.storage.log import parse_record, rooted
 from worldloom.storage.metrics import write_metrics
+from worldloom.storage.presence import heartbeat
 from worldloom.storage.records import TaskRecord
+from worldloom.storage.tensorboard import round_folder, write_events
 from worldloom.training.job import Job
 from worldloom.training.trainer import Trainer
+
+_SECONDS_BETWEEN_EVENT_FILES = 60
 
 
 def run_job(trainer: Trainer, job: Job) -> None:
     """Train, and on rank 0 commit the result."""
-    with tempfile.TemporaryDirectory() as output:
+    with tempfile.TemporaryDirectory(prefix="worldloom-train-") as output:
         job = replace(job, gpus=trainer.gpus, precision=trainer.precision)
         job = replace(job, output=Path(output), logged=[])
-        trainer.train(job)
+        with _shown_in_tensorboard(job) if job.rank == 0 else nullcontext():
+            trainer.train(job)
         if job.rank == 0:
             _commit(trainer, job)
 
@@ -31,14 +40,32 @@ def result_of(job: Job) -> TaskRecord | None:
     return rooted(parse_record(TaskRecord, data, store.locate(path)), store.url) if data else None
 
 
+@contextmanager
+def _shown_in_tensorboard(job: Job) -> Iterator[None]:
+    written, due = 0, 0.0
+
+    def write() -> None:
+        nonlocal written, due
+        new = job.logged[written:]
+        write_events(Store(job.run), round_folder(job.round), new)
+        written, due = written + len(new), time.monotonic() + _SECONDS_BETWEEN_EVENT_FILES
+
+    try:
+        with heartbeat(lambda: write() if time.monotonic() >= due else None):
+            yield
+    finally:
+        with suppress(WorldloomError):  # the commit reports storage that does not work
+            write()
+
+
 def _commit(trainer: Trainer, job: Job) -> None:
-    learnt = any(job.output.iterdir())
+    checkpoint = None
+    if any(not path.name.startswith(".") for path in job.output.iterdir()):
+        checkpoint = save_checkpoint(job.run, job.output, job.round, trainer.kind)
     record = TaskRecord(
         shards=write_metrics(job.run, "train", job.round, job.logged),
         metrics={metric.name: metric.value for metric in job.logged if math.isfinite(metric.value)},
-        checkpoint=save_checkpoint(job.run, job.output, job.round, trainer.kind)
-        if learnt
-        else None,
+        checkpoint=checkpoint,
     )
     Store(job.run).create(_record_path(job), record.model_dump_json(exclude_defaults=True).encode())
     job.discard_states()

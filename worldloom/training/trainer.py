@@ -20,7 +20,6 @@ class Setting(NamedTuple):
     environments: Mapping[str, Generator]
     agents: Sequence[Agent]  # all that explore train scenes, in any round
     datasets: Sequence[Dataset]  # of any round
-    home: str = ""  # the recipe's folder, where its relative paths start
 
 
 class Trainer(Plugin):
@@ -54,6 +53,11 @@ class Trainer(Plugin):
     def files_needed(self) -> Sequence[str]:
         """Files and folders beside the recipe, which a submitted job has to carry."""
         return ()
+
+    @property
+    def metric_names(self) -> Sequence[str]:
+        """Patterns for the names that it logs, which are those that a curriculum may read."""
+        return ("*loss*",)
 
     @model_validator(mode="after")
     def _placeable(self) -> Self:

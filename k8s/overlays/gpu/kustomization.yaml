@@ -15,3 +15,6 @@ patches:
             - name: worldloom-gpu
               resources:
                 - {name: nvidia.com/gpu, nominalQuota: 8}
+      # The pods that hold the GPUs need cores and memory too.
+      - {op: replace, path: /spec/resourceGroups/0/flavors/0/resources/0/nominalQuota, value: 384}
+      - {op: replace, path: /spec/resourceGroups/0/flavors/0/resources/1/nominalQuota, value: 1Ti}

@@ -15,6 +15,7 @@ _CORE_KINDS = {
     "ConfigMap": "config_map",
     "PersistentVolumeClaim": "persistent_volume_claim",
     "Pod": "pod",
+    "Service": "service",
     "ServiceAccount": "service_account",
 }
 _TIMEOUT = (10, 60)  # seconds to connect, and to wait for an answer
@@ -41,6 +42,12 @@ class Namespace:
 
     def create(self, manifest: Json) -> Json:
         return self._ask("create", manifest["kind"], body=manifest, field_validation="Strict")
+
+    def rehearse(self, manifest: Json) -> None:
+        """Have the server check a manifest, as it would on creating it."""
+        self._ask(
+            "create", manifest["kind"], body=manifest, field_validation="Strict", dry_run="All"
+        )
 
     def find(self, kind: str, name: str) -> Json | None:
         with suppress(AbsentError):
@@ -73,6 +80,12 @@ class Namespace:
                     yield time, text.removesuffix("\n")
             finally:
                 response.close()
+
+    def tail(self, pod: str, container: str, lines: int) -> list[str]:
+        read = self._library.client.CoreV1Api(self._client).read_namespaced_pod_log
+        with self._explained(f"read the log of {pod}"):
+            response = self._send(read, name=pod, container=container, tail_lines=lines)
+            return response.data.decode(errors="replace").splitlines()
 
     def _connect(self, context: str | None) -> Any:
         config, settings = self._library.config, self._library.client.Configuration()
@@ -122,7 +135,7 @@ class Namespace:
             if error.status == 401:
                 raise InputError(f"{message}; log in to the cluster again") from error
             if error.status == 403:
-                remedy = "k8s/base/access.yaml has the role that Worldloom's users need"
+                remedy = "k8s/base/access.yaml has the roles that users and drivers need"
                 raise ForbiddenError(f"{message}; {remedy}") from error
             if error.status in (400, 409, 422):
                 raise InputError(message) from error

@@ -1,7 +1,7 @@
 """A job's log and changes of state, through restarts, until it ends."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 
 from worldloom.core.errors import WorldloomError
@@ -17,30 +17,35 @@ _ROUTINE_WAITS = ("ContainerCreating", "PodInitializing")
 
 def follow(namespace: Namespace, name: str) -> Iterator[str]:
     """Lines to show. Raises WorldloomError if the job fails or is cancelled."""
-    job, reporter, silent = find_job(namespace, name), _Reporter(namespace), 0
+    find_job(namespace, name)
+    try:
+        job = yield from until_finished(namespace, lambda: find_job(namespace, name))
+    except AbsentError:
+        raise WorldloomError(f"job {name} was cancelled; submit it again to resume") from None
+    if job.state == "failed":
+        raise WorldloomError(f"job {name} failed: {job.reason}")
+
+
+def until_finished(namespace: Namespace, find: Callable[[], Job]) -> Generator[str, None, Job]:
+    reporter, silent = Reporter(namespace), 0
     while True:
         try:
-            job = find_job(namespace, name)
-            yield from reporter.news(job)
+            yield from reporter.news(job := find())
             if job.finished:
-                break
+                return job
             silent = 0
-        except AbsentError:
-            raise WorldloomError(f"job {name} was cancelled; submit it again to resume") from None
         except InterruptedRequestError:
             silent += 1
             if silent > _MOST_SILENT_POLLS:
                 raise
         time.sleep(_POLL_SECONDS)
-    if job.state == "failed":
-        raise WorldloomError(f"job {name} failed: {job.reason}")
 
 
-class _Reporter:
+class Reporter:
     """Says each thing once."""
 
-    def __init__(self, namespace: Namespace) -> None:
-        self._namespace = namespace
+    def __init__(self, namespace: Namespace, *, logs: bool = True) -> None:
+        self._namespace, self._logs = namespace, logs
         self._state = ""
         self._obstacles: set[str] = set()
         self._read_until: dict[str, str] = {}
@@ -53,7 +58,7 @@ class _Reporter:
             for obstacle in set(_obstacles(pod)) - self._obstacles:
                 self._obstacles.add(obstacle)
                 yield f"Pod {pod['metadata']['name']} is waiting: {obstacle}"
-            if _has_the_log(pod):
+            if self._logs and _has_the_log(pod):
                 # A quiet log times out and a lost node's is gone. The next poll tries again.
                 with suppress(AbsentError, InterruptedRequestError):
                     yield from self._new_lines(pod["metadata"]["name"])

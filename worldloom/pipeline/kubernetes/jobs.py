@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from worldloom.core.errors import InputError, WorldloomError, suggest
 from worldloom.core.settings import Json
 from worldloom.pipeline.kubernetes.api import AbsentError, ForbiddenError, Namespace
+from worldloom.pipeline.kubernetes.companions import companion_manifests
 from worldloom.pipeline.kubernetes.manifests import (
     KEEP_SECONDS,
     OUTPUT,
@@ -87,6 +88,12 @@ def find_job(namespace: Namespace, name: str) -> Job:
 def submit(namespace: Namespace, job: Submission) -> Job:
     """Create a job, in place of a finished one of the same run."""
     _check_prerequisites(namespace, job)
+    for manifest in companion_manifests(job):  # or a mistake would show only hours from now
+        if manifest["kind"] == "Job":
+            stem = manifest["metadata"]["name"]  # an earlier submission's may still be there
+            namespace.rehearse(
+                manifest | {"metadata": manifest["metadata"] | {"name": f"{stem}-x"}}
+            )
     _make_way(namespace, job.name)
     try:
         created = namespace.create(job_manifest(job))

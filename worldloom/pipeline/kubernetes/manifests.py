@@ -1,23 +1,27 @@
 """The objects that make up a job: a RayJob or a Job, and a ConfigMap with its files."""
 
 import base64
-import math
 import shlex
 
 from worldloom.core.settings import Json
+from worldloom.pipeline.kubernetes.companions import companion_manifests
 from worldloom.pipeline.kubernetes.pods import (
+    QUEUE,
     UNPRIVILEGED,
     bare_pod,
     file_keys,
     labels,
+    seconds,
+    variables,
     working_pod,
 )
-from worldloom.pipeline.kubernetes.settings import Pod, WorkerGroup, in_bytes
-from worldloom.pipeline.kubernetes.submission import COMMAND, Submission
+from worldloom.pipeline.kubernetes.settings import ATTACHMENT_FOLDER, Pod, WorkerGroup, in_bytes
+from worldloom.pipeline.kubernetes.submission import COMMAND, COMPANIONS_FILE, Submission
+from worldloom.pipeline.kubernetes.yaml_text import to_yaml
 
 OUTPUT = "worldloom/output"
 KEEP_SECONDS = "worldloom/keep-seconds"
-QUEUE = "kueue.x-k8s.io/queue-name"
+COMPANIONS = "WORLDLOOM_COMPANIONS"  # tells a driver where their manifests lie
 
 _BAD_INPUT = 2
 _OLDEST_RAY = "2.61.0"  # that an image may have; it tells KubeRay which features to count on
@@ -28,9 +32,9 @@ def job_manifest(job: Submission) -> Json:
     cluster = job.cluster
     kind, spec = ("RayJob", _ray_job(job)) if job.on_ray else ("Job", _plain_job(job))
     metadata = _metadata(job)
-    metadata["annotations"] = {OUTPUT: job.output, KEEP_SECONDS: str(_seconds(cluster.keep_hours))}
+    metadata["annotations"] = {OUTPUT: job.output, KEEP_SECONDS: str(seconds(cluster.keep_hours))}
     lifetime = {
-        "activeDeadlineSeconds": _seconds(cluster.deadline_hours),
+        "activeDeadlineSeconds": seconds(cluster.deadline_hours),
         "backoffLimit": cluster.retries,
     }
     if cluster.queue:
@@ -44,17 +48,31 @@ def files_manifest(job: Submission, owner: Json | None = None) -> Json:
     """With the job as its owner, Kubernetes deletes it when the job goes."""
     metadata = _metadata(job)
     if owner is not None:
-        reference = {key: owner[key] for key in ("apiVersion", "kind")}
-        reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
-        metadata["ownerReferences"] = [reference]
+        metadata["ownerReferences"] = [owner_reference(owner)]
+    files = job.files | {COMPANIONS_FILE: to_yaml(*companion_manifests(job)).encode()}
     manifest: Json = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
     for path, key in file_keys(job).items():
         try:
-            field, text = "data", job.files[path].decode()
+            field, text = "data", files[path].decode()
         except UnicodeDecodeError:
-            field, text = "binaryData", base64.b64encode(job.files[path]).decode()
+            field, text = "binaryData", base64.b64encode(files[path]).decode()
         manifest.setdefault(field, {})[key] = text
     return manifest | {"immutable": True}
+
+
+def owner_reference(owner: Json) -> Json:
+    reference = {key: owner[key] for key in ("apiVersion", "kind")}
+    return reference | {key: owner["metadata"][key] for key in ("name", "uid")}
+
+
+def _driver_pod(job: Submission, container: Json) -> Json:
+    """The only one that gets the account's token, and only if it has something to start."""
+    template = working_pod(job, job.cluster.head, container)
+    if job.has_companions:
+        template["spec"]["automountServiceAccountToken"] = True
+        place = variables({COMPANIONS: f"{ATTACHMENT_FOLDER}/{COMPANIONS_FILE}"})
+        template["spec"]["containers"][0]["env"] += place
+    return template
 
 
 def _metadata(job: Submission) -> Json:
@@ -64,7 +82,7 @@ def _metadata(job: Submission) -> Json:
 def _plain_job(job: Submission) -> Json:
     container = {"name": "driver", "command": list(COMMAND)}
     return {
-        "ttlSecondsAfterFinished": _seconds(job.cluster.keep_hours),
+        "ttlSecondsAfterFinished": seconds(job.cluster.keep_hours),
         "podFailurePolicy": {
             "rules": [
                 # An eviction spends no retry, and bad input would fail again.
@@ -75,7 +93,7 @@ def _plain_job(job: Submission) -> Json:
                 {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [_BAD_INPUT]}},
             ]
         },
-        "template": working_pod(job, job.cluster.head, container),
+        "template": _driver_pod(job, container),
     }
 
 
@@ -83,8 +101,8 @@ def _ray_job(job: Submission) -> Json:
     cluster = job.cluster
     # Kueue admits a fixed quota, and refuses a cluster that could outgrow it.
     autoscales = not cluster.queue and any(g.min < g.max for g in cluster.workers.values())
-    head = working_pod(job, cluster.head, {"name": "ray-head"})
-    head["spec"]["automountServiceAccountToken"] = autoscales
+    head = _driver_pod(job, {"name": "ray-head"})
+    head["spec"]["automountServiceAccountToken"] |= autoscales
     ray_cluster: Json = {
         "rayVersion": _OLDEST_RAY,
         # Ray does not start without a token. KubeRay makes one, and gives it to each pod.
@@ -139,7 +157,3 @@ def _submitter(job: Submission) -> Json:
     limits = {"cpu": "500m", "memory": "512Mi"}
     container = {"name": "ray-job-submitter", "resources": {"requests": limits, "limits": limits}}
     return bare_pod(job, job.cluster.head, container)
-
-
-def _seconds(hours: float) -> int:
-    return math.ceil(hours * 3600)

@@ -1,44 +1,46 @@
 """Pod templates, all of which meet the restricted Pod Security Standard."""
 
+import math
 import re
+from collections.abc import Mapping
 
 from worldloom.core.settings import Json
 from worldloom.pipeline.kubernetes.settings import (
     ATTACHMENT_FOLDER,
     SPOT_LABELS,
-    Cluster,
     Pod,
     SecretKey,
     Toleration,
     as_size,
 )
-from worldloom.pipeline.kubernetes.submission import RECIPE_FILE, Submission
+from worldloom.pipeline.kubernetes.submission import COMPANIONS_FILE, RECIPE_FILE, Submission
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
 JOB_LABEL = "worldloom/job"
+QUEUE = "kueue.x-k8s.io/queue-name"
 GPU = "nvidia.com/gpu"
 UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
 # Each pod's cores are shared out as one for each task.
-_VARIABLES = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "PYTHONUNBUFFERED": "1",
-    "RAY_USAGE_STATS_ENABLED": "0",
-}
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_VARIABLES = {"PYTHONUNBUFFERED": "1", "RAY_USAGE_STATS_ENABLED": "0"}
 
 
 def labels(job: Submission) -> dict[str, str]:
     return {MANAGED_BY: "worldloom", JOB_LABEL: job.name}
 
 
+def seconds(hours: float) -> int:
+    return math.ceil(hours * 3600)
+
+
 def file_keys(job: Submission) -> dict[str, str]:
     """Each attached file's key in the ConfigMap, which allows no slash."""
     return {
         path: path
-        if path == RECIPE_FILE
+        if path in (RECIPE_FILE, COMPANIONS_FILE)
         else f"{number}-{re.sub(r'[^A-Za-z0-9_]', '.', path)[-200:]}"
-        for number, path in enumerate(job.files)
+        for number, path in enumerate([*job.files, *[COMPANIONS_FILE] * job.has_companions])
     }
 
 
@@ -78,13 +80,23 @@ def bare_pod(job: Submission, pod: Pod, container: Json, *, spot: bool = False) 
     return {"metadata": {"labels": labels(job), "annotations": annotations}, "spec": spec}
 
 
-def working_pod(job: Submission, pod: Pod, container: Json, *, spot: bool = False) -> Json:
+def working_pod(
+    job: Submission,
+    pod: Pod,
+    container: Json,
+    *,
+    spot: bool = False,
+    defaults: Mapping[str, str] = _ONE_THREAD,
+) -> Json:
     """A template with the recipe, the variables and the volumes."""
+    values: dict[str, str | SecretKey] = {**defaults, **_VARIABLES, **job.cluster.env}
+    if isinstance(further := values.get("PYTHONPATH", ""), str):
+        values["PYTHONPATH"] = f"{ATTACHMENT_FOLDER}:{further}".rstrip(":")
     limits = {"cpu": str(pod.cpus), "memory": pod.memory}
     limits |= {GPU: str(pod.gpus)} if pod.gpus else {}
     volumes = _volumes(job, pod)
     container = container | {
-        "env": _variables(job.cluster),
+        "env": variables(values),
         "resources": {"requests": limits, "limits": limits},
         "volumeMounts": [mount for mount, _ in volumes],
     }
@@ -95,10 +107,7 @@ def working_pod(job: Submission, pod: Pod, container: Json, *, spot: bool = Fals
     return template
 
 
-def _variables(cluster: Cluster) -> list[Json]:
-    values: dict[str, str | SecretKey] = {**_VARIABLES, **cluster.env}
-    if isinstance(further := values.get("PYTHONPATH", ""), str):
-        values["PYTHONPATH"] = f"{ATTACHMENT_FOLDER}:{further}".rstrip(":")
+def variables(values: Mapping[str, str | SecretKey]) -> list[Json]:
     return [
         {"name": name, "value": value.replace("$", "$$")}  # or Kubernetes expands $(NAME)
         if isinstance(value, str)

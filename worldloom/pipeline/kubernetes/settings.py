@@ -10,6 +10,7 @@ from worldloom.core.settings import Count, Positive, Settings, refusal
 MIB, GIB = 2**20, 2**30
 NAMESPACE = "worldloom"  # as in k8s/base
 ATTACHMENT_FOLDER = "/etc/worldloom"
+SCRATCH_FOLDER = "/mnt/worldloom"  # what the containers of a server's or trainer's pod share
 
 # How GKE, EKS, Karpenter and AKS mark a node that may be taken away.
 SPOT_LABELS = {
@@ -186,6 +187,29 @@ class WorkerGroup(Pod):
         return self
 
 
+class Companion(Settings):
+    """The size and place of each pod of the vLLM servers, or of the trainer."""
+
+    cpus: Count | None = None
+    """By default 4 for each GPU."""
+    memory: Size | None = None
+    """By default 24Gi for each GPU, plus shared memory."""
+    shared_memory: Size | None = None
+    """By default 2Gi for each GPU."""
+    spot: bool = False
+    """Prefer spot nodes. Otherwise keep off them."""
+    node_selector: dict[str, Text] = {}
+    tolerations: list[Toleration] = []
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.spot and self.node_selector.items() & SPOT_LABELS.items():
+            raise refusal("selects spot nodes; add `spot: true`", "node_selector")
+        if self.memory and in_bytes(self.memory) <= in_bytes(self.shared_memory or "1Gi"):
+            raise refusal("must be above 1Gi, and above shared_memory", "memory")
+        return self
+
+
 class Cluster(Settings):
     """Where and how `worldloom submit` runs the recipe."""
 
@@ -198,6 +222,10 @@ class Cluster(Settings):
     head: Head = Head()
     workers: dict[Label, WorkerGroup] = {}
     """By a name of your choice. Only the `ray` engine uses them."""
+    servers: Companion = Companion()
+    """The pods that a model's `serve` asks for."""
+    trainer: Companion = Companion()
+    """The pods of `train`, where that is a job of its own."""
     env: dict[Variable, Annotated[str | SecretKey, BeforeValidator(_parse_value)]] = {}
     """The pods' variables: plain text, or `{secret: NAME, key: KEY}`."""
     secrets: list[ObjectName] = []
@@ -221,7 +249,7 @@ class Cluster(Settings):
                 remedy = "put it in a Kubernetes Secret, and write {secret: NAME, key: KEY}"
                 raise refusal(f"would be readable in the job's manifest; {remedy}", "env", name)
         for path in self.volumes:
-            if path in (ATTACHMENT_FOLDER, "/dev/shm"):
+            if path in (ATTACHMENT_FOLDER, SCRATCH_FOLDER, "/dev/shm"):
                 raise refusal("the job mounts its own files there", "volumes", path)
         if "head" in self.workers:
             raise refusal("that name is the head's; choose another", "workers", "head")

@@ -4,7 +4,15 @@ import math
 from typing import TypeVar
 
 from worldloom.pipeline.engines.distributed import Distributed
-from worldloom.pipeline.kubernetes.settings import GIB, Cluster, Pod, WorkerGroup, as_size, in_bytes
+from worldloom.pipeline.kubernetes.settings import (
+    GIB,
+    Cluster,
+    Companion,
+    Pod,
+    WorkerGroup,
+    as_size,
+    in_bytes,
+)
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 
 P = TypeVar("P", bound=Pod)
@@ -15,6 +23,9 @@ _RAY_HEAD_MEMORY = 4 * GIB
 _RAY_NODE_MEMORY = GIB
 _DRIVER_CPUS = 2
 _LONE_POD_CPUS = 4
+_CPUS_PER_GPU = 4
+_MEMORY_PER_GPU = 24 * GIB
+_SHARED_PER_GPU = 2 * GIB  # for NCCL, and for the workers of data loaders
 
 
 def sized_for_ray(loaded: LoadedRecipe) -> Cluster:
@@ -38,6 +49,18 @@ def sized_for_one_pod(loaded: LoadedRecipe) -> Cluster:
         cpus, memory = _DRIVER_CPUS, _DRIVER_MEMORY
     head = _sized(cluster.head, cluster.head.cpus or cpus, memory)
     return cluster.model_copy(update={"head": head, "workers": {}})
+
+
+def sized_companion(shape: Companion, gpus: int) -> Pod:
+    shares = max(gpus, 1)
+    shared = shares * _SHARED_PER_GPU
+    if shape.shared_memory:
+        shared = in_bytes(shape.shared_memory)
+    elif shape.memory:
+        shared = min(shared, in_bytes(shape.memory) // 4)
+    place = Pod(gpus=gpus, node_selector=shape.node_selector, tolerations=shape.tolerations)
+    place = place.model_copy(update={"memory": shape.memory, "shared_memory": as_size(shared)})
+    return _sized(place, shape.cpus or shares * _CPUS_PER_GPU, shares * _MEMORY_PER_GPU)
 
 
 def works_in_its_pod(loaded: LoadedRecipe) -> bool:

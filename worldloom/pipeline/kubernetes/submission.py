@@ -7,15 +7,20 @@ from dataclasses import dataclass
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import stable_id
 from worldloom.pipeline.kubernetes.modules import plugin_files
+from worldloom.pipeline.kubernetes.placing import check_placeable, trainer_files, trains_in_own_job
 from worldloom.pipeline.kubernetes.reach import check_reachable
 from worldloom.pipeline.kubernetes.settings import ATTACHMENT_FOLDER, Cluster
 from worldloom.pipeline.kubernetes.sizing import sized_for_one_pod, sized_for_ray, works_in_its_pod
 from worldloom.pipeline.kubernetes.variables import pod_variables, without_secrets
 from worldloom.pipeline.kubernetes.yaml_text import to_yaml
 from worldloom.pipeline.recipe.loading import LoadedRecipe, load_recipe
+from worldloom.pipeline.serving.fleets import Fleet, fleets_of
+from worldloom.training import Trainer
 
 RECIPE_FILE = "recipe.yaml"
-COMMAND = ("worldloom", "run", f"{ATTACHMENT_FOLDER}/{RECIPE_FILE}", "--keep-log")
+RECIPE_PATH = f"{ATTACHMENT_FOLDER}/{RECIPE_FILE}"
+COMPANIONS_FILE = "companions.yaml"
+COMMAND = ("worldloom", "run", RECIPE_PATH, "--keep-log")
 
 _MOST_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
 _LONGEST_STEM = 32  # KubeRay allows a name of 47 characters, hash included
@@ -34,6 +39,13 @@ class Submission:
     """By their paths below the attachment's folder."""
     notes: tuple[str, ...]
     """Settings that do not have their usual effect in this job."""
+    fleets: tuple[Fleet, ...] = ()
+    trainer: Trainer | None = None
+    """The recipe's, if it trains in a job of its own."""
+
+    @property
+    def has_companions(self) -> bool:
+        return bool(self.fleets or self.trainer)
 
 
 def prepare(
@@ -63,14 +75,18 @@ def prepare(
         section = tree.get("engine") or "local"
         section = section if isinstance(section, dict) else {"kind": section}
         tree["engine"] = section | {"workers": cluster.head.cpus}
+    check_placeable(loaded, cluster)
     files = {RECIPE_FILE: to_yaml(tree).encode(), **plugin_files(loaded)}
+    files |= trainer_files(loaded, taken=(RECIPE_FILE, COMPANIONS_FILE))
     if (size := sum(map(len, files.values()))) > _MOST_BYTES:
         raise InputError(
-            f"the recipe and its plug-in modules take {size:,} bytes, and a job can carry "
-            f"{_MOST_BYTES:,}; install the modules in the image, and move them away from the recipe"
+            f"the recipe and its plug-ins and files take {size:,} bytes, and a job can carry "
+            f"{_MOST_BYTES:,}; put them in the image, and move them away from the recipe"
         )
     name = _job_name("" if tree["name"] != recipe.name else recipe.name, recipe.output)
-    return Submission(name, tree["output"], cluster, on_ray, files, _notes(recipe.cluster, on_ray))
+    trainer = recipe.train if recipe.train and trains_in_own_job(recipe.train) else None
+    notes, fleets = _notes(recipe.cluster, on_ray), tuple(fleets_of(recipe))
+    return Submission(name, tree["output"], cluster, on_ray, files, notes, fleets, trainer)
 
 
 def _check_complete(loaded: LoadedRecipe) -> None:

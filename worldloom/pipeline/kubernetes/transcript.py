@@ -1,4 +1,4 @@
-"""A copy of the driver's output in the run's storage, since a pod's log goes with the pod."""
+"""A copy of what a process prints, in the run's storage, since a pod's log goes with the pod."""
 
 import sys
 import threading
@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from datetime import UTC, datetime
-from typing import Any, TextIO, cast
+from typing import Any, Self, TextIO, cast
 
 from worldloom.core.errors import WorldloomError
 from worldloom.storage.files import Store
@@ -18,48 +18,63 @@ _SECONDS_BETWEEN_COPIES = 30
 _MOST_WRITES = 100_000  # each copy is written whole, so the oldest lines make way
 
 
-@contextmanager
-def kept_transcript(output: str) -> Iterator[None]:
-    """Each attempt at a run has a file of its own."""
-    name = f"{FOLDER}/{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}.txt"
-    written: deque[str] = deque(maxlen=_MOST_WRITES)
-    over = threading.Event()
+class Transcript:
+    """A file of its own under logs/, unless nothing is added."""
 
-    def store() -> None:
+    def __init__(self, output: str, prefix: str = "") -> None:
+        self._store = Store(output)
+        stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}"
+        self._name = f"{FOLDER}/{prefix}{stamp}.txt"
+        self._written: deque[str] = deque(maxlen=_MOST_WRITES)
+        self._over = threading.Event()
+        self._thread = threading.Thread(target=self._keep_copying, daemon=True)
+
+    def add(self, text: str) -> None:
+        self._written.append(text)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._over.set()
+        self._thread.join()
+        self._copy()
+
+    def _keep_copying(self) -> None:
+        while not self._over.wait(_SECONDS_BETWEEN_COPIES):
+            self._copy()
+
+    def _copy(self) -> None:
         with suppress(WorldloomError):  # the run itself reports storage that does not work
-            Store(output).put(name, "".join(written.copy()).encode(errors="replace"))
+            if text := "".join(self._written.copy()):
+                self._store.put(self._name, text.encode(errors="replace"))
 
-    def keep_storing() -> None:
-        while not over.wait(_SECONDS_BETWEEN_COPIES):
-            store()
 
-    thread = threading.Thread(target=keep_storing, daemon=True)
-    thread.start()
-    try:
-        with (
-            redirect_stdout(cast(TextIO, _Tee(sys.stdout, written))),
-            redirect_stderr(cast(TextIO, _Tee(sys.stderr, written))),
-        ):
-            yield
-    except WorldloomError as error:
-        written.append(f"error: {error}\n")
-        raise
-    except BaseException:
-        written.append(traceback.format_exc())
-        raise
-    finally:
-        over.set()
-        thread.join()
-        store()
+@contextmanager
+def kept_transcript(output: str, prefix: str = "") -> Iterator[None]:
+    with Transcript(output, prefix) as transcript:
+        try:
+            with (
+                redirect_stdout(cast(TextIO, _Tee(sys.stdout, transcript))),
+                redirect_stderr(cast(TextIO, _Tee(sys.stderr, transcript))),
+            ):
+                yield
+        except WorldloomError as error:
+            transcript.add(f"error: {error}\n")
+            raise
+        except BaseException:
+            transcript.add(traceback.format_exc())
+            raise
 
 
 class _Tee:
-    def __init__(self, stream: TextIO, written: deque[str]) -> None:
-        self._stream, self._written = stream, written
+    def __init__(self, stream: TextIO, transcript: Transcript) -> None:
+        self._stream, self._transcript = stream, transcript
 
     def write(self, text: str) -> int:
         count = self._stream.write(text)
-        self._written.append(text)
+        self._transcript.add(text)
         return count
 
     def __getattr__(self, name: str) -> Any:

@@ -1,32 +1,49 @@
 """A round's training: one job, launched by the driver and committed by its checkpoint."""
 
+from typing import Any
+
+from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import derive_seed
+from worldloom.pipeline.launchers import launch
+from worldloom.pipeline.plan import Plan, Step
 from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stored_run import Run
+from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
 from worldloom.training import Job
-from worldloom.training.running import result_of, run_job
+from worldloom.training.running import result_of
 
 
 def train(context: Context) -> Manifest:
-    trainer, job = context.recipe.train, _job(context)
+    trainer, job = context.recipe.train, job_of(context.plan, context.round)
     assert trainer is not None
     if result_of(job) is None:
-        run_job(trainer, job)
-    record = result_of(job)
-    assert record is not None
+        launch(context.plan, trainer, job)
+    if (record := result_of(job)) is None:
+        raise WorldloomError(
+            f"{context.step}: the trainer ended with no result; see logs/ in the run"
+        )
     return Manifest(stage="train", round=context.round, **dict(record))
 
 
-def _job(context: Context) -> Job:
-    plan, log = context.plan, context.log
+def job_of(plan: Plan, round: int) -> Job:
+    log = plan.log
     return Job(
         run=log.url,
         snapshot=len(log.manifests),
-        round=context.round,
-        seed=derive_seed(plan.recipe.seed, "train", context.round),
+        round=round,
+        seed=derive_seed(plan.recipe.seed, "train", round),
         environments=plan.environments,
         agent=plan.agent(next(iter(plan.explored or plan.environments)), "train"),
         datasets=plan.recipe.datasets,
         previous=log.checkpoint(),
-        folder=plan.task_folder(context.step),
+        folder=plan.task_folder(Step("train", round)),
+        home=plan.loaded.folder,
+        exporter=_export,
     )
+
+
+def _export(run: str, *arguments: Any, **options: Any) -> None:
+    from worldloom.pipeline.exports.formats import export_run
+
+    export_run(Run(Log.open(run)), *arguments, **options)

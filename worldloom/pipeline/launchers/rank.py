@@ -1,0 +1,62 @@
+"""The process of one rank that the local launcher starts."""
+
+import os
+import pickle
+import signal
+import sys
+import traceback
+from datetime import timedelta
+from pathlib import Path
+
+from worldloom.core.errors import InputError, WorldloomError, import_extra
+from worldloom.training import Job, Trainer
+from worldloom.training.running import run_job
+
+# Ranks wait for each other while one downloads a model or stores its state.
+PATIENCE = timedelta(hours=1)
+
+
+def _work(trainer: Trainer, job: Job, scratch: Path) -> None:
+    if job.world_size == 1:
+        run_job(trainer, job)
+        return
+    torch = import_extra("torch", "train")
+    gpus = 0 if trainer.gpus == 0 else torch.cuda.device_count()
+    if 0 < gpus < int(os.environ["LOCAL_WORLD_SIZE"]):
+        raise InputError(
+            f"train.workers needs a GPU for each, and there are {gpus}; or set gpus: 0"
+        )
+    if gpus:
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    torch.distributed.init_process_group(
+        "cpu:gloo,cuda:nccl" if gpus else "gloo",
+        # Meeting through a file opens no port to other machines.
+        init_method="env://" if trainer.nodes > 1 else (scratch / "meeting").as_uri(),
+        rank=job.rank,
+        world_size=job.world_size,
+        timeout=PATIENCE,
+    )
+    run_job(trainer, job)
+    torch.distributed.destroy_process_group()
+
+
+def main(order: Path) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # to remove temporary folders
+    try:
+        _work(*pickle.loads(order.read_bytes()), order.parent)
+        return
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGTERM
+    except Exception as error:
+        message, status = str(error), 1
+        if not isinstance(error, WorldloomError):
+            traceback.print_exc()
+            message = f"rank {order.stem} of the trainer raised {type(error).__name__}: {error}"
+        kind = "input" if isinstance(error, InputError) else "failure"
+        order.with_suffix(".part").write_text(f"{kind}\n{message}")
+        order.with_suffix(".part").rename(order.with_suffix(".error"))
+    os._exit(status)  # an orderly exit would wait for the other ranks
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,1 @@
+"""Managed vLLM servers: those that a recipe asks for with `serve`."""

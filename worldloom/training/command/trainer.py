@@ -1,0 +1,187 @@
+"""The settings of a command, and one round's call of it."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path, PurePosixPath
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from worldloom.core.errors import WorldloomError, suggest
+from worldloom.core.processes import ending
+from worldloom.core.settings import Count, Name, Positive, operational, refusal
+from worldloom.storage.files import Store, is_url
+from worldloom.storage.log import Log
+from worldloom.storage.records import Split
+from worldloom.training.command.figures import collect_figures
+from worldloom.training.command.output import KeptOutput
+from worldloom.training.command.shell import start_shell
+from worldloom.training.files import files_below
+from worldloom.training.job import Job
+from worldloom.training.trainer import Setting, Trainer
+
+_PLACES = ("data", "model", "adapter", "output", "round", "seed", "gpus")
+_PLACE = re.compile(r"(?<!\$)\{([a-z_]+)\}")  # ${NAME} is the shell's
+
+
+def _inside(path: str) -> str:
+    parts = PurePosixPath(path).parts
+    if is_url(path) or path.startswith(("/", "~")) or ".." in parts or not parts:
+        raise refusal(f"should be a relative path without '..', not {path!r}")
+    return "/".join(parts)
+
+
+Inside = Annotated[str, AfterValidator(_inside)]
+
+
+class Command(Trainer):
+    """Runs a shell command. It commits by leaving weights in {output} and exiting with 0."""
+
+    run: str
+    """{data}, {model}, {adapter}, {output}, {round}, {seed} and {gpus} are filled in."""
+    files: list[Inside] = []
+    """Files and folders beside the recipe, which the command finds in its working folder."""
+    model: str | None = None
+    """The first round's {model}. By default the agent's."""
+    format: Literal["llamafactory", "trl", "verl-sft", "webdataset", "jsonl"] = "llamafactory"
+    """That of {data}."""
+    datasets: list[Name] = []
+    """Those in {data}. By default all."""
+    splits: Annotated[list[Split], Field(min_length=1)] = ["train"]
+    last_rounds: Count | None = None
+    """{data} holds the samples of so many rounds. By default those since the last training."""
+    weights: Inside | None = None
+    """The folder in {output} that holds the final weights. By default {output} itself."""
+    sync_seconds: Positive = operational(60.0)
+    """How often {output} is copied to a run in object storage."""
+
+    external: ClassVar[bool] = True
+
+    @property
+    def files_needed(self) -> Sequence[str]:
+        return self.files
+
+    @property
+    def metric_names(self) -> Sequence[str]:
+        return ("*",)
+
+    @property
+    def places(self) -> set[str]:
+        return set(_PLACE.findall(self.run))
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for name in sorted(self.places - set(_PLACES)):
+            if difflib.get_close_matches(name, _PLACES, cutoff=0.75):
+                raise refusal(f"there is no {{{name}}}; {suggest(name, _PLACES)}", "run")
+        if "output" not in self.places:
+            raise refusal("must name {output}, the folder for the new weights", "run")
+        if "test" in self.splits:
+            raise refusal("may not hold test, which no trainer sees", "splits")
+        return self
+
+    def obstacle(self, setting: Setting) -> str | None:
+        names = [dataset.name for dataset in setting.datasets if dataset.table == "samples"]
+        for name in self.datasets:
+            if name not in names:
+                return f"`datasets` names no dataset of samples '{name}'; {suggest(name, names)}"
+        if "data" in self.places and not names:
+            return "{data} would be empty; add to the recipe's `datasets`"
+        if "model" in self.places and not (self.model or all(map(_model_of, setting.agents))):
+            return "the agent has no model, so {model} needs `model` here"
+        return None
+
+    def train(self, job: Job) -> None:
+        # Hidden, so that it is no part of the checkpoint, and lasts until that has been stored.
+        scratch = job.output / ".command"
+        if "data" in self.places and not self._export(job, scratch / "data"):
+            print(f"Round {job.round} has no samples to train on, so the command is not run.")
+            return
+        self._copy_files(job.home, scratch / "files")
+        with KeptOutput(job, scratch / "output") as output:
+            values = self._start_from(job) | {
+                "data": scratch / "data",
+                "output": output.folder,
+                "round": job.round,
+                "seed": job.seed % 2**31,  # NumPy's global generator takes no more
+                "gpus": self.gpus or 0,
+            }
+            script = _PLACE.sub(
+                lambda found: (
+                    shlex.quote(str(values[found[1]])) if found[1] in values else found[0]
+                ),
+                self.run,
+            )
+            self._call(script, scratch / "files", output)
+            collect_figures(job, output.folder)
+            self._hand_in(output, job)
+
+    def _call(self, script: str, folder: Path, output: KeptOutput) -> None:
+        print(f"$ {script.strip()}")
+        with closing(start_shell(script, folder)) as shell:
+            try:
+                while (status := shell.status(wait=self.sync_seconds)) is None:
+                    output.store_if_settled()
+            except KeyboardInterrupt:  # which is also how a preemption arrives
+                output.store_if_settled()
+                raise
+        if status:
+            output.store()
+            raise WorldloomError(
+                f"the training command {ending(status)}; its output is under logs/ in the run, "
+                "and {output} is kept for the next try"
+            )
+
+    def _export(self, job: Job, folder: Path) -> bool:
+        rounds = range(job.round - (self.last_rounds or self.every) + 1, job.round + 1)
+        shards = [
+            shard
+            for shard in Log.open(job.run).shards("samples")
+            if shard.round in rounds and shard.dataset in (self.datasets or [shard.dataset])
+        ]
+        if not any(shard.split == "train" for shard in shards):
+            return False
+        shards = [shard for shard in shards if shard.split in self.splits]
+        keys = ("split", "dataset", "round")
+        job.export(
+            self.format, folder, **{k: sorted({getattr(s, k) for s in shards}) for k in keys}
+        )
+        return True
+
+    def _copy_files(self, home: str, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        for name in files_below(home, self.files):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(Store(home).read(name))
+            (folder / name).chmod(0o755)  # neither a ConfigMap nor a bucket keeps a script's mode
+
+    def _start_from(self, job: Job) -> dict[str, object]:
+        base = self.model or _model_of(job.agent)
+        if job.previous is None or not self.places & {"model", "adapter"}:
+            return {"model": base, "adapter": ""}
+        if "adapter_config.json" in job.previous.files and "adapter" in self.places:
+            return {"model": base, "adapter": job.previous.fetch()}
+        return {"model": job.previous.fetch(), "adapter": ""}
+
+    def _hand_in(self, output: KeptOutput, job: Job) -> None:
+        """Only the files at the top, since folders there hold earlier steps and optimisers."""
+        source = output.folder / (self.weights or "")
+        if any(source.glob("*.safetensors")):
+            for path in filter(Path.is_file, source.iterdir()):
+                (job.output / path.name).symlink_to(path)
+        elif self.weights or any(source.iterdir()):
+            output.store()
+            held = ", ".join(sorted(path.name for path in output.folder.iterdir())[:12])
+            raise WorldloomError(
+                f"the training command left no .safetensors file in {{output}}/{self.weights or ''}"
+                f"; {{output}} holds {held or 'nothing'}, and is kept. If the weights lie in a "
+                "folder, name it as train.weights"
+            )
+
+
+def _model_of(agent: object) -> str | None:
+    model = getattr(agent, "model", None)
+    return model if isinstance(model, str) else None
