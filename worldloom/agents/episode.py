@@ -37,9 +37,6 @@ class Turn(NamedTuple):
     error: str | None = None  # what was wrong with a malformed reply
     records: Sequence[str] = ()  # of each action, if the environment keeps records
 
-    def __iter__(self):  # type: ignore[no-untyped-def]  # until the recorder reads by name
-        return iter(self[:5])
-
     @property
     def reward(self) -> float:
         return sum(self.rewards.values())
@@ -195,7 +192,7 @@ class Episode:
             for name, amount in earnings.rewards.items():
                 rewards[name] = rewards.get(name, 0.0) + amount
             scores |= earnings.scores
-        return Turn(*turn[:4], rewards, scores or None, records=turn.records)
+        return turn._replace(rewards=rewards, scores=scores or None)
 
     def _prompt(self, observation: Observation, turn: int) -> Message:
         text = turn_prompt(observation.text, turn, self.horizon)
