@@ -3,6 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from worldloom.curricula import History
 from worldloom.curricula.samplers import Uniform
 from worldloom.curricula.settings import parse_horizon
 
@@ -24,6 +25,6 @@ def test_horizons(settings, horizons):
 
 @pytest.mark.parametrize("count", [3, 10, 25])
 def test_uniform_draws_no_instance_twice_before_all_once(count):
-    draws = Counter(Uniform().draw(count, 10, np.random.default_rng(0)).tolist())
+    draws = Counter(Uniform().draw(count, History.blank(10), 1, np.random.default_rng(0)).tolist())
     assert draws.total() == count
     assert {draws[instance] for instance in range(10)} <= {count // 10, count // 10 + 1}

@@ -1,10 +1,13 @@
-"""What each round plays: how long its episodes may be, and which tasks they get."""
+"""What each round plays: how long its episodes may be, which tasks they get, and what is kept."""
 
 from worldloom.core.plugins import Family
+from worldloom.curricula.adaptive import Adaptive
+from worldloom.curricula.filters import GroupFilter
+from worldloom.curricula.history import History
 from worldloom.curricula.horizons import Horizon
-from worldloom.curricula.samplers import TaskSampler
+from worldloom.curricula.samplers import Scored, TaskSampler
 
-__all__ = ["Horizon", "TaskSampler"]
+__all__ = ["Adaptive", "GroupFilter", "History", "Horizon", "Scored", "TaskSampler"]
 
 HORIZONS = Family(
     "horizons",
@@ -14,10 +17,25 @@ HORIZONS = Family(
         "list": "worldloom.curricula.horizons:Listed",
         "additive": "worldloom.curricula.horizons:Additive",
         "multiplicative": "worldloom.curricula.horizons:Multiplicative",
+        "adaptive": "worldloom.curricula.adaptive:Adaptive",
     },
 )
 SAMPLERS = Family(
     "samplers",
     TaskSampler,  # type: ignore[type-abstract]
-    {"uniform": "worldloom.curricula.samplers:Uniform"},
+    {
+        "uniform": "worldloom.curricula.samplers:Uniform",
+        "learnability": "worldloom.curricula.samplers:Learnability",
+        "progress": "worldloom.curricula.samplers:Progress",
+        "prioritised": "worldloom.curricula.samplers:Prioritised",
+    },
+)
+FILTERS = Family(
+    "filters",
+    GroupFilter,  # type: ignore[type-abstract]
+    {
+        "top_p": "worldloom.curricula.filters:TopP",
+        "top_k": "worldloom.curricula.filters:TopK",
+        "min_p": "worldloom.curricula.filters:MinP",
+    },
 )

@@ -46,7 +46,7 @@ class Listed(Horizon):
         return self.turns[min(index, len(self.turns)) - 1]
 
 
-class _Growing(Horizon):
+class Growing(Horizon):
     min: Turns
     max: Turns
 
@@ -57,7 +57,7 @@ class _Growing(Horizon):
         return self
 
 
-class Additive(_Growing):
+class Additive(Growing):
     """Starts at `min` and grows by `step`, up to `max`."""
 
     step: Count = 1
@@ -66,7 +66,7 @@ class Additive(_Growing):
         return min(self.min + self.step * (index - 1), self.max)
 
 
-class Multiplicative(_Growing):
+class Multiplicative(Growing):
     """Once `min`, then twice, then three times, up to `max`."""
 
     def value(self, index: int) -> int:

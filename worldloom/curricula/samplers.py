@@ -1,22 +1,128 @@
-"""Choosing the instances that a round plays."""
+"""Choosing the tasks that a round plays."""
 
+import math
 from abc import abstractmethod
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from worldloom.core.plugins import Plugin
+from worldloom.core.settings import Count, Positive, Share
+from worldloom.curricula.history import History
 
 
 class TaskSampler(Plugin):
     @abstractmethod
-    def draw(self, count: int, instances: int, rng: np.random.Generator) -> np.ndarray:
-        """`count` positions among `instances` instances."""
+    def draw(
+        self, count: int, history: History, round: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """`count` positions among the tasks of `history`, in a random order."""
 
 
 class Uniform(TaskSampler):
-    """Every instance has the same chance, and none comes twice before all have come once."""
+    """Every task has the same chance, and none comes twice before all have come once."""
 
-    def draw(self, count: int, instances: int, rng: np.random.Generator) -> np.ndarray:
-        passes, rest = divmod(count, instances)
-        whole = [rng.permutation(instances) for _ in range(passes)]
-        return np.concatenate([*whole, rng.choice(instances, rest, replace=False)])
+    def draw(
+        self, count: int, history: History, round: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        passes, rest = divmod(count, len(history))
+        whole = [rng.permutation(len(history)) for _ in range(passes)]
+        return np.concatenate([*whole, rng.choice(len(history), rest, replace=False)])
+
+
+class Scored(TaskSampler):
+    """Draws the tasks that have been played by their scores, and new ones evenly."""
+
+    replay: Share | None = None
+    """The part of the draws for tasks already played, while there are new ones. By default the
+    part of the tasks that has been played."""
+    uniform: Share = 0.1
+    """The part of those draws that ignores the scores, so that no task is given up for good."""
+    repeats: Count = 4
+    """No task gets more than this many times an even share of a round's draws, rounded up."""
+    smoothing: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """The weight of a task's newest round in its running averages."""
+
+    @abstractmethod
+    def scores(self, played: History) -> np.ndarray:
+        """Each task's weight, of 0 or more."""
+
+    def draw(
+        self, count: int, history: History, round: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        played, new = np.flatnonzero(history.last), np.flatnonzero(history.last == 0)
+        most = self.repeats * math.ceil(count / len(history))
+        share = len(played) / len(history) if self.replay is None else self.replay
+        # Either kind makes up for what the other has no room for.
+        again = min(max(share * count, count - most * len(new)), most * len(played))
+        expected = np.zeros(len(history))
+        expected[new] = (count - again) / max(len(new), 1)
+        if again:
+            expected[played] = again * self.chances(history.take(played), round, most / again)
+        return _systematic(expected, count, rng)
+
+    def chances(self, played: History, round: int, most: float) -> np.ndarray:
+        """They add up to 1, and none is above `most`."""
+        scored = capped(self.scores(played), most)
+        return (1 - self.uniform) * scored + self.uniform / len(played)
+
+
+class Learnability(Scored):
+    """Prefers tasks that are solved about half of the time: the score is s(1 - s)."""
+
+    def scores(self, played: History) -> np.ndarray:
+        # Half an episode of doubt, or a task's only episode would show it easy or hopeless.
+        rate = (played.successes + 0.25) / (played.plays + 0.5)
+        return rate * (1 - rate)
+
+
+class Progress(Scored):
+    """Prefers tasks whose success rate is moving, up or down."""
+
+    def scores(self, played: History) -> np.ndarray:
+        moved = np.abs(_stretched(played.fast) - _stretched(played.slow))
+        standard = (moved - moved.mean()) / (moved.std() or 1)
+        is_solved = played.successes > 0
+        return (1 + np.tanh(standard / 2)) / 2 * (is_solved if is_solved.any() else 1)
+
+
+class Prioritised(Scored):
+    """Prefers tasks whose rewards were a surprise, and those not played for long."""
+
+    uniform: Share = 0.0
+    temperature: Positive = 0.1
+    """A task's weight is its rank by surprise, to the power of -1 / temperature."""
+    staleness: Share = 0.1
+    """The part of the draws that goes by the rounds since a task was last played."""
+
+    def scores(self, played: History) -> np.ndarray:
+        ranks = 1 + np.searchsorted(np.sort(-played.surprise), -played.surprise)
+        return ranks ** (-1 / self.temperature)
+
+    def chances(self, played: History, round: int, most: float) -> np.ndarray:
+        stale = capped(round - played.last, most)
+        return (1 - self.staleness) * super().chances(played, round, most) + self.staleness * stale
+
+
+def capped(weights: np.ndarray, most: float) -> np.ndarray:
+    """Chances in proportion to the weights, with what lies above `most` shared among the rest."""
+    weights = np.maximum(weights / (weights.max() or 1), 1e-200)
+    ranked = np.sort(weights)[::-1]
+    # If the first i are at the cap, the others are multiplied by factors[i].
+    factors = (1 - most * np.arange(len(ranked))) / ranked[::-1].cumsum()[::-1]
+    fits = factors * ranked <= most * (1 + 1e-9)
+    return np.minimum(weights * factors[np.argmax(fits)], most)
+
+
+def _stretched(rate: np.ndarray, theta: float = 0.1) -> np.ndarray:
+    """Makes a step from 1% to 5% count for more than one from 51% to 55%."""
+    return rate * (1 - theta) / (rate + theta * (1 - 2 * rate))
+
+
+def _systematic(expected: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Each task comes as often as expected, rounded up or down."""
+    order = rng.permutation(np.flatnonzero(expected))
+    bounds = expected[order].cumsum()
+    marks = (np.arange(count) + rng.random()) * bounds[-1] / count
+    return rng.permutation(order[np.searchsorted(bounds[:-1], marks, side="right")])

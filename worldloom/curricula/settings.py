@@ -2,10 +2,13 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, SerializeAsAny, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
-from worldloom.core.settings import Count, Settings, refusal
-from worldloom.curricula import HORIZONS, SAMPLERS
+from worldloom.core.plugins import Plugin
+from worldloom.core.settings import Count, Name, Settings, refusal
+from worldloom.curricula import FILTERS, HORIZONS, SAMPLERS
+from worldloom.curricula.conditions import Conditions, listed
+from worldloom.curricula.filters import GroupFilter
 from worldloom.curricula.horizons import Fixed, Horizon
 from worldloom.curricula.samplers import TaskSampler, Uniform
 
@@ -15,30 +18,72 @@ def parse_horizon(given: Any) -> Horizon:
     return HORIZONS.parse({"kind": "fixed", "turns": given} if type(given) is int else given)
 
 
+def _parse_agent(given: Any) -> Plugin:
+    from worldloom.agents import AGENTS  # which an outside trainer's image may be unable to import
+
+    return AGENTS.parse(given)
+
+
+AnyHorizon = Annotated[SerializeAsAny[Horizon], BeforeValidator(parse_horizon)]
+AnySampler = Annotated[SerializeAsAny[TaskSampler], BeforeValidator(SAMPLERS.parse)]
+AnyFilter = Annotated[SerializeAsAny[GroupFilter], BeforeValidator(FILTERS.parse)]
+
+
+class Stage(Settings):
+    """Some rounds with settings of their own. A key that is left out keeps the recipe's value."""
+
+    name: Name
+    rounds: Count | None = None
+    """The most rounds that it lasts."""
+    until: Conditions = []
+    """It ends sooner, once all of these hold."""
+    stop: Conditions = []
+    """The whole run ends as soon as one of these holds."""
+    horizon: AnyHorizon | None = None
+    """Counts its rounds from the stage's first."""
+    tasks: AnySampler | None = None
+    weights: dict[str, Annotated[float, Field(ge=0)]] | None = None
+    """By environment. Those that are not named are not played."""
+    difficulty: Annotated[list[str], Field(min_length=1), BeforeValidator(listed)] | None = None
+    """Only tasks of these grades are played, in the environments that have grades."""
+    agent: Annotated[SerializeAsAny[Plugin], BeforeValidator(_parse_agent)] | None = None
+    datasets: Annotated[list[str], BeforeValidator(listed)] | None = None
+    """The names of those of the recipe's datasets that are made."""
+
+
 class CurriculumSettings(Settings):
     """How many rounds there are, and what each plays."""
 
     rounds: Count = 1
+    """The most rounds. With `stages`, by default the sum of theirs."""
     episodes: Count | None = None
     """Train episodes in each round, over all environments: 100, unless `steps` is given."""
     steps: Count | None = None
     """A budget of train turns for each round, in place of `episodes`."""
     group: Count = 1
     """Rollouts of each instance drawn."""
-    horizon: Annotated[SerializeAsAny[Horizon], BeforeValidator(parse_horizon)] = Fixed(
-        kind="fixed"
-    )
-    tasks: Annotated[SerializeAsAny[TaskSampler], BeforeValidator(SAMPLERS.parse)] = Uniform(
-        kind="uniform"
-    )
+    horizon: AnyHorizon = Fixed(kind="fixed")
+    tasks: AnySampler = Uniform(kind="uniform")
+    filter: AnyFilter | None = None
+    """Which groups reach `rl_groups`. All of them feed the graph."""
+    stages: list[Stage] = []
+    """One after another. The run ends with the last."""
+    stop: Conditions = []
+    """The run ends as soon as one of these holds."""
     turns_per_task: Count | None = None
     """Bounds the work that one task holds, and a kill loses. Each environment has a default."""
 
     @model_validator(mode="before")
     @classmethod
-    def _default_budget(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("episodes") is None and given.get("steps") is None:
-            return {**given, "episodes": 100}
+    def _fill_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if given.get("episodes") is None and given.get("steps") is None:
+            given = {**given, "episodes": 100}
+        stages = given["stages"] if isinstance(given.get("stages"), list) else []
+        rounds = [stage.get("rounds") if isinstance(stage, dict) else None for stage in stages]
+        if rounds and all(type(count) is int and count > 0 for count in rounds):
+            given = {"rounds": sum(filter(None, rounds)), **given}
         return given
 
     @model_validator(mode="after")
@@ -50,4 +95,15 @@ class CurriculumSettings(Settings):
             raise refusal(
                 f"must be a multiple of `group` ({self.group}), such as {more}", "episodes"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _stages_follow(self) -> Self:
+        names = [stage.name for stage in self.stages]
+        for number, stage in enumerate(self.stages):
+            if stage.name in names[:number]:
+                raise refusal("another stage has this name too", "stages", number, "name")
+            if stage.name != names[-1] and not (stage.rounds or stage.until):
+                problem = f"would never give way to '{names[number + 1]}'"
+                raise refusal(f"{problem}; give it `rounds` or `until`", "stages", number)
         return self

@@ -1,6 +1,6 @@
 """The keys that mean the same in every environment that has them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 from pydantic import model_validator
@@ -31,6 +31,10 @@ class GradedGenerator(ShownGenerator):
 
     difficulty: Literal["easy", "medium", "hard"] = "easy"
     """Chooses the defaults of the keys that make tasks harder. A key that you give holds."""
+
+    @property
+    def difficulties(self) -> Sequence[str]:
+        return (self.difficulty,)
 
     @model_validator(mode="before")
     @classmethod

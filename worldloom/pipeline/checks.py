@@ -1,13 +1,12 @@
 """What a plan must pass before any work is done. Each refusal names its key and its remedy."""
 
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from worldloom.core.errors import InputError, suggest
+from worldloom.pipeline.curriculum_checks import check_curriculum, rewritten_rounds
 from worldloom.pipeline.listed import check_pinned
 from worldloom.pipeline.recipe.changes import refusals
-from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.workload import check_engine
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Input
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 def check_plan(plan: "Plan") -> None:
     _check_installed(plan)
     _check_effects(plan)
+    check_curriculum(plan)
     _check_pairings(plan)
     _check_changes(plan)
     _check_inputs(plan)
@@ -55,15 +55,16 @@ def _check_effects(plan: "Plan") -> None:
 
 
 def _check_pairings(plan: "Plan") -> None:
-    for name in plan.explored:
+    for key, agent, name in plan.pairings():
         found = plan.environments[name]
-        own: Key = ("environments", name, "agent") if found.agent else ("agent",)
-        for agent, key in (
-            (plan.agent(name, "train"), own),
-            (plan.agent(name, "test"), ("held_out", "agent")),
-        ):
-            if reason := agent.obstacle(found):
-                raise plan.error(key, f"'{agent.kind}' cannot play '{name}': {reason}")
+        if reason := agent.obstacle(found) or (agent.rules and agent.rules.obstacle(found)):
+            raise plan.error(key, f"'{agent.kind}' cannot play '{name}': {reason}")
+        try:
+            agent.check_installed()
+            if agent.rules:
+                agent.rules.check_installed()
+        except InputError as error:
+            raise plan.error(key, str(error)) from error
     for number, dataset in enumerate(plan.recipe.datasets):
         key = ("datasets", str(number))
         for name in plan.environments_for(dataset) or plan.environments:
@@ -76,25 +77,13 @@ def _check_pairings(plan: "Plan") -> None:
 
 def _check_changes(plan: "Plan") -> None:
     left = {step.stage for step in plan.steps_left()}
-    refused = [*refusals(plan.loaded, plan.log, plan.changed, left), *_rewritten_rounds(plan)]
+    refused = [*refusals(plan.loaded, plan.log, plan.changed, left), *rewritten_rounds(plan)]
     if refused:
         lines = [
             f"  {plan.error(key, problem)}" for key, problem in dict(reversed(refused)).items()
         ]
         heading = f"the recipe would change work that {plan.log.url} has committed:"
         raise InputError("\n".join([heading, *reversed(lines)]))
-
-
-def _rewritten_rounds(plan: "Plan") -> Iterator[tuple[Key, str]]:
-    for manifest in plan.log.manifests:
-        for name, turns in manifest.horizons.items():
-            if name not in plan.environments:
-                continue
-            schedule = plan.schedule(name)
-            own = plan.environments[name].horizon
-            key = ("environments", name, "horizon") if own else ("curriculum", "horizon")
-            if schedule.names_rounds and schedule.at(manifest.round) != turns:
-                yield key, f"round {manifest.round} had {turns} turns; keep that in the list"
 
 
 def _check_inputs(plan: "Plan") -> None:

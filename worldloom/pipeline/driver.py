@@ -19,13 +19,14 @@ from worldloom.pipeline.stages.explore import explore
 from worldloom.pipeline.stages.generate import generate
 from worldloom.pipeline.stages.graph import graph
 from worldloom.pipeline.stages.inherit import inherit
+from worldloom.pipeline.stages.stop import stop
 from worldloom.pipeline.stages.train import train
 from worldloom.pipeline.stored_run import Run
 from worldloom.storage.presence import heartbeat, writing
 from worldloom.storage.records import Manifest
 
 STAGES: dict[str, Callable[[Context], Manifest]] = {
-    stage.__name__: stage for stage in (inherit, generate, explore, graph, distill, train)
+    stage.__name__: stage for stage in (inherit, generate, explore, graph, distill, train, stop)
 }
 _LIBRARIES = ("worldloom", "numpy", "numba", "pillow", "pyarrow")  # those that shape the data
 

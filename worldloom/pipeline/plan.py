@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -11,8 +12,11 @@ from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.settings import Json, essence
 from worldloom.curricula import Horizon
+from worldloom.curricula.course import UNSTAGED, Course, Subject
+from worldloom.curricula.settings import Stage
 from worldloom.pipeline.checks import check_plan
 from worldloom.pipeline.engines.engine import Workload
+from worldloom.pipeline.itinerary import Itinerary
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
@@ -41,23 +45,38 @@ class Step(NamedTuple):
 class Plan:
     """Raises InputError for a recipe that cannot run, or that this run must refuse."""
 
-    def __init__(self, loaded: LoadedRecipe) -> None:
+    def __init__(self, loaded: LoadedRecipe, *, checked: bool = True) -> None:
+        """A plan that is not `checked` only looks things up, for one who lacks some libraries."""
         self.loaded = loaded
         self.recipe = loaded.recipe
         self.log = self._open_log()
         self.sources = self.log.sources or open_sources(loaded)
         self.environments = environments_of(loaded, self.sources)
         self.changed = changed_keys(loaded, self.log)
-        check_plan(self)
+        subjects = {
+            name: Subject(found.weight, found.difficulties, cast(Horizon | None, found.horizon))
+            for name, found in self.environments.items()
+        }
+        self.course = Course(self.recipe.curriculum, subjects)
+        self._itineraries: dict[str, Itinerary] = {}
+        if checked:
+            check_plan(self)
+
+    @property
+    def itinerary(self) -> Itinerary:
+        if self.log.checksum not in self._itineraries:
+            begun = self._furthest()[0]
+            found = Itinerary(self.course, self.log, begun, is_whole=not self._due([begun]))
+            self._itineraries = {self.log.checksum: found}
+        return self._itineraries[self.log.checksum]
 
     def steps_left(self) -> list[Step]:
-        stages = STAGES[2:] if self.explored else STAGES[4:]
-        rounds = range(1, self.recipe.curriculum.rounds + 1)
-        done = self.steps_done()
-        # A round does not go back for a stage that the recipe gained since.
-        past = max((_place(step) for step in done if step.stage in _ROUND), default=(0, 0))
-        due = (Step(s, r) for r in rounds for s in (*stages, *self.recipe.optional_stages(r)))
-        steps = [step for step in due if _place(step) > past]
+        """If the curriculum's conditions end the run sooner, some of them will not be taken."""
+        itinerary, done = self.itinerary, self.steps_done()
+        steps = self._due(range(itinerary.begun, itinerary.last + 1))
+        stop = Step("stop", itinerary.last)
+        if itinerary.stop and (steps or [step for step in done if step.round][-1:] != [stop]):
+            steps.append(stop)
         if self.sources and Step("inherit") not in done:
             steps.insert(0, Step("inherit"))
         if self.new_inputs() or self.scenes_wanted():
@@ -70,7 +89,9 @@ class Plan:
     def task_folder(self, step: Step) -> str:
         """Where a step's task records lie. It is named by all that their work depends on."""
         settings = essence(self.recipe)
-        del settings["name"], settings["curriculum"]["rounds"]
+        del settings["name"], settings["curriculum"]["rounds"], settings["curriculum"]["stop"]
+        if step.stage != "distill":
+            del settings["curriculum"]["filter"]
         for stage, section in OPTIONAL_STAGES.items():
             if stage != step.stage:
                 settings.pop(section, None)
@@ -92,7 +113,8 @@ class Plan:
     @functools.cached_property
     def explored(self) -> list[str]:
         """The environments that rounds play in. A run from others plays only if it has an agent."""
-        everywhere = self.recipe.agent is not None or not self.sources
+        agents = (self.recipe.agent, *(stage.agent for stage in self.recipe.curriculum.stages))
+        everywhere = any(agents) or not self.sources
         blocks = [block for source in self.sources for block in source.blocks.values()]
         playable = {*self.recipe.environments, *(b.environment for b in blocks if b.instances)}
         return [
@@ -106,39 +128,63 @@ class Plan:
         asked = [s for s, section in OPTIONAL_STAGES.items() if getattr(self.recipe, section, None)]
         return workload_of(self, (*STAGES, *asked))
 
+    def stage(self, round: int) -> Stage:
+        """The curriculum's stage in a round, as it was or as it is foreseen."""
+        if not self.recipe.curriculum.stages:
+            return UNSTAGED
+        return self.course.stage(self.itinerary.position(min(round, self.itinerary.last)))
+
     def agent(self, environment: str, split: Split, round: int | None = None) -> Agent:
-        """Who explores in a round, with the newest weights before it; with no round, untrained."""
-        agent = self._untrained(environment, split)
-        checkpoint = self.log.checkpoint(before=round) if round else None
+        """Who explores in a round, with the newest weights before it.
+
+        With no round it is the recipe's own agent, whatever the stage, and untrained.
+        """
+        if not round:
+            return self.agent_in(UNSTAGED, environment, split)
+        agent = self.agent_in(self.stage(round), environment, split)
+        checkpoint = self.log.checkpoint(before=round)
         return agent.trained(checkpoint) if checkpoint else agent
 
-    def agents(self) -> list[Agent]:
-        """All that may explore, untrained."""
-        every = (self.agent(name, split) for name in self.explored for split in ("train", "test"))
-        return list({repr(agent): agent for agent in every}.values())
-
-    def datasets(self, round: int) -> list[Dataset]:
-        return [dataset for dataset in self.recipe.datasets if round % dataset.every == 0]
-
-    def weights(self, round: int) -> dict[str, float]:
-        """Each environment's part of a round's episodes and samples. It may be 0."""
-        return {name: found.weight for name, found in self.environments.items()}
-
-    def _untrained(self, environment: str, split: Split) -> Agent:
+    def agent_in(self, stage: Stage, environment: str, split: Split = "train") -> Agent:
+        """Untrained."""
         found = self.environments[environment]
-        chosen = (
-            (found.agent or self.recipe.agent) if split == "train" else self.recipe.held_out.agent
-        )
-        if chosen is not None:
+        chosen = found.agent or stage.agent or self.recipe.agent
+        if chosen := chosen if split == "train" else self.recipe.held_out.agent:
             return cast(Agent, chosen)
         frontier = AGENTS.parse("frontier")
         return AGENTS.parse("random") if frontier.obstacle(found) else frontier
 
+    def pairings(self) -> list[tuple[Key, Agent, str]]:
+        """Each agent that may explore, with the key that chooses it and its environment."""
+        found: dict[tuple[Key, str], Agent] = {}
+        for name in self.explored:
+            own = ("environments", name, "agent") if self.environments[name].agent else None
+            for number, stage in enumerate((*self.recipe.curriculum.stages, UNSTAGED)):
+                if self.course.weights(stage)[name]:
+                    staged = ("curriculum", "stages", str(number), "agent") if stage.agent else None
+                    found[own or staged or ("agent",), name] = self.agent_in(stage, name)
+            found[("held_out", "agent"), name] = self.agent(name, "test")
+        return [(key, agent, name) for (key, name), agent in found.items()]
+
+    def agents(self) -> list[Agent]:
+        """All that may explore, untrained."""
+        return list({repr(agent): agent for _, agent, _ in self.pairings()}.values())
+
+    def datasets(self, round: int) -> list[Dataset]:
+        named = self.stage(round).datasets
+        due = [dataset for dataset in self.recipe.datasets if round % dataset.every == 0]
+        return [dataset for dataset in due if named is None or dataset.name in named]
+
+    def weights(self, round: int) -> dict[str, float]:
+        """Each environment's part of a round's episodes and samples. It may be 0."""
+        return self.course.weights(self.stage(round))
+
     def horizons(self, round: int) -> dict[str, int]:
-        """As they were played, or else as the schedules give them."""
-        scheduled = {name: self.schedule(name).at(round) for name in self.environments}
+        """As they were played, or else as foreseen. Of several difficulties, the longest."""
         played = (m.horizons for m in self.log.manifests if m.round == round and m.horizons)
-        return next(played, scheduled)
+        return next(played, None) or {
+            name: max(turns.values()) for name, turns in self.itinerary.horizons(round).items()
+        }
 
     def scene_seed(self, environment: str) -> int:
         own = self.environments[environment].seed
@@ -200,17 +246,22 @@ class Plan:
                     "steps": curriculum.steps if self.explored else 0,
                     "datasets": [dataset.name for dataset in self.datasets(round)],
                 }
-                for round in range(1, curriculum.rounds + 1)
+                for round in range(1, self.itinerary.last + 1)
             ],
             "changed_keys": [".".join(key) for key in self.changed],
             "kept": [step._asdict() for step in done],
             "to_do": [step._asdict() for step in left],
         }
 
-    def schedule(self, environment: str) -> Horizon:
-        return cast(
-            Horizon, self.environments[environment].horizon or self.recipe.curriculum.horizon
-        )
+    def _furthest(self) -> tuple[int, int]:
+        done = (_place(step) for step in self.steps_done() if step.stage in _ROUND)
+        return max(done, default=(0, len(_ROUND)))
+
+    def _due(self, rounds: Iterable[int]) -> list[Step]:
+        """A round does not go back for a stage that the recipe gained since."""
+        stages, past = STAGES[2:] if self.explored else STAGES[4:], self._furthest()
+        steps = (Step(s, r) for r in rounds for s in (*stages, *self.recipe.optional_stages(r)))
+        return [step for step in steps if _place(step) > past]
 
     def _place_for_new_scenes(self, steps: list[Step]) -> int:
         """Before the next round that has not begun."""

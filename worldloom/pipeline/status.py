@@ -9,6 +9,9 @@ from worldloom.storage.log import Log
 from worldloom.storage.records import Counts, Manifest
 from worldloom.storage.tables import TABLES
 
+PLAY_METRICS = ("episodes", "steps", "success", "reward")
+GRAPH_METRICS = ("nodes", "usable_nodes", "observed_edges", "inferred_edges", "coverage")
+
 
 def describe_run(log: Log) -> Json:
     counts = _summed(log.manifests)
@@ -24,6 +27,7 @@ def describe_run(log: Log) -> Json:
         "last_sign_of_life": log.head.time,
         "activity": log.head.activity,
         "planned_rounds": log.recipe.get("curriculum", {}).get("rounds"),
+        "stopped": _stopped(steps),
         "from": [source.url for source in log.sources],
         "tables": {
             name: {"rows": rows[name], "files": [shard.url for shard in log.shards(name)]}
@@ -40,6 +44,26 @@ def describe_run(log: Log) -> Json:
             {"time": m.time, "keys": m.changed_keys} for m in log.manifests if m.changed_keys
         ],
     }
+
+
+def measurements(log: Log) -> list[Counts]:
+    """Each round's metrics, under the names that a curriculum's conditions know them by."""
+    return [
+        round["metrics"]
+        | {
+            f"{metric}/{name}": value
+            for name, found in round["environments"].items()
+            for metric, value in found.items()
+        }
+        for round in _rounds(log)
+    ]
+
+
+def _stopped(manifests: list[Manifest]) -> str | None:
+    """Why the curriculum ended early, unless a changed recipe has gone on since."""
+    last = next((manifest for manifest in reversed(manifests) if manifest.round), None)
+    is_over = last and last.stage == "stop" and manifests[-1].final
+    return last.decisions[0]["reason"] if last and is_over else None
 
 
 def _rounds(log: Log) -> list[Json]:
@@ -59,7 +83,10 @@ def _rounds(log: Log) -> list[Json]:
         {
             "round": round,
             "stages": [manifest.stage for manifest in manifests],
+            "stage": (manifests[0].course or {}).get("stage"),
             "horizons": manifests[0].horizons,
+            "difficulties": (manifests[0].course or {}).get("difficulties", {}),
+            "decisions": [decision for m in manifests for decision in m.decisions],
             "metrics": _play_metrics(_summed(manifests), "*")
             | graph_metrics.get(round, {})
             | {name: value for m in manifests for name, value in m.metrics.items()},

@@ -127,6 +127,8 @@ class Manifest(TaskRecord):
     versions: dict[str, str] = {}
     sources: list[Source] = []
     horizons: dict[str, int] = {}
+    course: dict[str, Any] | None = None  # where the curriculum stood, for the next round to go on
+    decisions: list[dict[str, Any]] = []  # this stage's rows of the table of that name
     requested: dict[str, int] = {}  # procedural scenes, by environment; fewer may exist
     texts: dict[str, str] = {}  # hashes of the logs or instance files that were read, by URL
     final: bool = False  # whether the recipe asked for nothing more

@@ -127,6 +127,15 @@ TABLES = {
         error=_TEXT,
         traceback=_TEXT,
     ),
+    "decisions": _schema(
+        round=_INT,
+        kind=_TEXT,
+        environment=_TEXT,
+        difficulty=_TEXT,
+        choice=_TEXT,
+        reason=_TEXT,
+        evidence=_NUMBERS,
+    ),
     "metrics": _schema(
         stage=_TEXT,
         round=_INT,
@@ -149,7 +158,7 @@ TABLES |= {own: TABLES[table] for table, own in EVALUATION_TABLES.items()}
 TABLES["evaluation_episodes"] = TABLES["episodes"].append(pa.field("condition", _TEXT))
 
 # Their rows are about a whole round, and their shards belong to no block.
-RUN_WIDE = frozenset({"metrics", "decisions"})
+RUN_WIDE = frozenset({"metrics", "decisions", "task_index"})
 
 # What one stage hands to the next.
 HANDOVERS = {
@@ -165,6 +174,13 @@ INDEXES = {
     "picture_index": HANDOVERS["found_pictures"],
     "frame_index": _schema(frame=_TEXT, shard=_TEXT, row=_INT),
     "sample_index": _schema(id=_TEXT),
+    "task_index": _schema(
+        block=_TEXT,
+        instance=_TEXT,
+        difficulty=_TEXT,
+        last=_INT,
+        **dict.fromkeys(("plays", "successes", "fast", "slow", "value", "surprise"), pa.float64()),
+    ),
 }
 
 SCHEMAS = TABLES | HANDOVERS | INDEXES

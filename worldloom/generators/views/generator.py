@@ -15,7 +15,7 @@ from worldloom.generators.views.inputs import find_scenes, read_scene, room_of, 
 from worldloom.generators.views.motion import Rig
 from worldloom.generators.views.poses import checked_pose
 from worldloom.generators.views.scene import ViewScene
-from worldloom.generators.views.scoring import Tolerance
+from worldloom.generators.views.scoring import Tolerance, length_of
 from worldloom.generators.views.viewsuite import read_task
 from worldloom.render.mesh_files import Units, Up
 
@@ -67,6 +67,13 @@ class Views(Generator):
         if self.snap and self.turn not in (10, 15, 18, 22.5, 30, 45, 90):
             raise refusal("with snapping it must be 10, 15, 18, 22.5, 30, 45 or 90", "turn")
         return self
+
+    @property
+    def difficulties(self) -> Sequence[str]:
+        return ("short", "long") if self.length == "mixed" or self.instances else (self.length,)
+
+    def difficulty_of(self, instance: Json) -> str:
+        return instance.get("length") or length_of(instance["start"], instance["target"])
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         return self.scenes.draw(rng)

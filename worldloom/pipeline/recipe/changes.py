@@ -10,11 +10,17 @@ from worldloom.pipeline.recipe.model import OPTIONAL_STAGES
 from worldloom.storage.log import Log
 
 _NEW_OUTPUT = "restore it, or write to another output"
-_REMEDIES = {
-    "explore": "raise curriculum.rounds to use it in further rounds, or write to another output",
-    "distill": "raise curriculum.rounds to use it in further rounds, or distil the same episodes "
-    "anew in another output with `from: [{output}]`",
+_FURTHER = "raise curriculum.rounds to use it in further rounds"
+_GOING_ON = "change what stopped the curriculum too, to use it in further rounds"
+_ELSEWHERE = {
+    "explore": "write to another output",
+    "distill": "distil the same episodes anew in another output with `from: [{output}]`",
+    "reason": "distil the same episodes anew in another output with `from: [{output}]`",
+    "train": "train anew on the same episodes in another output with `from: [{output}]`",
+    "diagnose": "use `worldloom diagnose` on the rounds that there are",
+    "evaluate": "use `worldloom evaluate` on the checkpoints that there are",
 }
+_LISTS = (("datasets",), ("curriculum", "stages"))  # whose items are compared one by one
 _ABSENT = object()
 
 
@@ -36,6 +42,8 @@ def refusals(
     recipe = loaded.recipe
     stages_done = {manifest.stage for manifest in log.manifests}
     generated = {block.environment for block in log.blocks.values() if block.root == log.url}
+    last = next((manifest for manifest in reversed(log.manifests) if manifest.round), None)
+    is_stopped = last is not None and last.stage == "stop"
     for key in changed:
         # Where all scenes are inherited, the seed has still decided episodes and samples.
         stage = "explore" if key == ("seed",) and not generated else _stage_that_reads(key)
@@ -52,15 +60,62 @@ def refusals(
             affected = generated & {key[1]} if key[0] == "environments" else generated
             if affected and not _adds_scenes(key, log.recipe, loaded.stored):
                 yield key, f"scenes were already made with {_old(log, key)}; {_NEW_OUTPUT}"
-        elif stage:
+        elif problem := _stage_problem(key, loaded, log) or _agent_problem(key, loaded, log):
+            yield key, problem
+        elif key == ("agent",) and "explore" in stages_done and _only_distils(loaded):
+            remedy = f"to distil without playing, write to another output with `from: [{log.url}]`"
+            yield key, f"the run has played rounds, so it keeps an agent; restore it or, {remedy}"
+        elif stage and not _ends_or_drops(key, loaded, log, stages_left):
             if stage == "explore" and stage not in stages_done | stages_left:
                 stage = "distill"
             if stage not in stages_left:
-                remedy = _REMEDIES.get(stage, _REMEDIES["explore"]).format(output=log.url)
-                yield key, f"every round is past {stage}, with {_old(log, key)}; {remedy}"
+                remedy = f"{_GOING_ON if is_stopped else _FURTHER}, or {_ELSEWHERE[stage]}"
+                problem = f"every round is past {stage}, with {_old(log, key)}"
+                yield key, f"{problem}; {remedy.format(output=log.url)}"
+
+
+def _only_distils(loaded: LoadedRecipe) -> bool:
+    recipe = loaded.recipe
+    owners = (recipe, *recipe.environments.values(), *recipe.curriculum.stages)
+    return bool(recipe.sources) and not any(owner.agent for owner in owners)
+
+
+def _ends_or_drops(key: Key, loaded: LoadedRecipe, log: Log, stages_left: set[str]) -> bool:
+    """Whether the change takes away work that was still to do, which is an effect too."""
+    steps = [manifest for manifest in log.manifests if manifest.stage != "note"]
+    is_section = len(key) == 1 and key[0] in OPTIONAL_STAGES.values()
+    is_ending = key[:2] in (("curriculum", "stop"), ("curriculum", "stages"))
+    takes_away = (is_section and _at(loaded.stored, key) is None) or is_ending
+    return takes_away and (not steps[-1].final or bool(stages_left))
+
+
+def _stage_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
+    """The curriculum's stages up to the present one are history."""
+    played = next((m.course for m in reversed(log.manifests) if m.stage == "explore"), None)
+    names = [stage["name"] for stage in _at(log.recipe, ("curriculum", "stages")) or ()]
+    if key[:2] != ("curriculum", "stages") or not played or played["stage"] not in names:
+        return None
+    present = names.index(played["stage"])
+    if key[2:] and int(key[2]) < present:
+        return f"the stage '{names[int(key[2])]}' is over; {_NEW_OUTPUT}"
+    if key[2:] in ((str(present),), (str(present), "name")):
+        return f"the run is in the stage '{played['stage']}'; keep its name and its place"
+    return None
+
+
+def _agent_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
+    if "agent" not in key or log.checkpoint() is None:
+        return None
+    model = (*key[: key.index("agent") + 1], "model")
+    before, after = _at(log.recipe, model), _at(loaded.stored, model)
+    if key in (model, model[:-1]) and before and after and before != after:
+        return f"the run's checkpoints were trained from {before}; {_NEW_OUTPUT}"
+    return None
 
 
 def _stage_that_reads(key: Key) -> str | None:
+    if key[:2] == ("curriculum", "filter"):
+        return "distill"
     if key[0] == "environments":
         return "explore" if key[2:3] in (("agent",), ("horizon",), ("weight",)) else "generate"
     readers = {"seed": "generate", "splits": "generate", "datasets": "distill", "name": None}
@@ -80,12 +135,9 @@ def _adds_scenes(key: Key, old: Any, new: Any) -> bool:
 
 
 def _differences(old: Any, new: Any, given: Any, above: Key) -> Iterator[Key]:
-    if (
-        isinstance(old, list)
-        and isinstance(new, list)
-        and above == ("datasets",)
-        and len(old) == len(new)
-    ):
+    # Datasets have no order, so once one is added or removed their places mean nothing.
+    is_list = above in _LISTS and isinstance(old, list) and isinstance(new, list) and old and new
+    if is_list and (above != ("datasets",) or len(old) == len(new)):
         old, new, given = (
             {str(i): item for i, item in enumerate(x or [])} for x in (old, new, given)
         )
@@ -102,7 +154,8 @@ def _differences(old: Any, new: Any, given: Any, above: Key) -> Iterator[Key]:
 
 def _at(tree: Any, key: Key) -> Any:
     for part in key:
-        tree = tree[int(part)] if isinstance(tree, list) else (tree or {}).get(part)
+        items = dict(enumerate(tree)) if isinstance(tree, list) else tree or {}
+        tree = items.get(int(part) if isinstance(tree, list) else part)
     return tree
 
 

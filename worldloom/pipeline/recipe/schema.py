@@ -8,7 +8,7 @@ from worldloom.agents import AGENTS
 from worldloom.agents.rewards import REWARDS
 from worldloom.core.plugins import Family
 from worldloom.core.settings import Json
-from worldloom.curricula import HORIZONS, SAMPLERS
+from worldloom.curricula import FILTERS, HORIZONS, SAMPLERS
 from worldloom.generators import ENVIRONMENTS
 from worldloom.pipeline.engines import ENGINES
 from worldloom.pipeline.recipe.model import Recipe
@@ -20,9 +20,14 @@ _FAMILIES: tuple[Family[Any], ...] = (
     REWARDS,
     HORIZONS,
     SAMPLERS,
+    FILTERS,
     DATASETS,
     ENGINES,
 )
+_ONE_OR_MORE = {
+    "CurriculumSettings": ["stop"],
+    "Stage": ["until", "stop", "difficulty", "datasets"],
+}
 _MODULE_PATH = {"type": "string", "pattern": ":"}
 
 
@@ -50,6 +55,11 @@ def recipe_schema() -> Json:
             (("agent", "Agent"), ("horizon", "Horizon")) if family is ENVIRONMENTS else ()
         ):
             found["properties"][key]["anyOf"][0] = {"$ref": f"#/$defs/{base}"}
+    definitions["Stage"]["properties"]["agent"]["anyOf"][0] = {"$ref": "#/$defs/Agent"}
+    for section, keys in _ONE_OR_MORE.items():
+        for found in (definitions[section]["properties"][key] for key in keys):
+            choices = found.pop("anyOf", None) or [{k: found.pop(k) for k in ("type", "items")}]
+            found["anyOf"] = [*choices, choices[0]["items"]]
     root = definition(Recipe)
     del definitions["Recipe"], definitions["Plugin"]
     return {"$schema": GenerateJsonSchema.schema_dialect, **root, "$defs": definitions}

@@ -10,16 +10,20 @@ import numpy as np
 
 from worldloom.agents import Agent
 from worldloom.core.errors import WorldloomError
-from worldloom.core.seeds import derive_seed, seeded_numpy, stable_id, unit_interval
+from worldloom.core.seeds import content_hash, derive_seed, seeded_numpy, stable_id, unit_interval
 from worldloom.core.settings import essence
 from worldloom.core.shares import apportion
-from worldloom.curricula.history import History
+from worldloom.curricula.course import Draws
+from worldloom.curricula.decisions import Decision
+from worldloom.curricula.history import History, Pool
 from worldloom.curricula.samplers import Uniform
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
+from worldloom.pipeline.decisions import with_decisions
 from worldloom.pipeline.engines.engine import Failure
 from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.rollouts import Planned, play
+from worldloom.pipeline.stages.task_index import TaskIndex
 from worldloom.pipeline.tasks import Task, combined
 from worldloom.storage.records import SPLITS, Block, Manifest, Shard, Split, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_table
@@ -31,10 +35,11 @@ class Explore(Task):
     shards: tuple[Shard, ...]  # the block's instances and index
     agent: Agent
     round: int
-    horizon: int
     seed: int
     salt: str  # keeps apart the ids of runs that share a seed but not their settings or past
-    draws: np.ndarray  # rows of: the draw's number in the round, its instance's row in the block
+    draws: (
+        np.ndarray
+    )  # rows of: its number in the round, its instance's row in the block, a horizon
     group: int
     turns: int | None  # a budget, which may end the task before its draws do
     deadline: float
@@ -57,24 +62,39 @@ class Explore(Task):
         block = self.scenes.block
         instances = read_table("instances", self.shards, ["scene", "instance", "spec"]).to_pylist()
         shared = {"environment": block.environment, "split": block.split, "round": self.round}
-        for number, row in zip(*self.draws.T.tolist(), strict=True):
+        for number, row, horizon in self.draws.tolist():
             scene, instance, spec = instances[row].values()
             group = stable_id(self.salt, instance, self.round, number)
             for member in range(self.group):
                 labels = shared | {"scene": scene, "instance": instance, "group": group}
                 labels["episode"] = stable_id(group, member)
                 labels["seed"] = derive_seed(self.seed, number, member)
-                labels["horizon"] = self.horizon
+                labels["horizon"] = horizon
                 yield Planned(json.loads(spec), labels)
 
     @property
     def episodes(self) -> int:
         """Exact for a budget in episodes; for one in turns, the fewest that it can hold."""
-        return math.ceil(self.turns / self.horizon) if self.turns else len(self.draws) * self.group
+        longest = int(self.draws[:, 2].max())
+        return math.ceil(self.turns / longest) if self.turns else len(self.draws) * self.group
 
 
 def explore(context: Context) -> Manifest:
-    tasks = [task for split in SPLITS for task in _split_tasks(context, split)]
+    plan, round = context.plan, context.round
+    position = plan.itinerary.position(round)
+    index = TaskIndex(plan, _blocks(context, "train")) if plan.course.follows_tasks else None
+    drawn = [found for split in SPLITS for found in _draw_split(context, split, index)]
+    made = combined(_play(context, [task for tasks, _ in drawn for task in tasks]))
+    if index:
+        position, shards = index.observe(position, made["shards"])
+        made["shards"] += shards
+    horizons, course = plan.horizons(round), plan.itinerary.stored(position)
+    manifest = Manifest(stage="explore", round=round, horizons=horizons, course=course, **made)
+    decisions = [*plan.itinerary.decisions(round), *(d for _, found in drawn for d in found)]
+    return with_decisions(manifest, context.log.url, decisions)
+
+
+def _play(context: Context, tasks: Sequence[Explore]) -> list[TaskRecord]:
     kept = context.committed(tasks)
     if _over_budget(context, tasks, kept):
         # The run stopped on these faults, so whatever caused them may be mended by now.
@@ -92,83 +112,102 @@ def explore(context: Context) -> Manifest:
                 raise _budget_error(context, records)
     if _over_budget(context, tasks, records):
         raise _budget_error(context, records)
-    made = combined(records[position] for position in range(len(tasks)))
-    horizons = context.plan.horizons(context.round)
-    return Manifest(stage="explore", round=context.round, horizons=horizons, **made)
+    return [records[position] for position in range(len(tasks))]
 
 
-def _split_tasks(context: Context, split: Split) -> Iterator[Explore]:
-    """Divide a split's budget among the environments, by weight."""
-    recipe, curriculum = context.recipe, context.recipe.curriculum
+def _blocks(context: Context, split: Split) -> dict[str, list[Block]]:
+    """Those with a task to play, by environment."""
     blocks: dict[str, list[Block]] = {name: [] for name in context.plan.explored}
     for block in context.log.blocks.values():
         if block.split == split and block.instances and block.environment in blocks:
             blocks[block.environment].append(block)
+    return {name: found for name, found in blocks.items() if found}
+
+
+def _draw_split(
+    context: Context, split: Split, index: TaskIndex | None
+) -> Iterator[tuple[list[Explore], list[Decision]]]:
+    """Divide a split's budget among the environments, by weight."""
+    recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
+    blocks = _blocks(context, split)
+    pools = index.pools if index and split == "train" else {}
     budget, group = curriculum.steps or curriculum.episodes or 0, curriculum.group
     if split != "train":
         budget, group = math.ceil(budget * recipe.held_out.share - 1e-9), 1
-    weights = [
-        context.plan.environments[name].weight * bool(found) for name, found in blocks.items()
-    ]
+    weights = [weight for name, weight in plan.weights(context.round).items() if name in blocks]
+    if pools:
+        weights = plan.course.shares(plan.itinerary.position(context.round), pools)
     offset = unit_interval(recipe.seed, "environments", context.round)
     parts = apportion(budget if curriculum.steps else budget // group, weights, offset)
     for (name, found), part in zip(blocks.items(), parts, strict=True):
         if part:
-            yield from _environment_tasks(context, name, found, part, group)
+            yield _draw_environment(context, found, pools.get(name), part, group)
 
 
-def _environment_tasks(
-    context: Context, name: str, blocks: list[Block], budget: int, group: int
-) -> Iterator[Explore]:
-    """Draw instances, and cut the draws by block and then by size."""
-    recipe, plan, curriculum, split = (
-        context.recipe,
-        context.plan,
-        context.recipe.curriculum,
-        blocks[0].split,
-    )
+def _draw_environment(
+    context: Context, blocks: list[Block], pool: Pool | None, budget: int, group: int
+) -> tuple[list[Explore], list[Decision]]:
+    """With no pool, instances are drawn uniformly and share one horizon."""
+    recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
+    name, split = blocks[0].environment, blocks[0].split
     agent, horizon = plan.agent(name, split, context.round), plan.horizons(context.round)[name]
     # A run from others must not replay their draws. Their digests would tie its ids to pixels.
     lineage = [source.rows["steps"] for source in plan.sources]
     seed = derive_seed(recipe.seed, *lineage, name, split, context.round)
     settings = essence(curriculum) | {"rounds": None, "horizon": horizon, "agent": essence(agent)}
+    if agent.version != agent.kind:
+        settings["version"] = agent.version
+    del settings["filter"], settings["stages"], settings["stop"]
     # Agents go by the graph so far, so after other rounds the same settings play other episodes.
     past = [shard.digest for block in blocks for shard in context.log.shards("edges", block.id)]
-    salt = stable_id(seed, budget, json.dumps(settings), *past)
 
     # Under a budget of turns, each task gets draws enough even if every episode ends at once.
     count = math.ceil(budget / group) if curriculum.steps else budget
-    turns_per_draw = group if curriculum.steps else group * horizon
+    if pool:
+        draws = plan.course.draw(plan.itinerary.position(context.round), name, pool, count, seed)
+        past.append(content_hash(draws.tasks.tobytes() + draws.horizons.tobytes()))
+    else:
+        blank = History.blank(sum(block.instances for block in blocks))
+        drawn = Uniform().draw(count, blank, context.round, seeded_numpy(seed, "draws"))
+        draws = Draws(drawn, np.full(count, horizon), [])
+    salt = stable_id(seed, budget, json.dumps(settings), *past)
+    turns = np.full(count, group) if curriculum.steps else group * draws.horizons
     most_turns = curriculum.turns_per_task or plan.environments[name].turns_per_task
-    sampler = curriculum.tasks if split == "train" else Uniform()
+    pieces = list(_pieces(blocks, draws, turns, most_turns))
+    budgets = apportion(budget, [len(rows) for _, rows in pieces])
+    tasks = [
+        Explore(
+            label=f"{block.id}-{rows[0, 0]}",
+            work=share if curriculum.steps else len(rows) * group,
+            scenes=context.scenes(block),
+            shards=context.log.block_shards(block.id, "instances", *INDEX_TABLES),
+            agent=agent,
+            slots=agent.slots,
+            round=context.round,
+            seed=seed,
+            salt=salt,
+            draws=rows,
+            group=group,
+            turns=share if curriculum.steps else None,
+            deadline=recipe.deadlines.episode,
+        )
+        for (block, rows), share in zip(pieces, budgets, strict=True)
+        if share
+    ]
+    return tasks, draws.decisions
+
+
+def _pieces(
+    blocks: list[Block], draws: Draws, turns: np.ndarray, most_turns: int
+) -> Iterator[tuple[Block, np.ndarray]]:
+    """Cut the draws by block and then by size, given the turns that each may take."""
     starts = np.cumsum([0, *(block.instances for block in blocks)])
-    drawn = sampler.draw(count, History.blank(starts[-1]), 0, seeded_numpy(seed, "draws"))
-    numbers = np.argsort(drawn, kind="stable")
-    pieces = []
-    by_block = np.split(numbers, np.searchsorted(drawn[numbers], starts[1:-1]))
+    numbers = np.argsort(draws.tasks, kind="stable")
+    by_block = np.split(numbers, np.searchsorted(draws.tasks[numbers], starts[1:-1]))
     for block, start, mine in zip(blocks, starts, by_block, strict=False):
-        parts = min(len(mine), math.ceil(len(mine) * turns_per_draw / most_turns))
+        parts = min(len(mine), math.ceil(turns[mine].sum() / most_turns))
         for part in map(np.sort, np.array_split(mine, parts) if parts else ()):
-            pieces.append((block, np.column_stack([part, drawn[part] - start])))
-    budgets = apportion(budget, [len(draws) for _, draws in pieces])
-    for (block, draws), turns in zip(pieces, budgets, strict=True):
-        if turns:
-            yield Explore(
-                label=f"{block.id}-{draws[0, 0]}",
-                work=turns if curriculum.steps else len(draws) * group,
-                scenes=context.scenes(block),
-                shards=context.log.block_shards(block.id, "instances", *INDEX_TABLES),
-                agent=agent,
-                slots=agent.slots,
-                round=context.round,
-                horizon=horizon,
-                seed=seed,
-                salt=salt,
-                draws=draws,
-                group=group,
-                turns=turns if curriculum.steps else None,
-                deadline=recipe.deadlines.episode,
-            )
+            yield block, np.column_stack([part, draws.tasks[part] - start, draws.horizons[part]])
 
 
 def _set_aside(context: Context, task: Explore, failure: Failure) -> TaskRecord:

@@ -106,7 +106,8 @@ def graph(context: Context) -> Manifest:
     explored = next(m for m in reversed(log.manifests) if m.stage == "explore")
     found = defaultdict(list)
     for shard in explored.shards:
-        found[shard.block].append(shard)
+        if shard.block:
+            found[shard.block].append(shard)
     tasks = [
         BuildGraphs(
             label=block,

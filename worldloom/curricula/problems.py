@@ -1,0 +1,45 @@
+"""Settings that are valid by themselves, but do not fit the tasks or the metrics that there are."""
+
+from collections.abc import Collection, Iterator, Mapping
+from fnmatch import fnmatchcase
+
+from worldloom.core.errors import suggest
+from worldloom.curricula.conditions import Condition
+from worldloom.curricula.course import Course, Subject
+from worldloom.curricula.settings import CurriculumSettings
+
+Place = tuple[str | int, ...]  # a key below `curriculum`
+Problem = tuple[Place, str]
+
+
+def stage_problems(
+    settings: CurriculumSettings, subjects: Mapping[str, Subject]
+) -> Iterator[Problem]:
+    grades = {grade for subject in subjects.values() for grade in subject.difficulties}
+    for number, stage in enumerate(settings.stages):
+        for name in stage.weights or ():
+            if name not in subjects:
+                problem = f"no environment of this name is played; {suggest(name, subjects)}"
+                yield ("stages", number, "weights", name), problem
+        for grade in stage.difficulty or ():
+            if grade not in grades:
+                problem = f"no environment has the difficulty '{grade}'; {suggest(grade, grades)}"
+                yield ("stages", number, "difficulty"), problem
+        if not any(Course(settings, subjects).weights(stage).values()):
+            yield ("stages", number), "its `weights` and `difficulty` leave no environment to play"
+
+
+def conditions_in(settings: CurriculumSettings) -> Iterator[tuple[Place, Condition]]:
+    for condition in settings.stop:
+        yield ("stop",), condition
+    for number, stage in enumerate(settings.stages):
+        for key in ("until", "stop"):
+            for condition in getattr(stage, key):
+                yield ("stages", number, key), condition
+
+
+def unknown_metric(metric: str, known: Collection[str]) -> str | None:
+    """`known` may hold patterns."""
+    if any(fnmatchcase(metric, pattern) for pattern in known):
+        return None
+    return f"'{metric}' is never measured; {suggest(metric, known)}"

@@ -1,0 +1,11 @@
+"""The end of a curriculum that comes before its last round."""
+
+from worldloom.pipeline.decisions import with_decisions
+from worldloom.pipeline.stages.context import Context
+from worldloom.storage.records import Manifest
+
+
+def stop(context: Context) -> Manifest:
+    decision = context.plan.itinerary.stop
+    assert decision is not None
+    return with_decisions(Manifest(stage="stop", round=context.round), context.log.url, [decision])
