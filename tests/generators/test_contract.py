@@ -20,10 +20,16 @@ SETTINGS = {
     "frozenlake": {"observation": "both"},
     "navigation": SMALL | {"observation": "both"},
     "manipulation": SMALL | {"observation": "both"},
+    "robot_code": SMALL | {"task": "reach"},
     "svg": {"observation": "both"},
     "gymnasium": {"id": "Blackjack-v1", "scenes": {"procedural": 1}},
 }
-LIBRARIES = {"manipulation": "mujoco", "svg": "resvg_py", "gymnasium": "gymnasium"}
+LIBRARIES = {
+    "manipulation": "mujoco",
+    "robot_code": "mujoco",
+    "svg": "resvg_py",
+    "gymnasium": "gymnasium",
+}
 
 
 @pytest.fixture(params=ENVIRONMENTS.built_in)

@@ -16,6 +16,7 @@ AGENTS = Family(
         "frontier": "worldloom.agents.frontier:Frontier",
         "random": "worldloom.agents.scripted:Random",
         "expert": "worldloom.agents.scripted:Expert",
+        "novice": "worldloom.agents.novice:Novice",
         "openai": "worldloom.agents.model:OpenAIAgent",
         "transformers": "worldloom.agents.model:TransformersAgent",
         "vllm": "worldloom.agents.model:VllmAgent",

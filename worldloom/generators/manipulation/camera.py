@@ -1,15 +1,17 @@
 """Pictures of a simulation through our own renderer, so that MuJoCo needs no OpenGL."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from PIL import Image
+from pydantic import Field
 
 from worldloom.generators.manipulation import shapes
 from worldloom.generators.manipulation.actions import WORKSPACE
+from worldloom.generators.manipulation.mjcf import Rgb
 from worldloom.generators.manipulation.simulation import Simulation
-from worldloom.generators.manipulation.spec import Table
+from worldloom.generators.manipulation.spec import Location
 from worldloom.generators.views.camera import ImageSettings
 from worldloom.render.camera import pose_matrix
 from worldloom.render.images import encode_image
@@ -26,7 +28,20 @@ _TOP, _SHADOWS, _LINES, _TARGETS = (0.0003 * layer for layer in range(4))
 _FEWEST_PIXELS = 6  # of a body, for it to count as seen
 
 
-class _Piece(NamedTuple):
+class TableImage(ImageSettings):
+    field_of_view: Annotated[float, Field(ge=10, le=150)] = 44.0
+    """In degrees. The default just takes in the workspace."""
+
+
+class Square(NamedTuple):
+    """Painted on the table in a pale shade of `rgb`. In millimetres."""
+
+    centre: Location
+    size: int
+    rgb: Rgb
+
+
+class Piece(NamedTuple):
     vertices: np.ndarray
     colours: np.ndarray
     triangles: np.ndarray
@@ -34,33 +49,42 @@ class _Piece(NamedTuple):
 
 
 class Camera:
-    def __init__(self, table: Table, image: ImageSettings, pose: tuple[float, ...] = FRONT) -> None:
-        self._image = image
-        self._pose = pose_matrix(pose)
-        self._shadow = 0.8 * np.array(table.rgb)
-        self._backdrop = list(_backdrop(table))
+    """It keeps nothing between pictures, so threads may share one."""
 
-    def draw(self, simulation: Simulation) -> bytes:
+    def __init__(
+        self,
+        table_top: Rgb,
+        image: ImageSettings,
+        pose: tuple[float, ...] = FRONT,
+        squares: Sequence[Square] = (),
+    ) -> None:
+        self._image = image
+        self.pose = pose_matrix(pose)
+        self._shadow = 0.8 * np.array(table_top)
+        self._backdrop = list(_backdrop(table_top, squares))
+
+    def draw(self, solids: Sequence[Piece]) -> bytes:
         # Drawn twice as large and then halved, since thin lines and small cubes need smooth edges.
-        large = Image.fromarray(self._view(simulation, 2 * self._image.size).colour)
+        large = Image.fromarray(self.view(solids, 2 * self._image.size).colour)
         return encode_image(np.asarray(large.reduce(2)), self._image.format, self._image.quality)
 
     def bodies_seen(self, simulation: Simulation) -> set[str]:
-        pixels = np.bincount(self._view(simulation, self._image.size).objects.clip(0).ravel())
+        view = self.view(solids_in(simulation), self._image.size)
+        pixels = np.bincount(view.objects.clip(0).ravel())
         return {simulation.model.body(i).name for i in np.flatnonzero(pixels >= _FEWEST_PIXELS)}
 
-    def _view(self, simulation: Simulation, size: int) -> View:
-        solids = list(_solids(simulation))
+    def view(self, solids: Sequence[Piece], size: int) -> View:
         mesh = _mesh([*self._backdrop, *solids, *map(self._shadow_of, solids)])
-        return Rasteriser(mesh).render(self._pose, self._image.intrinsics(size))
+        return Rasteriser(mesh).render(self.pose, self._image.intrinsics(size))
 
-    def _shadow_of(self, solid: _Piece) -> _Piece:
+    def _shadow_of(self, solid: Piece) -> Piece:
         """Straight below it, which shows where on the table a raised thing is."""
         flat = solid.vertices * (1, 1, 0) + (0, 0, _SHADOWS)
-        return _Piece(flat, np.broadcast_to(self._shadow, flat.shape), solid.triangles)
+        return Piece(flat, np.broadcast_to(self._shadow, flat.shape), solid.triangles)
 
 
-def _solids(simulation: Simulation) -> Iterator[_Piece]:
+def solids_in(simulation: Simulation) -> list[Piece]:
+    """All that there is to see now. It can be drawn after the simulation has moved on."""
     model, data, kinds = simulation.model, simulation.data, simulation.mujoco.mjtGeom
     # MuJoCo gives a radius once; the lists say which of its sizes stretches each axis.
     known = {
@@ -68,6 +92,7 @@ def _solids(simulation: Simulation) -> Iterator[_Piece]:
         int(kinds.mjGEOM_CYLINDER): (shapes.cylinder(), [0, 0, 1]),
         int(kinds.mjGEOM_SPHERE): (shapes.sphere(), [0, 0, 0]),
     }
+    solids = []
     for geom in np.flatnonzero(model.geom_type != int(kinds.mjGEOM_PLANE)):
         shape, axes = known[model.geom_type[geom]]
         rotation = data.geom_xmat[geom].reshape(3, 3)
@@ -75,32 +100,32 @@ def _solids(simulation: Simulation) -> Iterator[_Piece]:
         light = 0.68 + 0.38 * (shape.normals @ rotation.T @ _LIGHT)
         colours = light[:, None] * 255 * model.geom_rgba[geom, :3]
         body = model.geom_bodyid[geom]
-        yield _Piece(vertices + data.geom_xpos[geom], colours, shape.triangles, body)
+        solids.append(Piece(vertices + data.geom_xpos[geom], colours, shape.triangles, body))
+    return solids
 
 
-def _backdrop(table: Table) -> Iterator[_Piece]:
-    top = np.array(table.rgb)
+def _backdrop(table_top: Rgb, squares: Sequence[Square]) -> Iterator[Piece]:
+    top = np.array(table_top)
     yield _patch((-700, 1000), (-1500, 1500), _TOP, top)
     wall = np.array([(-0.7, y, z) for z in (0, 1.5) for y in (-1.5, 1.5)])
-    yield _Piece(wall, np.tile(_WALL, (4, 1)), np.array([(0, 1, 3), (0, 3, 2)]))
+    yield Piece(wall, np.tile(_WALL, (4, 1)), np.array([(0, 1, 3), (0, 3, 2)]))
     xs, ys, _ = WORKSPACE
     for x in range(xs[0], xs[1] + 1, GRID):
         yield _patch((x - 1.2, x + 1.2), ys, _LINES, top * (0.7 if x else 0.3))
     for y in range(ys[0], ys[1] + 1, GRID):
         yield _patch(xs, (y - 1.2, y + 1.2), _LINES, top * (0.7 if y else 0.3))
-    for target in table.targets:
-        (x, y), half = target.centre, target.size / 2
-        pale = 0.55 * np.array(table.thing(target.thing).rgb) + 0.45 * 255
+    for (x, y), size, rgb in squares:
+        half, pale = size / 2, 0.55 * np.array(rgb) + 0.45 * 255
         yield _patch((x - half, x + half), (y - half, y + half), _TARGETS, pale)
 
 
-def _patch(xs: tuple[float, float], ys: tuple[float, float], z: float, rgb: np.ndarray) -> _Piece:
+def _patch(xs: tuple[float, float], ys: tuple[float, float], z: float, rgb: np.ndarray) -> Piece:
     """A level rectangle, with its extent in millimetres."""
     corners = np.array([(x / 1000, y / 1000, z) for y in ys for x in xs])
-    return _Piece(corners, np.tile(rgb, (4, 1)), np.array([(0, 1, 3), (0, 3, 2)]))
+    return Piece(corners, np.tile(rgb, (4, 1)), np.array([(0, 1, 3), (0, 3, 2)]))
 
 
-def _mesh(pieces: list[_Piece]) -> Mesh:
+def _mesh(pieces: list[Piece]) -> Mesh:
     vertices, colours, triangles, bodies = zip(*pieces, strict=True)
     starts = np.cumsum([0, *map(len, vertices)])
     counts = list(map(len, triangles))

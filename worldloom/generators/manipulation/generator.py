@@ -10,17 +10,12 @@ from worldloom.core.environment import SceneDraft
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Json, refusal
 from worldloom.generators.graded import GradedGenerator
+from worldloom.generators.manipulation.camera import TableImage
 from worldloom.generators.manipulation.layouts import draw_table
 from worldloom.generators.manipulation.mjcf import load_mujoco
 from worldloom.generators.manipulation.scene import Tabletop
 from worldloom.generators.manipulation.spec import TaskName
 from worldloom.generators.manipulation.tasks import TASKS
-from worldloom.generators.views.camera import ImageSettings
-
-
-class TableImage(ImageSettings):
-    field_of_view: Annotated[float, Field(ge=10, le=150)] = 44.0
-    """In degrees. The default just takes in the workspace."""
 
 
 class Manipulation(GradedGenerator):

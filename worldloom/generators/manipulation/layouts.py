@@ -32,7 +32,7 @@ _COLOURS: dict[str, Rgb] = {
     _SPARES[0]: (44, 112, 228),
     _SPARES[1]: (244, 208, 40),
 }
-_TABLE_TOPS = ((226, 206, 170), (208, 212, 216), (196, 210, 200), (232, 224, 208), (190, 202, 218))
+TABLE_TOPS = ((226, 206, 170), (208, 212, 216), (196, 210, 200), (232, 224, 208), (190, 202, 218))
 _SPOTS = 6  # one more than the most things, so that there is always somewhere to put one aside
 _APART = 100  # millimetres between spots and targets
 _FIELD = list(itertools.product(range(-150, 171, 10), range(-250, 251, 10)))
@@ -64,7 +64,7 @@ def draw_table(rng: random.Random, task: TaskName, settings: "Manipulation") -> 
     )
     return Table(
         task=task,
-        rgb=rng.choice(_TABLE_TOPS),
+        rgb=rng.choice(TABLE_TOPS),
         things=things,
         spots=tuple(locations[:_SPOTS]),
         targets=targets,

@@ -12,7 +12,7 @@ from worldloom.core.observations import Drawing, Observation
 from worldloom.core.settings import Json
 from worldloom.generators.manipulation.actions import WORKSPACE, read_action
 from worldloom.generators.manipulation.bench import Bench
-from worldloom.generators.manipulation.camera import GRID, Camera
+from worldloom.generators.manipulation.camera import GRID, Camera, Square, solids_in
 from worldloom.generators.manipulation.environment import TabletopEnvironment
 from worldloom.generators.manipulation.layouts import draw_starts
 from worldloom.generators.manipulation.moves import sensible_actions
@@ -99,14 +99,16 @@ class Tabletop(Dynamics, HasFacts):
 
     @functools.cached_property
     def _camera(self) -> Camera:
-        return Camera(self.table, self.settings.image)
+        table = self.table
+        squares = [Square(t.centre, t.size, table.thing(t.thing).rgb) for t in table.targets]
+        return Camera(table.rgb, self.settings.image, squares=squares)
 
     def _simulate(self, state: str, action: str) -> str:
         return self._bench.after(Arrangement.of(state), read_action(action)).state
 
     def _draw(self, state: str) -> Drawing:
         self._bench.arrange(Arrangement.of(state))
-        return Drawing(self._camera.draw(self._bench.simulation))
+        return Drawing(self._camera.draw(solids_in(self._bench.simulation)))
 
     def _find_hidden(self, state: str) -> set[str]:
         """Text lists everything, but a picture does not show what is in a shut drawer."""

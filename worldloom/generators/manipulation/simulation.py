@@ -1,7 +1,9 @@
 """The arm among other bodies. Only its servos are driven, so all else moves by contact."""
 
+import copy
 import math
 from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +18,9 @@ from worldloom.generators.manipulation.arm import (
 )
 from worldloom.generators.manipulation.mjcf import TIMESTEP, Vector, load_mujoco, model_file
 
-_STEPS_PER_TICK = 3  # of the physics, for each new aim of the servos
-_TICK = _STEPS_PER_TICK * TIMESTEP
-_ACCELERATION = 5.0  # m/s² at most, so that a held object does not slip
+_ARM = 1  # the id of its base
+ACCELERATION = 5.0  # m/s² at most, so that a held object does not slip
+_TURNING = 4.0  # rad/s at most
 _CATCHING_UP = 0.06  # seconds that the servos trail their aim by, three times over
 _GRIPPING = 0.14  # seconds
 _BLOCKED = 20.0  # N·m on one of the large joints: about 40 N at the tip, well above a push's jolts
@@ -26,10 +28,20 @@ _STILL = 0.005  # m/s and rad/s
 _LONGEST_SETTLING = 3.0  # seconds
 
 
+class Moment(NamedTuple):
+    """All of a simulation that changes."""
+
+    data: Any
+    aim: Vector
+    yaw: float
+
+
 class Simulation:
     """In metres, radians and seconds. `model` and `data` are MuJoCo's."""
 
-    def __init__(self, bodies: Iterable[str]) -> None:
+    def __init__(self, bodies: Iterable[str], steps_per_aim: int = 3) -> None:
+        """Aiming the servos anew at every step costs time, and gives the hand an even speed."""
+        self._steps_per_aim = steps_per_aim
         self.mujoco = load_mujoco()
         self.model = self.mujoco.MjModel.from_xml_string(
             model_file([arm_body(), *bodies], arm_actuators())
@@ -39,6 +51,7 @@ class Simulation:
         self._joints = slice(len(JOINTS))
         self._fingers = slice(len(JOINTS), len(JOINTS) + len(FINGERS))
         self._aim: Vector = (0.0, 0.0, 0.0)
+        self.yaw = 0.0  # that the hand is aimed at
 
     def reset(self, tip: Vector, grip: float | None = None) -> None:
         """Forget all the past. `grip` is the width of what the fingers are closed on."""
@@ -47,6 +60,12 @@ class Simulation:
         self.data.qpos[self._joints] = self.data.ctrl[self._joints]
         self.data.qpos[self._fingers] = WIDEST if grip is None else grip / 2
         self.data.ctrl[self._fingers] = WIDEST if grip is None else SQUEEZE
+
+    def save(self) -> Moment:
+        return Moment(copy.copy(self.data), self._aim, self.yaw)
+
+    def restore(self, moment: Moment) -> None:
+        self.data, self._aim, self.yaw = copy.copy(moment.data), moment.aim, moment.yaw
 
     @property
     def tip(self) -> Vector:
@@ -58,19 +77,25 @@ class Simulation:
         """The gap between the fingers."""
         return float(self.data.qpos[self._fingers].sum())
 
+    @property
+    def is_still(self) -> bool:
+        return bool(np.abs(self.data.qvel).max() < _STILL)
+
     def move(self, goal: Vector, speed: float = 1.2, yaw: float = 0.0) -> bool:
         """Glide along a straight line. Returns False if something stopped the hand on the way."""
-        start, length = np.array(self._aim), math.dist(self._aim, goal)
+        start, length = np.array([*self._aim, self.yaw]), math.dist(self._aim, goal)
         # The easing below peaks at 1.5 times its mean speed, and at 6·length/duration².
-        duration = max(1.5 * length / speed, math.sqrt(6 * length / _ACCELERATION))
-        ticks = math.ceil(duration / _TICK)
+        duration = max(1.5 * length / speed, math.sqrt(6 * length / ACCELERATION))
+        duration = max(duration, 1.5 * abs(yaw - self.yaw) / _TURNING)
+        ticks = math.ceil(duration / (self._steps_per_aim * TIMESTEP))
         shares = np.arange(1, ticks + 1)[:, None] / max(ticks, 1)
         limit = self._strain() + _BLOCKED  # it may start pressed against something
-        for tip in (start + shares**2 * (3 - 2 * shares) * (goal - start)).tolist():
-            self._aim_at(tip, yaw)
-            self.mujoco.mj_step(self.model, self.data, _STEPS_PER_TICK)
+        path = start + shares**2 * (3 - 2 * shares) * ((*goal, yaw) - start)
+        for x, y, z, heading in path.tolist():
+            self._aim_at((x, y, z), heading)
+            self.mujoco.mj_step(self.model, self.data, self._steps_per_aim)
             if self._strain() > limit:
-                self._aim_at(self.tip, yaw)
+                self._aim_at(self.tip, heading)
                 return False
         self.wait(_CATCHING_UP)
         return True
@@ -86,7 +111,7 @@ class Simulation:
     def settle(self) -> None:
         """Wait until everything has stopped."""
         for _ in range(round(_LONGEST_SETTLING / _CATCHING_UP)):
-            if np.abs(self.data.qvel).max() < _STILL:
+            if self.is_still:
                 return
             self.wait(_CATCHING_UP)
 
@@ -99,8 +124,21 @@ class Simulation:
         )
         return sorted(self.model.body(body).name for body in left & right)
 
+    def touched(self) -> set[str]:
+        """The bodies that touch any part of the arm."""
+        pairs = self.model.geom_bodyid[self.data.contact.geom]
+        is_arm = self.model.body_rootid[pairs] == _ARM
+        return {self.model.body(body).name for body in pairs[is_arm[:, ::-1]]}
+
+    def load(self) -> tuple[np.ndarray, np.ndarray]:
+        """The force of all contacts on the arm, and their torque about the tip."""
+        self.mujoco.mj_rnePostConstraint(self.model, self.data)
+        torque, force = np.split(self.data.cfrc_ext[self.model.body_rootid == _ARM].sum(axis=0), 2)
+        # MuJoCo gives the torque about the arm's centre of mass.
+        return force, torque + np.cross(self.data.subtree_com[_ARM] - self.tip, force)
+
     def _aim_at(self, tip: Vector, yaw: float) -> None:
-        self._aim = tip
+        self._aim, self.yaw = tip, yaw
         self.data.ctrl[self._joints] = joint_angles(tip, yaw)
 
     def _strain(self) -> float:

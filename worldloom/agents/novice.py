@@ -1,0 +1,28 @@
+"""A scripted agent for the robot exam, which does better with its switches than without."""
+
+import random
+
+from worldloom.agents.agent import Agent, Policy
+from worldloom.agents.episode import Episode
+from worldloom.agents.replies import format_reply
+from worldloom.core.environment import Generator
+from worldloom.generators.robot_code.generator import RobotCode
+from worldloom.generators.robot_code.scene import Exam
+from worldloom.generators.robot_code.solutions.programs import novice_program
+from worldloom.graphs.atlas import Atlas
+
+
+class Novice(Agent):
+    """Sits the robot exam with poor eyesight and guesses, so true state and resets help it."""
+
+    def obstacle(self, environment: Generator) -> str | None:
+        return None if isinstance(environment, RobotCode) else "it plays only `robot_code`"
+
+    def policy(self, atlas: Atlas) -> Policy:
+        def reply(episode: Episode, rng: random.Random) -> str:
+            exam = episode.scene
+            assert isinstance(exam, Exam)
+            program = novice_program(exam.table.task, exam.settings.state, exam.settings.resets)
+            return format_reply([program], episode.style)
+
+        return reply

@@ -1,0 +1,86 @@
+"""Starting Python with nothing around it but its own libraries and NumPy."""
+
+import functools
+import os
+import shutil
+import site
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from worldloom.core.errors import InputError
+from worldloom.generators.robot_code.sandbox.syscalls import seccomp_filter
+
+PACKAGES = Path(np.__file__).resolve().parent.parent  # the folder that holds NumPy
+# All that a program finds in its environment.
+VARIABLES = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
+_SYSTEM_LIBRARIES = ("/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache")
+_NAMESPACES = ("--unshare-all", "--unshare-user", "--uid", "65534", "--gid", "65534")
+_MANNERS = ("--cap-drop", "ALL", "--new-session", "--die-with-parent", "--hostname", "robot")
+_PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+_PYTHON_OPTIONS = ("-S", "-P", "-B", "-u", "-X", "utf8")
+
+
+@contextmanager
+def python_command(is_confined: bool) -> Iterator[tuple[list[str], list[int]]]:
+    """The start of a command line, and the descriptors that the process must inherit."""
+    python = [str(_PYTHON), *_PYTHON_OPTIONS]
+    if not is_confined:
+        yield python, []
+        return
+    if (bubblewrap := shutil.which("bwrap")) is None:
+        raise FileNotFoundError("bubblewrap is not installed")
+    with tempfile.TemporaryFile(buffering=0) as rules:
+        rules.write(seccomp_filter())
+        rules.seek(0)
+        options = [*_NAMESPACES, *_MANNERS, *_mounts(), "--seccomp", str(rules.fileno())]
+        yield [bubblewrap, *options, *python], [rules.fileno()]
+
+
+@functools.cache
+def check_sandbox() -> None:
+    """Raises InputError unless a program can be confined here."""
+    try:
+        with python_command(is_confined=True) as (command, inherited):
+            trial = subprocess.run(
+                [*command, "-c", ""],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                pass_fds=inherited,
+                env=VARIABLES,
+            )
+        if trial.returncode:
+            raise OSError(trial.stderr.decode(errors="replace").strip() or "Python did not start")
+    except OSError as error:
+        raise InputError(
+            f"the agent's code needs a sandbox, and none can be had here ({error}). It takes Linux "
+            "with user namespaces and, on Debian: apt-get install bubblewrap libseccomp2. To run "
+            "that code with all your rights instead, set `sandbox: none`"
+        ) from error
+
+
+@functools.cache
+def _mounts() -> list[str]:
+    """There is no /proc, /dev or /tmp, and nothing can be written."""
+    prefix = Path(sys.base_prefix).resolve()
+    shown = [*map(Path, _SYSTEM_LIBRARIES), prefix / "lib", prefix / sys.platlibdir, _PYTHON]
+    # Other packages may hold anything, and Worldloom holds the solutions.
+    packages = {Path(folder).resolve() for folder in site.getsitepackages([sys.base_prefix])}
+    inside = [folder for folder in sorted(packages) if any(map(folder.is_relative_to, shown))]
+    hidden = [folder for folder in inside if folder.is_dir()]
+    options: list[object] = []
+    for path in dict.fromkeys(shown):
+        options += ["--ro-bind-try", path, path]
+    for path in hidden:
+        options += ["--tmpfs", path]
+    for path in (PACKAGES / "numpy", PACKAGES / "numpy.libs"):
+        options += ["--ro-bind-try", path, path]
+    for path in (*hidden, Path(os.sep)):
+        options += ["--remount-ro", path]
+    return [*map(str, options), "--chdir", os.sep]
