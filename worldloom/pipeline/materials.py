@@ -10,6 +10,7 @@ from worldloom.pipeline.scenes import Scenes
 from worldloom.storage.records import Shard
 from worldloom.storage.shards import read_table
 from worldloom.supervision import Material
+from worldloom.supervision.archive import Archive
 from worldloom.supervision.material import WALK_COLUMNS, Walk, walks_by_scene
 
 
@@ -19,6 +20,7 @@ class Materials:
         self._scenes = scenes
         self._shards = shards
         self._horizon = horizon
+        self._archive = Archive(shards)
         self._made: dict[str, Material] = {}
 
     def __call__(self, name: str) -> Material:
@@ -29,6 +31,7 @@ class Materials:
                 sights=self.index.sights(name),
                 horizon=self._horizon,
                 walks=lambda: self._walks.get(name, []),
+                archive=self._archive,
             )
         return self._made[name]
 

@@ -28,11 +28,11 @@ from worldloom.storage.records import (
     Source,
     TaskRecord,
 )
-from worldloom.storage.tables import EVALUATION_TABLES, INDEXES, RUN_WIDE, TABLES
+from worldloom.storage.tables import DATASET_TABLES, EVALUATION_TABLES, INDEXES, RUN_WIDE, TABLES
 
 HEAD = "run.json"
 # A run takes over its sources' scenes, episodes, frames and graphs, but makes all else anew.
-_NOT_INHERITED = {"samples", "sample_index", *RUN_WIDE, *EVALUATION_TABLES.values()}
+_NOT_INHERITED = {*DATASET_TABLES, "sample_index", *RUN_WIDE, *EVALUATION_TABLES.values()}
 _MOST_GENERATIONS = 32
 
 R = TypeVar("R", bound=Record)

@@ -6,6 +6,7 @@ from typing import Any
 from worldloom.core.errors import InputError, suggest
 from worldloom.storage.log import Log
 from worldloom.storage.records import SPLITS, Shard
+from worldloom.storage.tables import DATASET_TABLES
 
 Names = str | Iterable[str] | None
 Numbers = int | Iterable[int] | None
@@ -35,8 +36,10 @@ class Selection:
             for label, wanted in given.items()
             if wanted is not None
         }
-        if dataset is not None and table != "samples":
-            raise InputError("only samples belong to a dataset; leave `dataset` out")
+        if dataset is not None and table not in DATASET_TABLES:
+            raise InputError(
+                "only samples and trajectories belong to a dataset; leave `dataset` out"
+            )
         _check_names("split", self.filters.get("split", []), SPLITS)
 
     def shards(self, log: Log) -> list[Shard]:

@@ -15,13 +15,13 @@ from worldloom.core.errors import CorruptRunError
 from worldloom.core.seeds import content_hash
 from worldloom.storage.files import Store
 from worldloom.storage.records import Block, Shard
-from worldloom.storage.tables import DIGESTED, SCHEMAS
+from worldloom.storage.tables import DATASET_TABLES, DIGESTED, SCHEMAS
 
 SHARD_BYTES = 48 << 20  # bounds a writer's memory
 GROUPS_KEY = b"worldloom.groups"  # in a footer: [[start, stop, hash], ...], one for each row group
 _ORIGIN_KEY = b"worldloom.origin"
 # The Loader fetches whole row groups and shuffles many at once, so those that it reads are small.
-_STREAMED = {"samples", "instances", "episodes", "steps", "nodes", "edges", "frames"}
+_STREAMED = {*DATASET_TABLES, "instances", "episodes", "steps", "nodes", "edges", "frames"}
 _SMALL_GROUP_BYTES, _LARGE_GROUP_BYTES = 1 << 20, 16 << 20
 # Nobody filters by these, and their least and greatest values would swell the footer.
 _LONG_TEXTS = {"spec", "state", "observation", "reply", "options", "details", "traceback"}

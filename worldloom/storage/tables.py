@@ -6,6 +6,8 @@ _TEXT = pa.string()
 _TEXTS = pa.list_(pa.string())
 _INT = pa.int32()
 _NUMBERS = pa.map_(pa.string(), pa.float64())
+_MESSAGES = pa.list_(pa.struct([("role", _TEXT), ("content", _TEXT)]))
+_IMAGES = pa.list_(pa.struct([("bytes", pa.binary()), ("path", _TEXT)]))
 
 
 def _schema(**columns: pa.DataType) -> pa.Schema:
@@ -62,7 +64,7 @@ TABLES = {
         split=_TEXT,
         round=_INT,
         policy=_TEXT,
-        messages=pa.list_(pa.struct([("role", _TEXT), ("content", _TEXT)])),
+        messages=_MESSAGES,
         frames=_TEXTS,
         prompt_tokens=pa.list_(_INT),
         reply=_TEXT,
@@ -107,14 +109,53 @@ TABLES = {
         scene=_TEXT,
         split=_TEXT,
         round=_INT,
-        messages=pa.list_(pa.struct([("role", _TEXT), ("content", _TEXT)])),
-        images=pa.list_(pa.struct([("bytes", pa.binary()), ("path", _TEXT)])),
+        messages=_MESSAGES,
+        images=_IMAGES,
+        loss_from=_INT,
         answer=_TEXT,
         labelled_by=_TEXT,
         source=_TEXT,
         target=_TEXT,
         actions=_TEXTS,
         options=_TEXT,
+        details=_TEXT,
+    ),
+    "trajectories": _schema(
+        id=_TEXT,
+        dataset=_TEXT,
+        kind=_TEXT,
+        environment=_TEXT,
+        scene=_TEXT,
+        split=_TEXT,
+        round=_INT,
+        episode=_TEXT,
+        instance=_TEXT,
+        group=_TEXT,
+        policy=_TEXT,
+        success=pa.bool_(),
+        reward=pa.float64(),
+        advantage=pa.float64(),
+        scale=pa.float64(),
+        messages=_MESSAGES,
+        images=_IMAGES,
+        tokens=pa.list_(_INT),
+        mask=pa.list_(pa.bool_()),
+        logprobs=pa.list_(pa.float32()),
+        advantages=pa.list_(pa.float32()),
+        turns=pa.list_(
+            pa.struct(
+                _schema(
+                    context=_INT,
+                    start=_INT,
+                    stop=_INT,
+                    images=pa.list_(_INT),
+                    actions=_TEXTS,
+                    reward=pa.float64(),
+                    source=_TEXT,
+                    target=_TEXT,
+                )
+            )
+        ),
         details=_TEXT,
     ),
     "faults": _schema(
@@ -156,6 +197,9 @@ TABLES = {
 EVALUATION_TABLES = {table: f"evaluation_{table}" for table in ("episodes", "steps", "frames")}
 TABLES |= {own: TABLES[table] for table, own in EVALUATION_TABLES.items()}
 TABLES["evaluation_episodes"] = TABLES["episodes"].append(pa.field("condition", _TEXT))
+
+# Each of their shards belongs to one of the recipe's datasets.
+DATASET_TABLES = ("samples", "trajectories")
 
 # Their rows are about a whole round, and their shards belong to no block.
 RUN_WIDE = frozenset({"metrics", "decisions", "task_index"})

@@ -3,10 +3,19 @@
 from worldloom.core.plugins import Family
 from worldloom.supervision.dataset import Dataset, WrongLabelError
 from worldloom.supervision.drawing import Drawer
+from worldloom.supervision.episode_dataset import EpisodeDataset
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset
 from worldloom.supervision.material import Material
 
-__all__ = ["Dataset", "Drawer", "Evidence", "GraphDataset", "Material", "WrongLabelError"]
+__all__ = [
+    "Dataset",
+    "Drawer",
+    "EpisodeDataset",
+    "Evidence",
+    "GraphDataset",
+    "Material",
+    "WrongLabelError",
+]
 
 _WORLD_MODEL = "worldloom.supervision.world_model"
 
@@ -25,5 +34,7 @@ DATASETS = Family(
         "transition_prediction": f"{_WORLD_MODEL}.transition_prediction:TransitionPrediction",
         "inverse_dynamics": f"{_WORLD_MODEL}.inverse_dynamics:InverseDynamics",
         "world_model_dialogue": f"{_WORLD_MODEL}.dialogue:WorldModelDialogue",
+        "filtered_bc": "worldloom.supervision.filtered_bc:FilteredBc",
+        "rl_groups": "worldloom.supervision.rl_groups:RlGroups",
     },
 )

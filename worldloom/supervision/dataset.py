@@ -34,6 +34,7 @@ class Dataset(Plugin):
 
     table: ClassVar[str] = "samples"
     needs: ClassVar[Sequence[type]] = ()  # the environment's abilities
+    takes_groups: ClassVar[bool] = False  # those alone that pass the curriculum's filter
 
     name: Name
     """By default the kind."""

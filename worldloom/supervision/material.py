@@ -14,6 +14,7 @@ from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.graphs.graph import Graph
 from worldloom.graphs.index import Sight
+from worldloom.supervision.archive import Archive
 
 
 class Walk(NamedTuple):
@@ -37,6 +38,7 @@ class Material:
     sights: dict[str, Sight]
     horizon: int  # what an episode of this round would be allowed
     walks: Callable[[], Sequence[Walk]]  # the scene's episodes, read on first use
+    archive: Archive  # the block's episodes in full
 
     def state(self, node: str) -> str:
         return self.graph.state_at(self.graph.position(node))

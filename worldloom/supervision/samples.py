@@ -20,7 +20,3 @@ def image_cell(frame: str, data: bytes) -> dict[str, Any]:
 
 def frames_of(row: Mapping[str, Any]) -> list[str]:
     return [content_hash(image["bytes"]) for image in row["images"]]
-
-
-def check_sample(dataset: Any, row: Mapping[str, Any], material: Any) -> None:
-    dataset.check_row(row, material)

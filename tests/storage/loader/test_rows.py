@@ -57,7 +57,7 @@ def test_filters_choose_rows_and_only_train_is_the_default(tmp_path):
         ({"split": "test"}, r"those there have split in \['train'\]"),
         ({"table": "episode"}, "did you mean 'episodes'"),
         ({"table": "episodes"}, "there are no episodes in"),
-        ({"table": "instances", "dataset": "views"}, "only samples belong to a dataset"),
+        ({"table": "instances", "dataset": "views"}, "belong to a dataset"),
         ({"columns": ["image"]}, "did you mean 'images'"),
         ({"dataset": {"views": -1}}, "weight of 'views'"),
         ({"rank": 2, "world_size": 2}, "not 2 of 2"),

@@ -1,7 +1,7 @@
 """A round's samples.
 
-Blocks are asked for equal shares. What some cannot give is asked of the others in a further pass,
-and what nobody can give is reported as a shortfall.
+For the kinds made from graphs, blocks are asked for equal shares. What some cannot give is asked of
+the others in a further pass, and what nobody can give is reported as a shortfall.
 """
 
 import itertools
@@ -18,13 +18,14 @@ from worldloom.graphs.index import INDEX_TABLES
 from worldloom.pipeline.materials import Materials
 from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.dataset_rows import write_drafts
+from worldloom.pipeline.stages.episode_datasets import from_episodes, passed_groups
 from worldloom.pipeline.tasks import Task, combined
-from worldloom.storage.frames import FrameSpool, read_frames
 from worldloom.storage.records import SPLITS, Block, Manifest, Shard, Split, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_table
-from worldloom.supervision import Drawer, GraphDataset
+from worldloom.supervision import Drawer, EpisodeDataset, GraphDataset
 from worldloom.supervision.drawing import Ledger
-from worldloom.supervision.samples import Draft, image_cell
+from worldloom.supervision.samples import Draft
 
 _MOST_PER_PASS = 5000  # samples of one dataset from one block; bounds a task's time and memory
 
@@ -42,25 +43,14 @@ class Distill(Task):
         block = self.scenes.block
         materials = Materials(self.scenes.load(), self.shards, self.horizon)
         ids = set(read_table("sample_index", self.shards)["id"].to_pylist())
-        drafts = {
-            dataset.name: list(itertools.islice(self._drafts(dataset, materials, ids), count))
+        drafts = [
+            (dataset, list(itertools.islice(self._drafts(dataset, materials, ids), count)))
             for dataset, count in self.orders
-        }
-        labels = {"environment": block.environment, "split": block.split, "round": self.round}
-        shown = {frame for made in drafts.values() for draft in made for frame in draft.frames}
-        shards = []
-        with FrameSpool(read_frames(self.shards, shown)) as frames:
-            for name, made in drafts.items():
-                writer = ShardWriter(root, block, self.round, name)
-                for row, named in made:
-                    images = [image_cell(frame, frames[frame]) for frame in named]
-                    size = sum(len(image["bytes"]) for image in images)
-                    writer.add("samples", {**row, **labels, "images": images}, size)
-                shards += writer.close()
+        ]
+        record = write_drafts(root, block, self.round, drafts, self.shards)
         writer = ShardWriter(root, block, self.round)
         writer.write("sample_index", pa.table({"id": pa.array(sorted(ids), pa.string())}))
-        counts = {f"samples/{name}/{block.split}": len(made) for name, made in drafts.items()}
-        return TaskRecord(shards=shards + writer.close(), counts=dict(counts))
+        return TaskRecord(shards=record.shards + writer.close(), counts=record.counts)
 
     def _drafts(
         self, dataset: GraphDataset, materials: Materials, ids: set[str]
@@ -114,10 +104,8 @@ class _Demand:
         scenes: Counter[str] = Counter()
         for block in blocks:
             scenes[block.environment] += block.scenes
-        environments = context.plan.environments
-        weights = [
-            environments[b.environment].weight * b.scenes / scenes[b.environment] for b in blocks
-        ]
+        shares = context.plan.weights(context.round)
+        weights = [shares[b.environment] * b.scenes / scenes[b.environment] for b in blocks]
         offset = unit_interval(context.recipe.seed, self.dataset.name, context.round, number)
         parts = zip(blocks, apportion(self.left, weights, offset), strict=True)
         return {block.id: min(part, _MOST_PER_PASS) for block, part in parts if part}
@@ -130,7 +118,18 @@ class _Demand:
 
 
 def distill(context: Context) -> Manifest:
-    due = [dataset for dataset in context.recipe.datasets if context.round % dataset.every == 0]
+    due = context.plan.datasets(context.round)
+    records = _from_graphs(context, [found for found in due if isinstance(found, GraphDataset)])
+    of_episodes = [found for found in due if isinstance(found, EpisodeDataset)]
+    passed = passed_groups(context, of_episodes)
+    made = combined(records + from_episodes(context, of_episodes, passed))
+    horizons = context.plan.horizons(context.round)
+    return passed.recorded(
+        Manifest(stage="distill", round=context.round, horizons=horizons, **made)
+    )
+
+
+def _from_graphs(context: Context, due: list[GraphDataset]) -> list[TaskRecord]:
     demands = [_Demand(context, dataset, split) for dataset in due for split in SPLITS]
     records: list[TaskRecord] = []
     indexes: dict[str, list[Shard]] = {}  # of the samples so far, where a pass has added some
@@ -151,9 +150,7 @@ def distill(context: Context) -> Manifest:
             for demand, count in asked:
                 demand.receive(block, count, record)
     short = {f"short/samples/{d.dataset.name}/{d.split}": float(d.left) for d in demands if d.left}
-    made = combined([*records, TaskRecord(counts=short)])
-    horizons = context.plan.horizons(context.round)
-    return Manifest(stage="distill", round=context.round, horizons=horizons, **made)
+    return [*records, TaskRecord(counts=short)]
 
 
 def _task(

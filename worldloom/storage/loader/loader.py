@@ -47,7 +47,7 @@ class Loader:
     Args:
         run: A run's folder or URL; a list of them; or a mapping from each to its weight.
         global_batch_size: Rows in one step over all ranks.
-        table: "samples", "instances", "episodes" or "transitions".
+        table: "samples", "trajectories", "instances", "episodes" or "transitions".
         split, dataset, environment, round: One value, several, or None for all. `dataset` may
             also map names to weights.
         columns: The keys of each row; by default, all.

@@ -24,6 +24,7 @@ Decoder = Callable[[bytes], Any]
 # What the Loader offers, and the table that has one row for each.
 STORED_AS = {
     "samples": "samples",
+    "trajectories": "trajectories",
     "instances": "instances",
     "episodes": "episodes",
     "transitions": "edges",

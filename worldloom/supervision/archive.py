@@ -1,0 +1,155 @@
+"""A block's stored episodes, read back as the conversations that they were."""
+
+import functools
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from worldloom.agents.episode import SYSTEM_TEMPLATE, turn_prompt, without_image_marks
+from worldloom.agents.replies import reply_instructions
+from worldloom.agents.rules import rules_without_rewards
+from worldloom.core.environment import Scene
+from worldloom.core.settings import Json
+from worldloom.storage.records import Shard
+from worldloom.storage.shards import read_table
+
+ARCHIVE_TABLES = ("instances", "episodes", "steps", "sequences")
+
+
+class Conversation(NamedTuple):
+    messages: list[Json]
+    frames: list[str]  # one for each image mark
+
+
+@dataclass(frozen=True)
+class Played:
+    """One episode. Turns count from 0 here."""
+
+    row: Json  # of `episodes`
+    steps: Sequence[Json]
+    sequences: Sequence[Json | None]  # for each turn, its row of `sequences`, if it has one
+    group_rewards: Sequence[float]  # of its group's episodes that have one, its own included
+    system: str
+
+    def conversation(self, turns: int | None = None) -> Conversation:
+        """The first `turns` turns, or all, up to the last one's reply."""
+        messages, frames = [_message("system", self.system)], []
+        steps = self.steps[:turns]
+        for number, (seen, step) in enumerate(zip([self.row, *steps], steps, strict=False), 1):
+            prompt = turn_prompt(seen["observation"], number, self.row["horizon"])
+            messages += [_message("user", prompt), self._reply(step)]
+            frames += seen["frames"]
+        return Conversation(messages, frames)
+
+    def as_seen(self, turn: int) -> Conversation:
+        """What the policy was shown in a turn, which a window may have cut, and its reply."""
+        sequence = self.sequences[turn]
+        if sequence is None or sequence["messages"] is None:
+            return self.conversation(turn + 1)
+        messages = [*sequence["messages"], self._reply(self.steps[turn])]
+        return Conversation(messages, sequence["frames"] or [])
+
+    def _reply(self, step: Json) -> Json:
+        return _message("assistant", without_image_marks(step["reply"]))
+
+
+class Archive:
+    """Turns are read a round at a time, so ask for episodes in the order of their rounds."""
+
+    def __init__(self, shards: Sequence[Shard]) -> None:
+        self._shards = shards
+        self._turns = functools.lru_cache(4)(self._read_turns)
+        self._system = functools.lru_cache(4096)(self._write_system)
+        self.played = functools.lru_cache(1)(self._read_played)  # a check asks once for each turn
+
+    def scene_of(self, episode: str) -> str:
+        return self._row(episode)[1]["scene"]
+
+    def __contains__(self, episode: str) -> bool:
+        return episode in self._places
+
+    def _read_played(self, episode: str, scene: Scene) -> Played:
+        shard, row = self._row(episode)
+        steps, sequences = (
+            {turn["turn"]: turn for turn in self._turns(table, shard.root, shard.round)[episode]}
+            for table in ("steps", "sequences")
+        )
+        numbers = range(1, row["turns"] + 1)
+        first = (sequences.get(1, {}).get("messages") or [{"role": None}])[0]
+        return Played(
+            row=row,
+            steps=[steps[number] for number in numbers],
+            sequences=[sequences.get(number) for number in numbers],
+            group_rewards=self._group_rewards[row["group"]],
+            system=first["content"]
+            if first["role"] == "system"
+            else self._system(scene, row["instance"], row["rules"]),
+        )
+
+    def _write_system(self, scene: Scene, instance: str, rules: str | None) -> str:
+        found = rules_without_rewards(rules)
+        how = reply_instructions(scene, found and found.replies)
+        with closing(scene.start(json.loads(self._specs[instance]), 0)) as environment:
+            return SYSTEM_TEMPLATE.format(
+                rules=scene.rules, task=environment.task, reply_format=how
+            )
+
+    def _row(self, episode: str) -> tuple[Shard, Json]:
+        shard, rows, position = self._places[episode]
+        return shard, rows.slice(position, 1).to_pylist()[0]
+
+    def _read_turns(self, table: str, root: str, round: int) -> "_ByEpisode":
+        # A run that starts from others may hold several rounds with the same number.
+        shards = [shard for shard in self._shards if (shard.root, shard.round) == (root, round)]
+        return _ByEpisode(read_table(table, shards))
+
+    @functools.cached_property
+    def _episodes(self) -> list[tuple[Shard, pa.Table]]:
+        return [(s, read_table("episodes", [s])) for s in self._shards if s.table == "episodes"]
+
+    @functools.cached_property
+    def _places(self) -> dict[str, tuple[Shard, pa.Table, int]]:
+        return {
+            episode: (shard, rows, position)
+            for shard, rows in self._episodes
+            for position, episode in enumerate(rows["episode"].to_pylist())
+        }
+
+    @functools.cached_property
+    def _group_rewards(self) -> dict[str, list[float]]:
+        rewards = defaultdict(list)
+        for _, rows in self._episodes:
+            scored = rows.select(["group", "reward"]).drop_null().to_pydict()
+            for group, reward in zip(*scored.values(), strict=True):
+                rewards[group].append(reward)
+        return rewards
+
+    @functools.cached_property
+    def _specs(self) -> dict[str, str]:
+        rows = read_table("instances", self._shards, ["instance", "spec"])
+        return dict(zip(*rows.to_pydict().values(), strict=True))
+
+
+class _ByEpisode:
+    def __init__(self, rows: pa.Table) -> None:
+        self._rows = rows
+        self._positions = defaultdict(list)
+        for position, episode in enumerate(rows["episode"].to_pylist()):
+            self._positions[episode].append(position)
+
+    def __getitem__(self, episode: str) -> list[Json]:
+        if not (positions := self._positions.get(episode)):
+            return []
+        first, last = positions[0], positions[-1]
+        # Taking from the whole table would join all of its chunks each time.
+        stretch = self._rows.slice(first, last + 1 - first)
+        return stretch.take([position - first for position in positions]).to_pylist()
+
+
+def _message(role: str, content: str) -> Json:
+    return {"role": role, "content": content}

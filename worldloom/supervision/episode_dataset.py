@@ -1,0 +1,71 @@
+"""Dataset kinds made from whole episodes: choose among the run's, and write each as rows."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from worldloom.core.seeds import stable_id
+from worldloom.core.settings import Json
+from worldloom.storage.tables import TABLES
+from worldloom.supervision.archive import Played
+from worldloom.supervision.dataset import Dataset, require
+from worldloom.supervision.material import Material
+from worldloom.supervision.samples import Draft, frames_of
+
+
+class EpisodeDataset(Dataset):
+    """Made from the train split alone, with or without a graph."""
+
+    @property
+    def rounds_read(self) -> int | None:
+        """How many of the latest rounds it chooses from, or None for all."""
+        return self.every
+
+    @abstractmethod
+    def choose(self, episodes: pa.Table, rng: np.random.Generator) -> Mapping[str, Json]:
+        """The episodes to write, by id, each with notes that `write` gets and its rows keep.
+
+        The table has a row for each episode with a reward, and the columns episode, environment,
+        scene, instance, policy, group, round, turns, success and reward. Inherited rounds are
+        numbered up to 0. With `takes_groups` it also has `scale`, the filter's factor.
+        """
+
+    @abstractmethod
+    def write(self, played: Played, notes: Json) -> Iterator[Draft]:
+        """An episode's rows, with `details` as a mapping. Ids and labels are added afterwards."""
+
+    def drafts(self, played: Played, notes: Json, round: int) -> Iterator[Draft]:
+        """An episode may be chosen again in a later round, and its rows then have new ids."""
+        episode = played.row
+        for number, (row, frames) in enumerate(self.write(played, notes)):
+            details = {"episode": episode["episode"], **row.get("details", {})}
+            labels = {
+                "id": stable_id(self.name, round, episode["episode"], number),
+                "dataset": self.name,
+                "kind": self.kind,
+                "scene": episode["scene"],
+                "details": json.dumps(details | ({"notes": notes} if notes else {})),
+            }
+            yield Draft(row | labels, frames)
+
+    def check_row(self, row: Mapping[str, Any], material: Material) -> None:
+        """The episode is replayed by itself, so a row need only follow from it."""
+        details = json.loads(row["details"])
+        episode = details["episode"]
+        require(episode in material.archive, f"there is no episode {episode}")
+        played = material.archive.played(episode, material.scene)
+        drafts = self.drafts(played, details.get("notes", {}), row["round"])
+        draft = next((draft for draft in drafts if draft.row["id"] == row["id"]), None)
+        require(draft, f"episode {episode} gives no such row")
+        assert draft is not None
+        require(frames_of(row) == draft.frames, "its images are not those of its episode")
+        [written] = pa.Table.from_pylist([draft.row], TABLES[self.table]).to_pylist()
+        for column in draft.row:
+            # The system message holds no label, and its wording may improve between releases.
+            skip = slice(1, None) if column == "messages" else None
+            ours, theirs = (r[column][skip] if skip else r[column] for r in (written, row))
+            require(ours == theirs, f"its `{column}` does not follow from episode {episode}")

@@ -1,0 +1,69 @@
+"""Behaviour cloning, filtered by success."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from worldloom.core.observations import IMAGE
+from worldloom.core.settings import Count, Json
+from worldloom.curricula.replay import Replay
+from worldloom.supervision.archive import Conversation, Played
+from worldloom.supervision.episode_dataset import EpisodeDataset
+from worldloom.supervision.samples import Draft
+
+
+class FilteredBc(EpisodeDataset):
+    """Successful episodes of any agent, drawn anew in each round from all rounds so far."""
+
+    episodes: Count = 512
+    """The most episodes in a round's draw."""
+    replay: Replay = Replay()
+    per: Literal["turn", "episode"] = "turn"
+    """A sample for each turn, with its context as the policy saw it; or one whole conversation."""
+    keep_malformed: bool = True
+    """Whether replies that could not be read are cloned with the rest."""
+
+    @property
+    def rounds_read(self) -> int | None:
+        return self.replay.rounds
+
+    def choose(self, episodes: pa.Table, rng: np.random.Generator) -> Mapping[str, Json]:
+        won = episodes.filter(episodes["success"])
+        ids, rounds, sources = (
+            won[name].to_pylist() for name in ("episode", "round", self.replay.balance)
+        )
+        return {ids[i]: {} for i in self.replay.draw(rounds, sources, self.episodes, rng)}
+
+    def write(self, played: Played, notes: Json) -> Iterator[Draft]:
+        steps = played.steps if played.row["success"] else ()
+        if self.per == "episode":
+            if steps and all(map(self._is_cloned, steps)):
+                nodes = [steps[0]["source"], *(step["target"] for step in steps)]
+                details = {"turns": [step["actions"] for step in steps], "nodes": nodes}
+                yield _sample(played, played.conversation(), slice(None), details)
+            return
+        for turn, step in enumerate(steps):
+            if self._is_cloned(step):
+                seen = played.as_seen(turn)
+                draft = _sample(played, seen, slice(turn, turn + 1), {"turn": turn + 1})
+                yield Draft(draft.row | {"loss_from": len(seen.messages) - 1}, draft.frames)
+
+    def _is_cloned(self, step: Json) -> bool:
+        # A reply with an image mark cannot stand in a sample as it was given.
+        return IMAGE not in step["reply"] and (self.keep_malformed or not step["error"])
+
+
+def _sample(played: Played, conversation: Conversation, turns: slice, details: Json) -> Draft:
+    steps = played.steps[turns]
+    row = {
+        "messages": conversation.messages,
+        "answer": steps[-1]["reply"],
+        "labelled_by": "agent",
+        "source": steps[0]["source"],
+        "target": steps[-1]["target"],
+        "actions": [action for step in steps for action in step["actions"]],
+        "details": {key: played.row[key] for key in ("instance", "policy")} | details,
+    }
+    return Draft(row, conversation.frames)

@@ -1,0 +1,69 @@
+"""Groups of episodes for policy gradients, with the very tokens that were sampled."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from worldloom.core.settings import Json
+from worldloom.curricula.advantages import grpo
+from worldloom.supervision.archive import Played
+from worldloom.supervision.episode_dataset import EpisodeDataset
+from worldloom.supervision.samples import Draft
+
+_COPIED = ("episode", "instance", "group", "policy", "success", "reward")
+
+
+class RlGroups(EpisodeDataset):
+    """The new episodes whose groups pass the curriculum's filter, with masks and advantages."""
+
+    table: ClassVar[str] = "trajectories"
+    takes_groups: ClassVar[bool] = True
+
+    normalise: bool = True
+    """Whether advantages are divided by the standard deviation of their group's rewards."""
+
+    def choose(self, episodes: pa.Table, rng: np.random.Generator) -> Mapping[str, Json]:
+        rows = episodes.select(["episode", "scale", "turns"]).to_pylist()
+        return {row["episode"]: {"scale": row["scale"]} for row in rows if row["turns"]}
+
+    def write(self, played: Played, notes: Json) -> Iterator[Draft]:
+        rewards = sorted(played.group_rewards)  # sums then round alike in any order of episodes
+        relative = grpo(rewards, normalise=self.normalise)[rewards.index(played.row["reward"])]
+        advantage = notes["scale"] * float(relative)
+        messages, frames = played.conversation()
+        row = {key: played.row[key] for key in _COPIED} | _join_turns(played, frames)
+        row["advantages"] = [advantage if sampled else 0.0 for sampled in row["mask"]]
+        row |= {"messages": messages, "advantage": advantage, "scale": notes["scale"]}
+        yield Draft(row, frames)
+
+
+def _join_turns(played: Played, frames: Sequence[str]) -> Json:
+    """Lay the turns end to end. Nothing is tokenised again, so no token can change.
+
+    A turn whose prompt goes on from the last reply adds only what is new. Any other, as after a
+    window has moved or a template has rewritten a reply, begins a new context with all its prompt.
+    """
+    tokens: list[int] = []
+    mask: list[bool] = []
+    logprobs: list[float | None] = []
+    turns: list[Json] = []
+    context, shown = 0, list[str]()
+    for turn, (step, sequence) in enumerate(zip(played.steps, played.sequences, strict=True)):
+        prompt, reply, chances = (
+            (sequence or {}).get(column) or [] for column in ("prompt_tokens", "tokens", "logprobs")
+        )
+        before, shown = shown, played.as_seen(turn).frames
+        known = tokens[context:]
+        # Any picture has the same tokens, so those alone cannot tell that a context goes on.
+        if prompt[: len(known)] != known or shown[: len(before)] != before:
+            context, known = len(tokens), []
+        added = prompt[len(known) :]
+        tokens += [*added, *reply]
+        mask += [False] * len(added) + [True] * len(reply)
+        logprobs += [0.0] * len(added) + (chances or [None] * len(reply))
+        spans = {"context": context, "start": len(tokens) - len(reply), "stop": len(tokens)}
+        outcome = {key: step[key] for key in ("actions", "reward", "source", "target")}
+        turns.append(spans | outcome | {"images": [frames.index(frame) for frame in shown]})
+    return {"tokens": tokens, "mask": mask, "logprobs": logprobs, "turns": turns}
