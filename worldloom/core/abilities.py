@@ -31,7 +31,7 @@ class HasState(Environment):
 class HasExpert(Environment):
     @abstractmethod
     def expert_actions(self) -> list[str]:
-        """Actions that lead from here to success, any answer aside."""
+        """Actions that lead from here to success, any answer aside, or the first of them."""
 
 
 class Answers(Environment):
@@ -89,6 +89,25 @@ class HasFacts(ShowsStates):
         A scene that shows only a part of itself leaves out the things that were not in view.
         """
         return self.facts(state)
+
+
+class Pages(ShowsStates):
+    """A scene whose states are pages. Where an action leads is known only from episodes."""
+
+    @abstractmethod
+    def address(self, state: str) -> str:
+        """States that share one are the same page, scrolled or filled in."""
+
+    @abstractmethod
+    def page_text(self, state: str) -> str:
+        """A state in words, however agents are shown it."""
+
+    @abstractmethod
+    def task_to_reach(self, state: str) -> str: ...
+
+    @abstractmethod
+    def uses_history(self, action: str) -> bool:
+        """Whether an action's effect depends on the way by which the page was reached."""
 
 
 class Dynamics(ShowsStates):
