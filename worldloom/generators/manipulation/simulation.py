@@ -39,13 +39,17 @@ class Moment(NamedTuple):
 class Simulation:
     """In metres, radians and seconds. `model` and `data` are MuJoCo's."""
 
-    def __init__(self, bodies: Iterable[str], steps_per_aim: int = 3) -> None:
-        """Aiming the servos anew at every step costs time, and gives the hand an even speed."""
-        self._steps_per_aim = steps_per_aim
+    def __init__(self, bodies: Iterable[str], *, is_fine: bool = False) -> None:
+        """`is_fine` costs time, and suits work to the millimetre."""
         self.mujoco = load_mujoco()
         self.model = self.mujoco.MjModel.from_xml_string(
             model_file([arm_body(), *bodies], arm_actuators())
         )
+        # Aiming the servos anew at each step gives the hand an even speed. With their damping
+        # explicit, contacts see it too, which halves the drift of a thing that is carried.
+        self._steps_per_aim = 1 if is_fine else 3
+        if is_fine:
+            self.model.opt.integrator = self.mujoco.mjtIntegrator.mjINT_EULER
         self.data = self.mujoco.MjData(self.model)
         # The arm comes first in the model, so its joints and servos have the same positions.
         self._joints = slice(len(JOINTS))

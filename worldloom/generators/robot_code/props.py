@@ -18,7 +18,7 @@ Name = Literal[
     "target",
     "puck",
     "bar",
-    "ridge",
+    "post",
 ]
 
 
@@ -57,7 +57,7 @@ KINDS: dict[str, Kind] = {
     "target": Kind(_GREEN, (0.14, 0.07, 0.0004), "paint"),
     "puck": Kind(_RED, (0.04, 0.04, 0.02), "loose"),
     "bar": Kind(_YELLOW, (0.16, 0.024, 0.024), "loose"),
-    "ridge": Kind(_PURPLE, (0.07, 0.016, 0.05), "fixed"),
+    "post": Kind(_PURPLE, (0.016, 0.016, 0.05), "fixed"),
 }
 _NO_CONTACT = {"contype": 0, "conaffinity": 0}
 

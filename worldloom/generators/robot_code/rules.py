@@ -47,7 +47,8 @@ def rules_for(settings: "RobotCode", workspace: Workspace) -> str:
         "the hand to the yaw if one is given. It starts and stops smoothly, and is fastest "
         f"halfway: at `speed` ({SPEEDS[0]:g} to {SPEEDS[1]:g}), unless that would take more than "
         f"{ACCELERATION:g} m/s². It stops early if it is blocked. Points are clipped to {reach}.",
-        "- robot.grip() closes the fingers, and robot.release() opens them.",
+        "- robot.grip() closes the fingers, and robot.release() opens them. What they hold may "
+        "creep by a millimetre or two in a fast move.",
         f"- robot.wait(seconds) lets up to {LONGEST_WAIT:g} s pass. Only calls take time.",
         "- robot.sense() gives a dict of tip, yaw, opening, and the force and torque (about the "
         "tip) that things exert on the arm. The calls above return it too, and move adds blocked "

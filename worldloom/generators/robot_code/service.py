@@ -42,7 +42,7 @@ class Service:
     def __init__(self, scene: "Exam", things: Sequence[Prop]) -> None:
         self._scene, self._settings = scene, scene.settings
         self._props = [*scene.table.props, *things]
-        self.simulation = Simulation(map(body_of, self._props), steps_per_aim=1)
+        self.simulation = Simulation(map(body_of, self._props), is_fine=True)
         self.simulation.reset(HOME)
         self.simulation.wait(_AFTER_A_PROGRAM)
         # Names the state by how it was reached, which unlike its numbers is alike on all machines.

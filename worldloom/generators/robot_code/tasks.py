@@ -107,7 +107,7 @@ def _draw_bar(rng: random.Random, setting: Sequence[Prop]) -> list[Prop]:
 
 
 def _is_balanced(simulation: Simulation) -> bool:
-    return _rests_at(simulation, "bar", KINDS["ridge"].size[2])
+    return _rests_at(simulation, "bar", KINDS["post"].size[2])
 
 
 TASKS: dict[TaskName, Task] = {
@@ -151,9 +151,9 @@ TASKS: dict[TaskName, Task] = {
     ),
     "balance": Task(
         "The yellow bar is 0.16 long and 0.024 thick, and its centre of mass is not at its middle. "
-        "The purple ridge is fixed, 0.07 long, 0.016 wide and 0.05 high. Leave the bar lying level "
-        "on top of the ridge.",
-        lambda rng: [_placed(rng, "ridge")],
+        "The purple post is fixed, 0.016 square and 0.05 high. Leave the bar lying level "
+        "on top of the post.",
+        lambda rng: [_placed(rng, "post")],
         _draw_bar,
         _is_balanced,
     ),

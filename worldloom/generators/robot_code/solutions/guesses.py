@@ -4,7 +4,7 @@ from worldloom.generators.robot_code.sandbox.guest import Robot
 from worldloom.generators.robot_code.solutions.perception import Finder
 from worldloom.generators.robot_code.solutions.skills import (
     friction_for,
-    lay_across,
+    perch,
     pick,
     speed_for,
     strike,
@@ -25,12 +25,12 @@ def slide(robot: Robot, find: Finder, resets: int) -> None:
 
 
 def balance(robot: Robot, find: Finder, resets: int) -> None:
-    bar, ridge = find(robot, "bar"), find(robot, "ridge")
+    bar, post = find(robot, "bar"), find(robot, "post")
     for tried, offset in enumerate((0.032, -0.032, 0.02, -0.02, 0.044, -0.044)[: resets + 1]):
         if tried:
             robot.reset()
         pick(robot, bar, 0.012)
-        lay_across(robot, ridge, offset)
+        perch(robot, post, offset)
         withdraw(robot)
-        if abs(find(robot, "bar")[2] - ridge[2] - 0.024) < 0.002:
+        if abs(find(robot, "bar")[2] - post[2] - 0.024) < 0.002:
             return

@@ -6,7 +6,7 @@ from worldloom.generators.robot_code.sandbox.guest import Robot
 from worldloom.generators.robot_code.solutions.perception import Finder
 from worldloom.generators.robot_code.solutions.skills import (
     friction_for,
-    lay_across,
+    perch,
     pick,
     put,
     speed_for,
@@ -61,9 +61,9 @@ def slide(robot: Robot, find: Finder) -> None:
 
 
 def balance(robot: Robot, find: Finder) -> None:
-    bar, ridge = find(robot, "bar"), find(robot, "ridge")
+    bar, post = find(robot, "bar"), find(robot, "post")
     pick(robot, bar, 0.012)
     # The bar's weight twists the hand by as much as its centre of mass is off the tip.
     felt = robot.wait(0.3)
     lever = np.array([-felt["torque"][1], felt["torque"][0]]) / felt["force"][2]
-    lay_across(robot, ridge, lever @ [np.cos(bar[3]), np.sin(bar[3])])
+    perch(robot, post, lever @ [np.cos(bar[3]), np.sin(bar[3])])

@@ -23,7 +23,7 @@ def pick(robot: Robot, place: Place, depth: float) -> None:
 
 
 def put(robot: Robot, x: float, y: float, z: float, yaw: float) -> None:
-    robot.move(x, y, 0.22, yaw)
+    robot.move(x, y, 0.22, yaw, speed=0.25)
     robot.move(x, y, z + 0.03)
     robot.move(x, y, z, speed=0.1)
     robot.release()
@@ -60,8 +60,7 @@ def speed_for(length: float, friction: float, distance: float) -> float:
     return min(speeds, key=lambda speed: abs(glide(length, speed, friction) - distance))
 
 
-def lay_across(robot: Robot, ridge: Place, offset: float) -> None:
-    """Put down the bar with the point that is `offset` along it from the tip over the ridge."""
-    x, y, top, yaw = ridge
-    yaw += np.pi / 2 * (1 if yaw < 0 else -1)
+def perch(robot: Robot, post: Place, offset: float) -> None:
+    """Put down the bar, so that the post is `offset` along it from the tip."""
+    x, y, top, yaw = post
     put(robot, x - offset * np.cos(yaw), y - offset * np.sin(yaw), top + 0.013, yaw)
