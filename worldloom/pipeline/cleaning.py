@@ -22,6 +22,8 @@ _STEP_FOLDER = r"tasks/(?P<round>\d{4,})-(?P<stage>[a-z_]+)-[0-9a-f]+"
 _MAILBOX = r"mail/[0-9a-f]{32}"
 _SHARD = re.compile(rf"{_TABLE_FOLDER}/[0-9a-f]{{32}}\.parquet")
 _RECORD = re.compile(rf"{_STEP_FOLDER}/[\w.-]+\.json")
+_STATE = re.compile(rf"{_STEP_FOLDER}/state(\.latest|/.+)")
+_WEIGHTS = re.compile(r"checkpoints/round-\d+-[0-9a-f]+/.+")
 _NOTE = re.compile(rf"{_MAILBOX}/(open|\d+)")
 _HALF_WRITTEN = re.compile(
     rf"(({_TABLE_FOLDER}|{_STEP_FOLDER}|{_MAILBOX}|manifests|assets|{presence.FOLDER})/)?"
@@ -63,15 +65,19 @@ class _Survey:
 
     def sort(self) -> Cleaning:
         spent, pending = self._task_records()
-        awaited = {shard.path for record in self._read(pending) for shard in record.shards}
+        records = list(self._read(pending))
+        awaited = {shard.path for record in records for shard in record.shards}
         shards = [file for file in self._like(_SHARD) if file.name not in awaited]
         loose = [file for file in shards if file.name not in self._committed]
+        weights = {r.checkpoint.path for r in (*self._log.manifests, *records) if r.checkpoint}
+        loose += [f for f in self._like(_WEIGHTS) if "/".join(f.name.split("/")[:2]) not in weights]
         finished = bool(self._log.manifests) and self._log.manifests[-1].final and not pending
         horizon = float("inf") if finished else time.time() - self._task_deadline()
         dead = {name for name, card in presence.cards(self._log.store).items() if not card.alive}
         removed = {
             "notes of dead drivers": self._like(_NOTE) + [f for f in self._files if f.name in dead],
             "spent task records": spent,
+            "states of finished trainings": self._spent_states(),
             "half-written files": [f for f in self._like(_HALF_WRITTEN) if f.time < horizon],
             "uncommitted shards and drafts": [file for file in loose if file.time < horizon],
             "superseded indexes": [file for file in shards if self._is_superseded(file)],
@@ -92,6 +98,10 @@ class _Survey:
             is_spent = (int(round), stage) in done and (int(round) or self._made_blocks(files))
             (spent if is_spent else pending).extend(files)
         return spent, pending
+
+    def _spent_states(self) -> list[Listed]:
+        trained = {f"tasks/{m.round:04}" for m in self._log.manifests if m.stage == "train"}
+        return [file for file in self._like(_STATE) if file.name.partition("-")[0] in trained]
 
     def _made_blocks(self, files: list[Listed]) -> bool:
         """Steps outside the rounds recur for new scenes, so their names do not tell."""

@@ -23,8 +23,7 @@ def check_trainer(plan: "Plan") -> None:
         files_below(plan.loaded.folder, trainer.files_needed)
     except InputError as error:
         raise plan.error(("train", "files"), str(error)) from error
-    rounds = range(1, plan.recipe.curriculum.rounds + 1)
-    played = (plan.untrained_agent(name, "train", r) for name in plan.explored for r in rounds)
+    played = (agent for key, agent, _ in plan.pairings() if key[0] != "held_out")
     agents = list({repr(agent): agent for agent in played}.values())
     if reason := trainer.obstacle(Setting(plan.environments, agents, plan.recipe.datasets)):
         raise plan.error(("train",), f"'{trainer.kind}' cannot train here: {reason}")

@@ -27,14 +27,14 @@ def train(context: Context) -> Manifest:
 
 
 def job_of(plan: Plan, round: int) -> Job:
-    log = plan.log
+    log, played = plan.log, [name for name in plan.explored if plan.weights(round)[name]]
     return Job(
         run=log.url,
         snapshot=len(log.manifests),
         round=round,
         seed=derive_seed(plan.recipe.seed, "train", round),
         environments=plan.environments,
-        agent=plan.agent(next(iter(plan.explored or plan.environments)), "train"),
+        agent=plan.agent_in(plan.stage(round), next(iter(played or plan.environments))),
         datasets=plan.recipe.datasets,
         previous=log.checkpoint(),
         folder=plan.task_folder(Step("train", round)),
