@@ -7,7 +7,7 @@ import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -196,11 +196,35 @@ class Dynamics(ShowsStates):
 
 
 class Goals(ABC):
-    """A scene in which any state can be made the goal of a task."""
+    """A scene in which any state can be made the goal of a task.
+
+    An opening that shows its goal shows that first, and then the present state.
+    """
 
     @abstractmethod
     def instance_between(self, start: str, goal: str, actions: Sequence[str]) -> Json | None:
         """The task that `actions` solve, or None if it would be solved before it began."""
+
+
+class Offsets(ABC):
+    """A scene that can say where a goal lies. That is a target for training, and never an input."""
+
+    # One for each number of an offset: -1 if it counts to the right or clockwise, or else 1.
+    offset_signs: ClassVar[Sequence[int]]
+
+    @abstractmethod
+    def goal_of(self, instance: Json) -> str:
+        """The state that a task asks for."""
+
+    @abstractmethod
+    def offset(self, state: str, goal: str) -> Sequence[float]:
+        """The goal as seen from a state, in numbers that one action changes by about 1."""
+
+
+class Mirrors:
+    """A scene that is as good a scene when all that it shows is flipped from left to right."""
+
+    mirrored_actions: ClassVar[Sequence[tuple[str, str]]]  # the pairs that then change places
 
 
 class Places(ABC):

@@ -9,6 +9,8 @@ from worldloom.core.abilities import (
     HasState,
     HasSwitches,
     KeepsRecords,
+    Mirrors,
+    Offsets,
     Places,
     Spot,
 )
@@ -39,7 +41,9 @@ __all__ = [
     "HasState",
     "HasSwitches",
     "KeepsRecords",
+    "Mirrors",
     "Observation",
+    "Offsets",
     "Outcome",
     "Picture",
     "Places",

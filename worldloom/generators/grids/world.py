@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from worldloom.core.abilities import Dynamics, Goals, HasExpert, HasFacts, HasState, Spot
+from worldloom.core.abilities import Dynamics, Goals, HasExpert, HasFacts, HasState, Mirrors, Spot
 from worldloom.core.environment import FormatRewards, Outcome, SceneFiles
 from worldloom.core.facts import Axis, Board, Fact, Rubric, Terms
 from worldloom.core.observations import Drawing, Observation, joined
@@ -97,10 +97,11 @@ class GridEpisode(HasState, HasExpert):
         return self.scene.shortest(self.state(), state_of(self._goal), limit) or []
 
 
-class GridScene(Dynamics, HasFacts, Goals):
+class GridScene(Dynamics, HasFacts, Goals, Mirrors):
     """Its spec has the `terrain`: the rows of the board with nothing on them that can move."""
 
     actions = tuple(DIRECTIONS)
+    mirrored_actions = (("Left", "Right"),)
     symbols: ClassVar[Mapping[str, frozenset[str]]]  # all but the background's
     rubric: ClassVar[Rubric]
     floor: ClassVar[str]

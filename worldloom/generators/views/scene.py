@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from worldloom.core.abilities import Dynamics, Goals, Places, Spot
+from worldloom.core.abilities import Dynamics, Goals, Mirrors, Offsets, Places, Spot
 from worldloom.core.environment import BadActionError, SceneFiles
 from worldloom.core.observations import IMAGE, Observation, Picture, joined
 from worldloom.core.settings import Json
@@ -51,8 +51,14 @@ _GAZE = 2.0  # metres: about where the surface in the middle of an indoor view l
 _ROUNDING_METRES, _ROUNDING_DEGREES = 0.002, 0.05
 
 
-class ViewScene(Dynamics, Goals, Places):
+class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
     environment_class = ViewEnvironment
+    mirrored_actions = (
+        ("move_left", "move_right"),
+        ("turn_left", "turn_right"),
+        ("rotate_ccw", "rotate_cw"),
+    )
+    offset_signs = (-1, 1, 1, -1, 1, 1, -1)
     settings: "Views"
 
     def __init__(self, settings: "Views", id: str, spec: Json, files: SceneFiles | None) -> None:
@@ -77,6 +83,17 @@ class ViewScene(Dynamics, Goals, Places):
             "solution": list(actions),
             "length": length_of(first, last),
         }
+
+    def goal_of(self, instance: Json) -> str:
+        return state_of(tuple(instance["target"]))
+
+    def offset(self, state: str, goal: str) -> Sequence[float]:
+        """Along the camera's axes: the way to the goal, the change of gaze, and then the roll."""
+        here, there = pose_of(state), pose_of(goal)
+        own, (right, _, forward) = np.array(axes(here[3:])), axes(there[3:])
+        way = own @ np.subtract(there[:3], here[:3]) / self.rig.step
+        turns = np.append(own @ forward - (0, 0, 1), own[1] @ right) / math.radians(self.rig.turn)
+        return [*way.tolist(), *turns.tolist()]
 
     def parse_action(self, text: str) -> str:
         answer = parse_answer(text)
