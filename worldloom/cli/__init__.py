@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from worldloom.cli import cleaning, cluster, export, importing, recipes, report, runs
+from worldloom.cli import cleaning, cluster, export, importing, measuring, recipes, report, runs
 from worldloom.core.errors import InputError, WorldloomError
 
 __all__ = ["main"]
@@ -23,6 +23,8 @@ for command in (
     runs.status,
     runs.verify,
     report.report,
+    measuring.evaluate,
+    measuring.diagnose,
     export.export,
     cluster.submit,
     cleaning.clean,

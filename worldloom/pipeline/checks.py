@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.pipeline.curriculum_checks import check_curriculum, rewritten_rounds
+from worldloom.pipeline.evaluation.checks import check_measurements
 from worldloom.pipeline.listed import check_pinned
 from worldloom.pipeline.recipe.changes import refusals
+from worldloom.pipeline.trainer_checks import check_trainer
 from worldloom.pipeline.workload import check_engine
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Input
@@ -20,6 +22,8 @@ def check_plan(plan: "Plan") -> None:
     _check_effects(plan)
     check_curriculum(plan)
     _check_pairings(plan)
+    check_trainer(plan)
+    check_measurements(plan)
     _check_changes(plan)
     _check_inputs(plan)
     _check_instance_files(plan)

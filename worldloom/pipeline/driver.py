@@ -8,13 +8,17 @@ from importlib.metadata import version
 from worldloom.core.errors import InputError, WorldloomError, suggest
 from worldloom.core.settings import operational_keys
 from worldloom.pipeline.card import write_card_and_lists
+from worldloom.pipeline.launchers import check_launchable
 from worldloom.pipeline.plan import Plan, Step
 from worldloom.pipeline.preview import write_contact_sheet
 from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.serving.servers import check_servable, managed_servers
 from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.diagnose import diagnose
 from worldloom.pipeline.stages.distill import distill
+from worldloom.pipeline.stages.evaluate import evaluate
 from worldloom.pipeline.stages.explore import explore
 from worldloom.pipeline.stages.generate import generate
 from worldloom.pipeline.stages.graph import graph
@@ -24,9 +28,11 @@ from worldloom.pipeline.stages.train import train
 from worldloom.pipeline.stored_run import Run
 from worldloom.storage.presence import heartbeat, writing
 from worldloom.storage.records import Manifest
+from worldloom.storage.tensorboard import write_round
 
 STAGES: dict[str, Callable[[Context], Manifest]] = {
-    stage.__name__: stage for stage in (inherit, generate, explore, graph, distill, train, stop)
+    stage.__name__: stage
+    for stage in (inherit, generate, explore, graph, distill, diagnose, train, evaluate, stop)
 }
 _LIBRARIES = ("worldloom", "numpy", "numba", "pillow", "pyarrow")  # those that shape the data
 
@@ -39,6 +45,8 @@ def run(loaded: LoadedRecipe, *, until: str | None = None, progress: Progress | 
     if until is not None and not _comes_up(until, plan.steps_done() + plan.steps_left()):
         raise InputError(f"--until: this recipe has no {until} stage; `worldloom plan` lists them")
     plan.check_writable()
+    check_servable(plan)
+    check_launchable(plan)
     log = plan.log
     with writing(log.store):
         _record_recipe(plan)
@@ -53,11 +61,13 @@ def run(loaded: LoadedRecipe, *, until: str | None = None, progress: Progress | 
 
 def _take_steps(plan: Plan, until: str | None, progress: Progress) -> None:
     log = plan.log
-    with plan.recipe.engine.start(plan.workload) as workers:
+    with managed_servers(plan) as servers, plan.recipe.engine.start(plan.workload) as workers:
         while (steps := plan.steps_left()) and (until is None or _comes_up(until, steps)):
             with heartbeat(functools.partial(log.announce, str(steps[0]))):
+                servers.prepare(steps[0].stage)
                 context = Context(plan, steps[0], workers, progress)
                 manifest = STAGES[steps[0].stage](context)
+            write_round(log.store, manifest)
             if not log.commit(manifest.model_copy(update={"final": len(steps) == 1})):
                 _follow_other_driver(plan)
             write_card_and_lists(log)

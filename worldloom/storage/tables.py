@@ -196,7 +196,9 @@ TABLES = {
 # Evaluation has tables of its own, so that nothing which feeds a graph or a trainer can read them.
 EVALUATION_TABLES = {table: f"evaluation_{table}" for table in ("episodes", "steps", "frames")}
 TABLES |= {own: TABLES[table] for table, own in EVALUATION_TABLES.items()}
-TABLES["evaluation_episodes"] = TABLES["episodes"].append(pa.field("condition", _TEXT))
+TABLES["evaluation_episodes"] = pa.unify_schemas(
+    [TABLES["episodes"], _schema(condition=_TEXT, difficulty=_TEXT)]
+)
 
 # Each of their shards belongs to one of the recipe's datasets.
 DATASET_TABLES = ("samples", "trajectories")

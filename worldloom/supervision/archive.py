@@ -73,7 +73,7 @@ class Archive:
     def __contains__(self, episode: str) -> bool:
         return episode in self._places
 
-    def _read_played(self, episode: str, scene: Scene) -> Played:
+    def _read_played(self, episode: str, scene: Scene | None) -> Played:
         shard, row = self._row(episode)
         steps, sequences = (
             {turn["turn"]: turn for turn in self._turns(table, shard.root, shard.round)[episode]}
@@ -91,7 +91,9 @@ class Archive:
             else self._system(scene, row["instance"], row["rules"]),
         )
 
-    def _write_system(self, scene: Scene, instance: str, rules: str | None) -> str:
+    def _write_system(self, scene: Scene | None, instance: str | None, rules: str | None) -> str:
+        if scene is None or instance is None:  # as in an imported log
+            return ""
         found = rules_without_rewards(rules)
         how = reply_instructions(scene, found and found.replies)
         with closing(scene.start(json.loads(self._specs[instance]), 0)) as environment:

@@ -10,9 +10,11 @@ from worldloom.core.settings import Name, Positive, Settings, Share, operational
 from worldloom.curricula.settings import CurriculumSettings, parse_horizon
 from worldloom.generators import ENVIRONMENTS
 from worldloom.pipeline.engines import ENGINES, Engine
+from worldloom.pipeline.evaluation.settings import Evaluation
 from worldloom.pipeline.kubernetes.settings import Cluster
 from worldloom.pipeline.recipe.splits import Splits
 from worldloom.supervision import DATASETS, Dataset
+from worldloom.supervision.collapse.diagnostics import Diagnostics
 from worldloom.training import TRAINERS, Trainer
 
 # The stages that may follow distill, in order, and the section that asks for each.
@@ -96,8 +98,10 @@ class Recipe(Settings):
     curriculum: CurriculumSettings = CurriculumSettings()
     held_out: HeldOut = HeldOut()
     datasets: list[AnyDataset] = []
+    diagnostics: Diagnostics | None = None
     train: AnyTrainer | None = None
     """Learns from each round's data. The next round plays with its checkpoint."""
+    evaluate: Evaluation | None = None
     engine: AnyEngine = operational("local", validate_default=True)
     cluster: Cluster = operational(Cluster())
     failure_budget: Share = operational(0.1)

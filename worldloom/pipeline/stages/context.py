@@ -10,12 +10,16 @@ from worldloom.pipeline.engines.engine import Failure, Workers
 from worldloom.pipeline.plan import Plan, Step
 from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.scenes import BlockScenes
+from worldloom.pipeline.slots import share_slots
 from worldloom.pipeline.tasks import Assignment, Task
 from worldloom.storage.records import Block, TaskRecord
 
 
 class Context:
-    def __init__(self, plan: Plan, step: Step, workers: Workers, progress: Progress) -> None:
+    def __init__(
+        self, plan: Plan, step: Step, workers: Workers, progress: Progress, folder: str = ""
+    ) -> None:
+        """`folder` holds the task records of work that is no step of the plan."""
         self.plan = plan
         self.recipe = plan.recipe
         self.log = plan.log
@@ -23,7 +27,7 @@ class Context:
         self.round = step.round
         self._workers = workers
         self._progress = progress
-        self._folder = plan.task_folder(step)
+        self._folder = folder or plan.task_folder(step)
 
     def scenes(self, block: Block) -> BlockScenes:
         scenes = BlockScenes.of(self.log, block, self.plan.environments[block.environment])
@@ -54,9 +58,10 @@ class Context:
         work = sum(task.work for task in tasks)
         self._progress.begin(str(self.step), work, work - sum(tasks[p].work for p in left), unit)
         yield from kept.items()
-        calls = [self._assign(tasks[position]) for position in left]
+        shared, most = share_slots([tasks[position] for position in left], self.recipe.engine.size)
+        calls = [*map(self._assign, shared)]
         deadline, stage = self.recipe.deadlines.task, self.step.stage
-        for number, result in self._workers.map(calls, deadline, stage) if calls else ():
+        for number, result in self._workers.map(calls, deadline, stage, most) if calls else ():
             self._progress.advance(tasks[left[number]].work)
             yield left[number], result
 

@@ -5,7 +5,7 @@ input is likelier after its own context than after the mixture of all.
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Scores:
 
 
 def estimate(
-    scores: Scores, before: dict[str, float] | None = None, eps: float = 1e-3, decay: float = 0.9
+    scores: Scores, before: Mapping[str, float] | None = None, eps: float = 1e-3, decay: float = 0.9
 ) -> dict[str, float]:
     """All the published figures. `before` is the last result, for the moving averages."""
     if scores.columns < 2:

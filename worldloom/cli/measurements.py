@@ -1,0 +1,103 @@
+"""Evaluations and diagnoses, set out for people."""
+
+import json
+import shlex
+from collections.abc import Sequence
+
+from worldloom.cli.layout import short, table
+from worldloom.core.settings import Json
+from worldloom.pipeline.stages.diagnose import collapse_warnings
+from worldloom.supervision.collapse.diagnostics import HEADLINE
+
+_BAR = 30  # characters, at full success
+
+
+def show_evaluation(rows: Sequence[Json], run: str) -> None:
+    rows = [row | {"condition": json.loads(row["condition"] or "{}")} for row in rows]
+    for name in dict.fromkeys(filter(None, (row["environment"] for row in rows))):
+        own = [row for row in rows if row["environment"] == name]
+        print(f"\n{name}, {own[0]['split']} split, played by {own[0]['policy']}\n")
+        successes = [row for row in own if row["name"] in ("success", "success_under")]
+        successes.sort(key=lambda row: _order(row["condition"]))
+        table(
+            ["condition", "episodes", "success", "95% interval", ""],
+            [
+                [
+                    _condition(row["condition"]),
+                    row["count"],
+                    row["value"],
+                    _span(row, ".1%"),
+                    _bar(row),
+                ]
+                for row in successes
+            ],
+        )
+        p_values = {str(r["condition"]): r["value"] for r in own if r["name"] == "effect_p_value"}
+        table(
+            ["effect of", "pairs", "on success", "95% interval", "p"],
+            [
+                [
+                    " × ".join(row["condition"]["of"]),
+                    row["count"],
+                    row["value"],
+                    _span(row, ".1%"),
+                    f"{p_values[str(row['condition'])]:.2g}",
+                ]
+                for row in own
+                if row["name"] == "effect"
+            ],
+        )
+        for row in own:
+            if row["name"] in ("reward", "turns"):
+                print(f"Mean {row['name']}: {row['value']:.2f} ({_span(row, '.2f')})")
+    print(f"\nFor plots: worldloom report {shlex.quote(short(run))}")
+
+
+def show_diagnosis(rows: Sequence[Json]) -> None:
+    measured: dict[tuple[str, str], Json] = {}
+    for row in rows:
+        condition = json.loads(row["condition"])
+        found = measured.setdefault((row["environment"], condition["field"]), {})
+        found |= {row["name"]: row} | condition
+    lines = [
+        [
+            *key,
+            found[HEADLINE[0]]["count"],
+            *(f"{found[name]['value']:.2f} ({_span(found[name], '.2f')})" for name in HEADLINE),
+            f"{found['retrieval_chance_level']['value']:.2f}",
+            found["regime"],
+        ]
+        for key, found in measured.items()
+        if "regime" in found
+    ]
+    print()
+    figures = ["information", "entropy", "retrieval", "chance"]
+    table(["environment", "field", "samples", *figures, "regime"], lines)
+    if lines:
+        print("Information and entropy are in nats for each token, with 95% intervals.")
+    for (name, field), found in measured.items():
+        if "regime" not in found:
+            print(f"Not measured: the {field} of '{name}', which too few replies or contexts have.")
+    for warning in collapse_warnings(rows):
+        print(warning)
+
+
+def _order(condition: Json) -> tuple[object, ...]:
+    apart = ("difficulty" in condition, str(condition.get("switches", "")))
+    return (*apart, condition["answers"], condition["horizon"])
+
+
+def _condition(condition: Json) -> str:
+    if "switches" in condition:
+        return "with " + (", ".join(n for n, on in condition["switches"].items() if on) or "none")
+    parts = [f"horizon {condition['horizon']}", condition.get("difficulty")]
+    again = f"{condition['answers']} answers" if condition["answers"] > 1 else None
+    return ", ".join(filter(None, [*parts, again]))
+
+
+def _span(row: Json, form: str) -> str:
+    return f"{row['low']:{form}} to {row['high']:{form}}"
+
+
+def _bar(row: Json) -> str:
+    return "#" * round(row["value"] * _BAR) or " "

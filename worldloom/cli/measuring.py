@@ -1,0 +1,110 @@
+"""Commands that measure a policy."""
+
+import json
+from typing import Annotated
+
+from typer import Option
+
+from worldloom.cli import options
+
+
+def evaluate(
+    recipe: options.Recipe,
+    split: Annotated[str, Option(help="validation, test or train.")] = "validation",
+    agent: Annotated[
+        str | None, Option(metavar="YAML", help="Score this agent, not the recipe's.")
+    ] = None,
+    round: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help="Play this round's checkpoint; 0 is the untrained agent."),
+    ] = None,
+    weights: Annotated[
+        str | None, Option(metavar="RUN", help="Take the checkpoint from another run.")
+    ] = None,
+    horizon: Annotated[int | None, Option(metavar="N", help="The most turns.")] = None,
+    horizons: Annotated[
+        str | None, Option(metavar="N,N", help="Further horizons, for a curve.")
+    ] = None,
+    answers: Annotated[
+        str | None, Option(metavar="N,N", help="Further check-again counts, for a curve.")
+    ] = None,
+    instances: Annotated[
+        str | None, Option(metavar="N", help="The most from each environment, or `all`.")
+    ] = None,
+    output: options.Output = None,
+    engine: options.Engine = None,
+    workers: options.Workers = None,
+    overrides: options.Overrides = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Score a recipe's agent on a held-out split, with intervals."""
+    from worldloom import pipeline
+    from worldloom.cli.measurements import show_evaluation
+    from worldloom.cli.progress import shown_progress
+
+    keys = {
+        "agent": agent,
+        "horizon": horizon,
+        "horizons": horizons and f"[{horizons}]",
+        "answers": answers and f"[{answers}]",
+        "instances": "null" if instances == "all" else instances,
+    }
+    flags = [f"evaluate.{key}={value}" for key, value in keys.items() if value is not None]
+    loaded = pipeline.load_recipe(
+        recipe,
+        output=output,
+        engine=engine,
+        workers=workers,
+        overrides=[*(overrides or ()), *flags],
+    )
+    with shown_progress() as progress:
+        rows = pipeline.evaluate(
+            loaded, split=split, round=round, weights=weights, progress=progress
+        )
+    if as_json:
+        print(json.dumps(rows, indent=2))
+    else:
+        show_evaluation(rows, loaded.recipe.output)
+
+
+def diagnose(
+    run: options.Run,
+    scorer: Annotated[
+        str | None,
+        Option(metavar="YAML", help="A model, as in a recipe. By default the one that played."),
+    ] = None,
+    round: Annotated[int | None, Option(metavar="N", min=1, help="By default the last.")] = None,
+    samples: Annotated[
+        int | None, Option(metavar="N", help="Turns to draw; the cost is its square. Default: 64.")
+    ] = None,
+    turns: Annotated[
+        str | None, Option(help="Draw `any` turn of an episode, or the `first`.")
+    ] = None,
+    fields: Annotated[
+        str | None, Option(metavar="A,B", help="Some of reasoning, observation and prediction.")
+    ] = None,
+    trust: Annotated[
+        bool, Option("--trust", help="Use the modules, variables and endpoints that the run names.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Measure whether a run's reasoning depends on its input, or has collapsed."""
+    from worldloom import pipeline
+    from worldloom.cli.measurements import show_diagnosis
+    from worldloom.cli.progress import shown_progress
+    from worldloom.pipeline.recipe.flags import read_flags
+    from worldloom.supervision.collapse.diagnostics import Diagnostics
+
+    flags = {
+        "scorer": scorer,
+        "samples": samples,
+        "turns": turns,
+        "fields": fields and f"[{fields}]",
+    }
+    settings = read_flags(Diagnostics, flags)
+    with shown_progress() as progress:
+        rows = pipeline.diagnose(run, round=round, trust=trust, progress=progress, **dict(settings))
+    if as_json:
+        print(json.dumps(rows, indent=2))
+    else:
+        show_diagnosis(rows)

@@ -1,0 +1,88 @@
+"""`worldloom evaluate`: scoring a policy outside the rounds, on any split."""
+
+import json
+import os
+
+from worldloom.core.errors import InputError, suggest
+from worldloom.core.seeds import stable_id
+from worldloom.core.settings import Json, essence
+from worldloom.pipeline.checks import check_plan
+from worldloom.pipeline.driver import run
+from worldloom.pipeline.evaluation.checks import check_evaluation
+from worldloom.pipeline.evaluation.settings import Evaluation
+from worldloom.pipeline.notes import commit_note, played_round
+from worldloom.pipeline.plan import Plan, Step
+from worldloom.pipeline.progress import Progress
+from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.serving.servers import managed_servers
+from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.evaluate import evaluated_agents, score_policy
+from worldloom.storage.log import Log
+from worldloom.storage.metrics import write_metrics
+from worldloom.storage.presence import writing
+from worldloom.storage.records import SPLITS
+
+
+def evaluate(
+    loaded: LoadedRecipe,
+    *,
+    split: str = "validation",
+    round: int | None = None,
+    weights: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> list[Json]:
+    """Score a recipe's agent as its `evaluate` section says. Returns the new rows of `metrics`.
+
+    It plays with the checkpoint that `round` left, by default the last, of the run at `weights`,
+    by default its own. Scenes are made first if there are none, and no round is played.
+    """
+    if split not in SPLITS:
+        raise InputError(f"--split: there is no split '{split}'; {suggest(split, SPLITS)}")
+    trained = Log(os.fspath(weights or loaded.recipe.output))
+    if not trained.load() and weights:
+        raise InputError(f"--weights: there is no run at {trained.url}")
+    round = played_round(trained, round, max((m.round for m in trained.manifests), default=0))
+    checkpoint = trained.checkpoint(before=round + 1)
+    if weights and round and checkpoint is None:
+        raise InputError(f"--weights: {trained.url} has no checkpoint by round {round}")
+    plan = _with_scenes(loaded, progress)
+    settings, log = _settings(plan), plan.log
+    agents = evaluated_agents(plan, settings, round, checkpoint)
+    # Asking again plays again, since a server's weights may have changed. A kill resumes.
+    notes = sum(manifest.stage == "note" for manifest in log.manifests)
+    asked = [essence(settings), *([essence(agent), agent.version] for agent in agents.values())]
+    salt = stable_id(notes, split, round, json.dumps(asked))
+    folder = f"tasks/0000-note-{salt}"
+    with writing(log.store), managed_servers(plan) as servers:
+        servers.serve(checkpoint)
+        with plan.recipe.engine.start(plan.workload) as workers:
+            context = Context(
+                plan, Step("evaluate", round), workers, progress or Progress(), folder
+            )
+            shards, metrics = score_policy(context, settings, agents, split, salt)
+        rows = commit_note(log, shards + write_metrics(log.url, "evaluate", round, metrics))
+        for name in log.store.names(folder):
+            log.store.delete(name)
+    return rows
+
+
+def _with_scenes(loaded: LoadedRecipe, progress: Progress | None) -> Plan:
+    """Agents and curricula may differ from the run's, since no round is played. Worlds may not."""
+    plan = Plan(loaded, checked=False)
+    check_evaluation(plan, _settings(plan))
+    if not plan.log.blocks or not plan.log.manifests:
+        stages = [step.stage for step in plan.steps_left() if not step.round]
+        run(loaded, until=stages[-1], progress=progress)
+        return Plan(loaded, checked=False)
+    if any(key[0] == "environments" and key[2:3] != ("agent",) for key in plan.changed):
+        check_plan(plan)
+    plan.check_writable()
+    return plan
+
+
+def _settings(plan: Plan) -> Evaluation:
+    """Where the run has no horizon for evaluating, it is the longest of the last round."""
+    settings = plan.recipe.evaluate or Evaluation()
+    if "horizon" in settings.model_fields_set or plan.log.recipe.get("evaluate"):
+        return settings
+    return settings.model_copy(update={"horizon": max(plan.horizons(plan.itinerary.last).values())})

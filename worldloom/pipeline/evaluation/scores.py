@@ -1,0 +1,84 @@
+"""From evaluation episodes to figures with intervals. An episode with a fault is in none."""
+
+import itertools
+import json
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from worldloom.core.intervals import mcnemar, mean_of, share_of
+from worldloom.core.settings import Json
+from worldloom.storage.metrics import Metric
+
+COLUMNS = (
+    *("environment", "scene", "instance", "split", "policy", "seed", "condition", "difficulty"),
+    *("success", "reward", "turns"),
+)
+
+K = TypeVar("K", bound=Hashable)
+
+
+def score_environment(episodes: Sequence[Json], main: Json) -> Iterator[Metric]:
+    """`success` is under the main condition, and `success_under` under any other."""
+    labels = {name: episodes[0][name] for name in ("environment", "split", "policy")}
+    for stored, rows in _grouped(episodes, lambda row: row["condition"]).items():
+        condition = json.loads(stored)
+        if condition != main:
+            yield Metric("success_under", *success_of(rows), **labels, condition=condition)
+            continue
+        for metric in summarise(rows):
+            yield metric._replace(**labels, condition=condition)
+        for grade, graded in _grouped(rows, lambda row: row["difficulty"]).items():
+            if grade is not None:
+                under = condition | {"difficulty": grade}
+                yield Metric("success_under", *success_of(graded), **labels, condition=under)
+    for metric in _effects(episodes):
+        yield metric._replace(**labels)
+
+
+def summarise(episodes: Sequence[Json]) -> Iterator[Metric]:
+    yield Metric("success", *success_of(episodes))
+    for name in ("reward", "turns"):
+        yield Metric(name, *mean_of([row[name] for row in episodes], _clusters(episodes)))
+
+
+def success_of(episodes: Sequence[Json]) -> tuple[float, float, float, int]:
+    return share_of([row["success"] for row in episodes], _clusters(episodes))
+
+
+def _clusters(episodes: Sequence[Json]) -> list[str]:
+    """Tasks in one scene are alike. Of a lone scene, only an instance's rollouts are."""
+    scenes = [row["scene"] for row in episodes]
+    return scenes if len(set(scenes)) > 1 else [row["instance"] for row in episodes]
+
+
+def _effects(episodes: Sequence[Json]) -> Iterator[Metric]:
+    """Each switch's effect and each pair's interaction, averaged over the other switches.
+
+    Rollouts are paired by instance and seed, and count only if no combination had a fault.
+    """
+    rows = [row | json.loads(row["condition"]) for row in episodes]
+    paired = _grouped((r for r in rows if "switches" in r), lambda r: (r["instance"], r["seed"]))
+    whole = [cells for cells in paired.values() if len(cells) == 2 ** len(cells[0]["switches"])]
+    names = sorted(whole[0][0]["switches"]) if whole else []
+    for chosen in (*itertools.combinations(names, 1), *itertools.combinations(names, 2)):
+        contrasts = [_contrast(cells, chosen) for cells in whole]
+        condition = {"of": list(chosen)}
+        estimate = mean_of(contrasts, _clusters([cells[0] for cells in whole]))
+        yield Metric("effect", *estimate, condition=condition)
+        p_value = mcnemar(sum(c > 0 for c in contrasts), sum(c < 0 for c in contrasts))
+        yield Metric("effect_p_value", p_value, count=len(whole), condition=condition)
+
+
+def _contrast(cells: Sequence[Json], names: Sequence[str]) -> float:
+    signs = (math.prod(1 if cell["switches"][name] else -1 for name in names) for cell in cells)
+    total = sum(sign * cell["success"] for sign, cell in zip(signs, cells, strict=True))
+    return total * 2 ** len(names) / len(cells)
+
+
+def _grouped(rows: Iterable[Json], key: Callable[[Json], K]) -> dict[K, list[Json]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups

@@ -1,0 +1,87 @@
+"""The recipe's `diagnostics` section, and the measurement that it asks for."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+from pydantic import Field
+
+from worldloom.core.observations import Message
+from worldloom.core.settings import Count, Positive, Settings
+from worldloom.models import AnyModel, Client
+from worldloom.storage.metrics import Metric
+from worldloom.supervision.collapse.estimators import Scores, estimate
+from worldloom.supervision.collapse.fields import FIELDS, ReplyField, passage_of
+from worldloom.supervision.collapse.regimes import headline, regime_of
+
+HEADLINE = ("mutual_information", "conditional_entropy", "retrieval_accuracy")
+
+
+class Exchange(NamedTuple):
+    """One turn: what the policy saw, and what it replied."""
+
+    context: Sequence[Message]
+    reply: str
+
+
+def metric_name(name: str, field: str) -> str:
+    """Among a round's metrics, where the whole reasoning has the plain names."""
+    return name if field == "reasoning" else f"{field}_{name}"
+
+
+class Diagnostics(Settings):
+    """Measures whether the reasoning in each round's train episodes depends on its input."""
+
+    metric_names: ClassVar[tuple[str, ...]] = tuple(
+        metric_name(name, field) for field in FIELDS for name in HEADLINE
+    )
+
+    scorer: AnyModel | None = None
+    """By default the model that played the round."""
+    samples: Annotated[int, Field(ge=2, le=1024)] = 64
+    """Turns from each environment. Each is scored after every other, so the cost is its square."""
+    turns: Literal["any", "first"] = "any"
+    """Which turn is drawn from each episode."""
+    fields: Annotated[list[ReplyField], Field(min_length=1)] = list(FIELDS)
+    """`reasoning` is the whole of it, the other two included."""
+    low_entropy: Positive = 0.2
+    """In nats for each token. Text with less counts as fixed."""
+    every: Count = 1
+    """Measures in every n-th round."""
+
+    def measure(
+        self,
+        exchanges: Sequence[Exchange],
+        field: ReplyField,
+        scorer: Client,
+        before: Mapping[str, float] | None = None,
+        threads: int = 1,
+    ) -> list[Metric]:
+        """Nothing if no reply has the field. `before` has the last figures, for moving averages."""
+        scores = cross_score(exchanges, field, scorer, threads)
+        if scores is None:
+            return []
+        figures = headline(scores)
+        regime = regime_of(scores, figures, self.low_entropy)
+        found = [Metric(name, *figure) for name, figure in figures.items()]
+        found += [Metric(name, value) for name, value in estimate(scores, before).items()]
+        return [metric._replace(condition={"field": field, "regime": regime}) for metric in found]
+
+
+def cross_score(
+    exchanges: Sequence[Exchange], field: ReplyField, scorer: Client, threads: int = 1
+) -> Scores | None:
+    """Each passage after each distinct context, or None if there are fewer than two of those."""
+    contexts: dict[object, tuple[Sequence[Message], str]] = {}
+    texts, own = [], []
+    for context, reply in exchanges:
+        if passage := passage_of(reply, field):
+            shown = tuple((role, text, *(p.key for p in seen)) for role, text, seen in context)
+            contexts.setdefault((shown, passage.prefix), (context, passage.prefix))
+            own.append(list(contexts).index((shown, passage.prefix)))
+            texts.append(passage.text)
+    if len(contexts) < 2:
+        return None
+    with ThreadPoolExecutor(threads) as pool:
+        columns = list(pool.map(lambda found: scorer.score(*found, texts), contexts.values()))
+    return Scores(list(zip(*columns, strict=True)), own, range(len(columns)))
