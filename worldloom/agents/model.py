@@ -24,7 +24,7 @@ class ModelAgent(Model, Agent):
     window: Count | None = None
     """How many of the latest observations are shown, beside the first. By default all."""
     token_budget: Count | None = None
-    """An episode stops before its prompt and next reply could outgrow this, or the model's context."""
+    """An episode stops before its prompt and next reply outgrow this, or the model's context."""
 
     @property
     def slots(self) -> int:

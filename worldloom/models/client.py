@@ -26,11 +26,13 @@ class RequestError(Exception):
 class TooLongError(RequestError):
     """A prompt and its longest reply would not fit."""
 
-    def __init__(self, prompt_length: int, reply_length: int, most: int) -> None:
-        super().__init__(
-            f"a prompt of {prompt_length:,} tokens and a reply of up to {reply_length:,} would not "
-            f"fit in {most:,}"
-        )
+    @classmethod
+    def unless_fits(cls, prompt_length: int, reply_length: int, most: int | None) -> None:
+        if most and prompt_length + reply_length > most:
+            raise cls(
+                f"a prompt of {prompt_length:,} tokens and a reply of up to {reply_length:,} would "
+                f"not fit in {most:,}"
+            )
 
 
 class Completion(NamedTuple):
@@ -58,8 +60,7 @@ class Request(NamedTuple):
 
     def check_fits(self, prompt_length: int, context_length: int | None) -> None:
         most = min(filter(None, (self.token_budget, context_length)), default=None)
-        if most and prompt_length + self.max_tokens > most:
-            raise TooLongError(prompt_length, self.max_tokens, most)
+        TooLongError.unless_fits(prompt_length, self.max_tokens, most)
 
 
 class Client(ABC):

@@ -38,7 +38,7 @@ class LocalModel(Model):
 
         return load_encoder(self.model, self.processor)
 
-    def lacks(self, ability: Ability) -> str | None:
+    def lacks(self, ability: Ability | None) -> str | None:
         sees_images = self.encoder().sees_images  # which also finds a name that is wrong
         return f"{self.model} reads only text" if ability == "images" and not sees_images else None
 

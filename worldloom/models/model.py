@@ -61,12 +61,15 @@ class Model(Plugin):
 
         This may ask a server, but loads no weights.
         """
+        if not needs:
+            self.lacks(None)
         for ability, why in needs.items():
             if cause := self.lacks(ability):
                 raise InputError(f"{why}, which needs {ability}, but {cause}")
 
-    def lacks(self, ability: Ability) -> str | None:
-        """Why the model does not have an ability, if it does not."""
+    def lacks(self, ability: Ability | None) -> str | None:
+        """Why the model does not have an ability, if it does not. Raises a WorldloomError if the
+        model cannot be had at all, which is all that None asks."""
         return None
 
 

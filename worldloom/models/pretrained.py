@@ -1,4 +1,4 @@
-"""Hugging Face models: their weights, and messages as their inputs. Policies and trainers share it."""
+"""Hugging Face models' weights, and messages as their inputs, for policies and trainers alike."""
 
 import functools
 import io
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from worldloom.core.errors import InputError, import_extra
-from worldloom.core.observations import Message
+from worldloom.core.observations import IMAGE, Drawing, Message, Picture
 from worldloom.core.settings import Json
 from worldloom.models.chat import MEDIA_TOKENS, Marks, chat_of
 from worldloom.models.local import Dtype, adapter_settings
@@ -54,6 +54,7 @@ class Encoder:
         self.context_length: int | None = getattr(
             self.config.get_text_config(), "max_position_embeddings", None
         )
+        self._picture_lengths: dict[tuple[int, int], int] = {}
         self._lock = threading.Lock()  # fast tokenizers refuse to be used twice at once
 
     def encode(self, messages: Sequence[Message], prefix: str = "") -> Prompt:
@@ -81,6 +82,15 @@ class Encoder:
         chat = chat_of(self.marks.defused(messages), part, always_parts=self.sees_images)
         text = self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
         return text + prefix, images
+
+    def picture_length(self, size: tuple[int, int]) -> int:
+        """How many tokens a picture of a size adds to the one that stands for it."""
+        if size not in self._picture_lengths:
+            Image.new("RGB", size).save(file := io.BytesIO(), "png")
+            shown = [Message("user", IMAGE, (Picture("", lambda: Drawing(file.getvalue())),))]
+            bare = self.tokens(self.render(shown)[0])
+            self._picture_lengths[size] = len(self.encode(shown).tokens) - len(bare)
+        return self._picture_lengths[size]
 
     def tokens(self, text: str) -> list[int]:
         with self._lock:

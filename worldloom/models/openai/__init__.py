@@ -21,9 +21,11 @@ class OpenAI(Model):
     """Starts vLLM servers, in place of `endpoints`."""
     api_key: Annotated[SecretStr, Field(strict=False)] | None = operational(None)
     """A reference, such as `${env:OPENAI_API_KEY}`."""
+    check_name: bool = operational(True)
+    """Whether a replica must list `model` to be used. It must always list a checkpoint."""
     extra_body: dict[str, Any] = {}
     """Further fields for each chat request. A null removes one of ours."""
-    timeout: Positive = operational(600.0)
+    timeout: Positive = operational(300.0)
     """Seconds to wait for an answer, before asking again."""
     patience: Positive = operational(300.0)
     """Seconds for which no replica may answer, before the run stops."""
@@ -60,12 +62,22 @@ class OpenAI(Model):
     def connect(self) -> Client:
         from worldloom.models.openai.client import OpenAIClient
 
-        return OpenAIClient(self)
+        settings = self.model_dump_json(include=set(OpenAI.model_fields))
+        key = (settings, self.api_key, self.version, *self.urls)
+        if key not in _clients:
+            if len(_clients) >= _MOST_CLIENTS:
+                del _clients[next(iter(_clients))]
+            _clients[key] = OpenAIClient(self)
+        return _clients[key]
 
-    def lacks(self, ability: Ability) -> str | None:
+    def lacks(self, ability: Ability | None) -> str | None:
         from worldloom.models.openai.client import OpenAIClient
 
         return OpenAIClient(self).lacks(ability)
+
+
+_clients: dict[tuple[object, ...], Client] = {}
+_MOST_CLIENTS = 16
 
 
 def _problem_with(url: str) -> str | None:

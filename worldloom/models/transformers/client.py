@@ -92,9 +92,8 @@ class TransformersClient(Client):
     ) -> list[list[float]]:
         encoder, batcher = self._encoder, self._batcher
         prompt, endings = encoder.encode(messages, prefix), [*map(encoder.tokens, continuations)]
-        longest, most = max(map(len, endings)), encoder.context_length
-        if most and len(prompt.tokens) + longest > most:
-            raise TooLongError(len(prompt.tokens), longest, most)
+        longest = max(map(len, endings))
+        TooLongError.unless_fits(len(prompt.tokens), longest, encoder.context_length)
         with batcher.busy:
             try:
                 return force(batcher.network, encoder, prompt, endings, self.model.batch_size)

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.settings import Json
 from worldloom.core.text import decode_text
+from worldloom.core.trees import settings_within
 from worldloom.pipeline.recipe.bundled import bundled_recipes
 from worldloom.pipeline.recipe.document import MOST_BYTES, Document, Key
 from worldloom.pipeline.recipe.model import Recipe, explain
@@ -70,6 +71,10 @@ def load_recipe(
         first = error.errors()[0]
         key = tuple(str(part) for part in first["loc"] if part != "[key]")
         raise document.error(key, explain(first)) from error
+    for key, _ in settings_within(recipe, SecretStr):
+        if key not in document.references:
+            remedy = "put it in an environment variable, and write ${env:NAME} here"
+            raise document.error(key, f"is a secret, and recipes are stored and shared; {remedy}")
     output = absolute(recipe.output or f"runs/{recipe.name}")
     return LoadedRecipe(recipe.model_copy(update={"output": output}), document, folder)
 
@@ -132,6 +137,16 @@ def _resolve_paths(document: Document, folder: str) -> None:
             if isinstance(source, dict) and isinstance(source.get("path"), str):
                 typed = document.was_set(("environments", name, key, "path"))
                 source["path"] = absolute(source["path"], None if typed else folder)
+    for key, section in settings_within(tree, dict):
+        model = section.get("model")  # any other is a name, on the Hub or at a server
+        if (
+            isinstance(model, str)
+            and model.startswith(("./", "../"))
+            and not section.get("endpoints")
+        ):
+            section["model"] = absolute(
+                model, None if document.was_set((*key, "model")) else folder
+            )
 
 
 def _holds_a_run(url: str) -> bool:

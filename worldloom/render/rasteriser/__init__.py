@@ -5,6 +5,7 @@ to back, `visibility` finds the nearest triangle at every pixel, and `shading` c
 once. All three work on sixteen clusters, triangles or pixels at a time, through `lanes`.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class View(NamedTuple):
 
 
 class Rasteriser:
-    """Renders one mesh. It reuses its working memory, so each thread needs its own."""
+    """Renders one mesh. It reuses its working memory, so threads take turns."""
 
     def __init__(self, mesh: Mesh) -> None:
         self._geometry = arrange(mesh)
@@ -35,6 +36,7 @@ class Rasteriser:
         self._queue = Queue.for_geometry(self._geometry)
         self._packet = Packet.empty()
         self._canvas = Canvas.empty(0, 0)
+        self._lock = threading.Lock()
 
     def render(
         self, camera_to_world: np.ndarray, intrinsics: Intrinsics, *, near: float = 0.05
@@ -45,15 +47,15 @@ class Rasteriser:
         if not (width > 0 and height > 0 and near > 0):
             raise ValueError(f"cannot render {width}×{height} pixels with the near plane at {near}")
         rows, columns = -(-height // TILE), -(-width // TILE)
-        if len(self._canvas.closeness) < rows * columns:
-            self._canvas = Canvas.empty(rows * columns, len(self._geometry.surfaces))
-
         shape = (rows * TILE, columns * TILE)
         colour = np.empty((*shape, 3), np.uint8)
         depth, objects = np.empty(shape, np.float32), np.empty(shape, np.int32)
-        geometry, canvas = self._geometry, self._canvas
-        find_visible(geometry, camera, self._queue, self._packet, canvas)
-        backs = shade(geometry, self._atlas, canvas, width, height, colour, depth, objects)
+        with self._lock:
+            if len(self._canvas.closeness) < rows * columns:
+                self._canvas = Canvas.empty(rows * columns, len(self._geometry.surfaces))
+            geometry, canvas = self._geometry, self._canvas
+            find_visible(geometry, camera, self._queue, self._packet, canvas)
+            backs = shade(geometry, self._atlas, canvas, width, height, colour, depth, objects)
         if shape != (height, width):
             crop = np.s_[:height, :width]
             colour, depth, objects = colour[crop].copy(), depth[crop].copy(), objects[crop].copy()

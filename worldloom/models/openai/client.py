@@ -1,0 +1,170 @@
+"""Asking a model through its replicas."""
+
+import io
+import re
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from PIL import Image
+
+from worldloom.core.errors import InputError
+from worldloom.core.observations import IMAGE, Drawing, Message, Picture
+from worldloom.models.chat import Marks
+from worldloom.models.client import Ability, Client, Completion, Request, RequestError, TooLongError
+from worldloom.models.openai import OpenAI
+from worldloom.models.openai.dialect import GREETING, Dialect
+from worldloom.models.openai.http import (
+    BrokenError,
+    Connection,
+    HttpError,
+    RefusedError,
+    UnfitError,
+)
+from worldloom.models.openai.replicas import Replicas
+from worldloom.models.openai.scoring import NO_SCORES, force
+from worldloom.models.openai.versions import admit
+
+_OVERFLOW = re.compile(r"context (length|size|window)|maximum model length|too long", re.I)
+_TOKENS_AROUND = 16  # at most, that a chat template puts around a message
+_PICTURE_SLACK = 2  # tokens, as those beside a picture may be cut otherwise than in the test
+
+T = TypeVar("T")
+
+
+class OpenAIClient(Client):
+    model: OpenAI
+
+    def __init__(self, model: OpenAI) -> None:
+        super().__init__(model, Marks())
+        key = model.api_key and model.api_key.get_secret_value().strip()
+        self._servers = [Connection(u, key, model.timeout, model.concurrency) for u in model.urls]
+        self._replicas = Replicas(self._servers, model.patience, self._admit, self._test)
+        self._dialects: dict[Connection, Dialect] = {}
+        self._first: Completion | None = None  # what the first replica to answer had to give
+        self._picture_lengths: dict[tuple[int, int], int] = {}
+        self._sees_images = False
+        self._measuring, self._testing = threading.Lock(), threading.Lock()
+
+    def sample(self, request: Request) -> Completion:
+        self._check_sees(request.messages)
+        made = self._ask(partial(self._sample, request), request.messages)
+        # A server with no tokenizer tells a prompt's length only now.
+        request.check_fits(made.prompt_length or 0, None)
+        return made
+
+    def force(
+        self, messages: Sequence[Message], prefix: str, continuations: Sequence[str]
+    ) -> list[list[float]]:
+        self._check_sees(messages)
+        return self._ask(partial(force, self.model, messages, prefix, continuations), messages)
+
+    def lacks(self, ability: Ability | None) -> str | None:
+        """Waits for one replica, and asks each of the others that answers at once."""
+        found = self._ask(partial(self._lacks, ability), GREETING)
+        for server in self._servers if ability and len(self._servers) > 1 else ():
+            with suppress(HttpError):
+                dialect = Dialect(self.model, server, admit(self.model, server))
+                found = found or self._lacks(ability, server, dialect)
+        return found
+
+    def _ask(self, request: Callable[[Connection, Dialect], T], messages: Sequence[Message]) -> T:
+        start = "".join(m.content + "".join(p.key for p in m.pictures) for m in messages[:2])
+        try:
+            return self._replicas.ask(lambda at: request(at, self._dialects[at]), start)
+        except RefusedError as error:
+            is_long = error.status == 413 or _OVERFLOW.search(str(error))
+            kind = TooLongError if is_long else RequestError
+            raise kind(f"the server refused a request ({error})") from error
+
+    def _check_sees(self, messages: Sequence[Message]) -> None:
+        """Only now is it known that there are pictures, which a server might drop unseen."""
+        if not self._sees_images and any(message.pictures for message in messages):
+            with self._testing:
+                if not self._sees_images and (cause := self.lacks("images")):
+                    raise InputError(f"the model is to be shown pictures, but {cause}")
+                self._sees_images = True
+
+    def _admit(self, server: Connection) -> None:
+        dialect = Dialect(self.model, server, admit(self.model, server))
+        self._first = self._first or dialect.greeting
+        self._check_told(dialect.greeting)
+        self._dialects[server] = dialect
+
+    def _test(self, server: Connection) -> None:
+        self._dialects[server].greet(server)
+
+    def _check_told(self, made: Completion) -> None:
+        """A run must not hold the tokens of some replicas' replies and not of others'."""
+        for ability in ("token ids", "log-probabilities"):
+            if self._first and _tells(self._first, ability) and not _tells(made, ability):
+                raise UnfitError(f"it leaves out the {ability} that were given before")
+
+    def _sample(self, request: Request, server: Connection, dialect: Dialect) -> Completion:
+        if dialect.has_tokenizer and (request.token_budget or dialect.context_length):
+            self._check_fits(request, server, dialect)
+        chances = {"temperature": request.temperature, "top_p": request.top_p, "seed": request.seed}
+        made = dialect.chat(server, dialect.body(request.messages, request.max_tokens, **chances))
+        if made.text:
+            self._check_told(made)
+        return made
+
+    def _check_fits(self, request: Request, server: Connection, dialect: Dialect) -> None:
+        """No token is shorter than a byte, which spares most prompts from being counted."""
+        pictures = (picture for message in request.messages for picture in message.pictures)
+        seen = sum(self._picture_length(picture, server, dialect) for picture in pictures)
+        texts = [Message(role, text.replace(IMAGE, "")) for role, text, _ in request.messages]
+        most = sum(len(message.content.encode()) + _TOKENS_AROUND for message in texts)
+        most += dialect.greeting.prompt_length or 0
+        try:
+            request.check_fits(seen + most, dialect.context_length)
+        except TooLongError:
+            exact = len(dialect.prompt_tokens(server, texts))
+            request.check_fits(seen + exact, dialect.context_length)
+
+    def _picture_length(self, picture: Picture, server: Connection, dialect: Dialect) -> int:
+        """Its tokens, which one request measures for all pictures of its size."""
+        size = Image.open(io.BytesIO(picture.draw().data)).size
+        with self._measuring:
+            if size not in self._picture_lengths:
+                longer = dialect.greet(server, _greeting_with(picture)).prompt_length or 0
+                plain = dialect.greeting.prompt_length or 0
+                self._picture_lengths[size] = longer - plain + _PICTURE_SLACK
+        return self._picture_lengths[size]
+
+    def _lacks(self, ability: Ability | None, server: Connection, dialect: Dialect) -> str | None:
+        if ability == "images":
+            try:
+                seen = dialect.greet(server, _greeting_with(Picture("test", _grey))).prompt_length
+            except (RefusedError, BrokenError) as error:
+                if error.status == 408:
+                    raise
+                dialect.greet(server)  # which fails too if the server is unwell
+                return f"{server.url} refuses them ({error})"
+            is_blind = seen is not None and seen <= (dialect.greeting.prompt_length or 0)
+            return f"{server.url} passes over them" if is_blind else None
+        if ability == "prompt log-probabilities":
+            body = dialect.body(GREETING, 1, prompt_logprobs=0)
+            with suppress(RefusedError):
+                told = server.ask("chat/completions", body).get("prompt_logprobs")
+                if told and dialect.scores_prompts:
+                    return None
+            return f"{server.url} {NO_SCORES}"
+        if ability and not _tells(dialect.greeting, ability):
+            return f"{server.url} leaves them out of its answers; vLLM gives them"
+        return None
+
+
+def _tells(made: Completion, ability: str) -> bool:
+    return bool(made.tokens and made.prompt_tokens if ability == "token ids" else made.logprobs)
+
+
+def _greeting_with(picture: Picture) -> list[Message]:
+    return [Message("user", GREETING[0].content + IMAGE, (picture,))]
+
+
+def _grey() -> Drawing:
+    Image.new("RGB", (64, 64), "grey").save(file := io.BytesIO(), "png")
+    return Drawing(file.getvalue())

@@ -1,0 +1,165 @@
+"""vLLM's asynchronous engine behind blocking calls, so that it batches continuously."""
+
+import asyncio
+import itertools
+import json
+import os
+import threading
+import weakref
+from array import array
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeVar
+
+from worldloom.core.errors import WorldloomError, import_extra
+from worldloom.core.observations import Message
+from worldloom.core.seeds import derive_seed
+from worldloom.core.settings import Json
+from worldloom.models.client import Client, Completion, OutageError, Request, TooLongError
+from worldloom.models.local import Residents, adapter_settings
+from worldloom.models.vllm import Vllm
+
+# The engine's core is a process of its own, and a fork of one that has threads may hang.
+os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+vllm = import_extra("vllm", "vllm")
+
+_ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the limits that vLLM takes
+
+T = TypeVar("T")
+
+
+class Engine:
+    """An engine and the thread of its event loop. Both end when it is no longer in use."""
+
+    def __init__(self, arguments: Json) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._numbers = itertools.count()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+        async def start() -> Any:
+            return vllm.AsyncLLMEngine.from_engine_args(vllm.AsyncEngineArgs(**arguments))
+
+        try:
+            self._engine = self._wait_for(start())
+        except Exception as error:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            raise WorldloomError(
+                f"vLLM cannot start with {arguments['model']} ({type(error).__name__}: {error}); "
+                "check the agent's `engine` arguments, and that each worker has a GPU to itself"
+            ) from error
+        self.context_length: int = self._engine.model_config.max_model_len
+        weakref.finalize(self, _end, self._engine, self._loop)
+
+    @property
+    def is_dead(self) -> bool:
+        return self._engine.errored
+
+    def generate(self, prompts: Sequence[Json], settings: Json, adapter: Any) -> list[Any]:
+        async def one(prompt: Json) -> Any:
+            final = vllm.sampling_params.RequestOutputKind.FINAL_ONLY
+            sampling = vllm.SamplingParams(**settings, detokenize=False, output_kind=final)
+            name = str(next(self._numbers))
+            outputs = self._engine.generate(prompt, sampling, name, lora_request=adapter)
+            return [output async for output in outputs][-1]
+
+        async def every() -> list[Any]:
+            return await asyncio.gather(*map(one, prompts))
+
+        try:
+            return self._wait_for(every())
+        except Exception as error:
+            if self.is_dead:
+                raise OutageError(
+                    f"vLLM's engine has died ({error}). Finished tasks are kept: run the same "
+                    "command again"
+                ) from error
+            raise
+
+    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+
+class VllmClient(Client):
+    model: Vllm
+
+    def __init__(self, model: Vllm) -> None:
+        self._encoder = model.encoder()
+        super().__init__(model, self._encoder.marks)
+        arguments: Json = {"model": model.model, "dtype": model.dtype, "disable_log_stats": True}
+        if self._encoder.sees_images and model.processor:
+            arguments["mm_processor_kwargs"] = model.processor
+        self._adapter = None
+        folder = model.checkpoint and model.checkpoint.fetch()
+        if adapter := adapter_settings(folder):
+            # Later rounds' adapters have the same rank, so this engine serves them all.
+            rank = max([adapter["r"], *(adapter.get("rank_pattern") or {}).values()])
+            limit = next((most for most in _ADAPTER_RANKS if most >= rank), rank)
+            arguments |= {"enable_lora": True, "max_lora_rank": limit}
+            number = 1 + derive_seed(model.version) % 2**30
+            requests = import_extra("vllm.lora.request", "vllm")
+            self._adapter = requests.LoRARequest(model.version, number, str(folder))
+        elif folder:
+            arguments |= {"model": str(folder), "tokenizer": model.model}
+        arguments |= model.engine
+        key = json.dumps(arguments, sort_keys=True)
+        self._engine = _residents.get(model.model, key, lambda: Engine(arguments))
+
+    def sample(self, request: Request) -> Completion:
+        encoder = self._encoder
+        prompt, length = self._prompt(request.messages)
+        request.check_fits(length, self._engine.context_length)
+        settings = {
+            "temperature": request.temperature,
+            "top_p": request.top_p,
+            "max_tokens": request.max_tokens,
+            "seed": request.seed,
+            "logprobs": 0,
+            "logit_bias": dict.fromkeys(encoder.media_tokens, -100.0) or None,
+        }
+        [result] = self._engine.generate([prompt], settings, self._adapter)
+        made, read = result.outputs[0], result.prompt_token_ids
+        tokens, has_ended = list(made.token_ids), made.finish_reason == "stop"
+        return Completion(
+            encoder.text(tokens[:-1] if has_ended else tokens),
+            tokens,
+            _logprobs(made.logprobs, tokens),
+            array("i", read),
+            len(read),
+            len(tokens),
+            made.finish_reason,
+        )
+
+    def force(
+        self, messages: Sequence[Message], prefix: str, continuations: Sequence[str]
+    ) -> list[list[float]]:
+        prompt, length = self._prompt(messages, prefix)
+        endings = [*map(self._encoder.tokens, continuations)]
+        longest = max(map(len, endings)) + 1  # the engine must sample a token too
+        TooLongError.unless_fits(length, longest, self._engine.context_length)
+        prompts = [prompt | {"prompt_token_ids": prompt["prompt_token_ids"] + e} for e in endings]
+        settings = {"max_tokens": 1, "prompt_logprobs": 0}
+        results = self._engine.generate(prompts, settings, self._adapter)
+        return [
+            _logprobs(result.prompt_logprobs[-len(ending) :], ending)
+            for result, ending in zip(results, endings, strict=True)
+        ]
+
+    def _prompt(self, messages: Sequence[Message], prefix: str = "") -> tuple[Json, int]:
+        """As the engine takes it, and its length once the engine has put the pictures in."""
+        text, images = self._encoder.render(messages, prefix)
+        tokens = self._encoder.tokens(text)
+        if not images:
+            return {"prompt_token_ids": tokens}, len(tokens)
+        length = len(tokens) + sum(self._encoder.picture_length(image.size) for image in images)
+        return {"prompt_token_ids": tokens, "multi_modal_data": {"image": images}}, length
+
+
+_residents: Residents[Engine] = Residents()
+
+
+def _logprobs(places: Sequence[Any], tokens: Sequence[int]) -> list[float]:
+    return [place[token].logprob for place, token in zip(places, tokens, strict=True)]
+
+
+def _end(engine: Any, loop: asyncio.AbstractEventLoop) -> None:
+    engine.shutdown()
+    loop.call_soon_threadsafe(loop.stop)

@@ -1,0 +1,55 @@
+"""Asking models, before any work is paid for, whether they can do what the recipe needs of them."""
+
+from typing import TYPE_CHECKING
+
+from worldloom.agents import Agent
+from worldloom.core.errors import InputError
+from worldloom.core.trees import settings_within
+from worldloom.models import Model
+from worldloom.models.client import Ability
+from worldloom.models.openai import OpenAI
+from worldloom.pipeline.recipe.document import Key
+
+if TYPE_CHECKING:
+    from worldloom.pipeline.plan import Plan
+
+
+def probe_at_start(plan: "Plan") -> None:
+    """Every model of a run that has played nothing yet, unless its servers are still to come."""
+    if plan.log.shards("episodes") or plan.log.checkpoint():
+        return
+    for key, model in settings_within(plan.recipe, Model):
+        if not (isinstance(model, OpenAI) and model.serve):
+            _probe(plan, key, model)
+
+
+def probe_players(plan: "Plan", round: int) -> None:
+    """A round's agents with their weights, which has any adapter loaded into each replica."""
+    keys = {id(model): key for key, model in settings_within(plan.recipe, Model)}
+    players = {}
+    for name in plan.explored:
+        untrained, agent = plan.agent_in(plan.stage(round), name), plan.agent(name, "train", round)
+        if isinstance(agent, Model) and plan.weights(round)[name]:
+            players[keys.get(id(untrained), ("agent",))] = agent
+    for key, model in players.items():
+        _probe(plan, key, model)
+
+
+def _probe(plan: "Plan", key: Key, model: Model) -> None:
+    try:
+        model.check(_needs(plan, key, model))
+    except InputError as error:
+        raise plan.error(key, str(error)) from error
+
+
+def _needs(plan: "Plan", key: Key, model: Model) -> dict[Ability, str]:
+    recipe, needs = plan.recipe, dict[Ability, str]()
+    explores = isinstance(model, Agent) and key[0] not in ("held_out", "evaluate")
+    for dataset in recipe.datasets if explores else ():
+        if dataset.table == "trajectories":
+            why = f"the dataset '{dataset.name}' holds the policy's own tokens"
+            needs |= {"token ids": why, "log-probabilities": why}
+    scorer = recipe.diagnostics and recipe.diagnostics.scorer
+    if recipe.diagnostics and (model is scorer if scorer else explores):
+        needs["prompt log-probabilities"] = "`diagnostics` scores reasoning with this model"
+    return needs
