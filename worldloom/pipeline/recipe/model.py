@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, mo
 
 from worldloom.agents import AGENTS, Agent
 from worldloom.core.environment import Generator
-from worldloom.core.settings import Name, Positive, Settings, Share, operational, refusal
+from worldloom.core.settings import Name, Positive, Settings, Share, explain, operational, refusal
 from worldloom.curricula.settings import CurriculumSettings, parse_horizon
 from worldloom.generators import ENVIRONMENTS
 from worldloom.pipeline.engines import ENGINES, Engine
@@ -36,22 +36,6 @@ def _parse_environment(given: Any) -> Generator:
                 first = error.errors()[0]
                 raise refusal(explain(first), key, *first["loc"]) from error
     return ENVIRONMENTS.parse(given)
-
-
-def explain(error: Any) -> str:
-    """One of pydantic's errors, as the rest of a sentence about a key."""
-    if error["type"] == "refused":
-        return error["msg"]
-    if error["type"] == "missing":
-        return "is required"
-    message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if error["type"] in ("model_type", "dict_type"):
-        message = "should be a mapping of keys to values"
-    elif error["type"] == "string_pattern_mismatch":
-        message = "may hold only letters, digits, '_', '-' and '.'"
-    shown = repr(error["input"])
-    is_short = len(shown) < 60 and error["type"] != "value_error"
-    return message[0].lower() + message[1:] + (f", not {shown}" if is_short else "")
 
 
 AnyAgent = Annotated[SerializeAsAny[Agent], BeforeValidator(AGENTS.parse)]

@@ -16,7 +16,7 @@ class Passage(NamedTuple):
 
 
 def passage_of(reply: str, field: ReplyField) -> Passage | None:
-    """All that lies between a field's tags. With no tags, reasoning is what precedes the actions."""
+    """All that lies between a field's tags. With none, reasoning is what precedes the actions."""
     opening = re.search(f"<{_TAGS[field]}>", reply, re.IGNORECASE)
     if opening:
         start, closing = opening.end(), re.compile(f"</{_TAGS[field]}>", re.IGNORECASE)
