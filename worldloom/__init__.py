@@ -8,12 +8,20 @@ from worldloom.core.exports import lazy_exports
 if TYPE_CHECKING:
     from os import PathLike
 
+    from worldloom.curricula.curriculum import Curriculum
     from worldloom.pipeline.stored_run import Run
     from worldloom.storage.loader import Loader
 
-__all__ = ["CorruptRunError", "InputError", "Loader", "Run", "WorldloomError", "open"]
+__all__ = ["CorruptRunError", "Curriculum", "InputError", "Loader", "Run", "WorldloomError", "open"]
 
-__getattr__ = lazy_exports(__name__, {"Loader": ".storage.loader", "Run": ".pipeline.stored_run"})
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "Curriculum": ".curricula.curriculum",
+        "Loader": ".storage.loader",
+        "Run": ".pipeline.stored_run",
+    },
+)
 
 
 def open(location: "str | PathLike[str]") -> "Run":

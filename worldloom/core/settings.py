@@ -27,6 +27,22 @@ def refusal(message: str, *location: str | int) -> ValidationError:
     return ValidationError.from_exception_data("recipe", [details])
 
 
+def explain(error: Any) -> str:
+    """One of pydantic's errors, as the rest of a sentence about a key."""
+    if error["type"] == "refused":
+        return error["msg"]
+    if error["type"] == "missing":
+        return "is required"
+    message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if error["type"] in ("model_type", "dict_type"):
+        message = "should be a mapping of keys to values"
+    elif error["type"] == "string_pattern_mismatch":
+        message = "may hold only letters, digits, '_', '-' and '.'"
+    shown = repr(error["input"])
+    is_short = len(shown) < 60 and error["type"] != "value_error"
+    return message[0].lower() + message[1:] + (f", not {shown}" if is_short else "")
+
+
 class Settings(BaseModel):
     """A section of a recipe. The docstring under a field is its text in the schema."""
 

@@ -4,7 +4,7 @@ Each round has a position. The next one follows from it, the round's outcomes an
 far, and from nothing else. So whoever keeps the position can stop and resume at any round.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from worldloom.core.seeds import seeded_numpy
 from worldloom.curricula.adaptive import Adaptive, Tally
 from worldloom.curricula.conditions import Measured
 from worldloom.curricula.decisions import Decision
+from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.curricula.history import Outcomes, Pool
 from worldloom.curricula.horizons import Horizon
 from worldloom.curricula.samplers import Scored, TaskSampler, Uniform
@@ -56,6 +57,7 @@ class Draws(NamedTuple):
 
 
 UNSTAGED = Stage(name="all")
+PLAY_METRICS = ("episodes", "steps", "success", "reward")
 
 
 class Course:
@@ -75,6 +77,12 @@ class Course:
             or any(isinstance(owner.horizon, Adaptive) for owner in owners)
             or any(stage.difficulty for stage in stages)
         )
+
+    def metric_names(self, played: Collection[str]) -> set[str]:
+        """Those that follow from the outcomes in some environments."""
+        parts = ["", *(f"/{name}" for name in played)] if played else []
+        names = {metric + part for metric in PLAY_METRICS for part in parts}
+        return names | set(FILTER_METRICS if self.settings.filter else ())
 
     def stage(self, position: Position) -> Stage:
         """With no stages, one that changes nothing."""
@@ -101,7 +109,8 @@ class Course:
         schedule = self.schedule(stage, environment)
         grades = self.difficulties(stage, environment) or self.subjects[environment].grades
         if isinstance(schedule, Adaptive):
-            return {grade: position.caps[environment][grade].turns for grade in grades}
+            caps = self._caps(position, environment)
+            return {grade: caps[grade].turns for grade in grades}
         before = position.began - 1 if schedule is stage.horizon else 0
         return dict.fromkeys(grades, schedule.at(position.round - before))
 
@@ -154,7 +163,7 @@ class Course:
         schedule = self.schedule(stage, environment)
         if not isinstance(schedule, Adaptive):
             return position
-        caps = dict(position.caps[environment])
+        caps = self._caps(position, environment)
         for number, grade in enumerate(self.subjects[environment].grades):
             own, cap = outcomes.take(pool.grades[outcomes.tasks] == number), caps[grade]
             if len(own.tasks):
@@ -179,6 +188,14 @@ class Course:
                 caps[environment] = {grade: cap for grade, cap, _ in moved}
             decisions += [made for _, _, made in moved if made]
         return Position(round=round, stage=name, began=began, caps=caps), decisions
+
+    def _caps(self, position: Position, environment: str) -> dict[str, Cap]:
+        """Tasks may have joined since the position was reached, with a difficulty of their own."""
+        stage, known = self.stage(position), position.caps.get(environment, {})
+        schedule = self.schedule(stage, environment)
+        owner = stage.name if schedule is stage.horizon else None
+        first = Cap(turns=schedule.at(1), since=position.round, stage=owner)
+        return {grade: known.get(grade, first) for grade in self.subjects[environment].grades}
 
     def _stop(self, position: Position, measured: Measured) -> Decision | None:
         watched = [(condition, measured) for condition in self.settings.stop]
@@ -218,13 +235,13 @@ class Course:
             cap = position.caps.get(environment, {}).get(grade)
             if cap is None or cap.stage != owner:
                 cap = Cap(turns=schedule.min, since=round, stage=owner)
-                turns, reason, evidence = cap.turns, "it starts at its min", {}
+                turns, reason, evidence = cap.turns, "that is its min", {}
             elif grade in played:
                 turns, reason, evidence = _review(schedule, cap, round)
             else:
                 turns, reason, evidence = cap.turns, "", {}
-            verb = "" if cap.since == round else "hold at " if turns == cap.turns else "grow to "
-            choice = f"{verb if turns >= cap.turns else ''}{turns} turns"
+            verb = "grow to" if turns > cap.turns else "hold at" if turns == cap.turns else "cut to"
+            choice = f"{'start at' if cap.since == round else verb} {turns} turns"
             made = Decision(round, "horizon", choice, reason, evidence, environment, grade or None)
             cap = cap if turns == cap.turns else Cap(turns=turns, since=round, stage=owner)
             yield grade, cap, made if grade in played else None

@@ -60,7 +60,8 @@ class Scored(TaskSampler):
         expected[new] = (count - again) / max(len(new), 1)
         if again:
             expected[played] = again * self.chances(history.take(played), round, most / again)
-        return _systematic(expected, count, rng)
+        order = np.concatenate([rng.permutation(played), rng.permutation(new)])
+        return _systematic(order[expected[order] > 0], expected, count, rng)
 
     def chances(self, played: History, round: int, most: float) -> np.ndarray:
         """They add up to 1, and none is above `most`."""
@@ -120,9 +121,10 @@ def _stretched(rate: np.ndarray, theta: float = 0.1) -> np.ndarray:
     return rate * (1 - theta) / (rate + theta * (1 - 2 * rate))
 
 
-def _systematic(expected: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Each task comes as often as expected, rounded up or down."""
-    order = rng.permutation(np.flatnonzero(expected))
+def _systematic(
+    order: np.ndarray, expected: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Each task, and each stretch of `order`, comes as often as expected, rounded up or down."""
     bounds = expected[order].cumsum()
     marks = (np.arange(count) + rng.random()) * bounds[-1] / count
     return rng.permutation(order[np.searchsorted(bounds[:-1], marks, side="right")])

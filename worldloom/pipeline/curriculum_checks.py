@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from worldloom.core.abilities import HasState
 from worldloom.core.errors import suggest
 from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.curricula.problems import Problem, conditions_in, stage_problems, unknown_metric
 from worldloom.pipeline.recipe.model import OPTIONAL_STAGES
-from worldloom.pipeline.status import GRAPH_METRICS, PLAY_METRICS
+from worldloom.pipeline.status import GRAPH_METRICS
 
 if TYPE_CHECKING:
     from worldloom.pipeline.plan import Plan
@@ -85,10 +86,9 @@ def _stage_effects(plan: "Plan") -> Iterator[Problem]:
 
 def _metrics(plan: "Plan") -> Iterator[Problem]:
     recipe = plan.recipe
-    known = {"samples", *(FILTER_METRICS if recipe.curriculum.filter else ())}
-    if plan.explored:
-        known |= {*PLAY_METRICS, *GRAPH_METRICS}
-        known |= {f"{metric}/{name}" for metric in PLAY_METRICS for name in plan.explored}
+    known = {"samples", *plan.course.metric_names(plan.explored)}
+    if any(plan.environments[name].can(HasState) for name in plan.explored):
+        known |= set(GRAPH_METRICS)
     grades = {name: found.difficulties for name, found in plan.environments.items()}
     parts = [*grades, *(f"{name}/{grade}" for name in grades for grade in grades[name])]
     for key in OPTIONAL_STAGES.values():

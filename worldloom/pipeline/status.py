@@ -9,7 +9,6 @@ from worldloom.storage.log import Log
 from worldloom.storage.records import Counts, Manifest
 from worldloom.storage.tables import TABLES
 
-PLAY_METRICS = ("episodes", "steps", "success", "reward")
 GRAPH_METRICS = ("nodes", "usable_nodes", "observed_edges", "inferred_edges", "coverage")
 
 

@@ -6,8 +6,7 @@ from typing import NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from worldloom.core.errors import InputError
-from worldloom.core.settings import Json
-from worldloom.pipeline.recipe.model import explain
+from worldloom.core.settings import Json, explain
 
 M = TypeVar("M", bound=BaseModel)
 

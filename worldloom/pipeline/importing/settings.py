@@ -7,8 +7,9 @@ from pathlib import PurePosixPath
 from pydantic import ValidationError
 
 from worldloom.core.environment import Generator
+from worldloom.core.settings import explain
 from worldloom.pipeline.recipe.document import Document
-from worldloom.pipeline.recipe.model import Recipe, explain
+from worldloom.pipeline.recipe.model import Recipe
 from worldloom.storage.files import absolute
 
 _RECIPE_KEYS = ("splits", "seed")  # all other keys are the environment's

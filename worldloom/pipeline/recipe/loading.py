@@ -13,12 +13,12 @@ from typing import Any
 from pydantic import SecretStr, ValidationError
 
 from worldloom.core.errors import InputError, suggest
-from worldloom.core.settings import Json
+from worldloom.core.settings import Json, explain
 from worldloom.core.text import decode_text
 from worldloom.core.trees import settings_within
 from worldloom.pipeline.recipe.bundled import bundled_recipes
 from worldloom.pipeline.recipe.document import MOST_BYTES, Document, Key
-from worldloom.pipeline.recipe.model import Recipe, explain
+from worldloom.pipeline.recipe.model import Recipe
 from worldloom.storage.files import Store, absolute, is_url
 from worldloom.storage.log import HEAD
 

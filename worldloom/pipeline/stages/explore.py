@@ -20,6 +20,7 @@ from worldloom.curricula.samplers import Uniform
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 from worldloom.pipeline.decisions import with_decisions
 from worldloom.pipeline.engines.engine import Failure
+from worldloom.pipeline.probing import probe_players
 from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.rollouts import Planned, play
@@ -81,6 +82,7 @@ class Explore(Task):
 
 def explore(context: Context) -> Manifest:
     plan, round = context.plan, context.round
+    probe_players(plan, round)
     position = plan.itinerary.position(round)
     index = TaskIndex(plan, _blocks(context, "train")) if plan.course.follows_tasks else None
     drawn = [found for split in SPLITS for found in _draw_split(context, split, index)]

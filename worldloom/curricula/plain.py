@@ -1,0 +1,149 @@
+"""Tasks and outcomes that come as plain dicts, checked and turned into arrays."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from worldloom.core.errors import InputError, suggest
+from worldloom.core.settings import Json
+from worldloom.curricula.adaptive import Adaptive
+from worldloom.curricula.course import Course, Position, Subject
+from worldloom.curricula.history import History, Outcomes, Pool
+
+Task = Mapping[str, Any] | str | int
+_UNNAMED = "tasks"  # the environment of tasks that name none
+
+
+class TaskList:
+    """By environment, and in the order of their ids, so that the caller's order does not count."""
+
+    def __init__(self, tasks: Iterable[Task]) -> None:
+        by_id: dict[str, Json] = {}
+        for task in tasks:
+            if (id := _id_of(task)) in by_id:
+                raise InputError(f"two tasks have the id '{id}'")
+            by_id[id] = dict(task) if isinstance(task, Mapping) else {"id": task}
+        if not by_id:
+            raise InputError("a curriculum needs at least one task")
+        grouped = defaultdict(list)
+        for id in sorted(by_id):
+            grouped[str(by_id[id].get("environment") or _UNNAMED)].append(id)
+        self.ids = dict(sorted(grouped.items()))
+        self.rows = {name: [by_id[id] for id in ids] for name, ids in self.ids.items()}
+        self._places = {id: (name, n) for name in self.ids for n, id in enumerate(self.ids[name])}
+        self.subjects = {}
+        for name, rows in self.rows.items():
+            grades = sorted({self.difficulty(name, number) for number in range(len(rows))})
+            if len(grades) > 1 and "" in grades:
+                raise InputError(f"only some tasks of '{name}' have a `difficulty`; give all one")
+            self.subjects[name] = Subject(difficulties=[*filter(None, grades)])
+
+    def difficulty(self, environment: str, number: int) -> str:
+        given = self.rows[environment][number].get("difficulty")
+        return "" if given is None else str(given)
+
+    def place(self, task: Task) -> tuple[str, int]:
+        if (id := _id_of(task)) not in self._places:
+            raise InputError(f"there is no task '{id}'; {suggest(id, list(self._places)[:5000])}")
+        return self._places[id]
+
+    def blank_pools(self) -> dict[str, Pool]:
+        pools = {}
+        for name, rows in self.rows.items():
+            codes = {grade: code for code, grade in enumerate(self.subjects[name].grades)}
+            grades = [codes[self.difficulty(name, number)] for number in range(len(rows))]
+            pools[name] = Pool(np.array(grades), History.blank(len(rows)))
+        return pools
+
+
+class Episode(NamedTuple):
+    task: int
+    group: str
+    horizon: int
+    turns: int
+    success: bool
+    reward: float
+    rewards: Mapping[str, float] | None
+    environment: str
+
+
+class Played:
+    """A round's outcomes. A fault is None among the `episodes`."""
+
+    def __init__(
+        self,
+        outcomes: Iterable[Mapping[str, Any]],
+        tasks: TaskList,
+        course: Course,
+        position: Position,
+    ) -> None:
+        self._tasks = tasks
+        self._horizons = {name: course.horizons(position, name) for name in tasks.subjects}
+        schedules = (course.schedule(course.stage(position), name) for name in tasks.subjects)
+        self._needs_turns = any(isinstance(schedule, Adaptive) for schedule in schedules)
+        self.episodes: list[Episode | None] = []
+        for outcome in outcomes:
+            try:
+                self.episodes.append(self._episode(outcome))
+            except (KeyError, TypeError, ValueError, OverflowError) as error:
+                problem = f"it needs {error}" if isinstance(error, KeyError) else error
+                raise InputError(f"the outcome {outcome!r:.200} is unfit: {problem}") from None
+
+    def columns(self, environment: str) -> Outcomes:
+        own = self._of(environment)
+        kinds = (int, str, int, int, bool, float)
+        return Outcomes(*(np.array([e[n] for e in own], kind) for n, kind in enumerate(kinds)))
+
+    def rewards(self, components: Sequence[str] | None) -> dict[str, dict[str, list[float]]]:
+        """By environment and group."""
+        found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        paid = {name for episode in self._of(None) for name in episode.rewards or ()}
+        for name in set(components or ()) - paid if self._of(None) else ():
+            raise InputError(f"no outcome has '{name}' in its `rewards`; {suggest(name, paid)}")
+        for episode in self._of(None):
+            parts = [(episode.rewards or {}).get(name, 0.0) for name in components or ()]
+            reward = math.fsum(parts) if components else episode.reward
+            found[episode.environment][episode.group].append(reward)
+        return found
+
+    def metrics(self) -> dict[str, float]:
+        metrics: dict[str, float] = {}
+        for environment in (None, *self._tasks.subjects):
+            own, of = self._of(environment), f"/{environment}" if environment else ""
+            metrics |= {f"episodes{of}": len(own), f"steps{of}": sum(e.turns for e in own)}
+            if own:
+                metrics[f"success{of}"] = sum(episode.success for episode in own) / len(own)
+                metrics[f"reward{of}"] = math.fsum(episode.reward for episode in own) / len(own)
+        return metrics
+
+    def _of(self, environment: str | None) -> list[Episode]:
+        return [e for e in self.episodes if e and environment in (None, e.environment)]
+
+    def _episode(self, outcome: Mapping[str, Any]) -> Episode | None:
+        environment, task = self._tasks.place(outcome["id"])
+        if (success := outcome["success"]) is None:
+            return None
+        if success not in (0, 1):
+            raise ValueError("`success` should be true or false, or None for a fault")
+        horizons = self._horizons[environment]
+        usual = horizons.get(self._tasks.difficulty(environment, task), max(horizons.values()))
+        horizon = int(outcome.get("horizon", usual))
+        turns = int(outcome["turns"] if self._needs_turns else outcome.get("turns", 0))
+        if self._needs_turns and not 0 <= turns <= horizon:
+            raise ValueError(f"its turns exceed {horizon}; give the `horizon` that it had")
+        parts = outcome.get("rewards") and {n: float(v) for n, v in outcome["rewards"].items()}
+        reward = float(outcome.get("reward", math.fsum(parts.values()) if parts else success))
+        if not all(map(math.isfinite, (reward, *(parts or {}).values()))):
+            raise ValueError("its reward is not a finite number")
+        group = f"{environment}/{outcome.get('group', outcome['id'])}"
+        return Episode(task, group, horizon, turns, bool(success), reward, parts, environment)
+
+
+def _id_of(task: Task) -> str:
+    id = task.get("id") if isinstance(task, Mapping) else task
+    if not isinstance(id, str | int | np.integer):
+        raise InputError(f"a task is a name, a number or a mapping with one as `id`: {task!r:.200}")
+    return str(id)
