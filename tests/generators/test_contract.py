@@ -8,7 +8,7 @@ import warnings
 import pytest
 
 import worldloom
-from tests.needs import ROOT, library
+from tests.needs import ROOT, library, program
 from tests.runs import cli, environment, make_run
 from worldloom.generators import ENVIRONMENTS
 from worldloom.pipeline import ContractError, check_environment
@@ -23,17 +23,24 @@ SETTINGS = {
     "robot_code": SMALL | {"task": "reach"},
     "svg": {"observation": "both"},
     "gymnasium": {"id": "Blackjack-v1", "scenes": {"procedural": 1}},
+    "web": {"image": {"width": 256}, "instances_per_scene": 1, "depth": 1},
+    "miniwob": {"tasks": ["click-tab", "enter-text"], "instances_per_scene": 1},
 }
 LIBRARIES = {
     "manipulation": "mujoco",
     "robot_code": "mujoco",
     "svg": "resvg_py",
     "gymnasium": "gymnasium",
+    "web": "playwright",
+    "miniwob": "miniwob",
 }
 
 
-@pytest.fixture(params=ENVIRONMENTS.built_in)
+# The suite replays runs, which live sites cannot promise.
+@pytest.fixture(params=[kind for kind in ENVIRONMENTS.built_in if kind != "web_tasks"])
 def kind(request):
+    if request.param in ("web", "miniwob"):
+        program("chromium")
     if request.param in LIBRARIES:
         library(LIBRARIES[request.param])
     return request.param

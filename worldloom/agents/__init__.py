@@ -17,6 +17,7 @@ AGENTS = Family(
         "random": "worldloom.agents.scripted:Random",
         "expert": "worldloom.agents.scripted:Expert",
         "novice": "worldloom.agents.novice:Novice",
+        "searcher": "worldloom.agents.searcher:Searcher",
         "openai": "worldloom.agents.model:OpenAIAgent",
         "transformers": "worldloom.agents.model:TransformersAgent",
         "vllm": "worldloom.agents.model:VllmAgent",

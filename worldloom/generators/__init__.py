@@ -64,6 +64,9 @@ ENVIRONMENTS = Family(
         "manipulation": "worldloom.generators.manipulation.generator:Manipulation",
         "robot_code": "worldloom.generators.robot_code.generator:RobotCode",
         "svg": "worldloom.generators.svg.generator:Svg",
+        "web": "worldloom.generators.web.generator:Web",
+        "web_tasks": "worldloom.generators.web.tasks.generator:WebTasks",
+        "miniwob": "worldloom.generators.web.miniwob:Miniwob",
         "gymnasium": "worldloom.generators.gym.generator:Gymnasium",
     },
 )

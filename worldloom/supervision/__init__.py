@@ -34,6 +34,8 @@ DATASETS = Family(
         "transition_prediction": f"{_WORLD_MODEL}.transition_prediction:TransitionPrediction",
         "inverse_dynamics": f"{_WORLD_MODEL}.inverse_dynamics:InverseDynamics",
         "world_model_dialogue": f"{_WORLD_MODEL}.dialogue:WorldModelDialogue",
+        "next_page": "worldloom.supervision.pages:NextPage",
+        "page_hindsight": "worldloom.supervision.pages:PageHindsight",
         "filtered_bc": "worldloom.supervision.filtered_bc:FilteredBc",
         "rl_groups": "worldloom.supervision.rl_groups:RlGroups",
     },

@@ -1,0 +1,1 @@
+"""Headless Chromium behind blocking calls. It knows nothing of tasks or episodes."""

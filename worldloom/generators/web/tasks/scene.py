@@ -1,0 +1,86 @@
+"""One site of a task file, and an episode on it."""
+
+import json
+import os
+import random
+from collections import deque
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from worldloom.core.environment import Outcome
+from worldloom.core.observations import Observation, Picture
+from worldloom.core.settings import Json
+from worldloom.generators.web.browser.hosts import Reach
+from worldloom.generators.web.browser.window import Visit
+from worldloom.generators.web.browsing import BrowserScene, Browsing, graded
+from worldloom.generators.web.tasks.checks import Checks
+from worldloom.generators.web.tasks.judge import judge
+
+if TYPE_CHECKING:
+    from worldloom.generators.web.tasks.generator import WebTasks
+
+
+class TaskEpisode(Browsing):
+    scene: "TaskScene"
+
+    def __init__(self, scene: "TaskScene", instance: Json, seed: int) -> None:
+        self._checks, self._seed = Checks.model_validate(instance["checks"]), seed
+        kept = scene.settings.judge_screenshots if self._checks.judged else 0
+        self._for_judge: deque[Picture] = deque(maxlen=kept)
+        super().__init__(scene, instance, seed)
+
+    def observe(self) -> Observation:
+        key = self.scene.key(self.state())
+        if self._for_judge.maxlen and not (self._for_judge and self._for_judge[-1].key == key):
+            self._for_judge.append(Picture(key, self.screenshot()))
+        return super().observe()
+
+    def grade(self, answer: str) -> Outcome:
+        checks, model = self._checks, self.scene.settings.judge
+        is_right = checks.pass_unjudged(answer, self.page.url)
+        if is_right and checks.judged:
+            assert model is not None
+            is_right = judge(
+                model,
+                self._seed,
+                task=self.task,
+                reference=checks.reference,
+                answer=answer,
+                page=self.page.text,
+                screenshots=self._for_judge,
+            )
+        return graded(is_right)._replace(measures={"judged": float(checks.judged)})
+
+
+class TaskScene(BrowserScene):
+    environment_class = TaskEpisode
+    settings: "WebTasks"
+
+    @property
+    def search(self) -> str:  # type: ignore[override]
+        return self.settings.search or ""
+
+    @property
+    def unreplayable(self) -> str | None:
+        return "live sites change, and a judge may change its mind"
+
+    @property
+    def instances_wanted(self) -> int:
+        return min(super().instances_wanted, len(self.spec["tasks"]))
+
+    def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
+        tasks = self.spec["tasks"]
+        return [tasks[number] for number in sorted(rng.sample(range(len(tasks)), count))]
+
+    def visit(self, instance: Json) -> Visit:
+        settings = self.settings
+        is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # for whom Chromium has no sandbox
+        return Visit(
+            instance["url"],
+            Reach(settings.hosts),
+            settings.launch(sandbox=settings.sandbox and not is_root),
+            (settings.window.width, settings.window.height),
+            settings.patience,
+            settings.pause,
+            json.loads(settings.login.get_secret_value()) if settings.login else None,
+        )

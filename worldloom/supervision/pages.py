@@ -1,0 +1,218 @@
+"""Samples from the pages that episodes went through. Making them needs no browser."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Annotated, ClassVar, Literal, Self, cast
+
+from pydantic import Field, model_validator
+
+from worldloom.agents.episode import SYSTEM_TEMPLATE, turn_prompt
+from worldloom.agents.replies import format_reply, reply_instructions
+from worldloom.core.abilities import HasState, Pages
+from worldloom.core.environment import is_answer
+from worldloom.core.observations import Message
+from worldloom.core.settings import Count, Settings, refusal
+from worldloom.supervision.dataset import Dataset, Evidence, question, require, split_options
+from worldloom.supervision.drawing import LETTERS, Drawer
+from worldloom.supervision.material import Material, Walk
+from worldloom.supervision.templates import fill, list_options
+
+Step = tuple[str, str, str]  # source, action, target
+
+_CANDIDATES = 24
+
+
+class NextPage(Dataset):
+    """Given a page and an action, choose or write the page that follows."""
+
+    needs: ClassVar[Sequence[type]] = (HasState, Pages)
+    allows_chance: ClassVar[bool] = True  # its questions ask what did follow
+    optional_fields: ClassVar[Sequence[str]] = ("options",)
+    wordings: ClassVar[Sequence[str]] = (
+        "The browser showed this:\n{start}\nWhat did it show after {action}?\n{options}",
+        "Before:\n{start}\nAction: {action}\nGive the page that followed.\n{options}",
+        "{start}\nOn this page the user did {action}. What came next?\n{options}",
+    )
+
+    format: Literal["choice", "open"] = "choice"
+    """Whether the page is chosen among four, or its text written out."""
+
+    @property
+    def required_fields(self) -> Sequence[str]:
+        return ("start", "action", "options") if self.format == "choice" else ("start", "action")
+
+    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+        material = drawer.material
+        taken = {step: walk.episode for walk in material.walks() for step in _steps(walk, material)}
+        for (source, action, target), episode in drawer.rng.sample(list(taken.items()), len(taken)):
+            if not drawer.is_fresh(source, target) or material.look_the_same(source, target):
+                continue
+            if {e.target for e in material.graph.neighbours(source) if e.action == action} != {
+                target
+            }:
+                continue  # it has also led elsewhere, so either label would be luck
+            found = Evidence(source, target, [action], "", details={"episode": episode})
+            if self.format == "open":
+                yield found._replace(answer=_pages(material).page_text(material.state(target)))
+            elif wrong := _distractors(found, drawer):
+                options, letter = drawer.lettered(target, wrong)
+                yield found._replace(answer=letter, options=options)
+
+    def check(self, evidence: Evidence, material: Material) -> None:
+        _check_way([evidence.source, evidence.target], evidence, material)
+        if self.format == "open":
+            truth = _pages(material).page_text(material.state(evidence.target))
+            require(evidence.answer == truth, "its answer is not its target's text")
+            return
+        right, wrong = split_options(evidence.options, evidence.answer)
+        require(right == evidence.target, f"option {evidence.answer} is not its target")
+        for node in wrong:
+            require(_differ(node, right, material), f"the distractor {node} is unfit")
+
+    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+        start, [action] = material.show(evidence.source), evidence.path.actions
+        if self.format == "choice":
+            options = list_options([material.show(node) for node in evidence.options or ()])
+            reply, fields = f"answer({evidence.answer})", {"start": start, "options": options}
+            note = "The site may since have changed."
+            return question(
+                material, template, reply, "answer(LETTER)", note, action=action, **fields
+            )
+        return [
+            Message("system", f"{material.scene.rules}\n\nReply with the text of the next page."),
+            Message("user", *fill(template, {"start": start, "action": action, "options": ""})),
+            Message("assistant", evidence.answer),
+        ]
+
+    def accepts(self, reply: str, evidence: Evidence, material: Material) -> bool:
+        if self.format == "choice":
+            return super().accepts(reply, evidence, material)
+        return reply.split() == evidence.answer.split()
+
+
+class WayLengths(Settings):
+    """The actions on the way to a page. Each length gets an equal share."""
+
+    min: Count = 1
+    max: Annotated[Count, Field(le=100)] = 8
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.max < self.min:
+            raise refusal(f"max ({self.max}) is below min ({self.min})")
+        return self
+
+
+class PageHindsight(Dataset):
+    """Any episode, failed ones too, with a page that it reached as its goal and no detours."""
+
+    needs: ClassVar[Sequence[type]] = (HasState, Pages)
+    allows_chance: ClassVar[bool] = True
+    wordings: ClassVar[Sequence[str]] = (SYSTEM_TEMPLATE,)
+    optional_fields: ClassVar[Sequence[str]] = ("rules", "reply_format")
+
+    length: WayLengths = WayLengths()
+
+    @property
+    def required_fields(self) -> Sequence[str]:
+        return ("task",)
+
+    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+        material, lengths = drawer.material, range(self.length.min, self.length.max + 1)
+        shortest: dict[tuple[str, str], Evidence] = {}
+        for walk in material.walks():
+            for nodes, actions in _ways(walk, material):
+                known = shortest.get(ends := (nodes[0], nodes[-1]))
+                if known is None or len(actions) < len(known.path.actions):
+                    horizon = max(material.horizon, len(actions))
+                    details = {"episode": walk.episode, "nodes": nodes, "horizon": horizon}
+                    shortest[ends] = Evidence(*ends, actions, actions[-1], details=details)
+        waiting: dict[int, list[Evidence]] = {length: [] for length in lengths}
+        for found in drawer.rng.sample(list(shortest.values()), len(shortest)):
+            if len(found.path.actions) in waiting and drawer.is_fresh(*found.path[:2]):
+                waiting[len(found.path.actions)].append(found)
+        return drawer.by_length(lengths, lambda n: waiting[n].pop() if waiting[n] else None)
+
+    def check(self, evidence: Evidence, material: Material) -> None:
+        nodes = evidence.details["nodes"]
+        require((nodes[0], nodes[-1]) == evidence.path[:2], "its way has other ends")
+        _check_way(nodes, evidence, material)
+        require(_arrives(nodes, material), "it is at its goal before its last action")
+        require(evidence.answer == evidence.path.actions[-1], "its answer is not its last action")
+
+    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+        scene, details = _pages(material), evidence.details
+        task = scene.task_to_reach(material.state(evidence.target))
+        fields = {"rules": scene.rules, "task": task, "reply_format": reply_instructions(scene)}
+        messages = [Message("system", fill(template, fields).text)]
+        for turn, action in enumerate(evidence.path.actions):
+            text, pictures = material.show(details["nodes"][turn])
+            prompt = Message("user", turn_prompt(text, turn + 1, details["horizon"]), pictures)
+            messages += [prompt, Message("assistant", format_reply([action]))]
+        return messages
+
+
+def _pages(material: Material) -> Pages:
+    return cast(Pages, material.scene)
+
+
+def _address(node: str, material: Material) -> str:
+    return _pages(material).address(material.state(node))
+
+
+def _steps(walk: Walk, material: Material) -> list[Step]:
+    """Those that changed the page, and would do the same however it had been reached."""
+    return [
+        (source, action, target)
+        for source, action, target in zip(walk.nodes, walk.actions, walk.nodes[1:], strict=False)
+        if source != target
+        and not (is_answer(action) or _pages(material).uses_history(action))
+        and material.is_usable(source)
+        and material.is_usable(target)
+    ]
+
+
+def _ways(walk: Walk, material: Material) -> Iterator[tuple[list[str], list[str]]]:
+    """The shortest way to each page that an episode opened, among that episode's own steps."""
+    steps, reached = _steps(walk, material), {walk.nodes[0]}
+    queue = deque([([walk.nodes[0]], list[str]())])
+    while queue:
+        nodes, actions = queue.popleft()
+        for source, action, target in steps:
+            if source == nodes[-1] and target not in reached:
+                reached.add(target)
+                queue.append(([*nodes, target], [*actions, action]))
+                if _arrives(queue[-1][0], material):
+                    yield queue[-1]
+
+
+def _arrives(nodes: Sequence[str], material: Material) -> bool:
+    *before, last = (_address(node, material) for node in nodes)
+    return last not in before
+
+
+def _check_way(nodes: Sequence[str], evidence: Evidence, material: Material) -> None:
+    walk, actions = material.walk(episode := evidence.details["episode"]), evidence.path.actions
+    require(actions and len(nodes) == len(actions) + 1, "its actions do not match its pages")
+    taken = set(_steps(walk, material) if walk else ())
+    is_taken = taken.issuperset(zip(nodes, actions, nodes[1:], strict=False))
+    require(is_taken, f"episode {episode} did not take these steps")
+
+
+def _distractors(found: Evidence, drawer: Drawer) -> list[str] | None:
+    """Pages from around the start, where the site has enough of them."""
+    material, chosen = drawer.material, [found.target]
+    near = list(itertools.islice(material.nearby(found.source), _CANDIDATES))
+    for node in (*near, *drawer.usable_nodes(_CANDIDATES)):
+        if node != found.source and all(_differ(node, other, material) for other in chosen):
+            chosen.append(node)
+            if len(chosen) == len(LETTERS):
+                return chosen[1:]
+    return None
+
+
+def _differ(node: str, other: str, material: Material) -> bool:
+    pages = [_pages(material).page_text(material.state(found)) for found in (node, other)]
+    looks_right = pages[0] == pages[1] or material.look_the_same(node, other)
+    return material.is_usable(node) and not looks_right
