@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 NAMES = (
-    *("render", "memory", "graph", "frontier", "leaks", "grids", "experts"),
+    *("render", "memory", "graph", "frontier", "leaks", "grids", "experts", "rewards"),
     *("sizing", "scale", "engines", "loader"),
 )
 

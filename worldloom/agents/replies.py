@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from worldloom.agents.formats import Reply, ReplyFormat, has_field, read_reply, write_reply
 from worldloom.core.abilities import HasFacts
 from worldloom.core.environment import BadActionError, Scene, is_answer
-from worldloom.core.representations import Representation, explain
+from worldloom.core.representations import Representation, explain, write_facts
 from worldloom.core.settings import Settings
 
 SEPARATOR = "|"
@@ -52,7 +52,10 @@ def reply_instructions(scene: Scene, style: ReplyStyle | None = None) -> str:
     )
     told = f"Take {amount} in each turn. Reply as in {write_reply(fields, style.format)}."
     if style.describes_states and isinstance(scene, HasFacts):
-        return f"{told} {explain(scene.terms, style.representation)}"
+        told += f" {explain(scene.terms, style.representation)}"
+        if scene.terms.board is None:  # a board always has something on it
+            nothing = write_facts((), scene.terms, style.representation)
+            told += f' Write "{nothing}" if you know of nothing in view.'
     return told
 
 

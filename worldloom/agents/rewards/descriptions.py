@@ -10,8 +10,8 @@ from worldloom.agents.replies import ReplyStyle
 from worldloom.agents.rewards.reward import PlayedTurn, Reward
 from worldloom.core.abilities import HasFacts, HasState
 from worldloom.core.environment import Generator
-from worldloom.core.facts import Fact, Terms, origin_among, unmatched
-from worldloom.core.representations import parse_facts
+from worldloom.core.facts import Fact, Terms, origin_among
+from worldloom.core.representations import Representation, parse_facts
 
 Weight = Annotated[float, Field(ge=0)]
 
@@ -21,10 +21,15 @@ class Description(NamedTuple):
 
     component: str  # "state_estimation" or "prediction"
     text: str
-    claims: Sequence[Fact]
-    truth: Sequence[Fact]
-    asked: Sequence[Fact]  # the part of the truth that is worth telling
     terms: Terms
+    representation: Representation
+    truth: Sequence[Fact]
+    knowable: Sequence[Fact]  # the part of the truth that the agent could have told
+    before: Sequence[Fact] | None = None  # for a prediction, the facts that the turn started from
+
+    def claims(self) -> list[Fact]:
+        origin = origin_among(self.truth, self.terms)
+        return parse_facts(self.text, self.terms, self.representation, origin)
 
 
 class DescriptionReward(Reward):
@@ -32,6 +37,10 @@ class DescriptionReward(Reward):
     """Paid for a perfect <observation>."""
     prediction: Weight = 0.5
     """Paid for a perfect <prediction>."""
+
+    @property
+    def components(self) -> Sequence[str]:
+        return ("state_estimation", "prediction")
 
     def obstacle(self, environment: Generator, style: ReplyStyle | None) -> str | None:
         if not (style and style.describes_states):
@@ -47,16 +56,9 @@ class DescriptionReward(Reward):
 def descriptions_in(turn: PlayedTurn) -> Iterator[Description]:
     scene, style = turn.scene, turn.style
     assert isinstance(scene, HasFacts) and style and turn.after
-    terms, present = scene.terms, scene.facts(turn.seen[-1])
-
-    def described(
-        name: str, text: str, truth: Sequence[Fact], asked: Sequence[Fact]
-    ) -> Description:
-        claims = parse_facts(text, terms, style.representation, origin_among(truth, terms))
-        return Description(name, text, claims, truth, asked, terms)
-
+    notation, present = (scene.terms, style.representation), scene.facts(turn.seen[-1])
     if has_field(style.format, "observation"):
-        yield described("state_estimation", turn.fields.observation, present, present)
+        yield Description("state_estimation", turn.fields.observation, *notation, present, present)
     if has_field(style.format, "prediction"):
-        changed = unmatched(scene.foreseeable(turn.after, turn.seen), present, terms)
-        yield described("prediction", turn.fields.prediction, scene.facts(turn.after), changed)
+        truth, knowable = scene.facts(turn.after), scene.foreseeable(turn.after, turn.seen)
+        yield Description("prediction", turn.fields.prediction, *notation, truth, knowable, present)

@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from worldloom.agents.rewards.descriptions import DescriptionReward, descriptions_in
+from worldloom.agents.rewards.descriptions import Description, DescriptionReward, descriptions_in
 from worldloom.agents.rewards.published import published_f1
 from worldloom.agents.rewards.reward import Earnings, PlayedTurn
-from worldloom.core.facts import Fact, Terms, agree, unmatched
+from worldloom.core.facts import Fact, Terms, agree, same_facts, unmatched
+from worldloom.core.representations import write_facts
 
 
 class Exact(DescriptionReward):
@@ -15,23 +16,27 @@ class Exact(DescriptionReward):
     def pay(self, turn: PlayedTurn) -> Earnings:
         rewards, scores = {}, {}
         for told in descriptions_in(turn):
-            score = exact_score(told.claims, told.asked, told.truth, told.terms)
-            rewards[told.component] = self.weight(told) * score
-            scores[f"{told.component}_f1"] = published_f1(told.claims, told.truth, told.terms)
+            claims = told.claims()
+            rewards[told.component] = self.weight(told) * exact_score(told, claims)
+            scores[f"{told.component}_f1"] = published_f1(claims, told.truth, told.terms)
         return Earnings(rewards, scores)
 
 
-def exact_score(
-    claims: Sequence[Fact], asked: Sequence[Fact], truth: Sequence[Fact], terms: Terms
-) -> float:
-    """From 0 to 1: the share of the facts asked for that are told, less one for each false claim.
-
-    Where nothing is asked there is nothing to earn, or walking into a wall would pay in full.
-    """
-    if not asked or contradicts_itself(claims, truth, terms):
+def exact_score(told: Description, claims: Sequence[Fact]) -> float:
+    """From 0 to 1: the share of the new facts that are told, less one for each false claim."""
+    terms = told.terms
+    if told.before is not None and same_facts(told.before, told.knowable, terms):
+        return 0.0  # or walking into a wall and copying the observation would pay in full
+    if contradicts_itself(claims, told.truth, terms):
         return 0.0
-    told = len(asked) - len(unmatched(asked, claims, terms))
-    return max(0, told - len(false_claims(set(claims), truth, terms))) / len(asked)
+    wrong = len(false_claims(set(claims), told.truth, terms))
+    if new := unmatched(told.knowable, told.before or (), terms):
+        return max(0, len(new) - len(unmatched(new, claims, terms)) - wrong) / len(new)
+    # Nothing is in view, or things have only left it. Silence does not say so.
+    if told.knowable or claims:
+        return float(not wrong and not unmatched(told.knowable, claims, terms))
+    nothing = write_facts((), terms, told.representation)
+    return float(told.text.lower().rstrip(".") == nothing.lower().rstrip("."))
 
 
 def false_claims(claims: Iterable[Fact], truth: Sequence[Fact], terms: Terms) -> list[Fact]:

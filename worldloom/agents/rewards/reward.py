@@ -35,6 +35,11 @@ class Reward(Plugin):
     def pay(self, turn: PlayedTurn) -> Earnings:
         """Raise if it cannot be worked out: the episode is then a fault, and has no reward."""
 
+    @property
+    def components(self) -> Sequence[str]:
+        """The names that it pays under, so that a recipe may refer to them."""
+        return ()
+
     def obstacle(self, environment: Generator, style: ReplyStyle | None) -> str | None:
         """Why this reward cannot be paid in an environment, if it cannot."""
         return None
