@@ -12,8 +12,8 @@ demo: .venv/.base  ## Run the main job on procedural rooms
 test: check .tools/gym-sokoban/.built .tools/reader/.built $(MODELS)  ## Run every check and test
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-exports: .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built  ## Load exports with LLaMA-Factory and verl
-	$(BIN)/pytest tests/pipeline/exports/trainers/check_readers.py
+test-exports: .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built  ## Load exports with LLaMA-Factory and verl, and roll out in verl
+	$(BIN)/pytest tests/pipeline/exports/trainers/check_*.py
 
 check: .venv/.dev
 	$(BIN)/ruff check

@@ -7,7 +7,7 @@ from typer import Exit, Option
 
 from worldloom.cli import options
 
-_FORMATS = "llamafactory, trl, verl-sft, webdataset, jsonl or viewsuite."
+_FORMATS = "llamafactory, trl, verl-sft, verl-rl, webdataset, jsonl or viewsuite."
 
 
 def export(

@@ -6,17 +6,32 @@ from worldloom.core.exports import lazy_exports
 
 if TYPE_CHECKING:
     from worldloom.pipeline.contract import ContractError, check_environment
+    from worldloom.pipeline.diagnosis import diagnose
     from worldloom.pipeline.driver import run
+    from worldloom.pipeline.evaluation.on_request import evaluate
+    from worldloom.pipeline.loops.vagen import VagenEnvironment
     from worldloom.pipeline.recipe.loading import load_recipe
     from worldloom.pipeline.verify.verdict import verify_run
 
-__all__ = ["ContractError", "check_environment", "load_recipe", "run", "verify_run"]
+__all__ = [
+    "ContractError",
+    "VagenEnvironment",
+    "check_environment",
+    "diagnose",
+    "evaluate",
+    "load_recipe",
+    "run",
+    "verify_run",
+]
 
 __getattr__ = lazy_exports(
     __name__,
     {
         "ContractError": ".contract",
+        "VagenEnvironment": ".loops.vagen",
         "check_environment": ".contract",
+        "diagnose": ".diagnosis",
+        "evaluate": ".evaluation.on_request",
         "load_recipe": ".recipe.loading",
         "run": ".driver",
         "verify_run": ".verify.verdict",

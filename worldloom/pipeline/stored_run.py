@@ -3,7 +3,9 @@
 import functools
 import json
 import os
+from collections import OrderedDict
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import pyarrow.compute as pc
@@ -19,14 +21,18 @@ from worldloom.storage.frames import read_frames
 from worldloom.storage.log import Log
 from worldloom.storage.records import Block, Shard
 from worldloom.storage.selection import Selection
-from worldloom.storage.shards import read_shard
+from worldloom.storage.shards import read_shard, read_table
 from worldloom.storage.tables import TABLES
 
 if TYPE_CHECKING:
-    from worldloom.agents import Episode
+    from worldloom.agents import Episode, Rules
     from worldloom.agents.gym import GymnasiumEnvironment
+    from worldloom.core.environment import Scene
     from worldloom.graphs import Graph
     from worldloom.pipeline.judging import Judge
+    from worldloom.pipeline.scenes import Scenes
+
+_BLOCKS_KEPT = 16  # an RL batch draws from all over a run, and a mesh is slow to load
 
 
 def open_run(location: str | os.PathLike[str]) -> "Run":
@@ -39,6 +45,7 @@ class Run:
         self.log = log
         self._blocks: dict[str, Block] = {}  # by scene, for those looked through so far
         self._unread = iter(log.shards("scenes"))
+        self._loaded: OrderedDict[tuple[str, bool], Scenes] = OrderedDict()
 
     def __repr__(self) -> str:
         return f"Run({self.url!r})"
@@ -96,31 +103,42 @@ class Run:
         shards = self.log.block_shards(self._block_of(scene).id, "frame_index", "frames")
         return dict(read_frames(shards, frames))
 
+    def instances(self, environment: str | None = None, split: str = "train") -> list[Json]:
+        """The rows of a split's instances, in the order of their ids."""
+        shards = self._select("instances", {"environment": environment, "split": split})
+        return read_table("instances", shards).sort_by("instance").to_pylist()
+
+    def scene(self, scene: str, *, trust: bool = False) -> "Scene":
+        """`trust` allows importing an environment that the run names by module path."""
+        key = (self._block_of(scene).id, trust)
+        scenes = self._loaded[key] = self._loaded.pop(key, None) or self._load_scenes(*key)
+        if len(self._loaded) > _BLOCKS_KEPT:
+            self._loaded.popitem(last=False)
+        return scenes(scene)
+
     def environment(
         self,
         instance: str | Mapping[str, Any],
         horizon: int = 10,
         *,
         seed: int = 0,
+        rules: "Rules | Mapping[str, Any] | None" = None,
         trust: bool = False,
     ) -> "Episode":
         """An episode for a loop of your own, given an instance's id or its row.
 
-        `trust` allows importing an environment that the run names by module path.
+        `rules` are written as an agent's are in a recipe.
         """
-        from worldloom.agents import Episode
-        from worldloom.pipeline.scenes import BlockScenes, restore_environment
+        from worldloom.agents import Episode, Rules
+        from worldloom.pipeline.recipe.sections import parse_settings
 
-        if isinstance(instance, str):
-            rows = self.table("instances").to_table(filter=pc.field("instance") == instance)
-            if not len(rows):
-                raise InputError(f"{self.url} has no instance '{instance}'")
-            return self.environment(rows.to_pylist()[0], horizon, seed=seed, trust=trust)
-        block = self._block_of(instance["scene"])
-        stored = self.log.environments()[block.environment]
-        environment = restore_environment(block.environment, stored, trusted=trust)
-        scene = BlockScenes.of(self.log, block, environment).load()(instance["scene"])
-        return Episode(scene, json.loads(instance["spec"]), horizon, seed)
+        if isinstance(horizon, bool) or not isinstance(horizon, Integral) or horizon < 1:
+            raise InputError(f"the horizon should be a number of turns, from 1, not {horizon!r}")
+        if not (rules is None or isinstance(rules, Rules)):
+            rules = parse_settings(Rules, rules, "rules")
+        row = self._instance(instance) if isinstance(instance, str) else instance
+        scene = self.scene(row["scene"], trust=trust)
+        return Episode(scene, json.loads(row["spec"]), horizon, seed, rules)
 
     def to_gymnasium(
         self, environment: str, horizon: int = 10, *, split: str = "train", trust: bool = False
@@ -129,13 +147,8 @@ class Run:
         import_extra("gymnasium", "gym")
         from worldloom.agents.gym import GymnasiumEnvironment
 
-        chosen = (pc.field("environment") == environment) & (pc.field("split") == split)
-        instances = self.table("instances").to_table(filter=chosen).to_pylist()
-        if not instances:
-            hint = suggest(environment, self.log.environments())
-            raise InputError(f"{self.url} has no {split} instance of '{environment}'; {hint}")
         start = functools.partial(self.environment, horizon=horizon, trust=trust)
-        return GymnasiumEnvironment(instances, start)
+        return GymnasiumEnvironment(self.instances(environment, split), start)
 
     def accepts(self, sample: Mapping[str, Any], reply: str, *, trust: bool = False) -> bool:
         """Whether a reply to a sample's question is right, though it may differ from the label."""
@@ -146,6 +159,20 @@ class Run:
         from worldloom.pipeline.judging import Judge
 
         return Judge(self.log)
+
+    def _instance(self, id: str) -> Json:
+        rows = self.table("instances").to_table(filter=pc.field("instance") == id)
+        if not len(rows):
+            raise InputError(f"{self.url} has no instance '{id}'")
+        return rows.to_pylist()[0]
+
+    def _load_scenes(self, block: str, trust: bool) -> "Scenes":
+        from worldloom.pipeline.scenes import BlockScenes, restore_environment
+
+        found = self.log.blocks[block]
+        stored = self.log.environments()[found.environment]
+        environment = restore_environment(found.environment, stored, trusted=trust)
+        return BlockScenes.of(self.log, found, environment).load()
 
     def _select(self, table: str, filters: dict[str, Any]) -> list[Shard]:
         _check_table(table)

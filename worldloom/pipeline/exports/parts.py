@@ -35,16 +35,19 @@ def write_parts(
 def write_parquet(export: Export, schema: pa.Schema, convert: Callable[[Row], list[Row]]) -> None:
     """Every split as Parquet, given the rows that each sample becomes."""
 
+    for split in export.rows:
+        write_rows(export, split, schema, chain.from_iterable(map(convert, export.samples(split))))
+
+
+def write_rows(export: Export, split: str, schema: pa.Schema, rows: Iterable[Row]) -> None:
     def encode(groups: Iterator[pa.Table], file: IO[bytes]) -> None:
         with pq.ParquetWriter(file, schema, write_statistics=False) as writer:
             for group in groups:
                 writer.write_table(group)
 
-    for split in export.rows:
-        rows = chain.from_iterable(map(convert, export.samples(split)))
-        groups = _groups(rows, min(_GROUP_BYTES, export.file_bytes))
-        tables = (pa.Table.from_pylist(group, schema) for group in groups)
-        write_parts(export, split, "parquet", tables, encode)
+    groups = _groups(rows, min(_GROUP_BYTES, export.file_bytes))
+    tables = (pa.Table.from_pylist(group, schema) for group in groups)
+    write_parts(export, split, "parquet", tables, encode)
 
 
 def _until_full(items: Iterator[T], file: IO[bytes], limit: int) -> Iterator[T]:

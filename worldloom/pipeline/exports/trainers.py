@@ -85,7 +85,7 @@ def _row_for_each_reply(sample: Row, convert: Callable[[Row], Row] = dict) -> li
     messages = [convert(message) for message in sample["messages"]]
     for turn, message in enumerate(sample["messages"]):
         shown += message["content"].count(IMAGE)
-        if message["role"] == "assistant":
+        if message["role"] == "assistant" and turn >= (sample.get("loss_from") or 0):
             texts = {"prompt": messages[:turn], "completion": [messages[turn]]}
             rows.append({**sample, **texts, "images": sample["images"][:shown]})
     return rows

@@ -1,0 +1,1 @@
+"""A run's environments in other people's RL loops."""

@@ -1,0 +1,84 @@
+"""Episodes for a trainer's event loop, which must never wait for a simulator or a judge."""
+
+import asyncio
+import functools
+import json
+import threading
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, Self
+
+from PIL import Image
+
+from worldloom.agents.episode import Episode, Turn, turn_prompt
+from worldloom.agents.rules import Rules
+from worldloom.core.observations import Picture
+from worldloom.core.settings import Count, Settings
+from worldloom.pipeline.stored_run import Run, open_run
+from worldloom.render.images import decode_image
+
+_opening = threading.RLock()
+_painter = ThreadPoolExecutor(1)  # renderers belong to one thread
+
+
+class Play(Settings):
+    """What a trainer's configuration says of the episodes to play."""
+
+    run: str
+    horizon: Count = 10
+    rules: Rules | None = None
+    trust: bool = False
+    """Allows importing an environment that the run names by module path."""
+
+    @property
+    def opened(self) -> Run:
+        with _opening:
+            return _opened(self.run)
+
+
+class Shown(NamedTuple):
+    text: str  # with one mark for each image
+    images: list[Image.Image]
+
+
+class AsyncEpisode:
+    def __init__(self, episode: Episode) -> None:
+        self.episode = episode
+
+    @classmethod
+    async def start(cls, play: Play, instance: Mapping[str, Any], seed: int) -> Self:
+        def start() -> Episode:
+            with _opening:
+                scene = play.opened.scene(instance["scene"], trust=play.trust)
+            return Episode(scene, json.loads(instance["spec"]), play.horizon, seed, play.rules)
+
+        return cls(await asyncio.to_thread(start))
+
+    @property
+    def system(self) -> str:
+        return self.episode.messages()[0].content
+
+    async def shown(self) -> Shown:
+        """What the agent is to answer next or, once the episode is over, what it led to."""
+        episode = self.episode
+        text, pictures = episode.turns[-1].observation if episode.turns else episode.opening
+        if not episode.stop_reason:
+            text = turn_prompt(text, len(episode.turns) + 1, episode.horizon)
+        drawn = (asyncio.wrap_future(_painter.submit(_image, picture)) for picture in pictures)
+        return Shown(text, list(await asyncio.gather(*drawn)))
+
+    async def respond(self, reply: str) -> Turn:
+        return await asyncio.to_thread(self.episode.respond, reply)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self.episode.close)
+
+
+def _image(picture: Picture) -> Image.Image:
+    return Image.fromarray(decode_image(picture.draw().data))
+
+
+@functools.lru_cache(maxsize=8)
+def _opened(url: str) -> Run:
+    """Trainers make an environment for each episode, and these share their scenes."""
+    return open_run(url)

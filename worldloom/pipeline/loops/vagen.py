@@ -1,0 +1,75 @@
+"""VAGEN's interface for third-party environments."""
+
+import asyncio
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from worldloom.core.observations import IMAGE
+from worldloom.core.settings import Json
+from worldloom.pipeline.loops.episodes import AsyncEpisode, Play, Shown
+from worldloom.pipeline.recipe.sections import parse_settings
+from worldloom.pipeline.stored_run import Run
+from worldloom.storage.records import Split
+
+
+class _Config(Play):
+    environment: str | None = None
+    """By default all of the run's."""
+    split: Split = "train"
+
+
+class VagenEnvironment:
+    """One of a run's instances, chosen by the seed. Its methods are called in the order below."""
+
+    def __init__(self, env_config: Mapping[str, Any]) -> None:
+        self._config = parse_settings(_Config, env_config, "env_config")
+        self._playing: AsyncEpisode | None = None
+
+    async def reset(self, seed: int) -> tuple[Json, Json]:
+        await self.close()
+        config = self._config
+        instances = await asyncio.to_thread(
+            lambda: _instances(config.opened, config.environment, config.split)
+        )
+        instance = instances[int(seed) % len(instances)]
+        self._playing = await AsyncEpisode.start(config, instance, int(seed))
+        info = {key: instance[key] for key in ("environment", "scene", "instance")}
+        return _observation(await self._playing.shown()), info
+
+    async def system_prompt(self) -> Json:
+        return {"obs_str": self._started.system}
+
+    async def step(self, action_str: str) -> tuple[Json, float, bool, Json]:
+        playing = self._started
+        turn, episode = await playing.respond(action_str), playing.episode
+        done = episode.stop_reason is not None
+        info = {
+            "success": done and episode.success,  # VAGEN would end the episode on seeing it
+            "stop_reason": episode.stop_reason,
+            "error": turn.error,
+            "rewards": dict(turn.rewards),
+            "scores": dict(turn.scores or {}),
+        }
+        return _observation(await playing.shown()), float(turn.reward), done, info
+
+    async def close(self) -> None:
+        playing, self._playing = self._playing, None
+        if playing:
+            await playing.close()
+
+    @property
+    def _started(self) -> AsyncEpisode:
+        if self._playing is None:
+            raise RuntimeError("there is no episode; call reset first")
+        return self._playing
+
+
+@functools.lru_cache(maxsize=32)
+def _instances(run: Run, environment: str | None, split: str) -> list[Json]:
+    return run.instances(environment, split)
+
+
+def _observation(shown: Shown) -> Json:
+    images = {"multi_modal_input": {IMAGE: shown.images}} if shown.images else {}
+    return {"obs_str": shown.text, **images}

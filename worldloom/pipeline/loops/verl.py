@@ -1,0 +1,166 @@
+"""The agent loop of a `verl-rl` export. Only verl's own workers import this."""
+
+import functools
+import time
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput
+
+from worldloom.core.errors import InputError
+from worldloom.core.observations import IMAGE
+from worldloom.core.seeds import derive_seed
+from worldloom.core.settings import Count, Json
+from worldloom.models.chat import Marks
+from worldloom.pipeline.loops.episodes import AsyncEpisode, Play, Shown
+from worldloom.pipeline.recipe.sections import parse_settings
+
+_COMPONENTS = ("task", "format", "state_estimation", "prediction")
+
+
+class _Config(Play):
+    reply_tokens: Count = 512
+    """The longest reply. A turn is begun only if there is room for one."""
+
+
+class _Tokens(NamedTuple):
+    """A conversation as the model has had it. The mask and log-probabilities follow the prompt."""
+
+    ids: list[int]
+    mask: list[int]
+    logprobs: list[float] | None
+    images: list[Any]
+
+
+class EpisodeLoop(AgentLoopBase):
+    """Plays the instance that a row names. Sampled tokens are kept, and never encoded again."""
+
+    def __init__(self, *args: Any, worldloom: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._settings = parse_settings(_Config, worldloom, "worldloom")
+        self._marks = _marks(tuple(self.tokenizer.all_special_tokens))
+        self._metrics = {"generate_sequences": 0.0, "tool_calls": 0.0}
+        self._extra: Json = {}
+
+    async def run(self, sampling_params: Json, priority: int = 0, **row: Any) -> AgentLoopOutput:
+        is_fixed = getattr(self.rollout_config, "full_determinism", False)
+        request = f"det-{priority}" if is_fixed else uuid4().hex
+        playing = await AsyncEpisode.start(self._settings, row["extra_info"], derive_seed(request))
+        try:
+            tokens = await self._play(playing, sampling_params, request)
+        finally:
+            await playing.close()
+        episode, start = playing.episode, len(tokens.ids) - len(tokens.mask)
+        # verl takes the keys of the first row for those of all.
+        figures = {
+            name: sum(t.rewards.get(name, 0.0) for t in episode.turns) for name in _COMPONENTS
+        }
+        figures |= {"acc": float(episode.success), "turns": float(len(episode.turns))}
+        return AgentLoopOutput(
+            prompt_ids=tokens.ids[:start],
+            response_ids=tokens.ids[start:],
+            response_mask=tokens.mask,
+            response_logprobs=tokens.logprobs,
+            multi_modal_data={"images": tokens.images} if tokens.images else {},
+            mm_processor_kwargs=self._get_mm_processor_kwargs(),
+            reward_score=episode.reward,
+            num_turns=2 * len(episode.turns),
+            metrics=self._metrics,
+            extra_fields={
+                **self._extra,
+                "reward_extra_info": figures,
+                "turn_scores": [turn.reward for turn in episode.turns],
+                "tool_rewards": [],
+                "stop_reason": episode.stop_reason,
+            },
+        )
+
+    async def _play(self, playing: AsyncEpisode, sampling: Json, request: str) -> _Tokens:
+        episode, budget = playing.episode, self.rollout_config.response_length
+        reply_tokens = min(self._settings.reply_tokens, budget)
+        opening, images = await self._user(await playing.shown())
+        messages = [{"role": "system", "content": playing.system}, opening]
+        tokens = _Tokens(await self._prompt(messages, images), [], [], images)
+        while True:
+            tokens, reply = await self._reply(
+                tokens, sampling | {"max_tokens": reply_tokens}, request
+            )
+            started = time.perf_counter()
+            await playing.respond(reply)
+            self._metrics["tool_calls"] += time.perf_counter() - started
+            if episode.stop_reason:
+                return tokens
+            messages.append({"role": "assistant", "content": self._marks.plain(reply)})
+            message, images = await self._user(await playing.shown())
+            closed = self._closed(tokens)
+            merged, mask, logprobs = await self.ct_merge_context_msg(
+                messages, [*messages, message], closed.ids, closed.mask, closed.logprobs
+            )
+            # Cutting the tokens afterwards could cut through an image, or drop a rewarded reply.
+            if len(mask) + reply_tokens > budget:
+                episode.stop("context")
+                return tokens
+            messages.append(message)
+            tokens = _Tokens(merged.token_ids, mask, logprobs, tokens.images + images)
+
+    def _closed(self, tokens: _Tokens) -> _Tokens:
+        """A reply that was cut short gets the end token that it lacks, with no loss on it."""
+        if tokens.ids[-1] in self.tokenizer.all_special_ids:
+            return tokens
+        return tokens._replace(
+            ids=[*tokens.ids, self.tokenizer.eos_token_id],
+            mask=[*tokens.mask, 0],
+            logprobs=tokens.logprobs and [*tokens.logprobs, 0.0],
+        )
+
+    async def _prompt(self, messages: list[Json], images: list[Any]) -> list[int]:
+        """verl would cut a long prompt's start, which holds the rules."""
+        build = functools.partial(self.continuous_token_builder.build_initial_tokens, images=images)
+        ids = await self.loop.run_in_executor(None, build, messages)
+        if len(ids) > self.rollout_config.prompt_length:
+            raise InputError(
+                f"an episode opens with {len(ids)} tokens; raise data.max_prompt_length"
+            )
+        return ids
+
+    async def _user(self, shown: Shown) -> tuple[Json, list[Any]]:
+        """A user message, and its images as the model's processor wants them."""
+        first, *others = map(self._marks.plain, shown.text.split(IMAGE, len(shown.images)))
+        if not shown.images:
+            return {"role": "user", "content": first}, []
+        self._assert_mm_supported(True)
+        parts: list[Json] = [{"type": "text", "text": first}]
+        for image, text in zip(shown.images, others, strict=True):
+            parts += [{"type": "image", "image": image}, {"type": "text", "text": text}]
+        message = {"role": "user", "content": [part for part in parts if part.get("text") != ""]}
+        images = (await self.process_multi_modal_info([message]))["images"]
+        # Later turns are counted in tokens from the message's own images, so these must be the same.
+        for part, image in zip(parts[1::2], images, strict=True):
+            part["image"] = image
+        return message, images
+
+    async def _reply(self, tokens: _Tokens, sampling: Json, request: str) -> tuple[_Tokens, str]:
+        started = time.perf_counter()
+        output = await self.server_manager.generate(
+            request_id=request,
+            prompt_ids=tokens.ids,
+            sampling_params=sampling,
+            image_data=tokens.images or None,
+            mm_processor_kwargs=self._get_mm_processor_kwargs(),
+        )
+        self._metrics["generate_sequences"] += time.perf_counter() - started
+        self._extra = output.extra_fields | self._extra
+        if latest := output.extra_fields.get("max_global_steps"):
+            self._extra["max_global_steps"] = latest
+        merged, mask, logprobs = await self.ct_merge_assistant_token(
+            tokens.ids,
+            output.token_ids,
+            tokens.mask,
+            tokens.logprobs if output.log_probs else None,
+            assistant_logprobs=output.log_probs or None,
+        )
+        reply = self.tokenizer.decode(output.token_ids, skip_special_tokens=True)
+        return _Tokens(merged.token_ids, mask, logprobs, tokens.images), reply
+
+
+_marks = functools.cache(Marks)
