@@ -11,6 +11,7 @@ from worldloom.pipeline.scenes import BlockScenes, restore_environment
 from worldloom.storage.log import Log
 from worldloom.supervision import DATASETS, Dataset, Evidence, GraphDataset
 from worldloom.supervision.material import WALK_COLUMNS
+from worldloom.supervision.reasoning.case import SUFFIX
 
 _BLOCKS_KEPT = 16
 
@@ -22,7 +23,7 @@ class Judge:
         self._dataset = functools.cache(self._restore_dataset)
 
     def accepts(self, sample: Mapping[str, Any], block: str, reply: str, trust: bool) -> bool:
-        dataset = self._dataset(sample["dataset"], sample["round"], trust)
+        dataset = self._dataset(sample["dataset"].removesuffix(SUFFIX), sample["round"], trust)
         if not isinstance(dataset, GraphDataset):
             raise InputError(f"replies to '{dataset.kind}' cannot be judged: it poses no question")
         material = self._materials(block, trust)(sample["scene"])

@@ -35,6 +35,7 @@ class Dialogue(GraphDataset):
     """A shortest way to a goal, as an episode. Its templates word the system message."""
 
     needs_distances: ClassVar[bool] = True
+    is_dialogue: ClassVar[bool] = True
     wordings: ClassVar[Sequence[str]] = (SYSTEM_TEMPLATE,)
     optional_fields: ClassVar[Sequence[str]] = ("rules", "task", "reply_format")
 

@@ -68,6 +68,7 @@ class GraphDataset(Dataset):
     optional_fields: ClassVar[Sequence[str]] = ("map",)
     needs: ClassVar[Sequence[type]] = (HasState, Dynamics)
     allows_chance: ClassVar[bool] = False
+    is_dialogue: ClassVar[bool] = False  # whether a sample may have several turns
     needs_distances: ClassVar[bool] = False  # whether its labels say that a way is the shortest
 
     samples: Count | None = None

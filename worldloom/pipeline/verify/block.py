@@ -1,5 +1,6 @@
 """Checking one block, on a worker."""
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -26,8 +27,11 @@ from worldloom.storage.shards import digest_of, read_shard, read_table
 from worldloom.storage.tables import EVALUATION_TABLES
 from worldloom.supervision import Dataset
 from worldloom.supervision.dataset import require
+from worldloom.supervision.reasoning.case import SUFFIX, Case, origin_of
 
-_EVALUATED = EVALUATION_TABLES["episodes"]
+_EVALUATED, _EVALUATED_STEPS, _EVALUATED_FRAMES = (
+    EVALUATION_TABLES[table] for table in ("episodes", "steps", "frames")
+)
 REPLAYED_TABLES = ("episodes", _EVALUATED, "frames", "nodes", "edges", "samples")
 _IDS = {
     "scenes": "scene",
@@ -75,7 +79,7 @@ class CheckBlock:
         for label in {"environment", "split"}.intersection(rows.column_names):
             if pc.unique(rows[label]).to_pylist() != [getattr(self.block, label)]:
                 findings.problem(f"shard {shard.url} has rows of another {label} than its scenes")
-        for row in _rows(rows) if shard.table == "frames" else ():
+        for row in _rows(rows) if shard.table in ("frames", _EVALUATED_FRAMES) else ():
             if content_hash(row["bytes"]) != row["frame"]:
                 findings.problem(f"frame {row['frame']} in {shard.url} does not match its hash")
         return True
@@ -99,7 +103,8 @@ class CheckBlock:
             ("episodes", "instance", "instances"),
             ("steps", "episode", "episodes"),
             (_EVALUATED, "instance", "instances"),
-            (EVALUATION_TABLES["steps"], "episode", _EVALUATED),
+            (_EVALUATED_STEPS, "episode", _EVALUATED),
+            *((table, "frames", _EVALUATED_FRAMES) for table in (_EVALUATED, _EVALUATED_STEPS)),
             *((table, "frames", "frames") for table in ("episodes", "steps")),
             ("nodes", "frame", "frames"),
             *(
@@ -118,7 +123,7 @@ class CheckBlock:
 class _Replay:
     def __init__(self, check: CheckBlock, scenes: BlockScenes, findings: Findings) -> None:
         self._check, self._shards, self._findings = check, check.shards, findings
-        self._scenes = scenes.load()
+        self._block_scenes, self._scenes = scenes, scenes.load()
         self._materials = Materials(self._scenes, check.shards, horizon=0)
         pictures = [
             read_table(table, check.shards) for table in ("picture_index", "found_pictures")
@@ -128,18 +133,21 @@ class _Replay:
         self._drawn = {(row["picture"], row["frame"]) for row in _rows(pa.concat_tables(pictures))}
         self._redrawer = Redrawer(self._sights, check.shards, findings)
         self._taken: Counter[Edge] = Counter()
+        self._sample_places = functools.cache(self._find_samples)
 
     def run(self) -> None:
         self._episodes()
         self._edges(self._nodes())
         for shard in self._shards:
-            if shard.dataset is not None:
+            if shard.dataset and shard.dataset.endswith(SUFFIX):
+                self._reasoned(shard)
+            elif shard.dataset:
                 self._samples(shard)
 
     def _episodes(self) -> None:
         specs = read_table("instances", self._shards, ["instance", "spec"]).to_pydict()
         instances = dict(zip(*specs.values(), strict=True))
-        replayer = EpisodeReplayer(self._scenes, instances, self._findings, self._check.trust)
+        replayer = EpisodeReplayer(self._block_scenes, instances, self._findings, self._check.trust)
         for row, steps in _with_steps("episodes", "steps", self._shards):
             for step in steps:
                 edges = zip(
@@ -147,8 +155,8 @@ class _Replay:
                 )
                 self._taken.update(edge for edge in edges if not is_answer(edge[1]))
             replayer.replay("episodes", row, steps, self._holds)
-        for row, steps in _with_steps(_EVALUATED, EVALUATION_TABLES["steps"], self._shards):
-            replayer.replay(_EVALUATED, row, steps, lambda *shown: True)  # it stores no frames
+        for row, steps in _with_steps(_EVALUATED, _EVALUATED_STEPS, self._shards):
+            replayer.replay(_EVALUATED, row, steps, _holds_as_many)
 
     def _holds(self, scene: Scene, observation: Observation, row: Json) -> bool:
         """Two tasks of a round may each have drawn a picture, so either's frame will do."""
@@ -216,6 +224,33 @@ class _Replay:
                     "it is mislabelled",
                 )
                 dataset.check_row(row, self._materials(row["scene"]))
+
+    def _reasoned(self, shard: Shard) -> None:
+        """The samples that these were made from are checked in their own right."""
+        assert shard.dataset
+        places = self._sample_places(shard.dataset.removesuffix(SUFFIX))
+        read = functools.lru_cache(1)(read_shard)  # a task's rows all come from one shard
+        for row in _rows(read_shard(shard)):
+            with self._findings.replaying("samples", f"sample {row['id']} in {shard.url}"):
+                origin = origin_of(row)
+                require(origin["sample"] in places, "the sample that it reasons about is gone")
+                source, position = places[origin["sample"]]
+                [sample] = read(source).slice(position, 1).to_pylist()
+                material = self._materials(sample["scene"])
+                Case(sample, material, origin["representation"]).check_row(row)
+
+    def _find_samples(self, dataset: str) -> dict[str, tuple[Shard, int]]:
+        return {
+            id: (shard, position)
+            for shard in self._shards
+            if shard.dataset == dataset
+            for position, id in enumerate(read_shard(shard, ["id"])["id"].to_pylist())
+        }
+
+
+def _holds_as_many(scene: Scene, observation: Observation, row: Json) -> bool:
+    """An evaluation's pictures are no labels, so they are not drawn again."""
+    return len(observation.pictures) == len(row["frames"])
 
 
 def _with_steps(

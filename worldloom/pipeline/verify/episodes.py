@@ -4,13 +4,15 @@ import functools
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from worldloom.agents.episode import OWN_STOP_REASONS, Episode, Turn
 from worldloom.agents.rules import restore_rules
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
-from worldloom.pipeline.scenes import Scenes
+from worldloom.pipeline.evaluation.settings import switched
+from worldloom.pipeline.scenes import BlockScenes, Scenes
 from worldloom.pipeline.verify.findings import Findings, NotReplayableError
 from worldloom.supervision.dataset import require
 
@@ -20,9 +22,10 @@ HoldsPictures = Callable[[Scene, Observation, Json], bool]
 
 class EpisodeReplayer:
     def __init__(
-        self, scenes: Scenes, instances: Mapping[str, str], findings: Findings, trust: bool
+        self, scenes: BlockScenes, instances: Mapping[str, str], findings: Findings, trust: bool
     ) -> None:
-        self._scenes, self._instances, self._findings = scenes, instances, findings
+        self._block, self._instances, self._findings = scenes, instances, findings
+        self._scenes = functools.cache(self._load_scenes)
         self._trust = trust
         self._rules = functools.cache(functools.partial(restore_rules, trusted=trust))
 
@@ -35,7 +38,7 @@ class EpisodeReplayer:
             findings.skip(table, "some episodes failed before they began")
             return
         with findings.replaying(table, f"episode {row['episode']}"):
-            scene = replayable(self._scenes(row["scene"]))
+            scene = replayable(self._scenes(row.get("condition"))(row["scene"]))
             rules, untrusted, unreplayable = self._rules(row["rules"])
             spec = json.loads(self._instances[row["instance"]])
             with Episode(scene, spec, row["horizon"], row["seed"], rules) as episode:
@@ -46,6 +49,11 @@ class EpisodeReplayer:
             for kind in untrusted:
                 findings.skip("rewards", f"the reward '{kind}' names a module", paid)
                 findings.needs_trust = True
+
+    def _load_scenes(self, condition: str | None) -> Scenes:
+        """An evaluation may have set some of the environment's switches."""
+        switches = json.loads(condition or "{}").get("switches", {})
+        return replace(self._block, environment=switched(self._block.environment, switches)).load()
 
     def _check(
         self,

@@ -21,6 +21,7 @@ from worldloom.supervision.world_model.stretches import replay, unlisted_chance
 class WorldModelDialogue(Describing):
     """An episode in which each reply observes, reasons, predicts and answers, from the facts."""
 
+    is_dialogue: ClassVar[bool] = True
     wordings: ClassVar[Sequence[str]] = (SYSTEM_TEMPLATE,)
     optional_fields: ClassVar[Sequence[str]] = ("rules", "task", "reply_format")
 
