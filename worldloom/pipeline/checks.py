@@ -7,6 +7,7 @@ from worldloom.core.errors import InputError, suggest
 from worldloom.pipeline.curriculum_checks import check_curriculum, rewritten_rounds
 from worldloom.pipeline.evaluation.checks import check_measurements
 from worldloom.pipeline.listed import check_pinned
+from worldloom.pipeline.reasoning_checks import check_reasoning
 from worldloom.pipeline.recipe.changes import refusals
 from worldloom.pipeline.trainer_checks import check_trainer
 from worldloom.pipeline.workload import check_engine
@@ -22,6 +23,7 @@ def check_plan(plan: "Plan") -> None:
     _check_effects(plan)
     check_curriculum(plan)
     _check_pairings(plan)
+    check_reasoning(plan)
     check_trainer(plan)
     check_measurements(plan)
     _check_changes(plan)

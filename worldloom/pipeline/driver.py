@@ -23,6 +23,7 @@ from worldloom.pipeline.stages.explore import explore
 from worldloom.pipeline.stages.generate import generate
 from worldloom.pipeline.stages.graph import graph
 from worldloom.pipeline.stages.inherit import inherit
+from worldloom.pipeline.stages.reason import reason
 from worldloom.pipeline.stages.stop import stop
 from worldloom.pipeline.stages.train import train
 from worldloom.pipeline.stored_run import Run
@@ -32,7 +33,18 @@ from worldloom.storage.tensorboard import write_round
 
 STAGES: dict[str, Callable[[Context], Manifest]] = {
     stage.__name__: stage
-    for stage in (inherit, generate, explore, graph, distill, diagnose, train, evaluate, stop)
+    for stage in (
+        inherit,
+        generate,
+        explore,
+        graph,
+        distill,
+        reason,
+        diagnose,
+        train,
+        evaluate,
+        stop,
+    )
 }
 _LIBRARIES = ("worldloom", "numpy", "numba", "pillow", "pyarrow")  # those that shape the data
 

@@ -134,7 +134,7 @@ class EpisodeLoop(AgentLoopBase):
             parts += [{"type": "image", "image": image}, {"type": "text", "text": text}]
         message = {"role": "user", "content": [part for part in parts if part.get("text") != ""]}
         images = (await self.process_multi_modal_info([message]))["images"]
-        # Later turns are counted in tokens from the message's own images, so these must be the same.
+        # verl counts a later turn's tokens from the message's own images, so they must be these.
         for part, image in zip(parts[1::2], images, strict=True):
             part["image"] = image
         return message, images

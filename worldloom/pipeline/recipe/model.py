@@ -15,6 +15,7 @@ from worldloom.pipeline.kubernetes.settings import Cluster
 from worldloom.pipeline.recipe.splits import Splits
 from worldloom.supervision import DATASETS, Dataset
 from worldloom.supervision.collapse.diagnostics import Diagnostics
+from worldloom.supervision.reasoning.settings import Reasoning
 from worldloom.training import TRAINERS, Trainer
 
 # The stages that may follow distill, in order, and the section that asks for each.
@@ -82,6 +83,8 @@ class Recipe(Settings):
     curriculum: CurriculumSettings = CurriculumSettings()
     held_out: HeldOut = HeldOut()
     datasets: list[AnyDataset] = []
+    reasoning: Reasoning | None = None
+    """Has a model write the reasoning for samples, and checks it against the facts."""
     diagnostics: Diagnostics | None = None
     train: AnyTrainer | None = None
     """Learns from each round's data. The next round plays with its checkpoint."""

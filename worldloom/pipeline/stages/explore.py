@@ -19,6 +19,7 @@ from worldloom.curricula.history import History, Pool
 from worldloom.curricula.samplers import Uniform
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 from worldloom.pipeline.decisions import with_decisions
+from worldloom.pipeline.earlier_replies import remembering
 from worldloom.pipeline.engines.engine import Failure
 from worldloom.pipeline.probing import probe_players
 from worldloom.pipeline.scenes import BlockScenes
@@ -152,7 +153,8 @@ def _draw_environment(
     """With no pool, instances are drawn uniformly and share one horizon."""
     recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
     name, split = blocks[0].environment, blocks[0].split
-    agent, horizon = plan.agent(name, split, context.round), plan.horizons(context.round)[name]
+    agent = remembering(plan.agent(name, split, context.round), context.log, name, context.round)
+    horizon = plan.horizons(context.round)[name]
     # A run from others must not replay their draws. Their digests would tie its ids to pixels.
     lineage = [source.rows["steps"] for source in plan.sources]
     seed = derive_seed(recipe.seed, *lineage, name, split, context.round)

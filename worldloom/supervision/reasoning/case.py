@@ -1,4 +1,4 @@
-"""One sample's reasoning: what the writer is asked, what it is held to, and the row that results."""
+"""One sample's reasoning: what the writer is asked, what it is held to, and the new row."""
 
 import json
 import re

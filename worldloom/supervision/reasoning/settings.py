@@ -14,7 +14,7 @@ from worldloom.supervision.graph_dataset import GraphDataset
 
 
 class Reasoning(Settings):
-    """Has a model reason its way to the known answers of train samples, as datasets of their own."""
+    """Has a model reason its way to the known answers of train samples, which makes new ones."""
 
     metric_names: ClassVar[tuple[str, ...]] = ("reasoning_kept",)
 

@@ -1,0 +1,126 @@
+"""A model's reasoning for the train samples of recent rounds, kept where the facts bear it out."""
+
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+from worldloom.core.errors import WorldloomError
+from worldloom.core.seeds import derive_seed, seeded
+from worldloom.core.settings import Json
+from worldloom.core.shares import apportion
+from worldloom.graphs.index import INDEX_TABLES
+from worldloom.models.client import RequestError, TooLongError
+from worldloom.pipeline.materials import Materials
+from worldloom.pipeline.scenes import BlockScenes
+from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.tasks import Task, combined
+from worldloom.storage.records import Manifest, Shard, TaskRecord
+from worldloom.storage.shards import ShardWriter, read_rows
+from worldloom.storage.tables import TABLES
+from worldloom.supervision.reasoning.case import SUFFIX, Case, RejectedError
+from worldloom.supervision.reasoning.settings import Reasoning
+
+_ROWS_PER_TASK = 128  # bounds the paid work that an interruption loses
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reason(Task):
+    settings: Reasoning
+    scenes: BlockScenes
+    indexes: tuple[Shard, ...]
+    samples: Shard
+    positions: tuple[int, ...]
+    round: int
+    seed: int
+
+    def run(self, root: str) -> TaskRecord:
+        materials = Materials(self.scenes.load(), self.indexes, horizon=0)
+        groups = read_rows(self.samples, TABLES["samples"].names, self.positions)
+        samples = [sample for group in groups for sample in group.to_pylist()]
+        cases = [Case(s, materials(s["scene"]), self.settings.representation) for s in samples]
+        name = f"{self.samples.dataset}{SUFFIX}"
+        writer = ShardWriter(root, self.scenes.block, self.round, name)
+        counts = Counter({f"samples/{name}/train": 0})
+        pool, refusals = ThreadPoolExecutor(self.slots), list[RequestError]()
+        ids = (sample["id"] for sample in samples)
+        try:
+            for made in pool.map(partial(self._reasoned, refusals), cases, ids):
+                if isinstance(made, str):
+                    counts[f"dropped/{name}/{made}"] += 1
+                else:
+                    size = sum(len(image["bytes"]) for image in made["images"])
+                    writer.add("samples", made | {"round": self.round}, size)
+                    counts[f"samples/{name}/train"] += 1
+        finally:
+            pool.shutdown(cancel_futures=True)
+        if len(refusals) == len(samples) > 1:  # then it is no matter of one sample
+            raise WorldloomError(f"`reasoning.model` refuses every request: {refusals[0]}")
+        return TaskRecord(shards=writer.close(), counts=dict(counts))
+
+    def _reasoned(self, refusals: list[RequestError], case: Case, id: str) -> Json | str:
+        """The new row, or why the last try failed."""
+        model, request = self.settings.model, case.request()
+        for attempt in range(self.settings.tries):
+            try:
+                written = model.client().complete(request, seed=derive_seed(self.seed, id, attempt))
+                return case.row(written.text, model.version, self.settings.least_claims)
+            except TooLongError:
+                return "too_long"
+            except RequestError as error:
+                refusals.append(error)
+                return "refused"
+            except RejectedError as error:
+                is_cut = error.cause == "malformed" and written.finish_reason == "length"
+                cause = "cut_short" if is_cut else error.cause
+        return cause
+
+
+def reason(context: Context) -> Manifest:
+    settings = context.recipe.reasoning
+    assert settings is not None
+    chosen = [dataset.name for dataset in context.recipe.datasets if settings.chooses(dataset)]
+    tasks = [task for name in chosen for task in _tasks(context, settings, name)]
+    if any(map(_has_images, {task.samples.path: task.samples for task in tasks}.values())):
+        settings.model.check({"images": "`reasoning.model` is shown the samples' images"})
+    made = combined(context.run(tasks, "samples"))
+    kept = sum(count for key, count in made["counts"].items() if key.startswith("samples/"))
+    metrics = {"reasoning_kept": kept / sum(task.work for task in tasks)} if tasks else {}
+    return Manifest(stage="reason", round=context.round, metrics=metrics, **made)
+
+
+def _tasks(context: Context, settings: Reasoning, dataset: str) -> Iterator[Reason]:
+    log, environments = context.log, context.plan.environments
+    last = max((m.round for m in log.manifests if m.stage == "reason"), default=0)
+    shards = [
+        shard
+        for shard in log.shards("samples")
+        if (shard.dataset, shard.split) == (dataset, "train")
+        and shard.round > last
+        and settings.covers(environments[shard.environment])
+    ]
+    rows = [shard.rows for shard in shards]
+    if settings.samples and settings.samples < sum(rows):
+        rows = apportion(settings.samples, rows, 0.5)
+    seed = derive_seed(context.recipe.seed, "reason", dataset)
+    for shard, count in zip(shards, rows, strict=True):
+        positions = sorted(seeded(seed, shard.digest).sample(range(shard.rows), count))
+        for start in range(0, count, _ROWS_PER_TASK):
+            part = tuple(positions[start : start + _ROWS_PER_TASK])
+            yield Reason(
+                label=f"{shard.sha256[:16]}-{start}",
+                work=len(part),
+                slots=settings.model.concurrency,
+                settings=settings,
+                scenes=context.scenes(log.blocks[shard.block]),
+                indexes=log.block_shards(shard.block, *INDEX_TABLES),
+                samples=shard,
+                positions=part,
+                round=context.round,
+                seed=seed,
+            )
+
+
+def _has_images(shard: Shard) -> bool:
+    return bool(next(read_rows(shard, ["images"], [0]))["images"][0].as_py())
