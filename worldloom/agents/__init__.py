@@ -15,9 +15,11 @@ AGENTS = Family(
     {
         "frontier": "worldloom.agents.frontier:Frontier",
         "random": "worldloom.agents.scripted:Random",
+        "constant": "worldloom.agents.constant:Constant",
         "expert": "worldloom.agents.scripted:Expert",
         "novice": "worldloom.agents.novice:Novice",
         "searcher": "worldloom.agents.searcher:Searcher",
+        "small": "worldloom.training.small:SmallAgent",
         "openai": "worldloom.agents.model:OpenAIAgent",
         "transformers": "worldloom.agents.model:TransformersAgent",
         "vllm": "worldloom.agents.model:VllmAgent",

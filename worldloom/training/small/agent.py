@@ -1,0 +1,60 @@
+"""The agent that plays with the small trainer's weights."""
+
+import importlib.util
+from typing import Annotated, Self
+
+from pydantic import Field, PrivateAttr
+
+from worldloom.agents import Agent, Policy
+from worldloom.core.abilities import Dynamics, Goals
+from worldloom.core.environment import Generator
+from worldloom.core.errors import import_extra
+from worldloom.graphs.atlas import Atlas
+from worldloom.storage.records import Checkpoint
+from worldloom.training.small import senses
+
+
+class SmallAgent(Agent):
+    """A compact network that takes one action a turn. Untrained, it acts by chance."""
+
+    temperature: Annotated[float, Field(ge=0)] = 1.0
+    """0 takes the likeliest action."""
+    revisits: bool = True
+    """Whether it may take an action that leads back to a state of the same episode."""
+    wrong_target: bool = False
+    """A control: it is shown the target of another task in the same scene."""
+
+    _checkpoint: Checkpoint | None = PrivateAttr(None)
+
+    @property
+    def version(self) -> str:
+        weights = self._checkpoint.version if self._checkpoint else self.kind
+        return f"{weights}, wrong target" if self.wrong_target else weights
+
+    def trained(self, checkpoint: Checkpoint) -> Self:
+        if checkpoint.trainer != "small":
+            return self
+        copy = self.model_copy()
+        copy._checkpoint = checkpoint
+        return copy
+
+    def obstacle(self, environment: Generator) -> str | None:
+        if not (self.revisits or environment.can(Dynamics)):
+            return "`revisits: false` needs to know where an action leads, and it cannot tell"
+        if self.wrong_target and not environment.can(Goals):
+            return "its tasks have no target for `wrong_target` to change"
+        return senses.obstacle(environment)
+
+    def check_installed(self) -> None:
+        check_installed()
+
+    def policy(self, atlas: Atlas) -> Policy:
+        from worldloom.training.small.playing import Player
+
+        return Player(self, self._checkpoint, atlas)
+
+
+def check_installed() -> None:
+    for module in ("torch", "safetensors"):
+        if importlib.util.find_spec(module) is None:  # importing one takes seconds
+            import_extra(module, "train")

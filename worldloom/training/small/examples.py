@@ -1,0 +1,114 @@
+"""Single decisions drawn from trails, and stacks of those that a network can take at once."""
+
+import functools
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from worldloom.core.abilities import Dynamics, HasFacts, Mirrors, Offsets
+from worldloom.core.environment import Scene
+from worldloom.training.small.senses import Layout, board_of
+from worldloom.training.small.trails import Stop, Trail
+
+_PARTS = 4  # of a shortest way, in one step; more are too alike to be worth their cost
+
+
+class Example(NamedTuple):
+    trail: Trail
+    stop: Stop
+    goal: Stop
+    is_mirrored: bool
+
+    @property
+    def action(self) -> int:
+        assert self.stop.action is not None
+        if not self.is_mirrored:
+            return self.stop.action
+        assert isinstance(self.trail.scene, Mirrors)
+        pairs = tuple(self.trail.scene.mirrored_actions)
+        return _mirrored_numbers(self.trail.layout, pairs)[self.stop.action]
+
+    def offset(self) -> np.ndarray | None:
+        scene, here, goal = self.trail.scene, self.stop.state, self.goal.state
+        if not (here and goal and isinstance(scene, Offsets)):
+            return None
+        return np.multiply(scene.offset(here, goal), scene.offset_signs if self.is_mirrored else 1)
+
+    def things_now(self) -> np.ndarray | None:
+        return self._things([(self.stop.state, 1.0)]) if self.stop.state else None
+
+    def things_next(self) -> np.ndarray | None:
+        """Where chance decides, the chance of each thing in each cell."""
+        scene, (_, state, number, *_) = self.trail.scene, self.stop
+        if not (state and isinstance(scene, Dynamics) and number in range(len(scene.actions))):
+            return None
+        return self._things(scene.outcomes(state, scene.actions[number]))
+
+    def _things(self, states: Sequence[tuple[str, float]]) -> np.ndarray:
+        layout, scene = self.trail[:2]
+        planes = np.sum([chance * _planes(layout, scene, state) for state, chance in states], 0)
+        return planes[..., ::-1] if self.is_mirrored else planes
+
+
+def draw_examples(trail: Trail, rng: random.Random, may_mirror: bool) -> list[Example]:
+    stops = [stop for stop in trail.stops if stop.action is not None and stop.seen is not None]
+    pairs = [(stop, trail.goal) for stop in stops]
+    if trail.is_shortest and trail.goal.seen is not None:
+        pairs += [(stop, later) for i, stop in enumerate(stops) for later in stops[i + 1 :]]
+        pairs = rng.sample(pairs, min(_PARTS, len(pairs)))
+    is_mirrored = may_mirror and isinstance(trail.scene, Mirrors) and rng.random() < 0.5
+    return [Example(trail, stop, goal, is_mirrored) for stop, goal in pairs]
+
+
+class Stack(NamedTuple):
+    examples: Sequence[Example]
+    glimpses: np.ndarray  # each once, since the examples of a trail share them
+    now: list[int]
+    goal: list[int] | None
+
+
+def stacks(examples: Iterable[Example]) -> Iterator[Stack]:
+    alike: dict[object, list[Example]] = {}
+    for example in examples:
+        shape = np.shape(example.stop.seen)  # type: ignore[arg-type]
+        alike.setdefault((example.trail.layout, shape, example.goal.seen is None), []).append(
+            example
+        )
+    return map(_stack, alike.values())
+
+
+def _stack(examples: Sequence[Example]) -> Stack:
+    glimpses: list[np.ndarray] = []
+    places: dict[tuple[int, bool], int] = {}
+
+    def place(stop: Stop, is_mirrored: bool) -> int:
+        assert stop.seen is not None
+        if (key := (id(stop.seen), is_mirrored)) not in places:
+            places[key] = len(glimpses)
+            glimpses.append(stop.seen[:, ::-1] if is_mirrored else stop.seen)
+        return places[key]
+
+    now = [place(example.stop, example.is_mirrored) for example in examples]
+    has_goal = examples[0].goal.seen is not None
+    goal = [place(example.goal, example.is_mirrored) for example in examples] if has_goal else None
+    return Stack(examples, np.stack(glimpses), now, goal)
+
+
+@functools.cache
+def _mirrored_numbers(layout: Layout, pairs: tuple[tuple[str, str], ...]) -> list[int]:
+    twins = dict(pairs) | {second: first for first, second in pairs}
+    return [layout.actions.index(twins.get(action, action)) for action in layout.actions]
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _planes(layout: Layout, scene: Scene, state: str) -> np.ndarray:
+    """(things, rows, columns): 1 where a thing is."""
+    board = board_of(scene)
+    assert board and isinstance(scene, HasFacts)
+    planes = np.zeros((len(layout.things), len(board.background), len(board.background[0])), "f")
+    for thing, place in scene.facts(state):
+        if not isinstance(place, str):
+            planes[layout.things.index(thing), int(place[0]), int(place[1])] = 1
+    return planes

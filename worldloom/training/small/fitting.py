@@ -1,0 +1,183 @@
+"""One round's updates, on every rank, resumable after any of its reports."""
+
+import itertools
+import json
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from worldloom.core.errors import WorldloomError
+from worldloom.core.seeds import seeded
+from worldloom.core.settings import Json
+from worldloom.storage.log import Log
+from worldloom.training.job import Job
+from worldloom.training.small.examples import draw_examples, stacks
+from worldloom.training.small.lessons import Lesson, plan_lessons
+from worldloom.training.small.losses import FIGURES, measure
+from worldloom.training.small.networks import Network, load_networks, new_networks, save_networks
+from worldloom.training.small.trails import Trails
+from worldloom.training.small.trainer import PolicyGradient, SmallTrainer
+from worldloom.training.small.world import World
+
+_REPORTS = 20  # of a lesson's figures, each averaged over the steps since the last
+_MOMENTS, _POSITION = "optimiser.safetensors", "position.json"
+
+
+@dataclass
+class _Position:
+    lesson: int = 0
+    step: int = 0  # in that lesson
+    loader: Json | None = None
+    examples: int = 0
+    seconds: float = 0.0
+
+
+def fit(trainer: SmallTrainer, job: Job) -> None:
+    log = Log.open(job.run, job.snapshot)
+    world = World(log, job.environments)
+    lessons = list(plan_lessons(trainer, job, log, list(world.layouts)))
+    threads = torch.get_num_threads()
+    torch.set_num_threads(trainer.threads)
+    try:
+        if lessons:
+            _Fitting(trainer, job, world).run(lessons)
+    finally:
+        torch.set_num_threads(threads)
+
+
+class _Fitting:
+    def __init__(self, trainer: SmallTrainer, job: Job, world: World) -> None:
+        self._trainer, self._job = trainer, job
+        self._trails = Trails(world, job.datasets)
+        self._saved = job.restore_state()
+        start, layouts = (
+            self._saved or (job.previous and job.previous.fetch()),
+            world.layouts.values(),
+        )
+        networks = (
+            load_networks(start, layouts, job.seed) if start else new_networks(layouts, job.seed)
+        )
+        self._networks = networks.to(job.device)
+        stored = json.loads((self._saved / _POSITION).read_text()) if self._saved else {}
+        self._at = _Position(**stored)
+        self._saved_at = time.monotonic()
+
+    def run(self, lessons: Sequence[Lesson]) -> None:
+        at, job = self._at, self._job
+        while at.lesson < len(lessons):
+            self._learn(lessons[at.lesson], sum(lesson.steps for lesson in lessons[: at.lesson]))
+            at.lesson, at.step = at.lesson + 1, 0
+        steps = sum(lesson.steps for lesson in lessons)
+        job.log(steps, examples=at.examples, update_seconds=at.seconds)
+        if job.rank == 0 and at.examples:
+            save_networks(self._networks, job.output)
+
+    def _learn(self, lesson: Lesson, steps_before: int) -> None:
+        at = self._at
+        optimiser = torch.optim.AdamW(
+            self._networks.parameters(), betas=(0.9, 0.98), weight_decay=0.05, fused=True
+        )
+        if at.step and self._saved and at.loader:
+            _load_moments(optimiser, self._saved)
+            lesson.loader.load_state_dict(at.loader)
+        totals, every = torch.zeros(len(FIGURES) + 1), math.ceil(lesson.steps / _REPORTS)
+        began = time.process_time()
+        for rows in itertools.islice(_batches(lesson), lesson.steps - at.step):
+            optimiser.param_groups[0]["lr"] = lesson.learning_rate(at.step)
+            totals += self._step(lesson, rows, optimiser)
+            at.step += 1
+            if at.step % every == 0 or at.step == lesson.steps:
+                at.seconds += time.process_time() - began
+                self._report(steps_before + at.step, totals)
+                self._save_if_due(lesson, optimiser)
+                totals, began = torch.zeros_like(totals), time.process_time()
+
+    def _step(self, lesson: Lesson, rows: list[Json], optimiser: torch.optim.Optimizer) -> Tensor:
+        """Returns the sums of FIGURES over all ranks, and then the number of examples."""
+        job, at = self._job, self._at
+        # An action was sampled for what was seen, and says nothing about its mirror image.
+        may_mirror = not isinstance(lesson.update, PolicyGradient)
+        examples = [
+            example
+            for row in rows
+            if not row["padding"]
+            for example in draw_examples(
+                self._trails(row), seeded(job.seed, at.step, row["id"]), may_mirror
+            )
+        ]
+        optimiser.zero_grad()
+        sums = torch.zeros(len(FIGURES) + 1)
+        for stack in stacks(examples):
+            network = self._networks[stack.examples[0].trail.layout.name]
+            assert isinstance(network, Network)
+            figures = measure(network, stack, lesson.update, self._trainer.auxiliary)
+            figures["loss"].backward()
+            found = [figures[name].item() if name in figures else 0.0 for name in FIGURES]
+            sums += torch.tensor([*found, len(stack.examples)])
+        if job.world_size > 1:
+            sums = _add_up(list(self._networks.parameters()), sums)
+        if not sums.isfinite().all():
+            raise WorldloomError("the small policy's loss is not finite; lower its learning_rate")
+        if count := int(sums[-1]):
+            for parameter in self._networks.parameters():
+                if parameter.grad is not None:
+                    parameter.grad /= count
+            nn.utils.clip_grad_norm_(self._networks.parameters(), 1.0)
+            optimiser.step()
+        return sums
+
+    def _report(self, step: int, totals: Tensor) -> None:
+        *sums, count = totals.tolist()
+        self._at.examples += round(count)
+        figures = zip(FIGURES, sums, strict=True)
+        self._job.log(step, **{name: total / count for name, total in figures if total})
+
+    def _save_if_due(self, lesson: Lesson, optimiser: torch.optim.Optimizer) -> None:
+        if self._job.rank or time.monotonic() - self._saved_at < self._trainer.save_seconds:
+            return
+        self._at.loader = lesson.loader.state_dict()
+        moments = {
+            f"{number}/{name}": tensor.cpu().contiguous()
+            for number, state in optimiser.state_dict()["state"].items()
+            for name, tensor in state.items()
+        }
+        with self._job.saving_state() as folder:
+            save_networks(self._networks, folder)
+            save_file(moments, folder / _MOMENTS)
+            (folder / _POSITION).write_text(json.dumps(asdict(self._at)))
+        self._saved_at = time.monotonic()
+
+
+def _batches(lesson: Lesson) -> Iterator[list[Json]]:
+    while True:
+        yield from lesson.loader
+
+
+def _add_up(parameters: Sequence[nn.Parameter], sums: Tensor) -> Tensor:
+    """Sum gradients and figures over the ranks. What no rank used keeps having no gradient."""
+    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+    used = torch.tensor([float(p.grad is not None) for p in parameters])
+    parts = [*gradients, used, sums]
+    flat = torch.cat([part.flatten().to(parameters[0]) for part in parts])
+    torch.distributed.all_reduce(flat)
+    for part, total in zip(parts, flat.split([part.numel() for part in parts]), strict=True):
+        part.copy_(total.view(part.shape))
+    for parameter, gradient, users in zip(parameters, gradients, used, strict=True):
+        parameter.grad = gradient if users else None
+    return sums
+
+
+def _load_moments(optimiser: torch.optim.Optimizer, folder: Path) -> None:
+    parameters = optimiser.param_groups[0]["params"]
+    for key, tensor in load_file(folder / _MOMENTS).items():
+        number, name = key.split("/")
+        parameter = parameters[int(number)]
+        # The fused update walks the memory of a parameter and of its moments side by side.
+        like = torch.empty_like(parameter) if tensor.ndim else parameter.new_empty(())
+        optimiser.state[parameter][name] = like.copy_(tensor)

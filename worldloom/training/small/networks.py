@@ -1,0 +1,168 @@
+"""The networks, and how they are stored."""
+
+import json
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+from worldloom.core.errors import InputError
+from worldloom.core.seeds import derive_seed
+from worldloom.training.small.senses import CELLS, Layout
+
+_WEIGHTS, _SETTINGS = "policy.safetensors", "policy.json"
+_FORMAT = 1  # goes up with any change to the networks or to what they are given
+_CHANNELS, _SUMMARY = 32, 128
+_BLOCKS = 3
+
+
+class Guess(NamedTuple):
+    logits: Tensor  # (examples, actions)
+    offsets: Tensor  # (examples, offsets)
+    # On boards (examples, 1 + actions, things, rows, columns): now, and after each action.
+    things: Tensor | None
+
+
+class Network(nn.Module):
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.layout = layout
+        self.eye = nn.Embedding(256, _CHANNELS) if layout.sense == "board" else _picture_encoder()
+        self.body = _Matcher() if layout.sense == "views" else _Planner()
+        self.head = nn.Linear(_SUMMARY, len(layout.actions) + layout.offsets)
+        # So a new network takes each action with equal chance, as an untrained agent does.
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+        planes = (1 + len(layout.actions)) * len(layout.things)
+        self.painter = nn.Conv2d(_CHANNELS, planes, 3, padding=1) if planes else None
+
+    def see(self, glimpses: Tensor) -> Tensor:
+        """Features (glimpses, channels, rows, columns), which several examples may share."""
+        if self.layout.sense == "board":
+            return self.eye(glimpses.long()).permute(0, 3, 1, 2)
+        return self.eye((glimpses.permute(0, 3, 1, 2).float() - 128) / 64)
+
+    def forward(self, now: Tensor, goal: Tensor | None, paint: bool = False) -> Guess:
+        summary, cells = self.body(now, torch.zeros_like(now) if goal is None else goal)
+        logits, offsets = self.head(summary).split(
+            [len(self.layout.actions), self.layout.offsets], 1
+        )
+        if not (paint and self.painter):
+            return Guess(logits, offsets, None)
+        return Guess(
+            logits, offsets, self.painter(cells).unflatten(1, (-1, len(self.layout.things)))
+        )
+
+
+class _Matcher(nn.Module):
+    """Finds each cell of either view in the other, and reads the motion from where it went.
+
+    It passes on no appearance, so what it learns holds in rooms that it has not seen.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_sharpness = nn.Parameter(torch.tensor(math.log(12.0)))
+        self.reader = nn.Sequential(
+            *(nn.Conv2d(10, 24, 3, padding=1), nn.GELU()),
+            *(nn.Conv2d(24, 48, 4, stride=2, padding=1), nn.GELU(), nn.Flatten()),
+            *(nn.Linear(48 * (CELLS // 2) ** 2, 192), nn.LayerNorm(192), nn.GELU()),
+            *(nn.Linear(192, _SUMMARY), nn.GELU()),
+        )
+
+    def forward(self, now: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
+        first, second = (
+            functional.normalize(view.permute(0, 2, 3, 1).flatten(1, 2), dim=2)
+            for view in (now, goal)
+        )
+        likeness = first @ second.mT
+        places = 2 * _places(now).flatten(0, 1)
+        found = [places.expand(len(now), -1, -1)]
+        for either in (likeness, likeness.mT):
+            match = (either * self.log_sharpness.exp()).softmax(2)
+            fit, certainty = (match * either).sum(2, True), (match * match).sum(2, True)
+            found += [
+                match @ places - places,
+                4 * fit - 3,
+                4 * certainty,
+            ]  # each is about 1 in size
+        cells = torch.cat(found, 2).unflatten(1, (CELLS, CELLS)).permute(0, 3, 1, 2)
+        return self.reader(cells), cells
+
+
+class _Planner(nn.Module):
+    """Passes news between neighbouring cells. It fits boards of any size."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.entry = nn.Conv2d(2 * _CHANNELS + 2, _CHANNELS, 1)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.GroupNorm(1, _CHANNELS),
+                *(nn.Conv2d(_CHANNELS, _CHANNELS, 3, padding=1), nn.GELU()),
+                nn.Conv2d(_CHANNELS, _CHANNELS, 3, padding=1),
+            )
+            for _ in range(_BLOCKS)
+        )
+        self.exit = nn.Conv2d(_CHANNELS, 2 * _CHANNELS, 1)
+        self.reader = nn.Sequential(
+            nn.LayerNorm(2 * _CHANNELS), nn.Linear(2 * _CHANNELS, _SUMMARY), nn.GELU()
+        )
+
+    def forward(self, now: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
+        places = _places(now).expand(len(now), -1, -1, -1).permute(0, 3, 1, 2)
+        cells = self.entry(torch.cat([now, goal, places], 1))
+        for block in self.blocks:
+            cells = cells + block(cells)
+        # The maximum lets the one cell that matters, such as the player's, speak for the board.
+        return self.reader(self.exit(cells).amax((2, 3))), cells
+
+
+def _picture_encoder() -> nn.Module:
+    return nn.Sequential(
+        *(nn.Conv2d(3, 16, 4, stride=2, padding=1), nn.GELU()),
+        *(nn.Conv2d(16, _CHANNELS, 4, stride=2, padding=1), nn.GELU()),
+        nn.Conv2d(_CHANNELS, _CHANNELS, 3, padding=1),
+    )
+
+
+def _places(cells: Tensor) -> Tensor:
+    """(rows, columns, 2): each cell's centre, between -1 and 1."""
+    sides = ((2 * torch.arange(n, device=cells.device) + 1) / n - 1 for n in cells.shape[2:])
+    return torch.stack(torch.meshgrid(*sides, indexing="ij"), 2)
+
+
+def new_networks(layouts: Iterable[Layout], seed: int) -> nn.ModuleDict:
+    networks = nn.ModuleDict()
+    for layout in sorted(set(layouts)):
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive_seed(seed, layout.name))
+            networks[layout.name] = Network(layout)
+    return networks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def save_networks(networks: nn.ModuleDict, folder: Path) -> None:
+    weights = {name: tensor.cpu().contiguous() for name, tensor in networks.state_dict().items()}
+    save_file(weights, folder / _WEIGHTS)
+    layouts = [n.layout._asdict() for n in networks.values() if isinstance(n, Network)]
+    (folder / _SETTINGS).write_text(json.dumps({"format": _FORMAT, "layouts": layouts}, indent=1))
+
+
+def load_networks(folder: Path, more: Iterable[Layout] = (), seed: int = 0) -> nn.ModuleDict:
+    """Those in a folder, and new ones for any further layouts."""
+    path = folder / _SETTINGS
+    settings = json.loads(path.read_text()) if path.exists() else {}
+    if settings.get("format") != _FORMAT:
+        raise InputError(f"{folder} holds no weights that this version's small policy can use")
+    stored = [
+        Layout(found["sense"], tuple(found["actions"]), tuple(found["things"]), found["offsets"])
+        for found in settings["layouts"]
+    ]
+    networks = new_networks([*stored, *more], seed)
+    networks.load_state_dict(networks.state_dict() | load_file(folder / _WEIGHTS))
+    return networks

@@ -1,0 +1,131 @@
+"""Choosing actions in the episodes of one scene."""
+
+import functools
+import logging
+import random
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from worldloom.agents.episode import Episode
+from worldloom.agents.replies import format_reply
+from worldloom.agents.scripted import answer_now
+from worldloom.core.abilities import Dynamics
+from worldloom.core.errors import InputError
+from worldloom.core.observations import Observation
+from worldloom.graphs.atlas import Atlas
+from worldloom.models import Completion
+from worldloom.storage.checkpoints import fetch_folder
+from worldloom.storage.records import Checkpoint
+from worldloom.training.small.networks import Network, load_networks
+from worldloom.training.small.senses import ANSWER, Glimpse, Layout
+
+if TYPE_CHECKING:
+    from worldloom.training.small.agent import SmallAgent
+
+_OTHER_TASKS = 3  # drawn for a wrong target, in case one has the right one
+
+
+class _Weights(NamedTuple):
+    """A checkpoint as a key, so that a process loads it once."""
+
+    url: str
+    files: tuple[tuple[str, str], ...]
+
+
+class Player:
+    def __init__(self, agent: "SmallAgent", checkpoint: Checkpoint | None, atlas: Atlas) -> None:
+        self._agent, self._atlas, self._scene = agent, atlas, atlas.scene
+        self._weights = checkpoint and _Weights(checkpoint.url, tuple(checkpoint.files.items()))
+        self._episode: Episode | None = None
+
+    @torch.inference_mode()
+    def __call__(self, episode: Episode, rng: random.Random) -> Completion:
+        if episode is not self._episode:
+            self._begin(episode, rng)
+        elif self._network:
+            now, _ = self._look(episode.turns[-1].observation)
+            self._now = self._now if now is None else self._features(now)
+        actions, answer = self._layout.actions, answer_now(episode)
+        if answer and episode.turns_left <= episode.answers_left:
+            number, logprob = actions.index(ANSWER), 0.0  # it had no choice
+        else:
+            logprobs = self._logprobs()
+            number = self._choose(logprobs, episode, rng)
+            logprob = float(logprobs[number])
+        reply = format_reply([actions[number]], episode.style)
+        if answer and actions[number] == ANSWER:
+            reply = answer
+        return Completion(reply, tokens=[number], logprobs=[logprob], prompt_tokens=[])
+
+    def _begin(self, episode: Episode, rng: random.Random) -> None:
+        self._episode, self._layout = episode, Layout.of(episode)
+        self._visited: set[str] = set()
+        self._network = _network_for(self._weights, self._layout) if self._weights else None
+        if self._network:
+            now, goal = self._look(episode.opening, is_opening=True)
+            assert now is not None
+            goal = self._other_goal(goal, rng) if self._agent.wrong_target else goal
+            self._now = self._features(now)
+            self._goal = None if goal is None else self._features(goal)
+
+    def _look(
+        self, observation: Observation, is_opening: bool = False
+    ) -> tuple[Glimpse | None, Glimpse | None]:
+        pictures = (self._atlas.drawing(picture).data for picture in observation.pictures)
+        return self._layout.look(self._scene, observation.text, pictures, is_opening)
+
+    def _features(self, glimpse: Glimpse) -> Tensor:
+        assert self._network is not None
+        return self._network.see(torch.tensor(glimpse[None]))
+
+    def _other_goal(self, goal: Glimpse | None, rng: random.Random) -> Glimpse:
+        for instance in self._scene.draw_instances(rng, _OTHER_TASKS) if goal is not None else ():
+            with Episode(self._scene, instance, horizon=1, seed=0) as other:
+                _, shown = self._look(other.opening, is_opening=True)
+            if shown is not None and not np.array_equal(shown, goal):  # type: ignore[arg-type]
+                return shown
+        raise InputError(f"wrong_target: scene {self._scene.id} has no other target to show")
+
+    def _logprobs(self) -> np.ndarray:
+        if self._network is None:
+            return np.full(len(self._layout.actions), -np.log(len(self._layout.actions)))
+        return self._network(self._now, self._goal).logits[0].log_softmax(0).numpy()
+
+    def _choose(self, logprobs: np.ndarray, episode: Episode, rng: random.Random) -> int:
+        """The Gumbel trick puts all actions in order, so only the first few are looked into."""
+        noise = -np.log([rng.expovariate(1) + 1e-30 for _ in logprobs])
+        # At temperature 0 the noise still breaks ties, so that an untrained agent wanders.
+        order = np.argsort(-logprobs - max(self._agent.temperature, 1e-6) * noise).tolist()
+        if self._agent.revisits:
+            return order[0]
+        assert episode.state is not None
+        self._visited.add(self._scene.key(episode.state))
+        return next((number for number in order if self._is_new(episode.state, number)), order[0])
+
+    def _is_new(self, state: str, number: int) -> bool:
+        scene, action = self._scene, self._layout.actions[number]
+        assert isinstance(scene, Dynamics)
+        return (
+            action == ANSWER or scene.key(scene.outcomes(state, action)[0][0]) not in self._visited
+        )
+
+
+@functools.lru_cache(maxsize=2)
+def _networks(weights: _Weights) -> nn.ModuleDict:
+    return load_networks(fetch_folder(weights.url, dict(weights.files)))
+
+
+@functools.lru_cache(maxsize=16)
+def _network_for(weights: _Weights, layout: Layout) -> Network | None:
+    network = dict(_networks(weights).items()).get(layout.name)
+    if isinstance(network, Network):
+        return network
+    # An environment may join a run after its last training.
+    logging.getLogger("worldloom").warning(
+        "the small policy acts by chance: it has not been trained on %s with the actions %s",
+        *(layout.sense, ", ".join(layout.actions)),
+    )
+    return None

@@ -1,0 +1,126 @@
+"""Rows of any dataset as trails: what was seen in each turn, and what was done about it."""
+
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from worldloom.core.abilities import Dynamics, Offsets
+from worldloom.core.environment import Scene
+from worldloom.core.observations import IMAGE
+from worldloom.core.settings import Json
+from worldloom.supervision import Dataset
+from worldloom.supervision.action_sequence import ActionSequence
+from worldloom.supervision.dialogues import Dialogue
+from worldloom.training.small.senses import Glimpse, Layout
+from worldloom.training.small.world import World
+
+_TRAILS_KEPT = 100_000  # so that a row is decoded once, and not in every epoch
+
+
+class Stop(NamedTuple):
+    seen: Glimpse | None
+    state: str | None  # for auxiliary targets alone
+    action: int | None = None  # the first of its turn; None if there is nothing to learn here
+    logprob: float = 0.0  # with which it was played
+    advantage: float = 0.0
+
+
+class Trail(NamedTuple):
+    layout: Layout
+    scene: Scene
+    stops: Sequence[Stop]
+    goal: Stop
+    is_shortest: bool  # then so is each part of it, and any later stop will do for a goal
+
+
+class Trails:
+    def __init__(self, world: World, datasets: Sequence[Dataset]) -> None:
+        self._world = world
+        self._datasets = {dataset.name: dataset for dataset in datasets}
+        self._kept: dict[str, Trail] = {}
+
+    def __call__(self, row: Json) -> Trail:
+        if (trail := self._kept.get(row["id"])) is None:
+            layout, scene = self._world.layouts[row["environment"]], self._world.scene(row)
+            dataset = self._datasets[row["dataset"]]
+            if isinstance(dataset, ActionSequence):
+                trail = self._between_nodes(row, layout, scene)
+            elif isinstance(dataset, Dialogue):
+                trail = self._along_path(row, layout, scene)
+            else:
+                trail = self._as_played(row, layout, scene)
+            if len(self._kept) < _TRAILS_KEPT:
+                self._kept[row["id"]] = trail
+        return trail
+
+    def _between_nodes(self, row: Json, layout: Layout, scene: Scene) -> Trail:
+        """A wording may show the two in any order, so pictures are found by their frames."""
+        assert isinstance(scene, Dynamics)
+        held = {image["path"].partition(".")[0]: image["bytes"] for image in row["images"]}
+        ends = []
+        for node in (row["source"], row["target"]):
+            state, frame = self._world.states[node], self._world.frames.get(node)
+            seen, _ = layout.look(scene, scene.show(state).text, [held[frame]] if frame else [])
+            ends.append(Stop(seen, state))
+        start = ends[0]._replace(action=layout.number(row["actions"][0]))
+        return Trail(layout, scene, [start], ends[1], is_shortest=True)
+
+    def _along_path(self, row: Json, layout: Layout, scene: Scene) -> Trail:
+        assert isinstance(scene, Dynamics)
+        state, stops = self._world.states[row["source"]], []
+        seen, goal = _glimpses(row, layout, scene)
+        turns = json.loads(row["details"])["turns"]
+        # A task may end before its path does, or go on for an answer.
+        for glimpse, turn in zip(seen, [*turns, None], strict=False):
+            stops.append(Stop(glimpse, state, layout.number(turn[0] if turn else row["answer"])))
+            for action in turn or ():
+                state = scene.outcomes(state, action)[0][0]
+        return Trail(layout, scene, stops, Stop(goal, self._world.states[row["target"]]), True)
+
+    def _as_played(self, row: Json, layout: Layout, scene: Scene) -> Trail:
+        details = json.loads(row.get("details") or "{}")
+        seen, goal = _glimpses(row, layout, scene)
+        if "tokens" in row:
+            stops = [*self._sampled(row, seen)]
+        else:
+            turns = details.get("turns", [row["actions"]])  # a sample may be of one turn alone
+            taught = zip(
+                seen[-len(turns) :], details.get("nodes", [row["source"]]), turns, strict=False
+            )
+            stops = [
+                Stop(glimpse, self._state(node), layout.number(actions[0]))
+                for glimpse, node, actions in taught
+                if actions
+            ]
+        instance = row.get("instance") or details["instance"]
+        spec = self._world.instances.get(instance) if isinstance(scene, Offsets) else None
+        target = scene.goal_of(json.loads(spec)) if spec and isinstance(scene, Offsets) else None
+        return Trail(layout, scene, stops, Stop(goal, target), is_shortest=False)
+
+    def _sampled(self, row: Json, seen: Sequence[Glimpse | None]) -> Iterator[Stop]:
+        # Only the small agent has one token for each turn, and none in its prompts.
+        if len(row["tokens"]) == len(row["turns"]) and all(row["mask"]):
+            columns = (row[name] for name in ("turns", "tokens", "logprobs", "advantages"))
+            for glimpse, turn, action, logprob, advantage in zip(seen, *columns, strict=False):
+                if logprob:  # or else it had no choice
+                    yield Stop(glimpse, self._state(turn["source"]), action, logprob, advantage)
+
+    def _state(self, node: str | None) -> str | None:
+        return self._world.states.get(node) if node else None
+
+
+def _glimpses(
+    row: Json, layout: Layout, scene: Scene
+) -> tuple[list[Glimpse | None], Glimpse | None]:
+    """What each turn of a conversation showed, and its goal."""
+    pictures = (image["bytes"] for image in row["images"])
+    seen: list[Glimpse | None] = []
+    goal = None
+    for message in row["messages"]:
+        own = list(itertools.islice(pictures, message["content"].count(IMAGE)))
+        if message["role"] == "user":
+            now, shown_goal = layout.look(scene, message["content"], own, is_opening=not seen)
+            goal = goal if seen else shown_goal
+            seen.append(seen[-1] if now is None and seen else now)
+    return seen, goal

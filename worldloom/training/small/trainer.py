@@ -1,0 +1,123 @@
+"""The recipe keys of `train: {kind: small}`."""
+
+from collections.abc import Sequence
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from worldloom.core.errors import suggest
+from worldloom.core.settings import Count, Positive, Settings, operational, refusal
+from worldloom.supervision import Dataset
+from worldloom.supervision.action_sequence import ActionSequence
+from worldloom.supervision.dialogues import Dialogue
+from worldloom.supervision.filtered_bc import FilteredBc
+from worldloom.supervision.rl_groups import RlGroups
+from worldloom.training.job import Job
+from worldloom.training.small import senses
+from worldloom.training.small.agent import SmallAgent, check_installed
+from worldloom.training.trainer import Setting, Trainer
+
+Weight = Annotated[float, Field(ge=0)]
+
+_TEACHING = (ActionSequence, Dialogue, FilteredBc, RlGroups)
+_TEACHING_KINDS = "view_planning, hindsight, action_sequence, filtered_bc or rl_groups"
+
+
+class Update(Settings):
+    """A round's updates end at `steps` or at `epochs`, whichever comes first."""
+
+    steps: Count = 1000
+    epochs: Count = 20
+    batch_size: Count = 24
+    """Rows in one step, over all workers."""
+    learning_rate: Positive = 0.003
+
+
+class PolicyGradient(Update):
+    """A round's updates end at `steps` or at `epochs`, whichever comes first."""
+
+    epochs: Count = 2
+    batch_size: Count = 32
+    """Episodes in one step, over all workers."""
+    learning_rate: Positive = 0.001
+    clip: Positive = 0.2
+    """The share by which an action's chance may move from the one that it was played with."""
+    entropy: Weight = 0.01
+    """The weight of a bonus for staying undecided."""
+
+
+class Auxiliary(Settings):
+    """The weights of further losses, in both kinds of update. 0 leaves one out."""
+
+    pose: Weight = 3.0
+    """Say where the target lies from here, in scenes that can tell."""
+    state: Weight = 0.0
+    """On boards: say where each thing is."""
+    transition: Weight = 0.0
+    """On boards: say where each thing will be after the action."""
+
+
+class SmallTrainer(Trainer):
+    """Trains the `small` agent in CPU minutes: by policy gradient, and then on samples."""
+
+    datasets: Annotated[list[str], Field(min_length=1)] | None = None
+    """By default all that it can learn from."""
+    supervised: Update = Update()
+    """For samples."""
+    policy_gradient: PolicyGradient = PolicyGradient()
+    """For `rl_groups`."""
+    auxiliary: Auxiliary = Auxiliary()
+    threads: Count = operational(1)
+    """Of each worker. The networks are too small to gain much from more."""
+    save_seconds: Weight = operational(30.0)
+    """The least time between saves of the state from which a killed round goes on."""
+
+    @model_validator(mode="after")
+    def _plain_numbers(self) -> Self:
+        if self.fsdp:
+            raise refusal("the small policy is too small to share out", "fsdp")
+        if self.precision == "bf16":
+            raise refusal("the small policy trains in fp32", "precision")
+        return self
+
+    @property
+    def metric_names(self) -> Sequence[str]:
+        losses = ("action", "policy", "pose", "state", "transition")
+        others = ("loss", "accuracy", "entropy", "examples", "update_seconds")
+        return (*(f"{name}_loss" for name in losses), *others)
+
+    def teachers(self, datasets: Sequence[Dataset]) -> list[Dataset]:
+        """Those of a recipe's datasets that it learns from."""
+        chosen = [d for d in datasets if self.datasets is None or d.name in self.datasets]
+        return [dataset for dataset in chosen if isinstance(dataset, _TEACHING)]
+
+    def obstacle(self, setting: Setting) -> str | None:
+        known = {dataset.name: dataset for dataset in setting.datasets}
+        for name in self.datasets or ():
+            if name not in known:
+                return f"there is no dataset '{name}'; {suggest(name, known)}"
+            if not isinstance(known[name], _TEACHING):
+                return f"it cannot learn from '{name}', but from {_TEACHING_KINDS}"
+        if not (teachers := self.teachers(setting.datasets)):
+            return f"it has nothing to learn from; add a dataset of the kind {_TEACHING_KINDS}"
+        samples = any(isinstance(a, SmallAgent) and a.temperature for a in setting.agents)
+        if not samples and any(isinstance(dataset, RlGroups) for dataset in teachers):
+            return (
+                "policy gradients need the episodes of a `small` agent whose temperature is not 0"
+            )
+        reasons = {name: senses.obstacle(found) for name, found in setting.environments.items()}
+        if reasons and all(reasons.values()):
+            return "it cannot learn '{}': {}".format(*next(iter(reasons.items())))
+        playable = [found for name, found in setting.environments.items() if not reasons[name]]
+        wants_board = self.auxiliary.state or self.auxiliary.transition
+        if wants_board and not any(senses.board_of(senses.sample_scene(e)) for e in playable):
+            return "auxiliary `state` and `transition` need an environment with a board"
+        return None
+
+    def check_installed(self) -> None:
+        check_installed()
+
+    def train(self, job: Job) -> None:
+        from worldloom.training.small.fitting import fit
+
+        fit(self, job)
