@@ -1,5 +1,6 @@
 import itertools
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -127,3 +128,12 @@ def test_a_step_does_not_depend_on_what_was_simulated_before(start, task):
         assert fresh.after(before, read_action(text)).state == environment.state()
         if ended:
             break
+
+
+def test_threads_may_share_a_scene(start):
+    alone, shared = (start("stack", difficulty="hard") for _ in range(2))
+    state = alone.state()
+    actions = alone.scene.actions_at(state)
+    with ThreadPoolExecutor(4) as pool:
+        at_once = list(pool.map(lambda text: shared.scene.after(state, text), actions))
+    assert at_once == [alone.scene.after(state, text) for text in actions]

@@ -2,6 +2,7 @@
 
 import functools
 import random
+import threading
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -47,6 +48,7 @@ class Tabletop(Dynamics, HasFacts):
         self.table = Table.model_validate(spec)
         self.task = TASKS[self.table.task].instruction
         self.rules = _rules(self.table, with_picture=settings.observation != "text")
+        self._bench_lock = threading.Lock()  # episodes in several threads share the one simulation
         self.after = functools.lru_cache(_STEPS_KEPT)(self._simulate)
         self._hidden = functools.lru_cache(_STEPS_KEPT)(self._find_hidden)
 
@@ -104,18 +106,22 @@ class Tabletop(Dynamics, HasFacts):
         return Camera(table.rgb, self.settings.image, squares=squares)
 
     def _simulate(self, state: str, action: str) -> str:
-        return self._bench.after(Arrangement.of(state), read_action(action)).state
+        with self._bench_lock:
+            return self._bench.after(Arrangement.of(state), read_action(action)).state
 
     def _draw(self, state: str) -> Drawing:
-        self._bench.arrange(Arrangement.of(state))
-        return Drawing(self._camera.draw(solids_in(self._bench.simulation)))
+        with self._bench_lock:
+            self._bench.arrange(Arrangement.of(state))
+            solids = solids_in(self._bench.simulation)
+        return Drawing(self._camera.draw(solids))
 
     def _find_hidden(self, state: str) -> set[str]:
         """Text lists everything, but a picture does not show what is in a shut drawer."""
         if self.settings.observation != "image":
             return set()
-        self._bench.arrange(now := Arrangement.of(state))
-        return set(now.poses) - self._camera.bodies_seen(self._bench.simulation)
+        with self._bench_lock:
+            self._bench.arrange(now := Arrangement.of(state))
+            return set(now.poses) - self._camera.bodies_seen(self._bench.simulation)
 
     def _all_facts(self, state: str) -> list[Fact]:
         now, table = Arrangement.of(state), self.table

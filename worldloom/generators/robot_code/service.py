@@ -36,6 +36,7 @@ class RefusedError(Exception):
 class _Snapshot(NamedTuple):
     moment: Moment
     history: str
+    is_settled: bool
 
 
 class Service:
@@ -46,7 +47,8 @@ class Service:
         self.simulation.reset(HOME)
         self.simulation.wait(_AFTER_A_PROGRAM)
         # Names the state by how it was reached, which unlike its numbers is alike on all machines.
-        self.history = self._settled = stable_id(*(thing.model_dump_json() for thing in things))
+        self.history = stable_id(*(thing.model_dump_json() for thing in things))
+        self._is_settled = True
         self._start = self._snapshot()
         self._snapshots: dict[int, _Snapshot] = {}
         self._seconds = 0.0  # simulated in this turn
@@ -78,10 +80,10 @@ class Service:
     def end_turn(self) -> None:
         """Let everything come to rest."""
         self._seconds = 0.0
-        if self.history != self._settled:
+        if not self._is_settled:
             self.simulation.wait(_AFTER_A_PROGRAM)
             self.simulation.settle()
-            self.history = self._settled = stable_id(self.history, "settle")
+            self.history, self._is_settled = stable_id(self.history, "settle"), True
 
     def sense(self) -> Json:
         force, torque = self.simulation.load()
@@ -133,7 +135,7 @@ class Service:
         before = self.simulation.data.time
         result = act()
         self._seconds += self.simulation.data.time - before
-        self.history = stable_id(self.history, *map(str, description))
+        self.history, self._is_settled = stable_id(self.history, *map(str, description)), False
         return result
 
     def _camera(self, name: str) -> Callable[[], Json]:
@@ -183,11 +185,11 @@ class Service:
         self.is_finished = True
 
     def _snapshot(self) -> _Snapshot:
-        return _Snapshot(self.simulation.save(), self.history)
+        return _Snapshot(self.simulation.save(), self.history, self._is_settled)
 
     def _go_back(self, snapshot: _Snapshot) -> None:
         self.simulation.restore(snapshot.moment)
-        self.history = snapshot.history
+        self.history, self._is_settled = snapshot.history, snapshot.is_settled
 
 
 _NUMBER = int | float

@@ -107,7 +107,9 @@ def _draw_bar(rng: random.Random, setting: Sequence[Prop]) -> list[Prop]:
 
 
 def _is_balanced(simulation: Simulation) -> bool:
-    return _rests_at(simulation, "bar", KINDS["post"].size[2])
+    # A bar that has tipped and leans on the post has its middle at just the same height.
+    is_level = abs(simulation.data.body("bar").xmat.reshape(3, 3)[2, 0]) < 0.05
+    return bool(is_level) and _rests_at(simulation, "bar", KINDS["post"].size[2])
 
 
 TASKS: dict[TaskName, Task] = {

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType
 
 from worldloom.generators.robot_code.solutions import guesses, perception, reference, skills
@@ -24,14 +24,17 @@ def novice_program(task: TaskName, has_state: bool, resets: int) -> str:
     return _program(getattr(reference, task), find)
 
 
+def program_using(functions: Iterable[Callable[..., object]], code: str) -> str:
+    """Some code, after the source of these functions and of all that they call."""
+    needed = dict.fromkeys(found for function in functions for found in _uses(function))
+    return "\n\n".join([_HEAD, *(inspect.getsource(found).rstrip() for found in needed), code])
+
+
 @functools.cache
 def _program(solve: Callable[..., None], find: perception.Finder, *numbers: int) -> str:
-    needed = dict.fromkeys(
-        found for root in (find, skills.withdraw, solve) for found in _uses(root)
-    )
     arguments = ", ".join(["robot", find.__name__, *map(str, numbers)])
-    body = f"withdraw(robot)\n{solve.__name__}({arguments})\nrobot.finish()"
-    return "\n\n".join([_HEAD, *(inspect.getsource(found).rstrip() for found in needed), body])
+    code = f"withdraw(robot)\n{solve.__name__}({arguments})\nrobot.finish()"
+    return program_using([find, skills.withdraw, solve], code)
 
 
 def _uses(function: Callable[..., object]) -> Iterator[Callable[..., object]]:
