@@ -1,0 +1,24 @@
+"""One of two ranks, which does the waiting training of each recipe that it is given.
+
+Starting a rank takes far longer than these jobs do, so they share the processes.
+"""
+
+import sys
+from dataclasses import replace
+
+import torch.distributed as dist
+
+from worldloom import pipeline
+from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.stages.train import job_of
+from worldloom.training.running import run_job
+
+if __name__ == "__main__":
+    rank, meeting, *recipes = sys.argv[1:]
+    dist.init_process_group("gloo", f"file://{meeting}", rank=int(rank), world_size=2)
+    for recipe in recipes:
+        plan = Plan(pipeline.load_recipe(recipe))
+        job = job_of(plan, plan.steps_left()[0].round)
+        run_job(plan.recipe.train, replace(job, rank=int(rank), world_size=2))
+        dist.barrier()
+    dist.destroy_process_group()

@@ -1,0 +1,161 @@
+"""What a step computes, against transformers' own loss and against sums done by hand."""
+
+import numpy as np
+import pytest
+
+from tests.needs import library
+from tests.plugins import CORRIDOR
+from tests.runs import make_run, rows
+from tests.training.huggingface.rounds import (
+    UPDATES,
+    assert_same_weights,
+    checkpoints,
+    logged,
+    logprobs,
+    recipe,
+    tensors,
+    trained,
+)
+from worldloom.core.errors import InputError
+from worldloom.training.huggingface import HuggingFace
+from worldloom.training.huggingface.targets import Outcome, add_advantages
+
+
+@pytest.mark.parametrize("average", ["token", "row"])
+def test_the_cloning_loss_is_that_of_the_last_reply_alone(tmp_path, tiny, average):
+    run = trained(tmp_path, tiny, {"average": average, "batch_size": 64}, rounds=1)
+    transformers, torch = library("transformers"), library("torch")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny)
+    network, losses, lengths = transformers.AutoModelForCausalLM.from_pretrained(tiny), [], []
+    for sample in rows(run, "samples"):
+        *context, reply = sample["messages"]
+        prompt = tokenizer.apply_chat_template(context, add_generation_prompt=True)["input_ids"]
+        answer = tokenizer(f"{reply['content']} <|end|>")["input_ids"]
+        labels = torch.tensor([[-100] * len(prompt) + answer])
+        losses.append(network(torch.tensor([prompt + answer]), labels=labels).loss.item())
+        lengths.append(len(answer))
+    assert len(set(lengths)) > 1
+    expected = np.average(losses, weights=lengths if average == "token" else None)
+    assert logged(run, "loss") == [pytest.approx(expected, rel=1e-5)]
+
+
+def test_the_first_grpo_loss_is_the_mean_advantage_and_the_distance_from_the_base(tmp_path, tiny):
+    run = trained(tmp_path, tiny, {"update": "grpo", "kl": 0.5, "learning_rate": 0.03})
+    later = [row for row in rows(run, "sequences") if row["round"] == 2]
+    gaps = np.concatenate(logprobs(tiny, None, later)) - np.hstack([r["logprobs"] for r in later])
+    distance = np.mean(np.exp(gaps) - gaps - 1)
+    trajectories = [row for row in rows(run, "trajectories") if row["round"] == 2]
+    advantage = np.hstack([np.array(r["advantages"])[r["mask"]] for r in trajectories]).mean()
+    assert logged(run, "kl") == [0, pytest.approx(distance, rel=1e-3)]
+    assert logged(run, "loss", 2) == [pytest.approx(0.5 * distance - advantage, abs=1e-5)]
+
+
+def test_clipping_stops_a_token_that_has_moved_far_enough(tmp_path, tiny):
+    keys = {"update": "grpo", "epochs": 12, "lora": None, "learning_rate": 0.001}
+    moved = {}
+    for clip in (0.02, 0.9):
+        run = trained(tmp_path, tiny, keys | {"clip": clip}, f"clip-{clip}", rounds=1)
+        sequences = rows(run, "sequences")
+        now = np.concatenate(logprobs(tiny, checkpoints(run)[0], sequences))
+        moved[clip] = np.abs(now - np.hstack([row["logprobs"] for row in sequences])).mean()
+        assert logged(run, "clipped")[0] == 0
+        assert (logged(run, "clipped")[-1] > 0.1) == (clip == 0.02)
+    assert moved[0.02] < 0.7 * moved[0.9]
+
+
+def test_the_critic_learns_the_returns_and_is_kept_between_rounds(tmp_path, tiny):
+    keys = {"update": "ppo", "epochs": 10, "learning_rate": 1e-5, "critic_learning_rate": 0.01}
+    run = trained(tmp_path, tiny, keys, episodes=32)
+    returns = [r["reward"] for r in rows(run, "trajectories") if r["round"] == 2]
+    first, second = (logged(run, "value_loss", round) for round in (1, 2))
+    assert first[-1] < 0.7 * first[0] and second[0] < 0.85 * first[0] and any(returns)
+    steps = {t.item() for name, t in tensors(checkpoints(run)[1]).items() if name.endswith("/step")}
+    assert steps == {20}
+
+
+@pytest.mark.parametrize(
+    ("level", "returns"),
+    [("token", [2.9, 3, 3]), ("turn", [0, 2, 2]), ("bilevel", [1.9, 2, 2])],
+)
+def test_rewards_and_the_cost_of_drifting_are_placed_by_level(level, returns):
+    settings = HuggingFace(update="ppo", advantages=level, gamma_turn=0.5, kl=0.1)
+    columns = {"old": np.array([0.0, -1, -1]), "reference": np.full(3, -1.0), "values": np.zeros(3)}
+    add_advantages({"a": columns}, {"a": Outcome([2, 1], [1.0, 2.0], 0.0, 0.5)}, settings)
+    assert columns["returns"] == pytest.approx(returns)
+    assert columns["valued"].tolist() == [level != "turn", True, True]
+    if level != "turn":  # whitened, and then scaled as the filter asks
+        assert columns["advantages"].std(ddof=1) == pytest.approx(0.5, abs=1e-3)
+
+
+def test_the_rate_warms_up_and_decays_within_the_steps_allowed(tmp_path, tiny):
+    keys = {"batch_size": 2, "epochs": 9, "max_steps": 6, "warmup": 0.3, "decay": "cosine"}
+    rates = logged(trained(tmp_path, tiny, keys, rounds=1), "learning_rate")
+    assert rates == pytest.approx([0.005, 0.01, 0.01, 0.00854, 0.005, 0.00146], abs=1e-5)
+
+
+def test_micro_batches_change_nothing_and_bf16_little(tmp_path, tiny):
+    keys = {"update": "ppo", "learning_rate": 0.001}
+    others = {
+        "one": {"micro_batch_size": 1},
+        "many": {"micro_batch_size": 7},
+        "half": {"precision": "bf16"},
+    }
+    one, many, half = (trained(tmp_path, tiny, keys | v, k, rounds=1) for k, v in others.items())
+    assert_same_weights(checkpoints(one)[0], checkpoints(many)[0], 2e-5)
+    assert logged(half, "grad_norm") == pytest.approx(logged(one, "grad_norm"), rel=0.1)
+    assert 1e-5 < logged(half, "logprob_gap")[0] < 0.05
+    assert {t.element_size() for t in tensors(checkpoints(half)[0]).values()} == {4}
+
+
+@pytest.mark.parametrize("update", ["supervised", "bilevel"])
+def test_training_that_is_stopped_at_every_step_ends_as_unbroken(
+    tmp_path, tiny, monkeypatch, update
+):
+    from worldloom.training.huggingface.learner import Learner
+
+    keys = UPDATES[update] | {"batch_size": 6, "epochs": 2, "max_steps": 4, "save_seconds": 0}
+    whole, step, calls = trained(tmp_path, tiny, keys, "whole"), Learner.step, []
+    learners = 2 if update == "bilevel" else 1
+
+    def step_once(learner, rate):
+        calls.append(norm := step(learner, rate))
+        if len(calls) > learners:  # after the weights have moved, and before they are saved
+            raise KeyboardInterrupt
+        return norm
+
+    monkeypatch.setattr(Learner, "step", step_once)
+    for stops in range(9):  # noqa: B007
+        calls.clear()
+        try:
+            broken = trained(tmp_path, tiny, keys, "broken")
+            break
+        except KeyboardInterrupt:
+            saved = [path for path in tmp_path.glob("broken/tasks/*/state/**/*") if path.is_file()]
+            assert {path.suffix for path in saved} <= {".json", ".safetensors"}
+    assert stops == 7
+    assert [c.version for c in checkpoints(broken)] == [c.version for c in checkpoints(whole)]
+    assert logged(broken, "loss") == logged(whole, "loss")
+
+
+def test_a_round_with_nothing_to_learn_from_leaves_no_checkpoint(tmp_path, tiny):
+    keys = recipe(tiny, {"model": tiny}) | {"environments": {"long": CORRIDOR}, "agent": "random"}
+    run = make_run(tmp_path, **keys)
+    assert not any(row["success"] for row in rows(run, "episodes"))
+    assert run.status()["complete"] and not checkpoints(run)
+
+
+def test_rows_that_are_too_long_are_counted_and_never_cut(tmp_path, tiny):
+    with pytest.raises(InputError, match="longer than `max_length`"):
+        trained(tmp_path, tiny, {"max_length": 5}, rounds=1)
+    run = trained(tmp_path, tiny, {"max_length": 40}, rounds=1)
+    lengths = [len(row["messages"]) for row in rows(run, "samples")]
+    assert logged(run, "rows_trained") == [lengths.count(3)]
+    assert logged(run, "rows_too_long") == [lengths.count(5)]
+
+
+def test_an_adapter_that_does_not_fit_is_refused_with_the_remedy(tmp_path, tiny):
+    with pytest.raises(InputError, match="did you mean 'q_proj'"):
+        trained(tmp_path, tiny, {"lora": {"modules": ["qproj"]}}, rounds=1)
+    trained(tmp_path, tiny, {}, rounds=1)
+    with pytest.raises(InputError, match="must stay as they were"):
+        trained(tmp_path, tiny, {"lora": {"rank": 8}})

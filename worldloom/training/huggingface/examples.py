@@ -1,0 +1,118 @@
+"""Stored rows as a model's inputs, with the places of the tokens to learn."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from worldloom.core.errors import InputError
+from worldloom.core.observations import IMAGE, Drawing, Message, Picture
+from worldloom.core.settings import Json
+from worldloom.models.chat import chat_of
+from worldloom.models.pretrained import Encoder, Prompt, torch
+
+_TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
+# Why a row may be left out, and what to say if all are.
+UNFIT = {
+    "too_long": "they are longer than `max_length`; raise it, or give the agent a `window`",
+    "without_tokens": "they hold no tokens; the agent must be a model that reports its token ids",
+    "with_media_tokens": "their replies hold the tokens that stand for pictures",
+}
+
+
+class Context(NamedTuple):
+    """What one pass through the model reads. A row has several if its turns do not share one."""
+
+    prompt: Prompt  # replies included
+    places: list[int]  # of the tokens to learn
+
+
+class UnfitRowError(Exception):
+    """A row that is left out. The message is a key of UNFIT."""
+
+
+def contexts_of(row: Json, encoder: Encoder, max_length: int | None) -> list[Context]:
+    """A row is never cut, since a cut could fall inside a picture or take away the goal."""
+    read = _sampled if "tokens" in row else _written
+    contexts = [context for context in read(row, encoder) if context.places]
+    if not contexts:
+        raise UnfitRowError("without_tokens")
+    if max_length and any(len(context.prompt.tokens) > max_length for context in contexts):
+        raise UnfitRowError("too_long")
+    return contexts
+
+
+def _written(sample: Json, encoder: Encoder) -> list[Context]:
+    """Each reply follows the very prompt that a policy would be given in its place."""
+    messages, contexts = _messages(sample), list[Context]()
+    for number in range(sample["loss_from"] or 0, len(messages)):
+        if messages[number].role != "assistant":
+            continue
+        prompt, reply = encoder.encode(messages[:number]), _reply(messages[number], encoder)
+        places = [*range(len(prompt.tokens), len(prompt.tokens) + len(reply))]
+        known = contexts[-1].prompt.tokens if contexts else None
+        if known and prompt.tokens[: len(known)] == known:
+            places = contexts.pop().places + places
+        contexts.append(Context(prompt.followed_by(reply), places))
+    return contexts
+
+
+def _reply(reply: Message, encoder: Encoder) -> list[int]:
+    """As the chat template writes it, up to the token that ends the turn."""
+    asked, answered = encoder.marks.defused([Message("user", "?"), reply])
+    chat = chat_of([asked, answered], lambda data: {}, always_parts=encoder.sees_images)
+    whole = encoder.processor.apply_chat_template(chat, tokenize=False)
+    before = encoder.render([asked])[0]
+    if whole.startswith(before):
+        tokens = encoder.tokens(whole.removeprefix(before))
+        added = encoder.tokenizer.added_tokens_decoder
+        if ends := [i for i, token in enumerate(tokens) if token in added and added[token].special]:
+            return tokens[: ends[-1] + 1]
+    return [*encoder.tokens(answered.content), encoder.tokenizer.eos_token_id]
+
+
+def _sampled(trajectory: Json, encoder: Encoder) -> Iterator[Context]:
+    """The stored tokens are used as they are."""
+    tokens, media = trajectory["tokens"], set(encoder.media_tokens)
+    if not media.isdisjoint(itertools.compress(tokens, trajectory["mask"])):
+        raise UnfitRowError("with_media_tokens")
+    if tokens and max(tokens) >= encoder.config.get_text_config().vocab_size:
+        raise InputError(f"{trajectory['policy']} has other tokens than the `model` to train")
+    for first, group in itertools.groupby(trajectory["turns"], lambda turn: turn["context"]):
+        turns = list(group)
+        if any(turn["start"] in (first, turn["stop"]) for turn in turns):
+            raise UnfitRowError("without_tokens")
+        own = tokens[first : turns[-1]["stop"]]
+        pictures = [_picture(trajectory["images"][i]) for i in turns[-1]["images"]]
+        places = [i - first for turn in turns for i in range(turn["start"], turn["stop"])]
+        yield Context(Prompt(own, _vision(own, pictures, encoder) if pictures else {}), places)
+
+
+def _vision(tokens: list[int], pictures: Sequence[Picture], encoder: Encoder) -> dict[str, Any]:
+    """The tensors for some pictures, which must fill just the room that the tokens leave them."""
+    alone = encoder.encode([Message("user", f"{IMAGE}." * len(pictures), tuple(pictures))])
+    media = set(encoder.media_tokens)
+    stored, needed = (sum(token in media for token in found) for found in (tokens, alone.tokens))
+    if stored != needed:
+        raise InputError(
+            f"the agent's pictures took {stored} tokens, and the trainer's would take {needed}; "
+            "give the trainer the `processor` settings that the agent's model ran with"
+        )
+    vision = dict(alone.vision)
+    for name in vision.keys() & _TOKEN_TYPES:
+        types = dict(zip(alone.tokens, vision[name][0].tolist(), strict=True))
+        vision[name] = torch.tensor([[types.get(token, 0) for token in tokens]])
+    return vision
+
+
+def _messages(sample: Json) -> list[Message]:
+    pictures = map(_picture, sample["images"])
+    return [
+        Message(role, content, tuple(itertools.islice(pictures, content.count(IMAGE))))
+        for role, content in (
+            (message["role"], message["content"]) for message in sample["messages"]
+        )
+    ]
+
+
+def _picture(image: Json) -> Picture:
+    return Picture(image["path"], lambda: Drawing(image["bytes"]))

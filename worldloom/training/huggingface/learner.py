@@ -1,0 +1,133 @@
+"""A scorer on its device, with its optimiser, and both as safetensors."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.distributed.tensor import DTensor, distribute_tensor
+
+from worldloom.core.errors import WorldloomError
+from worldloom.models.pretrained import Encoder, Prompt
+from worldloom.training.huggingface.examples import Context
+from worldloom.training.huggingface.networks import Scorer
+from worldloom.training.huggingface.ranks import Ranks
+from worldloom.training.huggingface.settings import HuggingFace
+
+Tensors = dict[str, torch.Tensor]
+
+_IDLE = Prompt([0, 0], {})  # for a pass in which this rank has nothing to score
+
+
+class Learner:
+    """Weights that learn stay in fp32, since bf16 would round small steps away."""
+
+    def __init__(
+        self, scorer: Scorer, encoder: Encoder, settings: HuggingFace, ranks: Ranks, bf16: bool
+    ) -> None:
+        self.scorer, self._encoder, self._settings, self._ranks = scorer, encoder, settings, ranks
+        self._bf16, self._is_sharded = bf16, settings.fsdp and ranks.count > 1
+        if settings.gradient_checkpointing:
+            scorer.network.gradient_checkpointing_enable({"use_reentrant": False})
+        scorer.train()
+        if self._is_sharded:
+            mesh = init_device_mesh(ranks.device.type, (ranks.count,))
+            precision = MixedPrecisionPolicy(torch.bfloat16 if bf16 else None, torch.float32)
+            for module in (*scorer.layers, scorer):
+                fully_shard(module, mesh=mesh, mp_policy=precision, reshard_after_forward=True)
+        else:
+            scorer.to(ranks.device)
+        self._weights = {name: p for name, p in scorer.named_parameters() if p.requires_grad}
+        self._optimiser = torch.optim.AdamW(
+            self._weights.values(), weight_decay=settings.weight_decay
+        )
+
+    def passes(self, items: Sequence[Any]) -> Iterable[Sequence[Any]]:
+        """Micro-batches. Sharded ranks wait for each other in every pass, so some may be empty."""
+        size = self._settings.micro_batch_size
+        count = math.ceil(len(items) / size)
+        count = int(self._ranks.max(count)) if self._is_sharded else count
+        return [items[number * size : (number + 1) * size] for number in range(count)]
+
+    def score(self, contexts: Sequence[Context]) -> Any:
+        """What the scorer makes of the contexts' places, one after another."""
+        device = self._ranks.device
+        batch = self._encoder.batch([context.prompt for context in contexts] or [_IDLE])
+        inputs = {name: tensor.to(device) for name, tensor in batch.items()}
+        pairs = [(row, place) for row, context in enumerate(contexts) for place in context.places]
+        rows, places = torch.tensor(pairs, dtype=torch.long, device=device).reshape(-1, 2).T
+        with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
+            return self.scorer(inputs, rows, places)
+
+    def backward(self, loss: torch.Tensor) -> None:
+        """`loss` is this rank's part of a sum over all ranks, whose gradients are averaged."""
+        (loss * self._ranks.count).backward()
+
+    def step(self, rate: float) -> float:
+        """Returns the norm of the gradient before it was clipped."""
+        weights = self._weights.values()
+        for weight in weights:
+            if weight.grad is None:
+                weight.grad = torch.zeros_like(weight)
+        if not self._is_sharded:
+            self._ranks.average(weight.grad for weight in weights if weight.grad is not None)
+        norm = float(_whole(torch.nn.utils.clip_grad_norm_(weights, self._settings.max_grad_norm)))
+        if not math.isfinite(norm):
+            raise WorldloomError(
+                "the gradient is not finite; lower `learning_rate`, or try `precision: fp32`"
+            )
+        self._optimiser.param_groups[0]["lr"] = rate
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        return norm
+
+    def weights(self) -> Tensors:
+        """Those that learn. Every rank must ask, and the first one gets them."""
+        return self.gathered(self._weights)
+
+    def moments(self) -> Tensors:
+        state = self._optimiser.state
+        return self.gathered(
+            {f"{n}/{key}": t for n, p in self._weights.items() for key, t in state[p].items()}
+        )
+
+    def gathered(self, tensors: Tensors) -> Tensors:
+        """Whole, and off the device. Tied weights stay one tensor."""
+        found = {}
+        for key, tensor in {id(tensor): tensor for tensor in tensors.values()}.items():
+            whole = _whole(tensor.detach())
+            if self._ranks.rank == 0:
+                found[key] = whole.cpu().contiguous()
+        return {name: found[id(tensor)] for name, tensor in tensors.items() if found}
+
+    @torch.no_grad()
+    def load_weights(self, file: Path) -> bool:
+        """Returns whether the file holds just the weights that learn here."""
+        stored = load_file(file)
+        if stored.keys() != self._weights.keys():
+            return False
+        for name, weight in self._weights.items():
+            weight.copy_(_placed(stored[name], weight))
+        return True
+
+    def load_moments(self, file: Path) -> None:
+        """A weight that the file does not know starts afresh."""
+        for path, tensor in load_file(file).items():
+            name, _, key = path.partition("/")
+            if (weight := self._weights.get(name)) is not None:
+                placed = tensor.clone() if key == "step" else _placed(tensor, weight)
+                self._optimiser.state[weight][key] = placed
+
+
+def _whole(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+
+
+def _placed(whole: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    if isinstance(like, DTensor):
+        return distribute_tensor(whole, like.device_mesh, like.placements).clone()
+    return whole.to(like.device, copy=True)

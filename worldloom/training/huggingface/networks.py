@@ -1,0 +1,132 @@
+"""A model that scores given tokens: as a policy, by their probabilities; as a critic, by values."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from worldloom.core.errors import InputError, import_extra, suggest
+from worldloom.models.local import adapter_settings
+from worldloom.training.huggingface.settings import Lora
+
+
+class Scores(NamedTuple):
+    """For each scored token."""
+
+    logprobs: torch.Tensor  # at the temperature
+    entropies: torch.Tensor
+    plain_logprobs: torch.Tensor  # at a temperature of 1, as agents record them
+
+
+class Scorer(nn.Module):
+    """Only the scored places reach the output layer, whose logits would else fill the memory."""
+
+    def __init__(self, network: Any, *, train_vision: bool) -> None:
+        super().__init__()
+        self.network = network
+        self._train_vision = train_vision
+        self._frozen = set() if train_vision else set(self._vision())
+        for module in network.modules():
+            for parameter in module.parameters(recurse=False):
+                parameter.requires_grad_(module not in self._frozen)
+            if isinstance(module, nn.Dropout):  # it would move ratios away from 1, and by rank
+                module.p = 0.0
+
+    @property
+    def layers(self) -> list[nn.Module]:
+        """The language model's blocks. Every rank runs these in every pass, pictures or none."""
+        lists = [m for m in self.network.get_decoder().modules() if isinstance(m, nn.ModuleList)]
+        return list(max(lists, key=len, default=[]))
+
+    def adapt(self, lora: Lora, previous: Path | None) -> None:
+        """Freeze the weights and add an adapter: a new one, or the one in `previous`."""
+        peft = import_extra("peft", "train")
+        settings = {
+            "r": lora.rank,
+            "lora_alpha": lora.alpha or 2 * lora.rank,
+            "target_modules": self._targets(lora.modules),
+        }
+        self.network = peft.get_peft_model(self.network, peft.LoraConfig(**settings))
+        if previous:
+            stored = adapter_settings(previous) or {}
+            if any(stored.get(key) != value for key, value in settings.items()):
+                raise InputError(
+                    "`lora` and `train_vision` must stay as they were when the last checkpoint was "
+                    "trained; for other settings, start a new run with `from`"
+                )
+            weights = load_file(previous / "adapter_model.safetensors")
+            peft.set_peft_model_state_dict(self.network, weights)
+
+    def _targets(self, names: Sequence[str] | None) -> str:
+        """A pattern, since a list of names would be stored in an order that changes."""
+        head = self.network.get_output_embeddings()
+        found = [
+            name
+            for name, module in self.network.named_modules()
+            if type(module).__name__ in ("Linear", "Conv1D")
+            and module not in self._frozen
+            and module is not head
+        ]
+        known = {name.rpartition(".")[2] for name in found}
+        for name in sorted(set(names or ()) - known):
+            raise InputError(f"`lora.modules`: the model has no '{name}'; {suggest(name, known)}")
+        chosen = (name for name in found if name.rpartition(".")[2] in (names or known))
+        return "|".join(
+            sorted({re.sub(r"(?<=\.)\d+(?=\\)", r"\\d+", re.escape(n)) for n in chosen})
+        )
+
+    def _run(
+        self, inputs: dict[str, Any], rows: torch.Tensor, places: torch.Tensor, *, logits: bool
+    ) -> torch.Tensor:
+        """The logits of some tokens, or else the hidden states that they come from."""
+        states = []
+
+        def select(head: nn.Module, given: tuple[torch.Tensor]) -> torch.Tensor:
+            states.append(given[0][rows, places - 1])
+            return states[0][None, : None if logits else 0]
+
+        with self.network.get_output_embeddings().register_forward_pre_hook(select):
+            output = self.network(**inputs, use_cache=False)
+        found = output.logits[0] if logits else states[0]
+        # Sharded ranks must all have the same gradients to share, with or without pictures.
+        modules = self._vision() if self._train_vision else []
+        seeing = (p for module in modules for p in module.parameters(recurse=False))
+        return found.float() + 0 * sum(p.flatten()[0] for p in seeing if p.requires_grad)
+
+    def _vision(self) -> list[nn.Module]:
+        """All modules but the language model's."""
+        text = [self.network.get_decoder(), self.network.get_output_embeddings()]
+        of_text = {module for part in text for module in part.modules()}
+        return [module for module in self.network.modules() if module not in of_text]
+
+
+class Policy(Scorer):
+    temperature = 1.0
+
+    def forward(self, inputs: dict[str, Any], rows: torch.Tensor, places: torch.Tensor) -> Scores:
+        logits, tokens = self._run(inputs, rows, places, logits=True), inputs["input_ids"]
+        wanted = tokens[rows, places, None]
+        every = (logits / self.temperature).log_softmax(-1)
+        plain = logits.detach().gather(1, wanted)[:, 0] - logits.detach().logsumexp(-1)
+        return Scores(every.gather(1, wanted)[:, 0], -(every.exp() * every).sum(-1), plain)
+
+
+class Critic(Scorer):
+    """A token's value is that of the state in which it was sampled."""
+
+    def __init__(self, network: Any, *, train_vision: bool) -> None:
+        super().__init__(network, train_vision=train_vision)
+        output = network.get_output_embeddings()
+        if output.weight is not network.get_input_embeddings().weight:
+            output.requires_grad_(False)
+        self.head = nn.Linear(output.in_features, 1)
+        for parameter in self.head.parameters():  # so that the first advantages are not noise
+            nn.init.zeros_(parameter)
+
+    def forward(self, inputs: dict[str, Any], rows: torch.Tensor, places: torch.Tensor) -> Any:
+        states = self._run(inputs, rows, places, logits=False)
+        return (states * self.head.weight[0]).sum(-1) + self.head.bias  # in full precision

@@ -1,0 +1,80 @@
+"""A pass over a round's episodes with the weights that played them, before any step is taken.
+
+Probabilities are taken anew, since a server's differ a little from the trainer's own.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.numpy import load_file, save_file
+
+from worldloom.training.huggingface.data import Example
+from worldloom.training.huggingface.learner import Learner
+from worldloom.training.huggingface.ranks import Ranks
+from worldloom.training.huggingface.targets import Columns, Outcome
+
+
+class Survey:
+    """Each rank scores its own rows, and then has those of all, whichever it is given later."""
+
+    def __init__(self, batches: Callable[[], Iterable[list[Example]]], ranks: Ranks) -> None:
+        self.episodes: dict[str, Columns] = defaultdict(dict)
+        self.outcomes: dict[str, Outcome] = {}
+        self._batches, self._ranks = batches, ranks
+
+    def add_reference(self, reference: Learner) -> None:
+        self._share({e.row["id"]: {"reference": s[0]} for e, s in self._scored(reference)})
+
+    def add_values(self, critic: Learner) -> None:
+        self._share({e.row["id"]: {"values": values} for e, [values] in self._scored(critic)})
+
+    def add_policy(self, policy: Learner) -> float | None:
+        """Returns how far the recorded log-probabilities are from the policy's, on average."""
+        found, outcomes, gap, count = {}, {}, 0.0, 0
+        for (row, _), (logprobs, _, plain) in self._scored(policy):
+            found[row["id"]], outcomes[row["id"]] = {"old": logprobs}, Outcome.of(row)
+            gaps = np.abs(np.array(row["logprobs"], float)[np.array(row["mask"])] - plain)
+            gap, count = gap + np.nansum(gaps), count + np.isfinite(gaps).sum()
+        self._share(found)
+        for part in self._ranks.gather(outcomes):
+            self.outcomes |= part
+        for columns in self.episodes.values():
+            columns.setdefault("reference", columns["old"])
+        total, tokens = self._ranks.sum([gap, count])
+        return total / tokens if tokens else None
+
+    def _scored(self, learner: Learner) -> Iterator[tuple[Example, np.ndarray]]:
+        """Each example, with a row for each of the learner's outputs."""
+        for examples in self._batches():
+            contexts = [context for example in examples for context in example.contexts]
+            with torch.no_grad():
+                parts = [_stacked(learner.score(some)) for some in learner.passes(contexts)]
+            sizes = [sum(len(c.places) for c in example.contexts) for example in examples]
+            own = np.split(np.hstack(parts), np.cumsum(sizes), axis=1) if examples else []
+            yield from zip(examples, own, strict=False)
+
+    def _share(self, found: dict[str, Columns]) -> None:
+        for part in self._ranks.gather(found):
+            for id, columns in part.items():
+                self.episodes[id] |= columns
+
+
+def save_targets(episodes: Mapping[str, Columns], file: Path) -> None:
+    flat = {f"{id}/{name}": a for id, columns in episodes.items() for name, a in columns.items()}
+    save_file({key: np.array(array, np.float32) for key, array in flat.items()}, file)
+
+
+def load_targets(file: Path) -> dict[str, Columns]:
+    episodes: dict[str, Columns] = defaultdict(dict)
+    for key, array in load_file(file).items():
+        id, _, name = key.partition("/")
+        episodes[id][name] = array
+    return episodes
+
+
+def _stacked(scores: Any) -> np.ndarray:
+    return (torch.stack(scores) if isinstance(scores, tuple) else scores[None]).cpu().numpy()

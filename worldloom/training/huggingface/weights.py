@@ -1,0 +1,124 @@
+"""A job's networks: where their weights come from, and how they are left for the next round."""
+
+import json
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+
+from worldloom.core.errors import InputError
+from worldloom.models import Model
+from worldloom.models.local import LocalModel, adapter_settings
+from worldloom.models.pretrained import load_encoder, load_network
+from worldloom.training.huggingface.learner import Learner, Tensors
+from worldloom.training.huggingface.networks import Critic, Policy, Scorer
+from worldloom.training.huggingface.ranks import Ranks
+from worldloom.training.huggingface.settings import HuggingFace
+from worldloom.training.job import Job
+
+_OWN = "trainer"  # the folder of a checkpoint that only this trainer reads
+
+
+class Networks:
+    def __init__(self, settings: HuggingFace, job: Job, ranks: Ranks) -> None:
+        self._settings, self._job, self._ranks = settings, job, ranks
+        agent, processor = job.agent, settings.processor
+        self._name = settings.model or (agent.model if isinstance(agent, Model) else "")
+        if processor is None and isinstance(agent, LocalModel):
+            processor = agent.processor
+        self.encoder = load_encoder(self._name, processor)
+        is_sampled = isinstance(agent, Model) and settings.update != "supervised"
+        self._temperature = getattr(agent, "temperature", 1.0) if is_sampled else 1.0
+        self._previous = job.previous.fetch() if job.previous else None
+
+    def learners(self) -> dict[str, Learner]:
+        """As the last round left them."""
+        learners = {"policy": self._learner(Policy, self._previous)}
+        if self._settings.update == "ppo":
+            learners["critic"] = self._learner(Critic, None)
+        for role, learner in learners.items() if self._previous else ():
+            assert self._previous is not None
+            weights, moments = _files(self._previous / _OWN, role)
+            if weights.exists() and not learner.load_weights(weights):
+                raise InputError(f"the {role} of the last checkpoint has other `lora` settings")
+            if moments.exists() and self._settings.keep_optimiser:
+                learner.load_moments(moments)
+        return learners
+
+    def reference(self) -> Learner:
+        """The untrained model."""
+        return self._learner(Policy, None)
+
+    def save_checkpoint(self, learners: dict[str, Learner]) -> None:
+        """The policy as transformers, peft and vLLM read it. Every rank must call this."""
+        policy, output = learners["policy"], self._job.output
+        network = policy.scorer.network
+        state = network.state_dict(keep_vars=True)
+        if self._settings.lora:
+            state = {name: tensor for name, tensor in state.items() if tensor.requires_grad}
+        state = policy.gathered(state)
+        if self._ranks.rank == 0 and self._settings.lora:
+            network.save_pretrained(output, state_dict=state, save_embedding_layers=False)
+        elif self._ranks.rank == 0:
+            network.save_pretrained(output, state_dict=state)
+            self.encoder.processor.save_pretrained(output)
+            self._keep_dtype(output / "config.json")
+        for role, learner in learners.items():
+            weights, moments = _files(output / _OWN, role)
+            if role != "policy":
+                _save(learner.weights(), weights)
+            if self._settings.keep_optimiser:
+                _save(learner.moments(), moments)
+
+    def _learner(self, kind: type[Scorer], checkpoint: Path | None) -> Learner:
+        settings, bf16, lora = self._settings, self._job.bf16, self._settings.lora
+        if lora and checkpoint and adapter_settings(checkpoint) is None:
+            raise InputError("the last checkpoint holds full weights, so `lora` must be null")
+        network = load_network(
+            self._name,
+            None if lora else checkpoint,
+            dtype="bfloat16" if lora and bf16 else "float32",
+        )
+        scorer = kind(network, train_vision=settings.train_vision)
+        if isinstance(scorer, Policy):
+            scorer.temperature = self._temperature
+        if lora:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(self._job.seed)  # the same on every rank
+                scorer.adapt(lora, checkpoint)
+        return Learner(scorer, self.encoder, settings, self._ranks, bf16)
+
+    def _keep_dtype(self, file: Path) -> None:
+        """The weights are stored in fp32, and a policy is still to run in the model's own type."""
+        own = str(self.encoder.config.dtype or torch.float32).removeprefix("torch.")
+        config = json.loads(file.read_text())
+        for part in (config, *config.values()):
+            if isinstance(part, dict) and "dtype" in part:
+                part["dtype"] = own
+        file.write_text(json.dumps(config, indent=2))
+
+
+def save_learners(learners: dict[str, Learner], folder: Path) -> None:
+    """Every rank must call this, and only the first writes."""
+    for role, learner in learners.items():
+        weights, moments = _files(folder, role)
+        _save(learner.weights(), weights)
+        _save(learner.moments(), moments)
+
+
+def restore_learners(learners: dict[str, Learner], folder: Path) -> None:
+    for role, learner in learners.items():
+        weights, moments = _files(folder, role)
+        if not learner.load_weights(weights):
+            raise InputError(f"the {role} that was saved in mid-round is of another model")
+        learner.load_moments(moments)
+
+
+def _files(folder: Path, role: str) -> tuple[Path, Path]:
+    return folder / f"{role}.safetensors", folder / f"{role}-optimiser.safetensors"
+
+
+def _save(tensors: Tensors, file: Path) -> None:
+    if tensors:
+        file.parent.mkdir(exist_ok=True)
+        save_file(tensors, file)
