@@ -18,16 +18,21 @@ def plan(
     workers: options.Workers = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
+    trial: Annotated[
+        bool, Option(help="Play a few scripted episodes in a temporary folder, to estimate from.")
+    ] = True,
 ) -> None:
-    """Check a recipe, and show what a run would keep and do."""
-    from worldloom.cli.summaries import show_plan
+    """Check a recipe, and show what a run would keep, do and take."""
+    from worldloom.cli.plans import show_plan
     from worldloom.pipeline import load_recipe
+    from worldloom.pipeline.estimates.rounds import estimate
     from worldloom.pipeline.plan import Plan
 
     loaded = load_recipe(
         recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()
     )
-    described = Plan(loaded).describe()
+    planned = Plan(loaded)
+    described = planned.describe() | {"estimates": estimate(planned, trial=trial)}
     if as_json:
         print(json.dumps(described, indent=2))
     else:

@@ -1,18 +1,21 @@
-"""Plans, runs and findings, set out for people."""
+"""Runs, jobs and findings, set out for people."""
 
 import shlex
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from worldloom.cli.layout import short, table
 from worldloom.core.settings import Json
 from worldloom.storage.files import Store
 
 if TYPE_CHECKING:
     from worldloom.pipeline.verify.findings import Findings
 
+_USUAL = ("episodes", "success", "nodes", "observed_edges", "coverage", "samples")
+_OPTIONAL = ("kept_share", "loss", "mutual_information", "validation_success")
+_NOT_SHARES = ("loss", "mutual_information")
 _SHORTFALL_CAUSES = {
     "scenes": "the generator has no more distinct scenes",
     "instances": "their scenes have no more valid starts and goals",
@@ -22,46 +25,11 @@ _SHORTFALL_CAUSES = {
 }
 
 
-def show_plan(plan: Json) -> None:
-    print(f"{plan['name']} is valid, and writes to {_short(plan['output'])}\n")
-    _table(
-        ["environment", "kind", "scenes", "agent"],
-        [
-            [name, found["kind"], _scenes(found), found["agent"] or "none"]
-            for name, found in plan["environments"].items()
-        ],
-    )
-    to_do = {(step["round"], step["stage"]) for step in plan["to_do"]}
-    rows = []
-    for round in plan["rounds"]:
-        budget = (
-            f"{round['steps']:,} steps" if round["steps"] else f"{round['episodes']:,} episodes"
-        )
-        stages = [s["stage"] for s in plan["to_do"] if s["round"] == round["round"]]
-        rows.append(
-            [
-                round["round"],
-                _horizons(round),
-                budget,
-                len(round["datasets"]),
-                ", ".join(stages) or "nothing: kept",
-            ]
-        )
-    _table(["round", "horizon", "budget", "datasets", "to do"], rows)
-    for stage, what in (("inherit", "The runs in `from` are"), ("generate", "New scenes are")):
-        if (0, stage) in to_do:
-            print(f"{what} to be taken in.")
-    if launches := plan["engine"]["launches"]:
-        print(f"The {plan['engine']['kind']} engine will launch at least {launches:,} pipelines.")
-    if plan["changed_keys"]:
-        print(f"Changed, for the work to do: {', '.join(plan['changed_keys'])}")
-
-
 def show_jobs(jobs: Sequence[Json], namespace: str) -> None:
     if not jobs:
         print(f"Namespace {namespace} has no jobs.")
     columns = ("name", "kind", "state", "failures", "created", "output")
-    _table(columns, [[job[column] for column in columns] for job in jobs])
+    table(columns, [[job[column] for column in columns] for job in jobs])
     for job in jobs:
         if job["reason"]:
             print(f"{job['name']}: {job['reason']}")
@@ -73,38 +41,77 @@ def show_status(run: Json) -> None:
     else:
         ago = timedelta(seconds=round(max(0, time.time() - run["last_sign_of_life"])))
         state = f"is unfinished (last sign of life {ago} ago: {run['activity']})"
-    print(f"{_short(run['url'])} {state}, digest {run['digest']}\n")
-    columns = ("episodes", "success", "nodes", "observed_edges", "coverage", "samples")
-    _table(
-        ["train round", "horizon", *(column.replace("_", " ") for column in columns)],
-        [
-            [
-                f"{r['round']} of {run['planned_rounds']}",
-                _horizons(r),
-                *(r["metrics"].get(c) for c in columns),
-            ]
-            for r in run["rounds"]
-        ],
-    )
+    print(f"{short(run['url'])} {state}, digest {run['digest']}\n")
+    _show_rounds(run)
+    _show_decisions(run)
     splits = ["train", "validation", "test"]
-    _table(
+    table(
         ["dataset", *splits],
         [[name, *(made.get(s, 0) for s in splits)] for name, made in run["samples"].items()],
     )
-    rows = {name: table["rows"] for name, table in run["tables"].items() if name != "graphs"}
+    rows = {name: found["rows"] for name, found in run["tables"].items() if name != "graphs"}
     print(f"Holds: {_counted(rows) or 'nothing yet'}")
     if run["stop_reasons"]:
         print(f"Episodes stopped by: {_counted(run['stop_reasons'])}")
+    for found in run["collapses"]:
+        where = f"the {found['field']} of '{found['environment']}' in round {found['round']}"
+        print(f"Warning: {found['regime']} in {where}")
+    if run["stopped"]:
+        print(f"The curriculum ended early: {run['stopped']}")
     for line in _dropped(run):
         print(f"Dropped: {line}")
     for change in run["changes"]:
         print(f"Changed on the way: {', '.join(change['keys'])}")
 
 
+def _show_rounds(run: Json) -> None:
+    rounds = run["rounds"]
+    measured = [name for name in _OPTIONAL if any(name in found["metrics"] for found in rounds)]
+    columns = [*_USUAL, *measured]
+    staged = ["stage"] if any(found["stage"] for found in rounds) else []
+
+    def cell(found: Json, name: str) -> object:
+        value = found["metrics"].get(name)
+        return f"{value:.3g}" if name in _NOT_SHARES and value is not None else value
+
+    table(
+        ["train round", *staged, "horizon", *(column.replace("_", " ") for column in columns)],
+        [
+            [
+                f"{found['round']} of {run['planned_rounds']}",
+                *(found["stage"] or "-" for _ in staged),
+                horizons_of(found),
+                *(cell(found, name) for name in columns),
+            ]
+            for found in rounds
+        ],
+    )
+
+
+def _show_decisions(run: Json) -> None:
+    """All those of the last round, and those before it that changed the course."""
+    rows, stage, left_out = [], None, 0
+    for found in run["rounds"]:
+        for made in found["decisions"]:
+            is_change = made["choice"].startswith(("grow", "cut", "stop"))
+            is_change |= made["kind"] == "stage" and found["stage"] != stage
+            if is_change or found is run["rounds"][-1]:
+                what = " ".join(
+                    filter(None, (made[k] for k in ("kind", "environment", "difficulty")))
+                )
+                rows.append([found["round"], what, made["choice"], made["reason"]])
+            else:
+                left_out += 1
+        stage = found["stage"]
+    table(["round", "decision", "choice", "reason"], rows)
+    if left_out:
+        print(f"The `decisions` table and `status --json` have {left_out:,} more.")
+
+
 def show_next_steps(run: Json) -> None:
     from worldloom.pipeline.preview import CONTACT_SHEET
 
-    location = _short(run["url"])
+    location = short(run["url"])
     steps = {f"worldloom verify {shlex.quote(location)}": "replay every label"}
     if not run["complete"]:
         steps = {"worldloom run, without --until": "finish the run"}
@@ -125,7 +132,7 @@ def show_findings(findings: "Findings") -> None:
 
     print(f"\n{findings.shards:,} shards match their checksums.\n")
     tables = dict.fromkeys(table for table, _ in findings.rows)
-    _table(
+    table(
         ["", *OUTCOMES], [[table, *(findings.rows[table, o] for o in OUTCOMES)] for table in tables]
     )
     for reason in sorted(findings.reasons)[:5]:
@@ -139,6 +146,9 @@ def _dropped(run: Json) -> Iterator[str]:
         for name, count in counts.items():
             amount = _counted(count) if isinstance(count, dict) else f"{count:,}"
             yield f"{name} is short of {amount} {what}: {_SHORTFALL_CAUSES[what]}"
+    for name, causes in run["dropped"].items():
+        count = sum(causes.values())
+        yield f"{count:,} samples from {name}, whose reasoning failed ({_counted(causes)})"
     if aside := run["set_aside"]:
         yield f"{aside['episodes']:,} episodes, in {aside['tasks']:,} tasks that kept failing"
     if run["import"]:
@@ -158,44 +168,19 @@ def _dropped_by_import(counts: Json) -> Iterator[str]:
             yield f"{sum(reasons.values()):,} {what} ({_counted(reasons)}){more}"
 
 
-def _scenes(environment: Json) -> str:
-    if environment["inputs"]:
-        return f"from {environment['inputs']:,} file{'s' * (environment['inputs'] > 1)}"
-    return f"{environment['procedural']:,} procedural" if environment["procedural"] else "inherited"
-
-
-def _horizons(round: Json) -> str:
-    horizons = round["horizons"]
-    if len(set(horizons.values())) == 1:
-        return str(next(iter(horizons.values())))
-    return ", ".join(f"{name} {turns}" for name, turns in horizons.items())
+def horizons_of(round: Json) -> str:
+    """Environments and difficulties are named only where they differ."""
+    several, parts = len(round["horizons"]) > 1, {}
+    for name, turns in round["horizons"].items():
+        graded = round["difficulties"].get(name, {})
+        if len(set(graded.values())) > 1:
+            parts |= {f"{name} {grade}" if several else grade: n for grade, n in graded.items()}
+        else:
+            parts[name] = turns
+    if len(set(parts.values())) == 1:
+        return str(next(iter(parts.values())))
+    return ", ".join(f"{name} {turns}" for name, turns in parts.items())
 
 
 def _counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-
-
-def _short(url: str) -> str:
-    return url.removeprefix(f"{Path.cwd()}/")
-
-
-def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Text to the left and numbers to the right. Nothing is cut, however narrow the terminal."""
-    rows = list(rows)
-    if not rows:
-        return
-    is_text = [isinstance(cell, str) for cell in rows[0]]
-    lines = [list(heads), *([_cell(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = zip(line, widths, is_text, strict=True)
-        print(
-            "  " + "   ".join(c.ljust(w) if left else c.rjust(w) for c, w, left in cells).rstrip()
-        )
-    print()
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.1%}"
-    return f"{value:,}" if isinstance(value, int) else str(value or "-")

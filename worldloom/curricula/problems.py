@@ -1,5 +1,6 @@
 """Settings that are valid by themselves, but do not fit the tasks or the metrics that there are."""
 
+import difflib
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 
@@ -39,7 +40,8 @@ def conditions_in(settings: CurriculumSettings) -> Iterator[tuple[Place, Conditi
 
 
 def unknown_metric(metric: str, known: Collection[str]) -> str | None:
-    """`known` may hold patterns."""
-    if any(fnmatchcase(metric, pattern) for pattern in known):
+    """`known` may hold patterns, which do not excuse a slip in a name that it spells out."""
+    is_slip = difflib.get_close_matches(metric, known, cutoff=0.9)
+    if metric in known or (not is_slip and any(fnmatchcase(metric, name) for name in known)):
         return None
     return f"'{metric}' is never measured; {suggest(metric, known)}"

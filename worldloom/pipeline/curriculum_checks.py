@@ -1,6 +1,7 @@
 """A curriculum against the rest of its recipe: all that it names exists, and has an effect."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from worldloom.core.abilities import HasState
@@ -13,13 +14,12 @@ from worldloom.pipeline.status import GRAPH_METRICS
 if TYPE_CHECKING:
     from worldloom.pipeline.plan import Plan
 
-_MADE_BY = {
-    "validation_": "an `evaluate` section",
-    "mutual_information": "a `diagnostics` section",
-    "conditional_entropy": "a `diagnostics` section",
-    "retrieval_accuracy": "a `diagnostics` section",
-    "loss": "a `train` section",
-    **dict.fromkeys(FILTER_METRICS, "a `curriculum.filter`"),
+# By the start of their names, so that a refusal can say what is missing.
+_MEASURED_WITH = {
+    "evaluate": ("validation_success", "validation_reward", "validation_turns"),
+    "diagnostics": ("mutual_information", "conditional_entropy", "retrieval_accuracy"),
+    "train": ("loss",),
+    "curriculum.filter": FILTER_METRICS,
 }
 
 
@@ -95,10 +95,11 @@ def _metrics(plan: "Plan") -> Iterator[Problem]:
         for name in getattr(getattr(recipe, key, None), "metric_names", ()):
             known |= {name[:-1] + part for part in parts} if name.endswith("/*") else {name}
     for where, condition in conditions_in(recipe.curriculum):
+        for key, starts in _MEASURED_WITH.items():
+            if condition.metric.startswith(starts) and not attrgetter(key)(recipe):
+                yield where, f"'{condition.metric}' is measured only if the recipe has `{key}`"
         if problem := unknown_metric(condition.metric, known):
-            needs = [need for start, need in _MADE_BY.items() if condition.metric.startswith(start)]
-            is_absent = needs and not any(name[:4] == condition.metric[:4] for name in known)
-            yield where, f"this is measured only with {needs[0]}" if is_absent else problem
+            yield where, problem
 
 
 def _filter(plan: "Plan") -> Iterator[Problem]:
@@ -107,6 +108,13 @@ def _filter(plan: "Plan") -> Iterator[Problem]:
         return
     if not any(dataset.takes_groups for dataset in plan.recipe.datasets):
         yield ("filter",), "would do nothing, since no dataset takes groups, as `rl_groups` does"
+    paid = {"task", "format"}
+    for _, agent, name in plan.pairings():
+        for reward in agent.rules.rewards_in(plan.environments[name]) if agent.rules else ():
+            paid.update(reward.components)
+    for name in curriculum.filter.components or () if plan.explored else ():
+        if name not in paid:
+            yield ("filter", "components"), f"no reward is called '{name}'; {suggest(name, paid)}"
     statistic = curriculum.filter.statistic
     if plan.explored and curriculum.group == 1 and statistic in ("std", "variance"):
         yield ("filter",), f"one rollout has no {statistic}; raise curriculum.group"

@@ -1,6 +1,7 @@
 """Where a run's curriculum stood in each round played, and where it goes from there."""
 
 from worldloom.core.settings import Json
+from worldloom.curricula import Adaptive
 from worldloom.curricula.course import Course, Position
 from worldloom.curricula.decisions import Decision
 from worldloom.pipeline.status import measurements
@@ -40,19 +41,35 @@ class Itinerary:
         self._foresee(round)
         return self._foreseen[round - self.begun - 1][1]
 
-    def horizons(self, round: int) -> dict[str, dict[str, int]]:
-        """By environment and difficulty, for a round that has not begun."""
-        position = self.position(round)
-        return {name: self.course.horizons(position, name) for name in self.course.subjects}
+    def horizons(self, round: int, *, grown: bool = False) -> dict[str, dict[str, int]]:
+        """By environment and difficulty, for a round that has not begun.
+
+        With `grown`, adaptive ones are taken to grow whenever they may.
+        """
+        course, position = self.course, self.position(round)
+        horizons = {name: course.horizons(position, name) for name in course.subjects}
+        for name, found in horizons.items() if grown else ():
+            schedule = course.schedule(course.stage(position), name)
+            if not isinstance(schedule, Adaptive):
+                continue
+            for grade in found:
+                waited = (round - position.caps[name][grade].since) // schedule.every
+                for _ in range(min(waited, round - self.begun - 1, schedule.max)):
+                    found[grade] = schedule.grown(found[grade])
+        return horizons
+
+    def difficulties(self, round: int) -> dict[str, dict[str, int]]:
+        """The horizon of each difficulty, in the environments that have them."""
+        if round <= self.begun:
+            return self._stored.get(round, {}).get("difficulties", {})
+        return {name: turns for name, turns in self.horizons(round).items() if "" not in turns}
 
     def stored(self, position: Position) -> Json | None:
         """What a round's manifest keeps, if the next round needs more than its number."""
         if not (position.stage or position.caps):
             return None
-        graded = {
-            name: turns for name, turns in self.horizons(position.round).items() if "" not in turns
-        }
-        return position.model_dump(mode="json") | {"difficulties": graded}
+        difficulties = self.difficulties(position.round)
+        return position.model_dump(mode="json") | {"difficulties": difficulties}
 
     def _foresee(self, round: int) -> None:
         until = min(round, self.course.settings.rounds)

@@ -17,6 +17,7 @@ from worldloom.curricula.settings import Stage
 from worldloom.pipeline.checks import check_plan
 from worldloom.pipeline.engines.engine import Workload
 from worldloom.pipeline.itinerary import Itinerary
+from worldloom.pipeline.outline import outline_of
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
@@ -179,12 +180,13 @@ class Plan:
         """Each environment's part of a round's episodes and samples. It may be 0."""
         return self.course.weights(self.stage(round))
 
-    def horizons(self, round: int) -> dict[str, int]:
+    def horizons(self, round: int, *, grown: bool = False) -> dict[str, int]:
         """As they were played, or else as foreseen. Of several difficulties, the longest."""
         played = (m.horizons for m in self.log.manifests if m.round == round and m.horizons)
-        return next(played, None) or {
-            name: max(turns.values()) for name, turns in self.itinerary.horizons(round).items()
-        }
+        if found := next(played, None):
+            return found
+        foreseen = self.itinerary.horizons(round, grown=grown)
+        return {name: max(turns.values()) for name, turns in foreseen.items()}
 
     def scene_seed(self, environment: str) -> int:
         own = self.environments[environment].seed
@@ -220,38 +222,7 @@ class Plan:
                 raise self.error(("output",), f"cannot write in {nearest}; choose another folder")
 
     def describe(self) -> Json:
-        done, left = self.steps_done(), self.steps_left()
-        curriculum = self.recipe.curriculum
-        return {
-            "name": self.recipe.name,
-            "output": self.log.url,
-            "engine": {
-                "kind": self.recipe.engine.kind,
-                "launches": self.recipe.engine.launches(self.workload),
-            },
-            "environments": {
-                name: {
-                    "kind": found.kind,
-                    "procedural": found.scenes.procedural,
-                    "inputs": sum(environment == name for environment, _ in self.matched),
-                    "agent": self.agent(name, "train").kind if name in self.explored else None,
-                }
-                for name, found in self.environments.items()
-            },
-            "rounds": [
-                {
-                    "round": round,
-                    "horizons": self.horizons(round),
-                    "episodes": curriculum.episodes if self.explored else 0,
-                    "steps": curriculum.steps if self.explored else 0,
-                    "datasets": [dataset.name for dataset in self.datasets(round)],
-                }
-                for round in range(1, self.itinerary.last + 1)
-            ],
-            "changed_keys": [".".join(key) for key in self.changed],
-            "kept": [step._asdict() for step in done],
-            "to_do": [step._asdict() for step in left],
-        }
+        return outline_of(self)
 
     def _furthest(self) -> tuple[int, int]:
         done = (_place(step) for step in self.steps_done() if step.stage in _ROUND)

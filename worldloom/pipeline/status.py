@@ -33,11 +33,13 @@ def describe_run(log: Log) -> Json:
             for name in TABLES
         },
         "rounds": _rounds(log),
+        "collapses": _collapses(log),
         "samples": _nested(counts, "samples"),
         "stop_reasons": _nested(counts, "stop_reason"),
         "views": _nested(counts, "views"),
         "shortfalls": _nested(counts, "short"),
         "set_aside": _nested(counts, "set_aside"),
+        "dropped": _nested(counts, "dropped"),
         "import": _nested(counts, "import"),
         "changes": [
             {"time": m.time, "keys": m.changed_keys} for m in log.manifests if m.changed_keys
@@ -63,6 +65,15 @@ def _stopped(manifests: list[Manifest]) -> str | None:
     last = next((manifest for manifest in reversed(manifests) if manifest.round), None)
     is_over = last and last.stage == "stop" and manifests[-1].final
     return last.decisions[0]["reason"] if last and is_over else None
+
+
+def _collapses(log: Log) -> list[Json]:
+    """Those that the newest diagnosis found."""
+    for manifest in (m for m in reversed(log.manifests) if m.stage == "diagnose"):
+        found = [key.split("/")[1:] for key in manifest.counts if key.startswith("collapse/")]
+        names = ("round", "environment", "field", "regime")
+        return [dict(zip(names, (manifest.round, *parts), strict=True)) for parts in found]
+    return []
 
 
 def _rounds(log: Log) -> list[Json]:

@@ -1,0 +1,119 @@
+"""A plan, set out for people: its schedule drawn, and what it will take."""
+
+import itertools
+from collections.abc import Iterator
+
+from worldloom.cli.layout import short, table
+from worldloom.cli.summaries import horizons_of
+from worldloom.core.settings import Json
+
+_BAR = 20  # characters for the longest horizon
+_COLUMNS = {
+    "episodes": "episodes",
+    "turns": "turns",
+    "frames": "frames",
+    "bytes": "bytes",
+    "prompt_tokens": "prompt tokens",
+    "reply_tokens": "reply tokens",
+    "sample_tokens": "tokens in samples",
+}
+_BASES = {"run": "the run's last round", "trial": "a short trial with no model"}
+
+
+def show_plan(plan: Json) -> None:
+    print(f"{plan['name']} is valid, and writes to {short(plan['output'])}\n")
+    table(
+        ["environment", "kind", "scenes", "agent"],
+        [
+            [name, found["kind"], _scenes(found), found["agent"] or "none"]
+            for name, found in plan["environments"].items()
+        ],
+    )
+    _show_schedule(plan)
+    for line in _conditions(plan):
+        print(line)
+    to_do = {(step["round"], step["stage"]) for step in plan["to_do"]}
+    for stage, what in (("inherit", "The runs in `from` are"), ("generate", "New scenes are")):
+        if (0, stage) in to_do:
+            print(f"{what} to be taken in.")
+    if launches := plan["engine"]["launches"]:
+        print(f"The {plan['engine']['kind']} engine will launch at least {launches:,} pipelines.")
+    if plan["changed_keys"]:
+        print(f"Changed, for the work to do: {', '.join(plan['changed_keys'])}")
+    if plan["estimates"]["rounds"]:
+        _show_estimates(plan["estimates"])
+
+
+def _show_schedule(plan: Json) -> None:
+    to_do: dict[int, list[str]] = {}
+    for step in plan["to_do"]:
+        to_do.setdefault(step["round"], []).append(step["stage"])
+    scale = _BAR / max(max(found["longest"].values()) for found in plan["rounds"])
+
+    def cells(round: Json) -> list[object]:
+        now, most = (max(round[key].values()) for key in ("horizons", "longest"))
+        bar = ("#" * max(1, int(now * scale))).ljust(int(most * scale), ".")
+        budget = (
+            f"{round['steps']:,} steps" if round["steps"] else f"{round['episodes']:,} episodes"
+        )
+        return [
+            *([round["stage"] or "-"] if plan["stages"] else []),
+            horizons_of(round) + (f" to {most}" if most > now else ""),
+            bar,
+            budget,
+            len(round["datasets"]),
+            ", ".join(to_do.get(round["round"], ())) or "nothing: kept",
+        ]
+
+    rows = []
+    for same, rounds in itertools.groupby(plan["rounds"], cells):
+        first, *others = (round["round"] for round in rounds)
+        rows.append([f"{first}-{others[-1]}" if others else str(first), *same])
+    staged = ["stage"] if plan["stages"] else []
+    table(["round", *staged, "horizon", "", "budget", "datasets", "to do"], rows)
+
+
+def _conditions(plan: Json) -> Iterator[str]:
+    shown = {round["stage"] for round in plan["rounds"]}
+    for stage in plan["stages"]:
+        if stage["until"]:
+            yield f"'{stage['name']}' ends sooner once {' and '.join(stage['until'])}."
+        if stage["stop"]:
+            yield f"In '{stage['name']}', the run stops if {' or '.join(stage['stop'])}."
+        if stage["name"] not in shown:
+            yield f"'{stage['name']}' has no round, unless a stage before it ends sooner."
+    if plan["stop"]:
+        yield f"The run stops if {' or '.join(plan['stop'])}."
+    if plan["stopped"]:
+        yield f"The curriculum has ended: {plan['stopped']}."
+
+
+def _show_estimates(estimates: Json) -> None:
+    bases = " and ".join(_BASES[basis] for basis in sorted(set(estimates["basis"].values())))
+    print(f"\nEstimates for the work to do{bases and f', from {bases}'}:\n")
+    rounds = estimates["rounds"]
+    ends = rounds if len(rounds) <= 6 else [rounds[0], rounds[-1]]
+    rows = {f"round {found['round']}": found for found in ends} | {"in all": estimates["total"]}
+    if estimates["most"] != estimates["total"]:
+        rows["if horizons always grow"] = estimates["most"]
+    keys = [key for key in _COLUMNS if estimates["total"][key]]
+    lines = [[name, *(_rough(found[key], key) for key in keys)] for name, found in rows.items()]
+    table(["", *(_COLUMNS[key] for key in keys)], lines)
+    for name, why in estimates["unknown"].items():
+        print(f"Not all of '{name}' is counted, since {why}")
+
+
+def _rough(count: int, key: str) -> str:
+    """No more digits than an estimate has."""
+    if key == "episodes":
+        return f"{count:,}"
+    units = (" B", " kB", " MB", " GB", " TB") if key == "bytes" else ("", "k", "M", "G", "T")
+    rounded = int(float(f"{count:.2g}"))
+    power = min((len(str(rounded)) - 1) // 3, len(units) - 1)
+    return f"{rounded / 1000**power:g}{units[power]}"
+
+
+def _scenes(environment: Json) -> str:
+    if environment["inputs"]:
+        return f"from {environment['inputs']:,} file{'s' * (environment['inputs'] > 1)}"
+    return f"{environment['procedural']:,} procedural" if environment["procedural"] else "inherited"

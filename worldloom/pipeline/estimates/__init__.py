@@ -1,0 +1,1 @@
+"""What the rounds still to do will take: episodes, frames, bytes and tokens."""

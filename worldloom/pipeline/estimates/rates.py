@@ -1,0 +1,144 @@
+"""What one turn and one sample cost, as measured on a run's latest round."""
+
+import io
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from worldloom.core.observations import IMAGE
+from worldloom.pipeline.decisions import read_columns
+from worldloom.storage.log import Log
+from worldloom.storage.records import Shard
+from worldloom.storage.shards import read_rows
+
+SHARD_BYTES = 2500  # what a Parquet file takes, beside its rows
+_CHARACTERS_PER_TOKEN = 3.0  # below prose's, since boards and numbers are dense
+_PIXELS_PER_TOKEN = 28 * 28  # as in Qwen2.5-VL
+_TOKENS_PER_MESSAGE = 8  # a chat template's own, and the turn's number
+_SHARDS_READ = 8
+
+
+class Talk(NamedTuple):
+    """The tokens of a conversation."""
+
+    first: float  # the first prompt
+    reply: float
+    growth: float  # what each turn adds to the prompt for good
+    observation: float = 0.0  # and for as long as it is in the window
+
+    def prompts(self, turns: int, window: int | None) -> np.ndarray:
+        before = np.arange(turns)
+        shown = np.minimum(before, window or turns)
+        return self.first + before * self.growth + shown * self.observation
+
+
+class Rates:
+    """Of one environment's train split."""
+
+    def __init__(self, log: Log, environment: str) -> None:
+        self._own = [
+            s for s in log.all_shards() if (s.environment, s.split) == (environment, "train")
+        ]
+        played = [(s.root == log.url, s.round, s.root) for s in self._of("episodes", self._own)]
+        latest = max(played, default=(False, 0, ""))[1:]
+        self._latest = [s for s in self._own if (s.round, s.root) == latest and not s.dataset]
+        self.turns = self._rows("steps")
+        self._looks = self.turns + self._rows("episodes")  # an opening is an observation too
+
+    def __bool__(self) -> bool:
+        return bool(self.turns)
+
+    @property
+    def frames_per_look(self) -> float:
+        return self._rows("frames") / self._looks
+
+    @property
+    def frame_bytes(self) -> float:
+        return _payload(self._of("frames")) / max(self._rows("frames"), 1)
+
+    @property
+    def bytes_per_look(self) -> float:
+        """In all tables and indexes but `frames`."""
+        return _payload([s for s in self._latest if s.table != "frames"]) / self._looks
+
+    @property
+    def shards_per_block(self) -> float:
+        return len(self._latest) / len({shard.block for shard in self._latest})
+
+    @property
+    def pictures_per_turn(self) -> float:
+        return float(np.mean([text.count(IMAGE) for text in self._observations]))
+
+    def survival(self, horizon: int) -> np.ndarray:
+        """For each turn, the part of the episodes that takes it. Those that were cut off go on."""
+        rows = self._read("episodes", ["turns", "horizon"], most=64)
+        turns = rows["turns"].to_numpy()
+        wanted = np.sort(np.where(turns >= rows["horizon"].fill_null(0).to_numpy(), np.inf, turns))
+        return 1 - np.searchsorted(wanted, np.arange(1, horizon + 1)) / len(wanted)
+
+    def sample(self, dataset: str) -> tuple[float, float] | None:
+        """The bytes and the tokens of one of a dataset's rows."""
+        shards = self._made(dataset)
+        if not shards:
+            return None
+        rows = read_columns(shards[0].table, shards[:_SHARDS_READ], ["messages"])
+        tokens = [sum(self.tokens(m["content"]) for m in row) for row in rows[0][:200].to_pylist()]
+        return _payload(shards) / sum(shard.rows for shard in shards), float(np.mean(tokens))
+
+    def rows_made(self, dataset: str) -> int:
+        return sum(shard.rows for shard in self._made(dataset))
+
+    @cached_property
+    def talk(self) -> Talk | None:
+        """As a model counted it, if one played."""
+        rows = self._read("sequences", ["turn", "prompt_length", "reply_length"]).drop_null()
+        turns, prompts, replies = (column.to_numpy() for column in rows.columns)
+        if not prompts.any():
+            return None
+        growth, first = (
+            np.polyfit(turns - 1, prompts, 1) if turns.max() > 1 else (0, prompts.mean())
+        )
+        return Talk(first, replies.mean(), growth)
+
+    def talk_with(self, opening: Sequence[str], reply: int) -> Talk:
+        """From the lengths of the texts, given the first messages and the tokens of a reply."""
+        observation = float(np.mean([*map(self.tokens, self._observations)]))
+        return Talk(sum(map(self.tokens, opening)), reply, reply + _TOKENS_PER_MESSAGE, observation)
+
+    def tokens(self, message: str) -> float:
+        text = len(message.replace(IMAGE, "")) / _CHARACTERS_PER_TOKEN
+        return _TOKENS_PER_MESSAGE + text + message.count(IMAGE) * self._picture_tokens
+
+    @cached_property
+    def _observations(self) -> list[str]:
+        return [text or "" for text in self._read("steps", ["observation"])[0][:500].to_pylist()]
+
+    @cached_property
+    def _picture_tokens(self) -> float:
+        for shard in self._of("frames", self._own)[:1]:
+            data = next(read_rows(shard, ["bytes"], [0]))[0][0].as_py()
+            with Image.open(io.BytesIO(data)) as picture:
+                return picture.width * picture.height / _PIXELS_PER_TOKEN
+        return 0.0
+
+    def _made(self, dataset: str) -> list[Shard]:
+        shards = [shard for shard in self._own if shard.dataset == dataset]
+        latest = max((shard.round for shard in shards), default=0)
+        return [shard for shard in shards if shard.round == latest]
+
+    def _read(self, table: str, columns: list[str], most: int = _SHARDS_READ) -> pa.Table:
+        return read_columns(table, self._of(table)[:most], columns)
+
+    def _rows(self, table: str) -> int:
+        return sum(shard.rows for shard in self._of(table))
+
+    def _of(self, table: str, shards: list[Shard] | None = None) -> list[Shard]:
+        return [s for s in (self._latest if shards is None else shards) if s.table == table]
+
+
+def _payload(shards: Sequence[Shard]) -> float:
+    return sum(max(shard.bytes - SHARD_BYTES, shard.bytes / 4) for shard in shards)
