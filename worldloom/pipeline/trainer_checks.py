@@ -25,5 +25,5 @@ def check_trainer(plan: "Plan") -> None:
         raise plan.error(("train", "files"), str(error)) from error
     played = (agent for key, agent, _ in plan.pairings() if key[0] != "held_out")
     agents = list({repr(agent): agent for agent in played}.values())
-    if reason := trainer.obstacle(Setting(plan.environments, agents, plan.recipe.datasets)):
+    if reason := trainer.obstacle(Setting(plan.environments, agents, plan.recipe.all_datasets)):
         raise plan.error(("train",), f"'{trainer.kind}' cannot train here: {reason}")

@@ -95,6 +95,14 @@ class Recipe(Settings):
     """The share of a round's episodes that may end in a fault."""
     deadlines: Deadlines = operational(Deadlines())
 
+    @property
+    def all_datasets(self) -> list[Dataset]:
+        """Its own, and those that `reasoning` makes of them."""
+        return [
+            *self.datasets,
+            *(self.reasoning.made_from(self.datasets) if self.reasoning else ()),
+        ]
+
     def optional_stages(self, round: int) -> list[str]:
         """The stages that follow distill in a round."""
         sections = {stage: getattr(self, key, None) for stage, key in OPTIONAL_STAGES.items()}

@@ -1,5 +1,6 @@
 """The recipe's `reasoning` section."""
 
+from collections.abc import Sequence
 from typing import Annotated, ClassVar
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from worldloom.core.settings import Count, Settings
 from worldloom.models import AnyModel
 from worldloom.supervision.dataset import Dataset
 from worldloom.supervision.graph_dataset import GraphDataset
+from worldloom.supervision.reasoning.case import SUFFIX
 
 
 class Reasoning(Settings):
@@ -39,6 +41,10 @@ class Reasoning(Settings):
 
     def chooses(self, dataset: Dataset) -> bool:
         return dataset.name in self.datasets if self.datasets else poses_one_question(dataset)
+
+    def made_from(self, datasets: Sequence[Dataset]) -> list[Dataset]:
+        """The datasets that it adds, as far as a trainer needs to know them."""
+        return [d.model_copy(update={"name": d.name + SUFFIX}) for d in datasets if self.chooses(d)]
 
 
 def poses_one_question(dataset: Dataset) -> bool:
