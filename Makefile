@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/dinov2/.fetched
 
-.PHONY: demo test test-exports check bench format
+.PHONY: demo test test-exports test-vllm check bench format
 
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
@@ -14,6 +14,10 @@ test: check .tools/gym-sokoban/.built .tools/reader/.built $(MODELS)  ## Run eve
 
 test-exports: .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built  ## Load exports with LLaMA-Factory and verl, and roll out in verl
 	$(BIN)/pytest tests/pipeline/exports/trainers/check_*.py
+
+# vLLM pins its own libraries, so it lives in an environment of yours.
+test-vllm: .tools/smollm/.fetched .tools/smolvlm/.fetched  ## Check a real vLLM; VLLM_PYTHON=a Python that has it and Worldloom
+	$(BIN)/pytest tests/models/vllm/check_vllm.py
 
 check: .venv/.dev
 	$(BIN)/ruff check

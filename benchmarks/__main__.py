@@ -8,7 +8,7 @@ import sys
 
 NAMES = (
     *("render", "memory", "graph", "frontier", "leaks", "grids", "experts", "rewards"),
-    *("sizing", "scale", "engines", "loader"),
+    *("sizing", "scale", "engines", "slots", "loader"),
 )
 
 

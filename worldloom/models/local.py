@@ -49,6 +49,12 @@ def adapter_settings(folder: Path | None) -> Json | None:
     return json.loads(path.read_text()) if path and path.exists() else None
 
 
+def adapter_rank_limit(adapter: Json) -> int:
+    """The least `max_lora_rank` with which vLLM loads an adapter."""
+    rank = max([adapter["r"], *(adapter.get("rank_pattern") or {}).values()])
+    return next((most for most in (8, 16, 32, 64, 128, 256, 320, 512) if most >= rank), rank)
+
+
 class Residents(Generic[T]):
     """Loaded weights. Each model's latest version stays, and the others while they are in use."""
 

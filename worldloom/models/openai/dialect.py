@@ -16,7 +16,6 @@ from worldloom.models.openai import OpenAI
 from worldloom.models.openai.http import BrokenError, Connection, RefusedError, UnfitError
 
 GREETING = [Message("user", "Hello.")]
-FEW_TOKENS = 16  # some services take no lower limit
 # Strict servers refuse what they do not know. These are given up in turn.
 _OPTIONAL = ("return_token_ids", "logprobs", "seed")
 
@@ -28,7 +27,7 @@ class Dialect:
         self._dropped: set[str] = set()
         self._banned: dict[str, int] = {}
         self._program = card.get("owned_by")
-        self.has_tokenizer = self._program in ("vllm", "llamacpp")
+        self._is_known = self.has_tokenizer = self._program in ("vllm", "llamacpp")
         self.context_length = card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx")
         self.greeting = self._negotiate(server)
         try:
@@ -50,7 +49,7 @@ class Dialect:
             "return_token_ids": True,
             "logit_bias": self._banned or None,
         }
-        if self._program in ("vllm", "llamacpp"):  # whose own defaults may narrow the choice
+        if self._is_known:  # its own defaults may narrow the choice
             body |= {"top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
         body |= fields | self._model.extra_body
         return {k: value for k, value in body.items() if not (value is None or k in self._dropped)}
@@ -67,7 +66,8 @@ class Dialect:
     def greet(self, server: Connection, messages: Sequence[Message] = GREETING) -> Completion:
         model = self._model
         chances = {"temperature": model.temperature, "top_p": model.top_p, "seed": 0}
-        return self.chat(server, self.body(messages, FEW_TOKENS, **chances))
+        few = 2 if self._is_known else 16  # some services take no lower limit
+        return self.chat(server, self.body(messages, few, **chances))
 
     def tokens(self, server: Connection, text: str, *, is_prompt: bool = False) -> list[int]:
         if self._program == "llamacpp":

@@ -15,14 +15,12 @@ from worldloom.core.observations import Message
 from worldloom.core.seeds import derive_seed
 from worldloom.core.settings import Json
 from worldloom.models.client import Client, Completion, OutageError, Request, TooLongError
-from worldloom.models.local import Residents, adapter_settings
+from worldloom.models.local import Residents, adapter_rank_limit, adapter_settings
 from worldloom.models.vllm import Vllm
 
 # The engine's core is a process of its own, and a fork of one that has threads may hang.
 os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
 vllm = import_extra("vllm", "vllm")
-
-_ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the limits that vLLM takes
 
 T = TypeVar("T")
 
@@ -91,9 +89,7 @@ class VllmClient(Client):
         folder = model.checkpoint and model.checkpoint.fetch()
         if adapter := adapter_settings(folder):
             # Later rounds' adapters have the same rank, so this engine serves them all.
-            rank = max([adapter["r"], *(adapter.get("rank_pattern") or {}).values()])
-            limit = next((most for most in _ADAPTER_RANKS if most >= rank), rank)
-            arguments |= {"enable_lora": True, "max_lora_rank": limit}
+            arguments |= {"enable_lora": True, "max_lora_rank": adapter_rank_limit(adapter)}
             number = 1 + derive_seed(model.version) % 2**30
             requests = import_extra("vllm.lora.request", "vllm")
             self._adapter = requests.LoRARequest(model.version, number, str(folder))
