@@ -252,6 +252,11 @@ class Generator(Plugin):
         """One of `difficulties`. Curricula choose tasks and set horizons by it."""
         return self.difficulties[0] if self.difficulties else ""
 
+    @property
+    def model_needs(self) -> Mapping[Any, str]:
+        """What a model among its own keys, such as a judge, must be able to do, and why."""
+        return {}
+
     def check_installed(self) -> None:
         """Raise InputError if a library is missing, so that planning says so and not a worker."""
 

@@ -8,6 +8,8 @@ from worldloom.core.trees import settings_within
 from worldloom.models import Model
 from worldloom.models.client import Ability
 from worldloom.models.openai import OpenAI
+from worldloom.models.vllm import Vllm
+from worldloom.pipeline.engines.local import Local
 from worldloom.pipeline.recipe.document import Key
 
 if TYPE_CHECKING:
@@ -36,6 +38,14 @@ def probe_players(plan: "Plan", round: int) -> None:
 
 
 def _probe(plan: "Plan", key: Key, model: Model) -> None:
+    engine = plan.recipe.engine
+    shares_gpu = isinstance(engine, Local) and engine.size > 1
+    if shares_gpu and isinstance(model, Vllm) and "gpu_memory_utilization" not in model.engine:
+        raise plan.error(
+            key,
+            f"each of {engine.size} workers would start vLLM and take nearly all of the same GPU; "
+            "run with --workers 1, or divide it with `engine: {gpu_memory_utilization: ...}` here",
+        )
     try:
         model.check(_needs(plan, key, model))
     except InputError as error:
@@ -49,6 +59,8 @@ def _needs(plan: "Plan", key: Key, model: Model) -> dict[Ability, str]:
         if dataset.table == "trajectories":
             why = f"the dataset '{dataset.name}' holds the policy's own tokens"
             needs |= {"token ids": why, "log-probabilities": why}
+    if key[0] == "environments" and len(key) == 3 and not isinstance(model, Agent):
+        needs |= plan.environments[key[1]].model_needs
     scorer = recipe.diagnostics and recipe.diagnostics.scorer
     if recipe.diagnostics and (model is scorer if scorer else explores):
         needs["prompt log-probabilities"] = "`diagnostics` scores reasoning with this model"

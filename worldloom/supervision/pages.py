@@ -13,8 +13,9 @@ from worldloom.core.abilities import HasState, Pages
 from worldloom.core.environment import is_answer
 from worldloom.core.observations import Message
 from worldloom.core.settings import Count, Settings, refusal
-from worldloom.supervision.dataset import Dataset, Evidence, question, require, split_options
+from worldloom.supervision.dataset import require
 from worldloom.supervision.drawing import LETTERS, Drawer
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset, question, split_options
 from worldloom.supervision.material import Material, Walk
 from worldloom.supervision.templates import fill, list_options
 
@@ -23,7 +24,7 @@ Step = tuple[str, str, str]  # source, action, target
 _CANDIDATES = 24
 
 
-class NextPage(Dataset):
+class NextPage(GraphDataset):
     """Given a page and an action, choose or write the page that follows."""
 
     needs: ClassVar[Sequence[type]] = (HasState, Pages)
@@ -48,9 +49,8 @@ class NextPage(Dataset):
         for (source, action, target), episode in drawer.rng.sample(list(taken.items()), len(taken)):
             if not drawer.is_fresh(source, target) or material.look_the_same(source, target):
                 continue
-            if {e.target for e in material.graph.neighbours(source) if e.action == action} != {
-                target
-            }:
+            exits = material.graph.neighbours(source)
+            if any(edge.action == action and edge.target != target for edge in exits):
                 continue  # it has also led elsewhere, so either label would be luck
             found = Evidence(source, target, [action], "", details={"episode": episode})
             if self.format == "open":
@@ -104,11 +104,12 @@ class WayLengths(Settings):
         return self
 
 
-class PageHindsight(Dataset):
+class PageHindsight(GraphDataset):
     """Any episode, failed ones too, with a page that it reached as its goal and no detours."""
 
     needs: ClassVar[Sequence[type]] = (HasState, Pages)
     allows_chance: ClassVar[bool] = True
+    is_dialogue: ClassVar[bool] = True
     wordings: ClassVar[Sequence[str]] = (SYSTEM_TEMPLATE,)
     optional_fields: ClassVar[Sequence[str]] = ("rules", "reply_format")
 

@@ -6,10 +6,10 @@ import mimetypes
 import random
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
-from urllib.parse import unquote, urlsplit
+from typing import Annotated
+from urllib.parse import quote, unquote, urlsplit
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from worldloom.core.environment import Outcome, SceneDraft
 from worldloom.core.errors import AbsentSceneError, InputError, suggest
@@ -53,7 +53,7 @@ class MiniwobEpisode(Browsing):
 
     def state(self) -> str:
         """These pages show much that their text does not, so the way to one is part of it."""
-        way = stable_id(self.instance["seed"], *self.taken)
+        way = stable_id(self.instance["task"], self.instance["seed"], *self.taken)
         return json.dumps({**json.loads(super().state()), "way": way}, ensure_ascii=False)
 
     def after_move(self) -> Outcome:
@@ -66,6 +66,7 @@ class MiniwobEpisode(Browsing):
 
 class MiniwobScene(BrowserScene):
     environment_class = MiniwobEpisode
+    settings: "Miniwob"
 
     @property
     def verbs(self) -> Sequence[str]:
@@ -73,15 +74,18 @@ class MiniwobScene(BrowserScene):
 
     @property
     def unreplayable(self) -> str | None:
-        is_known = self.spec["task"] in REPEATABLE
+        is_known = set(self.settings.tasks) <= set(REPEATABLE)
         return None if is_known else "some MiniWoB tasks depend on the clock, or on chance"
 
     def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
-        return [{"seed": seed} for seed in rng.sample(range(2**31), count)]
+        tasks = rng.sample(self.settings.difficulties, len(self.settings.difficulties))
+        return [
+            {"task": tasks[n % len(tasks)], "seed": self.spec["seed"] + n} for n in range(count)
+        ]
 
     def visit(self, instance: Json) -> Visit:
-        settings, url = self.settings, f"http://{_HOST}/miniwob/{self.spec['task']}.html"
-        _folder()
+        settings, url = self.settings, f"http://{_HOST}/miniwob/{quote(instance['task'])}.html"
+        _folder()  # to say so here if the package is missing
         reach, script = Reach(local={_HOST: _serve}), _START % instance["seed"]
         return Visit(
             url, reach, settings.launch(), _WINDOW, settings.patience, _PAUSE, None, script
@@ -89,20 +93,20 @@ class MiniwobScene(BrowserScene):
 
 
 class Miniwob(BrowserGenerator):
-    """Tasks of the `miniwob` package. Each is a scene, and its instances are seeds."""
+    """Tasks of the `miniwob` package. A scene holds each in turn, with seeds of its own."""
 
     scene_class = MiniwobScene
 
     tasks: Annotated[list[str], Field(min_length=1)] = list(REPEATABLE)
-    """Their names, such as `click-button`."""
+    """Their names, such as `click-button`, from the easiest."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _one_scene_each(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or not isinstance(given.get("tasks", []), list):
-            return given
-        count = len(set(map(str, given.get("tasks") or REPEATABLE)))
-        return {"scenes": {"procedural": count}, **given}
+    @property
+    def difficulties(self) -> Sequence[str]:
+        """So that curricula choose by task, and evaluations give each its own figure."""
+        return list(dict.fromkeys(self.tasks))
+
+    def difficulty_of(self, instance: Json) -> str:
+        return instance["task"]
 
     def check_installed(self) -> None:
         super().check_installed()
@@ -112,8 +116,8 @@ class Miniwob(BrowserGenerator):
                 raise InputError(f"`tasks` names '{task}', which is none; {suggest(task, known)}")
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
-        task = rng.choice(self.tasks)
-        return SceneDraft({"task": task}, split_key=task, part=task)
+        seed = rng.randrange(2**31)
+        return SceneDraft({"seed": seed}, split_key=f"miniwob {seed}")
 
 
 def _folder() -> Path:

@@ -128,6 +128,7 @@ class Pool:
                 executable_path=launch.program,
                 args=[*_FLAGS, *proxy],
                 chromium_sandbox=launch.sandbox,
+                handle_sigint=False,  # or Ctrl-C would be stored as the fault of an episode
             )
         except Exception as error:
             gate.close()

@@ -141,7 +141,7 @@
         const origin = [left + element.clientLeft, top + element.clientTop];
         into.push(place({ role: "frame", name: tidy(element.title), origin }, element, box));
       }
-      if (!role || isField(element) || !element.querySelector("input, [role=treeitem]")) return;
+      if (!role || !element.querySelector("input, button, [role=treeitem]")) return;
     } else if (element.matches("img[alt], [role=img]")) {
       const name = tidy(textOf(element));
       if (name && within(element.getBoundingClientRect(), clip)) into.push({ role: "image", name });
@@ -153,7 +153,8 @@
 
     const mayClick = !labelled && !CONTROLS.has(role) && takesClicks(element, style, around);
     const [children, before] = [mayClick || GROUPS.has(role) ? [] : into, elements.length];
-    const inside = { clip, cursor: style.cursor, isNaming: around.isNaming || Boolean(labelled) };
+    const isNaming = around.isNaming || Boolean(labelled) || CONTROLS.has(role);
+    const inside = { clip, cursor: style.cursor, isNaming };
     if (mayClick) run = null;
     for (const child of childrenOf(element)) visit(child, children, inside);
     if (isBlock || mayClick) run = null;

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import Callable
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,7 +23,8 @@ _SCROLL = """way => {
 _FIELD = """field => field.localName === "select" ? [...field.options].map(option => option.label)
   : field.isContentEditable || field.matches(`:is(textarea, input):enabled:not([readonly],
     [type=file], [type=checkbox], [type=radio], [type=submit], [type=button], [type=image])`)"""
-_MOST_PAUSES = 10  # for a page that never stops changing
+_RESTLESS_SECONDS = 5  # after which a page that never stops changing is shown as it is
+_RETRY_SECONDS = 0.02
 _MOST_TABS = 8
 
 
@@ -49,7 +51,7 @@ class Window:
         self._notices: list[str] = []
         self._failed = ""  # the last address that a tab could not load
         self._loading: set[Request] = set()
-        self._has_crashed = False
+        self._has_crashed = self._awaits_tab = False
 
     async def open(self) -> None:
         visit, options = self._visit, {"storage_state": self._visit.login}
@@ -87,6 +89,8 @@ class Window:
         """Do one of the actions below, and read the page. Returns the notices."""
         try:
             await action(self, *arguments)
+        except playwright().TimeoutError as error:
+            raise BrowserError("a page did not load in time") from error
         except playwright().Error as error:
             if not (self._failed or self._tab.is_closed()):
                 self._notices.append(f"The action may not have worked: {_gist(error)}.")
@@ -122,11 +126,7 @@ class Window:
         await self._tab.goto(url, wait_until="commit")
 
     async def back(self) -> None:
-        session = await self._context.new_cdp_session(self._tab)
-        history = await session.send("Page.getNavigationHistory")
-        await session.detach()
-        earlier = [entry["url"] for entry in history["entries"][: history["currentIndex"]]]
-        if any(url != "about:blank" for url in earlier):
+        if any(url != "about:blank" for url in (await self._history())[:-1]):
             await self._tab.go_back(wait_until="commit")
         elif len(self._context.pages) > 1:
             await self._tab.close()
@@ -144,6 +144,21 @@ class Window:
         self._check_health()
         return self._context.pages[-1]
 
+    async def _history(self) -> list[str]:
+        """The tab's addresses so far. An error page has the one that it could not load."""
+        session = await self._context.new_cdp_session(self._tab)
+        history = await session.send("Page.getNavigationHistory")
+        await session.detach()
+        return [entry["url"] for entry in history["entries"][: history["currentIndex"] + 1]]
+
+    async def _expects_tab(self) -> bool:
+        """Playwright tells of a pop-up only once it has a page, but Chromium does at once."""
+        session = await self._chromium.browser.new_browser_cdp_session()
+        targets = (await session.send("Target.getTargets"))["targetInfos"]
+        await session.detach()
+        opened = sum("openerId" in target for target in targets if target["type"] == "page")
+        return opened >= len(self._context.pages)
+
     async def _element(self, mark: int) -> "ElementHandle | None":
         if 1 <= mark <= len(self.reading.controls):
             return await self.reading.controls[mark - 1].handle()
@@ -152,14 +167,21 @@ class Window:
 
     async def _settle(self) -> None:
         """Read until two readings agree and nothing is loading. With no scripts, one will do."""
-        last, pause = None, self._visit.pause
-        for _ in range(_MOST_PAUSES):
+        last, pause, clock = None, self._visit.pause, asyncio.get_running_loop().time
+        started = clock()
+        for pauses in itertools.count():
             reading = await self._read()
-            if reading and (not pause or (reading == last and not self._loading)):
+            if reading is None or self._awaits_tab:
+                limit = self._visit.patience
+            elif not pause or (reading == last and not self._loading):
+                break
+            else:
+                limit = _RESTLESS_SECONDS
+            if pauses and clock() - started > limit:
                 break
             last = reading
-            await asyncio.sleep(pause)
-        if (reading := reading or last) is None:
+            await asyncio.sleep(pause or _RETRY_SECONDS)
+        if reading is None:
             raise BrowserError(f"{self._tab.url} could not be read")
         self.reading, self._failed = reading, ""
         self._loading.clear()  # what is still open is a stream, and is not waited for again
@@ -174,10 +196,12 @@ class Window:
             except errors.TimeoutError as error:
                 raise BrowserError(f"{tab.url} did not load in time") from error
             if is_error_page(tab.url):
+                self._failed = (await self._history())[-1]
                 self._notices.append(f"The page did not open: {self._why_not()}.")
                 await self.back()
                 return None
             reading = await read_window(tab.main_frame, *self._visit.size)
+            self._awaits_tab = bool(self._visit.pause) and await self._expects_tab()
         except errors.Error:  # it went elsewhere meanwhile, or closed
             return None
         return reading if tab is self._tab else None

@@ -3,7 +3,7 @@
 import json
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
@@ -17,6 +17,7 @@ from worldloom.generators.web.browsing import BrowserGenerator
 from worldloom.generators.web.tasks.files import Task, read_tasks
 from worldloom.generators.web.tasks.scene import TaskScene
 from worldloom.models import AnyModel
+from worldloom.models.client import Ability
 from worldloom.storage.files import Store
 
 Pixels = Annotated[int, Field(ge=200, le=4096)]
@@ -79,6 +80,11 @@ class WebTasks(BrowserGenerator):
     @property
     def stochastic(self) -> bool:
         return True
+
+    @property
+    def model_needs(self) -> Mapping[Ability, str]:
+        why = "the judge is shown screenshots unless `judge_screenshots` is 0"
+        return {"images": why} if self.judge_screenshots else {}
 
     def check_installed(self) -> None:
         super().check_installed()
