@@ -10,7 +10,7 @@ from tests.runs import LAKES, ROOMS, make_run
 from tests.storage.loader.made_runs import writer
 from worldloom.storage import records
 from worldloom.storage.log import Log
-from worldloom.storage.tables import SCHEMAS, TABLES
+from worldloom.storage.tables import EVALUATION_TABLES, SCHEMAS, TABLES
 
 SPECIFICATION = (ROOT / "docs/format.md").read_text()
 SECTIONS = dict(re.findall(r"^#+ (.*?)\n(.*?)(?=^#|\Z)", SPECIFICATION, re.S | re.M))
@@ -40,7 +40,10 @@ def test_every_field_is_specified(section):
 
 @pytest.mark.parametrize("table", SCHEMAS)
 def test_every_column_is_specified(table):
-    if table in TABLES:
+    if like := {own: other for other, own in EVALUATION_TABLES.items()}.get(table):
+        added = described(table) if table in SECTIONS else set()
+        assert described(like) | added == set(SCHEMAS[table].names)
+    elif table in TABLES:
         assert described(table) == set(SCHEMAS[table].names)
     else:
         columns = ", ".join(f"`{name}`" for name in SCHEMAS[table].names)

@@ -11,6 +11,7 @@ from worldloom.pipeline.card import write_card_and_lists
 from worldloom.pipeline.launchers import check_launchable
 from worldloom.pipeline.plan import Plan, Step
 from worldloom.pipeline.preview import write_contact_sheet
+from worldloom.pipeline.probing import probe_at_start
 from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.loading import LoadedRecipe
@@ -59,6 +60,8 @@ def run(loaded: LoadedRecipe, *, until: str | None = None, progress: Progress | 
     plan.check_writable()
     check_servable(plan)
     check_launchable(plan)
+    if plan.steps_left():
+        probe_at_start(plan)
     log = plan.log
     with writing(log.store):
         _record_recipe(plan)

@@ -13,7 +13,8 @@ _STYLES = ("base", "charts", "explorer")
 # They share one scope, and the last starts the page.
 _SCRIPTS = (
     *("elements", "content", "charts", "map"),
-    *("overview", "scenes", "episodes", "samples", "faults", "comparison", "app"),
+    *("overview", "scenes", "episodes", "samples", "faults", "policy", "curriculum"),
+    *("comparison", "app"),
 )
 
 

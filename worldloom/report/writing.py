@@ -9,6 +9,7 @@ from worldloom.report.comparison import compare_runs
 from worldloom.report.episodes import gather_episodes
 from worldloom.report.faults import gather_faults
 from worldloom.report.focus import Focus
+from worldloom.report.measurements import gather_measurements
 from worldloom.report.overview import describe_overview
 from worldloom.report.page import render_page
 from worldloom.report.samples import gather_samples
@@ -58,6 +59,7 @@ def _destination(urls: list[str], to: str | os.PathLike[str] | None) -> tuple[St
 def _describe_run(log: Log, focus: Focus) -> Json:
     """Each part may fill the space up to its mark, so what one leaves goes to the next."""
     space, data = Space(), describe_overview(log, focus)
+    data["measurements"] = gather_measurements(log)
     space.admit(data, ceiling=_DATA_BYTES)
     scenes = choose_scenes(log, focus)
     data["faults"] = gather_faults(log, focus, space, space.used + _DATA_BYTES // 20)

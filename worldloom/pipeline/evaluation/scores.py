@@ -16,6 +16,8 @@ COLUMNS = (
     *("success", "reward", "turns"),
 )
 
+_FEWEST_TO_RESAMPLE = 8  # a bootstrap over fewer scenes gives far too narrow an interval
+
 K = TypeVar("K", bound=Hashable)
 
 
@@ -44,13 +46,13 @@ def summarise(episodes: Sequence[Json]) -> Iterator[Metric]:
 
 
 def success_of(episodes: Sequence[Json]) -> tuple[float, float, float, int]:
-    return share_of([row["success"] for row in episodes], _clusters(episodes))
+    return share_of([row["success"] for row in episodes], _clusters(episodes, fewest=2))
 
 
-def _clusters(episodes: Sequence[Json]) -> list[str]:
-    """Tasks in one scene are alike. Of a lone scene, only an instance's rollouts are."""
+def _clusters(episodes: Sequence[Json], fewest: int = _FEWEST_TO_RESAMPLE) -> list[str]:
+    """Tasks in one scene are alike. Where scenes are too few, only an instance's rollouts are."""
     scenes = [row["scene"] for row in episodes]
-    return scenes if len(set(scenes)) > 1 else [row["instance"] for row in episodes]
+    return scenes if len(set(scenes)) >= fewest else [row["instance"] for row in episodes]
 
 
 def _effects(episodes: Sequence[Json]) -> Iterator[Metric]:

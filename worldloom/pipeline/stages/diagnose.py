@@ -22,7 +22,7 @@ from worldloom.storage.shards import read_table
 from worldloom.supervision.archive import ARCHIVE_TABLES
 from worldloom.supervision.collapse.diagnostics import HEADLINE, Diagnostics, metric_name
 from worldloom.supervision.collapse.fields import ReplyField, passage_of
-from worldloom.supervision.collapse.regimes import COLLAPSES, MEANINGS
+from worldloom.supervision.collapse.regimes import COLLAPSES, MEANINGS, Regime
 
 SCORING: Mapping[Ability, str] = {"prompt log-probabilities": "the diagnostic scores stored text"}
 
@@ -67,7 +67,10 @@ def diagnose(context: Context) -> Manifest:
     rows = read_table("metrics", shards).to_pylist()
     for warning in collapse_warnings(rows):
         _log.warning(warning)
-    return Manifest(stage="diagnose", round=round, shards=shards, metrics=_headline(rows))
+    counts = {f"collapse/{'/'.join(found)}": 1.0 for found in _collapses(rows)}
+    return Manifest(
+        stage="diagnose", round=round, shards=shards, metrics=_headline(rows), counts=counts
+    )
 
 
 def diagnosis_tasks(
@@ -103,13 +106,17 @@ def diagnosis_tasks(
 
 
 def collapse_warnings(rows: Sequence[Json]) -> Iterator[str]:
+    """Given one round's rows of `metrics`."""
+    for name, field, regime in _collapses(rows):
+        where = f"the {field} of '{name}' in round {rows[0]['round']}"
+        yield f"warning: {regime} in {where}: {MEANINGS[regime]}"
+
+
+def _collapses(rows: Sequence[Json]) -> Iterator[tuple[str, str, Regime]]:
     for row in rows:
         found = json.loads(row["condition"])
         if row["name"] == HEADLINE[0] and found["regime"] in COLLAPSES:
-            yield (
-                f"warning: {found['regime']} in the {found['field']} of '{row['environment']}' in "
-                f"round {row['round']}: {MEANINGS[found['regime']]}"
-            )
+            yield row["environment"], found["field"], found["regime"]
 
 
 def _last_figures(log: Log, round: int) -> dict[tuple[str, str], dict[str, float]]:

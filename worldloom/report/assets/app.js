@@ -5,6 +5,8 @@ const PAGES = new Map(
     ? [["comparison", comparisonPage]]
     : [
         ["overview", overviewPage],
+        ...(hasMeasurements() ? [["policy", policyPage]] : []),
+        ...(allDecisions().length ? [["curriculum", curriculumPage]] : []),
         ["scenes", scenesPage],
         ["episodes", episodesPage],
         ["samples", samplesPage],

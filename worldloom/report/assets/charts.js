@@ -1,8 +1,8 @@
 // Line charts. A series is {name, colour, points}, and a point {x, y} with perhaps {low, high}.
 
 const CHART = { width: 420, height: 220, left: 48, right: 18, top: 12, bottom: 42 };
-const SHARES = new Set(["success", "coverage"]);
-const LEADING_METRICS = ["horizon", "success", "coverage"];
+const SHARES = new Set(["success", "coverage", "accuracy"]);
+const LEADING_METRICS = ["horizon", "success", "validation_success", "coverage"];
 // Budgets and by-products, whose curves would say little.
 const UNPLOTTED_METRICS = ["episodes", "steps", "samples", "usable_nodes", "inferred_edges"];
 
@@ -44,7 +44,7 @@ function lineChart(metric, series, across) {
   const dot = (name, point) => {
     const [cx, low, high] = [x.at(point.x), bounded(point.low), bounded(point.high)];
     const hasInterval = point.low != null;
-    const interval = hasInterval ? ` (${format(low)} to ${format(high)}, ${point.seeds} seeds)` : "";
+    const interval = hasInterval ? ` (${format(low)} to ${format(high)}, ${point.over ?? `${point.seeds} seeds`})` : "";
     const label = `${name}: ${format(point.y)}${interval} at ${across} ${number(point.x)}`;
     return [
       hasInterval && svg("line.interval", { x1: cx, x2: cx, y1: y.at(low), y2: y.at(high) }),
@@ -76,10 +76,10 @@ function lineChart(metric, series, across) {
 const swatch = (colour) => html("i.swatch", { style: `background: ${colour}` });
 
 // Nothing, for a metric that no series has.
-function chartCard(metric, series, across) {
+function chartCard(metric, series, across, title = words(metric)) {
   const drawn = series.filter((line) => line.points.length);
   if (!drawn.length) return null;
   const legend = drawn.map((line) => html("span", swatch(line.colour), line.name));
   const chart = lineChart(metric, drawn, across);
-  return card(words(metric), chart, drawn.length > 1 && html("div.legend", legend));
+  return card(title, chart, drawn.length > 1 && html("div.legend", legend));
 }

@@ -15,6 +15,7 @@ function overviewPage() {
       `Totals are of round ${focus.round}, except for scenes, nodes and edges. Curves are of the whole run.`,
     ),
     !run.complete && note(`This run is unfinished. Its last activity: ${run.activity || "none"}.`),
+    collapseWarnings(),
     html("div.totals", tiles),
     html("div.cards", roundCharts(LEADING_METRICS)),
     html("div.cards", stopReasonsCard(), datasetsCard(), droppedCard()),
@@ -28,7 +29,8 @@ function overviewPage() {
 function otherMetrics() {
   const plain = [...LEADING_METRICS, ...UNPLOTTED_METRICS];
   const all = unique(report.rounds.flatMap((round) => Object.keys(round.metrics)));
-  return all.filter((metric) => !plain.includes(metric));
+  const elsewhere = (metric) => metric.includes("/") || DIAGNOSED.some((name) => metric.endsWith(name));
+  return all.filter((metric) => !plain.includes(metric) && !elsewhere(metric));
 }
 
 // One curve for each environment where rounds tell them apart, and else one for all.

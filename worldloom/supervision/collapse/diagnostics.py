@@ -64,7 +64,8 @@ class Diagnostics(Settings):
         figures = headline(scores)
         regime = regime_of(scores, figures, self.low_entropy)
         found = [Metric(name, *figure) for name, figure in figures.items()]
-        found += [Metric(name, value) for name, value in estimate(scores, before).items()]
+        published = estimate(scores, before).items()
+        found += [Metric(name, value) for name, value in published if name not in figures]
         return [metric._replace(condition={"field": field, "regime": regime}) for metric in found]
 
 

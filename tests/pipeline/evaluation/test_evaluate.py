@@ -1,0 +1,136 @@
+import json
+
+import pytest
+
+import worldloom
+from tests.runs import LAKES, cli, make_run, rows, write_recipe
+from worldloom import pipeline
+from worldloom.core.errors import InputError, WorldloomError
+
+KINDS = "tests.pipeline.evaluation.kinds"
+# Each scene has one instance of each length from 1 to 10, and h turns finish those below h.
+ROADS = {"kind": f"{KINDS}:Roads", "scenes": {"procedural": 30}}
+WALKING = {"environments": {"roads": ROADS}, "agent": f"{KINDS}:Walker"}
+
+
+def evaluate(folder, keys, **options):
+    recipe = write_recipe(folder, engine="tests.runs:InProcess", **keys)
+    return pipeline.evaluate(pipeline.load_recipe(recipe), **options)
+
+
+def successes(metrics, *parts):
+    found = [row for row in metrics if row["name"].startswith("success") and row["environment"]]
+    return {tuple(json.loads(r["condition"]).get(p) for p in parts): r["value"] for r in found}
+
+
+def test_rounds_are_scored_at_one_horizon_whatever_the_schedule(tmp_path):
+    curriculum = {"rounds": 2, "episodes": 20, "horizon": {"kind": "list", "turns": [2, 11]}}
+    run = make_run(tmp_path, **WALKING, curriculum=curriculum, evaluate={"horizon": 5})
+    for round in run.status()["rounds"]:
+        assert round["metrics"]["validation_success"] == pytest.approx(0.4)
+        assert round["metrics"]["validation_success/roads/near"] == 1
+        assert round["metrics"]["validation_success/roads/far"] == 0.25
+        assert round["metrics"]["episodes"] == 20
+    episodes = rows(run, "evaluation_episodes")
+    assert {row["split"] for row in episodes} == {"validation"}
+    assert len({row["episode"] for row in episodes}) == 2 * 30
+    assert pipeline.verify_run(run.url, trust=True, workers=1).ok
+
+
+def test_evaluation_feeds_no_graph_and_no_sample(tmp_path):
+    lakes = {"lakes": LAKES | {"observation": "image"}}
+    keys = {"environments": lakes, "curriculum": {"rounds": 2, "episodes": 20}}
+    keys["datasets"] = [{"kind": "path_to_view", "samples": 10}]
+    plain = make_run(tmp_path, "plain", **keys)
+    evaluated = make_run(tmp_path, "evaluated", **keys, evaluate={"agent": "expert"})
+    assert evaluated.status()["rounds"][-1]["metrics"]["validation_success"] == 1
+    for table in ("episodes", "frames", "nodes", "edges", "samples"):
+        assert rows(evaluated, table) == rows(plain, table)
+    shown = {frame for row in rows(evaluated, "evaluation_steps") for frame in row["frames"]}
+    assert shown and shown <= {row["frame"] for row in rows(evaluated, "evaluation_frames")}
+    heir = make_run(tmp_path, "heir", **{"from": [evaluated.url]}, datasets=keys["datasets"])
+    assert not rows(heir, "evaluation_episodes") and not rows(heir, "metrics")
+
+
+def test_success_against_the_horizon(tmp_path):
+    section = {"horizon": 5, "horizons": [2, 11]}
+    found = successes(evaluate(tmp_path, WALKING | {"evaluate": section}), "horizon", "difficulty")
+    assert [found[horizon, None] for horizon in (2, 5, 11)] == pytest.approx([0.1, 0.4, 1])
+
+
+def test_success_against_the_count_of_answers(tmp_path):
+    section = {"horizon": 20, "answers": [2], "agent": {"kind": f"{KINDS}:Walker", "hasty": True}}
+    found = successes(evaluate(tmp_path, WALKING | {"evaluate": section}), "answers", "difficulty")
+    assert (found[1, None], found[2, None]) == pytest.approx((0.1, 1))
+
+
+def test_the_effects_of_switches_are_paired(tmp_path):
+    lit = {"roads": ROADS | {"kind": f"{KINDS}:LitRoads"}}
+    metrics = evaluate(tmp_path, WALKING | {"environments": lit, "evaluate": {"horizon": 5}})
+    found = {
+        (row["name"], *json.loads(row["condition"])["of"]): row
+        for row in metrics
+        if row["name"].startswith("effect")
+    }
+    effects = [found["effect", *of]["value"] for of in (["lamp"], ["map"], ["lamp", "map"])]
+    assert effects == pytest.approx([0.1, 0.2, 0])
+    # The map helps three lengths in each of three scenes, and harms none.
+    assert found["effect_p_value", "map"]["value"] == pytest.approx(2 / 2**9)
+    assert pipeline.verify_run(tmp_path / "recipe", trust=True, workers=1).ok
+
+
+def test_a_request_leaves_the_run_as_it_would_have_been(tmp_path):
+    keys = {"environments": {"lakes": LAKES}, "curriculum": {"rounds": 2, "episodes": 10}}
+    unbroken = make_run(tmp_path, "unbroken", **keys)
+    make_run(tmp_path, until="explore", **keys)
+    metrics = evaluate(tmp_path, keys | {"agent": "expert"}, split="test")
+    assert {(row["split"], row["policy"]) for row in metrics} == {("test", "expert")}
+    assert not worldloom.open(tmp_path / "recipe").status()["complete"]
+    run = make_run(tmp_path, **keys)
+    assert rows(run, "steps") == rows(unbroken, "steps")
+    assert "validation_success" not in run.status()["rounds"][0]["metrics"]
+    evaluate(tmp_path, keys, split="test")
+    evaluate(tmp_path, keys, split="test")
+    assert worldloom.open(run.url).status()["complete"]
+    assert pipeline.verify_run(run.url, workers=1).ok
+
+
+def test_a_fault_is_in_no_average_until_there_are_too_many(tmp_path):
+    agent = {"kind": f"{KINDS}:Walker", "stumbles_at": 10}
+    keys = WALKING | {"evaluate": {"horizon": 10, "agent": agent}}
+    with pytest.raises(WorldloomError, match="(?s)failure_budget.*stumbled"):
+        evaluate(tmp_path, keys | {"failure_budget": 0.05})
+    [success] = [r for r in evaluate(tmp_path, keys) if r["name"] == "success" and r["environment"]]
+    assert (success["value"], success["count"]) == (1, 27)
+
+
+@pytest.mark.parametrize(
+    ("keys", "options", "message"),
+    [
+        ({}, {"split": "valid"}, "did you mean 'validation'"),
+        ({}, {"round": 3}, "has no round 3"),
+        ({}, {"weights": "nowhere"}, "no run at"),
+        ({"evaluate": {"environments": ["road"]}}, {}, "did you mean 'roads'"),
+        ({"evaluate": {"agent": "expert"}}, {}, "evaluate.agent: 'expert' cannot play"),
+        ({"splits": {"train": 1}, "evaluate": {}}, {}, "needs a validation split"),
+        ({"splits": {"train": 1}}, {}, "no scene of .* is in the validation split"),
+    ],
+)
+def test_bad_requests_name_their_cause(tmp_path, keys, options, message):
+    with pytest.raises(InputError, match=message):
+        evaluate(tmp_path, WALKING | keys, **options)
+
+
+def test_another_world_than_the_runs_is_refused(tmp_path):
+    make_run(tmp_path, **WALKING)
+    with pytest.raises(InputError, match=r"roads\.lamp"):
+        evaluate(tmp_path, WALKING | {"environments": {"roads": ROADS | {"lamp": True}}})
+
+
+def test_the_command_prints_a_curve_with_intervals(tmp_path):
+    recipe = write_recipe(tmp_path, engine="tests.runs:InProcess", **WALKING)
+    done = cli("evaluate", recipe, "--split", "test", "--horizon", 5, "--horizons", "2,11")
+    assert done.returncode == 0, done.stderr
+    lines = [line.split() for line in done.stdout.splitlines() if "horizon" in line]
+    assert [line[3] for line in lines[:3]] == ["10.0%", "40.0%", "100.0%"]
+    assert lines[2][4:7] == ["88.6%", "to", "100.0%"]

@@ -1,0 +1,46 @@
+import pytest
+
+from tests.pipeline.evaluation.test_evaluate import KINDS, ROADS
+from tests.runs import make_run
+from tests.supervision.collapse.test_diagnose import ECHO, reasoning
+
+
+@pytest.fixture(scope="module")
+def walked(tmp_path_factory):
+    return make_run(
+        tmp_path_factory.mktemp("walked"),
+        environments={"roads": ROADS | {"kind": f"{KINDS}:LitRoads"}},
+        agent=f"{KINDS}:Walker",
+        curriculum={"rounds": 3, "horizon": {"kind": "adaptive", "min": 3, "max": 12}},
+        evaluate={"horizon": 5, "horizons": [2, 11], "answers": [2]},
+    )
+
+
+def test_it_plots_success_against_horizon_and_check_again(visit, walked):
+    page = visit(walked)
+    page.get_by_role("link", name="policy").click()
+
+    def points(title):
+        labels = page.locator(".card", has_text=title).locator("circle title")
+        labels.first.wait_for(state="attached")
+        return [text.split()[1] for text in labels.all_text_contents()]
+
+    assert points("Success against horizon") == ["10%", "40%", "100%"]
+    assert points("Success against check-again") == ["40%", "30%"]
+    assert "20%" in page.locator("tr", has_text="roads: map").inner_text()
+
+
+def test_it_gives_each_decision_with_its_reason(visit, walked):
+    page = visit(walked)
+    page.get_by_role("link", name="curriculum").click()
+    text = page.locator(".card", has_text="Decisions").inner_text()
+    reasons = walked.table("decisions").to_table()["reason"].to_pylist()
+    assert reasons and all(reason in text for reason in reasons)
+
+
+def test_it_warns_of_a_collapse_and_plots_each_field(visit, tmp_path):
+    page = visit(make_run(tmp_path, **reasoning(["prediction"], diagnostics={"scorer": ECHO})))
+    assert "The prediction of lakes" in page.locator(".warning").inner_text()
+    page.get_by_role("link", name="policy").click()
+    legend = page.locator(".card", has_text="retrieval accuracy").locator(".legend").inner_text()
+    assert set(legend.split()) == {"reasoning", "observation", "prediction", "chance"}

@@ -1,0 +1,102 @@
+import json
+import logging
+
+import pytest
+
+from tests.needs import library, tool
+from tests.runs import cli, make_run, rows
+from worldloom import pipeline
+from worldloom.core.errors import InputError
+from worldloom.supervision.collapse.fields import passage_of
+
+KINDS = "tests.supervision.collapse.kinds"
+ECHO = {"kind": f"{KINDS}:Echo", "model": "echo"}
+LAKES = {"kind": "frozenlake", "scenes": {"procedural": 60}, "instances_per_scene": 1}
+
+
+def reasoning(generic, **keys):
+    rules = {"replies": {"format": "world_modelling", "representation": "symbolic"}}
+    agent = {"kind": f"{KINDS}:Reasoner", "generic": generic, "rules": rules}
+    return {"environments": {"lakes": LAKES}, "agent": agent, "curriculum": {"episodes": 30}} | keys
+
+
+def regimes(metrics):
+    conditions = [json.loads(row["condition"]) for row in metrics]
+    return {found["field"]: found["regime"] for found in conditions if "regime" in found}
+
+
+@pytest.mark.parametrize(
+    ("generic", "expected"),
+    [
+        ([], {"reasoning": "input-driven", "prediction": "input-driven"}),
+        (["observation", "prediction"], {"reasoning": "template collapse"}),
+        (["prediction"], {"observation": "input-driven", "prediction": "template collapse"}),
+    ],
+    ids=["faithful", "templates", "prediction alone"],
+)
+def test_a_real_model_tells_reasoning_from_templates(tmp_path, generic, expected):
+    library("torch").set_num_threads(1)
+    scorer = {"kind": "transformers", "model": str(tool("smollm")), "concurrency": 1}
+    run = make_run(tmp_path, **reasoning(generic))
+    assert (
+        regimes(pipeline.diagnose(run.url, scorer=scorer, samples=8, fields=[*expected]))
+        == expected
+    )
+
+
+def test_each_round_is_measured_and_a_collapse_is_warned_of(tmp_path, caplog):
+    keys = reasoning(["prediction"], diagnostics={"scorer": ECHO, "samples": 24})
+    with caplog.at_level(logging.WARNING):
+        run = make_run(tmp_path, **keys | {"curriculum": {"rounds": 2, "episodes": 30}})
+    assert "template collapse in the prediction of 'lakes' in round 2" in caplog.text
+    assert "observation" not in caplog.text
+    figures = run.status()["rounds"][-1]["metrics"]
+    assert figures["observation_mutual_information"] > 0.5
+    assert figures["prediction_mutual_information"] == pytest.approx(0)
+    whole = [row for row in rows(run, "metrics") if '"reasoning"' in row["condition"]]
+    value = {(row["round"], row["name"]): row["value"] for row in whole}
+    moved = 0.9 * value[1, "marginal_std"] + 0.1 * value[2, "marginal_std"]
+    assert value[2, "marginal_std_ema"] == pytest.approx(moved)
+
+
+def test_a_curriculum_stops_on_mutual_information(tmp_path):
+    stop = [{"metric": "prediction_mutual_information", "below": 0.01}]
+    keys = reasoning(["prediction"], diagnostics={"scorer": ECHO, "fields": ["prediction"]})
+    run = make_run(tmp_path, **keys | {"curriculum": {"rounds": 5, "episodes": 30, "stop": stop}})
+    assert len(run.status()["rounds"]) == 1 and run.status()["complete"]
+
+
+def test_the_command_names_regimes_and_what_it_could_not_measure(tmp_path):
+    run = make_run(tmp_path, **reasoning(["prediction"]))
+    done = cli("diagnose", run.url, "--scorer", json.dumps(ECHO), "--turns", "first")
+    assert "input-driven" in done.stdout and "warning: template collapse" in done.stdout, done
+    silent = make_run(tmp_path, "silent", environments={"lakes": LAKES})
+    done = cli("diagnose", silent.url, "--scorer", json.dumps(ECHO))
+    assert done.stdout.count("Not measured") == 3
+    refused = cli("diagnose", run.url, "--fields", "predictions")
+    assert refused.returncode == 2 and "--fields" in refused.stderr
+
+
+def test_a_scorer_is_asked_for_where_no_model_played(tmp_path):
+    with pytest.raises(InputError, match="diagnostics: needs a `scorer`"):
+        make_run(tmp_path, **reasoning([], diagnostics={}))
+    with pytest.raises(InputError, match="no model played 'lakes'"):
+        pipeline.diagnose(make_run(tmp_path, "plain", environments={"lakes": LAKES}).url)
+    with pytest.raises(InputError, match="--trust"):
+        pipeline.diagnose(make_run(tmp_path, **reasoning([])).url)
+
+
+@pytest.mark.parametrize(
+    ("reply", "field", "passage"),
+    [
+        ("<think>a<prediction>b</prediction></think>", "prediction", ("<think>a<prediction>", "b")),
+        ("<THINK>a b</THINK><answer>up</answer>", "reasoning", ("<THINK>", "a b")),
+        ("Going up. <action>up</action>", "reasoning", ("", "Going up. ")),
+        ("<action>up</action>", "reasoning", None),
+        ("<think> </think>", "reasoning", None),
+        ("<think>cut short", "reasoning", None),
+        ("<think>a</think>", "observation", None),
+    ],
+)
+def test_a_passage_lies_strictly_between_its_tags(reply, field, passage):
+    assert passage_of(reply, field) == passage

@@ -1,0 +1,68 @@
+"""Evaluations, diagnoses and training curves, from the `metrics` table."""
+
+import json
+import math
+from collections.abc import Sequence
+
+from worldloom.core.settings import Json
+from worldloom.report.choosing import grouped, spread
+from worldloom.storage.log import Log
+from worldloom.storage.records import Manifest
+from worldloom.storage.shards import read_table
+from worldloom.supervision.collapse.diagnostics import HEADLINE
+from worldloom.supervision.collapse.regimes import COLLAPSES, MEANINGS
+
+_MOST_ROUNDS = 200
+_MOST_NOTES = 20
+_MOST_POINTS = 300  # on a training curve
+_DIAGNOSED = (*HEADLINE, "retrieval_chance_level")
+
+
+def gather_measurements(log: Log) -> Json:
+    notes = [_rows(m) for m in log.manifests if m.stage == "note"][-_MOST_NOTES:]
+    evaluated, diagnosed = (
+        [*_by_round(log, stage), *(rows for rows in notes if rows and rows[0]["stage"] == stage)]
+        for stage in ("evaluate", "diagnose")
+    )
+    in_rounds = _by_round(log, "evaluate")
+    return {
+        "validation": [row for rows in in_rounds for row in rows if row["name"] == "success"],
+        # The last round's in full, and all that were asked for.
+        "evaluations": [rows for rows in evaluated[max(len(in_rounds) - 1, 0) :] if rows],
+        "diagnoses": _latest([row for rows in diagnosed for row in rows]),
+        "regimes": {name: [text, name in COLLAPSES] for name, text in MEANINGS.items()},
+        "training": _training_curves(_by_round(log, "train")),
+    }
+
+
+def _by_round(log: Log, stage: str) -> list[list[Json]]:
+    found = [manifest for manifest in log.manifests if manifest.stage == stage]
+    return [*map(_rows, spread(found[:-1], _MOST_ROUNDS - 1) + found[-1:])]
+
+
+def _rows(manifest: Manifest) -> list[Json]:
+    rows = read_table("metrics", manifest.shards).to_pylist()
+    finite = (row for row in rows if math.isfinite(row["value"]))
+    return [row | {"condition": json.loads(row["condition"] or "{}")} for row in finite]
+
+
+def _latest(rows: Sequence[Json]) -> list[Json]:
+    """Of a round that was diagnosed twice, the second."""
+    kept = {
+        (row["round"], row["environment"], row["condition"]["field"], row["name"]): row
+        for row in rows
+        if row["name"] in _DIAGNOSED
+    }
+    return [kept[key] for key in sorted(kept)]
+
+
+def _training_curves(rounds: Sequence[Sequence[Json]]) -> dict[str, list[Json]]:
+    """Steps count on from round to round."""
+    points, before = list[Json](), 0
+    for rows in rounds:
+        points += [
+            {"name": r["name"], "x": before + (r["step"] or 0), "y": r["value"]} for r in rows
+        ]
+        before += max((row["step"] or 0 for row in rows), default=0)
+    curves = grouped(points, lambda point: point["name"])
+    return {curve[0]["name"]: spread(curve, _MOST_POINTS) for curve in curves}
