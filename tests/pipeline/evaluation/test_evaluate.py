@@ -98,7 +98,7 @@ def test_a_request_leaves_the_run_as_it_would_have_been(tmp_path):
 def test_a_fault_is_in_no_average_until_there_are_too_many(tmp_path):
     agent = {"kind": f"{KINDS}:Walker", "stumbles_at": 10}
     keys = WALKING | {"evaluate": {"horizon": 10, "agent": agent}}
-    with pytest.raises(WorldloomError, match="(?s)failure_budget.*stumbled"):
+    with pytest.raises(WorldloomError, match=r"(?s)failure_budget.*stumbled"):
         evaluate(tmp_path, keys | {"failure_budget": 0.05})
     [success] = [r for r in evaluate(tmp_path, keys) if r["name"] == "success" and r["environment"]]
     assert (success["value"], success["count"]) == (1, 27)
