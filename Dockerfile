@@ -1,5 +1,6 @@
 # docker build --target cpu --tag lab/worldloom:0.1 .
 # docker build --target gpu --tag lab/worldloom:0.1-gpu .
+# docker build --target web --tag lab/worldloom:0.1-web .
 
 FROM python:3.11-slim-bookworm AS base
 # Open3D loads the four libraries, and the health checks of some KubeRay versions call wget.
@@ -19,8 +20,8 @@ CMD ["worldloom", "--help"]
 
 FROM base AS gpu
 # The node supplies NVIDIA's driver, and PyTorch's wheels bring CUDA with them.
-ARG GPU_EXTRAS=gl
-RUN pip install "/source[${GPU_EXTRAS}]" torch
+ARG GPU_EXTRAS=gl,train
+RUN pip install "/source[${GPU_EXTRAS}]"
 # Tells EGL of the driver, for rendering without a display.
 RUN mkdir -p /usr/share/glvnd/egl_vendor.d \
     && echo '{"file_format_version": "1.0.0", "ICD": {"library_path": "libEGL_nvidia.so.0"}}' \
@@ -28,6 +29,14 @@ RUN mkdir -p /usr/share/glvnd/egl_vendor.d \
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility
 # Where GKE mounts the driver.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+USER 1000:1000
+
+FROM base AS web
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends chromium fonts-dejavu-core \
+    && rm -rf /var/lib/apt/lists/*
+ARG WEB_EXTRAS=web
+RUN pip install "/source[${WEB_EXTRAS}]"
 USER 1000:1000
 
 FROM base AS cpu

@@ -4,10 +4,11 @@ import fcntl
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from worldloom.core.errors import CorruptRunError, WorldloomError
+from worldloom.core.errors import CorruptRunError, InputError, WorldloomError
 from worldloom.core.seeds import content_hash
 from worldloom.storage.files import Store, is_url
 from worldloom.storage.records import Checkpoint
@@ -15,6 +16,7 @@ from worldloom.storage.records import Checkpoint
 # Weights, settings and tokenizers. Loading none of these runs code, as a pickle would.
 _DATA_SUFFIXES = {".safetensors", ".json", ".txt", ".jinja", ".model", ".tiktoken"}
 _CHUNK = 64 << 20
+_DISCARDED = "DISCARDED"
 
 
 def save_checkpoint(root: str, folder: Path, round: int, trainer: str) -> Checkpoint:
@@ -33,6 +35,20 @@ def save_checkpoint(root: str, folder: Path, round: int, trainer: str) -> Checkp
     )
     upload_folder(folder, checkpoint.url, files)
     return checkpoint
+
+
+def discard_checkpoint(checkpoint: Checkpoint) -> None:
+    """Delete its files, and leave a mark that tells this from a loss."""
+    store = Store(checkpoint.url)
+    if held := set(store.names()) - {_DISCARDED}:
+        store.put(_DISCARDED, b"by train.keep_checkpoints\n")
+        for name in held:
+            store.delete(name)
+        shutil.rmtree(cache_folder() / folder_id(checkpoint.files), ignore_errors=True)
+
+
+def is_discarded(url: str) -> bool:
+    return Store(url).read_if_present(_DISCARDED) is not None
 
 
 def hash_folder(folder: Path) -> dict[str, str]:
@@ -61,7 +77,7 @@ def fetch_folder(url: str, files: Mapping[str, str]) -> Path:
     if not is_url(url):
         for name in files:
             if not Path(url, name).is_file():
-                raise CorruptRunError(f"{url}/{name} is missing")
+                raise _absence(url, name)
         return Path(url)
     folder = cache_folder() / folder_id(files)
     folder.mkdir(parents=True, exist_ok=True)
@@ -87,6 +103,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "worldloom/checkpoints")
 
 
+def _absence(url: str, name: str) -> WorldloomError:
+    if is_discarded(url):
+        return InputError(
+            f"{url} was discarded, as train.keep_checkpoints asks; take a later round"
+        )
+    return CorruptRunError(f"{url}/{name} is missing")
+
+
 def _checked_chunks(url: str, name: str, checksum: str) -> Iterator[bytes]:
     digest = hashlib.sha256()
     try:
@@ -95,6 +119,6 @@ def _checked_chunks(url: str, name: str, checksum: str) -> Iterator[bytes]:
                 digest.update(chunk)
                 yield chunk
     except FileNotFoundError as error:
-        raise CorruptRunError(f"{url}/{name} is missing") from error
+        raise _absence(url, name) from error
     if digest.hexdigest() != checksum:
         raise CorruptRunError(f"{url}/{name} does not match its checksum")

@@ -41,6 +41,8 @@ class Trainer(Plugin):
     """That of a Kubernetes job. By default the cluster's."""
     retries: Annotated[int, Field(ge=0)] = operational(2)
     """How often Ray or Kubernetes resumes a training that failed."""
+    keep_checkpoints: Annotated[int, Field(ge=2)] | None = operational(None)
+    """How many of the newest are kept. By default all."""
 
     external: ClassVar[bool] = False
     """Whether `train` only calls another program, which has the GPUs and starts its own ranks."""

@@ -15,18 +15,20 @@ from tests.pipeline.kubernetes.control_plane import NAMESPACE, eventually
 
 
 class Container:
-    """A pod's first container, from what the API server holds, with its mounts below `root`."""
+    """By default a pod's first, from what the API server holds, with its mounts below `root`."""
 
-    def __init__(self, cluster, pod_spec, root):
+    def __init__(self, cluster, pod_spec, root, spec=None):
         self._cluster, self._root = cluster, root
-        self.spec = pod_spec["containers"][0]
+        self.spec = spec or pod_spec["containers"][0]
+        self._index = pod_spec.get("hostname", "").rpartition("-")[2]
         volumes = {volume["name"]: volume for volume in pod_spec.get("volumes", [])}
         self._moved = []
         for mount in self.spec.get("volumeMounts", []):
             volume = volumes[mount["name"]]
-            if "emptyDir" not in volume:
+            if mount["mountPath"] != "/dev/shm":
                 self._moved.append(mount["mountPath"])
-                folder = Path(f"{root}{mount['mountPath']}")
+                if (folder := Path(f"{root}{mount['mountPath']}")).exists():
+                    continue  # another container of the pod has it too
                 folder.mkdir(parents=True)
                 if "configMap" in volume:
                     self._write_files(volume["configMap"], folder)
@@ -34,7 +36,9 @@ class Container:
 
     def command(self, words=None):
         def expand(word):
-            return re.sub(r"\$\((\w+)\)", lambda name: self.environment[name[1]], word)
+            return re.sub(
+                r"\$\$|\$\((\w+)\)", lambda v: self.environment[v[1]] if v[1] else "$", word
+            )
 
         return [self._located(expand(word)) for word in words or self.spec["command"]]
 
@@ -64,7 +68,10 @@ class Container:
             if reference := source.get("secretKeyRef"):
                 value = self._secret(reference["name"])[reference["key"]]
             elif reference := source.get("fieldRef"):
-                value = {"metadata.namespace": NAMESPACE}[reference["fieldPath"]]
+                index = "metadata.labels['batch.kubernetes.io/job-completion-index']"
+                value = {"metadata.namespace": NAMESPACE, index: self._index}[
+                    reference["fieldPath"]
+                ]
             else:
                 value = self._located(variable["value"].replace("$$", "$"))
             variables[variable["name"]] = value

@@ -80,3 +80,8 @@ def templates(job):
         "submitter": job["spec"]["submitterPodTemplate"],
         **{group["groupName"]: group["template"] for group in cluster["workerGroupSpecs"]},
     }
+
+
+def companions(files):
+    """The Service and the Jobs that the driver will start."""
+    return documents(files["data"].get("companions.yaml", ""))

@@ -51,9 +51,11 @@ def test_every_kustomization_is_accepted(cluster, folder):
     cluster.apply(*kustomized(folder), options=["--dry-run=server"])
 
 
-def test_pods_have_no_permissions_and_users_none_on_secrets_or_running_pods(cluster):
+def test_drivers_may_only_start_jobs_and_users_have_no_rights_on_secrets_or_running_pods(cluster):
     account = "--as=system:serviceaccount:worldloom:worldloom"
-    assert permissions(cluster, account) == set()
+    starting = {(k, v) for k in ("jobs.batch", "services") for v in ("create", "get", "delete")}
+    reading = {("pods", "list"), ("pods/log", "get"), ("configmaps", "get")}
+    assert permissions(cluster, account) == starting | reading
     pruning = {("rayjobs.ray.io", "list"), ("rayjobs.ray.io", "delete")}
     assert permissions(cluster, f"{account}-prune") == pruning
     users = permissions(cluster, "--as=member", "--as-group=worldloom-users")
@@ -147,11 +149,11 @@ def test_the_recipes_in_the_manual_are_accepted(cluster, tmp_path):
         )
 
 
-def test_both_images_run_as_the_user_that_pods_do():
+def test_all_images_run_as_the_user_that_pods_do():
     stages = dict(re.findall(r"^FROM \S+ AS (\w+)\n(.*?)(?=^FROM|\Z)", DOCKERFILE, re.M | re.S))
     user = Cluster().user
     assert f"useradd --uid {user} " in stages["base"]
-    for target in ("cpu", "gpu"):
+    for target in ("cpu", "gpu", "web"):
         assert stages[target].strip().endswith(f"USER {user}:{user}")
 
 

@@ -26,6 +26,7 @@ def train_on_ray(trainer: Trainer, job: Job, engine: Engine, workload: Workload)
     train, torch = (import_extra(name, "ray,train") for name in ("ray.train", "ray.train.torch"))
     from worldloom.pipeline.engines.ray.session import session
 
+    os.environ.setdefault("RAY_CHDIR_TO_TRIAL_DIR", "0")  # a model may be named by a relative path
     engine = engine if isinstance(engine, Ray) else Ray(workers=trainer.ranks)
     with session(engine, workload) as kit, tempfile.TemporaryDirectory() as scratch:
         # A private Ray cannot grow, and its engine is idle, so the ranks share what it has.

@@ -10,9 +10,11 @@ from worldloom.core.plugins import Family
 from worldloom.core.settings import Json
 from worldloom.curricula import FILTERS, HORIZONS, SAMPLERS
 from worldloom.generators import ENVIRONMENTS
+from worldloom.models import MODELS
 from worldloom.pipeline.engines import ENGINES
 from worldloom.pipeline.recipe.model import Recipe
 from worldloom.supervision import DATASETS
+from worldloom.training import TRAINERS
 
 _FAMILIES: tuple[Family[Any], ...] = (
     ENVIRONMENTS,
@@ -22,6 +24,8 @@ _FAMILIES: tuple[Family[Any], ...] = (
     SAMPLERS,
     FILTERS,
     DATASETS,
+    MODELS,
+    TRAINERS,
     ENGINES,
 )
 _ONE_OR_MORE = {
@@ -56,6 +60,8 @@ def recipe_schema() -> Json:
         ):
             found["properties"][key]["anyOf"][0] = {"$ref": f"#/$defs/{base}"}
     definitions["Stage"]["properties"]["agent"]["anyOf"][0] = {"$ref": "#/$defs/Agent"}
+    format_alone = definitions["ReplyStyle"]["properties"]["format"]["enum"]
+    definitions["Rules"]["properties"]["replies"]["anyOf"].append({"enum": format_alone})
     for section, keys in _ONE_OR_MORE.items():
         for found in (definitions[section]["properties"][key] for key in keys):
             choices = found.pop("anyOf", None) or [{k: found.pop(k) for k in ("type", "items")}]

@@ -1,20 +1,20 @@
 """Which servers a recipe asks for, and the command that starts one."""
 
 import json
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from worldloom.agents import Agent
 from worldloom.core.errors import WorldloomError
+from worldloom.core.trees import settings_within
+from worldloom.models.local import adapter_rank_limit
 from worldloom.models.openai import OpenAI
 from worldloom.models.serving import Serve
 from worldloom.storage.files import Store
 from worldloom.storage.records import Checkpoint
 
 _ADAPTER = "adapter_config.json"
-_ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # the limits that vLLM takes
 
 
 class Fleet(NamedTuple):
@@ -51,26 +51,16 @@ class Fleet(NamedTuple):
 
 def fleets_of(settings: BaseModel) -> list[Fleet]:
     fleets: dict[str, Fleet] = {}
-    for fleet in _asked_for(settings, ()):
-        if fleet.key not in fleets or fleet.learns > fleets[fleet.key].learns:
-            fleets[fleet.key] = fleet
+    for section, model in settings_within(settings, OpenAI):
+        if model.serve:
+            fleet = Fleet(model, model.serve, (*section, "serve"), isinstance(model, Agent))
+            if fleet.key not in fleets or fleet.learns > fleets[fleet.key].learns:
+                fleets[fleet.key] = fleet
     return list(fleets.values())
-
-
-def _asked_for(value: Any, section: tuple[str, ...]) -> Iterator[Fleet]:
-    if isinstance(value, OpenAI) and value.serve:
-        yield Fleet(value, value.serve, (*section, "serve"), isinstance(value, Agent))
-    if isinstance(value, BaseModel | dict | list):
-        for key, child in enumerate(value) if isinstance(value, list) else dict(value).items():
-            yield from _asked_for(child, (*section, str(key)))
 
 
 def _rank_limit(checkpoint: Checkpoint) -> int:
     try:
-        config = json.loads(Store(checkpoint.url).read(_ADAPTER))
-        rank = max([config["r"], *(config.get("rank_pattern") or {}).values()])
-        return min(limit for limit in _ADAPTER_RANKS if limit >= rank)
+        return adapter_rank_limit(json.loads(Store(checkpoint.url).read(_ADAPTER)))
     except (FileNotFoundError, LookupError, TypeError, ValueError) as error:
-        raise WorldloomError(
-            f"{checkpoint.url}/{_ADAPTER} must give a rank `r` of at most {_ADAPTER_RANKS[-1]}"
-        ) from error
+        raise WorldloomError(f"{checkpoint.url}/{_ADAPTER} gives no rank `r`") from error

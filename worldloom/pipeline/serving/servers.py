@@ -140,6 +140,8 @@ def _served(fleet: Fleet, url: str) -> list[str] | None:
             connection.request("GET", "/v1/models", headers=headers)
             if (answer := connection.getresponse()).status in (401, 403):
                 raise WorldloomError(f"{url} refuses the model's `api_key`, or the lack of one")
+            if answer.status != 200:
+                return None
             return [entry["id"] for entry in json.load(answer)["data"]]
     except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError):
         return None

@@ -8,6 +8,7 @@ from worldloom.pipeline.launchers import launch
 from worldloom.pipeline.plan import Plan, Step
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stored_run import Run
+from worldloom.storage.checkpoints import discard_checkpoint
 from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
 from worldloom.training import Job
@@ -23,6 +24,10 @@ def train(context: Context) -> Manifest:
         raise WorldloomError(
             f"{context.step}: the trainer ended with no result; see logs/ in the run"
         )
+    if trainer.keep_checkpoints and record.checkpoint:
+        earlier = [manifest.checkpoint for manifest in context.log.manifests if manifest.checkpoint]
+        for checkpoint in earlier[: 1 - trainer.keep_checkpoints]:
+            discard_checkpoint(checkpoint)
     return Manifest(stage="train", round=context.round, **dict(record))
 
 
@@ -35,7 +40,7 @@ def job_of(plan: Plan, round: int) -> Job:
         seed=derive_seed(plan.recipe.seed, "train", round),
         environments=plan.environments,
         agent=plan.agent_in(plan.stage(round), next(iter(played or plan.environments))),
-        datasets=plan.recipe.datasets,
+        datasets=plan.recipe.all_datasets,
         previous=log.checkpoint(),
         folder=plan.task_folder(Step("train", round)),
         home=plan.loaded.folder,

@@ -15,7 +15,7 @@ from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.verify.block import CheckBlock
 from worldloom.pipeline.verify.findings import Findings
-from worldloom.storage.checkpoints import check_folder
+from worldloom.storage.checkpoints import check_folder, is_discarded
 from worldloom.storage.files import absolute
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard
@@ -117,7 +117,8 @@ def _check_whole(shard: Shard, findings: Findings) -> None:
 def _check_checkpoints(log: Log, findings: Findings) -> None:
     for checkpoint in filter(None, (manifest.checkpoint for manifest in log.manifests)):
         try:
-            check_folder(checkpoint.url, checkpoint.files)
+            if not is_discarded(checkpoint.url):
+                check_folder(checkpoint.url, checkpoint.files)
         except CorruptRunError as error:
             findings.problem(str(error))
 

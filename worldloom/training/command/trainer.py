@@ -115,12 +115,14 @@ class Command(Trainer):
                 ),
                 self.run,
             )
+            # The command itself is not shown, since it may hold a variable's secret.
+            filled = (f"{name}={value}" for name, value in values.items() if name in self.places)
+            print("Running the training command with", *filled, flush=True)
             self._call(script, scratch / "files", output)
             collect_figures(job, output.folder)
             self._hand_in(output, job)
 
     def _call(self, script: str, folder: Path, output: KeptOutput) -> None:
-        print(f"$ {script.strip()}")
         with closing(start_shell(script, folder)) as shell:
             try:
                 while (status := shell.status(wait=self.sync_seconds)) is None:

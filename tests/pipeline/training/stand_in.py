@@ -1,0 +1,69 @@
+"""Takes the arguments of `vllm serve`, and always replies with the action in its weights' file.
+
+`make test-vllm` gives the same arguments to vLLM itself.
+"""
+
+import argparse
+import json
+import os
+import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+parser = argparse.ArgumentParser()
+parser.add_argument("weights")
+for option in ("served-model-name", "host", "port", "generation-config", "lora-modules"):
+    parser.add_argument(f"--{option}")
+parser.add_argument("--tensor-parallel-size", type=int, default=1)
+parser.add_argument("--max-lora-rank", type=int, choices=(1, 8, 16, 32, 64, 128, 256, 320, 512))
+parser.add_argument("--enable-lora", action="store_true")
+parser.add_argument("--journal", type=Path, help="a folder in which each start is noted")
+parser.add_argument("--fault", choices=("crash", "stale", "mute"))
+given = parser.parse_args()
+
+
+def action_in(folder):
+    return next((path.read_text().strip() for path in Path(folder).glob("*.safetensors")), "left")
+
+
+actions = {"stale" if given.fault == "stale" else given.served_model_name: action_in(given.weights)}
+if given.enable_lora:
+    name, _, folder = given.lora_modules.partition("=")
+    actions[name] = action_in(folder)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._answer(200, {"data": [{"id": name} for name in actions]})
+
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if asked.get("model") not in actions:
+            return self._answer(404, {"error": {"message": "no such model"}})
+        message = {"role": "assistant", "content": f"<action>{actions[asked['model']]}</action>"}
+        usage = {"prompt_tokens": 1, "completion_tokens": 1}
+        choice = {"message": message, "finish_reason": "stop"}
+        return self._answer(200, {"model": asked["model"], "choices": [choice], "usage": usage})
+
+    def _answer(self, status, body):
+        data = json.dumps(body).encode()
+        self.send_response(503 if given.fault == "mute" else status)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *arguments):
+        pass
+
+
+if given.journal:
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+    note = {"gpus": gpus, "serves": list(actions), "parallel": given.tensor_parallel_size}
+    (given.journal / str(os.getpid())).write_text(json.dumps(note))
+if given.fault == "crash":
+    sys.exit("CUDA is out of memory")
+print("serving", *actions, flush=True)
+# A pod has an address of its own, which the tests' kubelet gives it on loopback.
+ThreadingHTTPServer(
+    (os.environ.get("POD_IP", given.host), int(given.port)), Handler
+).serve_forever()
