@@ -8,6 +8,7 @@ import json
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import PurePosixPath
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
@@ -122,6 +123,11 @@ class Scene(ABC):
 
     def start(self, instance: Json, seed: int) -> Environment:
         return self.environment_class(self, instance, seed)
+
+    def task_of(self, instance: Json) -> str:
+        """An instance's `task`. Override it if starting an environment is costly."""
+        with closing(self.start(instance, 0)) as environment:
+            return environment.task
 
     @property
     def example_actions(self) -> Sequence[str]:

@@ -4,7 +4,6 @@ import functools
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -96,10 +95,8 @@ class Archive:
             return ""
         found = rules_without_rewards(rules)
         how = reply_instructions(scene, found and found.replies)
-        with closing(scene.start(json.loads(self._specs[instance]), 0)) as environment:
-            return SYSTEM_TEMPLATE.format(
-                rules=scene.rules, task=environment.task, reply_format=how
-            )
+        task = scene.task_of(json.loads(self._specs[instance]))
+        return SYSTEM_TEMPLATE.format(rules=scene.rules, task=task, reply_format=how)
 
     def _row(self, episode: str) -> tuple[Shard, Json]:
         shard, rows, position = self._places[episode]
