@@ -11,6 +11,7 @@ from worldloom.core.abilities import (
     KeepsRecords,
     Mirrors,
     Offsets,
+    Pages,
     Places,
     Spot,
 )
@@ -45,6 +46,7 @@ __all__ = [
     "Observation",
     "Offsets",
     "Outcome",
+    "Pages",
     "Picture",
     "Places",
     "Scene",

@@ -93,7 +93,7 @@ class Browsing(HasState):
 
     @property
     def task(self) -> str:
-        return harmless(self.instance["task"])
+        return self.scene.task_of(self.instance)
 
     def state(self) -> str:
         return json.dumps({"url": self.page.url, "page": self.page.text}, ensure_ascii=False)
@@ -187,6 +187,9 @@ class BrowserScene(Pages):
     @functools.cached_property
     def screenshots(self) -> "OrderedDict[str, functools.partial[Drawing]]":
         return OrderedDict()
+
+    def task_of(self, instance: Json) -> str:
+        return harmless(instance["task"])
 
     def parse_action(self, text: str) -> str:
         return str(parse_action(text, self.verbs))

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import Field
 
-from worldloom.core.environment import Outcome, SceneDraft
+from worldloom.core.environment import Outcome, Scene, SceneDraft
 from worldloom.core.errors import AbsentSceneError, InputError, suggest
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
@@ -76,6 +76,10 @@ class MiniwobScene(BrowserScene):
     def unreplayable(self) -> str | None:
         is_known = set(self.settings.tasks) <= set(REPEATABLE)
         return None if is_known else "some MiniWoB tasks depend on the clock, or on chance"
+
+    def task_of(self, instance: Json) -> str:
+        """Only the page knows it."""
+        return Scene.task_of(self, instance)
 
     def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
         tasks = rng.sample(self.settings.difficulties, len(self.settings.difficulties))

@@ -1,5 +1,6 @@
 """The recipe keys of `kind: web_tasks`."""
 
+import contextlib
 import json
 import random
 from collections import defaultdict
@@ -90,8 +91,16 @@ class WebTasks(BrowserGenerator):
         super().check_installed()
         if self.judge:
             self.judge.check_installed()
-        if self.login and not _is_storage_state(self.login.get_secret_value()):
-            raise InputError('`login` should be JSON text of the form {"cookies": [...]}')
+        self.storage_state()
+
+    def storage_state(self) -> Json | None:
+        if self.login is None:
+            return None
+        with contextlib.suppress(ValueError):
+            state = json.loads(self.login.get_secret_value())
+            if isinstance(state, dict) and isinstance(state.get("cookies"), list):
+                return state
+        raise InputError('`login` should be JSON text of the form {"cookies": [...]}')
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         raise InputError("the kind 'web_tasks' reads its scenes from files")
@@ -169,11 +178,3 @@ class WebTasks(BrowserGenerator):
         if (found := endpoint(url)) is None:
             return self._not_an_address(url)
         return None if Reach(self.hosts).allows(*found) else f"`hosts` lacks {entry_for(*found)}"
-
-
-def _is_storage_state(text: str) -> bool:
-    try:
-        state = json.loads(text)
-    except ValueError:
-        return False
-    return isinstance(state, dict) and isinstance(state.get("cookies"), list)

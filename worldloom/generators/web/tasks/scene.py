@@ -1,6 +1,5 @@
 """One site of a task file, and an episode on it."""
 
-import json
 import os
 import random
 from collections import deque
@@ -82,5 +81,5 @@ class TaskScene(BrowserScene):
             (settings.window.width, settings.window.height),
             settings.patience,
             settings.pause,
-            json.loads(settings.login.get_secret_value()) if settings.login else None,
+            settings.storage_state(),
         )
