@@ -4,6 +4,8 @@ import random
 import threading
 import time
 from collections import Counter
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,10 @@ from worldloom import pipeline
 from worldloom.agents import Agent
 from worldloom.agents.model import OMITTED
 from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.observations import Message
+from worldloom.models import MODELS
 from worldloom.models.client import OutageError
+from worldloom.pipeline.engines.pool import Pool
 
 ON = "<action>on</action>"
 
@@ -195,8 +200,6 @@ class Consulting(Agent):
     url: str
 
     def policy(self, atlas):
-        from worldloom.models import MODELS
-
         client = MODELS.parse({"kind": "openai", "model": "m", "endpoints": self.url}).client()
         return lambda episode, rng: client.complete(episode.messages(), seed=0).text
 
@@ -242,6 +245,17 @@ def test_the_limit_holds_over_all_workers(tmp_path, limit):
         engine = {"engine": {"kind": "local", "workers": 2}}
         play(tmp_path, agent(server, concurrency=limit), recipe=engine, turns_per_task=24)
     assert server.peak == limit
+
+
+def test_a_task_outlasts_its_deadline_while_its_model_answers():
+    with Simulated(lambda body: time.sleep(0.5) or ON) as server, closing(Pool(1, 1)) as pool:
+        list(pool.map([partial(_ask_often, server.url, 0)], 600))  # which imports what it needs
+        assert list(pool.map([partial(_ask_often, server.url, 12)], 4)) == [(0, [ON] * 12)]
+
+
+def _ask_often(url, times):
+    client = MODELS.parse({"kind": "openai", "model": "m", "endpoints": url}).client()
+    return [client.complete([Message("user", "Go.")], seed=0).text for _ in range(times)]
 
 
 def test_a_key_is_only_ever_a_reference(tmp_path):

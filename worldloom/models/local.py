@@ -1,5 +1,6 @@
 """What the models that run in a worker's own process have in common."""
 
+import gc
 import importlib.util
 import json
 from collections.abc import Callable, Hashable
@@ -62,9 +63,13 @@ class Residents(Generic[T]):
         self._latest: dict[Hashable, T] = {}
         self._in_use: WeakValueDictionary[Hashable, T] = WeakValueDictionary()
 
+    def latest(self, model: Hashable) -> T | None:
+        return self._latest.get(model)
+
     def get(self, model: Hashable, version: Hashable, load: Callable[[], T]) -> T:
         found = self._in_use.get((model, version))
         if found is None:
             self._latest.pop(model, None)  # first, to make room
+            gc.collect()
             found = self._in_use[model, version] = self._latest[model] = load()
         return found

@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from worldloom.core.vitals import sign_of_life
+
 _running = threading.local()
 
 
@@ -34,12 +36,13 @@ class Clock:
 
 @contextmanager
 def waiting() -> Iterator[None]:
-    """Holds this thread's clock, if it has one."""
+    """Holds this thread's clock, if it has one, and renews its task's deadline at the end."""
     clock: Clock | None = getattr(_running, "clock", None)
     if clock:
         clock.stop()
     try:
         yield
     finally:
+        sign_of_life()
         if clock:
             clock.start()

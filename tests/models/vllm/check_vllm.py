@@ -142,7 +142,7 @@ def test_an_engine_gives_tokens_scores_and_loads_adapters(python, versions, tmp_
     script = Path(__file__).with_name("in_process.py")
     subprocess.run([python, "-P", script, json.dumps(job)], env=os.environ | VARIABLES, check=True)
     answers = json.loads(Path(job["output"]).read_text())
-    for found, (_, network) in zip(answers, versions, strict=True):
+    for found, (_, network) in zip(answers, [*versions, versions[0]], strict=True):
         replies = [Completion(**reply) for reply in found["replies"]]
         check_text(replies, found["scores"], network, [n for _, n in versions if n is not network])
 

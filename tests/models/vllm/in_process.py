@@ -21,6 +21,6 @@ def answers(model, questions, texts):
 if __name__ == "__main__":
     job = json.loads(sys.argv[1])
     base = MODELS.parse(job["model"])
-    models = [base, *(base.trained(Checkpoint(**stored)) for stored in job["checkpoints"])]
+    models = [base, *(base.trained(Checkpoint(**stored)) for stored in job["checkpoints"]), base]
     found = [answers(model, job["questions"], job["texts"]) for model in models]
     Path(job["output"]).write_text(json.dumps(found))

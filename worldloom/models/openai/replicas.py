@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed
+from worldloom.core.vitals import sign_of_life
 from worldloom.models.client import OutageError, RequestError
 from worldloom.models.openai.http import (
     BrokenError,
@@ -95,6 +96,7 @@ class Replicas:
         with self._changed:
             is_retry, since = troubled_since is not None, troubled_since or time.monotonic()
             while True:
+                sign_of_life()  # this wait has a limit of its own
                 now = time.monotonic()
                 if is_retry:
                     self._check_hope(now - max(since, self._last_answer))

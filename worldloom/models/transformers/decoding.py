@@ -82,6 +82,7 @@ def generate(network: Any, encoder: Encoder, rows: Sequence[Row]) -> None:
     def are_done(tokens: Any, logits: Any, **others: Any) -> Any:
         return torch.tensor([row.result.done() for row in rows], device=tokens.device)
 
+    _forget_positions(network)
     with torch.inference_mode():
         network.generate(
             **_placed(encoder.batch([row.prompt for row in rows], left=True), network),
@@ -98,6 +99,7 @@ def force(
     network: Any, encoder: Encoder, prompt: Prompt, endings: Sequence[list[int]], batch_size: int
 ) -> list[list[float]]:
     """The log-probabilities of each ending's tokens. The prompt is read once for all of them."""
+    _forget_positions(network)
     inputs = _placed(encoder.batch([prompt]), network)
     read = network(**inputs, use_cache=True, logits_to_keep=1)
     known = next(value for value in read.values() if isinstance(value, transformers.Cache))
@@ -120,6 +122,13 @@ def force(
             found = row[:count].float().log_softmax(-1).gather(1, wanted[:count, None])
             scores[i] += found[:, 0].tolist()
     return scores
+
+
+def _forget_positions(network: Any) -> None:
+    """Qwen's vision models keep the last pictures' offsets, and would apply them to plain text."""
+    for part in network.modules():
+        if "rope_deltas" in vars(part):
+            part.rope_deltas = None
 
 
 def _placed(inputs: dict[str, Any], network: Any) -> dict[str, Any]:

@@ -22,13 +22,18 @@ from worldloom.models.vllm import Vllm
 os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
 vllm = import_extra("vllm", "vllm")
 
+_FOR_ADAPTERS = ("enable_lora", "max_lora_rank")
+
 T = TypeVar("T")
 
 
 class Engine:
     """An engine and the thread of its event loop. Both end when it is no longer in use."""
 
+    arguments: Json = {}
+
     def __init__(self, arguments: Json) -> None:
+        self.arguments = arguments
         self._loop = asyncio.new_event_loop()
         self._numbers = itertools.count()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
@@ -96,8 +101,7 @@ class VllmClient(Client):
         elif folder:
             arguments |= {"model": str(folder), "tokenizer": model.model}
         arguments |= model.engine
-        key = json.dumps(arguments, sort_keys=True)
-        self._engine = _residents.get(model.model, key, lambda: Engine(arguments))
+        self._engine = _engine_for(model.model, arguments)
 
     def sample(self, request: Request) -> Completion:
         encoder = self._encoder
@@ -150,6 +154,14 @@ class VllmClient(Client):
 
 
 _residents: Residents[Engine] = Residents()
+
+
+def _engine_for(model: str, arguments: Json) -> Engine:
+    """One that takes adapters serves the base weights too, as for a judge beside the policy."""
+    held = (_residents.latest(model) or Engine).arguments
+    if held and arguments == {k: value for k, value in held.items() if k not in _FOR_ADAPTERS}:
+        arguments = held
+    return _residents.get(model, json.dumps(arguments, sort_keys=True), lambda: Engine(arguments))
 
 
 def _logprobs(places: Sequence[Any], tokens: Sequence[int]) -> list[float]:
