@@ -5,7 +5,9 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -127,7 +129,7 @@ def test_memory_is_limited_and_the_limit_cannot_be_raised():
         (
             "import signal\nsignal.signal(signal.SIGXCPU, signal.SIG_IGN)\nwhile True: pass",
             {"cpu_seconds": 1},
-            "it got the signal 9",
+            "it used its 1 s of processor time",
         ),
         ("import time\ntime.sleep(999)", {"wall_seconds": 2}, "it ran for more than 2 s"),
         (
@@ -154,22 +156,32 @@ def test_a_program_that_passes_a_limit_is_stopped_and_leaves_no_process(code, li
     before = set(psutil.Process().children(recursive=True))
     printed = output(f"print('kept')\nrobot.sense()\n{code}", serve=serve, **limits)
     assert printed == f"kept\n{STOPPED}{reason}."
-    alive = psutil.wait_procs(started, timeout=0)[1]
-    assert started and all(map(has_ended, alive))
+    assert len(started) >= 2 and not any(process.is_running() for process in started)
 
 
-def has_ended(process):
+def test_a_program_dies_with_its_worker():
+    code = (
+        "from worldloom.generators.robot_code.sandbox import limits, session\n"
+        "def serve(line): print(flush=True); return b'{\"result\": 1}'\n"
+        "program = 'robot.sense(); import time; time.sleep(999)'\n"
+        "session.run_program(program, serve, limits.Limits(), 0, is_confined=True)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as worker:
+        worker.stdout.readline()
+        started = psutil.Process(worker.pid).children(recursive=True)
+        worker.kill()
+    assert len(started) == 2 and all(map(ends, started))
+
+
+def ends(process):
     """An orphan stays a zombie where the machine's first process does not wait for it."""
-    for _ in range(300):
-        try:
+    with suppress(psutil.NoSuchProcess):
+        for _ in range(300):
             if process.status() == psutil.STATUS_ZOMBIE:
                 return True
-            process.wait(0.1)
-        except psutil.TimeoutExpired:
-            continue
-        except psutil.NoSuchProcess:
-            return True
-    return False
+            time.sleep(0.1)
+        return False
+    return True
 
 
 def test_a_program_that_reads_no_reply_cannot_hold_up_the_simulator():

@@ -40,10 +40,18 @@ def test_the_reference_solves_a_task_from_the_sensors_alone(sit, task):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_doing_nothing_scores_nothing(sit, run, task):
-    assert not any(sit(task, seed).environment.service.is_solved for seed in range(20))
     episode = sit(task)
     run(episode, "robot.wait(5)\nrobot.finish()")
     assert (episode.success, episode.reward, episode.stop_reason) == (False, 0, "ended")
+
+
+def test_an_instance_that_is_solved_already_or_lacks_a_thing_is_refused(sit):
+    scene = sit("stack").scene
+    [green] = scene.spec["props"]
+    with pytest.raises(ValueError, match="solved before it begins"):
+        scene.start({"props": [green | {"name": "red cube", "above": 0.04}]}, 0)
+    with pytest.raises(KeyError, match="red cube"):
+        scene.start({"props": []}, 0)
 
 
 @pytest.mark.parametrize(("miss", "solved"), [(0.008, True), (0.012, False)])

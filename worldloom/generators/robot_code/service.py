@@ -46,6 +46,8 @@ class Service:
         self.simulation = Simulation(map(body_of, self._props), is_fine=True)
         self.simulation.reset(HOME)
         self.simulation.wait(_AFTER_A_PROGRAM)
+        if scene.exam_task.is_met(self.simulation):
+            raise ValueError("it is solved before it begins")
         # Names the state by how it was reached, which unlike its numbers is alike on all machines.
         self.history = stable_id(*(thing.model_dump_json() for thing in things))
         self._is_settled = True

@@ -22,7 +22,8 @@ VARIABLES = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREAD
 
 _SYSTEM_LIBRARIES = ("/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache")
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--uid", "65534", "--gid", "65534")
-_MANNERS = ("--cap-drop", "ALL", "--new-session", "--die-with-parent", "--hostname", "robot")
+# With a first process of its own, bubblewrap would leave an orphan for each program.
+_PROCESS = ("--as-pid-1", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
 _PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 _PYTHON_OPTIONS = ("-S", "-P", "-B", "-u", "-X", "utf8")
 
@@ -39,7 +40,7 @@ def python_command(is_confined: bool) -> Iterator[tuple[list[str], list[int]]]:
     with tempfile.TemporaryFile(buffering=0) as rules:
         rules.write(seccomp_filter())
         rules.seek(0)
-        options = [*_NAMESPACES, *_MANNERS, *_mounts(), "--seccomp", str(rules.fileno())]
+        options = [*_NAMESPACES, *_PROCESS, *_mounts(), "--seccomp", str(rules.fileno())]
         yield [bubblewrap, *options, *python], [rules.fileno()]
 
 
@@ -70,17 +71,23 @@ def _mounts() -> list[str]:
     """There is no /proc, /dev or /tmp, and nothing can be written."""
     prefix = Path(sys.base_prefix).resolve()
     shown = [*map(Path, _SYSTEM_LIBRARIES), prefix / "lib", prefix / sys.platlibdir, _PYTHON]
+    real = {path: path.resolve() for path in shown if path.exists()}
     # Other packages may hold anything, and Worldloom holds the solutions.
     packages = {Path(folder).resolve() for folder in site.getsitepackages([sys.base_prefix])}
-    inside = [folder for folder in sorted(packages) if any(map(folder.is_relative_to, shown))]
+    inside = [
+        folder for folder in sorted(packages) if any(map(folder.is_relative_to, real.values()))
+    ]
     hidden = [folder for folder in inside if folder.is_dir()]
     options: list[object] = []
-    for path in dict.fromkeys(shown):
-        options += ["--ro-bind-try", path, path]
+    for path in dict.fromkeys(real.values()):
+        options += ["--ro-bind", path, path]
+    for link, path in real.items():
+        if link != path:  # mounted a second time, a folder would show what is hidden in it
+            options += ["--symlink", path, link]
     for path in hidden:
         options += ["--tmpfs", path]
     for path in (PACKAGES / "numpy", PACKAGES / "numpy.libs"):
         options += ["--ro-bind-try", path, path]
     for path in (*hidden, Path(os.sep)):
         options += ["--remount-ro", path]
-    return [*map(str, options), "--chdir", os.sep]
+    return [*map(str, options), "--chdir", os.sep, "--hostname", "robot"]

@@ -98,14 +98,14 @@ def main(channel: int) -> None:
 
 
 def _limit(seconds: int, memory: int) -> None:
-    for limit, soft, hard in (
-        (resource.RLIMIT_CPU, seconds, seconds + 1),
-        (resource.RLIMIT_AS, memory, memory),
-        (resource.RLIMIT_NOFILE, 64, 64),
-        (resource.RLIMIT_CORE, 0, 0),
+    for limit, most in (
+        (resource.RLIMIT_CPU, seconds),
+        (resource.RLIMIT_AS, memory),
+        (resource.RLIMIT_NOFILE, 64),
+        (resource.RLIMIT_CORE, 0),
     ):
         with contextlib.suppress(ValueError):  # the limit in force is lower
-            resource.setrlimit(limit, (soft, hard))
+            resource.setrlimit(limit, (most, most))
 
 
 def _run(code: str, robot: Robot) -> None:

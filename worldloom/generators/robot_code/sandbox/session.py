@@ -62,7 +62,7 @@ def run_program(
 
 def _reason_for(status: int, limits: Limits) -> str | None:
     number = status - 128 if status > 128 else -status  # bubblewrap reports signals as a shell does
-    if number == signal.SIGXCPU:
+    if number == signal.SIGKILL:
         return f"it used its {limits.cpu_seconds} s of processor time"
     return f"it got the signal {number}" if number > 0 else None
 
@@ -92,6 +92,7 @@ class _Session:
     def __init__(self, stack: ExitStack, limits: Limits, is_confined: bool) -> None:
         self.output = _Output(limits.output_bytes)
         self._limits, self._seconds_left = limits, _LONGEST_START
+        self._is_confined = is_confined
         self._received, self._unsent = b"", memoryview(b"")
         self._calls, theirs = os.pipe()
         stack.callback(os.close, self._calls)
@@ -141,14 +142,24 @@ class _Session:
         return line
 
     def stop(self) -> int:
-        """Returns the exit status. The sandbox's processes die with the one that holds it."""
+        """Returns the exit status."""
         if self._process.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+            self._kill()
             self._process.wait()
             with suppress(BlockingIOError):
                 self.output.add(os.read(self._prints, 16 * _CHUNK))
         return self._process.wait()
+
+    def _kill(self) -> None:
+        """Killing bubblewrap would end the program too, but as an orphan that nobody waits for."""
+        pid = self._process.pid
+        with suppress(OSError):
+            children = Path(f"/proc/{pid}/task/{pid}/children")
+            if self._is_confined and (program := children.read_text()):
+                os.kill(int(program), signal.SIGKILL)
+                return
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
 
     def _wait(self, pipe: int, event: int) -> None:
         if self._seconds_left <= 0:

@@ -21,10 +21,10 @@ _ALLOWED = (
     *("clock_gettime", "clock_getres", "gettimeofday", "time", "times", "getrusage"),
     *("nanosleep", "clock_nanosleep", "poll", "ppoll", "select", "pselect6", "restart_syscall"),
     *("rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack"),
-    # Starting and ending. Bubblewrap's own first process is under the filter too, and waits.
+    # Starting and ending.
     *("execve", "arch_prctl", "set_tid_address", "set_robust_list", "rseq", "futex", "prlimit64"),
     *("getpid", "gettid", "getuid", "geteuid", "getgid", "getegid", "getrandom", "uname"),
-    *("sched_getaffinity", "sched_yield", "wait4", "exit", "exit_group"),
+    *("sched_getaffinity", "sched_yield", "exit", "exit_group"),
 )
 
 

@@ -36,9 +36,9 @@ def look(robot: Robot, name: str) -> Place:
 
 
 def glance(robot: Robot, name: str) -> Place:
-    """Take what the front camera shows of a thing for all of it, and assume that it is straight."""
+    """Judge a place to the nearest 0.02 from the front, and take the thing to be straight."""
     points = points_of(robot, "front", name)
-    x, y, _ = points.mean(axis=0)
+    x, y, _ = 0.02 * np.round(points.mean(axis=0) / 0.02)
     return x, y, points[:, 2].max(), 0.0
 
 
