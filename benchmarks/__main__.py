@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 NAMES = (
-    *("render", "memory", "graph", "frontier", "leaks", "grids", "experts", "rewards"),
+    *("render", "memory", "graph", "frontier", "leaks", "grids", "experts", "exam", "rewards"),
     *("sizing", "scale", "engines", "slots", "loader"),
 )
 
