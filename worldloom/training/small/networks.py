@@ -32,7 +32,7 @@ class Network(nn.Module):
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.layout = layout
-        self.eye = nn.Embedding(256, _CHANNELS) if layout.sense == "board" else _picture_encoder()
+        self.eye = _eye(layout)
         self.body = _Matcher() if layout.sense == "views" else _Planner()
         self.head = nn.Linear(_SUMMARY, len(layout.actions) + layout.offsets)
         # So a new network takes each action with equal chance, as an untrained agent does.
@@ -123,11 +123,16 @@ class _Planner(nn.Module):
         return self.reader(self.exit(cells).amax((2, 3))), cells
 
 
-def _picture_encoder() -> nn.Module:
+def _eye(layout: Layout) -> nn.Module:
+    if layout.sense == "board":
+        return nn.Embedding(256, _CHANNELS)
     return nn.Sequential(
         *(nn.Conv2d(3, 16, 4, stride=2, padding=1), nn.GELU()),
         *(nn.Conv2d(16, _CHANNELS, 4, stride=2, padding=1), nn.GELU()),
-        nn.Conv2d(_CHANNELS, _CHANNELS, 3, padding=1),
+        # A tile is told by its own pixels, and its neighbours would only blur it.
+        nn.Conv2d(_CHANNELS, _CHANNELS, 1 if layout.sense == "tiles" else 3, padding="same"),
+        # Makes small things on a plain ground stand out. The matcher has a scale of its own.
+        nn.Identity() if layout.sense == "views" else nn.GroupNorm(_CHANNELS, _CHANNELS),
     )
 
 

@@ -1,0 +1,95 @@
+import pytest
+
+from tests.runs import rows
+from tests.training.small.recipes import GREEDY, LAKES, TILES, by_round, curve, small_run
+from worldloom import pipeline
+
+CONTROLS = (
+    "{kind: constant, action: turn_right}",
+    "{kind: small, temperature: 0, revisits: false, wrong_target: true}",
+)
+
+
+@pytest.mark.parametrize("shown", [{}, TILES], ids=["text", "picture"])
+def test_cloning_random_successes_solves_new_lakes(tmp_path, shown):
+    run = small_run(
+        tmp_path,
+        environments={"lakes": LAKES | shown},
+        agent="small",
+        curriculum={"episodes": 500, "horizon": 5},
+        datasets=[{"kind": "filtered_bc", "per": "episode"}],
+        train={"kind": "small", "supervised": {"steps": 200, "epochs": 60, "batch_size": 12}},
+        evaluate={"horizon": 5, "agent": GREEDY},
+    )
+    [by_chance], [trained] = by_round(run, "success"), by_round(run, "validation_success")
+    assert by_chance < 0.3 and trained > 0.6
+
+
+def test_policy_gradients_raise_the_reward_and_each_round_plays_the_last_weights(tmp_path):
+    run = small_run(
+        tmp_path,
+        environments={"lakes": LAKES | {"size": 3}},
+        agent="small",
+        curriculum={"rounds": 5, "episodes": 192, "group": 8, "horizon": 3},
+        datasets=["rl_groups"],
+        train={"kind": "small", "policy_gradient": {"batch_size": 16}},
+    )
+    rewards = by_round(run, "reward")
+    assert rewards[-1] > rewards[0] + 0.2
+    played = {(episode["round"], episode["policy"]) for episode in rows(run, "episodes")}
+    trained = {(round, run.log.checkpoint(before=round).version) for round in range(2, 6)}
+    assert played == {(1, "small"), *trained}
+    assert pipeline.verify_run(run.url).problems == []
+
+
+def test_the_boards_things_and_moves_are_learnt_beside_the_policy(tmp_path):
+    run = small_run(
+        tmp_path,
+        environments={"boxes": {"kind": "sokoban", "scenes": {"procedural": 8}}},
+        agent="expert",
+        curriculum={"episodes": 40, "horizon": 12},
+        datasets=["filtered_bc"],
+        train={
+            "kind": "small",
+            "supervised": {"steps": 80},
+            "auxiliary": {"state": 1, "transition": 1},
+        },
+    )
+    for name in ("state_loss", "transition_loss"):
+        losses = curve(run, name)
+        assert losses[-1] < losses[0] / 8
+
+
+def test_a_round_with_no_success_leaves_no_checkpoint(tmp_path):
+    far = {"kind": "sokoban", "scenes": {"procedural": 2}}
+    run = small_run(
+        tmp_path,
+        environments={"boxes": far},
+        agent="small",
+        curriculum={"episodes": 4, "horizon": 2},
+        datasets=["filtered_bc"],
+        train="small",
+    )
+    assert run.log.manifests[-1].stage == "train" and run.log.checkpoint() is None
+
+
+def test_a_small_closed_loop_beats_its_controls(tmp_path):
+    smaller = [
+        "environments.rooms.scenes={procedural: 24, rooms: {max: 1}}",
+        "environments.rooms.length=short",
+        "splits={train: 0.7, validation: 0.3, test: 0}",
+        "curriculum={episodes: 150, stages: [{name: survey, rounds: 1, agent: frontier}]}",
+        "datasets=[{kind: view_planning, samples: 700, length: {min: 2, max: 3}}]",
+        "train.supervised={steps: 250, batch_size: 16}",
+        "engine=tests.runs:InProcess",
+    ]
+    run = pipeline.run(pipeline.load_recipe("closed-loop", output=tmp_path, overrides=smaller))
+    [success] = by_round(run, "validation_success")
+    assert success > 0.6
+    for control in CONTROLS:
+        changed = [*smaller, f"evaluate.agent={control}"]
+        scores = pipeline.evaluate(
+            pipeline.load_recipe("closed-loop", output=tmp_path, overrides=changed)
+        )
+        [score] = [s["value"] for s in scores if s["name"] == "success" and not s["environment"]]
+        assert success > 1.5 * score

@@ -1,0 +1,211 @@
+"""What the policy is given and taught, against the environments themselves."""
+
+import json
+import math
+import random
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.runs import rows
+from tests.training.small.recipes import LAKES, ROOMS, small_run
+from worldloom.agents import AGENTS
+from worldloom.core.observations import Observation
+from worldloom.generators import ENVIRONMENTS
+from worldloom.generators.views.poses import pose_of, state_of
+from worldloom.render.images import decode_image
+from worldloom.supervision import DATASETS
+from worldloom.training.small.examples import Example, draw_examples, stacks
+from worldloom.training.small.trails import Trails
+from worldloom.training.small.world import World
+
+ENVIRONMENT_KEYS = {
+    "rooms": ROOMS | {"tolerance": {"metres": 0.8}},  # which ends with an answer
+    "lakes": LAKES | {"scenes": {"procedural": 4}, "size": 3},
+}
+DATASET_KEYS = [
+    {"kind": "hindsight", "samples": 20, "actions_per_turn": 2},
+    {"kind": "action_sequence", "samples": 20, "templates": ["{target} {map} {start}"]},
+    {"kind": "filtered_bc", "name": "turns"},
+    {"kind": "filtered_bc", "name": "episodes", "per": "episode"},
+    {"kind": "rl_groups"},
+]
+ATLAS = {"drawing": lambda picture: picture.draw()}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return small_run(
+        tmp_path_factory.mktemp("senses"),
+        environments=ENVIRONMENT_KEYS,
+        agent="small",
+        curriculum={"rounds": 2, "episodes": 60, "group": 2, "horizon": 6},
+        datasets=DATASET_KEYS,
+        train={"kind": "small", "supervised": {"steps": 10}},
+    )
+
+
+@pytest.fixture(scope="module")
+def trails(run):
+    world = World(run.log, {name: ENVIRONMENTS.parse(k) for name, k in ENVIRONMENT_KEYS.items()})
+    read = Trails(world, [DATASETS.parse(keys) for keys in DATASET_KEYS])
+    return [(row, read(row)) for table in ("samples", "trajectories") for row in rows(run, table)]
+
+
+def looks(scene, state):
+    text, pictures = scene.show(state)
+    if pictures:
+        return decode_image(pictures[0].draw().data)
+    return np.array([[ord(symbol) % 256 for symbol in line] for line in text.split("\n")])
+
+
+def room_episode(run, **options):
+    instance = next(row for row in rows(run, "instances") if row["environment"] == "rooms")
+    return run.environment(instance, **options)
+
+
+def play(run, episode, seed=0, **keys):
+    agent = AGENTS.parse({"kind": "small", **keys}).trained(run.log.checkpoint())
+    policy, rng = agent.policy(SimpleNamespace(scene=episode.scene, **ATLAS)), random.Random(seed)
+    replies = []
+    while not episode.stop_reason:
+        replies.append(policy(episode, rng))
+        episode.respond(replies[-1].text)
+    return replies
+
+
+def test_every_dataset_pairs_each_state_with_its_own_look(trails):
+    checked = set()
+    for row, trail in trails:
+        for stop in (*trail.stops, trail.goal):
+            if stop.state:
+                assert np.array_equal(stop.seen, looks(trail.scene, stop.state))
+                checked.add((row["dataset"], row["environment"], stop is trail.goal))
+    for name in ("hindsight", "action_sequence", "rl_groups"):
+        assert {(name, "rooms", False), (name, "rooms", True), (name, "lakes", False)} <= checked
+    assert {("turns", "lakes", False), ("episodes", "lakes", False)} <= checked
+
+
+def test_examples_from_graphs_teach_a_step_that_brings_their_goal_nearer(trails):
+    taught = Counter()
+    for _, trail in trails:
+        for example in draw_examples(trail, random.Random(0), False) if trail.is_shortest else ():
+            scene, here, goal = trail.scene, example.stop.state, example.goal.state
+            action = trail.layout.actions[example.action]
+            left = len(scene.shortest(here, goal, 5))
+            taught[action == "answer"] += 1
+            if action == "answer":
+                assert left == 0
+            else:
+                assert len(scene.shortest(scene.outcomes(here, action)[0][0], goal, 5)) == left - 1
+    assert taught[True] and taught[False] > 100
+
+
+def test_played_episodes_keep_their_own_goal_and_actions(run, trails):
+    for row, trail in trails:
+        if row["dataset"] in ("rl_groups", "episodes"):
+            examples = draw_examples(trail, random.Random(0), False)
+            assert all(example.goal is trail.goal for example in examples)
+            replies = [m["content"] for m in row["messages"] if m["role"] == "assistant"]
+            for example, reply in zip(examples, replies, strict=False):
+                assert f"<action>{trail.layout.actions[example.action]}" in reply
+            assert len(replies) - len(examples) in (0, 1)  # an answer may have been forced
+
+
+def test_the_trainer_gets_the_chances_that_the_agent_played_with(run, trails):
+    import torch
+
+    from worldloom.training.small.networks import load_networks
+
+    networks = load_networks(run.log.checkpoint(before=2).fetch())
+    played = [trail for row, trail in trails if row["dataset"] == "rl_groups" and row["round"] == 2]
+    found = list(stacks(e for t in played for e in draw_examples(t, random.Random(0), False)))
+    assert len(found) == 2
+    for examples, glimpses, now, goal in found:
+        network = networks[examples[0].trail.layout.name]
+        features = network.see(torch.from_numpy(glimpses))
+        logprobs = network(features[now], goal and features[goal]).logits.log_softmax(1).tolist()
+        again = [own[example.action] for own, example in zip(logprobs, examples, strict=True)]
+        assert again == pytest.approx([example.stop.logprob for example in examples], abs=1e-4)
+        assert np.std(again) > 0.01
+
+
+def test_the_agent_needs_only_the_pictures(run):
+    blind = room_episode(run)
+    blind.opening = Observation("", blind.opening.pictures[:2])
+    blind.environment.instance = None
+    observe = blind.environment.observe
+    blind.environment.observe = lambda: Observation("", observe().pictures)
+    assert play(run, blind) == play(run, room_episode(run))
+
+
+def test_a_wrong_target_changes_what_the_agent_makes_of_a_task(run):
+    right, wrong = (
+        play(run, room_episode(run), temperature=0, wrong_target=flag)[0] for flag in (False, True)
+    )
+    assert right.logprobs != wrong.logprobs
+
+
+def test_without_revisits_no_pose_comes_twice(run):
+    def has_revisit(seed, revisits):
+        episode = room_episode(run, horizon=12)
+        play(run, episode, seed, revisits=revisits)
+        states = [episode.start, *(turn.states[-1] for turn in episode.turns[:-1])]
+        return len(set(map(episode.scene.key, states))) < len(states)
+
+    assert any(has_revisit(seed, True) for seed in range(15))
+    assert not any(has_revisit(seed, False) for seed in range(15))
+
+
+def test_actions_are_sampled_with_the_chances_that_are_recorded(run):
+    instance = next(row for row in rows(run, "instances") if row["environment"] == "lakes")
+    episode = run.environment(instance)
+    agent = AGENTS.parse("small").trained(run.log.checkpoint())
+    atlas, rng = SimpleNamespace(scene=episode.scene, **ATLAS), random.Random(0)
+    drawn = Counter(agent.policy(atlas)(episode, rng).logprobs[0] for _ in range(600))
+    assert len(drawn) == 4
+    for logprob, count in drawn.items():
+        assert count / 600 == pytest.approx(math.exp(logprob), abs=0.06)
+
+
+def test_offsets_count_actions_and_follow_a_mirror(run):
+    scene, rng = room_episode(run).scene, random.Random(0)
+    level = state_of((1.0, 1.0, 1.0, -90.0, 0.0, 60.0))
+    expected = {"move_right": 0, "move_down": 1, "move_forward": 2, "turn_right": 3, "look_down": 4}
+    for action, axis in expected.items():
+        offset = scene.offset(level, scene.outcomes(level, action)[0][0])
+        assert offset == pytest.approx(np.eye(7)[axis], abs=0.3)
+
+    twins = {a: b for pair in scene.mirrored_actions for a, b in (pair, pair[::-1])}
+    free = type(scene.rig)(snap=False)
+    for _ in range(20):
+        actions = rng.choices(free.actions, k=5)
+        there, mirrored = (
+            scene.offset(level, state_of(free.follow(pose_of(level), taken)))
+            for taken in (actions, [twins.get(action, action) for action in actions])
+        )
+        assert np.multiply(there, scene.offset_signs) == pytest.approx(mirrored, abs=1e-6)
+
+
+def test_a_mirrored_example_is_true_of_the_mirrored_lake(trails):
+    trail = next(
+        trail for row, trail in trails if row["dataset"] == "episodes" and trail.layout.things
+    )
+    scene = trail.scene
+    flipped = scene.spec | {"terrain": [line[::-1] for line in scene.terrain]}
+    twin = type(scene)(scene.settings, "twin", flipped)
+    player = trail.layout.things.index("player")
+    for number in range(4):
+        stop = trail.stops[0]._replace(action=number)
+        example = Example(trail, stop, trail.goal, is_mirrored=True)
+        board = "\n".join(line[::-1] for line in json.loads(stop.state)["board"].split("\n"))
+        state = json.dumps({"board": board}, ensure_ascii=False)
+        [stack] = stacks([example])
+        assert np.array_equal(stack.glimpses[0], looks(twin, state))
+        [(after, _)] = twin.outcomes(state, twin.actions[example.action])
+        for planes, shown in ((example.things_now(), state), (example.things_next(), after)):
+            assert [tuple(cell) for cell in np.argwhere(planes[player])] == [
+                twin.facts(shown)[0].value
+            ]
