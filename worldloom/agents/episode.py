@@ -1,5 +1,6 @@
 """An episode as a conversation: messages out, reply text in."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
@@ -190,6 +191,8 @@ class Episode:
         for reward in self._rewards:
             earnings = reward.pay(played)
             for name, amount in earnings.rewards.items():
+                if not math.isfinite(amount):
+                    raise ValueError(f"the reward '{reward.kind}' paid {amount} as '{name}'")
                 rewards[name] = rewards.get(name, 0.0) + amount
             scores |= earnings.scores
         return turn._replace(rewards=rewards, scores=scores or None)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
 from worldloom.agents.formats import Reply
 from worldloom.agents.replies import ReplyStyle
@@ -12,9 +12,10 @@ from worldloom.agents.rewards import REWARDS, AnyReward, Reward
 from worldloom.agents.rewards.exact import Exact
 from worldloom.core.environment import Generator
 from worldloom.core.plugins import UntrustedKindError
-from worldloom.core.settings import Count, Settings, essence
+from worldloom.core.settings import Count, Settings, essence, refusal
 
 _EXACT = Exact(kind="exact")
+_FORMAT_REWARD = 0.5
 
 
 def _style(given: Any) -> Any:
@@ -30,10 +31,16 @@ class Rules(Settings):
     """Only this answer ends the episode. Each one before it is asked to check again."""
     longest_reply: Count = 50_000
     """In characters. A longer reply is malformed."""
-    format_reward: float = 0.5
+    format_reward: float = _FORMAT_REWARD
     """With `replies`: paid for each turn that keeps to the format, with no text outside it."""
     rewards: list[AnyReward] | None = None
     """By default `exact`, if replies describe states and the environment has facts."""
+
+    @model_validator(mode="after")
+    def _has_a_format_to_pay_for(self) -> Self:
+        if self.replies is None and self.format_reward not in (0, _FORMAT_REWARD):
+            raise refusal("is paid only with `replies`, such as free_think", "format_reward")
+        return self
 
     def rewards_in(self, environment: Generator) -> Sequence[Reward]:
         if self.rewards is not None:

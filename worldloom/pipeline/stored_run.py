@@ -111,7 +111,8 @@ class Run:
     def scene(self, scene: str, *, trust: bool = False) -> "Scene":
         """`trust` allows importing an environment that the run names by module path."""
         key = (self._block_of(scene).id, trust)
-        scenes = self._loaded[key] = self._loaded.pop(key, None) or self._load_scenes(*key)
+        scenes = self._loaded[key] = self._loaded.get(key) or self._load_scenes(*key)
+        self._loaded.move_to_end(key)
         if len(self._loaded) > _BLOCKS_KEPT:
             self._loaded.popitem(last=False)
         return scenes(scene)

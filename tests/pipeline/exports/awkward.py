@@ -52,7 +52,7 @@ def picture(width):
     return encoded.getvalue()
 
 
-def run_of(url, samples=STORED):
+def run_of(url, samples=STORED, **columns):
     """The samples in the train split, and a copy of the first in the validation split."""
     held_out = {"held-out": next(iter(samples.values()))}
     shards = []
@@ -66,7 +66,7 @@ def run_of(url, samples=STORED):
                 "messages": [{"role": role, "content": content} for role, content in turns],
                 "images": [image_cell(content_hash(data), data) for data in map(picture, widths)],
             }
-            shard.add("samples", row)
+            shard.add("samples", row | columns)
         shards += shard.close()
     commit(url, "distill", shards)
     return worldloom.open(url)

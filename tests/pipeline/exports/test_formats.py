@@ -127,3 +127,10 @@ def test_the_order_is_mixed_and_set_by_the_seed(tmp_path):
     # A true shuffle has about 8 different shards of the 10 in 16 rows.
     variety = [len(set(shards[start : start + 16])) for start in range(0, len(shards) - 16, 16)]
     assert sum(variety) / len(variety) > 7
+
+
+def test_turns_that_are_only_context_are_no_completions(tmp_path):
+    run = run_of(tmp_path / "run", {"three": STORED["three"]}, loss_from=4)
+    export_run(run, "trl", tmp_path / "sft")
+    [row] = pq.read_table(tmp_path / "sft/train").to_pylist()
+    assert len(row["prompt"]) == 4 and row["completion"][0]["content"][0]["text"] == "submit"

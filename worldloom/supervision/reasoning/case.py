@@ -119,8 +119,9 @@ class Case:
 
     @property
     def _notation(self) -> str:
-        is_needed = self._scene and len(self._fields) > 1
-        return f" {explain(self._scene.terms, self._representation)}" if is_needed else ""
+        if self._scene is None or len(self._fields) == 1:
+            return ""
+        return f" {explain(self._scene.terms, self._representation)}"
 
     def _worded(self, facts: Sequence[Fact]) -> str:
         assert self._scene

@@ -61,6 +61,8 @@ def test_verl_has_the_conversation_and_the_reward_of_our_own_episode(played, cas
         messages = episode.messages()
         chat = "\n".join(f"<|im_start|>{role}\n{text}<|im_end|>" for role, text, _ in messages)
         chat = chat.replace("<image>", "<|vision_start|><|vision_end|>")
+        if messages[-1].content == "x" * LONGEST:  # it gets its end token only if a turn follows
+            chat = chat.removesuffix("<|im_end|>")
         assert row["text"].replace("<image>", "[image]") == chat
         assert row["images"] == sum(len(message.pictures) for message in messages)
         assert row["reward"] == pytest.approx(episode.reward, abs=1e-5) and row["reward_on_a_reply"]
