@@ -1,5 +1,6 @@
 """Asking models, before any work is paid for, whether they can do what the recipe needs of them."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from worldloom.agents import Agent
@@ -20,21 +21,25 @@ def probe_at_start(plan: "Plan") -> None:
     """Every model of a run that has played nothing yet, unless its servers are still to come."""
     if plan.log.shards("episodes") or plan.log.checkpoint():
         return
-    for key, model in settings_within(plan.recipe, Model):
+    for key, model in _models(plan):
         if not (isinstance(model, OpenAI) and model.serve):
             _probe(plan, key, model)
 
 
 def probe_players(plan: "Plan", round: int) -> None:
     """A round's agents with their weights, which has any adapter loaded into each replica."""
-    keys = {id(model): key for key, model in settings_within(plan.recipe, Model)}
-    players = {}
+    keys = {id(model): key for key, model in _models(plan)}
+    players: dict[Key, Model] = {}
     for name in plan.explored:
         untrained, agent = plan.agent_in(plan.stage(round), name), plan.agent(name, "train", round)
         if isinstance(agent, Model) and plan.weights(round)[name]:
             players[keys.get(id(untrained), ("agent",))] = agent
     for key, model in players.items():
         _probe(plan, key, model)
+
+
+def _models(plan: "Plan") -> Iterator[tuple[Key, Model]]:
+    return settings_within(plan.recipe, Model)  # type: ignore[type-abstract]
 
 
 def _probe(plan: "Plan", key: Key, model: Model) -> None:

@@ -39,7 +39,7 @@ class OpenAIClient(Client):
 
     def __init__(self, model: OpenAI) -> None:
         super().__init__(model, Marks())
-        key = model.api_key and model.api_key.get_secret_value().strip()
+        key = model.api_key.get_secret_value().strip() if model.api_key else None
         self._servers = [Connection(u, key, model.timeout, model.concurrency) for u in model.urls]
         self._replicas = Replicas(self._servers, model.patience, self._admit, self._test)
         self._dialects: dict[Connection, Dialect] = {}

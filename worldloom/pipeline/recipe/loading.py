@@ -137,16 +137,17 @@ def _resolve_paths(document: Document, folder: str) -> None:
             if isinstance(source, dict) and isinstance(source.get("path"), str):
                 typed = document.was_set(("environments", name, key, "path"))
                 source["path"] = absolute(source["path"], None if typed else folder)
-    for key, section in settings_within(tree, dict):
-        model = section.get("model")  # any other is a name, on the Hub or at a server
-        if (
-            isinstance(model, str)
-            and model.startswith(("./", "../"))
-            and not section.get("endpoints")
-        ):
-            section["model"] = absolute(
-                model, None if document.was_set((*key, "model")) else folder
-            )
+    _resolve_models(document, folder)
+
+
+def _resolve_models(document: Document, folder: str) -> None:
+    """Only ./ or ../ tells a model's folder from its name on the Hub."""
+    for key, section in settings_within(document.tree, dict):
+        model = section.get("model")
+        is_path = isinstance(model, str) and model.startswith(("./", "../"))
+        if is_path and not section.get("endpoints"):
+            typed = document.was_set((*key, "model"))
+            section["model"] = absolute(section["model"], None if typed else folder)
 
 
 def _holds_a_run(url: str) -> bool:
