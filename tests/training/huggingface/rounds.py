@@ -100,4 +100,4 @@ def check_two_rounds(run, model, most=100):
 
     assert farthest(learnt) < 1e-3 < 1e-2 < farthest(untrained)
     assert second.files != first.files
-    return {"before": before, "after": after, "gaps": (farthest(learnt), farthest(untrained))}
+    return before, after, farthest(learnt), farthest(untrained)

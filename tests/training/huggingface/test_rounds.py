@@ -15,7 +15,7 @@ from tests.training.huggingface.rounds import (
 
 @pytest.mark.parametrize(
     ("update", "lora"),
-    [*((update, {"rank": 4}) for update in UPDATES), ("supervised", None), ("bilevel", None)],
+    [("token", {"rank": 4}), ("turn", {"rank": 4}), ("supervised", None), ("bilevel", None)],
 )
 def test_a_tiny_model_learns_over_two_rounds(tmp_path, tiny, update, lora):
     keys = {"lora": lora, "batch_size": 16, "learning_rate": 0.005}

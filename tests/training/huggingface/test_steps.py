@@ -50,6 +50,13 @@ def test_the_first_grpo_loss_is_the_mean_advantage_and_the_distance_from_the_bas
     assert logged(run, "loss", 2) == [pytest.approx(0.5 * distance - advantage, abs=1e-5)]
 
 
+def test_a_bonus_for_entropy_raises_it(tmp_path, tiny):
+    keys = {"update": "grpo", "entropy": 100, "epochs": 3, "learning_rate": 0.002}
+    run = trained(tmp_path, tiny, keys, agent={"temperature": 0.3}, rounds=1)
+    first, second, third = logged(run, "entropy")
+    assert first < second < third
+
+
 def test_clipping_stops_a_token_that_has_moved_far_enough(tmp_path, tiny):
     keys = {"update": "grpo", "epochs": 12, "lora": None, "learning_rate": 0.001}
     moved = {}

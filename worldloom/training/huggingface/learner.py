@@ -31,9 +31,9 @@ class Learner:
     ) -> None:
         self.scorer, self._encoder, self._settings, self._ranks = scorer, encoder, settings, ranks
         self._bf16, self._is_sharded = bf16, settings.fsdp and ranks.count > 1
+        scorer.eval()  # dropout would move ratios away from 1, and differ from rank to rank
         if settings.gradient_checkpointing:
-            scorer.network.gradient_checkpointing_enable({"use_reentrant": False})
-        scorer.train()
+            scorer.recompute_activations()
         if self._is_sharded:
             mesh = init_device_mesh(ranks.device.type, (ranks.count,))
             precision = MixedPrecisionPolicy(torch.bfloat16 if bf16 else None, torch.float32)
@@ -115,8 +115,8 @@ class Learner:
         return True
 
     def load_moments(self, file: Path) -> None:
-        """A weight that the file does not know starts afresh."""
-        for path, tensor in load_file(file).items():
+        """A weight that the file does not know starts afresh, as all do if there is no file."""
+        for path, tensor in load_file(file).items() if file.exists() else ():
             name, _, key = path.partition("/")
             if (weight := self._weights.get(name)) is not None:
                 placed = tensor.clone() if key == "step" else _placed(tensor, weight)

@@ -1,5 +1,6 @@
 """One round of training, on one of its ranks."""
 
+import gc
 import json
 import math
 import time
@@ -91,6 +92,7 @@ class _Round:
         survey = Survey(batches, self._ranks)
         if settings.kl and self._job.previous:  # first, so that its memory is free again
             survey.add_reference(self._networks.reference())
+            gc.collect()
         self._learners = self._networks.learners()
         if (gap := survey.add_policy(self._learners["policy"])) is not None:
             self._job.log(0, logprob_gap=gap)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from safetensors.torch import load_file
 from torch import nn
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from worldloom.core.errors import InputError, import_extra, suggest
 from worldloom.models.local import adapter_settings
@@ -33,14 +34,20 @@ class Scorer(nn.Module):
         for module in network.modules():
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad_(module not in self._frozen)
-            if isinstance(module, nn.Dropout):  # it would move ratios away from 1, and by rank
-                module.p = 0.0
 
     @property
     def layers(self) -> list[nn.Module]:
         """The language model's blocks. Every rank runs these in every pass, pictures or none."""
         lists = [m for m in self.network.get_decoder().modules() if isinstance(m, nn.ModuleList)]
         return list(max(lists, key=len, default=[]))
+
+    def recompute_activations(self) -> None:
+        names = ("activation_checkpointing_enable", "gradient_checkpointing_enable")  # new, old
+        name = next(name for name in names if hasattr(self.network, name))
+        getattr(self.network, name)({"use_reentrant": False})
+        for module in self.network.modules():
+            if isinstance(module, GradientCheckpointingLayer):
+                module.training = True  # which it needs; the dropout within it stays off
 
     def adapt(self, lora: Lora, previous: Path | None) -> None:
         """Freeze the weights and add an adapter: a new one, or the one in `previous`."""
@@ -106,13 +113,16 @@ class Scorer(nn.Module):
 
 class Policy(Scorer):
     temperature = 1.0
+    learns_entropy = False  # its gradient takes as much memory again as the logits do
 
     def forward(self, inputs: dict[str, Any], rows: torch.Tensor, places: torch.Tensor) -> Scores:
         logits, tokens = self._run(inputs, rows, places, logits=True), inputs["input_ids"]
         wanted = tokens[rows, places, None]
         every = (logits / self.temperature).log_softmax(-1)
         plain = logits.detach().gather(1, wanted)[:, 0] - logits.detach().logsumexp(-1)
-        return Scores(every.gather(1, wanted)[:, 0], -(every.exp() * every).sum(-1), plain)
+        spread = every if self.learns_entropy else every.detach()
+        chosen = every.gather(1, wanted)[:, 0].clone()  # FSDP warns of an output that is a view
+        return Scores(chosen, -(spread.exp() * spread).sum(-1), plain)
 
 
 class Critic(Scorer):

@@ -36,12 +36,13 @@ class Networks:
         learners = {"policy": self._learner(Policy, self._previous)}
         if self._settings.update == "ppo":
             learners["critic"] = self._learner(Critic, None)
-        for role, learner in learners.items() if self._previous else ():
-            assert self._previous is not None
+        if self._previous is None:
+            return learners
+        for role, learner in learners.items():
             weights, moments = _files(self._previous / _OWN, role)
             if weights.exists() and not learner.load_weights(weights):
                 raise InputError(f"the {role} of the last checkpoint has other `lora` settings")
-            if moments.exists() and self._settings.keep_optimiser:
+            if self._settings.keep_optimiser:
                 learner.load_moments(moments)
         return learners
 
@@ -81,7 +82,7 @@ class Networks:
         )
         scorer = kind(network, train_vision=settings.train_vision)
         if isinstance(scorer, Policy):
-            scorer.temperature = self._temperature
+            scorer.temperature, scorer.learns_entropy = self._temperature, bool(settings.entropy)
         if lora:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(self._job.seed)  # the same on every rank
