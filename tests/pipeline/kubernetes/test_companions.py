@@ -110,7 +110,7 @@ def test_servers_and_a_command_in_its_own_image_take_turns(cluster, driving, tmp
     assert order == [*serving, "start train", "end train", *serving]
     assert "dataset_info.json" in logs(run.url)
     assert f"serving {version}" in logs(run.url, "servers-")
-    assert cluster.get("jobs", f"--selector=worldloom/beside={name}")["items"] == []
+    assert cluster.get("jobs", f"--selector=worldloom/beside={name}") is None
 
 
 def test_an_eviction_spends_no_retry_and_bad_input_is_not_tried_again(cluster, driving):

@@ -17,7 +17,9 @@ ADAPTER = """
 """
 
 
-def served(folder, *arguments, rounds=1, train=None, engine="tests.runs:InProcess", **serve):
+def served(
+    folder, *arguments, rounds=1, stages=(), train=None, engine="tests.runs:InProcess", **serve
+):
     (journal := folder / "journal").mkdir(exist_ok=True)
     serve = {
         "gpus": 0,
@@ -28,7 +30,7 @@ def served(folder, *arguments, rounds=1, train=None, engine="tests.runs:InProces
         folder,
         environments={"lakes": LAKES | {"observation": "text"}},
         agent={"kind": "openai", "model": "lab/base", "serve": serve},
-        curriculum={"rounds": rounds, "episodes": 4, "horizon": 2},
+        curriculum={"rounds": rounds, "episodes": 4, "horizon": 2, "stages": list(stages)},
         train=train and {"kind": "command", "run": train},
         engine=engine,
     )
@@ -65,9 +67,11 @@ def test_servers_make_way_for_training_and_return_with_its_weights(
     assert f"{second}\n" in logs(run.url, "servers-")
 
 
-def test_servers_stay_up_between_rounds_that_do_not_train(tmp_path):
-    assert served(tmp_path, rounds=2).status()["complete"]
-    served(tmp_path, rounds=2)
+def test_servers_start_when_first_asked_and_stay_up_between_rounds(tmp_path):
+    stages = [{"name": "shown", "rounds": 1, "agent": "expert"}, {"name": "own"}]
+    served(tmp_path, stages=stages)
+    assert not starts(tmp_path)
+    assert served(tmp_path, rounds=3, stages=stages).status()["complete"]
     assert len(starts(tmp_path)) == 1
 
 

@@ -9,14 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.pipeline.launchers.local import train_locally
-from worldloom.pipeline.plan import Plan
-from worldloom.pipeline.recipe.loading import load_recipe
-from worldloom.pipeline.stages.train import job_of
+from worldloom.pipeline.recipe.document import Document
 from worldloom.storage.files import Store
 from worldloom.storage.log import Log
 from worldloom.storage.presence import at_work
-from worldloom.training.running import result_of
 
 _SECONDS_BETWEEN_LOOKS = 30
 _SECONDS_FOR_A_NEW_DRIVER = 600
@@ -25,7 +21,7 @@ _SECONDS_FOR_A_NEW_DRIVER = 600
 def weights(recipe: str, version: str | None = None, folder: str = "") -> None:
     """Put a checkpoint where the server looks for it."""
     if version is not None:
-        manifests = Log.open(load_recipe(recipe).recipe.output).manifests
+        manifests = Log.open(_output(recipe)).manifests
         found = {m.checkpoint.version: m.checkpoint for m in manifests if m.checkpoint}
         Path(folder).unlink(missing_ok=True)
         Path(folder).symlink_to(found[version].fetch())
@@ -33,7 +29,7 @@ def weights(recipe: str, version: str | None = None, folder: str = "") -> None:
 
 def watch(recipe: str) -> None:
     """End once the run has no driver. One that was killed could not give the GPUs back."""
-    store, seen = Store(load_recipe(recipe).recipe.output), time.monotonic()
+    store, seen = Store(_output(recipe)), time.monotonic()
     while time.monotonic() - seen < _SECONDS_FOR_A_NEW_DRIVER:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         with suppress(WorldloomError):
@@ -43,6 +39,12 @@ def watch(recipe: str) -> None:
 
 def train(recipe: str, folder: str) -> None:
     """Run this pod's ranks of the training whose records lie in `folder`."""
+    from worldloom.pipeline.launchers.local import train_locally
+    from worldloom.pipeline.plan import Plan
+    from worldloom.pipeline.recipe.loading import load_recipe
+    from worldloom.pipeline.stages.train import job_of
+    from worldloom.training.running import result_of
+
     plan = Plan(load_recipe(recipe), checked=False)
     trainer, job = plan.recipe.train, job_of(plan, int(Path(folder).name.partition("-")[0]))
     if trainer is None or job.folder != folder:
@@ -54,6 +56,11 @@ def train(recipe: str, folder: str) -> None:
         trainer.check_installed()
         threading.Thread(target=_stop_without_driver, args=[recipe], daemon=True).start()
         train_locally(trainer, job, node=int(os.environ.get("JOB_COMPLETION_INDEX", 0)))
+
+
+def _output(recipe: str) -> str:
+    """Read without the recipe's kinds, which a server's small container need not load."""
+    return Document(Path(recipe).read_text(encoding="utf-8"), recipe).tree["output"]
 
 
 def _stop_without_driver(recipe: str) -> None:

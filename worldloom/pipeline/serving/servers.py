@@ -18,7 +18,7 @@ from worldloom.pipeline.kubernetes.launching import Companions, is_submitted
 from worldloom.pipeline.kubernetes.replicas import PodReplicas
 from worldloom.pipeline.serving.fleets import Fleet, fleets_of
 from worldloom.pipeline.serving.local import LocalReplicas
-from worldloom.storage.records import Checkpoint
+from worldloom.storage.records import SPLITS, Checkpoint
 
 if TYPE_CHECKING:
     from worldloom.pipeline.plan import Plan
@@ -46,6 +46,9 @@ class Servers:
         self._plan, self._fleets = plan, fleets
 
     def prepare(self, stage: str) -> None:
+        """Before the plan's next step."""
+        if stage == "explore" and self._fleets and not self._explorers_ask():
+            return  # as in a curriculum's first stage with an expert
         if stage in STAGES_WITH_MODELS:
             self.serve(self._plan.log.checkpoint())
         elif stage == "train":
@@ -58,6 +61,11 @@ class Servers:
             replicas.start(checkpoint if fleet.learns else None)
         for fleet, replicas in self._fleets:
             _await(fleet, replicas, checkpoint.version if checkpoint and fleet.learns else None)
+
+    def _explorers_ask(self) -> bool:
+        plan, stage = self._plan, self._plan.stage(self._plan.steps_left()[0].round)
+        agents = (plan.agent_in(stage, name, split) for name in plan.explored for split in SPLITS)
+        return any(map(fleets_of, agents))
 
 
 @contextmanager
