@@ -94,7 +94,7 @@ class Archive:
         if scene is None or instance is None:  # as in an imported log
             return ""
         found = rules_without_rewards(rules)
-        how = reply_instructions(scene, found and found.replies)
+        how = reply_instructions(scene, found.replies if found else None)
         task = scene.task_of(json.loads(self._specs[instance]))
         return SYSTEM_TEMPLATE.format(rules=scene.rules, task=task, reply_format=how)
 

@@ -1,5 +1,7 @@
 """What a step computes, against transformers' own loss and against sums done by hand."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -37,6 +39,37 @@ def test_the_cloning_loss_is_that_of_the_last_reply_alone(tmp_path, tiny, averag
     assert len(set(lengths)) > 1
     expected = np.average(losses, weights=lengths if average == "token" else None)
     assert logged(run, "loss") == [pytest.approx(expected, rel=1e-5)]
+
+
+def test_a_whole_conversation_teaches_what_its_turns_do_one_by_one(tmp_path, tiny_seeing):
+    figures = []
+    for per in ("turn", "episode"):
+        keys = {"pictures": True, "rounds": 1, "datasets": [{"kind": "filtered_bc", "per": per}]}
+        run = trained(tmp_path, tiny_seeing, {"batch_size": 64}, per, **keys)
+        figures.append([logged(run, name)[0] for name in ("loss", "grad_norm", "rows_trained")])
+    assert figures[1] == pytest.approx([*figures[0][:2], figures[0][2] / 2], rel=1e-4)
+
+
+def test_samples_of_graphs_are_read_by_dataset_and_round(tmp_path, tiny):
+    train = {"model": tiny, "rounds": "all", "datasets": {"action_sequence": 1}}
+    keys = {
+        "environments": {"long": CORRIDOR},
+        "agent": "random",
+        "datasets": [
+            {"kind": "action_sequence", "samples": 3},
+            {"kind": "action_sequence", "name": "unread", "samples": 2},
+        ],
+    }
+    assert logged(make_run(tmp_path, **recipe(tiny, train) | keys), "rows_trained") == [3, 6]
+
+
+def test_full_weights_are_kept_in_fp32_and_load_in_the_models_own_type(tmp_path, tiny):
+    loader, torch = library("transformers").AutoModelForCausalLM, library("torch")
+    model = shutil.copytree(tiny, tmp_path / "half")
+    loader.from_pretrained(tiny, dtype=torch.bfloat16).save_pretrained(model)
+    [checkpoint] = checkpoints(trained(tmp_path, model, {"lora": None}, rounds=1))
+    assert {tensor.dtype for tensor in tensors(checkpoint).values()} == {torch.float32}
+    assert loader.from_pretrained(checkpoint.fetch(), dtype="auto").dtype == torch.bfloat16
 
 
 def test_the_first_grpo_loss_is_the_mean_advantage_and_the_distance_from_the_base(tmp_path, tiny):

@@ -1,7 +1,7 @@
 """A scorer on its device, with its optimiser, and both as safetensors."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +95,7 @@ class Learner:
             {f"{n}/{key}": t for n, p in self._weights.items() for key, t in state[p].items()}
         )
 
-    def gathered(self, tensors: Tensors) -> Tensors:
+    def gathered(self, tensors: Mapping[str, torch.Tensor]) -> Tensors:
         """Whole, and off the device. Tied weights stay one tensor."""
         found = {}
         for key, tensor in {id(tensor): tensor for tensor in tensors.values()}.items():

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from worldloom.agents import Agent
 from worldloom.core.errors import import_extra, suggest
 from worldloom.core.settings import Count, Positive, Settings, Share, operational, refusal
 from worldloom.models import Model
@@ -131,7 +130,7 @@ class HuggingFace(Trainer):
             return f"`update: {self.update}` has no dataset to read; add one such as {example}"
         return self._agent_obstacle(setting.agents)
 
-    def _agent_obstacle(self, agents: Sequence[Agent]) -> str | None:
+    def _agent_obstacle(self, agents: Sequence[object]) -> str | None:
         models = [agent for agent in agents if isinstance(agent, Model)]
         if self.update != "supervised":
             if not models:
