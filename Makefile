@@ -17,7 +17,7 @@ test-exports: .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/llamafactory
 
 # vLLM pins its own libraries, so it lives in an environment of yours.
 test-vllm: .tools/smollm/.fetched .tools/smolvlm/.fetched  ## Check a real vLLM; VLLM_PYTHON=a Python that has it and Worldloom
-	$(BIN)/pytest tests/models/vllm/check_vllm.py
+	$(BIN)/pytest tests/models/vllm/check_vllm.py tests/pipeline/training/check_served.py
 
 check: .venv/.dev
 	$(BIN)/ruff check
