@@ -45,5 +45,5 @@ def _fewest_maps(plan: "Plan", step: "Step") -> int:
         drawn = bool(plan.scenes_wanted())
         return read + drawn + (read or drawn)
     if step.stage == "distill":
-        return any(step.round % dataset.every == 0 for dataset in plan.recipe.datasets)
-    return step.stage not in ("inherit", "train")
+        return bool(plan.datasets(step.round))
+    return step.stage not in ("inherit", "train", "stop")

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,9 @@ from worldloom.core.observations import IMAGE
 from worldloom.pipeline.decisions import read_columns
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard
-from worldloom.storage.shards import read_rows
+from worldloom.storage.shards import encode_table, read_rows
+from worldloom.storage.tables import SCHEMAS
 
-SHARD_BYTES = 2500  # what a Parquet file takes, beside its rows
 _CHARACTERS_PER_TOKEN = 3.0  # below prose's, since boards and numbers are dense
 _PIXELS_PER_TOKEN = 28 * 28  # as in Qwen2.5-VL
 _TOKENS_PER_MESSAGE = 8  # a chat template's own, and the turn's number
@@ -48,39 +48,39 @@ class Rates:
         self._latest = [s for s in self._own if (s.round, s.root) == latest and not s.dataset]
         self.turns = self._rows("steps")
         self._looks = self.turns + self._rows("episodes")  # an opening is an observation too
+        self.sample = cache(self._sample)
 
     def __bool__(self) -> bool:
         return bool(self.turns)
 
-    @property
+    @cached_property
     def frames_per_look(self) -> float:
         return self._rows("frames") / self._looks
 
-    @property
+    @cached_property
     def frame_bytes(self) -> float:
         return _payload(self._of("frames")) / max(self._rows("frames"), 1)
 
-    @property
+    @cached_property
     def bytes_per_look(self) -> float:
         """In all tables and indexes but `frames`."""
         return _payload([s for s in self._latest if s.table != "frames"]) / self._looks
 
-    @property
-    def shards_per_block(self) -> float:
-        return len(self._latest) / len({shard.block for shard in self._latest})
+    @cached_property
+    def bytes_per_block(self) -> float:
+        """What a round's files take beside their rows."""
+        blocks = len({shard.block for shard in self._latest})
+        return sum(file_bytes(shard.table) for shard in self._latest) / blocks
 
-    @property
+    @cached_property
     def pictures_per_turn(self) -> float:
         return float(np.mean([text.count(IMAGE) for text in self._observations]))
 
     def survival(self, horizon: int) -> np.ndarray:
         """For each turn, the part of the episodes that takes it. Those that were cut off go on."""
-        rows = self._read("episodes", ["turns", "horizon"], most=64)
-        turns = rows["turns"].to_numpy()
-        wanted = np.sort(np.where(turns >= rows["horizon"].fill_null(0).to_numpy(), np.inf, turns))
-        return 1 - np.searchsorted(wanted, np.arange(1, horizon + 1)) / len(wanted)
+        return 1 - np.searchsorted(self._lengths, np.arange(1, horizon + 1)) / len(self._lengths)
 
-    def sample(self, dataset: str) -> tuple[float, float] | None:
+    def _sample(self, dataset: str) -> tuple[float, float] | None:
         """The bytes and the tokens of one of a dataset's rows."""
         shards = self._made(dataset)
         if not shards:
@@ -106,12 +106,22 @@ class Rates:
 
     def talk_with(self, opening: Sequence[str], reply: int) -> Talk:
         """From the lengths of the texts, given the first messages and the tokens of a reply."""
-        observation = float(np.mean([*map(self.tokens, self._observations)]))
-        return Talk(sum(map(self.tokens, opening)), reply, reply + _TOKENS_PER_MESSAGE, observation)
+        first = sum(map(self.tokens, opening))
+        return Talk(first, reply, reply + _TOKENS_PER_MESSAGE, self.observation_tokens)
+
+    @cached_property
+    def observation_tokens(self) -> float:
+        return float(np.mean([*map(self.tokens, self._observations)]))
 
     def tokens(self, message: str) -> float:
         text = len(message.replace(IMAGE, "")) / _CHARACTERS_PER_TOKEN
         return _TOKENS_PER_MESSAGE + text + message.count(IMAGE) * self._picture_tokens
+
+    @cached_property
+    def _lengths(self) -> np.ndarray:
+        rows = self._read("episodes", ["turns", "horizon"], most=64)
+        turns, horizons = (column.fill_null(0).to_numpy() for column in rows.columns)
+        return np.sort(np.where(turns >= horizons, np.inf, turns))
 
     @cached_property
     def _observations(self) -> list[str]:
@@ -140,5 +150,14 @@ class Rates:
         return [s for s in (self._latest if shards is None else shards) if s.table == table]
 
 
+@cache
+def file_bytes(table: str) -> int:
+    """What a shard takes beside its rows: in a small one, nearly all."""
+    schema = SCHEMAS[table]
+    row = {field.name: "0" * 20 for field in schema if field.type == pa.string()}
+    row |= {field.name: 0 for field in schema if pa.types.is_integer(field.type)}
+    return len(encode_table(table, pa.Table.from_pylist([row], schema)))
+
+
 def _payload(shards: Sequence[Shard]) -> float:
-    return sum(max(shard.bytes - SHARD_BYTES, shard.bytes / 4) for shard in shards)
+    return sum(max(shard.bytes - file_bytes(shard.table), shard.rows) for shard in shards)

@@ -12,7 +12,7 @@ from worldloom.agents import Agent
 from worldloom.agents.model import ModelAgent
 from worldloom.core.settings import Json
 from worldloom.curricula import Adaptive
-from worldloom.pipeline.estimates.rates import SHARD_BYTES, Rates, Talk
+from worldloom.pipeline.estimates.rates import Rates, Talk, file_bytes
 from worldloom.pipeline.estimates.trial import Trial, is_scripted, try_environment
 from worldloom.pipeline.plan import Plan
 from worldloom.supervision import Dataset, GraphDataset
@@ -93,7 +93,7 @@ class _Estimator:
         turns = train * alive.sum() + (episodes - train) * alive[:horizon].sum()
         frames = (turns + episodes) * rates.frames_per_look
         size = frames * rates.frame_bytes + (turns + episodes) * rates.bytes_per_look
-        size += self._blocks(name) * rates.shards_per_block * SHARD_BYTES
+        size += self._blocks(name) * rates.bytes_per_block
         figures = {"episodes": episodes, "turns": turns, "frames": frames, "bytes": size}
         if isinstance(agent, ModelAgent):
             talk = rates.talk or self._guessed_talk(round, name, agent)
@@ -118,13 +118,11 @@ class _Estimator:
         else:  # until one has been made: a copy of every turn
             rates = self._rates(round, name)
             rows = played.get("turns", rates.turns) / (1 + self._held_out)
-            tokens = rates.talk_with([], 0).observation + played.get("reply_tokens", 0) / (
-                rows or 1
-            )
+            tokens = rates.observation_tokens + played.get("reply_tokens", 0) / (rows or 1)
             sample = rates.pictures_per_turn * rates.frame_bytes + tokens * _BYTES_PER_TOKEN, tokens
         if not (sample and rows):
             return {}
-        files = min(rows, self._blocks(name)) * SHARD_BYTES
+        files = min(rows, self._blocks(name)) * file_bytes(dataset.table)
         return {"bytes": rows * sample[0] + files, "sample_tokens": rows * sample[1]}
 
     def _guessed_talk(self, round: int, name: str, agent: ModelAgent) -> Talk:
