@@ -74,7 +74,7 @@ def restore_environment(name: str, stored: Json, *, trusted: bool) -> Generator:
     stored = {**stored, "agent": None, "horizon": None}
     try:
         restored = ENVIRONMENTS.restore(stored, trusted=trusted)
-        own = {key for key in operational_keys(restored) if len(key) == 1}
+        own = {key for key in operational_keys(restored) if not key[1:]}
         if own and not trusted:
             return ENVIRONMENTS.restore(without(stored, own), trusted=False)
         return restored

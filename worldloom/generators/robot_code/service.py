@@ -154,7 +154,7 @@ class Service:
         return look
 
     def _state(self) -> Json:
-        model, data, state = self.simulation.model, self.simulation.data, {}
+        model, data, state = self.simulation.model, self.simulation.data, dict[str, Any]()
         for prop in self._props:
             body, first = data.body(prop.name), model.body(prop.name).dofadr[0]
             state[prop.name] = {

@@ -27,7 +27,7 @@ def look(robot: Robot, name: str) -> Place:
     top = points[:, 2].max()
     face = points[points[:, 2] > top - 0.002, :2]
     yaws = np.radians(np.arange(-45, 45, 0.5))
-    axes = np.moveaxis([[np.cos(yaws), -np.sin(yaws)], [np.sin(yaws), np.cos(yaws)]], 2, 0)
+    axes = np.array([[[np.cos(yaw), -np.sin(yaw)], [np.sin(yaw), np.cos(yaw)]] for yaw in yaws])
     turned = face @ axes
     best = np.ptp(turned, axis=1).prod(axis=1).argmin()
     low, high = turned[best].min(axis=0), turned[best].max(axis=0)
