@@ -33,6 +33,8 @@ QUESTIONS = ["Name a colour.", "Which way is opposite to left? Answer in one wor
 TEXTS = ["The box is above me.", " up"]
 WHOLE = {"do_image_splitting": False}
 ENGINE = {"max_model_len": 1024, "max_num_seqs": 8, "enforce_eager": True}
+# On a CPU, vLLM 0.32 dies of scoring two prompts at once if adapters may reach its output layer.
+ADAPTED = ["qkv_proj"]
 VARIABLES = {
     "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1",
     "VLLM_NO_USAGE_STATS": "1",
@@ -90,7 +92,7 @@ def check_text(replies, scores, network, others):
 
 
 def test_a_server_gives_tokens_scores_and_loads_adapters(python, versions, tmp_path):
-    flags = ["--enable-lora", "--max-lora-rank=8"]
+    flags = ["--enable-lora", "--max-lora-rank=8", "--lora-target-modules", *ADAPTED]
     with served(python, tool("smollm"), tmp_path / "log", *flags) as server:
         keys = {"kind": "openai", "model": "small", "endpoints": [server.url], "max_tokens": 8}
         base, asked = MODELS.parse(keys), [[Message("user", text)] for text in QUESTIONS]
@@ -133,7 +135,7 @@ def test_a_server_is_shown_pictures(python, tmp_path):
 def test_an_engine_gives_tokens_scores_and_loads_adapters(python, versions, tmp_path):
     model = {"kind": "vllm", "model": str(tool("smollm")), "dtype": "float32", "max_tokens": 8}
     job = {
-        "model": model | {"engine": ENGINE},
+        "model": model | {"engine": ENGINE | {"lora_target_modules": ADAPTED}},
         "checkpoints": [dict(checkpoint) for checkpoint, _ in versions[1:]],
         "questions": QUESTIONS,
         "texts": TEXTS,

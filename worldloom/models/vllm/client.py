@@ -8,6 +8,7 @@ import threading
 import weakref
 from array import array
 from collections.abc import Coroutine, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from worldloom.core.errors import WorldloomError, import_extra
@@ -169,5 +170,13 @@ def _logprobs(places: Sequence[Any], tokens: Sequence[int]) -> list[float]:
 
 
 def _end(engine: Any, loop: asyncio.AbstractEventLoop) -> None:
+    async def drain() -> None:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
     engine.shutdown()
+    with suppress(TimeoutError):
+        asyncio.run_coroutine_threadsafe(drain(), loop).result(timeout=5)
     loop.call_soon_threadsafe(loop.stop)
