@@ -65,7 +65,7 @@ def recipes() -> None:
     from worldloom.pipeline.recipe.bundled import bundled_recipes, summary
 
     for name, recipe in bundled_recipes().items():
-        print(f"{name:16}{summary(recipe)}")
+        print(f"{name:19}{summary(recipe)}")
 
 
 def schema() -> None:

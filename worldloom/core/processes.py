@@ -57,11 +57,11 @@ class Program:
         if self._process.stdin.closed:
             return
         self._signal(signal.SIGTERM)
-        self.status(wait=_SECONDS_TO_END)
+        # Its children print here too, and one such as torchrun needs time to end its own.
+        self._reader.join(_SECONDS_TO_END)
         self._signal(signal.SIGKILL)
         self._process.wait()
         self._process.stdin.close()
-        self._reader.join(5)  # a daemon that left the group may hold the pipe open
 
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):

@@ -4,8 +4,8 @@ name: llamafactory
 output: runs/llamafactory
 
 environments:
-  lakes:
-    kind: frozenlake
+  rooms:
+    kind: sokoban
     scenes: {procedural: 20}
 
 agent: {kind: frontier}           # a model agent would play with each new adapter

@@ -44,7 +44,8 @@ def discard_checkpoint(checkpoint: Checkpoint) -> None:
         store.put(_DISCARDED, b"by train.keep_checkpoints\n")
         for name in held:
             store.delete(name)
-        shutil.rmtree(cache_folder() / folder_id(checkpoint.files), ignore_errors=True)
+        for files in checkpoint.files, checkpoint.for_playing.files:
+            shutil.rmtree(cache_folder() / folder_id(files), ignore_errors=True)
 
 
 def is_discarded(url: str) -> bool:

@@ -100,6 +100,12 @@ class Checkpoint(Located):
 
         return fetch_folder(self.url, self.files)
 
+    @property
+    def for_playing(self) -> "Checkpoint":
+        """Without the folder `trainer`, whose optimisers and critic may be most of the bytes."""
+        files = {name: sha for name, sha in self.files.items() if not name.startswith("trainer/")}
+        return self.model_copy(update={"files": files})
+
 
 class TaskRecord(Record):
     """What one task made. Creating this file is the task's commit."""

@@ -222,3 +222,11 @@ def test_old_checkpoints_are_discarded_and_only_a_loss_fails_verification(tmp_pa
     (checkpoints[2].fetch() / "model.safetensors").unlink()
     [problem] = verify_run(run.url, workers=1).problems
     assert f"{checkpoints[2].version}/model.safetensors is missing" in problem
+
+
+def test_a_commands_children_have_time_to_end_their_own():
+    lines = []
+    child = "trap 'sleep 0.3; echo tidied; exit' TERM; echo up; while :; do sleep 0.1; done"
+    with closing(Program(["sh", "-c", 'sh -c "$0"; :', child], lines.append, variables={})):
+        wait_for(lambda: lines)
+    assert lines[-1] == "tidied"

@@ -16,6 +16,7 @@ from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline import load_recipe
 from worldloom.pipeline.cleaning import clean
 from worldloom.pipeline.plan import Plan
+from worldloom.storage.checkpoints import save_checkpoint
 from worldloom.storage.files import Store
 from worldloom.storage.metrics import Metric
 from worldloom.storage.tensorboard import write_events
@@ -115,6 +116,17 @@ def test_what_only_a_cluster_has_passes_plan_and_is_refused_before_any_work(
 def test_ranks_that_do_not_add_up_are_refused(tmp_path, keys, message):
     with pytest.raises(InputError, match=message):
         load_recipe(write_recipe(tmp_path, **WORK, train=TALLY | keys))
+
+
+def test_players_fetch_no_optimiser(bucket, tmp_path):
+    (tmp_path / "made/trainer").mkdir(parents=True)
+    for name in "model.safetensors", "trainer/adam.safetensors":
+        (tmp_path / "made" / name).write_text(name)
+    checkpoint = save_checkpoint(bucket, tmp_path / "made", 1, "a test")
+    assert [path.name for path in checkpoint.for_playing.fetch().glob("[!.]*")] == [
+        "model.safetensors"
+    ]
+    assert (checkpoint.fetch() / "trainer/adam.safetensors").exists()
 
 
 def test_cleaning_keeps_what_a_resume_needs_and_removes_what_a_kill_left(tmp_path):

@@ -24,7 +24,7 @@ def weights(recipe: str, version: str | None = None, folder: str = "") -> None:
         manifests = Log.open(_output(recipe)).manifests
         found = {m.checkpoint.version: m.checkpoint for m in manifests if m.checkpoint}
         Path(folder).unlink(missing_ok=True)
-        Path(folder).symlink_to(found[version].fetch())
+        Path(folder).symlink_to(found[version].for_playing.fetch())
 
 
 def watch(recipe: str) -> None:

@@ -31,7 +31,8 @@ def check_launchable(plan: Plan) -> None:
         return
     launcher, engine = _launcher(trainer), plan.recipe.engine
     if launcher == "kubernetes" and is_submitted():
-        return  # its image may hold what the driver's lacks
+        Companions()  # which fails unless the driver has its role
+        return
     if launcher == "kubernetes" or trainer.nodes > 1:
         key = "launcher" if trainer.launcher else "nodes"
         raise plan.error(("train", key), "is for `worldloom submit`; remove it to train here")

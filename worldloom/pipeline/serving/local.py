@@ -52,7 +52,7 @@ class LocalReplicas:
         self._programs = []
 
     def _start_one(self, number: int) -> Program:
-        folder = str(self._checkpoint.fetch()) if self._checkpoint else ""
+        folder = str(self._checkpoint.for_playing.fetch()) if self._checkpoint else ""
         command = self._fleet.command(_HOST, self._ports[number], self._checkpoint, folder)
         each, key = self._fleet.serve.gpus, self._fleet.model.api_key
         variables = {"CUDA_VISIBLE_DEVICES": ",".join(self._gpus[number * each :][:each])}
