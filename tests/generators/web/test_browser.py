@@ -23,6 +23,7 @@ CONTROLS = """<title>Controls</title>
 <label><input type=checkbox checked> Gift</label> <input type=submit value="Send">
 <select aria-label="Size"><option>S<option>Extra large</select> <div role=tab>Reviews</div>
 <button disabled>Sold <b>out</b></button> <button hidden>Hidden</button> <p id=host></p>
+<div style="height: 0; overflow: hidden"><a href=/ style="position: fixed; top: 50%">Up</a></div>
 <div aria-hidden=true><a href="/c">Muted</a></div>
 <script>host.attachShadow({mode: "open"}).innerHTML = "<button>In shadow</button>"</script>"""
 
@@ -52,6 +53,7 @@ def test_controls_have_the_roles_and_names_that_chromium_gives_them(serve):
         assert 'value "******"' in do(episode, f"type({mark(episode, 'Password')}, secret)")
         assert 'value "Extra large"' in do(episode, f"type({mark(episode, 'Size')}, extra LARGE)")
         assert "no such option" in do(episode, f"type({mark(episode, 'Size')}, XS)")
+        assert "type it" in click(episode, "Size")
         assert "checked" not in click(episode, "Gift")
         assert "No control has the number 99" in do(episode, "click(99)")
         assert "no earlier page" in do(episode, "back")

@@ -26,11 +26,11 @@ def draw_marks(screenshot: bytes, boxes: Sequence[Sequence[float]], width: int |
     ]
     for _, (left, top, right, bottom), colour in marks:
         pen.rectangle((left, top, right, bottom), outline=colour)
-    for label, (left, top, _, _), colour in marks:
-        # Beside the corner, where it hides none of the control's own words.
+    for label, (left, top, right, _), colour in marks:
+        # Beside the corner, where it hides none of the control's words; or else at their far end.
         length = pen.textlength(label, _font(height - 2)) + 4
-        x, y = (left - length, top) if left >= length else (left, top - height)
-        y = max(0, y)
+        is_cramped = left < length and right - left > 4 * length
+        x, y = max(0, (right if is_cramped else left) - length), max(0, top)
         pen.rectangle((x, y, x + length - 1, y + height - 1), fill=colour)
         pen.text((x + length / 2, y + height / 2), label, "white", _font(height - 2), anchor="mm")
     return encode_image(np.asarray(image), "jpeg")

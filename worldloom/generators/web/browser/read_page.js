@@ -147,8 +147,8 @@
       if (name && within(element.getBoundingClientRect(), clip)) into.push({ role: "image", name });
     }
     if (style.overflow !== "visible" && style.display !== "inline" && element !== document.body) {
-      clip = within(element.getBoundingClientRect(), clip);
-      if (!clip) return;
+      // Even a box with no size may hold a dialog that floats above the page.
+      clip = within(element.getBoundingClientRect(), clip) ?? new DOMRect();
     }
 
     const mayClick = !labelled && !CONTROLS.has(role) && takesClicks(element, style, around);

@@ -99,7 +99,10 @@ class Window:
         return notices
 
     async def click(self, mark: int) -> None:
-        if element := await self._element(mark):
+        listed = (item for item in self.reading.page.items if item.options)
+        if any(item.mark == mark for item in listed):  # its menu would lie outside the page
+            self._notices.append(f"To choose an option of control {mark}, type it.")
+        elif element := await self._element(mark):
             # Reading the page has shown that it can be reached, and a disabled one does nothing.
             await element.click(force=True)
 
@@ -210,7 +213,7 @@ class Window:
         found, reach = endpoint(self._failed), self._visit.reach
         if found and not (reach.allows(*found) or found[0] in reach.local):
             return f"{entry_for(*found)} is not among the allowed hosts"
-        return "the site did not answer"
+        return "the site could not be reached"
 
     def _check_health(self) -> None:
         if fault := self._chromium.gate.fault:

@@ -35,8 +35,8 @@ class Council(Site):
     def draw(rng: random.Random) -> Json:
         services = {}
         for steps, name in enumerate(rng.sample(_SERVICES, DEEPEST), start=1):
-            details, registers = (rng.sample(list(keys), steps) for keys in (_DETAILS, _REGISTERS))
-            services[name] = [list(step) for step in zip(details, registers, strict=True)]
+            details, coded = (rng.sample(list(keys), steps) for keys in (_DETAILS, _REGISTERS))
+            services[name] = [list(step) for step in zip(details, coded, strict=True)]
         registers = {
             register: {
                 name: f"{''.join(rng.sample('BCDFGHKLMPRTVWXZ', 2))}-{rng.randint(1000, 9999)}"

@@ -55,7 +55,7 @@ def read_tasks(data: bytes, name: str, addresses: Mapping[str, str]) -> list[Tas
     def filled(text: str) -> str:
         return re.sub(r"__\w+?__", lambda mark: addresses.get(mark[0], mark[0]), text)
 
-    tasks = []
+    tasks: list[Task] = []
     for place, given in _entries(decode_text(data, name), name):
         try:
             json.dumps(given, ensure_ascii=False).encode()
