@@ -2,7 +2,7 @@
 # docs/small-policy.md has its results, and the commands that score its controls.
 version: 1
 name: closed-loop
-seed: 5
+seed: 8
 output: runs/closed-loop
 
 environments:
@@ -33,7 +33,7 @@ datasets:
 
 train:
   kind: small
-  supervised: {steps: 1000}
+  supervised: {steps: 1600}
 
 evaluate:
   horizon: 10

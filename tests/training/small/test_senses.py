@@ -93,14 +93,13 @@ def test_examples_from_graphs_teach_a_step_that_brings_their_goal_nearer(trails)
     for _, trail in trails:
         for example in draw_examples(trail, random.Random(0), False) if trail.is_shortest else ():
             scene, here, goal = trail.scene, example.stop.state, example.goal.state
-            action = trail.layout.actions[example.action]
+            right = {trail.layout.actions[number] for number in example.right_actions}
             left = len(scene.shortest(here, goal, 5))
-            taught[action == "answer"] += 1
-            if action == "answer":
-                assert left == 0
-            else:
+            assert (right == {"answer"}) == (left == 0)
+            taught[len(right) if left else "answer"] += 1
+            for action in right if left else ():
                 assert len(scene.shortest(scene.outcomes(here, action)[0][0], goal, 5)) == left - 1
-    assert taught[True] and taught[False] > 100
+    assert taught["answer"] and taught[1] > 50 and taught[2] > 5
 
 
 def test_played_episodes_keep_their_own_goal_and_actions(run, trails):

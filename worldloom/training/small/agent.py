@@ -13,6 +13,8 @@ from worldloom.graphs.atlas import Atlas
 from worldloom.storage.records import Checkpoint
 from worldloom.training.small import senses
 
+SETTINGS_FILE, WEIGHTS_FILE = "policy.json", "policy.safetensors"
+
 
 class SmallAgent(Agent):
     """A compact network that takes one action a turn. Untrained, it acts by chance."""
@@ -32,7 +34,7 @@ class SmallAgent(Agent):
         return f"{weights}, wrong target" if self.wrong_target else weights
 
     def trained(self, checkpoint: Checkpoint) -> Self:
-        if checkpoint.trainer != "small":
+        if SETTINGS_FILE not in checkpoint.files:  # it may explore for another kind of trainer
             return self
         copy = self.model_copy()
         copy._checkpoint = checkpoint

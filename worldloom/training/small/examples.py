@@ -24,11 +24,13 @@ class Example(NamedTuple):
     @property
     def action(self) -> int:
         assert self.stop.action is not None
-        if not self.is_mirrored:
-            return self.stop.action
-        assert isinstance(self.trail.scene, Mirrors)
-        pairs = tuple(self.trail.scene.mirrored_actions)
-        return _mirrored_numbers(self.trail.layout, pairs)[self.stop.action]
+        return self._as_shown(self.stop.action)
+
+    @property
+    def right_actions(self) -> list[int]:
+        """Each as often as it is needed, since the order of a shortest way is partly chance."""
+        openers = [number for place, number in self.stop.openers if place < self.goal.done]
+        return [*map(self._as_shown, openers)] or [self.action]
 
     def offset(self) -> np.ndarray | None:
         scene, here, goal = self.trail.scene, self.stop.state, self.goal.state
@@ -46,6 +48,12 @@ class Example(NamedTuple):
             return None
         return self._things(scene.outcomes(state, scene.actions[number]))
 
+    def _as_shown(self, number: int) -> int:
+        layout, scene = self.trail[:2]
+        if not (self.is_mirrored and isinstance(scene, Mirrors)):
+            return number
+        return _mirrored_numbers(layout, tuple(scene.mirrored_actions))[number]
+
     def _things(self, states: Sequence[tuple[str, float]]) -> np.ndarray:
         layout, scene = self.trail[:2]
         planes = np.sum([chance * _planes(layout, scene, state) for state, chance in states], 0)
@@ -57,7 +65,9 @@ def draw_examples(trail: Trail, rng: random.Random, may_mirror: bool) -> list[Ex
     pairs = [(stop, trail.goal) for stop in stops]
     if trail.is_shortest and trail.goal.seen is not None:
         pairs += [(stop, later) for i, stop in enumerate(stops) for later in stops[i + 1 :]]
-        pairs = rng.sample(pairs, min(_PARTS, len(pairs)))
+        # Drawn in proportion to their lengths, as the short ones are many and are soon learnt.
+        pairs.sort(key=lambda pair: rng.expovariate(max(pair[1].done - pair[0].done, 1)))
+        del pairs[_PARTS:]
     is_mirrored = may_mirror and isinstance(trail.scene, Mirrors) and rng.random() < 0.5
     return [Example(trail, stop, goal, is_mirrored) for stop, goal in pairs]
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -26,6 +27,7 @@ from worldloom.training.small.trainer import PolicyGradient, SmallTrainer
 from worldloom.training.small.world import World
 
 _REPORTS = 20  # of a lesson's figures, each averaged over the steps since the last
+_QUIET_SECONDS = 10  # between lines of progress
 _MOMENTS, _POSITION = "optimiser.safetensors", "position.json"
 
 
@@ -66,7 +68,7 @@ class _Fitting:
         self._networks = networks.to(job.device)
         stored = json.loads((self._saved / _POSITION).read_text()) if self._saved else {}
         self._at = _Position(**stored)
-        self._saved_at = time.monotonic()
+        self._saved_at = self._told_at = time.monotonic()
 
     def run(self, lessons: Sequence[Lesson]) -> None:
         at, job = self._at, self._job
@@ -94,7 +96,7 @@ class _Fitting:
             at.step += 1
             if at.step % every == 0 or at.step == lesson.steps:
                 at.seconds += time.process_time() - began
-                self._report(steps_before + at.step, totals)
+                self._report(lesson, steps_before, totals)
                 self._save_if_due(lesson, optimiser)
                 totals, began = torch.zeros_like(totals), time.process_time()
 
@@ -132,11 +134,15 @@ class _Fitting:
             optimiser.step()
         return sums
 
-    def _report(self, step: int, totals: Tensor) -> None:
-        *sums, count = totals.tolist()
-        self._at.examples += round(count)
-        figures = zip(FIGURES, sums, strict=True)
-        self._job.log(step, **{name: total / count for name, total in figures if total})
+    def _report(self, lesson: Lesson, steps_before: int, totals: Tensor) -> None:
+        job, at, (*sums, count) = self._job, self._at, totals.tolist()
+        at.examples += round(count)
+        means = {name: total / count for name, total in zip(FIGURES, sums, strict=True) if total}
+        job.log(steps_before + at.step, **means)
+        if "loss" in means and not job.rank and time.monotonic() - self._told_at > _QUIET_SECONDS:
+            done = f"{at.step:,}/{lesson.steps:,} steps, loss {means['loss']:.3f}"
+            print(f"round {job.round} train: {done}", file=sys.stderr, flush=True)
+            self._told_at = time.monotonic()
 
     def _save_if_due(self, lesson: Lesson, optimiser: torch.optim.Optimizer) -> None:
         if self._job.rank or time.monotonic() - self._saved_at < self._trainer.save_seconds:

@@ -28,14 +28,16 @@ def measure(
     guess = network(features[stack.now], goal, paint=bool(weights.state or weights.transition))
     actions = torch.tensor([example.action for example in stack.examples], device=device)
     logprobs = guess.logits.log_softmax(1)
-    taken = logprobs.gather(1, actions[:, None])[:, 0]
     figures = {"entropy": -(logprobs.exp() * logprobs).sum()}
     if isinstance(update, PolicyGradient):
+        taken = logprobs.gather(1, actions[:, None])[:, 0]
         figures["policy_loss"] = _clipped(taken, stack.examples, update.clip)
         loss = figures["policy_loss"] - update.entropy * figures["entropy"]
     else:
-        figures["accuracy"] = (logprobs.argmax(1) == actions).sum()
-        loss = figures["action_loss"] = -taken.sum()
+        counts = [np.bincount(e.right_actions, minlength=logprobs.shape[1]) for e in stack.examples]
+        wanted = torch.from_numpy(np.stack(counts)).to(logprobs)
+        figures["accuracy"] = wanted.gather(1, logprobs.argmax(1, True)).count_nonzero()
+        loss = figures["action_loss"] = -(logprobs * wanted / wanted.sum(1, True)).sum()
     for name, found in _auxiliary(guess, actions, stack.examples, weights).items():
         figures[f"{name}_loss"] = found
         loss = loss + getattr(weights, name) * found

@@ -13,9 +13,9 @@ from torch.nn import functional
 
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed
+from worldloom.training.small.agent import SETTINGS_FILE, WEIGHTS_FILE
 from worldloom.training.small.senses import CELLS, Layout
 
-_WEIGHTS, _SETTINGS = "policy.safetensors", "policy.json"
 _FORMAT = 1  # goes up with any change to the networks or to what they are given
 _CHANNELS, _SUMMARY = 32, 128
 _BLOCKS = 3
@@ -153,14 +153,16 @@ def new_networks(layouts: Iterable[Layout], seed: int) -> nn.ModuleDict:
 
 def save_networks(networks: nn.ModuleDict, folder: Path) -> None:
     weights = {name: tensor.cpu().contiguous() for name, tensor in networks.state_dict().items()}
-    save_file(weights, folder / _WEIGHTS)
+    save_file(weights, folder / WEIGHTS_FILE)
     layouts = [n.layout._asdict() for n in networks.values() if isinstance(n, Network)]
-    (folder / _SETTINGS).write_text(json.dumps({"format": _FORMAT, "layouts": layouts}, indent=1))
+    (folder / SETTINGS_FILE).write_text(
+        json.dumps({"format": _FORMAT, "layouts": layouts}, indent=1)
+    )
 
 
 def load_networks(folder: Path, more: Iterable[Layout] = (), seed: int = 0) -> nn.ModuleDict:
     """Those in a folder, and new ones for any further layouts."""
-    path = folder / _SETTINGS
+    path = folder / SETTINGS_FILE
     settings = json.loads(path.read_text()) if path.exists() else {}
     if settings.get("format") != _FORMAT:
         raise InputError(f"{folder} holds no weights that this version's small policy can use")
@@ -169,5 +171,5 @@ def load_networks(folder: Path, more: Iterable[Layout] = (), seed: int = 0) -> n
         for found in settings["layouts"]
     ]
     networks = new_networks([*stored, *more], seed)
-    networks.load_state_dict(networks.state_dict() | load_file(folder / _WEIGHTS))
+    networks.load_state_dict(networks.state_dict() | load_file(folder / WEIGHTS_FILE))
     return networks

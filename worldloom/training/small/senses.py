@@ -46,10 +46,12 @@ class Layout(NamedTuple):
         actions = (*scene.actions, ANSWER) if answer_now(episode) else tuple(scene.actions)
         things = tuple(sorted(frozenset().union(*board.symbols.values()))) if board else ()
         offsets = len(scene.offset_signs) if isinstance(scene, Offsets) else 0
-        if board and _boards_in(text, board):
+        is_written = board and _boards_in(text, board)
+        if not (scene.actions and (is_written or pictures)):
+            reason = _BLIND if scene.actions else _NO_CHOICES
+            raise InputError(f"the small policy cannot play '{scene.settings.kind}': {reason}")
+        if is_written:
             return cls("board", actions, things, offsets)
-        if not pictures:
-            raise InputError(f"the small policy cannot play '{scene.settings.kind}': {_BLIND}")
         if board:
             return cls("tiles", actions, things, offsets)
         has_goal = isinstance(scene, Goals) and len(pictures) > 1
@@ -77,21 +79,26 @@ class Layout(NamedTuple):
         return (shown[-1] if shown else None), (shown[0] if len(shown) > 1 else None)
 
 
-def board_of(scene: Scene) -> Board | None:
+def board_of(scene: Scene | None) -> Board | None:
     return scene.terms.board if isinstance(scene, HasFacts) else None
 
 
-def sample_scene(environment: Generator) -> Scene:
-    """For asking at planning what only a scene can tell."""
-    return environment.scene_class(environment, "", environment.draw_scene(seeded(0)).spec, None)
+def sample_scene(environment: Generator) -> Scene | None:
+    """For asking at planning what only a scene can tell. None for a kind that only reads files."""
+    try:
+        spec = environment.draw_scene(seeded(0)).spec
+    except InputError:
+        return None
+    return environment.scene_class(environment, "", spec, None)
 
 
 def obstacle(environment: Generator) -> str | None:
     """Why the policy cannot play an environment, as far as can be told with no episode."""
-    scene = sample_scene(environment)
-    is_text = isinstance(environment, ShownGenerator) and environment.observation == "text"
+    if (scene := sample_scene(environment)) is None:
+        return None
     if not scene.actions:
         return _NO_CHOICES
+    is_text = isinstance(environment, ShownGenerator) and environment.observation == "text"
     return f"{_BLIND}; set `observation: image`" if is_text and not board_of(scene) else None
 
 

@@ -24,6 +24,9 @@ class Stop(NamedTuple):
     action: int | None = None  # the first of its turn; None if there is nothing to learn here
     logprob: float = 0.0  # with which it was played
     advantage: float = 0.0
+    # On a shortest way: the actions before it, and those ahead that could as well come first.
+    done: int = 0
+    openers: Sequence[tuple[int, int]] = ()  # each one's place in the way, and its number
 
 
 class Trail(NamedTuple):
@@ -61,22 +64,23 @@ class Trails:
         ends = []
         for node in (row["source"], row["target"]):
             state, frame = self._world.states[node], self._world.frames.get(node)
-            seen, _ = layout.look(scene, scene.show(state).text, [held[frame]] if frame else [])
-            ends.append(Stop(seen, state))
-        start = ends[0]._replace(action=layout.number(row["actions"][0]))
-        return Trail(layout, scene, [start], ends[1], is_shortest=True)
+            ends.append(
+                layout.look(scene, scene.show(state).text, [held[frame]] if frame else [])[0]
+            )
+        first, *_, last = _way(layout, scene, self._world.states[row["source"]], row["actions"])
+        return Trail(
+            layout, scene, [first._replace(seen=ends[0])], last._replace(seen=ends[1]), True
+        )
 
     def _along_path(self, row: Json, layout: Layout, scene: Scene) -> Trail:
         assert isinstance(scene, Dynamics)
-        state, stops = self._world.states[row["source"]], []
+        way = _way(layout, scene, self._world.states[row["source"]], row["actions"])
+        way[-1] = way[-1]._replace(action=layout.number(row["answer"]))  # if it goes on to answer
         seen, goal = _glimpses(row, layout, scene)
-        turns = json.loads(row["details"])["turns"]
-        # A task may end before its path does, or go on for an answer.
-        for glimpse, turn in zip(seen, [*turns, None], strict=False):
-            stops.append(Stop(glimpse, state, layout.number(turn[0] if turn else row["answer"])))
-            for action in turn or ():
-                state = scene.outcomes(state, action)[0][0]
-        return Trail(layout, scene, stops, Stop(goal, self._world.states[row["target"]]), True)
+        starts = itertools.accumulate(map(len, json.loads(row["details"])["turns"]), initial=0)
+        # A task may end before its path does, on coming near its goal.
+        stops = [way[done]._replace(seen=now) for now, done in zip(seen, starts, strict=False)]
+        return Trail(layout, scene, stops, way[-1]._replace(seen=goal), is_shortest=True)
 
     def _as_played(self, row: Json, layout: Layout, scene: Scene) -> Trail:
         details = json.loads(row.get("details") or "{}")
@@ -108,6 +112,30 @@ class Trails:
 
     def _state(self, node: str | None) -> str | None:
         return self._world.states.get(node) if node else None
+
+
+def _way(layout: Layout, scene: Dynamics, start: str, actions: Sequence[str]) -> list[Stop]:
+    """A stop before each action and one after the last, with nothing seen yet."""
+
+    def after(state: str | None, action: str) -> str | None:
+        return next((found for found, _ in scene.outcomes(state, action)), None) if state else None
+
+    def commute(done: int, later: str) -> bool:
+        if later == actions[done]:
+            return True
+        one, other = (
+            after(states[done + 1], later),
+            after(after(states[done], later), actions[done]),
+        )
+        return bool(one and other and scene.key(one) == scene.key(other))
+
+    states = [*itertools.accumulate(actions, after, initial=start)]
+    stops, places = [Stop(None, states[-1], done=len(actions))], list[int]()
+    for done in reversed(range(len(actions))):
+        places = [done, *(place for place in places if commute(done, actions[place]))]
+        openers = [(place, layout.actions.index(actions[place])) for place in places]
+        stops.append(Stop(None, states[done], openers[0][1], done=done, openers=openers))
+    return stops[::-1]
 
 
 def _glimpses(

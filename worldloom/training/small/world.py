@@ -6,24 +6,34 @@ from collections.abc import Mapping
 
 from worldloom.agents.episode import Episode
 from worldloom.core.environment import Generator, Scene
+from worldloom.core.errors import InputError
 from worldloom.core.settings import Json
 from worldloom.storage.log import Log
 from worldloom.storage.shards import read_table
-from worldloom.training.small import senses
+from worldloom.training.small.senses import Layout
 
 
 class World:
     def __init__(self, log: Log, environments: Mapping[str, Generator]) -> None:
         self._log, self._environments = log, environments
         self._built: dict[str, Scene] = {}
-        self.layouts: dict[str, senses.Layout] = {}  # of the environments that the policy can play
-        for shard in log.shards("instances"):
-            name = shard.environment
-            is_new = shard.split == "train" and name in environments and name not in self.layouts
-            if is_new and not senses.obstacle(environments[name]):
-                [row] = read_table("instances", [shard]).slice(0, 1).to_pylist()
-                with Episode(self.scene(row), json.loads(row["spec"]), 1, seed=0) as episode:
-                    self.layouts[name] = senses.Layout.of(episode)
+
+    @functools.cached_property
+    def layouts(self) -> dict[str, Layout]:
+        """Of the environments that the policy can play. Any others are left out."""
+        shards = {s.environment: s for s in self._log.shards("instances") if s.split == "train"}
+        layouts, reason = {}, "none of its actions can be chosen from a list"
+        for name in self._environments.keys() & shards.keys():
+            [row] = read_table("instances", [shards[name]]).slice(0, 1).to_pylist()
+            if (scene := self.scene(row)).actions:
+                with Episode(scene, json.loads(row["spec"]), horizon=1, seed=0) as episode:
+                    try:
+                        layouts[name] = Layout.of(episode)
+                    except InputError as error:
+                        reason = str(error)
+        if shards and not layouts:
+            raise InputError(f"the small trainer can learn nothing from this run: {reason}")
+        return layouts
 
     def scene(self, row: Json) -> Scene:
         """That of any row which names its environment and scene."""
