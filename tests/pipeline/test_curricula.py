@@ -12,6 +12,7 @@ from worldloom.cli.summaries import show_status
 from worldloom.pipeline import load_recipe, verify_run
 from worldloom.pipeline.plan import Plan
 from worldloom.storage.files import Store
+from worldloom.storage.records import Checkpoint, Manifest
 
 ADAPTIVE = {"kind": "adaptive", "min": 3, "max": 20, "probe": 0.25, "step": 4}
 STAGES = [
@@ -250,3 +251,20 @@ def test_a_run_from_another_that_has_played_keeps_its_agent(adapted, tmp_path):
     assert not rows(run, "decisions")
     with pytest.raises(InputError, match=r"keeps an agent; restore it or, .*`from: \["):
         make_run(tmp_path, **recipe, curriculum={"episodes": 4, "rounds": 2})
+
+
+def test_checkpoints_hold_an_agent_to_its_model(tmp_path):
+    def plan(**keys):
+        agent = {"kind": "openai", "endpoints": ["http://127.0.0.1:9/v1"], **keys}
+        recipe = HALLWAYS | {"agent": agent, "curriculum": {"rounds": 2}}
+        return Plan(load_recipe(write_recipe(tmp_path, **recipe)))
+
+    first = plan(model="small")
+    first.log.commit(Manifest(stage="recipe", recipe=first.loaded.stored))
+    assert plan(model="large").changed == [("agent", "model")]
+    weights = Checkpoint(round=1, trainer="command", version="round-1-ab", files={}, bytes=0)
+    first.log.commit(Manifest(stage="train", round=1, checkpoint=weights))
+    warmer = plan(model="small", temperature=1.5)
+    assert [warmer.agent("halls", "train", r).checkpoint is None for r in (1, 2)] == [True, False]
+    with pytest.raises(InputError, match="checkpoints were trained from small"):
+        plan(model="large")

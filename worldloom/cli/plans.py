@@ -1,6 +1,7 @@
 """A plan, set out for people: its schedule drawn, and what it will take."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 
 from worldloom.cli.layout import short, table
@@ -50,25 +51,29 @@ def _show_schedule(plan: Json) -> None:
         to_do.setdefault(step["round"], []).append(step["stage"])
     scale = _BAR / max(max(found["longest"].values()) for found in plan["rounds"])
 
-    def cells(round: Json) -> list[object]:
+    def cells(round: Json) -> tuple[object, ...]:
+        """Rounds in which these are equal share a line."""
         now, most = (max(round[key].values()) for key in ("horizons", "longest"))
-        bar = ("#" * max(1, int(now * scale))).ljust(int(most * scale), ".")
-        budget = (
-            f"{round['steps']:,} steps" if round["steps"] else f"{round['episodes']:,} episodes"
-        )
-        return [
+        unit = "steps" if round["steps"] else "episodes"
+        return (
+            to_do.get(round["round"], [])[:1],
             *([round["stage"] or "-"] if plan["stages"] else []),
             horizons_of(round) + (f" to {most}" if most > now else ""),
-            bar,
-            budget,
-            len(round["datasets"]),
-            ", ".join(to_do.get(round["round"], ())) or "nothing: kept",
-        ]
+            ("#" * max(1, int(now * scale))).ljust(int(most * scale), "."),
+            f"{round[unit]:,} {unit}",
+        )
 
     rows = []
-    for same, rounds in itertools.groupby(plan["rounds"], cells):
-        first, *others = (round["round"] for round in rounds)
-        rows.append([f"{first}-{others[-1]}" if others else str(first), *same])
+    for (_, *same), alike in itertools.groupby(plan["rounds"], cells):
+        rounds = list(alike)
+        numbers = dict.fromkeys(str(rounds[end]["round"]) for end in (0, -1))
+        datasets = {name for round in rounds for name in round["datasets"]}
+        stages = Counter(stage for round in rounds for stage in to_do.get(round["round"], ()))
+        work = [
+            stage if count == len(rounds) else f"{stage} (in {count})"
+            for stage, count in stages.items()
+        ]
+        rows.append(["-".join(numbers), *same, len(datasets), ", ".join(work) or "nothing: kept"])
     staged = ["stage"] if plan["stages"] else []
     table(["round", *staged, "horizon", "", "budget", "datasets", "to do"], rows)
 

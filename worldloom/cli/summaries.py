@@ -170,7 +170,7 @@ def _dropped_by_import(counts: Json) -> Iterator[str]:
 
 def horizons_of(round: Json) -> str:
     """Environments and difficulties are named only where they differ."""
-    several, parts = len(round["horizons"]) > 1, {}
+    several, parts = len(round["horizons"]) > 1, dict[str, int]()
     for name, turns in round["horizons"].items():
         graded = round["difficulties"].get(name, {})
         if len(set(graded.values())) > 1:

@@ -71,10 +71,11 @@ class Course:
         """Whether it needs to know each task's difficulty and outcomes."""
         settings, stages = self.settings, self.settings.stages
         samplers = [settings.tasks, *(stage.tasks for stage in stages if stage.tasks)]
-        owners = (settings, *stages, *self.subjects.values())
+        horizons = [settings.horizon, *(stage.horizon for stage in stages)]
+        horizons += [subject.horizon for subject in self.subjects.values()]
         return (
             any(type(sampler) is not Uniform for sampler in samplers)
-            or any(isinstance(owner.horizon, Adaptive) for owner in owners)
+            or any(isinstance(horizon, Adaptive) for horizon in horizons)
             or any(stage.difficulty for stage in stages)
         )
 
@@ -235,7 +236,7 @@ class Course:
             cap = position.caps.get(environment, {}).get(grade)
             if cap is None or cap.stage != owner:
                 cap = Cap(turns=schedule.min, since=round, stage=owner)
-                turns, reason, evidence = cap.turns, "that is its min", {}
+                turns, reason, evidence = cap.turns, "that is its min", dict[str, float]()
             elif grade in played:
                 turns, reason, evidence = _review(schedule, cap, round)
             else:

@@ -151,7 +151,7 @@ class Curriculum:
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"this is no state_dict of a Curriculum: {error!r}") from error
         names = [stage.name for stage in self._course.settings.stages]
-        if position.stage not in (names or [None]):
+        if position.stage not in names and (names or position.stage):
             raise InputError(f"the state's stage is {position.stage!r}, which the settings lack")
         self._position = position
         self._pools, self._measured = pools, measured

@@ -42,7 +42,7 @@ def check_curriculum(plan: "Plan") -> None:
 def rewritten_rounds(plan: "Plan") -> Iterator[tuple[tuple[str, ...], str]]:
     """A schedule that spells out each round must agree with those that were played."""
     course, names = plan.course, [stage.name for stage in plan.recipe.curriculum.stages]
-    for manifest in plan.log.manifests:
+    for manifest in (m for m in plan.log.manifests if m.round <= plan.itinerary.begun):
         for name in manifest.horizons.keys() & plan.environments.keys():
             position, turns = plan.itinerary.position(manifest.round), manifest.horizons[name]
             stage = course.stage(position)

@@ -165,7 +165,7 @@ class _Estimator:
         return weights[name] / (sum(weights[other] for other in among) or 1) * (name in among)
 
     def _held_out_splits(self) -> set[str]:
-        made = {block.split for block in self.plan.log.blocks.values()}
+        made: set[str] = {block.split for block in self.plan.log.blocks.values()}
         asked = {
             split for split in ("validation", "test") if getattr(self.plan.recipe.splits, split)
         }

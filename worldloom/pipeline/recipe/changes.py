@@ -76,8 +76,9 @@ def refusals(
 
 def _only_distils(loaded: LoadedRecipe) -> bool:
     recipe = loaded.recipe
-    owners = (recipe, *recipe.environments.values(), *recipe.curriculum.stages)
-    return bool(recipe.sources) and not any(owner.agent for owner in owners)
+    agents = [recipe.agent, *(found.agent for found in recipe.environments.values())]
+    agents += [stage.agent for stage in recipe.curriculum.stages]
+    return bool(recipe.sources) and not any(agents)
 
 
 def _ends_or_drops(key: Key, loaded: LoadedRecipe, log: Log, stages_left: set[str]) -> bool:
