@@ -22,7 +22,7 @@ def admit(model: OpenAI, server: Connection) -> Json:
             "again, or use `serve` in place of `endpoints`"
         )
     _card(cards, model.model)  # an adapter is of no use on other weights
-    folder, failure = checkpoint.fetch().resolve(), None
+    folder, failure = checkpoint.for_playing.fetch().resolve(), None
     try:
         server.ask("load_lora_adapter", {"lora_name": model.version, "lora_path": str(folder)})
     except HttpError as error:

@@ -72,7 +72,7 @@ class TransformersClient(Client):
         super().__init__(model, encoder.marks)
 
         def load() -> Batcher:
-            folder = model.checkpoint.fetch() if model.checkpoint else None
+            folder = model.checkpoint.for_playing.fetch() if model.checkpoint else None
             network = load_network(model.model, folder, dtype=model.dtype, device=device)
             return Batcher(network, encoder)
 

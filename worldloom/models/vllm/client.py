@@ -92,7 +92,7 @@ class VllmClient(Client):
         if self._encoder.sees_images and model.processor:
             arguments["mm_processor_kwargs"] = model.processor
         self._adapter = None
-        folder = model.checkpoint.fetch() if model.checkpoint else None
+        folder = model.checkpoint.for_playing.fetch() if model.checkpoint else None
         if adapter := adapter_settings(folder):
             # Later rounds' adapters have the same rank, so this engine serves them all.
             arguments |= {"enable_lora": True, "max_lora_rank": adapter_rank_limit(adapter)}
