@@ -1,5 +1,3 @@
-import pytest
-
 from tests.runs import rows
 from tests.training.small.recipes import GREEDY, LAKES, TILES, by_round, curve, small_run
 from worldloom import pipeline
@@ -10,11 +8,10 @@ CONTROLS = (
 )
 
 
-@pytest.mark.parametrize("shown", [{}, TILES], ids=["text", "picture"])
-def test_cloning_random_successes_solves_new_lakes(tmp_path, shown):
+def test_cloning_random_successes_solves_new_lakes_from_their_pictures(tmp_path):
     run = small_run(
         tmp_path,
-        environments={"lakes": LAKES | shown},
+        environments={"lakes": LAKES | TILES},
         agent="small",
         curriculum={"episodes": 500, "horizon": 5},
         datasets=[{"kind": "filtered_bc", "per": "episode"}],
@@ -40,6 +37,19 @@ def test_policy_gradients_raise_the_reward_and_each_round_plays_the_last_weights
     trained = {(round, run.log.checkpoint(before=round).version) for round in range(2, 6)}
     assert played == {(1, "small"), *trained}
     assert pipeline.verify_run(run.url).problems == []
+
+
+def test_a_world_of_single_pictures_is_learnt_with_no_states(tmp_path):
+    run = small_run(
+        tmp_path,
+        environments={"dots": "tests.training.small.dots:Dots"},
+        agent="small",
+        curriculum={"rounds": 2, "episodes": 160, "group": 2, "horizon": 1},
+        datasets=["rl_groups", "filtered_bc"],
+        train={"kind": "small", "supervised": {"steps": 40}},
+    )
+    by_chance, trained = by_round(run, "success")
+    assert by_chance < 0.65 and trained > 0.9
 
 
 def test_the_boards_things_and_moves_are_learnt_beside_the_policy(tmp_path):

@@ -43,8 +43,9 @@ class Example(NamedTuple):
 
     def things_next(self) -> np.ndarray | None:
         """Where chance decides, the chance of each thing in each cell."""
-        scene, (_, state, number, *_) = self.trail.scene, self.stop
-        if not (state and isinstance(scene, Dynamics) and number in range(len(scene.actions))):
+        scene, state, number = self.trail.scene, self.stop.state, self.stop.action
+        assert number is not None
+        if not (state and isinstance(scene, Dynamics) and number < len(scene.actions)):
             return None
         return self._things(scene.outcomes(state, scene.actions[number]))
 

@@ -36,6 +36,11 @@ class _Weights(NamedTuple):
 
 
 class Player:
+    """Plays one episode after another, and keeps the features of what the present one shows."""
+
+    _now: Tensor
+    _goal: Tensor | None
+
     def __init__(self, agent: "SmallAgent", checkpoint: Checkpoint | None, atlas: Atlas) -> None:
         self._agent, self._atlas, self._scene = agent, atlas, atlas.scene
         self._weights = checkpoint and _Weights(checkpoint.url, tuple(checkpoint.files.items()))

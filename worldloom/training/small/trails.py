@@ -129,7 +129,9 @@ def _way(layout: Layout, scene: Dynamics, start: str, actions: Sequence[str]) ->
         )
         return bool(one and other and scene.key(one) == scene.key(other))
 
-    states = [*itertools.accumulate(actions, after, initial=start)]
+    states: list[str | None] = [start]
+    for action in actions:
+        states.append(after(states[-1], action))
     stops, places = [Stop(None, states[-1], done=len(actions))], list[int]()
     for done in reversed(range(len(actions))):
         places = [done, *(place for place in places if commute(done, actions[place]))]
