@@ -33,7 +33,11 @@ WALKS = {"houses": {"kind": "navigation", "observation": "text"}}
         ),
         (
             {"datasets": ["rl_groups"], "agent": {"kind": "small", "temperature": 0}},
-            "temperature is not 0",
+            "network's own chances",
+        ),
+        (
+            {"datasets": ["rl_groups"], "agent": {"kind": "small", "revisits": False}},
+            "network's own chances",
         ),
         ({"environments": WALKS}, "neither pictures nor a board"),
         ({"environments": WALKS, "agent": "random"}, "cannot learn 'houses'"),

@@ -33,6 +33,11 @@ class SmallAgent(Agent):
         weights = self._checkpoint.version if self._checkpoint else self.kind
         return f"{weights}, wrong target" if self.wrong_target else weights
 
+    @property
+    def is_on_policy(self) -> bool:
+        """Whether it acts with the chances that it records, on what the trainer will be shown."""
+        return self.temperature == 1 and self.revisits and not self.wrong_target
+
     def trained(self, checkpoint: Checkpoint) -> Self:
         if SETTINGS_FILE not in checkpoint.files:  # it may explore for another kind of trainer
             return self

@@ -100,10 +100,12 @@ class SmallTrainer(Trainer):
                 return f"it cannot learn from '{name}', but from {_TEACHING_KINDS}"
         if not (teachers := self.teachers(setting.datasets)):
             return f"it has nothing to learn from; add a dataset of the kind {_TEACHING_KINDS}"
-        samples = any(isinstance(a, SmallAgent) and a.temperature for a in setting.agents)
-        if not samples and any(isinstance(dataset, RlGroups) for dataset in teachers):
+        is_on_policy = any(isinstance(a, SmallAgent) and a.is_on_policy for a in setting.agents)
+        if not is_on_policy and any(isinstance(dataset, RlGroups) for dataset in teachers):
             return (
-                "policy gradients need the episodes of a `small` agent whose temperature is not 0"
+                "policy gradients need the episodes of a `small` agent that acts with its "
+                "network's own chances: leave `temperature`, `revisits` and `wrong_target` as "
+                "they are, and set them in `evaluate.agent`"
             )
         reasons = {name: senses.obstacle(found) for name, found in setting.environments.items()}
         if reasons and all(reasons.values()):
