@@ -5,6 +5,7 @@
 #   repetition penalty, give `rewards: [{kind: judge, model: {kind: openai, ...}}]`.
 # - Rooms come from our generator, and validation rooms are held out by their terrain.
 # - A round is one step of theirs, so the servers restart and a checkpoint is stored for each.
+# - The number of GPUs is our choice.
 version: 1
 name: vagen
 output: runs/vagen

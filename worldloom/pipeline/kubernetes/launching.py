@@ -4,6 +4,7 @@ import copy
 import os
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -59,7 +60,7 @@ class Companions:
         manifest["metadata"]["annotations"] = {_PURPOSE: purpose}
         for wanted in self._service, manifest:
             wanted["metadata"]["ownerReferences"] = [self._owner]
-            patiently(lambda wanted=wanted: self._bring_about(wanted))  # type: ignore[misc]
+            patiently(partial(self._bring_about, wanted))
 
     def stop(self, name: str) -> None:
         """Return once its pods have gone."""

@@ -43,7 +43,8 @@ def _work(trainer: Trainer, job: Job, scratch: Path) -> None:
 def main(order: Path) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to remove temporary folders
     try:
-        _work(*pickle.loads(order.read_bytes()), order.parent)
+        trainer, job = pickle.loads(order.read_bytes())
+        _work(trainer, job, order.parent)
         return
     except KeyboardInterrupt:
         status = 128 + signal.SIGTERM

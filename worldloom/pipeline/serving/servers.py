@@ -69,9 +69,9 @@ class Servers:
 
 
 @contextmanager
-def managed_servers(plan: "Plan") -> Iterator[Servers]:
+def managed_servers(plan: "Plan", fleets: list[Fleet] | None = None) -> Iterator[Servers]:
     """Enter this before an engine starts, so that its workers learn the addresses."""
-    fleets = fleets_of(plan.recipe)
+    fleets = fleets_of(plan.recipe) if fleets is None else fleets
     with ExitStack() as stack:
         placed = list(zip(fleets, _place(plan, fleets), strict=True))
         for _, replicas in placed:
@@ -84,9 +84,14 @@ def managed_servers(plan: "Plan") -> Iterator[Servers]:
 
 def check_servable(plan: "Plan") -> None:
     """Not a part of planning, since a recipe may be planned here and run elsewhere."""
-    fleets, engine, wanted = fleets_of(plan.recipe), plan.recipe.engine, 0
-    if is_submitted() or not any(step.stage in STAGES_WITH_MODELS for step in plan.steps_left()):
+    if any(step.stage in STAGES_WITH_MODELS for step in plan.steps_left()):
+        check_fleets(plan, fleets_of(plan.recipe))
+
+
+def check_fleets(plan: "Plan", fleets: list[Fleet]) -> None:
+    if is_submitted():
         return
+    engine, wanted = plan.recipe.engine, 0
     otherwise = "or use `worldloom submit`, or give `endpoints` in place of `serve`"
     for fleet in fleets:
         wanted += fleet.serve.replicas * fleet.serve.gpus
@@ -142,7 +147,7 @@ def _await(fleet: Fleet, replicas: Replicas, version: str | None) -> None:
 def _served(fleet: Fleet, url: str) -> list[str] | None:
     """The names of a replica's weights, or None while it does not answer."""
     key = fleet.model.api_key
-    headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
+    headers = {"Authorization": f"Bearer {key.get_secret_value().strip()}"} if key else {}
     try:
         with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=10)) as connection:
             connection.request("GET", "/v1/models", headers=headers)

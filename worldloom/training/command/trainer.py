@@ -142,7 +142,7 @@ class Command(Trainer):
         shards = [
             shard
             for shard in Log.open(job.run).shards("samples")
-            if shard.round in rounds and shard.dataset in (self.datasets or [shard.dataset])
+            if shard.round in rounds and (not self.datasets or shard.dataset in self.datasets)
         ]
         if not any(shard.split == "train" for shard in shards):
             return False
