@@ -187,6 +187,33 @@ def test_a_key_is_sent_and_never_repeated():
             ask(model(server, api_key="mistaken"))
 
 
+def test_a_key_is_in_no_error():
+    with Simulated() as server:
+        with pytest.raises(InputError, match="`api_key` holds a line break") as raised:
+            ask(model(server, api_key="open\nsesame"))
+        assert "sesame" not in str(raised.value)
+        settings = model(server, api_key="sesame", patience=0.01)
+        ask(settings)
+        server.answer = lambda path, body: {"error": "sesame has expired"}  # with status 200
+        with pytest.raises(OutageError, match="… has expired"):
+            ask(settings)
+
+
+def test_a_gateways_own_page_is_an_outage_also_when_a_prompt_is_counted():
+    with Simulated() as server:
+        settings = model(server, patience=0.01, max_tokens=10)
+        ask(settings, token_budget=20)
+        server.answer = lambda path, body: "Back soon"
+        with pytest.raises(OutageError):
+            ask(settings, token_budget=20)
+
+
+def test_a_long_seed_is_cut_to_what_every_server_takes():
+    with Simulated() as server:
+        model(server).client().complete([Message("user", "Go.")], seed=2**62 + 5)
+    assert server.chats[0][0]["seed"] == 5
+
+
 def test_an_adapter_is_loaded_into_each_replica_and_again_after_a_restart(tmp_path):
     trained = checkpoint(tmp_path, "adapter_config.json")
     with Simulated() as one, Simulated() as other:

@@ -5,8 +5,8 @@ VLLM_PYTHON names a Python that has vLLM and Worldloom.
 
 import json
 import os
-import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -71,6 +71,27 @@ def versions(tmp_path_factory):
     folder, run = tool("smollm"), tmp_path_factory.mktemp("run")
     plain = libraries()[1].AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
     return [(None, plain), *(adapter_checkpoint(folder, run, round) for round in (1, 2))]
+
+
+def run_leaving_nothing(command):
+    """An engine that outlived its process would keep the GPU."""
+    parent, started = psutil.Popen(command, env=os.environ | VARIABLES), set()
+    while parent.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            started.update(parent.children(recursive=True))
+        time.sleep(0.5)
+    deadline = time.monotonic() + 180
+    while (left := [*filter(is_alive, started)]) and time.monotonic() < deadline:
+        time.sleep(0.5)
+    for process in left:
+        process.kill()
+    assert parent.returncode == 0 and started and not left
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def check_text(replies, scores, network, others):
@@ -142,7 +163,7 @@ def test_an_engine_gives_tokens_scores_and_loads_adapters(python, versions, tmp_
         "output": str(tmp_path / "answers.json"),
     }
     script = Path(__file__).with_name("in_process.py")
-    subprocess.run([python, "-P", script, json.dumps(job)], env=os.environ | VARIABLES, check=True)
+    run_leaving_nothing([python, "-P", script, json.dumps(job)])
     answers = json.loads(Path(job["output"]).read_text())
     for found, (_, network) in zip(answers, [*versions, versions[0]], strict=True):
         replies = [Completion(**reply) for reply in found["replies"]]
@@ -153,16 +174,7 @@ def test_an_engine_plays_views_in_a_worker_and_ends_with_it(python, tmp_path):
     agent = {"kind": "vllm", "model": str(tool("smolvlm")), "dtype": "float32", "max_tokens": 4}
     agent |= {"processor": WHOLE, "engine": ENGINE | {"limit_mm_per_prompt": {"image": 4}}}
     recipe = write_recipe(tmp_path, agent=agent, engine={"kind": "local", "workers": 1}, **VIEWS)
-    driver = psutil.Popen([python, "-m", "worldloom", "run", recipe], env=os.environ | VARIABLES)
-    started = set()
-    while driver.poll() is None:
-        started.update(driver.children(recursive=True))
-        time.sleep(0.5)
-    _, left = psutil.wait_procs(started, timeout=60)
-    left = [process for process in left if process.status() != psutil.STATUS_ZOMBIE]
-    for process in left:
-        process.kill()
-    assert driver.returncode == 0 and len(started) > 1 and not left
+    run_leaving_nothing([python, "-m", "worldloom", "run", recipe])
     run = worldloom.open(tmp_path / "recipe")
     assert len(rows(run, "sequences")) == 4
     check_against_network(run, tool("smolvlm"), WHOLE, CLOSE, most=2)

@@ -1,6 +1,7 @@
 """Run by vLLM's own Python: asks an engine in this process, and writes down what it said."""
 
 import json
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,3 +25,4 @@ if __name__ == "__main__":
     models = [base, *(base.trained(Checkpoint(**stored)) for stored in job["checkpoints"]), base]
     found = [answers(model, job["questions"], job["texts"]) for model in models]
     Path(job["output"]).write_text(json.dumps(found))
+    os._exit(0)  # with no farewell to the engine, which is how a worker ends

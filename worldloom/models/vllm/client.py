@@ -7,9 +7,10 @@ import os
 import threading
 import weakref
 from array import array
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
+from concurrent.futures import wait
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from worldloom.core.errors import WorldloomError, import_extra
 from worldloom.core.observations import Message
@@ -18,14 +19,13 @@ from worldloom.core.settings import Json
 from worldloom.models.client import Client, Completion, OutageError, Request, TooLongError
 from worldloom.models.local import Residents, adapter_rank_limit, adapter_settings
 from worldloom.models.vllm import Vllm
+from worldloom.models.vllm.lifeline import Lifeline
 
 # The engine's core is a process of its own, and a fork of one that has threads may hang.
 os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
 vllm = import_extra("vllm", "vllm")
 
 _FOR_ADAPTERS = ("enable_lora", "max_lora_rank")
-
-T = TypeVar("T")
 
 
 class Engine:
@@ -42,16 +42,21 @@ class Engine:
         async def start() -> Any:
             return vllm.AsyncLLMEngine.from_engine_args(vllm.AsyncEngineArgs(**arguments))
 
+        lifeline, started = Lifeline(), asyncio.run_coroutine_threadsafe(start(), self._loop)
         try:
-            self._engine = self._wait_for(start())
+            while not wait([started], timeout=1).done:
+                lifeline.adopt()
+            self._engine = started.result()
+            lifeline.adopt()
         except Exception as error:
+            lifeline.cut()
             self._loop.call_soon_threadsafe(self._loop.stop)
             raise WorldloomError(
                 f"vLLM cannot start with {arguments['model']} ({type(error).__name__}: {error}); "
                 "check the agent's `engine` arguments, and that each worker has a GPU to itself"
             ) from error
         self.context_length: int = self._engine.model_config.max_model_len
-        weakref.finalize(self, _end, self._engine, self._loop)
+        weakref.finalize(self, _end, self._engine, self._loop, lifeline)
 
     @property
     def is_dead(self) -> bool:
@@ -69,7 +74,7 @@ class Engine:
             return await asyncio.gather(*map(one, prompts))
 
         try:
-            return self._wait_for(every())
+            return asyncio.run_coroutine_threadsafe(every(), self._loop).result()
         except Exception as error:
             if self.is_dead:
                 raise OutageError(
@@ -77,9 +82,6 @@ class Engine:
                     "command again"
                 ) from error
             raise
-
-    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
 
 class VllmClient(Client):
@@ -169,7 +171,7 @@ def _logprobs(places: Sequence[Any], tokens: Sequence[int]) -> list[float]:
     return [place[token].logprob for place, token in zip(places, tokens, strict=True)]
 
 
-def _end(engine: Any, loop: asyncio.AbstractEventLoop) -> None:
+def _end(engine: Any, loop: asyncio.AbstractEventLoop, lifeline: Lifeline) -> None:
     async def drain() -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}
         for task in others:
@@ -177,6 +179,7 @@ def _end(engine: Any, loop: asyncio.AbstractEventLoop) -> None:
         await asyncio.gather(*others, return_exceptions=True)
 
     engine.shutdown()
+    lifeline.cut()
     with suppress(TimeoutError):
         asyncio.run_coroutine_threadsafe(drain(), loop).result(timeout=5)
     loop.call_soon_threadsafe(loop.stop)
