@@ -105,7 +105,8 @@ class OpenAIClient(Client):
     def _sample(self, request: Request, server: Connection, dialect: Dialect) -> Completion:
         if dialect.has_tokenizer and (request.token_budget or dialect.context_length):
             self._check_fits(request, server, dialect)
-        chances = {"temperature": request.temperature, "top_p": request.top_p, "seed": request.seed}
+        seed = request.seed % 2**31  # which every server takes
+        chances = {"temperature": request.temperature, "top_p": request.top_p, "seed": seed}
         made = dialect.chat(server, dialect.body(request.messages, request.max_tokens, **chances))
         if made.text:
             self._check_told(made)

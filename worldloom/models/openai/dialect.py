@@ -32,7 +32,7 @@ class Dialect:
         self.greeting = self._negotiate(server)
         try:
             spelt = [self.tokens(server, text) for text in MEDIA_TOKENS if self.has_tokenizer]
-        except (UnfitError, LookupError):  # a gateway may pass on the API alone
+        except UnfitError:  # a gateway may pass on the API alone
             self.has_tokenizer, spelt = False, []
         self._banned = {str(tokens[0]): -100 for tokens in spelt if len(tokens) == 1}
 
@@ -61,7 +61,8 @@ class Dialect:
         try:
             return _completion(answer)
         except (LookupError, TypeError, AttributeError) as error:
-            raise BrokenError(f"its answer is no chat completion: {str(answer)[:200]}") from error
+            said = server.quoted(str(answer))
+            raise BrokenError(f"its answer is no chat completion: {said}") from error
 
     def greet(self, server: Connection, messages: Sequence[Message] = GREETING) -> Completion:
         model = self._model
@@ -71,9 +72,9 @@ class Dialect:
 
     def tokens(self, server: Connection, text: str, *, is_prompt: bool = False) -> list[int]:
         if self._program == "llamacpp":
-            return server.ask("/tokenize", {"content": text, "add_special": is_prompt})["tokens"]
+            return _tokenized(server, {"content": text, "add_special": is_prompt})
         body = {"model": self._model.version, "prompt": text, "add_special_tokens": is_prompt}
-        return server.ask("/tokenize", body)["tokens"]
+        return _tokenized(server, body)
 
     def prompt_tokens(
         self, server: Connection, messages: Sequence[Message], prefix: str = ""
@@ -82,9 +83,9 @@ class Dialect:
         body = self.body(messages, 1)
         body = {k: body[k] for k in ("model", "messages", "chat_template_kwargs") if k in body}
         if self._program == "llamacpp":
-            text = server.ask("/apply-template", body)["prompt"]
+            text = part_of(server.ask("/apply-template", body), "prompt")
             return self.tokens(server, text + prefix, is_prompt=True)
-        tokens = server.ask("/tokenize", body)["tokens"]
+        tokens = _tokenized(server, body)
         return tokens + self.tokens(server, prefix) if prefix else tokens
 
     def _negotiate(self, server: Connection) -> Completion:
@@ -101,6 +102,17 @@ class Dialect:
                     self._dropped.add(name)
                 else:
                     raise UnfitError(f"it refuses even a greeting ({error})") from error
+
+
+def part_of(answer: Json, name: str) -> Any:
+    """A gateway whose server is gone may answer with a page of its own, and status 200."""
+    if name not in answer:
+        raise UnfitError(f"its answer holds no `{name}`")
+    return answer[name]
+
+
+def _tokenized(server: Connection, body: Json) -> list[int]:
+    return part_of(server.ask("/tokenize", body), "tokens")
 
 
 def _image_part(data: bytes) -> Json:

@@ -10,6 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 
+from worldloom.core.errors import InputError
 from worldloom.core.settings import Json
 
 _CONNECT_SECONDS = 10.0
@@ -55,6 +56,8 @@ class Connection:
     """Threads may share it. `path` starts with a slash if it lies beside the API, not below it."""
 
     def __init__(self, url: str, key: str | None, timeout: float, size: int) -> None:
+        if key and not (key.isascii() and key.isprintable()):  # or the library's error quotes it
+            raise InputError("`api_key` holds a line break, or another character that no key has")
         self.url = url
         self._key = key
         self._timeout = timeout
@@ -96,13 +99,16 @@ class Connection:
             found = None
         return found if isinstance(found, dict) else {"text": text}
 
+    def quoted(self, text: str) -> str:
+        """A server's words, fit to be shown and stored. They may repeat the key."""
+        text = text.replace(self._key, "…") if self._key else text
+        return " ".join(text.split())[:_LONGEST_CAUSE]
+
     def _failure(self, status: int, text: str, retry_after: str | None) -> HttpError:
         with suppress(ValueError, LookupError, TypeError):
             text = str(json.loads(text)["error"]["message"])
-        if self._key:
-            text = text.replace(self._key, "…")  # causes are shown and stored
         usual = BrokenError if status >= 500 else RefusedError if status >= 400 else UnfitError
-        cause = f"status {status}: {' '.join(text.split())[:_LONGEST_CAUSE]}".removesuffix(": ")
+        cause = f"status {status}: {self.quoted(text)}".removesuffix(": ")
         return _BY_STATUS.get(status, usual)(cause, status, seconds_until(retry_after))
 
 

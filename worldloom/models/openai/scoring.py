@@ -6,7 +6,7 @@ from worldloom.core.errors import InputError
 from worldloom.core.observations import Message
 from worldloom.core.settings import Json
 from worldloom.models.openai import OpenAI
-from worldloom.models.openai.dialect import Dialect
+from worldloom.models.openai.dialect import Dialect, part_of
 from worldloom.models.openai.http import Connection, UnfitError
 
 NO_SCORES = "leaves the prompt's log-probabilities out of its answers; vLLM gives them"
@@ -38,14 +38,13 @@ def force(
             prompts = [start + ending for ending in endings[first : first + _PROMPTS_PER_REQUEST]]
             body = {"model": model.version, "prompt": prompts, "max_tokens": 1}
             answer = server.ask("completions", body | {"prompt_logprobs": 0})
-            told += sorted(answer["choices"], key=lambda choice: choice["index"])
-    if not all(answer.get("prompt_logprobs") for answer in told):
+            told += sorted(part_of(answer, "choices"), key=lambda choice: choice["index"])
+    return [_last_scores(answer, len(end)) for answer, end in zip(told, endings, strict=True)]
+
+
+def _last_scores(answer: Json, count: int) -> list[float]:
+    places = (answer.get("prompt_logprobs") or [])[-count:]
+    if len(places) < count or not all(places):
         raise UnfitError(f"it {NO_SCORES}")
     # With no alternatives asked for, each place holds only the token that stands there.
-    return [
-        [
-            next(iter(place.values()))["logprob"]
-            for place in answer["prompt_logprobs"][-len(ending) :]
-        ]
-        for answer, ending in zip(told, endings, strict=True)
-    ]
+    return [next(iter(place.values()))["logprob"] for place in places]
