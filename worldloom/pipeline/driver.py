@@ -58,9 +58,9 @@ def run(loaded: LoadedRecipe, *, until: str | None = None, progress: Progress | 
     if until is not None and not _comes_up(until, plan.steps_done() + plan.steps_left()):
         raise InputError(f"--until: this recipe has no {until} stage; `worldloom plan` lists them")
     plan.check_writable()
-    check_servable(plan)
-    check_launchable(plan)
-    if plan.steps_left():
+    if _reaches_a_round(plan.steps_left(), until):  # making scenes needs no model and no GPU
+        check_servable(plan)
+        check_launchable(plan)
         probe_at_start(plan)
     log = plan.log
     with writing(log.store):
@@ -92,6 +92,11 @@ def _take_steps(plan: Plan, until: str | None, progress: Progress) -> None:
 
 def _comes_up(stage: str, steps: list[Step]) -> bool:
     return any(step.stage == stage for step in steps)
+
+
+def _reaches_a_round(steps: list[Step], until: str | None) -> bool:
+    first = next((step for step in steps if step.round or step.stage == until), None)
+    return bool(first and first.round)
 
 
 def _record_recipe(plan: Plan) -> None:

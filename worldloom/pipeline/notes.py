@@ -6,15 +6,14 @@ from worldloom.core.errors import InputError
 from worldloom.core.settings import Json
 from worldloom.pipeline.card import write_card_and_lists
 from worldloom.storage.log import Log
-from worldloom.storage.records import Manifest, Shard
+from worldloom.storage.records import Counts, Manifest, Shard
 from worldloom.storage.shards import read_table
 
 
-def commit_note(log: Log, shards: Sequence[Shard]) -> list[Json]:
+def commit_note(log: Log, shards: Sequence[Shard], counts: Counts | None = None) -> list[Json]:
     """Append a note, also to a run that is under way. Returns its rows of `metrics`."""
-    while not log.commit(
-        Manifest(stage="note", shards=list(shards), final=log.manifests[-1].final)
-    ):
+    note = Manifest(stage="note", shards=list(shards), counts=counts or {})
+    while not log.commit(note.model_copy(update={"final": log.manifests[-1].final})):
         log.load()
     write_card_and_lists(log)
     return read_table("metrics", shards).to_pylist()

@@ -1,6 +1,6 @@
 """Asking models, before any work is paid for, whether they can do what the recipe needs of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from worldloom.agents import Agent
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 def probe_at_start(plan: "Plan") -> None:
     """Every model of a run that has played nothing yet, unless its servers are still to come."""
-    if plan.log.shards("episodes") or plan.log.checkpoint():
+    if any(manifest.stage == "explore" for manifest in plan.log.manifests) or plan.log.checkpoint():
         return
     for key, model in _models(plan):
         if not (isinstance(model, OpenAI) and model.serve):
-            _probe(plan, key, model)
+            _probe(plan, key, model, _needs(plan, key, model))
 
 
 def probe_players(plan: "Plan", round: int) -> None:
@@ -35,14 +35,24 @@ def probe_players(plan: "Plan", round: int) -> None:
         if isinstance(agent, Model) and plan.weights(round)[name]:
             players[keys.get(id(untrained), ("agent",))] = agent
     for key, model in players.items():
-        _probe(plan, key, model)
+        _probe(plan, key, model, _needs(plan, key, model))
+
+
+def probe_evaluated(plan: "Plan", agents: Iterable[Agent]) -> None:
+    """The agents of an evaluation, with their weights and their judges."""
+    keys = {id(model): key for key, model in _models(plan)}
+    own = ("evaluate", "agent") if plan.recipe.evaluate and plan.recipe.evaluate.agent else None
+    models = settings_within(list(agents), Model)  # type: ignore[type-abstract]
+    for model in {repr(model): model for _, model in models}.values():
+        if not (isinstance(model, OpenAI) and model.serve):
+            _probe(plan, keys.get(id(model), own or ("agent",)), model, {})
 
 
 def _models(plan: "Plan") -> Iterator[tuple[Key, Model]]:
     return settings_within(plan.recipe, Model)  # type: ignore[type-abstract]
 
 
-def _probe(plan: "Plan", key: Key, model: Model) -> None:
+def _probe(plan: "Plan", key: Key, model: Model, needs: Mapping[Ability, str]) -> None:
     engine = plan.recipe.engine
     shares_gpu = isinstance(engine, Local) and engine.size > 1
     if shares_gpu and isinstance(model, Vllm) and "gpu_memory_utilization" not in model.engine:
@@ -52,7 +62,7 @@ def _probe(plan: "Plan", key: Key, model: Model) -> None:
             "run with --workers 1, or divide it with `engine: {gpu_memory_utilization: ...}` here",
         )
     try:
-        model.check(_needs(plan, key, model))
+        model.check(needs)
     except InputError as error:
         raise plan.error(key, str(error)) from error
 

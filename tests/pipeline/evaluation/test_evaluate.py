@@ -3,6 +3,7 @@ import json
 import pytest
 
 import worldloom
+from tests.models.simulated import Answer, Simulated
 from tests.runs import LAKES, cli, make_run, rows, write_recipe
 from worldloom import pipeline
 from worldloom.core.errors import InputError, WorldloomError
@@ -134,3 +135,82 @@ def test_the_command_prints_a_curve_with_intervals(tmp_path):
     lines = [line.split() for line in done.stdout.splitlines() if "horizon" in line]
     assert [line[3] for line in lines[:3]] == ["10.0%", "40.0%", "100.0%"]
     assert lines[2][4:7] == ["88.6%", "to", "100.0%"]
+
+
+def served(server, **keys):
+    agent = {"kind": "openai", "model": "m", "endpoints": [server.url], "concurrency": 1}
+    return {"environments": {"roads": ROADS}, "agent": agent | keys}
+
+
+def test_a_server_is_asked_before_any_work(tmp_path):
+    with Simulated() as server, pytest.raises(InputError, match=r"agent: .* serves m, not other"):
+        evaluate(tmp_path, served(server, model="other"))
+    assert not (tmp_path / "recipe").exists()
+
+
+def test_models_that_do_not_play_are_neither_asked_nor_started(tmp_path):
+    walker = {"evaluate": {"agent": f"{KINDS}:Walker", "horizon": 11}}
+    with Simulated(names=["another"]) as server:
+        assert successes(evaluate(tmp_path, served(server) | walker), "difficulty")[None,] == 1
+    missing = {"endpoints": [], "serve": {"gpus": 0, "command": ["no-such-program"]}}
+    assert evaluate(tmp_path, served(server, **missing) | walker)
+    with pytest.raises(InputError, match=r"agent\.serve: there is no program"):
+        evaluate(tmp_path, served(server, **missing))
+
+
+def test_too_few_scenes_to_evaluate_are_refused_before_a_round(tmp_path):
+    keys = {"environments": {"lakes": LAKES | {"scenes": {"procedural": 2}}}}
+    with pytest.raises(InputError, match=r"evaluate: .* no scene of 'lakes' is in the validation"):
+        make_run(tmp_path, **keys, evaluate={})
+    assert not rows(worldloom.open(tmp_path / "recipe"), "scenes")
+    shares = {"train": 0.5, "validation": 0.5}
+    assert make_run(tmp_path, **keys, evaluate={}, splits=shares).status()["complete"]
+    grown = make_run(tmp_path, "grown", **keys)
+    for later in ({"name": "grown", **keys}, {"name": "heir", "from": [grown.url]}):
+        with pytest.raises(InputError, match="nothing to evaluate"):
+            make_run(tmp_path, **later, evaluate={}, curriculum={"rounds": 2})
+    assert worldloom.open(grown.url).digest == grown.digest and not (tmp_path / "heir").exists()
+
+
+def test_an_environment_that_is_named_must_have_scenes_in_the_split(tmp_path):
+    few = {"roads": ROADS, "lanes": ROADS | {"scenes": {"procedural": 2}}}
+    keys = WALKING | {"environments": few}
+    assert {row["environment"] for row in evaluate(tmp_path, keys)} == {"roads", None}
+    with pytest.raises(InputError, match="no scene of 'lanes'"):
+        evaluate(tmp_path, keys | {"evaluate": {"environments": [*few]}})
+
+
+def test_flags_are_no_part_of_the_run_that_they_start(tmp_path):
+    keys = WALKING | {"splits": {"train": 0.9, "test": 0.1}, "curriculum": {"horizon": 3}}
+    recipe = write_recipe(tmp_path, engine="tests.runs:InProcess", **keys)
+    loaded = pipeline.load_recipe(recipe, overrides=["evaluate.instances=null"])
+    for _ in range(2):
+        found = successes(pipeline.evaluate(loaded, split="test"), "horizon", "difficulty")
+        assert found[3, None] == pytest.approx(0.2)
+    assert not make_run(tmp_path, **keys).status()["changes"]
+
+
+@pytest.mark.parametrize(("turns_per_task", "replayed"), [(4, 26), (10, 30)])
+def test_an_interrupted_request_plays_each_instance_once(tmp_path, turns_per_task, replayed):
+    """Its finished tasks are kept across another request, unless the work is cut otherwise."""
+
+    def fail_in_the_third_task(body):
+        if len(server.chats) == 5:
+            server.before = refuse
+            raise Answer(503)
+        return "<action>answer(here)</action>"
+
+    def refuse(*request):
+        raise Answer(503)
+
+    with Simulated(fail_in_the_third_task) as server:
+        keys = served(server, patience=0.01) | {"evaluate": {"horizon": 2}}
+        with pytest.raises(WorldloomError, match="no replica"):
+            evaluate(tmp_path, keys | {"curriculum": {"turns_per_task": 4}})
+        evaluate(tmp_path, WALKING, split="test")
+        server.before = lambda *request: None
+        evaluate(tmp_path, keys | {"curriculum": {"turns_per_task": turns_per_task}})
+    played = rows(worldloom.open(tmp_path / "recipe"), "evaluation_episodes")
+    played = [row["instance"] for row in played if row["policy"] == "m"]
+    assert len(played) == len(set(played)) == 30
+    assert len(server.chats) == 5 + replayed

@@ -1,10 +1,12 @@
 """What the sections that measure a policy must pass before any work is done."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.models import Model
 from worldloom.pipeline.evaluation.settings import Evaluation
+from worldloom.storage.records import Block
 
 if TYPE_CHECKING:
     from worldloom.pipeline.plan import Plan
@@ -15,6 +17,8 @@ def check_measurements(plan: "Plan") -> None:
         check_evaluation(plan, settings)
         if not plan.recipe.splits.validation and not plan.sources:
             raise plan.error(("evaluate",), "needs a validation split; give it a share in `splits`")
+        if not any(step.stage == "generate" for step in plan.steps_left()):
+            check_validation_scenes(plan, (b for run in plan.sources for b in run.blocks.values()))
     if diagnostics := plan.recipe.diagnostics:
         if diagnostics.scorer is None and not any(isinstance(a, Model) for a in plan.agents()):
             raise plan.error(("diagnostics",), "needs a `scorer`, since no agent is a model")
@@ -36,5 +40,33 @@ def check_evaluation(plan: "Plan", settings: Evaluation) -> None:
             raise plan.error(key, f"'{agent.kind}' cannot play '{name}': {reason}")
         try:
             agent.check_installed()
+            if agent.rules:
+                agent.rules.check_installed()
         except InputError as error:
             raise plan.error(key, str(error)) from error
+
+
+def check_validation_scenes(plan: "Plan", coming: Iterable[Block]) -> None:
+    """As soon as the scenes are known, and so before a round is paid for."""
+    if plan.recipe.evaluate and any(step.stage == "evaluate" for step in plan.steps_left()):
+        blocks = (*plan.log.blocks.values(), *coming)
+        held_out_blocks(plan, plan.recipe.evaluate, "validation", blocks)
+
+
+def held_out_blocks(
+    plan: "Plan", settings: Evaluation, split: str, blocks: Iterable[Block]
+) -> dict[str, list[Block]]:
+    """By environment. One that has none is passed over, unless it was asked for by name."""
+    found: dict[str, list[Block]] = {}
+    for block in blocks:
+        is_chosen = block.environment in (settings.environments or plan.environments)
+        if block.split == split and block.instances and is_chosen:
+            found.setdefault(block.environment, []).append(block)
+    lacking = [name for name in settings.environments or plan.environments if name not in found]
+    if lacking and (settings.environments or not found):
+        raise plan.error(
+            ("evaluate",) if plan.recipe.evaluate else (),
+            f"there is nothing to evaluate, since no scene of '{lacking[0]}' is in the {split} "
+            "split with an instance; add scenes, or give it a larger share in `splits`",
+        )
+    return found

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.seeds import stable_id
@@ -12,9 +13,11 @@ from worldloom.pipeline.evaluation.checks import check_evaluation
 from worldloom.pipeline.evaluation.settings import Evaluation
 from worldloom.pipeline.notes import commit_note, played_round
 from worldloom.pipeline.plan import Plan, Step
+from worldloom.pipeline.probing import probe_evaluated
 from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.recipe.loading import LoadedRecipe
-from worldloom.pipeline.serving.servers import managed_servers
+from worldloom.pipeline.serving.fleets import fleets_of
+from worldloom.pipeline.serving.servers import check_fleets, managed_servers
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.evaluate import evaluated_agents, score_policy
 from worldloom.storage.log import Log
@@ -45,35 +48,44 @@ def evaluate(
     checkpoint = trained.checkpoint(before=round + 1)
     if weights and round and checkpoint is None:
         raise InputError(f"--weights: {trained.url} has no checkpoint by round {round}")
-    plan = _with_scenes(loaded, progress)
-    settings, log = _settings(plan), plan.log
+    # Agents and curricula may differ from the run's, since no round is played. Worlds may not.
+    plan = Plan(loaded, checked=False)
+    settings = _settings(plan)
+    check_evaluation(plan, settings)
     agents = evaluated_agents(plan, settings, round, checkpoint)
+    played = {fleet.key for agent in agents.values() for fleet in fleets_of(agent)}
+    fleets = [fleet for fleet in fleets_of(plan.recipe) if fleet.key in played]
+    check_fleets(plan, fleets)
+    probe_evaluated(plan, agents.values())
+    plan = _with_scenes(plan, progress)
+    log = plan.log
     # Asking again plays again, since a server's weights may have changed. A kill resumes.
-    notes = sum(manifest.stage == "note" for manifest in log.manifests)
     asked = [essence(settings), *([essence(agent), agent.version] for agent in agents.values())]
-    salt = stable_id(notes, split, round, json.dumps(asked))
+    request = f"asked/{stable_id(split, round, plan.recipe.seed, json.dumps(asked))}"
+    salt = stable_id(request, sum(request in manifest.counts for manifest in log.manifests))
     folder = f"tasks/0000-note-{salt}"
-    with writing(log.store), managed_servers(plan) as servers:
+    with writing(log.store), managed_servers(plan, fleets) as servers:
         servers.serve(checkpoint)
         with plan.recipe.engine.start(plan.workload) as workers:
             context = Context(
                 plan, Step("evaluate", round), workers, progress or Progress(), folder
             )
             shards, metrics = score_policy(context, settings, agents, split, salt)
-        rows = commit_note(log, shards + write_metrics(log.url, "evaluate", round, metrics))
+        shards += write_metrics(log.url, "evaluate", round, metrics)
+        rows = commit_note(log, shards, {request: 1})
         for name in log.store.names(folder):
             log.store.delete(name)
     return rows
 
 
-def _with_scenes(loaded: LoadedRecipe, progress: Progress | None) -> Plan:
-    """Agents and curricula may differ from the run's, since no round is played. Worlds may not."""
-    plan = Plan(loaded, checked=False)
-    check_evaluation(plan, _settings(plan))
+def _with_scenes(plan: Plan, progress: Progress | None) -> Plan:
     if not plan.log.blocks or not plan.log.manifests:
+        loaded = plan.loaded
+        if loaded.document.was_set(("evaluate",)):  # by flags, which are no part of the run
+            loaded = replace(loaded, recipe=loaded.recipe.model_copy(update={"evaluate": None}))
         stages = [step.stage for step in plan.steps_left() if not step.round]
         run(loaded, until=stages[-1], progress=progress)
-        return Plan(loaded, checked=False)
+        return Plan(plan.loaded, checked=False)
     if any(key[0] == "environments" and key[2:3] != ("agent",) for key in plan.changed):
         check_plan(plan)
     plan.check_writable()
@@ -81,8 +93,10 @@ def _with_scenes(loaded: LoadedRecipe, progress: Progress | None) -> Plan:
 
 
 def _settings(plan: Plan) -> Evaluation:
-    """Where the run has no horizon for evaluating, it is the longest of the last round."""
-    settings = plan.recipe.evaluate or Evaluation()
-    if "horizon" in settings.model_fields_set or plan.log.recipe.get("evaluate"):
+    """With no horizon given, it is that of the run's own evaluations or else of its last round."""
+    settings, stored = plan.recipe.evaluate or Evaluation(), plan.log.recipe.get("evaluate")
+    is_in_recipe = plan.recipe.evaluate and not plan.loaded.document.was_set(("evaluate",))
+    if "horizon" in settings.model_fields_set or (is_in_recipe and not plan.log.recipe):
         return settings
-    return settings.model_copy(update={"horizon": max(plan.horizons(plan.itinerary.last).values())})
+    horizon = stored["horizon"] if stored else max(plan.horizons(plan.itinerary.last).values())
+    return settings.model_copy(update={"horizon": horizon})

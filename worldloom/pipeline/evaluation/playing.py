@@ -91,7 +91,7 @@ def evaluation_tasks(
             for part in range(parts):
                 places = range(count * part // parts, count * (part + 1) // parts)
                 yield Evaluate(
-                    label=f"{block.id}-{number}-{part}",
+                    label=f"{block.id}-{number}-{places.start}-{places.stop}",
                     work=len(places) * settings.rollouts,
                     slots=agent.slots,
                     scenes=replace(context.scenes(block), environment=world),

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from worldloom.agents import Agent
-from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.errors import WorldloomError
 from worldloom.core.settings import Json
+from worldloom.pipeline.evaluation.checks import held_out_blocks
 from worldloom.pipeline.evaluation.playing import Evaluate, evaluation_tasks
 from worldloom.pipeline.evaluation.scores import COLUMNS, score_environment, summarise
 from worldloom.pipeline.evaluation.settings import Evaluation
@@ -12,7 +13,7 @@ from worldloom.pipeline.plan import Plan
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.tasks import combined
 from worldloom.storage.metrics import Metric, write_metrics
-from worldloom.storage.records import Block, Checkpoint, Manifest, Shard, TaskRecord
+from worldloom.storage.records import Checkpoint, Manifest, Shard, TaskRecord
 from worldloom.storage.shards import read_table
 
 
@@ -33,7 +34,8 @@ def score_policy(
     context: Context, settings: Evaluation, agents: Mapping[str, Agent], split: str, salt: str
 ) -> tuple[list[Shard], list[Metric]]:
     """The episodes and the figures of each environment's agent."""
-    plan, blocks = context.plan, _held_out_blocks(context.plan, settings, split)
+    plan = context.plan
+    blocks = held_out_blocks(plan, settings, split, plan.log.blocks.values())
     tasks = [
         task
         for name, found in blocks.items()
@@ -61,23 +63,9 @@ def evaluated_agents(
 ) -> dict[str, Agent]:
     agents = {}
     for name in settings.environments or plan.environments:
-        agent = settings.agent or plan.agent_in(plan.stage(max(round, 1)), name)
+        agent = settings.agent or plan.learner(name, max(round, 1))
         agents[name] = agent.trained(checkpoint) if checkpoint else agent
     return agents
-
-
-def _held_out_blocks(plan: Plan, settings: Evaluation, split: str) -> Mapping[str, list[Block]]:
-    blocks: dict[str, list[Block]] = {}
-    for block in plan.log.blocks.values():
-        is_chosen = block.environment in (settings.environments or plan.environments)
-        if block.split == split and block.instances and is_chosen:
-            blocks.setdefault(block.environment, []).append(block)
-    if not blocks:
-        raise InputError(
-            f"there is nothing to evaluate, since no scene of {plan.log.url} is in the {split} "
-            "split; add scenes, or give it a larger share in `splits`"
-        )
-    return blocks
 
 
 def _headline(metrics: Sequence[Metric]) -> dict[str, float]:

@@ -18,6 +18,7 @@ from worldloom.core.environment import Generator, Scene, SceneDraft
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.seeds import seeded, stable_id
 from worldloom.core.settings import Json, essence
+from worldloom.pipeline.evaluation.checks import check_validation_scenes
 from worldloom.pipeline.listed import Listed, instance_files, read_listed
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.selection import Selection
@@ -126,7 +127,9 @@ def generate(context: Context) -> Manifest:
             short[f"short/listed instances/{name}"] = _hand_out(context, name, files, tasks)
             texts |= files
     records = context.run(tasks, "scenes")
-    _check_trainable(context, [block for record in records for block in record.blocks])
+    blocks = [block for record in records for block in record.blocks]
+    _check_trainable(context, blocks)
+    check_validation_scenes(context.plan, blocks)
     records.append(TaskRecord(inputs=list(inputs.values()), counts=short))
     return Manifest(stage="generate", requested=wanted, texts=texts, **combined(records))
 
