@@ -6,6 +6,7 @@ from collections import Counter
 from worldloom.agents import Agent
 from worldloom.models import Client, Model
 from worldloom.models.chat import Marks
+from worldloom.models.client import TooLongError
 
 OPENINGS = ["I should", "It seems wise to", "My plan is to", "Let me", "Now I will", "Best to"]
 ENDINGS = ["be careful", "think ahead", "make progress", "avoid danger", "keep going", "stay safe"]
@@ -40,8 +41,14 @@ class Reasoner(Agent):
 class Echo(Model):
     """Expects the lines of the last observation, and else any line as much as another."""
 
+    context: int | None = None  # in messages
+
     def connect(self):
         return _EchoClient(self, Marks())
+
+
+class EchoingReasoner(Echo, Reasoner):
+    """A model that plays, and so may score its own reasoning."""
 
 
 class _EchoClient(Client):
@@ -49,6 +56,7 @@ class _EchoClient(Client):
         raise NotImplementedError
 
     def force(self, messages, prefix, continuations):
+        TooLongError.unless_fits(len(messages), 1, self.model.context)
         shown = Counter(messages[-1].content.splitlines())
         return [
             [math.log(0.01 + 0.1 * bool(shown[line])) for line in text.splitlines() if line]

@@ -1,12 +1,19 @@
 import json
 import logging
+import threading
+from types import SimpleNamespace
 
 import pytest
 
+from tests.models.simulated import Simulated
 from tests.needs import library, tool
 from tests.runs import cli, make_run, rows
 from worldloom import pipeline
-from worldloom.core.errors import InputError
+from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.observations import Message
+from worldloom.storage.log import Log
+from worldloom.storage.records import Manifest
+from worldloom.supervision.collapse.diagnostics import Exchange, cross_score
 from worldloom.supervision.collapse.fields import passage_of
 
 KINDS = "tests.supervision.collapse.kinds"
@@ -84,6 +91,79 @@ def test_a_scorer_is_asked_for_where_no_model_played(tmp_path):
         pipeline.diagnose(make_run(tmp_path, "plain", environments={"lakes": LAKES}).url)
     with pytest.raises(InputError, match="--trust"):
         pipeline.diagnose(make_run(tmp_path, **reasoning([])).url)
+
+
+def test_a_run_is_measured_apart_from_the_one_that_it_starts_from(tmp_path):
+    faithful = make_run(tmp_path, **reasoning([]) | {"curriculum": {"rounds": 2, "episodes": 90}})
+    section = {"scorer": ECHO, "fields": ["prediction"]}
+    keys = reasoning(["prediction"], diagnostics=section, **{"from": [faithful.url]})
+    del keys["environments"]
+    heir = make_run(tmp_path, "heir", **keys)
+    for metrics in (rows(heir, "metrics"), pipeline.diagnose(heir.url, **section)):
+        [row] = [row for row in metrics if row["name"] == "mutual_information"]
+        assert (row["round"], row["count"], row["value"]) == (1, 30, pytest.approx(0))
+
+
+def test_inherited_episodes_are_scored_by_the_model_that_played_them(tmp_path):
+    keys = reasoning(["prediction"])
+    keys["agent"] |= {"kind": f"{KINDS}:EchoingReasoner", "model": "own"}
+    source = make_run(tmp_path, **keys)
+    heir = make_run(tmp_path, "heir", datasets=["path_to_view"], **{"from": [source.url]})
+    metrics = pipeline.diagnose(heir.url, trust=True, fields=["prediction", "prediction"])
+    assert [row["policy"] for row in metrics if row["name"] == "mutual_information"] == ["own"]
+
+
+def test_a_runs_servers_are_not_asked_without_trust(tmp_path):
+    with Simulated(lambda body: "On we go. <action>up</action>") as server:
+        agent = {"kind": "openai", "model": "m", "endpoints": [server.url], "patience": 0.01}
+        run = make_run(tmp_path, **reasoning([], agent=agent, curriculum={"episodes": 3}))
+        asked = []
+        server.before = lambda path, *rest: asked.append(path)
+        with pytest.raises(InputError, match="servers that the run names; add --trust"):
+            pipeline.diagnose(run.url)
+        assert not asked
+        server.omitted.add("prompt_logprobs")
+        with pytest.raises(InputError, match="needs prompt log-probabilities"):
+            pipeline.diagnose(run.url, trust=True)
+
+
+@pytest.mark.parametrize("options", [{"trust_remote_code": True}, {"cache_dir": "anywhere"}])
+def test_a_run_may_not_tell_a_models_loader_to_run_code(tmp_path, options):
+    log = Log.open(make_run(tmp_path, until="generate", **reasoning([])).url)
+    played = make_run(tmp_path, "played", until="explore", **reasoning([])).log.manifests[-1]
+    agent = {"kind": "transformers", "model": str(tmp_path), "processor": options}
+    log.commit(Manifest(stage="recipe", recipe=log.recipe | {"agent": agent}))
+    log.commit(played)
+    with pytest.raises(InputError, match=r"processor\.\w+`; add --trust"):
+        pipeline.diagnose(log.url)
+
+
+def test_bad_requests_name_their_cause(tmp_path):
+    run = make_run(tmp_path, **reasoning([]))
+    for keys, message in [
+        ({"scorer": ECHO | {"context": 2}}, "cannot score the reasoning of 'lakes'.*not fit"),
+        ({"scorer": ECHO, "round": 0}, "no train episodes in round 0"),
+        ({"sample": 4}, "did you mean 'samples'"),
+    ]:
+        with pytest.raises(WorldloomError, match=message):
+            pipeline.diagnose(run.url, **keys)
+
+
+def test_requests_under_way_are_not_waited_for_once_scoring_is_given_up():
+    begun, released, answered = threading.Event(), threading.Event(), []
+
+    def score(messages, prefix, texts):
+        if messages[0].content == "fails":
+            begun.wait()
+            raise InputError("refused")
+        begun.set()
+        answered.append(released.wait(20))
+
+    exchanges = [Exchange([Message("user", t)], "<think>a</think>") for t in ("fails", "hangs")]
+    with pytest.raises(InputError):
+        cross_score(exchanges, "reasoning", SimpleNamespace(score=score), threads=2)
+    assert not answered
+    released.set()
 
 
 @pytest.mark.parametrize(

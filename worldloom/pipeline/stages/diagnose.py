@@ -7,17 +7,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
 from worldloom.models import Model
-from worldloom.models.client import Ability
+from worldloom.models.client import Ability, RequestError
 from worldloom.pipeline.exchanges import BlockEpisodes, draw_exchanges
 from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.tasks import Task, combined
 from worldloom.storage.log import Log
 from worldloom.storage.metrics import Metric, write_metrics
-from worldloom.storage.records import Block, Manifest, TaskRecord
+from worldloom.storage.records import Block, Manifest, Shard, TaskRecord
 from worldloom.storage.shards import read_table
 from worldloom.supervision.archive import ARCHIVE_TABLES
 from worldloom.supervision.collapse.diagnostics import HEADLINE, Diagnostics, metric_name
@@ -45,7 +46,16 @@ class Diagnose(Task):
         metrics = [Metric("share_with_field", share, condition={"field": self.field})]
         if len(exchanges) > 1:
             client, threads = self.scorer.client(), self.slots or 1
-            metrics += self.settings.measure(exchanges, self.field, client, self.before, threads)
+            try:
+                metrics += self.settings.measure(
+                    exchanges, self.field, client, self.before, threads
+                )
+            except RequestError as error:
+                raise WorldloomError(
+                    f"{self.scorer.version} cannot score the {self.field} of "
+                    f"'{self.environment}': {error}; if it is too long, give a `scorer` with a "
+                    "longer context, or set `turns` to first"
+                ) from error
         labels = {"environment": self.environment, "split": "train", "policy": self.scorer.version}
         metrics = [metric._replace(**labels) for metric in metrics]  # type: ignore[arg-type]
         return TaskRecord(shards=write_metrics(root, "diagnose", self.round, metrics))
@@ -73,6 +83,15 @@ def diagnose(context: Context) -> Manifest:
     )
 
 
+def measured_episodes(log: Log) -> list[Shard]:
+    """A run's own train episodes or, if it has played none, those that it inherits.
+
+    Its sources' rounds have the same numbers as its own, and other policies played them.
+    """
+    shards = [shard for shard in log.shards("episodes") if shard.split == "train"]
+    return [shard for shard in shards if shard.root == log.url] or shards
+
+
 def diagnosis_tasks(
     log: Log,
     settings: Diagnostics,
@@ -82,15 +101,18 @@ def diagnosis_tasks(
 ) -> Iterator[Diagnose]:
     """Environments are measured apart, since telling those apart would pass for reasoning."""
     blocks: dict[str, list[BlockEpisodes]] = defaultdict(list)
+    roots = {shard.root for shard in measured_episodes(log)}
     for block in log.blocks.values():
         archived = log.block_shards(block.id, *ARCHIVE_TABLES)
-        played = [s for s in archived if s.round == round and s.table != "instances"]
+        played = [
+            s for s in archived if s.round == round and s.root in roots and s.table != "instances"
+        ]
         if played and block.split == "train":
             lasting = log.block_shards(block.id, "instances", "frame_index", "frames")
             blocks[block.environment].append(BlockEpisodes(scenes(block), (*played, *lasting)))
     earlier = _last_figures(log, round)
     for name, found in blocks.items():
-        for field in settings.fields if (model := scorer(name)) else ():
+        for field in dict.fromkeys(settings.fields) if (model := scorer(name)) else ():
             assert model is not None
             yield Diagnose(
                 label=f"{name}-{field}",

@@ -1,7 +1,7 @@
 """The recipe's `diagnostics` section, and the measurement that it asks for."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
@@ -83,6 +83,7 @@ def cross_score(
             texts.append(passage.text)
     if len(contexts) < 2:
         return None
-    with ThreadPoolExecutor(threads) as pool:
-        columns = list(pool.map(lambda found: scorer.score(*found, texts), contexts.values()))
+    # Its threads are not waited for after Ctrl-C or an error, as an executor's would be.
+    with ThreadPool(min(threads, len(contexts))) as pool:
+        columns = list(pool.imap(lambda found: scorer.score(*found, texts), contexts.values()))
     return Scores(list(zip(*columns, strict=True)), own, range(len(columns)))
