@@ -206,6 +206,7 @@ def test_bad_settings_and_tasks_are_refused(settings, tasks, message):
         ({"id": 1, "success": 0.5, "turns": 1}, "true or false"),
         ({"id": 1, "success": True, "turns": 9}, "give the `horizon`"),
         ({"id": 1, "success": True, "turns": 1, "reward": float("nan")}, "finite"),
+        ({"id": 1, "success": True, "turns": 1, "rewards": [1.0]}, "is unfit"),
     ],
 )
 def test_a_bad_outcome_is_refused_and_changes_nothing(outcome, message):
@@ -214,6 +215,16 @@ def test_a_bad_outcome_is_refused_and_changes_nothing(outcome, message):
     with pytest.raises(InputError, match=message):
         curriculum.update([*outcomes, outcome])
     assert curriculum.state_dict() == before
+
+
+def test_a_metric_of_none_is_passed_over_and_one_that_is_no_number_is_refused():
+    curriculum = Curriculum({"stop": {"metric": "kl", "below": 1}}, "a", metrics="kl")
+    curriculum.update([], {"kl": None})
+    with pytest.raises(InputError, match="names to numbers"):
+        curriculum.update([], {"kl": "low"})
+    assert (curriculum.round, curriculum.stopped) == (2, None)
+    curriculum.update([], {"kl": 0})
+    assert curriculum.stopped
 
 
 def test_the_oldest_reader_dependencies_alone_make_the_same_decisions():

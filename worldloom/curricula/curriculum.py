@@ -15,7 +15,7 @@ from worldloom.curricula.course import Course, Position
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import Filtered, apply_filter
 from worldloom.curricula.history import History
-from worldloom.curricula.plain import Played, Task, TaskList
+from worldloom.curricula.plain import Played, Task, TaskList, figures_of
 from worldloom.curricula.problems import conditions_in, stage_problems, unknown_metric
 from worldloom.curricula.settings import CurriculumSettings
 
@@ -40,7 +40,7 @@ class Curriculum:
     ) -> None:
         self._tasks, self._seed = TaskList(tasks), seed
         self._course = Course(_validated(settings), self._tasks.subjects)
-        self._check([*metrics])
+        self._check([metrics] if isinstance(metrics, str) else [*metrics])
         self._pools = self._tasks.blank_pools()
         self._measured: list[dict[str, float]] = []
         self._draws = 0  # calls in this round
@@ -98,7 +98,9 @@ class Curriculum:
         return [scales.get(episode.group, 0.0) if episode else 0.0 for episode in played.episodes]
 
     def update(
-        self, outcomes: Iterable[Mapping[str, Any]], metrics: Mapping[str, float] | None = None
+        self,
+        outcomes: Iterable[Mapping[str, Any]],
+        metrics: Mapping[str, float | None] | None = None,
     ) -> list[Json]:
         """End the round, given all ranks' outcomes. Returns the decisions that follow from them.
 
@@ -109,8 +111,7 @@ class Curriculum:
             raise InputError(f"the curriculum has ended: {self.stopped}")
         played = self._read(outcomes)
         filtered = self._filtered(played)
-        given = {name: float(value) for name, value in (metrics or {}).items()}
-        measured = played.metrics() | filtered.metrics | given
+        measured = played.metrics() | filtered.metrics | figures_of(metrics or {})
         # Nothing above changes the state, so bad input loses nothing.
         for name, pool in self._pools.items():
             self._position = self._course.observe(self._position, name, pool, played.columns(name))

@@ -88,7 +88,7 @@ class Played:
         for outcome in outcomes:
             try:
                 self.episodes.append(self._episode(outcome))
-            except (KeyError, TypeError, ValueError, OverflowError) as error:
+            except (KeyError, TypeError, ValueError, OverflowError, AttributeError) as error:
                 problem = f"it needs {error}" if isinstance(error, KeyError) else error
                 raise InputError(f"the outcome {outcome!r:.200} is unfit: {problem}") from None
 
@@ -140,6 +140,14 @@ class Played:
             raise ValueError("its reward is not a finite number")
         group = f"{environment}/{outcome.get('group', outcome['id'])}"
         return Episode(task, group, horizon, turns, bool(success), reward, parts, environment)
+
+
+def figures_of(metrics: Mapping[str, float | None]) -> dict[str, float]:
+    """A value of None was not measured in this round."""
+    try:
+        return {name: float(value) for name, value in metrics.items() if value is not None}
+    except (TypeError, ValueError, AttributeError):
+        raise InputError(f"metrics should map names to numbers: {metrics!r:.200}") from None
 
 
 def _id_of(task: Task) -> str:
