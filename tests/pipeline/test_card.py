@@ -75,3 +75,10 @@ def test_a_readme_of_the_users_is_left_alone(tmp_path):
     (tmp_path / "recipe").mkdir()
     (tmp_path / "recipe/README.md").write_text("# Mine")
     assert card_of(make_run(tmp_path, until="generate", **SMALL)) == "# Mine"
+
+
+def test_rows_that_belong_to_no_split_are_counted_too(tmp_path):
+    curriculum = {"episodes": 4, "stages": [{"name": "only", "rounds": 2}]}
+    run = make_run(tmp_path, environments=SMALL["environments"], curriculum=curriculum)
+    assert len(rows(run, "decisions")) == 2
+    assert "| decisions | 0 | 0 | 0 | 2 |" in card_of(run)

@@ -268,3 +268,12 @@ def test_checkpoints_hold_an_agent_to_its_model(tmp_path):
     assert [warmer.agent("halls", "train", r).checkpoint is None for r in (1, 2)] == [True, False]
     with pytest.raises(InputError, match="checkpoints were trained from small"):
         plan(model="large")
+
+
+def test_a_note_does_not_make_a_round_with_no_graph_yet_pass_for_whole(tmp_path):
+    recipe = HALLWAYS | {"curriculum": {"rounds": 2, "episodes": 4}}
+    make_run(tmp_path, "source", until="distill", **recipe)
+    source = make_run(tmp_path, "source", until="explore", **recipe)
+    source.log.commit(Manifest(stage="note"))
+    heir = make_run(tmp_path, environments={"halls": HALLS}, **{"from": [source.url]})
+    assert {row["round"] for row in rows(heir, "episodes")} == {1}

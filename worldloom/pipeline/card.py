@@ -76,9 +76,9 @@ def _counts(title: str, groups: dict[str, list[Shard]]) -> str:
         rows: Counter[str] = Counter()
         for shard in shards:
             rows[shard.split] += shard.rows
-        counts = [f"{rows[split]:,}" for split in SPLITS]
+        counts = [f"{count:,}" for count in (*(rows[split] for split in SPLITS), rows.total())]
         lines.append([name, *counts, f"{sum(shard.bytes for shard in shards):,}"])
-    return _table([title, *SPLITS, "bytes"], lines)
+    return _table([title, *SPLITS, "in all", "bytes"], lines)
 
 
 def _sources(log: Log) -> str:

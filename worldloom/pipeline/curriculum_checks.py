@@ -6,21 +6,15 @@ from typing import TYPE_CHECKING
 
 from worldloom.core.abilities import HasState
 from worldloom.core.errors import suggest
-from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.curricula.problems import Problem, conditions_in, stage_problems, unknown_metric
 from worldloom.pipeline.recipe.model import OPTIONAL_STAGES
-from worldloom.pipeline.status import GRAPH_METRICS
+from worldloom.pipeline.status import GRAPH_METRICS, SECTION_METRICS
 
 if TYPE_CHECKING:
     from worldloom.pipeline.plan import Plan
 
 # By the start of their names, so that a refusal can say what is missing.
-_MEASURED_WITH = {
-    "evaluate": ("validation_success", "validation_reward", "validation_turns"),
-    "diagnostics": ("mutual_information", "conditional_entropy", "retrieval_accuracy"),
-    "train": ("loss",),
-    "curriculum.filter": FILTER_METRICS,
-}
+_MEASURED_WITH = SECTION_METRICS | {"train": ("loss",)}
 
 
 def check_curriculum(plan: "Plan") -> None:

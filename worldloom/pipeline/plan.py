@@ -91,6 +91,9 @@ class Plan:
         """Where a step's task records lie. It is named by all that their work depends on."""
         settings = essence(self.recipe)
         del settings["name"], settings["curriculum"]["rounds"], settings["curriculum"]["stop"]
+        if step.round and self.recipe.curriculum.stages:  # when a stage ends changes no work
+            stage = essence(self.stage(step.round))
+            settings["curriculum"]["stages"] = stage | dict.fromkeys(("rounds", "until", "stop"))
         if step.stage != "distill":
             del settings["curriculum"]["filter"]
         for stage, section in OPTIONAL_STAGES.items():
@@ -154,6 +157,14 @@ class Plan:
             return cast(Agent, chosen)
         frontier = AGENTS.parse("frontier")
         return AGENTS.parse("random") if frontier.obstacle(found) else frontier
+
+    def learner(self, environment: str, round: int) -> Agent:
+        """Whose score a round has, untrained. A scripted stage only gathers data for another."""
+        stages, present = self.recipe.curriculum.stages, self.stage(round)
+        coming = stages[stages.index(present) :] if present in stages else [present]
+        agents = [self.agent_in(stage, environment) for stage in (*coming, UNSTAGED)]
+        learners = (agent for agent in agents if type(agent).trained is not Agent.trained)
+        return next(learners, agents[0]) if self.recipe.train else agents[0]
 
     def pairings(self) -> list[tuple[Key, Agent, str]]:
         """Each agent that may explore, with the key that chooses it and its environment."""

@@ -20,9 +20,8 @@ def open_sources(loaded: LoadedRecipe) -> list[Log]:
             source = Log.open(url)
         except InputError as error:
             raise loaded.document.error(("from", str(number)), str(error)) from error
-        whole = [
-            n for n, m in enumerate(source.manifests, 1) if m.stage not in ("recipe", "explore")
-        ]
+        unsettled = ("recipe", "note", "explore")  # the first two may follow the third
+        whole = [n for n, m in enumerate(source.manifests, 1) if m.stage not in unsettled]
         if not whole:
             raise loaded.document.error(("from", str(number)), f"{url} has committed nothing yet")
         sources.append(source if whole[-1] == len(source.manifests) else Log.open(url, whole[-1]))

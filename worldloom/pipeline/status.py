@@ -5,11 +5,20 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from worldloom.core.settings import Json
+from worldloom.curricula.course import PLAY_METRICS
+from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.storage.log import Log
 from worldloom.storage.records import Counts, Manifest
 from worldloom.storage.tables import TABLES
 
 GRAPH_METRICS = ("nodes", "usable_nodes", "observed_edges", "inferred_edges", "coverage")
+# By the section of a recipe that has them measured. Some go on with /ENVIRONMENT.
+SECTION_METRICS = {
+    "evaluate": ("validation_success", "validation_reward", "validation_turns"),
+    "diagnostics": ("mutual_information", "conditional_entropy", "retrieval_accuracy"),
+    "curriculum.filter": FILTER_METRICS,
+}
+_OWN_METRICS = {"samples", *PLAY_METRICS, *GRAPH_METRICS}.union(*SECTION_METRICS.values())
 
 
 def describe_run(log: Log) -> Json:
@@ -99,7 +108,7 @@ def _rounds(log: Log) -> list[Json]:
             "decisions": [decision for m in manifests for decision in m.decisions],
             "metrics": _play_metrics(_summed(manifests), "*")
             | graph_metrics.get(round, {})
-            | {name: value for m in manifests for name, value in m.metrics.items()},
+            | {_named(name, m): value for m in manifests for name, value in m.metrics.items()},
             "environments": {
                 name: _play_metrics(_summed(manifests), name, samples=False)
                 for name in manifests[0].horizons
@@ -107,6 +116,12 @@ def _rounds(log: Log) -> list[Json]:
         }
         for round, manifests in by_round.items()
     ]
+
+
+def _named(metric: str, manifest: Manifest) -> str:
+    """A trainer may log any name, such as `reward`, and must not replace the run's own figure."""
+    clashes = manifest.stage == "train" and metric.partition("/")[0] in _OWN_METRICS
+    return f"train_{metric}" if clashes else metric
 
 
 def _play_metrics(counts: Counts, environment: str, samples: bool = True) -> Counts:

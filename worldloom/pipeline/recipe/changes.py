@@ -60,7 +60,7 @@ def refusals(
             affected = generated & {key[1]} if key[0] == "environments" else generated
             if affected and not _adds_scenes(key, log.recipe, loaded.stored):
                 yield key, f"scenes were already made with {_old(log, key)}; {_NEW_OUTPUT}"
-        elif problem := _stage_problem(key, loaded, log) or _agent_problem(key, loaded, log):
+        elif problem := _stage_problem(key, loaded, log) or _model_problem(key, loaded, log):
             yield key, problem
         elif key == ("agent",) and "explore" in stages_done and _only_distils(loaded):
             remedy = f"to distil without playing, write to another output with `from: [{log.url}]`"
@@ -104,14 +104,29 @@ def _stage_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
     return None
 
 
-def _agent_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
-    if "agent" not in key or log.checkpoint() is None:
+def _model_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
+    """Each round goes on from the last checkpoint, which fits one model only."""
+    if log.checkpoint() is None:
+        return None
+    if key in (("train",), ("train", "model")) and loaded.recipe.train:
+        last = max(number for number, m in enumerate(log.manifests) if m.checkpoint)
+        base = _base_model(next(m.recipe for m in log.manifests[last::-1] if m.recipe))
+        if base != _base_model(loaded.stored):
+            return f"the run's checkpoints were trained from {base or 'scratch'}; {_NEW_OUTPUT}"
+    if "agent" not in key:
         return None
     model = (*key[: key.index("agent") + 1], "model")
     before, after = _at(log.recipe, model), _at(loaded.stored, model)
     if key in (model, model[:-1]) and before and after and before != after:
         return f"the run's checkpoints were trained from {before}; {_NEW_OUTPUT}"
     return None
+
+
+def _base_model(recipe: Any) -> str | None:
+    stages = _at(recipe, ("curriculum", "stages")) or ()
+    players = (recipe, *stages, *(recipe.get("environments") or {}).values())
+    names = [_at(recipe, ("train", "model")), *(_at(p, ("agent", "model")) for p in players)]
+    return next(filter(None, names), None)
 
 
 def _stage_that_reads(key: Key) -> str | None:
