@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.observations import Message
@@ -65,6 +65,9 @@ class Request(NamedTuple):
 
 class Client(ABC):
     """Calls block, and may come from many threads, whose work is then batched."""
+
+    # Whether `score` computes in the caller's thread, so that more threads would only queue.
+    scores_in_turn: ClassVar[bool] = False
 
     def __init__(self, model: "Model", marks: Marks) -> None:
         self.model = model

@@ -13,7 +13,7 @@ class Metric(NamedTuple):
     value: float
     low: float | None = None  # with `high`, a 95% interval
     high: float | None = None
-    count: int | None = None  # of what it is an average over
+    count: int | None = None  # type: ignore[assignment]  # of what it is an average over
     environment: str | None = None  # None for all together
     split: str | None = None
     policy: str | None = None

@@ -11,6 +11,7 @@ from tests.runs import cli, make_run, rows
 from worldloom import pipeline
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.observations import Message
+from worldloom.models import MODELS
 from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
 from worldloom.supervision.collapse.diagnostics import Exchange, cross_score
@@ -164,6 +165,21 @@ def test_requests_under_way_are_not_waited_for_once_scoring_is_given_up():
         cross_score(exchanges, "reasoning", SimpleNamespace(score=score), threads=2)
     assert not answered
     released.set()
+
+
+def test_a_model_that_computes_in_its_callers_thread_stays_in_reach_of_ctrl_c(
+    tmp_path, monkeypatch
+):
+    client, threads = type(MODELS.parse(ECHO).client()), set()
+
+    def force(self, messages, prefix, continuations):
+        threads.add(threading.current_thread())
+        return [[-1.0] for _ in continuations]
+
+    monkeypatch.setattr(client, "scores_in_turn", True)
+    monkeypatch.setattr(client, "force", force)
+    pipeline.diagnose(make_run(tmp_path, **reasoning([])).url, scorer=ECHO)
+    assert threads == {threading.main_thread()}
 
 
 @pytest.mark.parametrize(

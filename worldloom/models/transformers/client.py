@@ -66,6 +66,7 @@ class Batcher:
 
 class TransformersClient(Client):
     model: Transformers
+    scores_in_turn = True
 
     def __init__(self, model: Transformers) -> None:
         encoder, device = model.encoder(), _device(model.device)

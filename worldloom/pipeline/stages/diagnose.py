@@ -45,7 +45,8 @@ class Diagnose(Task):
         exchanges, share = draw_exchanges(self.blocks, self.settings.samples, self._is_fit, rng)
         metrics = [Metric("share_with_field", share, condition={"field": self.field})]
         if len(exchanges) > 1:
-            client, threads = self.scorer.client(), self.slots or 1
+            client = self.scorer.client()
+            threads = 1 if client.scores_in_turn else self.slots or 1
             try:
                 metrics += self.settings.measure(
                     exchanges, self.field, client, self.before, threads

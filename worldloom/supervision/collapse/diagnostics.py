@@ -83,7 +83,12 @@ def cross_score(
             texts.append(passage.text)
     if len(contexts) < 2:
         return None
-    # Its threads are not waited for after Ctrl-C or an error, as an executor's would be.
+
+    def column(found: tuple[Sequence[Message], str]) -> list[list[float]]:
+        return scorer.score(*found, texts)
+
+    # A pool's threads are not waited for after Ctrl-C or an error, as an executor's would be.
     with ThreadPool(min(threads, len(contexts))) as pool:
-        columns = list(pool.imap(lambda found: scorer.score(*found, texts), contexts.values()))
+        each = pool.imap if threads > 1 else map  # torch aborts at exit in a thread that is left
+        columns = list(each(column, contexts.values()))
     return Scores(list(zip(*columns, strict=True)), own, range(len(columns)))

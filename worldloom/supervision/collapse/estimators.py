@@ -39,7 +39,7 @@ class Scores:
     def retrieved(self, k: int = 1) -> np.ndarray:
         """Whether each sample's own prompt is among its k likeliest. Ties go to the first."""
         best = np.argsort(-self.by_token, axis=1, kind="stable")[:, :k]
-        return np.take_along_axis(self._is_own, best, axis=1).any(axis=1)
+        return np.asarray(np.take_along_axis(self._is_own, best, axis=1).any(axis=1))
 
     def chance(self, k: int = 1) -> float:
         return min(1.0, min(k, self.columns) * float(self._is_own.mean()))
