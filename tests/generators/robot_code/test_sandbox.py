@@ -100,10 +100,11 @@ def test_every_mount_is_read_only():
         "import subprocess, sys\nsubprocess.run([sys.executable, '-c', ''])",
         "import threading\nthreading.Thread().start()",
         "import os\nos.memfd_create('outside the limit on memory')",
+        "import mmap\nmmap.mmap(-1, 4096, mmap.MAP_SHARED)",
     ],
-    ids=["fork", "subprocess", "thread", "memory file"],
+    ids=["fork", "subprocess", "thread", "memory file", "shared memory"],
 )
-def test_a_program_is_one_process_with_one_thread(code):
+def test_a_program_is_one_process_with_one_thread_and_only_private_memory(code):
     only_unconfined(f"{code}\nprint('done')", "done")
 
 
@@ -159,18 +160,19 @@ def test_a_program_that_passes_a_limit_is_stopped_and_leaves_no_process(code, li
     assert len(started) >= 2 and not any(process.is_running() for process in started)
 
 
-def test_a_program_dies_with_its_worker():
+@pytest.mark.parametrize("is_confined", [True, False])
+def test_a_program_dies_with_its_worker(is_confined):
     code = (
         "from worldloom.generators.robot_code.sandbox import limits, session\n"
         "def serve(line): print(flush=True); return b'{\"result\": 1}'\n"
         "program = 'robot.sense(); import time; time.sleep(999)'\n"
-        "session.run_program(program, serve, limits.Limits(), 0, is_confined=True)"
+        f"session.run_program(program, serve, limits.Limits(), 0, is_confined={is_confined})"
     )
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as worker:
         worker.stdout.readline()
         started = psutil.Process(worker.pid).children(recursive=True)
         worker.kill()
-    assert len(started) == 2 and all(map(ends, started))
+    assert len(started) == 1 + is_confined and all(map(ends, started))
 
 
 def ends(process):

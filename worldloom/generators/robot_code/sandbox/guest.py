@@ -14,6 +14,8 @@ from typing import Any
 
 PROGRAM = "<program>"
 
+_SIGNAL_AT_PARENTS_DEATH = 1
+
 
 class RobotError(Exception):
     """The simulator refused a call, and nothing changed."""
@@ -85,6 +87,11 @@ def main(channel: int) -> None:
     sys.stdin = None  # it carries the replies, so `input()` would wait for ever
     job = json.loads(replies.readline())
     sys.path.append(job["packages"])
+    if not job["is_confined"] and sys.platform == "linux":  # or else bubblewrap sees to it
+        import ctypes
+        import signal
+
+        ctypes.CDLL(None).prctl(_SIGNAL_AT_PARENTS_DEATH, signal.SIGKILL)
     _limit(job["cpu_seconds"], job["memory_mb"] << 20)
     if "random" in job["code"]:  # seeding costs an import, which most programs can be spared
         import random

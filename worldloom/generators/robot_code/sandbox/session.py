@@ -42,7 +42,8 @@ def run_program(
     """
     if is_confined:
         check_sandbox()
-    job = {"code": code, "seed": seed, "packages": str(PACKAGES), **limits.model_dump()}
+    job = {"code": code, "seed": seed, "packages": str(PACKAGES), "is_confined": is_confined}
+    job |= limits.model_dump()
     with _RUNNING, ExitStack() as stack:
         session = _Session(stack, limits, is_confined)
         session.start(json.dumps(job).encode())

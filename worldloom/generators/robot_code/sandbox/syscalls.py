@@ -7,6 +7,7 @@ and read the kernel's keyring. A limit on processes would not do, since root is 
 import ctypes
 import errno
 import functools
+import mmap
 import tempfile
 
 _ALLOW, _FAIL = 0x7FFF0000, 0x00050000 | errno.EPERM
@@ -26,6 +27,16 @@ _ALLOWED = (
     *("getpid", "gettid", "getuid", "geteuid", "getgid", "getegid", "getrandom", "uname"),
     *("sched_getaffinity", "sched_yield", "exit", "exit_group"),
 )
+_MASKED_EQUAL, _MMAP_FLAGS = 7, 3
+
+
+class _Condition(ctypes.Structure):
+    _fields_ = (
+        ("argument", ctypes.c_uint),
+        ("comparison", ctypes.c_int),
+        ("mask", ctypes.c_uint64),
+        ("value", ctypes.c_uint64),
+    )
 
 
 @functools.cache
@@ -34,11 +45,14 @@ def seccomp_filter() -> bytes:
     library = ctypes.CDLL("libseccomp.so.2")
     library.seccomp_init.restype = ctypes.c_void_p
     context = ctypes.c_void_p(library.seccomp_init(ctypes.c_uint32(_FAIL)))
+    # Shared memory is kept whole while any page of it is mapped, so the limit would miss the rest.
+    is_private = _Condition(_MMAP_FLAGS, _MASKED_EQUAL, mmap.MAP_SHARED, 0)
     try:
         for name in _ALLOWED:
             # The number is negative if this processor has no such call.
             if (number := library.seccomp_syscall_resolve_name(name.encode())) >= 0:
-                _check(library.seccomp_rule_add_array(context, _ALLOW, number, 0, None))
+                conditions = (1, ctypes.byref(is_private)) if name == "mmap" else (0, None)
+                _check(library.seccomp_rule_add_array(context, _ALLOW, number, *conditions))
         with tempfile.TemporaryFile() as file:
             _check(library.seccomp_export_bpf(context, file.fileno()))
             file.seek(0)
