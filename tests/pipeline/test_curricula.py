@@ -156,6 +156,24 @@ def test_stages_weigh_environments_and_new_scenes_join_the_index(tmp_path):
     assert decisions(run)[-2]["reason"].startswith("40 of 60 tasks have been played")
 
 
+def test_an_environment_that_a_stage_leaves_out_gives_no_samples_and_is_not_short(tmp_path):
+    stages = [{"name": "both", "rounds": 1}, {"name": "one", "rounds": 1, "weights": {"kept": 1}}]
+    datasets = [
+        {"kind": "path_to_view", "per_scene": 1},
+        {"kind": "path_to_view", "name": "few", "samples": 1, "environments": ["dropped"]},
+    ]
+    run = make_run(
+        tmp_path,
+        environments={"kept": LAKES, "dropped": LAKES},
+        splits={"train": 1.0},
+        curriculum={"episodes": 60, "stages": stages},
+        datasets=datasets,
+    )
+    made = {(row["round"], row["environment"]) for row in rows(run, "samples")}
+    assert made == {(1, "kept"), (1, "dropped"), (2, "kept")}
+    assert "few" not in run.status()["shortfalls"].get("samples", {})
+
+
 @pytest.mark.parametrize(
     ("stages", "message"),
     [

@@ -92,8 +92,8 @@ class Plan:
         settings = essence(self.recipe)
         del settings["name"], settings["curriculum"]["rounds"], settings["curriculum"]["stop"]
         if step.round and self.recipe.curriculum.stages:  # when a stage ends changes no work
-            stage = essence(self.stage(step.round))
-            settings["curriculum"]["stages"] = stage | dict.fromkeys(("rounds", "until", "stop"))
+            own = essence(self.stage(step.round))
+            settings["curriculum"]["stages"] = own | dict.fromkeys(("rounds", "until", "stop"))
         if step.stage != "distill":
             del settings["curriculum"]["filter"]
         for stage, section in OPTIONAL_STAGES.items():

@@ -111,8 +111,9 @@ class _Estimator:
         sample = self._measured(name).sample(dataset.name)
         if isinstance(dataset, GraphDataset):
             sample = sample or self._trial(round, name).rates.sample(dataset.name)
-            rows = (dataset.samples or 0) * (1 + self._held_out) * self._share(round, name, sources)
-            rows += (dataset.per_scene or 0) * self._scenes(name)
+            share = self._share(round, name, sources)
+            rows = (dataset.samples or 0) * (1 + self._held_out) * share
+            rows += (dataset.per_scene or 0) * self._scenes(name) * bool(share)
         elif sample:
             rows = self._measured(name).rows_made(dataset.name)
         else:  # until one has been made: a copy of every turn

@@ -82,7 +82,8 @@ class _Demand:
 
     def __init__(self, context: Context, dataset: GraphDataset, split: Split) -> None:
         self.dataset, self.split, self._context = dataset, split, context
-        environments = context.plan.environments_for(dataset)
+        weights = context.plan.weights(context.round)  # a stage may leave an environment out
+        environments = [name for name in context.plan.environments_for(dataset) if weights[name]]
         known = context.log.blocks.values()
         blocks = [b for b in known if b.split == split and b.environment in environments]
         share = 1.0 if split == "train" else context.recipe.held_out.share
