@@ -39,6 +39,7 @@ WALKS = {"houses": {"kind": "navigation", "observation": "text"}}
             {"datasets": ["rl_groups"], "agent": {"kind": "small", "revisits": False}},
             "network's own chances",
         ),
+        ({"agent": {"kind": "transformers", "model": "any"}}, "cannot play with its checkpoints"),
         ({"environments": WALKS}, "neither pictures nor a board"),
         ({"environments": WALKS, "agent": "random"}, "cannot learn 'houses'"),
         (

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from worldloom.core.errors import suggest
 from worldloom.core.settings import Count, Positive, Settings, operational, refusal
+from worldloom.models import Model
 from worldloom.supervision import Dataset
 from worldloom.supervision.action_sequence import ActionSequence
 from worldloom.supervision.dialogues import Dialogue
@@ -92,6 +93,11 @@ class SmallTrainer(Trainer):
         return [dataset for dataset in chosen if isinstance(dataset, _TEACHING)]
 
     def obstacle(self, setting: Setting) -> str | None:
+        if any(isinstance(agent, Model) for agent in setting.agents):
+            return (
+                "a language model cannot play with its checkpoints; to learn from one, play it "
+                "in a run of its own, and name that in `from`"
+            )
         known = {dataset.name: dataset for dataset in setting.datasets}
         for name in self.datasets or ():
             if name not in known:
