@@ -33,7 +33,7 @@ USER 1000:1000
 
 FROM base AS web
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends chromium fonts-dejavu-core \
+    && apt-get install --yes --no-install-recommends chromium-headless-shell fonts-liberation \
     && rm -rf /var/lib/apt/lists/*
 ARG WEB_EXTRAS=web
 RUN pip install "/source[${WEB_EXTRAS}]"

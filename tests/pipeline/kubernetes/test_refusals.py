@@ -149,7 +149,7 @@ def test_plug_ins_too_large_for_a_config_map_are_refused(tmp_path):
     source = "from worldloom.generators.frozenlake.generator import FrozenLake as Lakes\n"
     (tmp_path / "bulky_lakes.py").write_text(source + "#" * 2**20)
     path = recipe(tmp_path, environments={"lakes": LAKES | {"kind": "bulky_lakes:Lakes"}})
-    assert "install the modules in the image" in refusal(path)
+    assert "put them in the image" in refusal(path)
 
 
 def test_with_no_cluster_the_command_says_so_in_one_line(tmp_path):
