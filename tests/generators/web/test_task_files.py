@@ -172,6 +172,9 @@ def test_bad_keys_are_refused(tmp_path, serve, keys, message):
         ('{"ques": 3, "web": "x"}', "line 2: `ques`: Input should be a valid string"),
         ('{"ques": "a", "web": ', "line 2: this is not JSON"),
         (json.dumps(string("a")), "line 2: `string_match` needs `reference_answers`"),
+        (json.dumps(string("a", must_include=["a |OR| "])), "`must_include` has an empty phrase"),
+        (json.dumps(string("a", exact_match="x", fuzzy_match="N/A")), "match both"),
+        (json.dumps(arena("a", [], reference_url="http://a.test")), "`eval_types` is empty"),
     ],
 )
 def test_a_bad_line_is_named(line, message):
@@ -192,6 +195,28 @@ def test_a_bad_line_is_named(line, message):
 )
 def test_an_address_must_be_at_or_below_the_reference(url, passes):
     assert Checks(urls=["http://a.test/orders/12?page=2"]).pass_unjudged("", url) is passes
+
+
+@pytest.mark.parametrize(
+    ("phrase", "passing", "failing"),
+    [
+        ("9", ["At 9.", "$9.00", "8,9,10", "19 or 9"], ["19", "9.5", "0.9", "9,000", "90"]),
+        ("3.5 kg", ["It is 3.5 KG"], ["13.5 kg"]),
+        ("10", ["10.0"], ["100", "100.0"]),
+    ],
+)
+def test_a_number_is_not_found_inside_another(phrase, passing, failing):
+    checks = Checks(includes=[[phrase]])
+    assert [text for text in passing + failing if checks.pass_unjudged(text, "")] == passing
+
+
+def test_addresses_are_filled_into_references_and_a_route_counts():
+    line = string("a", exact_match="__SHOPPING__/help")
+    line["eval"] |= {"eval_types": ["string_match", "url_match"]}
+    line["eval"]["reference_url"] = "__SHOPPING__/app#/cart"
+    [task] = read_tasks(json.dumps(line).encode(), "tasks", {"__SHOPPING__": "http://a.test/"})
+    assert task.checks.pass_unjudged("http://a.test/help", "http://a.test/app#/cart?step=1")
+    assert not task.checks.pass_unjudged("http://a.test/help", "http://a.test/app#/home")
 
 
 def test_only_a_judges_last_line_counts_and_it_is_asked_only_about_answers(serve):

@@ -8,6 +8,7 @@ from worldloom.core.settings import Settings
 from worldloom.generators.web.browser.hosts import endpoint
 
 IMPOSSIBLE = "N/A"  # the answer to a task that cannot be done
+_NUMBER = re.compile(r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 
 
 class Checks(Settings):
@@ -35,20 +36,34 @@ def _plain(text: str) -> str:
 
 
 def _includes(answer: str, phrases: Sequence[str]) -> bool:
-    """A number must not be part of a longer one: "10" does not include "0"."""
-
-    def pattern(phrase: str) -> str:
-        before = r"(?<!\d)(?<!\d[.,])" if phrase[:1].isdigit() else ""
-        return before + re.escape(phrase) + (r"(?!\d)" if phrase[-1:].isdigit() else "")
-
-    return any(re.search(pattern(_plain(phrase)), answer) for phrase in phrases)
+    """A number must not be part of another: "9" is in "9.00", but not in "19" or "9.5"."""
+    starts, ends = set[int](), set[int]()  # where a phrase would cut a number
+    for number in _NUMBER.finditer(answer):
+        needed = number[0].rstrip("0").removesuffix(".") if "." in number[0] else number[0]
+        starts.update(range(number.start() + 1, number.end()))
+        ends.update(range(number.start() + 1, number.start() + len(needed)))
+    return any(
+        found.start() not in starts and found.start() + len(phrase) not in ends
+        for phrase in map(_plain, phrases)
+        for found in re.finditer(f"(?={re.escape(phrase)})", answer)
+    )
 
 
 def _is_at(url: str, wanted: str) -> bool:
-    """On the same host, at or below the path, and with at least the query's values."""
+    """On the same host, at or below the path, and with at least the query's values.
+
+    A fragment such as #/cart is the path of a single-page site, and any other is ignored.
+    """
     (host, port), (wanted_host, wanted_port) = (endpoint(u) or ("", 0) for u in (url, wanted))
     is_same_host = host == wanted_host and (port == wanted_port or {port, wanted_port} == {80, 443})
     reached, goal = urlsplit(url), urlsplit(wanted)
-    path, below = (unquote(parts.path).rstrip("/") + "/" for parts in (reached, goal))
+    is_there = _is_below(reached.path, goal.path) and (
+        not goal.fragment.startswith(("/", "!/")) or _is_below(reached.fragment, goal.fragment)
+    )
     has_values = set(parse_qsl(goal.query)) <= set(parse_qsl(reached.query))
-    return is_same_host and path.startswith(below) and has_values
+    return is_same_host and is_there and has_values
+
+
+def _is_below(path: str, above: str) -> bool:
+    path, above = (unquote(text).rstrip("/") for text in (path, above))
+    return f"{path}/".startswith((f"{above}/", f"{above}?"))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
@@ -53,7 +53,7 @@ def read_tasks(data: bytes, name: str, addresses: Mapping[str, str]) -> list[Tas
     """JSON Lines, or one JSON list. `addresses` fills in marks such as __SHOPPING__."""
 
     def filled(text: str) -> str:
-        return re.sub(r"__\w+?__", lambda mark: addresses.get(mark[0], mark[0]), text)
+        return re.sub(r"__\w+?__", lambda mark: addresses.get(mark[0], mark[0]).rstrip("/"), text)
 
     tasks: list[Task] = []
     for place, given in _entries(decode_text(data, name), name):
@@ -70,8 +70,7 @@ def read_tasks(data: bytes, name: str, addresses: Mapping[str, str]) -> list[Tas
         task, url = line.intent or line.ques, line.start_url or line.web
         if not (task and url):
             raise InputError(f"{place}: a task needs `ques` and `web`, or `intent` and `start_url`")
-        checks, unsupported = _checks(line.eval, place)
-        checks = checks.model_copy(update={"urls": [*map(filled, checks.urls)]})
+        checks, unsupported = _checks(line.eval, place, filled)
         unsupported += ["require_reset"] * bool(line.require_reset)
         unsupported += ["geolocation"] * bool(line.geolocation)
         unsupported += ["several start pages"] * ("|AND|" in url)
@@ -93,7 +92,11 @@ def _entries(text: str, name: str) -> Iterator[tuple[str, Any]]:
             yield f"{name}, line {number}", parse_json(line, name, number)
 
 
-def _checks(given: _Evaluation | None, place: str) -> tuple[Checks, list[str]]:
+def _checks(
+    given: _Evaluation | None, place: str, filled: Callable[[str], str]
+) -> tuple[Checks, list[str]]:
+    if given and not given.eval_types and (given.reference_answers or given.reference_url):
+        raise InputError(f"{place}: it has references, but `eval_types` is empty")
     if given is None or not given.eval_types:
         return Checks(judged=True), []
     found: dict[str, Any] = {}
@@ -101,17 +104,21 @@ def _checks(given: _Evaluation | None, place: str) -> tuple[Checks, list[str]]:
     if "url_match" in given.eval_types:
         if not given.reference_url:
             raise InputError(f"{place}: `url_match` needs a `reference_url`")
-        found["urls"] = [url.strip() for url in given.reference_url.split(_OR)]
+        found["urls"] = [filled(url.strip()) for url in given.reference_url.split(_OR)]
     if "string_match" in given.eval_types:
         if not (given.reference_answers and all(given.reference_answers.values())):
             raise InputError(f"{place}: `string_match` needs `reference_answers`, none empty")
         for way, reference in given.reference_answers.items():
-            texts = [reference] if isinstance(reference, str) else reference
+            texts = [*map(filled, [reference] if isinstance(reference, str) else reference)]
+            if not all(part.strip() for text in texts for part in text.split(_OR)):
+                raise InputError(f"{place}: `{way}` has an empty phrase")
             if way == "must_include":
                 found["includes"] = [text.split(_OR) for text in texts]
             elif way == "fuzzy_match" and texts != [IMPOSSIBLE]:
                 found |= {"judged": True, "reference": "; ".join(texts)}
             elif way in ("exact_match", "fuzzy_match") and len(texts) == 1:
+                if found.get("exact", texts[0]) != texts[0]:
+                    raise InputError(f"{place}: no answer can match both of its references")
                 found["exact"] = texts[0]
             else:
                 unsupported.append(way)

@@ -12,7 +12,7 @@ from worldloom.core.settings import Json
 from worldloom.generators.web.browser.hosts import Reach
 from worldloom.generators.web.browser.window import Visit
 from worldloom.generators.web.browsing import BrowserScene, Browsing, graded
-from worldloom.generators.web.tasks.checks import Checks
+from worldloom.generators.web.tasks.checks import IMPOSSIBLE, Checks
 from worldloom.generators.web.tasks.judge import judge
 
 if TYPE_CHECKING:
@@ -58,6 +58,12 @@ class TaskScene(BrowserScene):
     @property
     def search(self) -> str:  # type: ignore[override]
         return self.settings.search or ""
+
+    @property
+    def rules(self) -> str:  # type: ignore[override]
+        return (
+            f'{super().rules}\nEnd every task with an answer: "{IMPOSSIBLE}" if it cannot be done.'
+        )
 
     @property
     def unreplayable(self) -> str | None:
