@@ -8,7 +8,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -84,7 +83,9 @@ class TaskIndex:
                 f"a task of '{name}' has the difficulty '{other}', which is not among that "
                 f"environment's `difficulties` ({', '.join(known)})"
             )
-        return Pool(grades.to_numpy(), History(*(np.array(rows[column]) for column in _HISTORY)))
+        # A column of one chunk comes as a view that cannot be written, even from `np.array`.
+        history = History(*(rows[column].to_numpy().copy() for column in _HISTORY))
+        return Pool(grades.to_numpy(), history)
 
     def _outcomes(self, name: str, played: Sequence[Shard]) -> Outcomes:
         own = [
