@@ -12,7 +12,7 @@ import time
 from tests.needs import tool
 from tests.training.huggingface.rounds import UPDATES, check_two_rounds, trained
 
-TRAIN = {"learning_rate": 5e-4, "lora": {"rank": 4, "modules": ["v_proj"]}}
+TRAIN = {"learning_rate": 4e-3, "lora": {"rank": 4, "modules": ["v_proj"]}}
 AGENT = {"max_tokens": 7, "temperature": 0.8}
 
 

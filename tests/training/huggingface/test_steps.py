@@ -184,6 +184,12 @@ def test_a_round_with_nothing_to_learn_from_leaves_no_checkpoint(tmp_path, tiny)
     assert run.status()["complete"] and not checkpoints(run)
 
 
+def test_policy_gradients_pass_over_a_stage_that_no_model_played(tmp_path, tiny):
+    keys = recipe(tiny, {"update": "grpo", "model": tiny})
+    keys["curriculum"]["stages"] = [{"name": "a", "agent": "random", "rounds": 1}, {"name": "b"}]
+    assert [checkpoint.round for checkpoint in checkpoints(make_run(tmp_path, **keys))] == [2]
+
+
 def test_rows_that_are_too_long_are_counted_and_never_cut(tmp_path, tiny):
     with pytest.raises(InputError, match="longer than `max_length`"):
         trained(tmp_path, tiny, {"max_length": 5}, rounds=1)

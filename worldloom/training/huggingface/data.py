@@ -21,12 +21,11 @@ class Example(NamedTuple):
 def selection(settings: HuggingFace, job: Job) -> dict[str, Any] | None:
     """The Loader's filters, or None if they would leave nothing, as when no episode succeeded."""
     trained = job.previous.round if job.previous and settings.rounds == "new" else 0
-    shards = [
-        shard
-        for shard in Log.open(job.run, job.snapshot).shards(settings.table)
-        if shard.split == "train" and shard.round > trained
-    ]
-    held = {shard.dataset for shard in shards}
+    log, rounds = Log.open(job.run, job.snapshot), set(range(trained + 1, job.round + 1))
+    if settings.update != "supervised":  # a stage may be played by a scripted agent
+        rounds &= {shard.round for shard in log.shards("sequences") if shard.root == log.url}
+    shards = log.shards(settings.table)
+    held = {shard.dataset for shard in shards if shard.split == "train" and shard.round in rounds}
     wanted = settings.datasets or [dataset.name for dataset in job.datasets]
     names = [name for name in wanted if name in held]
     if not names:
@@ -34,7 +33,7 @@ def selection(settings: HuggingFace, job: Job) -> dict[str, Any] | None:
     return {
         "table": settings.table,
         "dataset": {name: wanted[name] for name in names} if isinstance(wanted, dict) else names,
-        "round": range(trained + 1, job.round + 1),
+        "round": rounds,
     }
 
 

@@ -145,6 +145,8 @@ class HuggingFace(Trainer):
         for local in (model for model in models if isinstance(model, LocalModel)):
             if self.model not in (None, local.model):
                 return f"the agent would load weights of {self.model} into {local.model}"
+            if self.processor is None and local.processor and len(models) < len(agents):
+                return "some agents are no model, so give it the model's `processor` settings too"
             if self.processor not in (None, local.processor):
                 return "its `processor` differs from the agent's, and would give other tokens"
         return None
