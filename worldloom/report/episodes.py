@@ -11,6 +11,7 @@ from worldloom.report.focus import Focus
 from worldloom.report.scanning import find_frames, rows_at, rows_with
 from worldloom.report.scenes import ChosenScene
 from worldloom.report.space import PICTURE_PIXELS, Space, clipped
+from worldloom.report.tasks import tasks_of
 from worldloom.storage.frames import FrameSpool
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard
@@ -108,6 +109,8 @@ def _read(log: Log, chosen: list[_Candidate], detail: _Detail) -> list[Json]:
         | {"measures": dict(row["measures"] or ()), "moments": [_opening(row, detail)]}
         for row in rows
     }
+    for row, task in zip(rows, tasks_of(log, chosen[0].shard, rows), strict=True):
+        episodes[row["episode"]]["task"] = clipped(task, detail.characters)
     steps = rows_with(here.shards(log, "steps"), "episode", episodes)
     for step in itertools.islice(steps, sum(row["turns"] for row in rows)):
         if step["turn"] <= detail.turns:

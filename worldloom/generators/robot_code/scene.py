@@ -59,6 +59,9 @@ class Exam(Scene):
             things = self.exam_task.draw_things(rng, self.table.props)
             yield {"props": [thing.model_dump() for thing in things]}
 
+    def task_of(self, instance: Json) -> str:
+        return self.task
+
     def parse_action(self, text: str) -> str:
         """It is not even parsed outside the sandbox, so a syntax error is told as output."""
         if len(text) > _LONGEST_PROGRAM:

@@ -28,6 +28,7 @@ function episodeHeading(episode) {
   return html(
     "section.card",
     html("div.heading", html("h1", "Episode"), html("code", episode.episode), outcomeTag(episode), tag(episode.split)),
+    episode.task && html("p.task", episode.task),
     facts([
       ["scene", episode.scene],
       ["policy", episode.policy],
@@ -52,7 +53,7 @@ function episodePlayer(episode, chosen, turnText) {
   const strip = moments.map((moment, i) =>
     html("button.moment", { onclick: () => jump(i) },
       moment.frames.length > 0 && picture(moment.frames[0]),
-      html("small", i ? `${i} · ${moment.actions.join(", ") || "no action"}` : "opening")),
+      html("small", i ? `${i} · ${moment.actions.map(briefly).join(", ") || "no action"}` : "opening")),
   );
   const film = html("div.film", strip);
   let turn, timer;
@@ -99,6 +100,10 @@ function episodePlayer(episode, chosen, turnText) {
   return html("div.with-panel", html("section.card.player", controls, film, stage), side);
 }
 
+// An action of many lines, such as a program, is read in the reply.
+const briefly = (action) => (action.includes("\n") ? "several lines" : action);
+const actionTag = (action) => tag(briefly(action), "accent");
+
 function replyBlock({ reply, actions, rewards }) {
   const paid = Object.entries(rewards).filter(([, value]) => value);
   return html(
@@ -107,7 +112,7 @@ function replyBlock({ reply, actions, rewards }) {
     html("pre", reply),
     html(
       "div.heading",
-      actions.length ? actions.map((action) => tag(action, "accent")) : tag("no action", "bad"),
+      actions.length ? actions.map(actionTag) : tag("no action", "bad"),
       paid.map(([name, value]) => tag(`${words(name)} reward ${number(value)}`, value > 0 ? "good" : "bad")),
     ),
   );
