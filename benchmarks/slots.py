@@ -1,9 +1,10 @@
 """How busy a model's 256 slots stay, and how that compares with playing in lock-step batches.
 
-    python -m benchmarks.slots [EPISODES]
+    python -m benchmarks.slots [EPISODES [SCENES]]
 
 A simulated server answers after a log-normal time. Slots are counted as busy while the server
-holds a request, from the round's first request to its last answer.
+holds a request, from the round's first request to its last answer. One scene makes one task. More
+scenes make several, one after another, and slots idle at the end of each.
 """
 
 import math
@@ -55,13 +56,13 @@ def lock_step(run, settings: dict) -> None:
                     episode.respond(reply)
 
 
-def main(episodes: int = 6144) -> None:
+def main(episodes: int = 6144, scenes: int = 1) -> None:
     with tempfile.TemporaryDirectory() as folder, Simulated(slow_reply) as server:
         agent = {"kind": "openai", "model": "m", "endpoints": [server.url], "concurrency": SLOTS}
         budget = {"episodes": episodes, "turns_per_task": episodes * HORIZON}
         recipe = recipe_in(
             Path(folder),
-            environments={"sokoban": {"kind": "sokoban", "scenes": {"procedural": 20}}},
+            environments={"sokoban": {"kind": "sokoban", "scenes": {"procedural": scenes}}},
             agent=agent,
             curriculum={"rounds": 1, "group": 4, "horizon": HORIZON, **budget},
             held_out={"share": 0},
