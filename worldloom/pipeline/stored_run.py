@@ -117,6 +117,16 @@ class Run:
             self._loaded.popitem(last=False)
         return scenes(scene)
 
+    def scene_to_play(self, scene: str, *, trust: bool = False) -> "Scene":
+        """A live site or a judge is of the run's choosing, and so is reached only with trust."""
+        found = self.scene(scene, trust=trust)
+        if found.unreplayable and not trust:
+            raise InputError(
+                f"'{scene}' depends on more than its run holds ({found.unreplayable}); "
+                "if you trust the run to choose what it reaches, set `trust` to true"
+            )
+        return found
+
     def environment(
         self,
         instance: str | Mapping[str, Any],
@@ -138,7 +148,7 @@ class Run:
         if not (rules is None or isinstance(rules, Rules)):
             rules = parse_settings(Rules, rules, "rules")
         row = self._instance(instance) if isinstance(instance, str) else instance
-        scene = self.scene(row["scene"], trust=trust)
+        scene = self.scene_to_play(row["scene"], trust=trust)
         return Episode(scene, json.loads(row["spec"]), horizon, seed, rules)
 
     def to_gymnasium(

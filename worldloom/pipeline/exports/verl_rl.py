@@ -32,7 +32,7 @@ _LOOP_FILE = """\
     horizon: {horizon}
     reply_tokens: 512
     rules: {{}}  # as an agent's, such as {{replies: world_modelling}}
-    trust: false  # true allows importing an environment that the run names by module path
+    trust: false  # true allows the modules and the live sites that the run names
 """
 
 

@@ -28,7 +28,7 @@ class Play(Settings):
     horizon: Count = 10
     rules: Rules | None = None
     trust: bool = False
-    """Allows importing an environment that the run names by module path."""
+    """Allows importing the modules, and reaching the live sites, that the run names."""
 
     @property
     def opened(self) -> Run:
@@ -49,7 +49,7 @@ class AsyncEpisode:
     async def start(cls, play: Play, instance: Mapping[str, Any], seed: int) -> Self:
         def start() -> Episode:
             with _opening:
-                scene = play.opened.scene(instance["scene"], trust=play.trust)
+                scene = play.opened.scene_to_play(instance["scene"], trust=play.trust)
             return Episode(scene, json.loads(instance["spec"]), play.horizon, seed, play.rules)
 
         return cls(await asyncio.to_thread(start))
