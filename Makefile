@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/dinov2/.fetched
 
-.PHONY: demo test test-exports test-vllm check bench format
+.PHONY: demo test test-exports test-vllm check bench studies format
 
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
@@ -27,6 +27,9 @@ check: .venv/.dev
 
 bench: .venv/.bench .tools/gym-sokoban/.built  ## Measure against peers; ONLY=render for one
 	$(BIN)/python -m benchmarks $(ONLY)
+
+studies: .venv/.dev  ## Run or resume the studies of docs/results.md, in CPU hours; ONLY=filtering for one
+	$(BIN)/python -m studies $(ONLY)
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only

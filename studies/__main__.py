@@ -1,0 +1,84 @@
+"""Runs or resumes the studies of docs/results.md, and writes their tables and plots."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from studies import page, running
+from studies.study import HOME, NAMES, Study, Trial
+from studies.tables import table
+from worldloom.core.errors import InputError, WorldloomError, suggest
+from worldloom.core.settings import Json
+
+PAGE = HOME.parent / "docs" / "results.md"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m studies", description=__doc__)
+    parser.add_argument("only", nargs="*", metavar="STUDY[/CASE]", help=", ".join(NAMES))
+    parser.add_argument("--runs", type=Path, default=Path("runs/studies"), help="where runs go")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--write", action="store_true", help="only write the page from kept figures")
+    mode.add_argument("--tune", action="store_true", help="print validation scores; test nothing")
+    tuning = parser.add_argument_group("with --tune")
+    tuning.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    tuning.add_argument("--arm", action="append", default=[], help="by default all")
+    tuning.add_argument("--seed", action="append", type=int, help="by default the study's first")
+    given = parser.parse_args()
+    if not given.tune and (given.set or given.arm or given.seed):
+        parser.error("--set, --arm and --seed need --tune: only whole studies are tested")
+    for study, case in [found for name in given.only or NAMES for found in _cases(name)]:
+        if given.tune:
+            _tune(study, case, given)
+            continue
+        if not given.write:
+            _measure(study, case, given.runs)
+        page.publish(study, PAGE)
+
+
+def _cases(name: str) -> list[tuple[Study, str]]:
+    name, _, case = name.partition("/")
+    if name not in NAMES:
+        raise InputError(f"there is no study '{name}'; {suggest(name, NAMES)}")
+    study = Study.load(HOME / name)
+    if case and case not in study.cases:
+        raise InputError(f"{name} has no case '{case}'; {suggest(case, study.cases)}")
+    return [(study, found) for found in ([case] if case else study.cases)]
+
+
+def _tune(study: Study, case: str, given: argparse.Namespace) -> None:
+    for arm in given.arm:
+        if arm not in study.arms:
+            raise InputError(f"{study.name} has no arm '{arm}'; {suggest(arm, study.arms)}")
+    arms = {arm: study.arms[arm] for arm in given.arm or study.arms}
+    study = study.model_copy(update={"arms": arms, "seeds": given.seed or study.seeds[:1]})
+    runs = [_train(trial) for trial in list(study.trials(case, given.runs, given.set))]
+    print(f"\n{study.name}/{case}\n{table(study, runs, 'validation')}\n", flush=True)
+
+
+def _measure(study: Study, case: str, folder: Path) -> None:
+    """No arm is tested before all are trained, and only a whole case is kept."""
+    if study.transfer:
+        running.check_transfer(study, folder)
+    trials = list(study.trials(case, folder))
+    trained = [_train(trial) for trial in trials]
+    runs = [run | running.test(study, trial) for run, trial in zip(trained, trials, strict=True)]
+    page.keep(study, case, runs)
+    print(f"\n{study.name}/{case}\n{table(study, runs, 'test')}\n", flush=True)
+
+
+def _train(trial: Trial) -> Json:
+    before = sum(os.times()[:4])
+    figures = running.train(trial)
+    curve = " ".join(f"{score:.0%}" for _, score in figures["curve"])
+    seconds = sum(os.times()[:4]) - before
+    print(f"{trial.case}/{figures['run']}: {seconds:.0f} CPU s; validation {curve}", flush=True)
+    return figures
+
+
+try:
+    main()
+except WorldloomError as error:
+    print(f"error: {error}", file=sys.stderr)
+    sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,7 @@
+seeds: [11, 12, 13]
+cases:
+  sokoban: {}
+baseline: plain
+arms:
+  plain: {}
+  world-model: {train.auxiliary: {state: 1, transition: 1}}
