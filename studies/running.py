@@ -46,7 +46,8 @@ def test(study: Study, trial: Trial) -> Json:
         elsewhere = study.recipe(study.transfer, Path(f"{recipe.output}-transfer"), [agent])
         # An arm in which no episode succeeded has no weights, and plays by chance.
         weights = recipe.output if Log.open(recipe.output).checkpoint() else None
-        figures["transfer"] = _success(elsewhere, "test", weights)
+        # A lone scene is always in `train`. That recipe plays no round, so nothing learns there.
+        figures["transfer"] = _success(elsewhere, "train", weights)
     return figures
 
 

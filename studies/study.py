@@ -38,7 +38,7 @@ class Study(Settings):
     to_match: list[str] = []
     """The table gives the steps in which each arm reaches the best of these arms' last scores."""
     transfer: str | None = None
-    """A recipe of other scenes, in which each policy is tested too."""
+    """A recipe of one other scene, in which each policy is tested too."""
 
     @classmethod
     def load(cls, folder: Path) -> Self:

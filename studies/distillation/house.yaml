@@ -9,7 +9,6 @@ environments:
     roll: false
     actions_per_turn: 1
 
-splits: {test: [small_house]}
 agent: random
 evaluate: {horizon: 10, instances: null}
 engine: {kind: local, workers: 1}
