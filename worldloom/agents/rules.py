@@ -1,12 +1,11 @@
 """All that changes how an episode answers a reply, and so must be known to replay it."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from worldloom.agents.formats import Reply
 from worldloom.agents.replies import ReplyStyle
 from worldloom.agents.rewards import REWARDS, AnyReward, Reward
 from worldloom.agents.rewards.exact import Exact
@@ -57,11 +56,6 @@ class Rules(Settings):
     def check_installed(self) -> None:
         for reward in self.rewards or ():
             reward.check_installed()
-
-    def remembering(self, earlier: Iterable[Reply]) -> Self:
-        """These rules for a round, given the replies of those before, to be read more than once."""
-        rewards = self.rewards and [reward.remembering(earlier) for reward in self.rewards]
-        return self.model_copy(update={"rewards": rewards})
 
     def stored(self) -> str:
         """What `episodes.rules` holds. Endpoints, secrets and the like are left out."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from worldloom.agents import Agent, ReplyStyle
 from worldloom.agents.formats import Reply
@@ -28,15 +29,28 @@ class _Replies:
                         yield reply_fields(reply, self.style)
 
 
-def remembering(agent: Agent, log: Log, environment: str, round: int) -> Agent:
-    """An agent whose rewards know the train replies of this run's earlier rounds."""
-    if not (agent.rules and agent.rules.rewards):
-        return agent
-    shards = (
-        shard
-        for shard in log.shards("steps")
-        if (shard.root, shard.environment, shard.split) == (log.url, environment, "train")
-        and shard.round < round
-    )
-    replies = _Replies(tuple(sorted(shards, key=lambda s: (s.round, s.path))), agent.rules.replies)
-    return agent.model_copy(update={"rules": agent.rules.remembering(replies)})
+class EarlierReplies:
+    """Tells rewards the train replies of this run. A driver reads each round's only once."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        # By environment and rules: the first round that they have not been told, and their notes.
+        self._told: dict[tuple[str, str], tuple[int, list[dict[str, Any]]]] = {}
+
+    def tell(self, agent: Agent, environment: str, round: int) -> Agent:
+        """An agent whose rewards know the rounds before this one."""
+        log, rules = self._log, agent.rules
+        if not (rules and rules.rewards):
+            return agent
+        key = environment, rules.stored()
+        first, notes = self._told.get(key) or (0, [{} for _ in rules.rewards])
+        shards = (
+            shard
+            for shard in log.shards("steps")
+            if first <= shard.round < round
+            and (shard.root, shard.environment, shard.split) == (log.url, environment, "train")
+        )
+        news = _Replies(tuple(sorted(shards, key=lambda s: (s.round, s.path))), rules.replies)
+        rewards = [r.remembering(news, own) for r, own in zip(rules.rewards, notes, strict=True)]
+        self._told[key] = round, notes
+        return agent.model_copy(update={"rules": rules.model_copy(update={"rewards": rewards})})

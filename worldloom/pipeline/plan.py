@@ -15,6 +15,7 @@ from worldloom.curricula import Horizon
 from worldloom.curricula.course import UNSTAGED, Course, Subject
 from worldloom.curricula.settings import Stage
 from worldloom.pipeline.checks import check_plan
+from worldloom.pipeline.earlier_replies import EarlierReplies
 from worldloom.pipeline.engines.engine import Workload
 from worldloom.pipeline.itinerary import Itinerary
 from worldloom.pipeline.outline import outline_of
@@ -59,6 +60,7 @@ class Plan:
             for name, found in self.environments.items()
         }
         self.course = Course(self.recipe.curriculum, subjects)
+        self.earlier_replies = EarlierReplies(self.log)
         self._itineraries: dict[str, Itinerary] = {}
         if checked:
             check_plan(self)

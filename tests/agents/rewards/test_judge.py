@@ -10,6 +10,7 @@ from tests.needs import library
 from tests.runs import LAKES, make_run, rows
 from tests.scenes import make_scene
 from worldloom.agents import Episode, Rules
+from worldloom.agents.formats import Reply
 from worldloom.agents.rewards.judge import JudgeError
 from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import seeded
@@ -89,6 +90,12 @@ def test_a_poor_text_is_penalised_once_earlier_rounds_have_repeated_it(tmp_path)
     findings = verify_run(run.url, workers=1, trust=True)
     assert findings.ok and findings.rows["rewards", "not replayable"] == len(paid)
     assert (tmp_path / "asked").read_text() == asked
+
+
+def test_a_text_that_is_said_once_in_each_round_becomes_frequent():
+    [reward], notes = Rules(replies="world_modelling", rewards=judge("[]")).rewards, {}
+    told = [reward.remembering([Reply("Up", observation="Far.")], notes) for _ in range(2)]
+    assert [found.frequent["state_estimation"] for found in told] == [[], ["Far."]]
 
 
 def test_a_frequent_text_that_is_good_is_not_penalised():

@@ -58,11 +58,11 @@ class Judge(DescriptionReward):
     def check_installed(self) -> None:
         self.model.check_installed()
 
-    def remembering(self, earlier: Iterable[Reply]) -> Self:
+    def remembering(self, news: Iterable[Reply], notes: dict[str, Any]) -> Self:
         if not self.repetition_penalty:
             return self
-        counts = {component: Counter[str]() for component in _FIELDS}
-        for reply in earlier:
+        counts = notes.setdefault("counts", {component: Counter[str]() for component in _FIELDS})
+        for reply in news:
             for component, field in _FIELDS.items():
                 if text := getattr(reply, field):
                     counts[component][text] += 1

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from worldloom.agents.formats import Reply
 from worldloom.agents.replies import ReplyStyle
@@ -47,6 +47,10 @@ class Reward(Plugin):
     def check_installed(self) -> None:
         """Raise InputError if a library is missing, so that planning says so and not a worker."""
 
-    def remembering(self, earlier: Iterable[Reply]) -> Self:
-        """This reward for a round, given the replies of those before. They are read on demand."""
+    def remembering(self, news: Iterable[Reply], notes: dict[str, Any]) -> Self:
+        """This reward for a round, given the replies of those before. They are read on demand.
+
+        `notes` starts empty and keeps what is put in it, and `news` has the replies since the last
+        call with it. A resumed run starts again with empty notes and all replies.
+        """
         return self

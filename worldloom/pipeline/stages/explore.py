@@ -19,7 +19,6 @@ from worldloom.curricula.history import History, Pool
 from worldloom.curricula.samplers import Uniform
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 from worldloom.pipeline.decisions import with_decisions
-from worldloom.pipeline.earlier_replies import remembering
 from worldloom.pipeline.engines.engine import Failure
 from worldloom.pipeline.probing import probe_players
 from worldloom.pipeline.scenes import BlockScenes
@@ -153,7 +152,7 @@ def _draw_environment(
     """With no pool, instances are drawn uniformly and share one horizon."""
     recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
     name, split = blocks[0].environment, blocks[0].split
-    agent = remembering(plan.agent(name, split, context.round), context.log, name, context.round)
+    agent = plan.earlier_replies.tell(plan.agent(name, split, context.round), name, context.round)
     horizon = plan.horizons(context.round)[name]
     # A run from others must not replay their draws. Their digests would tie its ids to pixels.
     lineage = [source.rows["steps"] for source in plan.sources]
