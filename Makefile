@@ -25,7 +25,7 @@ check: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench .tools/gym-sokoban/.built  ## Measure against peers; ONLY=render for one
+bench: .venv/.bench .tools/gym-sokoban/.built .tools/smollm/.fetched  ## Measure against peers; ONLY=render for one
 	$(BIN)/python -m benchmarks $(ONLY)
 
 studies: .venv/.dev  ## Run or resume the studies of docs/results.md, in CPU hours; ONLY=filtering for one

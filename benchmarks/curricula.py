@@ -1,6 +1,6 @@
 """How often an adaptive horizon grows, rightly and wrongly, and what a round's decisions cost.
 
-python benchmarks/curricula.py
+python -m benchmarks.curricula
 """
 
 import random

@@ -1,6 +1,6 @@
 """How near `plan` comes: each estimate over what the run then takes.
 
-python benchmarks/estimates.py [RECIPE ...] [--set KEY=VALUE ...] [--tokenizer FOLDER]
+python -m benchmarks.estimates [RECIPE ...] [--set KEY=VALUE ...] [--tokenizer FOLDER]
 
 "trial" is estimated before the run, for all of it; "run" after its first round, for the rest.
 Tokens in samples are counted with the tokenizer, if one is given and the samples have no images.
