@@ -17,6 +17,7 @@ class ReplyStyle(Settings):
     """A published format, to ask for in place of a plain action block."""
 
     format: ReplyFormat = "world_modelling"
+    """Which fields a reply must have."""
     representation: Representation = "natural"
     """How observations and predictions are written."""
 

@@ -23,7 +23,9 @@ class Condition(Settings):
     metric: str
     """As `status` names it: `success`, `success/ENVIRONMENT`, `validation_success` and so on."""
     above: float | None = None
+    """It holds while the metric is higher than this."""
     below: float | None = None
+    """It holds while the metric is lower than this."""
     times: Count = 1
     """How many of the latest measurements must all be so."""
     baseline: Count | None = None

@@ -61,6 +61,7 @@ class TopP(GroupFilter):
     """The fewest groups that hold a share `p` of all groups' weight."""
 
     p: Part = 0.9
+    """The part of all groups' weight that the kept ones hold."""
     weighting: Literal["linear", "softmax"] = "linear"
     """A group's weight is its score, or the softmax of the scores."""
     slack: Annotated[float, Field(ge=0)] = 0.0
@@ -90,7 +91,9 @@ class TopK(GroupFilter):
     """The best groups, as a share of all or as a count; at least one."""
 
     share: Part | None = None
+    """The part of the groups that is kept."""
     count: Count | None = None
+    """How many groups are kept, in place of `share`."""
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:
@@ -106,6 +109,7 @@ class MinP(GroupFilter):
     """The groups that score at least `p` times the best score."""
 
     p: Part = 0.5
+    """The part of the best score that a group must reach."""
 
     def how_many(self, ranked: np.ndarray, groups: int) -> int:
         noise = _ROUNDING * abs(ranked[0])

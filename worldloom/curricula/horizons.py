@@ -30,6 +30,7 @@ class Fixed(Horizon):
     """The same horizon in every round."""
 
     turns: Turns = 10
+    """The horizon. A bare number in place of this section means the same."""
 
     def value(self, index: int) -> int:
         return self.turns
@@ -41,6 +42,7 @@ class Listed(Horizon):
     names_rounds: ClassVar[bool] = True
 
     turns: Annotated[list[Turns], Field(min_length=1)]
+    """The horizons, from the first round's."""
 
     def value(self, index: int) -> int:
         return self.turns[min(index, len(self.turns)) - 1]
@@ -48,7 +50,9 @@ class Listed(Horizon):
 
 class Growing(Horizon):
     min: Turns
+    """The first horizon, in turns."""
     max: Turns
+    """The longest horizon, in turns."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -61,6 +65,7 @@ class Additive(Growing):
     """Starts at `min` and grows by `step`, up to `max`."""
 
     step: Count = 1
+    """The turns that it grows by."""
 
     def value(self, index: int) -> int:
         return min(self.min + self.step * (index - 1), self.max)

@@ -92,6 +92,7 @@ class Prioritised(Scored):
     """Prefers tasks whose rewards were a surprise, and those not played for long."""
 
     uniform: Share = 0.0
+    """The part of the draws for tasks already played that ignores the scores."""
     temperature: Positive = 0.1
     """A task's weight is its rank by surprise, to the power of -1 / temperature."""
     staleness: Share = 0.1

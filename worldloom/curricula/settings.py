@@ -33,6 +33,7 @@ class Stage(Settings):
     """Some rounds with settings of their own. A key that is left out keeps the recipe's value."""
 
     name: Name
+    """For `status` and the stored decisions."""
     rounds: Count | None = None
     """The most rounds that it lasts."""
     until: Conditions = []
@@ -42,11 +43,13 @@ class Stage(Settings):
     horizon: AnyHorizon | None = None
     """Counts its rounds from the stage's first."""
     tasks: AnySampler | None = None
+    """Takes the place of the curriculum's sampler."""
     weights: dict[str, Annotated[float, Field(ge=0)]] | None = None
     """By environment. Those that are not named are not played."""
     difficulty: Annotated[list[str], Field(min_length=1), BeforeValidator(listed)] | None = None
     """Only tasks of these grades are played, in the environments that have grades."""
     agent: Annotated[SerializeAsAny[Plugin], BeforeValidator(_parse_agent)] | None = None
+    """Explores in place of the recipe's agent."""
     datasets: Annotated[list[str], BeforeValidator(listed)] | None = None
     """The names of those of the recipe's datasets that are made."""
 
@@ -63,7 +66,9 @@ class CurriculumSettings(Settings):
     group: Count = 1
     """Rollouts of each instance drawn."""
     horizon: AnyHorizon = Fixed(kind="fixed")
+    """The most turns of an episode, round by round."""
     tasks: AnySampler = Uniform(kind="uniform")
+    """Which tasks are played."""
     filter: AnyFilter | None = None
     """Which groups reach `rl_groups`. All of them feed the graph."""
     stages: list[Stage] = []

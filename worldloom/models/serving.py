@@ -18,6 +18,7 @@ class Serve(Settings):
     """vLLM servers that last as long as the run, on this machine or beside a submitted job."""
 
     replicas: Annotated[int, Field(ge=1, le=1000)] = 1
+    """How many servers are started."""
     gpus: Annotated[int, Field(ge=0)] = 1
     """For each replica. Several share the model by tensor parallelism."""
     arguments: list[str] = []

@@ -36,6 +36,7 @@ class Gymnasium(ShownGenerator):
     actions: list[ActionName] | None = None
     """A name for each action, in order. By default their numbers."""
     task: str = "Earn as much reward as you can."
+    """What the agent is told to do."""
     success: Literal["info", "reward", "ending", "lasting"] = "info"
     """`is_success` in the info, ending with a reward, any ending, or reaching the time limit."""
     scenes: SceneSource = SceneSource(procedural=1)

@@ -60,6 +60,7 @@ class Navigation(GradedGenerator):
     radius: Annotated[float, Field(ge=0.5, le=3)] = 1.0
     """Metres from the middle of the object within which the agent has arrived."""
     success_reward: float = 1.0
+    """Paid on arriving."""
     actions_per_turn: Count | None = 5
     """The most actions in one reply; null is no limit."""
 

@@ -50,6 +50,7 @@ class Sokoban(GridGenerator):
     width: _Side | None = None
     """Columns, for a room that is not square."""
     boxes: Count = 1
+    """How many boxes, and targets, a room has."""
     walls: Annotated[float, Field(ge=0, le=0.9)] = 0.2
     """The share of the cells inside the outer wall that are wall too."""
     solution: SolutionLengths = SolutionLengths(min=3, max=12)

@@ -77,6 +77,7 @@ class Toleration(Settings):
     """A taint that a pod accepts."""
 
     key: str
+    """The taint's key."""
     value: Text | None = None
     """By default any."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
@@ -95,6 +96,7 @@ class SecretKey(Settings):
     """One value of a Kubernetes Secret."""
 
     secret: ObjectName
+    """The Secret's name."""
     key: str | None = None
     """By default the variable's name."""
 
@@ -108,21 +110,26 @@ class Volume(Settings):
     """A PersistentVolumeClaim that every pod mounts."""
 
     claim: ObjectName
+    """Its name. Pods on several nodes need one that is ReadWriteMany or ReadOnlyMany."""
     read_only: bool = False
+    """Whether pods may only read it."""
 
 
 class Pod(Settings):
     """A pod's size and place. It requests all that it may use, so it is the last to be evicted."""
 
     cpus: Count | None = None
+    """By default 2 for Ray's head; for a Job's pod, `engine.workers` or else 4."""
     memory: Size | None = None
     """Shared memory counts towards it. By default it follows from `cpus`."""
     gpus: Annotated[int, Field(ge=0)] = 0
+    """Asked for as `nvidia.com/gpu`, with its toleration."""
     object_store: Size = "256Mi"
     """Ray's. Bulk data goes straight to storage, so it can be small."""
     shared_memory: Size | None = None
     """The size of /dev/shm. By default a quarter more than `object_store`."""
     node_selector: dict[str, Text] = {}
+    """Labels that a node must have, as in a pod."""
     tolerations: list[Toleration] = []
 
     @property
@@ -170,7 +177,9 @@ class WorkerGroup(Pod):
     """Ray worker pods of one size."""
 
     cpus: Count = 4
+    """Of each pod."""
     min: Annotated[int, Field(ge=0)] = 0
+    """The fewest pods that the autoscaler keeps."""
     max: Annotated[int, Field(ge=1, le=100_000)] = 4
     """In pods. Each runs one task for each of its CPUs."""
     spot: bool = False
@@ -199,6 +208,7 @@ class Companion(Settings):
     spot: bool = False
     """Prefer spot nodes. Otherwise keep off them."""
     node_selector: dict[str, Text] = {}
+    """Labels that a node must have, as in a pod."""
     tolerations: list[Toleration] = []
 
     @model_validator(mode="after")
@@ -216,7 +226,9 @@ class Cluster(Settings):
     image: Image | None = None
     """Built from Worldloom's Dockerfile. `submit` needs it."""
     namespace: Label = NAMESPACE
+    """Where the job is created."""
     service_account: ObjectName = "worldloom"
+    """The pods' account. Annotate it to give them a cloud identity in place of keys."""
     queue: Label | None = None
     """A Kueue LocalQueue. A queued job does not autoscale: each group has its `max`."""
     head: Head = Head()
@@ -237,6 +249,7 @@ class Cluster(Settings):
     user: Count = 1000
     """The pods' user and group id."""
     deadline_hours: Hours = 24.0
+    """The job is then stopped. Submit it again to go on."""
     keep_hours: Hours = 24.0
     """How long a finished job stays listed."""
     retries: Annotated[int, Field(ge=0, le=1000)] = 3

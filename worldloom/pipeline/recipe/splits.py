@@ -14,8 +14,11 @@ class Splits(Settings):
     """Each split is a share of the scenes, or a list of scenes by name. Train takes the rest."""
 
     train: float | list[str] = 0.8
+    """By default what the other two leave."""
     validation: float | list[str] = 0.1
+    """For tuning, and for a curriculum's conditions. 0 if only other shares are given."""
     test: float | list[str] = 0.1
+    """For the final measurement alone. 0 if only other shares are given."""
 
     @model_validator(mode="before")
     @classmethod

@@ -28,19 +28,24 @@ class Update(Settings):
     """A round's updates end at `steps` or at `epochs`, whichever comes first."""
 
     steps: Count = 1000
+    """The most in a round."""
     epochs: Count = 20
+    """The most passes over the rows in a round."""
     batch_size: Count = 24
     """Rows in one step, over all workers."""
     learning_rate: Positive = 0.003
+    """Of AdamW. It warms up, and falls to 0 in the second half of each round."""
 
 
 class PolicyGradient(Update):
     """A round's updates end at `steps` or at `epochs`, whichever comes first."""
 
     epochs: Count = 2
+    """The most passes over the round's episodes."""
     batch_size: Count = 32
     """Episodes in one step, over all workers."""
     learning_rate: Positive = 0.001
+    """Of AdamW, which starts anew in each round."""
     clip: Positive = 0.2
     """The share by which an action's chance may move from the one that it was played with."""
     entropy: Weight = 0.01
