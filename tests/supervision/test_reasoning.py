@@ -39,7 +39,7 @@ def reasoned(run):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     return reasoned_run(
-        tmp_path_factory.mktemp("reasoning"), model=WRITER | {"lies_in": 2}, tries=1
+        tmp_path_factory.mktemp("reasoning"), model=WRITER | {"lies_in": 2}, attempts=1
     )
 
 

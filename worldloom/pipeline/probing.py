@@ -55,11 +55,11 @@ def _models(plan: "Plan") -> Iterator[tuple[Key, Model]]:
 def _probe(plan: "Plan", key: Key, model: Model, needs: Mapping[Ability, str]) -> None:
     engine = plan.recipe.engine
     shares_gpu = isinstance(engine, Local) and engine.size > 1
-    if shares_gpu and isinstance(model, Vllm) and "gpu_memory_utilization" not in model.engine:
+    if shares_gpu and isinstance(model, Vllm) and "gpu_memory_utilization" not in model.arguments:
         raise plan.error(
             key,
             f"each of {engine.size} workers would start vLLM and take nearly all of the same GPU; "
-            "run with --workers 1, or divide it with `engine: {gpu_memory_utilization: ...}` here",
+            "run with --workers 1, or share it with `arguments: {gpu_memory_utilization: ...}`",
         )
     try:
         model.check(needs)

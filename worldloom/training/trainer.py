@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from worldloom.agents import Agent
 from worldloom.core.environment import Generator
@@ -12,6 +12,22 @@ from worldloom.core.plugins import Plugin
 from worldloom.core.settings import Count, operational, refusal
 from worldloom.supervision import Dataset
 from worldloom.training.job import Job
+
+
+def _rounds(given: Any) -> Any:
+    if given in ("new", "all") or (type(given) is int and given >= 1):
+        return given
+    raise refusal(f"should be `new`, `all` or a number of rounds, not {given!r}")
+
+
+Rounds = Annotated[Literal["new", "all"] | Count, BeforeValidator(_rounds)]
+
+
+def rounds_to_read(rounds: Rounds, job: Job) -> range:
+    if isinstance(rounds, int):
+        return range(max(job.round - rounds, 0) + 1, job.round + 1)
+    trained = job.previous.round if job.previous and rounds == "new" else 0
+    return range(trained + 1, job.round + 1)
 
 
 class Setting(NamedTuple):

@@ -156,7 +156,7 @@ def test_a_server_is_shown_pictures(python, tmp_path):
 def test_an_engine_gives_tokens_scores_and_loads_adapters(python, versions, tmp_path):
     model = {"kind": "vllm", "model": str(tool("smollm")), "dtype": "float32", "max_tokens": 8}
     job = {
-        "model": model | {"engine": ENGINE | {"lora_target_modules": ADAPTED}},
+        "model": model | {"arguments": ENGINE | {"lora_target_modules": ADAPTED}},
         "checkpoints": [dict(checkpoint) for checkpoint, _ in versions[1:]],
         "questions": QUESTIONS,
         "texts": TEXTS,
@@ -172,7 +172,7 @@ def test_an_engine_gives_tokens_scores_and_loads_adapters(python, versions, tmp_
 
 def test_an_engine_plays_views_in_a_worker_and_ends_with_it(python, tmp_path):
     agent = {"kind": "vllm", "model": str(tool("smolvlm")), "dtype": "float32", "max_tokens": 4}
-    agent |= {"processor": WHOLE, "engine": ENGINE | {"limit_mm_per_prompt": {"image": 4}}}
+    agent |= {"processor": WHOLE, "arguments": ENGINE | {"limit_mm_per_prompt": {"image": 4}}}
     recipe = write_recipe(tmp_path, agent=agent, engine={"kind": "local", "workers": 1}, **VIEWS)
     run_leaving_nothing([python, "-m", "worldloom", "run", recipe])
     run = worldloom.open(tmp_path / "recipe")

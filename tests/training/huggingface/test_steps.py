@@ -187,7 +187,10 @@ def test_a_round_with_nothing_to_learn_from_leaves_no_checkpoint(tmp_path, tiny)
 def test_policy_gradients_pass_over_a_stage_that_no_model_played(tmp_path, tiny):
     keys = recipe(tiny, {"update": "grpo", "model": tiny})
     keys["curriculum"]["stages"] = [{"name": "a", "agent": "random", "rounds": 1}, {"name": "b"}]
-    assert [checkpoint.round for checkpoint in checkpoints(make_run(tmp_path, **keys))] == [2]
+    keys["held_out"] = {"agent": keys["agent"]}  # whose tokens are no trainer's business
+    run = make_run(tmp_path, **keys)
+    assert {row["split"] for row in rows(run, "sequences") if row["round"] == 1} - {"train"}
+    assert [checkpoint.round for checkpoint in checkpoints(run)] == [2]
 
 
 def test_rows_that_are_too_long_are_counted_and_never_cut(tmp_path, tiny):

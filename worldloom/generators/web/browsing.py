@@ -61,7 +61,7 @@ class BrowserGenerator(ShownGenerator):
     """Each action may give the controls new numbers."""
     chromium: str | None = operational(None)
     """The browser's program. By default `chromium` or `google-chrome`, on PATH."""
-    patience: Positive = operational(60.0)
+    timeout: Positive = operational(60.0)
     """Seconds for a page to load. An episode that waits longer is a fault."""
 
     @property

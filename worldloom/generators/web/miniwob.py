@@ -91,9 +91,7 @@ class MiniwobScene(BrowserScene):
         settings, url = self.settings, f"http://{_HOST}/miniwob/{quote(instance['task'])}.html"
         _folder()  # to say so here if the package is missing
         reach, script = Reach(local={_HOST: _serve}), _START % instance["seed"]
-        return Visit(
-            url, reach, settings.launch(), _WINDOW, settings.patience, _PAUSE, None, script
-        )
+        return Visit(url, reach, settings.launch(), _WINDOW, settings.timeout, _PAUSE, None, script)
 
 
 class Miniwob(BrowserGenerator):

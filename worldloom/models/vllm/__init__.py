@@ -15,7 +15,7 @@ class Vllm(LocalModel):
     libraries: ClassVar[tuple[str, ...]] = ("vllm",)
     extra: ClassVar[str] = "vllm"
 
-    engine: dict[str, Any] = operational({})
+    arguments: dict[str, Any] = operational({})
     """Arguments for vLLM's engine, such as `max_model_len` or `gpu_memory_utilization`."""
     concurrency: Annotated[int, Field(ge=1, le=100_000)] = operational(256)
     """The most requests under way at once, over all of a run's workers."""

@@ -103,7 +103,7 @@ class VllmClient(Client):
             self._adapter = requests.LoRARequest(model.version, number, str(folder))
         elif folder:
             arguments |= {"model": str(folder), "tokenizer": model.model}
-        arguments |= model.engine
+        arguments |= model.arguments
         self._engine = _engine_for(model.model, arguments)
 
     def sample(self, request: Request) -> Completion:

@@ -62,7 +62,7 @@ class Reason(Task):
     def _reasoned(self, refusals: list[RequestError], case: Case, id: str) -> Json | str:
         """The new row, or why the last try failed."""
         model, request = self.settings.model, case.request()
-        for attempt in range(self.settings.tries):
+        for attempt in range(self.settings.attempts):
             try:
                 written = model.client().complete(request, seed=derive_seed(self.seed, id, attempt))
                 return case.row(written.text, model.version, self.settings.least_claims)

@@ -26,7 +26,7 @@ class Reasoning(Settings):
     """By name. By default all that pose one question."""
     samples: Count | None = None
     """The most of each dataset's samples to write for, each time. By default all."""
-    tries: Count = 2
+    attempts: Count = 2
     """A sample is dropped once this many reasonings have failed their check."""
     least_claims: Annotated[int, Field(ge=0)] = 1
     """Reasoning with fewer claims that can be checked fails. Only at 0 is any written in

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from worldloom.core.errors import WorldloomError, suggest
 from worldloom.core.processes import ending
-from worldloom.core.settings import Count, Name, Positive, operational, refusal
+from worldloom.core.settings import Name, Positive, operational, refusal
 from worldloom.storage.files import Store, is_url
 from worldloom.storage.log import Log
 from worldloom.storage.records import Split
@@ -21,7 +21,7 @@ from worldloom.training.command.output import KeptOutput
 from worldloom.training.command.shell import start_shell
 from worldloom.training.files import files_below
 from worldloom.training.job import Job
-from worldloom.training.trainer import Setting, Trainer
+from worldloom.training.trainer import Rounds, Setting, Trainer, rounds_to_read
 
 _PLACES = ("data", "model", "adapter", "output", "round", "seed", "gpus")
 _PLACE = re.compile(r"(?<!\$)\{([a-z_]+)\}")  # ${NAME} is the shell's
@@ -48,11 +48,11 @@ class Command(Trainer):
     """The first round's {model}. By default the agent's."""
     format: Literal["llamafactory", "trl", "verl-sft", "webdataset", "jsonl"] = "llamafactory"
     """That of {data}."""
-    datasets: list[Name] = []
+    datasets: Annotated[list[Name], Field(min_length=1)] | None = None
     """Those in {data}. By default all."""
     splits: Annotated[list[Split], Field(min_length=1)] = ["train"]
-    last_rounds: Count | None = None
-    """{data} holds the samples of so many rounds. By default those since the last training."""
+    rounds: Rounds = "new"
+    """Whose samples {data} holds: those since the last checkpoint, all, or so many of the last."""
     weights: Inside | None = None
     """The folder in {output} that holds the final weights. By default {output} itself."""
     sync_seconds: Positive = operational(60.0)
@@ -85,7 +85,7 @@ class Command(Trainer):
 
     def obstacle(self, setting: Setting) -> str | None:
         names = [dataset.name for dataset in setting.datasets if dataset.table == "samples"]
-        for name in self.datasets:
+        for name in self.datasets or ():
             if name not in names:
                 return f"`datasets` names no dataset of samples '{name}'; {suggest(name, names)}"
         if "data" in self.places and not names:
@@ -138,7 +138,7 @@ class Command(Trainer):
             )
 
     def _export(self, job: Job, folder: Path) -> bool:
-        rounds = range(job.round - (self.last_rounds or self.every) + 1, job.round + 1)
+        rounds = rounds_to_read(self.rounds, job)
         shards = [
             shard
             for shard in Log.open(job.run).shards("samples")

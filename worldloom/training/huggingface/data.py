@@ -11,6 +11,7 @@ from worldloom.storage.log import Log
 from worldloom.training.huggingface.examples import Context, UnfitRowError, contexts_of
 from worldloom.training.huggingface.settings import HuggingFace
 from worldloom.training.job import Job
+from worldloom.training.trainer import rounds_to_read
 
 
 class Example(NamedTuple):
@@ -20,12 +21,13 @@ class Example(NamedTuple):
 
 def selection(settings: HuggingFace, job: Job) -> dict[str, Any] | None:
     """The Loader's filters, or None if they would leave nothing, as when no episode succeeded."""
-    trained = job.previous.round if job.previous and settings.rounds == "new" else 0
-    log, rounds = Log.open(job.run, job.snapshot), set(range(trained + 1, job.round + 1))
-    if settings.update != "supervised":  # a stage may be played by a scripted agent
-        rounds &= {shard.round for shard in log.shards("sequences") if shard.root == log.url}
-    shards = log.shards(settings.table)
-    held = {shard.dataset for shard in shards if shard.split == "train" and shard.round in rounds}
+    log, rounds = Log.open(job.run, job.snapshot), rounds_to_read(settings.rounds, job)
+    shards = [s for s in log.shards(settings.table) if s.split == "train" and s.round in rounds]
+    if settings.update != "supervised":  # a stage or an environment may have a scripted agent
+        own = (shard for shard in log.shards("sequences") if shard.root == log.url)
+        sampled = {(shard.round, shard.environment) for shard in own if shard.split == "train"}
+        shards = [shard for shard in shards if (shard.round, shard.environment) in sampled]
+    held = {shard.dataset for shard in shards}
     wanted = settings.datasets or [dataset.name for dataset in job.datasets]
     names = [name for name in wanted if name in held]
     if not names:
@@ -33,7 +35,7 @@ def selection(settings: HuggingFace, job: Job) -> dict[str, Any] | None:
     return {
         "table": settings.table,
         "dataset": {name: wanted[name] for name in names} if isinstance(wanted, dict) else names,
-        "round": rounds,
+        "round": {shard.round for shard in shards},
     }
 
 

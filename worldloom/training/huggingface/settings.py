@@ -11,7 +11,7 @@ from worldloom.core.settings import Count, Positive, Settings, Share, operationa
 from worldloom.models import Model
 from worldloom.models.local import LocalModel
 from worldloom.training.job import Job
-from worldloom.training.trainer import Setting, Trainer
+from worldloom.training.trainer import Rounds, Setting, Trainer
 
 Weight = Annotated[float, Field(ge=0)]
 
@@ -46,8 +46,8 @@ class HuggingFace(Trainer):
 
     datasets: Annotated[list[str] | dict[str, Positive], Field(min_length=1)] | None = None
     """Names, or names and their weights. By default all that the update can read."""
-    rounds: Literal["new", "all"] = "new"
-    """Whose samples are read: those of the rounds since the last checkpoint, or of all so far."""
+    rounds: Rounds = "new"
+    """Whose samples are read: those since the last checkpoint, all, or so many of the last."""
     epochs: Count = 1
     max_steps: Count | None = None
     """In each round."""

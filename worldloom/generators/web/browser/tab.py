@@ -12,12 +12,12 @@ from worldloom.generators.web.browser.window import Visit, Window
 T = TypeVar("T")
 
 _SECONDS_TO_START = 180
-_WAITS_IN_A_CALL = 3  # an action, a load and a reading may each take a page's patience
+_WAITS_IN_A_CALL = 3  # an action, a load and a reading may each take a page's timeout
 
 
 class Tab:
     def __init__(self, visit: Visit) -> None:
-        self._pool, self._seconds = pool(), _WAITS_IN_A_CALL * visit.patience + 10 * visit.pause
+        self._pool, self._seconds = pool(), _WAITS_IN_A_CALL * visit.timeout + 10 * visit.pause
         self._is_sound = True
         taking = self._pool.take(visit.launch, visit.reach)
         self._chromium = self._pool.call(taking, _SECONDS_TO_START)

@@ -35,7 +35,7 @@ class Visit(NamedTuple):
     reach: Reach
     launch: Launch
     size: tuple[int, int]
-    patience: float  # seconds for a page to load, or to take an action
+    timeout: float  # seconds for a page to load, or to take an action
     pause: float = 0.0  # seconds for which a page with scripts must stay the same
     login: Json | None = None  # cookies and local storage, in Playwright's form
     script: str = ""  # run once the first page has loaded
@@ -66,7 +66,7 @@ class Window:
             service_workers="block",
             **options,  # type: ignore[arg-type]
         )
-        context.set_default_timeout(1000 * visit.patience)
+        context.set_default_timeout(1000 * visit.timeout)
         context.on("page", lambda tab: tab.on("crash", self._note_crash))
         context.on("dialog", self._accept)
         context.on("requestfailed", self._note_failure)
@@ -175,7 +175,7 @@ class Window:
         for pauses in itertools.count():
             reading = await self._read()
             if reading is None or self._awaits_tab:
-                limit = self._visit.patience
+                limit = self._visit.timeout
             elif not pause or (reading == last and not self._loading):
                 break
             else:

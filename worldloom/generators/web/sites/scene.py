@@ -83,7 +83,7 @@ class SiteScene(BrowserScene):
     def visit(self, instance: Json) -> Visit:
         settings, host = self.settings, self.spec["host"]
         reach = Reach(local={host: self.site.serve})
-        return Visit(f"http://{host}/", reach, settings.launch(), WINDOW, settings.patience)
+        return Visit(f"http://{host}/", reach, settings.launch(), WINDOW, settings.timeout)
 
     def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
         depths, by_depth = self.settings.depth.all, []

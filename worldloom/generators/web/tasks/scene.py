@@ -85,7 +85,7 @@ class TaskScene(BrowserScene):
             Reach(settings.hosts),
             settings.launch(sandbox=settings.sandbox and not is_root),
             (settings.window.width, settings.window.height),
-            settings.patience,
+            settings.timeout,
             settings.pause,
             settings.storage_state(),
         )
