@@ -47,15 +47,16 @@ def evaluate(
         "horizon": horizon,
         "horizons": horizons and f"[{horizons}]",
         "answers": answers and f"[{answers}]",
-        "instances": "null" if instances == "all" else instances,
+        "instances": "null" if str(instances).lower() == "all" else instances,
     }
-    flags = [f"evaluate.{key}={value}" for key, value in keys.items() if value is not None]
+    flags = {f"--{k}": f"evaluate.{k}={value}" for k, value in keys.items() if value is not None}
     loaded = pipeline.load_recipe(
         recipe,
         output=output,
         engine=engine,
         workers=workers,
-        overrides=[*(overrides or ()), *flags],
+        overrides=overrides or (),
+        flags=flags,
     )
     with shown_progress() as progress:
         rows = pipeline.evaluate(

@@ -31,7 +31,9 @@ def run(
     loaded = pipeline.load_recipe(
         recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()
     )
-    transcript = kept_transcript(loaded.recipe.output) if keep_log else nullcontext()
+    transcript = (
+        kept_transcript(loaded.recipe.output, "", loaded.secrets) if keep_log else nullcontext()
+    )
     try:
         with transcript, shown_progress() as progress:
             finished = pipeline.run(loaded, until=until, progress=progress)

@@ -146,6 +146,9 @@ def _dropped(run: Json) -> Iterator[str]:
         for name, count in counts.items():
             amount = _counted(count) if isinstance(count, dict) else f"{count:,}"
             yield f"{name} is short of {amount} {what}: {_SHORTFALL_CAUSES[what]}"
+    for name, reasons in run["skipped"].items():
+        for reason, count in reasons.items():
+            yield f"{count:,} tasks in the files of {name}, since {reason}"
     for name, causes in run["dropped"].items():
         count = sum(causes.values())
         yield f"{count:,} samples from {name}, whose reasoning failed ({_counted(causes)})"

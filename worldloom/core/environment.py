@@ -81,6 +81,9 @@ class SceneFiles(Protocol):
     def read(self, relative: str) -> bytes:
         """A file, by its path from the folder that holds `name`."""
 
+    def skip(self, reason: str) -> None:
+        """Count a task of the file as left out. `status` shows how many were, for each reason."""
+
     def keep(self, data: bytes) -> str:
         """Store something costly that was derived from the files with the run; get its handle."""
 

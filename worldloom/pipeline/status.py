@@ -47,6 +47,7 @@ def describe_run(log: Log) -> Json:
         "stop_reasons": _nested(counts, "stop_reason"),
         "views": _nested(counts, "views"),
         "shortfalls": _nested(counts, "short"),
+        "skipped": _nested(counts, "skipped"),
         "set_aside": _nested(counts, "set_aside"),
         "dropped": _nested(counts, "dropped"),
         "import": _nested(counts, "import"),

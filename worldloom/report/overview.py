@@ -79,6 +79,9 @@ def _dropped(counts: Counter[str]) -> Iterator[tuple[str, str, int]]:
         what, _, where = key.partition("/")
         cause = _SHORTFALLS.get(what, "fewer were made than asked for")
         yield what, f"missing from {where}: {cause}", count
+    for key, count in _below(counts, "skipped").items():
+        where, _, reason = key.partition("/")
+        yield "tasks", f"left out of {where}: {reason}", count
     if aside := int(counts["set_aside/episodes"]):
         yield "episodes", "set aside with a task that kept failing", aside
     for reason in ("fault", "timeout"):

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import re
 import shutil
 import time
 import uuid
@@ -20,6 +21,8 @@ from worldloom.storage.retries import retried
 
 T = TypeVar("T")
 
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
 
 def is_url(location: str) -> bool:
     return "://" in location
@@ -28,9 +31,12 @@ def is_url(location: str) -> bool:
 def absolute(location: str | os.PathLike[str], base: str | None = None) -> str:
     """A URL or an absolute path. `base` is what relative ones start from; by default, here."""
     location = os.fspath(location).removeprefix("file://")
+    # An old archive may unpack to names in another encoding, which no record could hold.
+    if (shown := _NOT_TEXT.sub("?", location)) != location:
+        raise InputError(f"{shown}: this name is not UTF-8 text; rename the file or folder")
     if is_url(location):
         return location.rstrip("/")
-    path = Path(location).expanduser()
+    path = Path(os.path.expanduser(location))  # noqa: PTH111 - Path's own raises for "~draft.ply"
     if base and is_url(base) and not path.is_absolute():
         scheme, _, rest = base.partition("://")
         return f"{scheme}://{os.path.normpath(f'{rest}/{location}')}"

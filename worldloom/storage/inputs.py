@@ -1,11 +1,17 @@
 """The user's scene files, pinned by content so that a run never mixes two versions of one."""
 
 import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePosixPath
 
 from worldloom.core.errors import AbsentSceneError, CorruptRunError, InputError
 from worldloom.core.seeds import content_hash
 from worldloom.storage.files import Store, absolute
 from worldloom.storage.records import Input
+
+MOST_BYTES = 8_000_000_000  # a text mesh with the most triangles is smaller
 
 
 class InputFiles:
@@ -17,17 +23,28 @@ class InputFiles:
         self._store, self.name = Store.around(found.url)
         self._hashes: dict[str, str] = {}
         self._stamps: dict[str, str] = {}
+        self.skipped: Counter[str] = Counter()
 
     def contents(self) -> list[str]:
-        return self._store.names(self.name) if self._store.is_folder(self.name) else []
+        folder = Store(self._input.url)
+        names = visible_names(folder) if folder.is_folder() else []
+        return [f"{self.name}/{name}" for name in names]
 
     def read(self, relative: str) -> bytes:
         if self._input.hashes:
             return self._read_pinned(relative)
         store, name = Store.around(absolute(relative, self._store.url))
+        if store.size(name) > MOST_BYTES:
+            raise InputError(
+                f"{store.locate(name)} is larger than the limit of {MOST_BYTES:,} bytes; "
+                "split it, or leave it out"
+            )
         self._stamps[relative], data = store.stamp(name), store.read(name)
         self._hashes[relative] = content_hash(data)
         return data
+
+    def skip(self, reason: str) -> None:
+        self.skipped[reason] += 1
 
     def pinned(self) -> Input:
         """The input, with the hashes of all that was read."""
@@ -70,13 +87,61 @@ class InputFiles:
 
 def match_inputs(pattern: str) -> tuple[str, list[str]]:
     """The folder at which a glob starts to vary, and the URLs that it matches."""
+    # Editors write é as one character, and some file systems as two.
+    forms = (unicodedata.normalize("NFC", pattern), unicodedata.normalize("NFD", pattern))
+    for spelling in dict.fromkeys([pattern, *forms]):
+        if found := _match(spelling):
+            return found
+    hint = "; write / between folders, not \\" if "\\" in pattern else ""
+    raise InputError(f"nothing matches {pattern}{hint}")
+
+
+def files_among(matches: Sequence[str], suffixes: Sequence[str]) -> list[str]:
+    """The matches that are files, and the files with such a suffix in those that are folders."""
+    found = set()
+    for store in map(Store, matches):
+        if store.is_folder():
+            found |= {store.locate(n) for n in visible_names(store) if suffix_of(n) in suffixes}
+        else:
+            found.add(store.url)
+    return sorted(found)
+
+
+def visible_names(folder: Store) -> list[str]:
+    """Hidden files are other programs' own, such as the `._room.ply` that macOS adds to a copy."""
+    return [name for name in folder.names() if not _is_hidden(name)]
+
+
+def suffix_of(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+def _match(pattern: str) -> tuple[str, list[str]] | None:
     parts = pattern.split("/")
     varying = [i for i, part in enumerate(parts) if re.search(r"[*?\[]", part)]
     # A folder may have brackets in its name, so the longest start that exists is taken as it is.
     for fixed in sorted({*varying, len(parts) - 1}, reverse=True):
         store = Store("/".join(parts[:fixed]) or "/")
         if (not varying or fixed == varying[0]) or store.is_folder():
-            if matches := store.matches("/".join(parts[fixed:])):
-                return store.url, matches
-            break
-    raise InputError(f"nothing matches {pattern}")
+            matches = _glob(store, "/".join(parts[fixed:]))
+            return (store.url, matches) if matches else None
+    return None
+
+
+def _glob(folder: Store, pattern: str) -> list[str]:
+    """`*.ply` takes ROOM.PLY too, and like a shell it takes hidden files only if it names some."""
+
+    def any_case(suffix: re.Match[str]) -> str:
+        return re.sub(
+            "[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", suffix[0].lower()
+        )
+
+    widened = re.sub(r"\.[A-Za-z0-9]+$", any_case, pattern)
+    urls = (re.search(r"[*?]", pattern) and folder.matches(widened)) or folder.matches(pattern)
+    names = (url.removeprefix(folder.url).lstrip("/") for url in urls)
+    wanted = (name for name in names if _is_hidden(pattern) or not _is_hidden(name))
+    return [folder.locate(name) for name in wanted]
+
+
+def _is_hidden(path: str) -> bool:
+    return any(part.startswith(".") for part in path.split("/"))

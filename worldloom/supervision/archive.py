@@ -40,7 +40,9 @@ class Played:
         messages, frames = [_message("system", self.system)], []
         steps = self.steps[:turns]
         for number, (seen, step) in enumerate(zip([self.row, *steps], steps, strict=False), 1):
-            prompt = turn_prompt(seen["observation"], number, self.row["horizon"])
+            prompt = seen["observation"]
+            if self.row["seed"] is not None:  # or else it is an imported log's own whole message
+                prompt = turn_prompt(prompt, number, self.row["horizon"])
             messages += [_message("user", prompt), self._reply(step)]
             frames += seen["frames"]
         return Conversation(messages, frames)

@@ -32,6 +32,7 @@ class Job:
     previous: Checkpoint | None  # to start from; `previous.fetch()` is a local folder
     folder: str  # in the run, for all that must outlast a kill
     home: str = ""  # the recipe's folder
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # masked in its log
     exporter: Callable[..., object] | None = None  # as `export_run`, given the run's location
     gpus: int | None = None  # these two are the trainer's settings
     precision: str = "auto"

@@ -10,11 +10,14 @@ from tests.models.simulated import Simulated
 from tests.runs import make_run, rows, write_recipe
 from worldloom import pipeline
 from worldloom.agents import Agent
+from worldloom.cli.summaries import show_status
 from worldloom.core.errors import InputError
 from worldloom.generators.web.tasks.checks import Checks
 from worldloom.generators.web.tasks.files import read_tasks
 from worldloom.generators.web.tasks.judge import UnreadableVerdictError
 from worldloom.models import Client, Completion, Model
+from worldloom.pipeline.estimates.rounds import estimate
+from worldloom.pipeline.plan import Plan
 
 pytestmark = pytest.mark.usefixtures("chromium")
 
@@ -149,6 +152,39 @@ def test_files_can_be_put_in_splits_unless_they_share_a_task(tmp_path, serve):
     run = make_run(tmp_path, until="generate", **keys)
     splits = {row["scene"]: row["split"] for row in rows(run, "scenes")}
     assert splits == {"mine/held/shopping": "test", "mine/tasks/shopping": "train"}
+
+
+def test_files_of_one_name_are_split_by_their_tasks_or_by_their_folders(tmp_path, serve):
+    keys = recipe(tmp_path, serve(), [], scenes={"path": "sets/*/*.jsonl"})
+    for folder in ("train", "test"):
+        (tmp_path / "sets" / folder).mkdir(parents=True)
+        (tmp_path / "sets" / folder / "tasks.JSONL").write_text(
+            json.dumps(string(folder, exact_match="x"))
+        )
+    run = make_run(
+        tmp_path, until="generate", **keys, splits={"train": ["train/tasks"], "test": ["test"]}
+    )
+    scenes = rows(run, "scenes")
+    assert {row["name"]: row["split"] for row in scenes} == {
+        "train/tasks/shopping": "train",
+        "test/tasks/shopping": "test",
+    }
+    assert len({row["split_key"] for row in scenes}) == 2
+
+
+def test_skipped_tasks_are_counted_once_and_no_trial_is_said_to_fail(tmp_path, serve, capsys):
+    lines = [
+        string("a", exact_match="x"),
+        *[arena("b", ["program_html"], program_html=[LOCATOR]) | {"require_reset": True}] * 2,
+        string("c", exact_match="x") | {"require_login": True},
+    ]
+    keys = recipe(tmp_path, serve(), lines, unsupported="skip")
+    estimates = estimate(Plan(pipeline.load_recipe(write_recipe(tmp_path, **keys))))
+    assert estimates["unknown"]["mine"].startswith("there was no trial: ")
+    status = make_run(tmp_path, until="generate", **keys).status()
+    assert sorted(status["skipped"]["mine"].values()) == [1, 2]
+    show_status(status)
+    assert "2 tasks in the files of mine, since `program_html` is" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import worldloom
 from tests.models.simulated import Answer, Simulated
 from tests.runs import LAKES, cli, make_run, rows, write_recipe
 from worldloom import pipeline
+from worldloom.cli import measuring
 from worldloom.core.errors import InputError, WorldloomError
 
 KINDS = "tests.pipeline.evaluation.kinds"
@@ -214,3 +215,17 @@ def test_an_interrupted_request_plays_each_instance_once(tmp_path, turns_per_tas
     played = [row["instance"] for row in played if row["policy"] == "m"]
     assert len(played) == len(set(played)) == 30
     assert len(server.chats) == 5 + replayed
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "message"),
+    [
+        ("horizon", 0, "--horizon: evaluate.horizon: should be greater"),
+        ("horizons", "2,x", "--horizons: evaluate.horizons.1: should be a valid integer"),
+        ("instances", "some", "--instances: evaluate.instances: should be a valid integer"),
+        ("agent", "{kind: expert", "--agent: is not valid YAML"),
+    ],
+)
+def test_a_mistake_in_a_flag_is_blamed_on_that_flag(flag, value, message):
+    with pytest.raises(InputError, match=f"^{message}"):
+        measuring.evaluate("quickstart", **{flag: value})

@@ -62,6 +62,24 @@ def test_each_round_gets_its_data_its_files_and_the_last_weights(tmp_path):
     assert ".token" not in logs(run.url)
 
 
+def test_the_stored_output_names_secrets_and_does_not_show_them(tmp_path, monkeypatch):
+    secrets = {
+        "HUB_TOKEN": "hf_abc123",
+        "LOGIN": "open sesame",
+        "PRIVATE_KEY": "line one\nline two",
+    }
+    for name, value in (secrets | {"SHORT_TOKEN": "1", "COLOUR": "turquoise"}).items():
+        monkeypatch.setenv(name, value)
+    script = (
+        'echo "$HUB_TOKEN, ${env:LOGIN}, $SHORT_TOKEN, $COLOUR"; echo "$PRIVATE_KEY" >&2; false'
+    )
+    with pytest.raises(WorldloomError, match="ended with status 1"):
+        trained(tmp_path, f"{script} {{output}}")
+    stored = logs(str(tmp_path / "recipe"))
+    assert "${env:HUB_TOKEN}, ${env:LOGIN}, 1, turquoise\n${env:PRIVATE_KEY}\n" in stored
+    assert not any(part in stored for value in secrets.values() for part in value.splitlines())
+
+
 def test_an_adapter_is_handed_on_beside_its_base(tmp_path):
     script = """
         echo '{}' > {output}/adapter_config.json

@@ -7,7 +7,15 @@ import pytest
 
 from tests.models.simulated import Simulated
 from tests.needs import library, tool
+from tests.pipeline.importing.logs import (
+    START,
+    conversation,
+    imported,
+    trainer_row,
+    write_trainer_log,
+)
 from tests.runs import cli, make_run, rows
+from tests.supervision.collapse.kinds import _EchoClient
 from worldloom import pipeline
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.observations import Message
@@ -83,6 +91,28 @@ def test_the_command_names_regimes_and_what_it_could_not_measure(tmp_path):
     assert done.stdout.count("Not measured") == 3
     refused = cli("diagnose", run.url, "--fields", "predictions")
     assert refused.returncode == 2 and "--fields" in refused.stderr
+
+
+def test_an_imported_log_is_scored_after_its_own_messages(tmp_path, monkeypatch):
+    episodes = []
+    for number in range(12):
+        start = (float(number), *START[1:])
+        system, (_, opening), _, shown = conversation("turn_left", start=start)
+        reply = f"<think>Step 1 of 9\nAt {number}</think><action>turn_left</action>"
+        said = [system, ("user", f"{opening}\nAt {number}\nStep 1 of 9"), ("assistant", reply)]
+        episodes.append([*said, shown])
+    log = write_trainer_log(tmp_path / "logs", *map(trainer_row, episodes))
+    contexts, force = set(), _EchoClient.force
+
+    def noting(self, messages, *rest):
+        contexts.update(message.content for message in messages)
+        return force(self, messages, *rest)
+
+    monkeypatch.setattr(_EchoClient, "force", noting)
+    run = imported(log, tmp_path / "run")
+    metrics = pipeline.diagnose(run.url, scorer=ECHO, fields=["reasoning"])
+    assert contexts == {messages[1][1] for messages in episodes}
+    assert {row["name"]: row["value"] for row in metrics}["retrieval_accuracy"] == 1
 
 
 def test_a_scorer_is_asked_for_where_no_model_played(tmp_path):

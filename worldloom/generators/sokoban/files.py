@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from worldloom.core.environment import SceneDraft
@@ -10,7 +9,7 @@ from worldloom.core.errors import InputError
 from worldloom.core.text import decode_text
 from worldloom.generators.grids import DIRECTIONS, Cell, up_to_symmetry
 from worldloom.generators.sokoban.rules import FLOOR, TARGET, WALL
-from worldloom.storage.files import Store
+from worldloom.storage.inputs import files_among
 
 SUFFIXES = (".sok", ".txt", ".xsb")
 LARGEST = 64  # cells along a side
@@ -18,6 +17,9 @@ LARGEST = 64  # cells along a side
 _PLAYERS, _BOXES, _TARGETS = "@+pP", "$*bB", ".+*PB"
 _SYMBOL = r"[-_ #@+pP$*bB.]"
 _ROWS = re.compile(rf"(?:\d{{0,3}}{_SYMBOL}|\|)+")  # counts and bars are the run-length form
+_NOT_IN_A_ROW = re.compile(r"[^-_ #@+pP$*bB.|\d\t]")
+_LONGEST_LINE = 4 * LARGEST**2  # holds any level in that form, and bounds what counts expand to
+_TOO_LARGE = f"this level is larger than {LARGEST} by {LARGEST} cells"
 _ROW_WITH_A_TYPO = re.compile(r"[-_ ]*#.*#[-_ ]*")
 _NUMBER = re.compile(r";\s*(\d+)")
 
@@ -33,22 +35,15 @@ class _LineError(Exception):
 
 
 def find_level_files(matches: Sequence[str]) -> list[str]:
-    """The matches that are files, and the level files inside those that are folders."""
-    found: list[str] = []
-    for url in matches:
-        if (store := Store(url)).is_folder():
-            names = (n for n in store.names("") if PurePosixPath(n).suffix.lower() in SUFFIXES)
-            found += map(store.locate, sorted(names))
-        else:
-            found.append(url)
-    if not found:
+    if not (found := files_among(matches, SUFFIXES)):
         raise InputError(f"found no level file in {matches[0]}; expected {', '.join(SUFFIXES)}")
-    return list(dict.fromkeys(found))
+    return found
 
 
 def read_levels(data: bytes, name: str) -> list[SceneDraft]:
     """Levels are named by the `; NUMBER` above each, or else by counting from 1."""
-    lines = decode_text(data, name, fallback="latin-1").split("\n")
+    text = decode_text(data, name, fallback="latin-1")
+    lines = text.replace("\N{NO-BREAK SPACE}", " ").split("\n")  # as copied from a web page
     try:
         levels = list(_levels(lines))
         numbers = [number for number, _ in levels]
@@ -66,9 +61,14 @@ def _levels(lines: Sequence[str]) -> Iterator[tuple[str, list[_Row]]]:
     """Each run of rows, with its number if it has one. Titles and comments lie between runs."""
     number, rows = "", list[_Row]()
     for line, text in enumerate([*map(str.rstrip, lines), ""], start=1):
-        if WALL in text and _ROWS.fullmatch(text):
+        is_drawn = WALL in text and not _NOT_IN_A_ROW.search(text)
+        if is_drawn and "\t" in text and re.search(r"[@+$*]", text):
+            raise _LineError(line, "a tab has no width on a board; use spaces")
+        if is_drawn and len(text) > _LONGEST_LINE:
+            raise _LineError(line, _TOO_LARGE)
+        if is_drawn and _ROWS.fullmatch(text):
             spelt = re.sub(r"(\d+)(.)", lambda run: run[2] * int(run[1]), text)
-            rows += [_Row(line, cells) for cells in spelt.split("|") if cells]
+            rows += [_Row(line, cells[: LARGEST + 1]) for cells in spelt.split("|") if cells]
             continue
         if rows and _ROW_WITH_A_TYPO.fullmatch(text):
             odd = re.sub(_SYMBOL, "", text)[0]
@@ -85,7 +85,7 @@ def _levels(lines: Sequence[str]) -> Iterator[tuple[str, list[_Row]]]:
 def _draft(rows: Sequence[_Row], part: str) -> SceneDraft:
     line = rows[0].line
     if max(len(rows), *(len(row.cells) for row in rows)) > LARGEST:
-        raise _LineError(line, f"this level is larger than {LARGEST} by {LARGEST} cells")
+        raise _LineError(line, _TOO_LARGE)
     cells = {(r, c): s for r, row in enumerate(rows) for c, s in enumerate(row.cells)}
     players = [cell for cell, symbol in cells.items() if symbol in _PLAYERS]
     if len(players) != 1:

@@ -16,7 +16,7 @@ from worldloom.generators.svg.documents import clean_svg, rasterise
 from worldloom.generators.svg.drawing import Icon
 from worldloom.generators.svg.icons import draw_icon
 from worldloom.generators.svg.likeness import is_blank
-from worldloom.storage.files import Store
+from worldloom.storage.inputs import files_among, suffix_of
 
 _LIKENESS_SIZE = 32  # icons that agree in their ink at this size share a split
 
@@ -65,10 +65,7 @@ class Svg(GradedGenerator):
         return _draft(draw_icon(rng, self.shapes))
 
     def find_inputs(self, matches: Sequence[str]) -> list[str]:
-        found: list[str] = []
-        for store in map(Store, matches):
-            found += map(store.locate, store.names()) if store.is_folder() else [store.url]
-        if icons := sorted({url for url in found if url.lower().endswith(".svg")}):
+        if icons := [url for url in files_among(matches, [".svg"]) if suffix_of(url) == ".svg"]:
             return icons
         raise InputError(f"found no .svg file at {matches[0]}")
 

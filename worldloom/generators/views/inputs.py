@@ -22,11 +22,12 @@ from worldloom.render.mesh_files import (
 from worldloom.render.overhead import floor_height, overhead_camera
 from worldloom.render.scans import POINT_SUFFIXES, mesh_from_points, mesh_from_rgbd
 from worldloom.storage.files import Store
+from worldloom.storage.inputs import suffix_of, visible_names
 
 _SUFFIXES = sorted({*MESH_SUFFIXES, *POINT_SUFFIXES})
 _SCANNET_SCAN = re.compile(r"(scene\d{4})_\d\d")
 _SCANNET_MESHES = ("_vh_clean.ply", "_vh_clean_2.ply")  # the finer one first
-_RECORDING_FOLDERS = {"color", "depth", "pose", "intrinsic"}
+_RECORDING_FOLDERS = {"color", "colour", "depth", "pose", "intrinsic"}
 _FUSION_VERSION = 1  # raise it when reconstruction changes, so that cached meshes are made anew
 
 
@@ -34,7 +35,7 @@ def find_scenes(matches: Sequence[str]) -> list[str]:
     """Mesh files, point clouds and RGB-D folders among the matches, or inside them."""
     found = []
     for url in matches:
-        if _suffix(url) in _SUFFIXES:
+        if suffix_of(url) in _SUFFIXES:
             found.append(url)
         elif (store := Store(url)).is_folder():
             found += _in_folder(store)
@@ -47,8 +48,8 @@ def find_scenes(matches: Sequence[str]) -> list[str]:
 
 
 def _in_folder(store: Store) -> list[str]:
-    paths = [PurePosixPath(name) for name in store.names()]
-    meshes = [path for path in paths if _suffix(path.name) in _SUFFIXES]
+    paths = [PurePosixPath(name) for name in visible_names(store)]
+    meshes = [path for path in paths if suffix_of(path.name) in _SUFFIXES]
     recordings = {path.parent.parent for path in paths if path.parent.name.lower() == "pose"}
     recordings -= {mesh.parent for mesh in meshes}  # a finished mesh beats fusing its frames
     return [store.locate("/".join(path.parts)) for path in (*meshes, *recordings)]
@@ -74,7 +75,7 @@ def scene_name(relative: str) -> str:
     scan = _SCANNET_SCAN.match(path.name)
     if scan and path.name.startswith(f"{scan[0]}_vh_clean"):
         return scan[0]
-    return str(path.with_suffix("")) if _suffix(relative) in _SUFFIXES else relative
+    return str(path.with_suffix("")) if suffix_of(relative) in _SUFFIXES else relative
 
 
 def room_of(name: str) -> str | None:
@@ -85,7 +86,7 @@ def room_of(name: str) -> str | None:
 
 def read_scene(files: SceneFiles, up: Up | None, units: Units | None) -> SceneDraft:
     name, fused = files.name, None
-    if _suffix(name) in _SUFFIXES:
+    if suffix_of(name) in _SUFFIXES:
         data = files.read(name)
         content = content_hash(data)
         mesh = _mesh_if_it_has_faces(files, up, units)
@@ -117,11 +118,11 @@ def read_scene(files: SceneFiles, up: Up | None, units: Units | None) -> SceneDr
 
 
 def _mesh_if_it_has_faces(files: SceneFiles, up: Up | None, units: Units | None) -> Mesh | None:
-    if _suffix(files.name) in MESH_SUFFIXES:
+    if suffix_of(files.name) in MESH_SUFFIXES:
         try:
             return load_mesh(files.name, files.read, up, units)
         except NoFacesError:
-            if _suffix(files.name) not in POINT_SUFFIXES:
+            if suffix_of(files.name) not in POINT_SUFFIXES:
                 raise
     return None
 
@@ -138,7 +139,3 @@ def _fused(key: tuple[object, ...], fuse: Callable[[], Mesh]) -> bytes:
     with suppress(WorldloomError):  # a cache that cannot be written only costs time
         cache.put(name, packed)
     return packed
-
-
-def _suffix(name: str) -> str:
-    return PurePosixPath(name).suffix.lower()

@@ -13,7 +13,7 @@ from worldloom.agents.model import ModelAgent
 from worldloom.core.settings import Json
 from worldloom.curricula import Adaptive
 from worldloom.pipeline.estimates.rates import Rates, Talk, file_bytes
-from worldloom.pipeline.estimates.trial import Trial, is_scripted, try_environment
+from worldloom.pipeline.estimates.trial import NoTrialError, Trial, is_scripted, try_environment
 from worldloom.pipeline.plan import Plan
 from worldloom.supervision import Dataset, GraphDataset
 
@@ -150,6 +150,8 @@ class _Estimator:
             folder = self._folder / str(len(self._trials) + len(self.unknown))
             try:
                 self._trials[key] = try_environment(self.plan, name, agent, horizon, folder)
+            except NoTrialError as error:
+                raise _NoRatesError(f"there was no trial: {error}") from error
             except Exception as error:  # the recipe is valid all the same
                 cause = str(error).strip().splitlines() or [type(error).__name__]
                 raise _NoRatesError(f"its trial failed: {cause[-1]}") from error

@@ -21,6 +21,10 @@ from worldloom.supervision import GraphDataset
 _LONGEST, _SCENES, _SAMPLES, _SECONDS = 30, 3, 6, 120.0
 
 
+class NoTrialError(Exception):
+    """The environment is of a kind that cannot be tried, which is no fault of the recipe's."""
+
+
 class Trial(NamedTuple):
     rates: Rates
     opening: list[str]  # an episode's first messages
@@ -49,10 +53,12 @@ def try_environment(plan: Plan, name: str, agent: Agent, horizon: int, folder: P
     unset = dict.fromkeys(("instances", "agent", "horizon"))
     few = min(found.instances_per_scene, 6)
     found = found.model_copy(update={"scenes": scenes, "instances_per_scene": few, **unset})
-    if reason := found.scene_class(
-        found, name, found.draw_scene(seeded(0)).spec, None
-    ).unreplayable:
-        raise InputError(reason)
+    try:
+        spec = found.draw_scene(seeded(0)).spec
+    except InputError as error:
+        raise NoTrialError(str(error)) from error
+    if reason := found.scene_class(found, name, spec, None).unreplayable:
+        raise NoTrialError(reason)
     # Rewards may ask a model, and add little to any count.
     rules = agent.rules and agent.rules.model_copy(update={"rewards": []})
     if not is_scripted(agent):

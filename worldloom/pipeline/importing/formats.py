@@ -10,7 +10,7 @@ from worldloom.pipeline.importing.logged import Entry, Place
 from worldloom.pipeline.importing.plain import read_plain_log
 from worldloom.pipeline.importing.vagen import MESSAGES, read_evaluator_log, read_trainer_log
 from worldloom.storage.files import Store, absolute
-from worldloom.storage.inputs import match_inputs
+from worldloom.storage.inputs import match_inputs, suffix_of, visible_names
 from worldloom.storage.lines import json_lines
 
 TRAINER, EVALUATOR, PLAIN = "vagen-trainer", "vagen-evaluator", "episodes"
@@ -48,11 +48,10 @@ def _logs_at(url: str, format: str | None) -> list[str]:
     if not store.is_folder():
         return [url]
     found = []
-    for path in map(PurePosixPath, store.names()):
-        is_lines = path.suffix.lower() == ".jsonl" and format != EVALUATOR
-        is_rollout = path.name == MESSAGES and format in (None, EVALUATOR)
-        if (is_lines or is_rollout) and not any(part.startswith(".") for part in path.parts):
-            found.append(store.locate(str(path)))
+    for name in visible_names(store):
+        is_lines = suffix_of(name) == ".jsonl" and format != EVALUATOR
+        if is_lines or (PurePosixPath(name).name == MESSAGES and format in (None, EVALUATOR)):
+            found.append(store.locate(name))
     return found
 
 

@@ -26,7 +26,7 @@ def log_prefix(job: Job) -> str:
 
 
 def train_locally(trainer: Trainer, job: Job, node: int = 0) -> None:
-    with kept_transcript(job.run, log_prefix(job) + (f"node{node}-" if node else "")):
+    with kept_transcript(job.run, log_prefix(job) + (f"node{node}-" if node else ""), job.secrets):
         # Only the end of a process is sure to give its GPUs back.
         if trainer.ranks > 1 or (trainer.gpus and not trainer.external):
             _run_ranks(trainer, job, node)

@@ -64,7 +64,7 @@ def _work(config: dict[str, Any]) -> None:
     _code = config["kit"].unpack()  # a folder that lasts as long as this name
     trainer, job = pickle.loads(config["order"])
     job = replace(job, rank=int(os.environ["RANK"]), world_size=int(os.environ["WORLD_SIZE"]))
-    with kept_transcript(job.run, f"{log_prefix(job)}rank{job.rank}-"):
+    with kept_transcript(job.run, f"{log_prefix(job)}rank{job.rank}-", job.secrets):
         run_job(trainer, job)
 
 

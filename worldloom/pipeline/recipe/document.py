@@ -27,7 +27,7 @@ def variables_in(text: str) -> list[str]:
 class Document:
     def __init__(self, text: str, name: str, variables: Mapping[str, str] = os.environ) -> None:
         self.name = name
-        self._variables = variables
+        self.variables = variables
         self.references: dict[Key, str] = {}  # values as written, where they read a variable
         self._places: dict[Key, str] = {}
         self._values_left = MOST_VALUES
@@ -51,10 +51,10 @@ class Document:
         self._forget(key)
         self._put(key, value, flag)
 
-    def set_from_text(self, assignment: str) -> None:
+    def set_from_text(self, assignment: str, flag: str | None = None) -> None:
         """Apply `a.b=VALUE`. The value is YAML, and replaces all that was there."""
         path, equals, text = assignment.partition("=")
-        key, flag = tuple(path.strip().split(".")), f"--set {path}"
+        key, flag = tuple(path.strip().split(".")), flag or f"--set {path}"
         if not equals or not all(key):
             raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as seed=3")
         self._forget(key)
@@ -136,7 +136,7 @@ class Document:
 
     def _expand(self, text: str, key: Key) -> Any:
         try:
-            expanded = _REFERENCE.sub(lambda match: self._variables[match[1]], text)
+            expanded = _REFERENCE.sub(lambda match: self.variables[match[1]], text)
         except KeyError as error:
             raise self.error(key, f"the environment variable {error.args[0]} is not set") from None
         self.references[key] = text

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -16,8 +17,9 @@ from worldloom.core.errors import InputError, suggest
 from worldloom.core.settings import Json, explain
 from worldloom.core.text import decode_text
 from worldloom.core.trees import settings_within
+from worldloom.pipeline.kubernetes.settings import SecretKey
 from worldloom.pipeline.recipe.bundled import bundled_recipes
-from worldloom.pipeline.recipe.document import MOST_BYTES, Document, Key
+from worldloom.pipeline.recipe.document import MOST_BYTES, Document, Key, variables_in
 from worldloom.pipeline.recipe.model import Recipe
 from worldloom.storage.files import Store, absolute, is_url
 from worldloom.storage.log import HEAD
@@ -46,6 +48,14 @@ class LoadedRecipe:
                 stored = stored if key[0] == "from" else hidden
         return stored
 
+    @property
+    def secrets(self) -> dict[str, str]:
+        """By their variables' names: the texts that a stored log may not show."""
+        env, known = self.recipe.cluster.env, self.document.variables
+        names = [name for name, value in env.items() if isinstance(value, SecretKey)]
+        names += variables_in(json.dumps(self.stored, ensure_ascii=False))
+        return {name: known[name] for name in names if name in known}
+
 
 def load_recipe(
     location: str | os.PathLike[str],
@@ -54,10 +64,16 @@ def load_recipe(
     engine: str | None = None,
     workers: int | None = None,
     overrides: Sequence[str] = (),
+    flags: Mapping[str, str] = {},
     variables: Mapping[str, str] = os.environ,
 ) -> LoadedRecipe:
-    """Read a file, a URL or a bundled recipe. `overrides` are of the form `a.b=VALUE`."""
+    """Read a file, a URL or a bundled recipe. `overrides` are of the form `a.b=VALUE`.
+
+    So are the values of `flags`, each under the name of the flag to blame for a mistake in it.
+    """
     document, folder = read_document(os.fspath(location), overrides, variables)
+    for flag, assignment in flags.items():
+        document.set_from_text(assignment, flag)
     if output is not None:
         document.set(("output",), os.fspath(output), "--output")
     _override_engine(document, engine, workers)
@@ -110,7 +126,7 @@ def _override_engine(document: Document, kind: str | None, workers: int | None) 
     section = {"kind": section} if isinstance(section, str) else section
     if not isinstance(section, dict) or (kind is None and workers is None):
         return
-    if kind is not None and kind != section.get("kind"):
+    if kind is not None and kind.lower() != str(section.get("kind")).lower():
         shared = {key: section[key] for key in ("workers", "attempts") if key in section}
         document.set(("engine",), {"kind": kind, **shared}, "--engine")
     else:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from worldloom.core.environment import Generator, Scene, SceneDraft
-from worldloom.core.errors import InputError, suggest
+from worldloom.core.errors import InputError, WorldloomError, suggest
 from worldloom.core.seeds import seeded, stable_id
 from worldloom.core.settings import Json, essence
 from worldloom.pipeline.evaluation.checks import check_validation_scenes
@@ -24,7 +24,7 @@ from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.selection import Selection
 from worldloom.pipeline.tasks import Task, combined
 from worldloom.storage.inputs import InputFiles
-from worldloom.storage.records import Block, Input, Manifest, Shard, TaskRecord
+from worldloom.storage.records import Block, Counts, Input, Manifest, Shard, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_shard
 
 _FEWEST_BLOCKS = 8  # where there are scenes enough, so that small runs use several workers too
@@ -56,7 +56,11 @@ class Read(Task):
             raise InputError(
                 f"{folder if str(error).startswith(files.name) else ''}{error}"
             ) from error
-        return TaskRecord(shards=shards, inputs=[files.pinned()])
+        skipped: Counts = {
+            f"skipped/{self.input.environment}/{reason.replace('/', ' ')}": count
+            for reason, count in files.skipped.items()
+        }
+        return TaskRecord(shards=shards, inputs=[files.pinned()], counts=skipped)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +102,10 @@ class Settle(Task):
             try:
                 with closing(scene.start(spec, seed=0)) as trial:
                     trial.opening()
-            except (LookupError, TypeError, ValueError) as error:
+                scene.settings.difficulty_of(spec)
+            except WorldloomError:
+                raise
+            except Exception as error:  # a value from a file can break an environment in any way
                 raise InputError(f"{place}: this is no task in '{name}' ({error!r})") from error
             yield stable_id(scene.id, json.dumps(spec), number), spec
 
@@ -116,7 +123,7 @@ def _write_drafts(root: str, drafts: Iterable[SceneDraft], name: str | None) -> 
 
 def generate(context: Context) -> Manifest:
     selection = Selection(context.plan)
-    inputs = _read_inputs(context, selection)
+    inputs, skipped = _read_inputs(context, selection)
     wanted = context.plan.scenes_wanted()
     short = _draw_scenes(context, selection, wanted)
     selection.check_lists()
@@ -130,11 +137,14 @@ def generate(context: Context) -> Manifest:
     blocks = [block for record in records for block in record.blocks]
     _check_trainable(context, blocks)
     check_validation_scenes(context.plan, blocks)
-    records.append(TaskRecord(inputs=list(inputs.values()), counts=short))
+    records.append(TaskRecord(inputs=list(inputs.values()), counts=short | skipped))
     return Manifest(stage="generate", requested=wanted, texts=texts, **combined(records))
 
 
-def _read_inputs(context: Context, selection: Selection) -> dict[tuple[str, str], Input]:
+def _read_inputs(
+    context: Context, selection: Selection
+) -> tuple[dict[tuple[str, str], Input], Counts]:
+    """The inputs that are new or have moved, and the counts of the tasks that they left out."""
     inputs, tasks = {}, []
     for found in context.plan.new_inputs():
         key, environment = (
@@ -151,12 +161,12 @@ def _read_inputs(context: Context, selection: Selection) -> dict[tuple[str, str]
             InputFiles(record.inputs[0], context.log.url).check_unchanged()
         except InputError:  # it was mended since, and nothing rests on it yet
             context.discard(tasks[position])
-    drafts = {}
-    for record in context.run(tasks, "files"):
+    drafts, records = {}, context.run(tasks, "files")
+    for record in records:
         key = (record.inputs[0].environment, record.inputs[0].name)
         inputs[key], drafts[key] = record.inputs[0], record.shards
     selection.take_read(dict(drafts))
-    return inputs
+    return inputs, combined(records)["counts"]
 
 
 def _draw_scenes(

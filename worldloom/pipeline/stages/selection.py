@@ -1,5 +1,6 @@
 """Choosing among drafted scenes, and giving each its split."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -111,7 +112,11 @@ class Selection:
         self.picks[environment, input, split].append(pick)
 
     def _entry(self, name: str, key: str) -> list[str]:
-        return [entry for entry in (name, key) if entry in self._listed]
+        """A list may name a scene, its key, or the file or a folder that it comes from."""
+        if not self._listed:
+            return []
+        above = itertools.accumulate(name.split("/"), "{}/{}".format)
+        return [entry for entry in (*above, key) if entry in self._listed]
 
     def _note_lists(self, name: str, key: str) -> None:
         for entry in self._entry(name, key):

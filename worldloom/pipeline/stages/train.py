@@ -44,6 +44,7 @@ def job_of(plan: Plan, round: int) -> Job:
         previous=log.checkpoint(),
         folder=plan.task_folder(Step("train", round)),
         home=plan.loaded.folder,
+        secrets=plan.loaded.secrets,
         exporter=_export,
     )
 

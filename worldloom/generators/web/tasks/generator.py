@@ -5,13 +5,13 @@ import json
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, SecretStr, model_validator
 
 from worldloom.core.environment import SceneDraft, SceneFiles, SceneSource
 from worldloom.core.errors import InputError
+from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Json, Positive, Settings, operational, refusal
 from worldloom.generators.web.browser.hosts import Reach, endpoint, entry_for, is_entry
 from worldloom.generators.web.browsing import BrowserGenerator
@@ -20,6 +20,7 @@ from worldloom.generators.web.tasks.scene import TaskScene
 from worldloom.models import AnyModel
 from worldloom.models.client import Ability
 from worldloom.storage.files import Store
+from worldloom.storage.inputs import files_among
 
 Pixels = Annotated[int, Field(ge=200, le=4096)]
 
@@ -53,7 +54,7 @@ class WebTasks(BrowserGenerator):
     judge_screenshots: Annotated[int, Field(ge=0, le=30)] = 3
     """How many of the last screenshots the judge sees."""
     unsupported: Literal["refuse", "skip"] = "refuse"
-    """What to do about tasks whose checks or needs cannot be met."""
+    """What to do about tasks whose checks or needs cannot be met. `status` counts those skipped."""
     instances_per_scene: Count = 1_000_000
     """The most tasks to take from each site of a file."""
     window: WindowSize = WindowSize()
@@ -107,37 +108,39 @@ class WebTasks(BrowserGenerator):
 
     def find_inputs(self, matches: Sequence[str]) -> list[str]:
         """Reads them too, so that planning names all that is wrong with them."""
-        found: list[str] = []
-        for store in map(Store, matches):
-            inside = (name for name in store.names() if name.endswith((".jsonl", ".json")))
-            found += map(store.locate, inside) if store.is_folder() else [store.url]
-        if not found:
+        if not (found := files_among(matches, (".jsonl", ".json"))):
             raise InputError(f"found no .jsonl file at {matches[0]}")
         first: dict[tuple[str, str], tuple[str, Task]] = {}
-        for url in sorted(found):
+        for url in found:
             store, name = Store.around(url)
-            for task in self._playable(store.read(name), url):
+            for task in self._playable(read_tasks(store.read(name), url, self.addresses), url):
                 file, twin = first.setdefault((task.task, task.url), (url, task))
                 if file != url:
                     raise InputError(
                         f"{task.place}: this task is also at {twin.place}, and so could be both "
                         "trained and tested on; keep it in one file"
                     )
-        return sorted(found)
+        return found
 
     def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
         sites: dict[str, list[Json]] = defaultdict(list)
-        for task in self._playable(files.read(files.name), files.name):
+        data = files.read(files.name)
+        tasks = read_tasks(data, files.name, self.addresses)
+        for task in tasks:
+            if lack := next(self._lacks(task), None):
+                files.skip(lack)
+        for task in self._playable(tasks, files.name):
             site = task.site or entry_for(*endpoint(task.url) or ("", 80))
             checks = task.checks.model_dump(exclude_defaults=True)
             sites[site].append(
                 {"id": task.id, "task": task.task, "url": task.url, "checks": checks}
             )
-        key = PurePosixPath(files.name).stem
+        # With no address filled in, so that a file keeps its split wherever its sites are served.
+        key = stable_id(*sorted(task.task for task in read_tasks(data, files.name, {})))
         return [SceneDraft({"site": site, "tasks": sites[site]}, key, site) for site in sites]
 
-    def _playable(self, data: bytes, name: str) -> list[Task]:
-        tasks, playable = read_tasks(data, name, self.addresses), []
+    def _playable(self, tasks: Sequence[Task], name: str) -> list[Task]:
+        playable = []
         problems: dict[str, list[Task]] = defaultdict(list)
         for task in tasks:
             lacks = list(self._lacks(task))
