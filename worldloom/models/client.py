@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 from worldloom.core.errors import WorldloomError
 from worldloom.core.observations import Message
 from worldloom.models.chat import Marks
+from worldloom.models.sharing import slot_of
 from worldloom.models.waiting import waiting
 
 if TYPE_CHECKING:
@@ -69,9 +70,9 @@ class Client(ABC):
     # Whether `score` computes in the caller's thread, so that more threads would only queue.
     scores_in_turn: ClassVar[bool] = False
 
-    def __init__(self, model: "Model", marks: Marks) -> None:
+    def __init__(self, model: "Model", marks: Marks | None = None) -> None:
         self.model = model
-        self.marks = marks
+        self.marks = marks or Marks()
 
     def complete(
         self,
@@ -87,7 +88,7 @@ class Client(ABC):
         model, shown = self.model, self.marks.defused(messages)
         temperature = model.temperature if temperature is None else temperature
         most = max_tokens or model.max_tokens
-        with waiting():
+        with waiting(), slot_of(model):
             made = self.sample(Request(shown, seed, temperature, model.top_p, most, token_budget))
         flaw = "media_token" if self.marks.spell_media(made.text) else None
         return made._replace(version=model.version, messages=shown, flaw=flaw)

@@ -8,7 +8,6 @@ from pathlib import Path
 from worldloom.agents import Agent, Earnings, Reward
 from worldloom.agents.formats import Reply, write_reply
 from worldloom.models import Client, Completion, Model
-from worldloom.models.chat import Marks
 from worldloom.models.client import OutageError
 
 
@@ -31,7 +30,7 @@ class Parrot(Model):
     log: str | None = None
 
     def connect(self):
-        return _Client(self, Marks())
+        return _Client(self)
 
     def answer(self, request):
         return self.model

@@ -1,6 +1,7 @@
 """The model judge: what it is shown, what its verdicts earn, and what happens without one."""
 
 import json
+import time
 
 import pytest
 
@@ -114,6 +115,25 @@ def test_an_outage_is_a_fault_and_the_run_resumes_after_it(tmp_path, monkeypatch
     assert all(step["error"] for step in rows(run, "steps"))  # no judged turn has been stored
     monkeypatch.delenv("OUTAGE")
     assert "fault" not in judged_run(tmp_path, judge("[]")).status()["stop_reasons"]
+
+
+def test_a_judge_is_held_to_its_own_concurrency(tmp_path):
+    def slowly(body):
+        time.sleep(0.02)
+        return "[]"
+
+    says = reply("Up", observation="Far.", prediction="Far.")
+    with Simulated(lambda body: says) as player, Simulated(slowly) as reader:
+        served = {"kind": "openai", "model": "m"}
+        model = served | {"endpoints": [reader.url], "concurrency": 2}
+        rules = {"replies": "world_modelling", "rewards": [{"kind": "judge", "model": model}]}
+        make_run(
+            tmp_path,
+            environments={"lakes": LAKES | {"scenes": {"procedural": 1}}},
+            agent=served | {"endpoints": [player.url], "concurrency": 12, "rules": rules},
+            curriculum={"episodes": 12, "horizon": 1},
+        )
+    assert len(reader.chats) >= 12 and reader.peak <= 2
 
 
 def test_a_served_judge_is_asked_as_published_and_its_address_is_not_stored():

@@ -5,7 +5,6 @@ from collections import Counter
 
 from worldloom.agents import Agent
 from worldloom.models import Client, Model
-from worldloom.models.chat import Marks
 from worldloom.models.client import TooLongError
 
 OPENINGS = ["I should", "It seems wise to", "My plan is to", "Let me", "Now I will", "Best to"]
@@ -44,7 +43,7 @@ class Echo(Model):
     context: int | None = None  # in messages
 
     def connect(self):
-        return _EchoClient(self, Marks())
+        return _EchoClient(self)
 
 
 class EchoingReasoner(Echo, Reasoner):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.needs import library
 from tests.plugins import CORRIDOR
-from tests.runs import make_run, rows
+from tests.runs import LAKES, make_run, rows
 from tests.training.huggingface.rounds import (
     UPDATES,
     assert_same_weights,
@@ -185,7 +185,8 @@ def test_a_round_with_nothing_to_learn_from_leaves_no_checkpoint(tmp_path, tiny)
 
 
 def test_policy_gradients_pass_over_a_stage_that_no_model_played(tmp_path, tiny):
-    keys = recipe(tiny, {"update": "grpo", "model": tiny})
+    keys = recipe(tiny, {"update": "grpo", "model": tiny}, episodes=8, turns=1)
+    keys["environments"] = {"lakes": LAKES}
     keys["curriculum"]["stages"] = [{"name": "a", "agent": "random", "rounds": 1}, {"name": "b"}]
     keys["held_out"] = {"agent": keys["agent"]}  # whose tokens are no trainer's business
     run = make_run(tmp_path, **keys)

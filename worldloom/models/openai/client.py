@@ -12,7 +12,6 @@ from PIL import Image
 
 from worldloom.core.errors import InputError
 from worldloom.core.observations import IMAGE, Drawing, Message, Picture
-from worldloom.models.chat import Marks
 from worldloom.models.client import Ability, Client, Completion, Request, RequestError, TooLongError
 from worldloom.models.openai import OpenAI
 from worldloom.models.openai.dialect import GREETING, Dialect
@@ -38,7 +37,7 @@ class OpenAIClient(Client):
     model: OpenAI
 
     def __init__(self, model: OpenAI) -> None:
-        super().__init__(model, Marks())
+        super().__init__(model)
         key = model.api_key.get_secret_value().strip() if model.api_key else None
         self._servers = [Connection(u, key, model.timeout, model.concurrency) for u in model.urls]
         self._replicas = Replicas(self._servers, model.patience, self._admit, self._test)

@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from fractions import Fraction
 
 from worldloom.agents import Agent
 from worldloom.core.environment import Scene
 from worldloom.core.settings import Json
 from worldloom.graphs.darkroom import Darkroom
 from worldloom.graphs.index import BlockIndex
+from worldloom.models.sharing import sharing
 from worldloom.pipeline.stages.rollouts.at_once import AtOnce
 from worldloom.pipeline.stages.rollouts.in_order import play_in_order
 from worldloom.pipeline.stages.rollouts.recorder import Planned, Recorder
@@ -44,7 +46,8 @@ def play(
     recorder = Recorder(agent, scenes, index, writer, darkroom, stage, finished)
     rollouts, budget = map(recorder.rollout, planned), turns or math.inf
     if at_once:
-        at_once.play(rollouts, recorder, budget)
+        with sharing(Fraction(slots or 1, agent.slots or 1)):  # which holds its judges back too
+            at_once.play(rollouts, recorder, budget)
     else:
         play_in_order(rollouts, recorder, budget, deadline)
     return recorder.counts
