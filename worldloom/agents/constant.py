@@ -15,7 +15,7 @@ class Constant(Agent):
     """Takes one action in every turn, and answers in its last turns if an answer is due."""
 
     action: str
-    """Such as turn_right."""
+    """The action, such as `turn_right`."""
 
     @property
     def version(self) -> str:

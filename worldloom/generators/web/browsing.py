@@ -60,7 +60,7 @@ class BrowserGenerator(ShownGenerator):
     actions_per_turn: Annotated[Count, Field(le=1)] = 1
     """Each action may give the controls new numbers."""
     chromium: str | None = operational(None)
-    """The browser's program. By default `chromium` or `google-chrome`, on PATH."""
+    """The browser's program. By default Chromium's headless shell, Chromium or Chrome, on PATH."""
     timeout: Positive = operational(60.0)
     """Seconds for a page to load. An episode that waits longer is a fault."""
 

@@ -16,7 +16,7 @@ class OpenAI(Model):
     """Any server with OpenAI's chat API. vLLM's also gives token ids and loads adapters."""
 
     endpoints: list[str] = operational([])
-    """The URL of each replica, such as `http://localhost:8000/v1`."""
+    """The URL of each replica, such as `http://localhost:8000/v1`; or one text with commas."""
     serve: Serve | None = operational(None)
     """Starts vLLM servers, in place of `endpoints`."""
     api_key: Annotated[SecretStr, Field(strict=False)] | None = operational(None)

@@ -18,7 +18,7 @@ class Transformers(LocalModel):
     device: str = operational("auto")
     """Such as `cpu` or `cuda:1`. By default a GPU, if there is one."""
     batch_size: Count = operational(8)
-    """The most sequences in one pass through the model."""
+    """The most sequences in one pass. A batch that runs out of memory is halved."""
     concurrency: Annotated[int, Field(ge=1, le=100_000)] = operational(16)
     """The most requests under way at once, over all of a run's workers."""
 

@@ -47,7 +47,7 @@ class Evaluation(Settings):
     agent: Annotated[SerializeAsAny[Agent], BeforeValidator(AGENTS.parse)] | None = None
     """By default the one that explores. Either plays with the newest checkpoint."""
     environments: Annotated[list[str], Field(min_length=1)] | None = None
-    """By default all."""
+    """By default all that have a scene in the split."""
     horizons: list[Turns] = []
     """Further horizons, for a curve of success against the horizon."""
     answers: list[Count] = []

@@ -51,6 +51,7 @@ class Command(Trainer):
     datasets: Annotated[list[Name], Field(min_length=1)] | None = None
     """Those in {data}. By default all."""
     splits: Annotated[list[Split], Field(min_length=1)] = ["train"]
+    """Those in {data}. `validation` may be added, and `test` may not."""
     rounds: Rounds = "new"
     """Whose samples {data} holds: those since the last checkpoint, all, or so many of the last."""
     weights: Inside | None = None

@@ -25,6 +25,7 @@ _UNREAD = {
 
 class Lora(Settings):
     rank: Count = 16
+    """Of the adapter's matrices."""
     alpha: Positive | None = None
     """By default twice the rank."""
     modules: Annotated[list[str], Field(min_length=1)] | None = None
@@ -35,6 +36,7 @@ class HuggingFace(Trainer):
     """Trains a Hugging Face model, or a LoRA adapter for it, by cloning or by policy gradients."""
 
     update: Literal["supervised", "grpo", "ppo"] = "supervised"
+    """Cloning of samples, or a policy gradient on `rl_groups`."""
     model: Annotated[str, Field(min_length=1)] | None = None
     """A name on the Hugging Face Hub, or a folder. By default the agent's."""
     processor: dict[str, Any] | None = None
@@ -49,6 +51,7 @@ class HuggingFace(Trainer):
     rounds: Rounds = "new"
     """Whose samples are read: those since the last checkpoint, all, or so many of the last."""
     epochs: Count = 1
+    """In each round."""
     max_steps: Count | None = None
     """In each round."""
     batch_size: Count = 32
@@ -59,14 +62,17 @@ class HuggingFace(Trainer):
     """Whether all tokens of a step weigh the same, or all its rows."""
 
     learning_rate: Positive = 1e-5
+    """Of AdamW."""
     warmup: Share = 0.0
     """The part of each round's steps over which the rate rises."""
     decay: Literal["none", "cosine"] = "none"
-    """Within each round."""
+    """`cosine` takes the rate down to 0 within each round."""
     weight_decay: Weight = 0.0
+    """Of AdamW."""
     max_grad_norm: Positive = 1.0
+    """A longer gradient is scaled down to this."""
     keep_optimiser: bool = True
-    """Whether checkpoints hold Adam's moments, for the next round to go on from."""
+    """Whether checkpoints hold Adam's moments for the next round, which triples their size."""
 
     clip: Annotated[float, Field(gt=0, lt=1)] = 0.2
     """How far a token's probability may move from the round's start, as a part of it."""
@@ -79,9 +85,13 @@ class HuggingFace(Trainer):
     advantages: Literal["token", "turn", "bilevel"] = "bilevel"
     """The level of PPO's GAE."""
     gamma_turn: Share = 0.95
+    """PPO's discount from turn to turn."""
     gamma_token: Share = 1.0
+    """PPO's discount from token to token."""
     lam: Share = 1.0
+    """GAE's lambda, at both levels."""
     critic_learning_rate: Positive = 1e-5
+    """That of PPO's critic."""
 
     micro_batch_size: Count = operational(1)
     """The most contexts in one pass through the model."""

@@ -58,6 +58,7 @@ class WebTasks(BrowserGenerator):
     instances_per_scene: Count = 1_000_000
     """The most tasks to take from each site of a file."""
     window: WindowSize = WindowSize()
+    """The browser's window, in pixels."""
     pause: Positive = operational(0.3)
     """Seconds for which a page must stay the same before the agent sees it."""
     login: Annotated[SecretStr, Field(strict=False)] | None = operational(None)
