@@ -171,10 +171,12 @@ class Log:
             version = json.loads(data)["format_version"]
         except (ValueError, KeyError, TypeError) as error:
             raise CorruptRunError(f"{self.store.locate(HEAD)} is not a run's head") from error
-        if version != FORMAT_VERSION:
+        if type(version) is not int or version < 1:
+            raise CorruptRunError(f"{self.store.locate(HEAD)} has no valid format version")
+        if version > FORMAT_VERSION:
             raise InputError(
-                f"{self.url} has format version {version}, and this Worldloom reads version "
-                f"{FORMAT_VERSION}; upgrade Worldloom"
+                f"{self.url} was written by a newer Worldloom, in format version {version}, and "
+                f"this one reads up to version {FORMAT_VERSION}; upgrade Worldloom"
             )
         return parse_record(Head, data, self.store.locate(HEAD))
 

@@ -190,18 +190,33 @@ def read_bytes(shard: Shard) -> bytes:
 
 def read_shard(shard: Shard, columns: Sequence[str] | None = None) -> pa.Table:
     try:
-        return pq.ParquetFile(pa.BufferReader(read_bytes(shard))).read(columns, use_threads=False)
+        rows = pq.ParquetFile(pa.BufferReader(read_bytes(shard))).read(columns, use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise CorruptRunError(f"shard {shard.url} cannot be read: {error}") from error
+    return completed(shard, rows, columns)
+
+
+def completed(shard: Shard, rows: pa.Table, columns: Sequence[str] | None) -> pa.Table:
+    """Rows with the columns asked for, or else all, also if some are newer than their shard."""
+    known = SCHEMAS.get(shard.table) or pa.schema([])
+    present = set(rows.column_names)
+    wanted = known.names if columns is None else columns
+    if lacking := [name for name in wanted if name not in present and name in known.names]:
+        for name in lacking:
+            rows = rows.append_column(
+                known.field(name), pa.nulls(len(rows), known.field(name).type)
+            )
+        return rows if columns is None else rows.select(columns)
+    return rows
 
 
 def read_table(
     table: str, shards: Iterable[Shard], columns: Sequence[str] | None = None
 ) -> pa.Table:
     """The rows of those shards that belong to a table, in order."""
+    columns = columns or SCHEMAS[table].names  # a later release may have written more
     parts = [read_shard(shard, columns) for shard in shards if shard.table == table]
-    empty = SCHEMAS[table].empty_table()
-    return pa.concat_tables(parts) if parts else empty.select(columns or empty.column_names)
+    return pa.concat_tables(parts) if parts else SCHEMAS[table].empty_table().select(columns)
 
 
 def read_rows(
@@ -219,7 +234,8 @@ def read_rows(
                 stop = start + parquet.metadata.row_group(group).num_rows
                 here = wanted[slice(*np.searchsorted(wanted, [start, stop]))] - start
                 if len(here):
-                    yield parquet.read_row_group(group, columns, use_threads=False).take(here)
+                    found = parquet.read_row_group(group, columns, use_threads=False)
+                    yield completed(shard, found, columns).take(here)
                 start = stop
     except (pa.ArrowException, OSError) as error:
         raise CorruptRunError(f"shard {shard.url} cannot be read: {error}") from error

@@ -24,7 +24,7 @@ from worldloom.pipeline.verify.findings import Findings
 from worldloom.pipeline.verify.pictures import Redrawer
 from worldloom.storage.records import Block, Shard
 from worldloom.storage.shards import digest_of, read_shard, read_table
-from worldloom.storage.tables import EVALUATION_TABLES
+from worldloom.storage.tables import EVALUATION_TABLES, SCHEMAS
 from worldloom.supervision import Dataset
 from worldloom.supervision.dataset import require
 from worldloom.supervision.reasoning.case import SUFFIX, Case, origin_of
@@ -74,6 +74,8 @@ class CheckBlock:
             findings.problem(str(error))
             return False
         findings.shards += 1
+        if shard.table not in SCHEMAS:  # of a later release
+            return True
         if len(rows) != shard.rows or digest_of(shard.table, rows) != shard.digest:
             findings.problem(f"shard {shard.url} does not hold the rows that its record describes")
         for label in {"environment", "split"}.intersection(rows.column_names):

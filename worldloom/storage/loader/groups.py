@@ -17,7 +17,7 @@ from worldloom.core.seeds import content_hash
 from worldloom.storage.files import Store
 from worldloom.storage.loader.cache import DiskCache, Memo
 from worldloom.storage.records import Shard
-from worldloom.storage.shards import GROUPS_KEY
+from worldloom.storage.shards import GROUPS_KEY, completed
 
 _FOOTER_MEMORY = 8 << 20
 
@@ -36,6 +36,17 @@ class GroupReader:
         self._footers: Memo[bytes] = Memo(_FOOTER_MEMORY, len)
 
     def read(self, shard: Shard, group: int, columns: Sequence[str] | None = None) -> pa.Table:
+        return completed(shard, self._read(shard, group, columns), columns)
+
+    def take(self, shard: Shard, rows: np.ndarray, columns: Sequence[str] | None) -> pa.Table:
+        """Some rows of a shard, in the order given."""
+        groups, within = np.divmod(rows, group_rows(shard))
+        needed, which = np.unique(groups, return_inverse=True)
+        # Only a shard's last group is short, so the others keep their spacing when put together.
+        read = pa.concat_tables(self.read(shard, int(group), columns) for group in needed)
+        return read.take(which * group_rows(shard) + within)
+
+    def _read(self, shard: Shard, group: int, columns: Sequence[str] | None) -> pa.Table:
         try:
             if shard.group_rows is None:
                 data = self._fetch(shard, 0, shard.bytes, shard.sha256[:32])
@@ -47,14 +58,6 @@ class GroupReader:
             return parquet.read_row_group(group, columns, use_threads=False)
         except (pa.ArrowException, OSError, LookupError, ValueError) as error:
             raise CorruptRunError(f"shard {shard.url} cannot be read: {error}") from error
-
-    def take(self, shard: Shard, rows: np.ndarray, columns: Sequence[str] | None) -> pa.Table:
-        """Some rows of a shard, in the order given."""
-        groups, within = np.divmod(rows, group_rows(shard))
-        needed, which = np.unique(groups, return_inverse=True)
-        # Only a shard's last group is short, so the others keep their spacing when put together.
-        read = pa.concat_tables(self.read(shard, int(group), columns) for group in needed)
-        return read.take(which * group_rows(shard) + within)
 
     def _footer(self, shard: Shard) -> bytes:
         start = shard.bytes - shard.footer_bytes
