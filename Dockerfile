@@ -3,9 +3,11 @@
 # docker build --target web --tag lab/worldloom:0.1-web .
 
 FROM python:3.11-slim-bookworm AS base
-# Open3D loads the four libraries, and the health checks of some KubeRay versions call wget.
+# Open3D loads the last four libraries, and the health checks of some KubeRay versions call wget.
+# Robot programs run under bubblewrap, if EXTRAS has `robots` and the pod may make user namespaces.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libegl1 libgl1 libgomp1 libusb-1.0-0 wget \
+    && apt-get install --yes --no-install-recommends \
+    bubblewrap libseccomp2 libegl1 libgl1 libgomp1 libusb-1.0-0 wget \
     && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 1000 --create-home worldloom
 ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1

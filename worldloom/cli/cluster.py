@@ -4,9 +4,10 @@ import json
 import sys
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Exit, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 from worldloom.cli import options
+from worldloom.cli.stopping import if_stopped
 
 if TYPE_CHECKING:
     from worldloom.pipeline.kubernetes.api import Namespace
@@ -77,12 +78,9 @@ def follow(
     """Show a job's log until it ends. Exits with 1 unless it succeeds."""
     from worldloom.pipeline.kubernetes.following import follow
 
-    try:
+    with if_stopped("Stopped following. The job goes on."):
         for line in follow(_namespace(call, namespace, context), job):
             print(line, flush=True)
-    except KeyboardInterrupt:
-        print("Stopped following. The job goes on.", file=sys.stderr)
-        raise Exit(130) from None
 
 
 @jobs.command()

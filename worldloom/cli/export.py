@@ -1,11 +1,11 @@
 """The command that writes a run in another trainer's format."""
 
-import sys
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from worldloom.cli import options
+from worldloom.cli.stopping import if_stopped
 
 _FORMATS = "llamafactory, trl, verl-sft, verl-rl, webdataset, jsonl or viewsuite."
 
@@ -33,24 +33,21 @@ def export(
     from worldloom.cli.progress import shown_progress
     from worldloom.pipeline.exports import FORMATS, export_run
 
-    try:
-        with shown_progress() as progress:
-            record = export_run(
-                worldloom.open(run),
-                format,
-                to,
-                split=split or None,
-                dataset=dataset or None,
-                environment=environment or None,
-                round=round or None,
-                seed=seed,
-                file_bytes=file_mb << 20,
-                overwrite=overwrite,
-                progress=progress,
-            )
-    except KeyboardInterrupt:
-        print("Stopped. The export is unfinished: run the same command again.", file=sys.stderr)
-        raise Exit(130) from None
+    stopped = "Stopped. The export is unfinished: run the same command again."
+    with if_stopped(stopped), shown_progress() as progress:
+        record = export_run(
+            worldloom.open(run),
+            format,
+            to,
+            split=split or None,
+            dataset=dataset or None,
+            environment=environment or None,
+            round=round or None,
+            seed=seed,
+            file_bytes=file_mb << 20,
+            overwrite=overwrite,
+            progress=progress,
+        )
     table = FORMATS[format].table
     counts = ", ".join(f"{rows:,} {split}" for split, rows in record[table].items())
     print(f"Exported {counts} {table} to {to} as {format}.")

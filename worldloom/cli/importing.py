@@ -1,13 +1,13 @@
 """The command that turns rollout logs into a run."""
 
 import shlex
-import sys
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from worldloom.cli import options
+from worldloom.cli.stopping import if_stopped
 
 
 def import_(
@@ -37,21 +37,18 @@ def import_(
     from worldloom.pipeline.engines.local import Local
     from worldloom.pipeline.importing.importer import import_logs
 
-    try:
-        with shown_progress() as progress:
-            run = import_logs(
-                sources,
-                output,
-                format=format,
-                name=name,
-                scenes=scenes,
-                overrides=overrides or (),
-                engine=Local(workers=workers),
-                progress=progress,
-            )
-    except KeyboardInterrupt:
-        print("Stopped. Finished scenes are kept: run the same command to resume.", file=sys.stderr)
-        raise Exit(130) from None
+    stopped = "Stopped. Finished scenes are kept: run the same command to resume."
+    with if_stopped(stopped), shown_progress() as progress:
+        run = import_logs(
+            sources,
+            output,
+            format=format,
+            name=name,
+            scenes=scenes,
+            overrides=overrides or (),
+            engine=Local(workers=workers),
+            progress=progress,
+        )
     described = run.status()
     print()
     show_status(described)

@@ -1,13 +1,13 @@
 """Commands that make and inspect runs."""
 
 import json
-import sys
 from contextlib import nullcontext
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from worldloom.cli import options
+from worldloom.cli.stopping import if_stopped
 from worldloom.core.errors import InputError, WorldloomError
 
 
@@ -26,7 +26,7 @@ def run(
     from worldloom import pipeline
     from worldloom.cli.progress import shown_progress
     from worldloom.cli.summaries import show_next_steps, show_status
-    from worldloom.pipeline.kubernetes.transcript import kept_transcript
+    from worldloom.pipeline.transcript import kept_transcript
 
     loaded = pipeline.load_recipe(
         recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()
@@ -34,12 +34,9 @@ def run(
     transcript = (
         kept_transcript(loaded.recipe.output, "", loaded.secrets) if keep_log else nullcontext()
     )
-    try:
-        with transcript, shown_progress() as progress:
-            finished = pipeline.run(loaded, until=until, progress=progress)
-    except KeyboardInterrupt:
-        print("Stopped. Committed work is kept: run the same command to resume.", file=sys.stderr)
-        raise Exit(130) from None
+    stopped = "Stopped. Committed work is kept: run the same command to resume."
+    with if_stopped(stopped), transcript, shown_progress() as progress:
+        finished = pipeline.run(loaded, until=until, progress=progress)
     described = finished.status()
     print()
     show_status(described)

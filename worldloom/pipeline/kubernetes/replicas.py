@@ -15,8 +15,8 @@ from worldloom.pipeline.kubernetes.companions import (
 from worldloom.pipeline.kubernetes.following import Reporter
 from worldloom.pipeline.kubernetes.launching import Companions, patiently, show
 from worldloom.pipeline.kubernetes.pods import JOB_LABEL
-from worldloom.pipeline.kubernetes.transcript import Transcript
 from worldloom.pipeline.serving.fleets import Fleet
+from worldloom.pipeline.transcript import Transcript
 from worldloom.storage.records import Checkpoint
 
 _KEPT_LINES = 1000  # of each replica's log

@@ -14,7 +14,7 @@ from pathlib import Path
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.machine import available_cores
 from worldloom.core.processes import Program, ending, reserved_port
-from worldloom.pipeline.kubernetes.transcript import kept_transcript
+from worldloom.pipeline.transcript import kept_transcript
 from worldloom.training import Job, Trainer
 from worldloom.training.running import run_job
 

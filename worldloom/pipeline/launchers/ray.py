@@ -13,9 +13,9 @@ from typing import Any
 from worldloom.core.errors import WorldloomError, import_extra
 from worldloom.pipeline.engines.engine import Engine, Workload
 from worldloom.pipeline.engines.ray import Ray
-from worldloom.pipeline.kubernetes.transcript import kept_transcript
 from worldloom.pipeline.launchers.local import log_prefix
 from worldloom.pipeline.launchers.rank import PATIENCE
+from worldloom.pipeline.transcript import kept_transcript
 from worldloom.training import Job, Trainer
 from worldloom.training.running import run_job
 

@@ -7,8 +7,8 @@ from functools import partial
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.processes import Program, ending, reserved_port
-from worldloom.pipeline.kubernetes.transcript import Transcript
 from worldloom.pipeline.serving.fleets import Fleet
+from worldloom.pipeline.transcript import Transcript
 from worldloom.storage.records import Checkpoint
 
 _HOST = "127.0.0.1"

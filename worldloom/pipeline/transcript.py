@@ -1,4 +1,4 @@
-"""A copy of what a process prints, in the run's storage, since a pod's log goes with the pod."""
+"""A copy of what a process prints, in the run's storage, where it outlasts its machine."""
 
 import os
 import re
