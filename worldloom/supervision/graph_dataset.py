@@ -12,7 +12,8 @@ from worldloom.core.abilities import Dynamics, HasState
 from worldloom.core.environment import BadActionError, Generator, Scene, is_answer
 from worldloom.core.errors import InputError
 from worldloom.core.observations import Message, Observation
-from worldloom.core.settings import Count, Settings, refusal
+from worldloom.core.ranges import Range
+from worldloom.core.settings import Count, refusal
 from worldloom.graphs.atlas import picture_id
 from worldloom.supervision.dataset import Dataset, require
 from worldloom.supervision.drawing import LETTERS, Drawer, Path, is_likeliest_end
@@ -46,21 +47,11 @@ class Evidence(NamedTuple):
         return Path(self.source, self.target, tuple(self.actions or ()))
 
 
-class Lengths(Settings):
+class Lengths(Range):
     """The actions in a path. Each length gets an equal share."""
 
     min: PathLength = 1
     max: PathLength = 3
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.max < self.min:
-            raise refusal(f"max ({self.max}) is below min ({self.min})")
-        return self
-
-    @property
-    def all(self) -> range:
-        return range(self.min, self.max + 1)
 
 
 class GraphDataset(Dataset):

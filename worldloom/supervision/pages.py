@@ -3,16 +3,17 @@
 import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Annotated, ClassVar, Literal, Self, cast
+from typing import Annotated, ClassVar, Literal, cast
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from worldloom.agents.episode import SYSTEM_TEMPLATE, turn_prompt
 from worldloom.agents.replies import format_reply, reply_instructions
 from worldloom.core.abilities import HasState, Pages
 from worldloom.core.environment import is_answer
 from worldloom.core.observations import Message
-from worldloom.core.settings import Count, Settings, refusal
+from worldloom.core.ranges import Range
+from worldloom.core.settings import Count
 from worldloom.supervision.dataset import require
 from worldloom.supervision.drawing import LETTERS, Drawer
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset, question, split_options
@@ -91,17 +92,11 @@ class NextPage(GraphDataset):
         return reply.split() == evidence.answer.split()
 
 
-class WayLengths(Settings):
+class WayLengths(Range):
     """The actions on the way to a page. Each length gets an equal share."""
 
     min: Count = 1
     max: Annotated[Count, Field(le=100)] = 8
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.max < self.min:
-            raise refusal(f"max ({self.max}) is below min ({self.min})")
-        return self
 
 
 class PageHindsight(GraphDataset):
@@ -120,7 +115,7 @@ class PageHindsight(GraphDataset):
         return ("task",)
 
     def draw(self, drawer: Drawer) -> Iterator[Evidence]:
-        material, lengths = drawer.material, range(self.length.min, self.length.max + 1)
+        material, lengths = drawer.material, self.length.all
         shortest: dict[tuple[str, str], Evidence] = {}
         for walk in material.walks():
             for nodes, actions in _ways(walk, material):

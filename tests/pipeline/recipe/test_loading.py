@@ -176,6 +176,14 @@ def test_bundled_recipes_fit_the_schema_as_written_and_as_stored(name):
     jsonschema.validate(loaded.stored, schema)
 
 
+def test_a_bare_number_stands_for_a_range_of_that_number_alone(load):
+    loaded = load(BASE + "    scenes: {procedural: 1, rooms: 2}\n")
+    assert loaded.stored["environments"]["rooms"]["scenes"]["rooms"] == {"min": 2, "max": 2}
+    jsonschema.validate(loaded.document.tree, recipe_schema())
+    with pytest.raises(InputError, match=r"scenes.rooms: max \(1\) is below min \(2\)"):
+        load(BASE + "    scenes: {procedural: 1, rooms: {min: 2, max: 1}}\n")
+
+
 def test_the_schema_refuses_what_the_loader_does_and_marks_operational_keys():
     schema = recipe_schema()
     for environment in ({"kind": "views", "slip": 0.5}, {"kind": "views", "agent": "frontir"}):

@@ -2,28 +2,22 @@
 
 import json
 import random
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from worldloom.core.environment import SceneDraft, SceneSource
+from worldloom.core.ranges import Range
 from worldloom.core.seeds import stable_id
-from worldloom.core.settings import Settings, refusal
 from worldloom.generators.houses.draw import draw_house
 from worldloom.generators.houses.spec import House
 
 _RoomCount = Annotated[int, Field(ge=1, le=4)]
 
 
-class Rooms(Settings):
+class Rooms(Range):
     min: _RoomCount = 1
     max: _RoomCount = 4
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.min > self.max:
-            raise refusal(f"is below min ({self.min})", "max")
-        return self
 
 
 class HouseSource(SceneSource):

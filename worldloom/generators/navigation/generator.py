@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from worldloom.core.environment import SceneDraft
-from worldloom.core.settings import Count, Json, Settings, refusal
+from worldloom.core.ranges import Range
+from worldloom.core.settings import Count, Json
 from worldloom.generators.graded import GradedGenerator
 from worldloom.generators.houses.source import HouseSource
 from worldloom.generators.navigation.instructions import Style
@@ -22,17 +23,11 @@ class WideImage(ImageSettings):
     """In degrees."""
 
 
-class Distance(Settings):
+class Distance(Range):
     """The fewest moves from the start to the goal, turns aside."""
 
     min: Count = 1
     max: Count = 1000
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.min > self.max:
-            raise refusal(f"is below min ({self.min})", "max")
-        return self
 
 
 class Navigation(GradedGenerator):

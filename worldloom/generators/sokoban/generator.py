@@ -8,7 +8,8 @@ from pydantic import Field, model_validator
 
 from worldloom.core.environment import SceneDraft, SceneFiles
 from worldloom.core.errors import InputError
-from worldloom.core.settings import Count, Json, Settings, refusal
+from worldloom.core.ranges import Range
+from worldloom.core.settings import Count, Json, refusal
 from worldloom.generators.grids import up_to_symmetry
 from worldloom.generators.grids.world import GridGenerator
 from worldloom.generators.sokoban.files import LARGEST, find_level_files, read_levels
@@ -23,17 +24,11 @@ _Moves = Annotated[int, Field(ge=1, le=1000)]
 _MOST_ROOMS, _MOST_BUDGETS = 20_000, 30
 
 
-class SolutionLengths(Settings):
+class SolutionLengths(Range):
     """The moves in a shortest solution."""
 
     min: _Moves = 1
     max: _Moves = 100
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.max < self.min:
-            raise refusal(f"max ({self.max}) is below min ({self.min})")
-        return self
 
 
 class Sokoban(GridGenerator):

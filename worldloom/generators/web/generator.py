@@ -2,13 +2,14 @@
 
 import random
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError
-from worldloom.core.settings import Json, Settings, refusal
+from worldloom.core.ranges import Range
+from worldloom.core.settings import Json
 from worldloom.generators.web.browsing import BrowserGenerator
 from worldloom.generators.web.sites.scene import SITES, SiteScene
 from worldloom.generators.web.sites.site import DEEPEST
@@ -17,26 +18,11 @@ Depth = Annotated[int, Field(ge=1, le=DEEPEST)]
 SiteKind = Literal["shop", "wiki", "form"]
 
 
-class Depths(Settings):
-    """Each depth gets an equal share of the tasks. A bare number stands for that depth alone."""
+class Depths(Range):
+    """Each depth gets an equal share of the tasks."""
 
     min: Depth = 1
     max: Depth = DEEPEST
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_number(cls, given: Any) -> Any:
-        return {"min": given, "max": given} if isinstance(given, int) else given
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.max < self.min:
-            raise refusal(f"max ({self.max}) is below min ({self.min})")
-        return self
-
-    @property
-    def all(self) -> range:
-        return range(self.min, self.max + 1)
 
 
 class Web(BrowserGenerator):
