@@ -12,8 +12,7 @@ from tests.agents.rewards.boards import reply
 from tests.needs import ROOT
 from tests.runs import LAKES, ROOMS, make_run
 from worldloom.core.errors import InputError
-from worldloom.pipeline import VagenEnvironment
-from worldloom.pipeline.exports import export_run
+from worldloom.pipeline import VagenEnvironment, export
 from worldloom.render.images import decode_image
 
 RULES = {"replies": "world_modelling"}
@@ -83,7 +82,7 @@ def test_an_environment_refuses_a_bad_horizon_or_rules(run):
 
 
 def test_a_verl_export_has_each_instance_once_and_its_loop_file(run, tmp_path):
-    record = export_run(run, "verl-rl", tmp_path / "rl", environment="lakes", file_bytes=1)
+    record = export(run, "verl-rl", tmp_path / "rl", environment="lakes", file_bytes=1)
     assert set(record["instances"]) == {"train", "validation"}
     found = {s: pq.read_table(tmp_path / "rl" / s).to_pylist() for s in record["instances"]}
     for split, exported in found.items():

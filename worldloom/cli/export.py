@@ -29,14 +29,14 @@ def export(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export.")] = False,
 ) -> None:
     """Write a run in another trainer's format. Each filter may be repeated."""
-    import worldloom
+    from worldloom import pipeline
     from worldloom.cli.progress import shown_progress
-    from worldloom.pipeline.exports import FORMATS, export_run
+    from worldloom.pipeline.exports import FORMATS
 
     stopped = "Stopped. The export is unfinished: run the same command again."
     with if_stopped(stopped), shown_progress() as progress:
-        record = export_run(
-            worldloom.open(run),
+        record = pipeline.export(
+            run,
             format,
             to,
             split=split or None,

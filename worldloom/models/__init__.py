@@ -4,11 +4,12 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, SerializeAsAny
 
+from worldloom.core.observations import Message
 from worldloom.core.plugins import Family
-from worldloom.models.client import Client, Completion
+from worldloom.models.client import Client, Completion, Request
 from worldloom.models.model import Model
 
-__all__ = ["Client", "Completion", "Model"]
+__all__ = ["Client", "Completion", "Message", "Model", "Request"]
 
 MODELS = Family(
     "models",

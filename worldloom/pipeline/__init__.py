@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from worldloom.pipeline.diagnosis import diagnose
     from worldloom.pipeline.driver import run
     from worldloom.pipeline.evaluation.on_request import evaluate
+    from worldloom.pipeline.exports.formats import export
     from worldloom.pipeline.loops.vagen import VagenEnvironment
     from worldloom.pipeline.recipe.loading import load_recipe
     from worldloom.pipeline.verify.verdict import verify_run
@@ -19,6 +20,7 @@ __all__ = [
     "check_environment",
     "diagnose",
     "evaluate",
+    "export",
     "load_recipe",
     "run",
     "verify_run",
@@ -32,6 +34,7 @@ __getattr__ = lazy_exports(
         "check_environment": ".contract",
         "diagnose": ".diagnosis",
         "evaluate": ".evaluation.on_request",
+        "export": ".exports.formats",
         "load_recipe": ".recipe.loading",
         "run": ".driver",
         "verify_run": ".verify.verdict",

@@ -29,7 +29,7 @@ _SCORER = "give a model to score with, as in --scorer '{kind: transformers, mode
 
 
 def diagnose(
-    location: str | os.PathLike[str],
+    run: str | os.PathLike[str],
     *,
     round: int | None = None,
     trust: bool = False,
@@ -41,7 +41,7 @@ def diagnose(
     `keys` are those of the recipe's `diagnostics`. With no `scorer`, the round's own model scores.
     `trust` lets the run say where that is served, and name modules and environment variables.
     """
-    settings, log = parse_settings(Diagnostics, keys, "diagnose"), Log.open(os.fspath(location))
+    settings, log = parse_settings(Diagnostics, keys, "diagnose"), Log.open(os.fspath(run))
     played = {shard.round for shard in measured_episodes(log)}
     if not played:
         raise InputError(f"{log.url} has no train episodes so far")

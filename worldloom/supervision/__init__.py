@@ -1,19 +1,22 @@
 """Dataset kinds, which turn graphs and episodes into samples whose labels can be replayed."""
 
 from worldloom.core.plugins import Family
+from worldloom.supervision.archive import Played
 from worldloom.supervision.dataset import Dataset, WrongLabelError
 from worldloom.supervision.drawing import Drawer
 from worldloom.supervision.episode_dataset import EpisodeDataset
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset
 from worldloom.supervision.material import Material
+from worldloom.supervision.samples import Draft
 
 __all__ = [
-    "Dataset",
+    "Draft",
     "Drawer",
     "EpisodeDataset",
     "Evidence",
     "GraphDataset",
     "Material",
+    "Played",
     "WrongLabelError",
 ]
 

@@ -33,7 +33,7 @@ class Job:
     folder: str  # in the run, for all that must outlast a kill
     home: str = ""  # the recipe's folder
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # masked in its log
-    exporter: Callable[..., object] | None = None  # as `export_run`, given the run's location
+    exporter: Callable[..., object] | None = None  # `pipeline.export`, which lies above this
     gpus: int | None = None  # these two are the trainer's settings
     precision: str = "auto"
     output: Path = Path()  # an empty local folder

@@ -9,13 +9,14 @@ import worldloom
 from tests.runs import cli, environment
 from tests.storage.loader.made_runs import add_samples
 from worldloom import InputError, WorldloomError
-from worldloom.pipeline.exports import FORMATS, export_run
+from worldloom.pipeline import export
+from worldloom.pipeline.exports import FORMATS
 from worldloom.pipeline.exports.destination import Destination
 from worldloom.storage.files import Store
 
 KILLED_EXPORT = """
 import os, signal, sys, worldloom
-from worldloom.pipeline.exports import export_run
+from worldloom.pipeline import export
 from worldloom.storage.files import Store
 
 run, to, method, calls = sys.argv[1:]
@@ -26,12 +27,12 @@ def then_die(*arguments):
     if (left := left - 1) == 0:
         os.kill(os.getpid(), signal.SIGKILL)
 setattr(Store, method, then_die)
-export_run(worldloom.open(run), "llamafactory", to, file_bytes=1, overwrite=True)
+export(worldloom.open(run), "llamafactory", to, file_bytes=1, overwrite=True)
 """
 PEAK_MEMORY = """
 import re, sys, worldloom
-from worldloom.pipeline.exports import export_run
-export_run(worldloom.open(sys.argv[1]), "verl-sft", sys.argv[2], file_bytes=8 << 20)
+from worldloom.pipeline import export
+export(worldloom.open(sys.argv[1]), "verl-sft", sys.argv[2], file_bytes=8 << 20)
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
@@ -86,17 +87,17 @@ def test_the_help_names_every_format():
 )
 def test_a_wrong_or_empty_selection_writes_nothing(awkward, tmp_path, arguments, message):
     with pytest.raises(InputError, match=message):
-        export_run(awkward, **{"format": "trl", "to": tmp_path / "out", **arguments})
+        export(awkward, **{"format": "trl", "to": tmp_path / "out", **arguments})
     assert not (tmp_path / "out").exists()
 
 
 def test_an_export_is_replaced_only_on_request_and_then_whole(awkward, store):
-    export_run(awkward, "trl", store.url, split=["train", "validation"], file_bytes=1)
+    export(awkward, "trl", store.url, split=["train", "validation"], file_bytes=1)
     before = contents(store)
     with pytest.raises(InputError, match="add --overwrite"):
-        export_run(awkward, "jsonl", store.url)
+        export(awkward, "jsonl", store.url)
     assert contents(store) == before
-    record = export_run(awkward, "jsonl", store.url, overwrite=True)
+    record = export(awkward, "jsonl", store.url, overwrite=True)
     assert store.names() == ["export.json", "train/part-00000.jsonl"]
     assert json.loads(store.read("export.json")) == record
     assert (record["complete"], record["samples"]) == (True, {"train": 4})
@@ -106,24 +107,24 @@ def test_an_export_is_replaced_only_on_request_and_then_whole(awkward, store):
 @pytest.mark.parametrize("over_an_export", [False, True])
 def test_other_files_are_never_touched_or_mixed_with(awkward, store, name, over_an_export):
     if over_an_export:
-        export_run(awkward, "jsonl", store.url)
+        export(awkward, "jsonl", store.url)
     store.put(name, b'{"mine": true}')
     before = contents(store)
     with pytest.raises(InputError, match="is no part of an export"):
-        export_run(awkward, "jsonl", store.url, overwrite=True)
+        export(awkward, "jsonl", store.url, overwrite=True)
     assert contents(store) == before
 
 
 def test_a_file_is_no_destination(awkward, tmp_path):
     (tmp_path / "sft").write_text("mine")
     with pytest.raises(InputError, match="sft is a file"):
-        export_run(awkward, "jsonl", tmp_path / "sft")
+        export(awkward, "jsonl", tmp_path / "sft")
     assert (tmp_path / "sft").read_text() == "mine"
 
 
 @pytest.mark.parametrize(("method", "calls"), [("put", 4), ("move", 1)])
 def test_a_killed_export_says_so_and_is_simply_run_again(awkward, store, method, calls):
-    export_run(awkward, "llamafactory", store.url, file_bytes=1)
+    export(awkward, "llamafactory", store.url, file_bytes=1)
     whole = contents(store)
     command = [sys.executable, "-c", KILLED_EXPORT, awkward.url, store.url, method, str(calls)]
     assert subprocess.run(command, env=environment()).returncode == -signal.SIGKILL
@@ -132,7 +133,7 @@ def test_a_killed_export_says_so_and_is_simply_run_again(awkward, store, method,
     visible = [name for name in store.names() if not name.startswith(".")]
     assert "dataset_info.json" not in visible
     assert method == "move" or visible == ["export.json"]
-    export_run(awkward, "llamafactory", store.url, file_bytes=1)
+    export(awkward, "llamafactory", store.url, file_bytes=1)
     assert contents(store) == whole
 
 
@@ -140,7 +141,7 @@ def test_an_export_that_was_overtaken_fails_and_spoils_nothing(awkward, store):
     slow = Destination(store.url)
     slow.claim(overwrite=False)
     slow.put("train/part-00000.tar", b"slow")
-    export_run(awkward, "jsonl", store.url)
+    export(awkward, "jsonl", store.url)
     before = contents(store)
     with pytest.raises(WorldloomError, match="another export"):
         slow.publish({})

@@ -9,11 +9,11 @@ from tests.needs import library
 from tests.pipeline.exports.awkward import EXPORTED, STORED, run_of, turns_of, width_of
 from tests.storage.loader.made_runs import add_samples
 from worldloom import CorruptRunError, InputError
-from worldloom.pipeline.exports import export_run
+from worldloom.pipeline import export
 
 
 def test_jsonl_loads_with_every_column(awkward, tmp_path):
-    export_run(awkward, "jsonl", tmp_path / "out")
+    export(awkward, "jsonl", tmp_path / "out")
     rows = library("datasets").load_dataset(
         "json", data_files=str(tmp_path / "out/train/*.jsonl"), cache_dir=str(tmp_path / "cache")
     )["train"]
@@ -30,7 +30,7 @@ def test_jsonl_loads_with_every_column(awkward, tmp_path):
 
 
 def test_webdataset_reads_and_decodes_each_sample(awkward, tmp_path):
-    files = export_run(awkward, "webdataset", tmp_path, file_bytes=1)["files"]
+    files = export(awkward, "webdataset", tmp_path, file_bytes=1)["files"]
     assert len(files) == len(STORED)
     tars = [str(tmp_path / name) for name in files]
     found = {
@@ -45,7 +45,7 @@ def test_webdataset_reads_and_decodes_each_sample(awkward, tmp_path):
 
 @pytest.mark.parametrize("format", ["llamafactory", "verl-sft"])
 def test_conversations_are_kept_whole_with_a_list_of_images(awkward, tmp_path, format):
-    export_run(awkward, format, tmp_path)
+    export(awkward, format, tmp_path)
     found = {
         row["id"]: (turns_of(row["messages"]), [width_of(i["bytes"]) for i in row["images"]])
         for row in pq.read_table(tmp_path / "train").to_pylist()
@@ -54,7 +54,7 @@ def test_conversations_are_kept_whole_with_a_list_of_images(awkward, tmp_path, f
 
 
 def test_trl_gets_a_row_for_each_reply_with_the_images_shown_so_far(awkward, tmp_path):
-    export_run(awkward, "trl", tmp_path / "out", split=["train", "validation"])
+    export(awkward, "trl", tmp_path / "out", split=["train", "validation"])
     loaded = library("datasets").load_dataset(str(tmp_path / "out"), cache_dir=str(tmp_path))
     assert list(loaded["validation"]["id"]) == ["held-out"]
 
@@ -74,7 +74,7 @@ def test_trl_gets_a_row_for_each_reply_with_the_images_shown_so_far(awkward, tmp
 
 @pytest.mark.parametrize(("format", "column"), [("trl", "completion"), ("verl-sft", "messages")])
 def test_text_alone_is_exported_for_text_models(tmp_path, format, column):
-    export_run(run_of(tmp_path / "run", {"none": STORED["none"]}), format, tmp_path / "out")
+    export(run_of(tmp_path / "run", {"none": STORED["none"]}), format, tmp_path / "out")
     [row] = pq.read_table(tmp_path / "out/train").to_pylist()
     assert "images" not in row
     assert row[column][-1] == {"role": "assistant", "content": "four"}
@@ -86,18 +86,18 @@ def test_text_alone_is_exported_for_text_models(tmp_path, format, column):
 def test_what_llamafactory_would_skip_is_refused(tmp_path, roles):
     run = run_of(tmp_path / "run", {"odd": ([(role, "…") for role in roles.split()], [])})
     with pytest.raises(InputError, match=r"sample odd .* leave 'awkward' out"):
-        export_run(run, "llamafactory", tmp_path / "out")
+        export(run, "llamafactory", tmp_path / "out")
 
 
 def test_an_image_with_no_mark_is_an_error(tmp_path):
     run = run_of(tmp_path / "run", {"lost": (STORED["none"][0], [56])})
     with pytest.raises(CorruptRunError, match="sample lost has more images than"):
-        export_run(run, "jsonl", tmp_path / "out")
+        export(run, "jsonl", tmp_path / "out")
 
 
 def test_a_sample_with_images_comes_first_however_rare(tmp_path):
     samples = {f"text-{n}": STORED["none"] for n in range(300)} | {"one": STORED["one"]}
-    export_run(run_of(tmp_path / "run", samples), "llamafactory", tmp_path / "out")
+    export(run_of(tmp_path / "run", samples), "llamafactory", tmp_path / "out")
     ids = pq.read_table(tmp_path / "out/train")["id"].to_pylist()
     assert (ids[0], sorted(ids)) == ("one", sorted(samples))
 
@@ -105,7 +105,7 @@ def test_a_sample_with_images_comes_first_however_rare(tmp_path):
 def test_row_groups_and_files_are_capped_by_bytes(tmp_path):
     ids = add_samples(tmp_path / "run", [15, 15], image_bytes=1 << 20)
     run = worldloom.open(tmp_path / "run")
-    files = export_run(run, "verl-sft", tmp_path / "out", file_bytes=12 << 20)["files"]
+    files = export(run, "verl-sft", tmp_path / "out", file_bytes=12 << 20)["files"]
     footers = [pq.read_metadata(tmp_path / "out" / name) for name in files]
     groups = [[f.row_group(n).num_rows for n in range(f.num_row_groups)] for f in footers]
     assert groups == [[7, 7], [7, 7], [2]]
@@ -117,7 +117,7 @@ def test_the_order_is_mixed_and_set_by_the_seed(tmp_path):
 
     def order(seed):
         run, out = worldloom.open(tmp_path / "run"), tmp_path / "out"
-        [name] = export_run(run, "jsonl", out, seed=seed, overwrite=True)["files"]
+        [name] = export(run, "jsonl", out, seed=seed, overwrite=True)["files"]
         return [json.loads(line)["id"] for line in (out / name).read_text().splitlines()]
 
     first = order(seed=1)
@@ -131,6 +131,6 @@ def test_the_order_is_mixed_and_set_by_the_seed(tmp_path):
 
 def test_turns_that_are_only_context_are_no_completions(tmp_path):
     run = run_of(tmp_path / "run", {"three": STORED["three"]}, loss_from=4)
-    export_run(run, "trl", tmp_path / "sft")
+    export(run, "trl", tmp_path / "sft")
     [row] = pq.read_table(tmp_path / "sft/train").to_pylist()
     assert len(row["prompt"]) == 4 and row["completion"][0]["content"][0]["text"] == "submit"

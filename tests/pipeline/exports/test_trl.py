@@ -1,6 +1,6 @@
 from tests.needs import library, tool
 from tests.pipeline.exports.awkward import EXPORTED
-from worldloom.pipeline.exports import export_run
+from worldloom.pipeline import export
 
 IGNORED = -100
 
@@ -9,7 +9,7 @@ def test_sft_trainer_takes_a_step_with_loss_on_the_answers_alone(awkward, tmp_pa
     folder = str(tool("smolvlm"))
     torch, transformers, trl, datasets = map(library, ("torch", "transformers", "trl", "datasets"))
     torch.set_num_threads(1)
-    export_run(awkward, "trl", tmp_path / "sft")
+    export(awkward, "trl", tmp_path / "sft")
     rows = datasets.load_dataset(str(tmp_path / "sft"), split="train", cache_dir=str(tmp_path))
     small = {"longest_edge": 64}  # one token for each image
     processor = transformers.AutoProcessor.from_pretrained(

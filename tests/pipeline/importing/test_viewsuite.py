@@ -11,7 +11,7 @@ from tests.room_files import write_room
 from tests.runs import LAKES, make_run, rows
 from worldloom.core.errors import InputError
 from worldloom.generators.views.motion import Rig
-from worldloom.pipeline.exports import export_run
+from worldloom.pipeline import export
 from worldloom.render.camera import matrix_pose, pose_error
 
 SPLITS = {"train": ["scene0001_00"], "validation": ["scene0002_00"], "test": ["scene0003_00"]}
@@ -34,7 +34,7 @@ def rooms_run(folder, name, until="generate", **keys):
 @pytest.fixture(scope="module")
 def drawn(folder):
     run = rooms_run(folder, "drawn", instances_per_scene=4)
-    export_run(run, "viewsuite", folder / "suite")
+    export(run, "viewsuite", folder / "suite")
     return run
 
 
@@ -131,7 +131,7 @@ def test_other_kinds_list_instances_too_but_have_no_viewsuite_export(tmp_path):
     lakes = LAKES | {"scenes": {"procedural": 1}}
     first = make_run(tmp_path, "first", "generate", environments={"lakes": lakes})
     with pytest.raises(InputError, match="'lakes' is not of the kind `views`"):
-        export_run(first, "viewsuite", tmp_path / "suite")
+        export(first, "viewsuite", tmp_path / "suite")
     name, spec = rows(first, "scenes")[0]["name"], rows(first, "instances")[0]["spec"]
     listing = {"lakes": lakes | {"instances": {"path": "tasks.jsonl"}}}
     write_lines(tmp_path / "tasks.jsonl", [{"scene": name, "instance": {}}])

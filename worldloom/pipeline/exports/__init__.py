@@ -4,6 +4,6 @@ A format is a function of an `Export`, which offers the run, the selection, its 
 order and the destination. `formats` lists them.
 """
 
-from worldloom.pipeline.exports.formats import FORMATS, export_run
+from worldloom.pipeline.exports.formats import FORMATS
 
-__all__ = ["FORMATS", "export_run"]
+__all__ = ["FORMATS"]

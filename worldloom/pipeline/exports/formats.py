@@ -10,7 +10,7 @@ from worldloom.pipeline.exports import plain, trainers, verl_rl
 from worldloom.pipeline.exports.destination import Destination
 from worldloom.pipeline.exports.export import FILE_BYTES, Export
 from worldloom.pipeline.progress import Progress
-from worldloom.pipeline.stored_run import Run
+from worldloom.pipeline.stored_run import Run, open_run
 from worldloom.storage.records import SPLITS
 from worldloom.storage.selection import Names, Numbers, Selection
 
@@ -38,8 +38,8 @@ FORMATS = {
 }
 
 
-def export_run(
-    run: Run,
+def export(
+    run: Run | str | os.PathLike[str],
     format: str,
     to: str | os.PathLike[str],
     *,
@@ -58,13 +58,14 @@ def export_run(
     """
     if format not in FORMATS:
         raise InputError(f"there is no format '{format}'; {suggest(format, FORMATS)}")
+    run = run if isinstance(run, Run) else open_run(run)
     write, table, splits = FORMATS[format]
     selection = Selection(
         table, split=split or splits, dataset=dataset, environment=environment, round=round
     )
     selection.check([run.log])
     destination = Destination(os.fspath(to))
-    export = Export(run, selection, destination, seed, file_bytes, progress or Progress())
+    chosen = Export(run, selection, destination, seed, file_bytes, progress or Progress())
     description = {
         "format": format,
         "run": run.url,
@@ -72,8 +73,8 @@ def export_run(
         "digest": run.digest,
         "filters": selection.filters,
         "seed": seed,
-        table: export.rows,
+        table: chosen.rows,
     }
     destination.claim(overwrite)
-    write(export)
+    write(chosen)
     return destination.publish(description)

@@ -1,15 +1,12 @@
 """A round's training: one job, launched by the driver and committed by its checkpoint."""
 
-from typing import Any
-
 from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import derive_seed
+from worldloom.pipeline.exports.formats import export
 from worldloom.pipeline.launchers import launch
 from worldloom.pipeline.plan import Plan, Step
 from worldloom.pipeline.stages.context import Context
-from worldloom.pipeline.stored_run import Run
 from worldloom.storage.checkpoints import discard_checkpoint
-from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
 from worldloom.training import Job
 from worldloom.training.running import result_of
@@ -45,11 +42,5 @@ def job_of(plan: Plan, round: int) -> Job:
         folder=plan.task_folder(Step("train", round)),
         home=plan.loaded.folder,
         secrets=plan.loaded.secrets,
-        exporter=_export,
+        exporter=export,
     )
-
-
-def _export(run: str, *arguments: Any, **options: Any) -> None:
-    from worldloom.pipeline.exports.formats import export_run
-
-    export_run(Run(Log.open(run)), *arguments, **options)

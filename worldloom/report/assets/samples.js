@@ -20,6 +20,8 @@ function sampleCard(sample) {
     if (role === "system") return html("details.message", html("summary", role), body);
     return html(role === "assistant" ? "div.message.assistant" : "div.message", html("h2", role), body);
   };
+  // A cloned reply is its own answer, and may be a whole program.
+  const answer = sample.answer === sample.messages.at(-1)?.content ? html("span", "The last reply") : html("pre", sample.answer);
   return html(
     "section.card.sample",
     html(
@@ -28,7 +30,7 @@ function sampleCard(sample) {
       tag(sample.scene), tag(sample.split), tag(`round ${sample.round}`),
     ),
     sample.messages.map(message),
-    html("div.answer", html("h2", "Answer"), html("pre", sample.answer), html("small", `labelled by ${sample.labelled_by}`)),
+    html("div.answer", html("h2", "Answer"), answer, html("small", `labelled by ${sample.labelled_by}`)),
   );
 }
 

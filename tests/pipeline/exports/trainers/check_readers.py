@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.needs import tool
 from tests.pipeline.exports.awkward import EXPORTED, STORED, run_of
 from tests.runs import environment
-from worldloom.pipeline.exports import export_run
+from worldloom.pipeline import export
 
 
 def read_with(trainer, export, *options):
@@ -27,22 +27,22 @@ def expected(samples):
 
 
 def test_llamafactory_keeps_every_row(awkward, tmp_path):
-    export_run(awkward, "llamafactory", tmp_path / "sft", file_bytes=1)
+    export(awkward, "llamafactory", tmp_path / "sft", file_bytes=1)
     assert read_with("llamafactory", tmp_path / "sft") == expected(EXPORTED)
 
 
 def test_llamafactory_reads_images_that_are_rare(tmp_path):
     samples = {f"text-{n}": STORED["none"] for n in range(3000)} | {"one": STORED["one"]}
-    export_run(run_of(tmp_path / "run", samples), "llamafactory", tmp_path / "sft")
+    export(run_of(tmp_path / "run", samples), "llamafactory", tmp_path / "sft")
     assert read_with("llamafactory", tmp_path / "sft") == expected(samples)
 
 
 def test_verl_keeps_every_row(awkward, tmp_path):
-    export_run(awkward, "verl-sft", tmp_path / "sft", file_bytes=1)
+    export(awkward, "verl-sft", tmp_path / "sft", file_bytes=1)
     assert read_with("verl", tmp_path / "sft") == expected(EXPORTED)
 
 
 def test_verl_reads_text_with_a_tokenizer_alone(tmp_path):
     samples = {"none": STORED["none"]}
-    export_run(run_of(tmp_path / "run", samples), "verl-sft", tmp_path / "sft")
+    export(run_of(tmp_path / "run", samples), "verl-sft", tmp_path / "sft")
     assert read_with("verl", tmp_path / "sft", "--no-processor") == expected(samples)

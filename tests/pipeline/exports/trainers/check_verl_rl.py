@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from tests.needs import tool
 from tests.runs import environment, make_run
-from worldloom.pipeline.exports import export_run
+from worldloom.pipeline import export
 
 RULES = {"replies": "transition_modelling"}
 LONGEST = 150
@@ -32,11 +32,11 @@ def played(tmp_path_factory):
         boxes |= {"observation": "image" if sees else "text", "image": {"size": 96}}
         curriculum = {"episodes": 4, "horizon": 4}
         runs[case] = make_run(folder, case, environments={"boxes": boxes}, curriculum=curriculum)
-        export_run(runs[case], "verl-rl", export := folder / f"{case}-rl")
+        export(runs[case], "verl-rl", exported := folder / f"{case}-rl")
         loops = YAML().load(export / "agent_loop.yaml")
         loops[0]["worldloom"].update(rules=RULES, reply_tokens=LONGEST)
         YAML().dump(loops, export / "agent_loop.yaml")
-        job = {"export": export, "model": folder / f"{case}-model", "tokenizer": tool("smollm")}
+        job = {"export": exported, "model": folder / f"{case}-model", "tokenizer": tool("smollm")}
         jobs.append(job | {"sees": sees, "replies": REPLIES, "response_length": room})
     (folder / "jobs.json").write_text(json.dumps(jobs, default=str))
     script = Path(__file__).with_name("play_verl.py")
