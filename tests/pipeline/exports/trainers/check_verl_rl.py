@@ -33,9 +33,9 @@ def played(tmp_path_factory):
         curriculum = {"episodes": 4, "horizon": 4}
         runs[case] = make_run(folder, case, environments={"boxes": boxes}, curriculum=curriculum)
         export(runs[case], "verl-rl", exported := folder / f"{case}-rl")
-        loops = YAML().load(export / "agent_loop.yaml")
+        loops = YAML().load(exported / "agent_loop.yaml")
         loops[0]["worldloom"].update(rules=RULES, reply_tokens=LONGEST)
-        YAML().dump(loops, export / "agent_loop.yaml")
+        YAML().dump(loops, exported / "agent_loop.yaml")
         job = {"export": exported, "model": folder / f"{case}-model", "tokenizer": tool("smollm")}
         jobs.append(job | {"sees": sees, "replies": REPLIES, "response_length": room})
     (folder / "jobs.json").write_text(json.dumps(jobs, default=str))
