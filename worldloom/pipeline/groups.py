@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import apply_filter
-from worldloom.pipeline.decisions import read_columns, with_decisions
+from worldloom.pipeline.decisions import with_decisions
 from worldloom.storage.records import Manifest, Shard
+from worldloom.storage.shards import read_columns
 
 if TYPE_CHECKING:
     from worldloom.pipeline.stages.context import Context

@@ -5,6 +5,7 @@ import io
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -239,3 +240,11 @@ def read_rows(
                 start = stop
     except (pa.ArrowException, OSError) as error:
         raise CorruptRunError(f"shard {shard.url} cannot be read: {error}") from error
+
+
+def read_columns(table: str, shards: Sequence[Shard], columns: list[str]) -> pa.Table:
+    """Fetches those columns alone, from several shards at once."""
+    with ThreadPoolExecutor(8) as pool:
+        parts = pool.map(lambda shard: list(read_rows(shard, columns)), shards)
+        empty = SCHEMAS[table].empty_table().select(columns)
+        return pa.concat_tables([empty, *(rows for part in parts for rows in part)])

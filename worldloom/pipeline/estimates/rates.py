@@ -10,10 +10,9 @@ import pyarrow as pa
 from PIL import Image
 
 from worldloom.core.observations import IMAGE
-from worldloom.pipeline.decisions import read_columns
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard
-from worldloom.storage.shards import encode_table, read_rows
+from worldloom.storage.shards import encode_table, read_columns, read_rows
 from worldloom.storage.tables import SCHEMAS
 
 _CHARACTERS_PER_TOKEN = 3.0  # below prose's, since boards and numbers are dense

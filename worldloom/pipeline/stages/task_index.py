@@ -14,10 +14,9 @@ import pyarrow.compute as pc
 from worldloom.core.errors import InputError
 from worldloom.curricula.course import Position
 from worldloom.curricula.history import History, Outcomes, Pool
-from worldloom.pipeline.decisions import read_columns
 from worldloom.pipeline.plan import Plan
 from worldloom.storage.records import Block, Shard
-from worldloom.storage.shards import ShardWriter, read_table
+from worldloom.storage.shards import ShardWriter, read_columns, read_table
 from worldloom.storage.tables import SCHEMAS
 
 _HISTORY = [field.name for field in fields(History)]
