@@ -1,6 +1,7 @@
 """What some tests need from the machine. Call these inside a test or a fixture: each one skips,
 with the reason, where the thing cannot be had."""
 
+import functools
 import importlib
 import shutil
 from pathlib import Path
@@ -38,3 +39,15 @@ def tool(name):
     if not any((path / stamp).exists() for stamp in (".built", ".fetched")):
         pytest.skip(f"needs .tools/{name}, which `make test` or `make test-exports` makes")
     return path
+
+
+@functools.cache
+def opengl():
+    """The card that EGL offers, which without a GPU is Mesa's llvmpipe."""
+    from worldloom.core.errors import InputError
+    from worldloom.render.gl.probe import probe_gl
+
+    try:
+        return probe_gl()
+    except InputError as error:
+        pytest.skip(f"needs OpenGL through EGL: {error}")

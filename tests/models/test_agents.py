@@ -74,15 +74,15 @@ def test_what_is_stored_is_what_was_sent_and_sampled(tmp_path):
 def test_a_window_drops_old_pictures_and_each_is_drawn_once(tmp_path, monkeypatch):
     from worldloom.generators.views.camera import Camera
 
-    drawn, draw = [], Camera.draw
+    drawn, draw = [], Camera.draw_many
 
-    def noted(camera, pose):
-        drawn.append((id(camera), pose, threading.current_thread()))
-        return draw(camera, pose)
+    def noted(camera, poses):
+        drawn.extend((id(camera), pose, threading.current_thread()) for pose in poses)
+        return draw(camera, poses)
 
     with Simulated(lambda body: "<action>turn_left</action>") as server:
         keys = {"world": ROOMS, "episodes": 4, "group": 4, "horizon": 4}
-        monkeypatch.setattr(Camera, "draw", noted)
+        monkeypatch.setattr(Camera, "draw_many", noted)
         run = play(tmp_path, agent(server, window=1), **keys)
     assert len(drawn) == len(set(drawn)) > 4
     assert {thread for _, _, thread in drawn} == {threading.current_thread()}

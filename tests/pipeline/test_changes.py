@@ -95,7 +95,7 @@ def test_a_run_from_another_distils_without_playing_or_touching_it(tmp_path, mon
     source = make_run(tmp_path, "source", environments={"rooms": ROOMS}, curriculum={"episodes": 8})
     before = files(tmp_path / "source")
     with monkeypatch.context() as patch:
-        patch.setattr("worldloom.generators.views.camera.Camera.draw", lambda *_: 1 / 0)
+        patch.setattr("worldloom.render.backends.Renderer.pictures", lambda *_: 1 / 0)
         datasets = [{"kind": kind, "samples": 6} for kind in ("view_distance", "hindsight")]
         run = make_run(tmp_path, **{"from": ["source"], "datasets": datasets})
     assert run.status()["complete"] and run.table("samples").count_rows() == 12

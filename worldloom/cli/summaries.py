@@ -51,6 +51,8 @@ def show_status(run: Json) -> None:
     )
     rows = {name: found["rows"] for name, found in run["tables"].items() if name != "graphs"}
     print(f"Holds: {_counted(rows) or 'nothing yet'}")
+    if set(run["renderers"]) - {"cpu"}:
+        print(f"Pictures drawn by: {_counted(run['renderers'])}")
     if run["stop_reasons"]:
         print(f"Episodes stopped by: {_counted(run['stop_reasons'])}")
     for found in run["collapses"]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+WORKER_NUMBER = "WORLDLOOM_WORKER"  # a variable, which a pool sets for each of its processes
 
 
 def available_cores() -> int:
@@ -17,6 +18,11 @@ def available_cores() -> int:
         quota, period = map(int, _CPU_QUOTA.read_text().split())
         return min(cores, math.ceil(quota / period))
     return cores
+
+
+def worker_number() -> int:
+    """This process's place in its pool, from 0, by which workers share out the GPUs."""
+    return int(os.environ.get(WORKER_NUMBER, 0))
 
 
 def visible_gpus() -> list[str]:

@@ -1,7 +1,7 @@
 """What an environment shows, and the chat messages made of it."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 IMAGE = "<image>"
 
@@ -9,6 +9,16 @@ IMAGE = "<image>"
 class Drawing(NamedTuple):
     data: bytes  # a JPEG or PNG file
     flaw: str | None = None  # why it is unfit for samples, such as "void"
+
+
+class Batchable(NamedTuple):
+    """A way to draw a picture that may be drawn with others that have the same `draw_many`."""
+
+    draw_many: Callable[[Sequence[Any]], Sequence[Drawing]]
+    subject: Any  # such as a pose
+
+    def __call__(self) -> Drawing:
+        return self.draw_many([self.subject])[0]
 
 
 class Picture(NamedTuple):

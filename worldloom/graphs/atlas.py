@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Drawing, Picture
@@ -60,6 +60,14 @@ class Atlas:
 
     def has_seen(self, picture: Picture) -> bool:
         return picture_id(self.scene, picture) in self._sights
+
+    def see_all(self, pictures: Sequence[Picture]) -> list[str]:
+        """Their frames. New ones are drawn as a batch, where they can be."""
+        if self._darkroom and len(pictures) > 1:
+            for picture in pictures:
+                if not self.has_seen(picture):
+                    self._darkroom.order(picture_id(self.scene, picture), picture.draw)
+        return [*map(self.see, pictures)]
 
     def see(self, picture: Picture) -> str:
         """The picture's frame."""

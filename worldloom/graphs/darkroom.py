@@ -4,9 +4,11 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 
-from worldloom.core.observations import Drawing
+from worldloom.core.observations import Batchable, Drawing
 
 Draw = Callable[[], Drawing]
+
+_BATCH = 16
 
 
 class Darkroom:
@@ -16,13 +18,32 @@ class Darkroom:
         self._room = most_bytes
         self._delegate = delegate
         self._kept: OrderedDict[str, Drawing] = OrderedDict()
+        self._ordered: dict[str, Batchable] = {}
         self._lock = threading.Lock()
+
+    def order(self, name: str, draw: Draw) -> None:
+        """Say that a picture is about to be wanted, so that it can join an earlier one's batch."""
+        with self._lock:
+            if isinstance(draw, Batchable) and name not in self._kept:
+                self._ordered[name] = draw
 
     def develop(self, name: str, draw: Draw) -> Drawing:
         def made() -> Drawing:
-            return self._find(name) or self._keep(name, draw())
+            return self._find(name) or self._draw(name, draw)
 
+        self.order(name, draw)  # While it waits for the delegate, another's turn may come.
         return self._find(name) or self._delegate(made) if self._delegate else made()
+
+    def _draw(self, name: str, draw: Draw) -> Drawing:
+        if not isinstance(draw, Batchable):
+            return self._keep(name, draw())
+        with self._lock:
+            self._ordered.pop(name, None)
+            alike = [n for n, other in self._ordered.items() if other.draw_many == draw.draw_many]
+            batch = {name: draw} | {n: self._ordered.pop(n) for n in alike[: _BATCH - 1]}
+        drawings = draw.draw_many([each.subject for each in batch.values()])
+        kept = [self._keep(*named) for named in zip(batch, drawings, strict=True)]
+        return kept[0]
 
     def _find(self, name: str) -> Drawing | None:
         with self._lock:
@@ -32,6 +53,7 @@ class Darkroom:
 
     def _keep(self, name: str, drawing: Drawing) -> Drawing:
         with self._lock:
+            self._ordered.pop(name, None)  # It may have been ordered again meanwhile.
             self._kept[name] = drawing
             self._room -= len(drawing.data)
             while self._room < 0:

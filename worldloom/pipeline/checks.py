@@ -9,6 +9,7 @@ from worldloom.pipeline.evaluation.checks import check_measurements
 from worldloom.pipeline.listed import check_pinned
 from worldloom.pipeline.reasoning_checks import check_reasoning
 from worldloom.pipeline.recipe.changes import refusals
+from worldloom.pipeline.rendering import check_renderer
 from worldloom.pipeline.trainer_checks import check_trainer
 from worldloom.pipeline.workload import check_engine
 from worldloom.storage.inputs import InputFiles
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 def check_plan(plan: "Plan") -> None:
     _check_installed(plan)
+    check_renderer(plan)
     _check_effects(plan)
     check_curriculum(plan)
     _check_pairings(plan)

@@ -15,6 +15,7 @@ from worldloom.pipeline.probing import probe_at_start
 from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.rendering import probe_renderer
 from worldloom.pipeline.serving.servers import check_servable, managed_servers
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.diagnose import diagnose
@@ -61,6 +62,7 @@ def run(loaded: LoadedRecipe, *, until: str | None = None, progress: Progress | 
     if _reaches_a_round(plan.steps_left(), until):  # making scenes needs no model and no GPU
         check_servable(plan)
         check_launchable(plan)
+        probe_renderer(plan)
         probe_at_start(plan)
     log = plan.log
     with writing(log.store):

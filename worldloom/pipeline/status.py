@@ -46,6 +46,7 @@ def describe_run(log: Log) -> Json:
         "samples": _nested(counts, "samples"),
         "stop_reasons": _nested(counts, "stop_reason"),
         "views": _nested(counts, "views"),
+        "renderers": _nested(counts, "renderer"),
         "shortfalls": _nested(counts, "short"),
         "skipped": _nested(counts, "skipped"),
         "set_aside": _nested(counts, "set_aside"),

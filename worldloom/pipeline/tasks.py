@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from worldloom.render.backends import Rendering
 from worldloom.storage.files import Store
 from worldloom.storage.log import parse_record, rooted
 from worldloom.storage.records import TaskRecord
@@ -30,12 +31,15 @@ class Assignment:
     task: Task
     root: str
     path: str
+    rendering: Rendering = field(default_factory=Rendering)
 
     def __call__(self) -> TaskRecord:
         store = Store(self.root)
         data = store.read_if_present(self.path)
         if data is None:
-            record = self.task.run(self.root)
+            with self.rendering.in_force() as drawn:
+                record = self.task.run(self.root)
+            record = record.model_copy(update={"counts": {**record.counts, **+drawn}})
             data = store.create(self.path, record.model_dump_json(exclude_defaults=True).encode())
         return rooted(parse_record(TaskRecord, data, store.locate(self.path)), store.url)
 

@@ -12,6 +12,8 @@ import numpy as np
 
 Angles = tuple[float, float, float]
 
+NEAR = 0.05  # Metres. By default, whatever is closer to the camera is cut away.
+
 
 class Intrinsics(NamedTuple):
     """In pixels. The centre of pixel (row i, column j) lies at (j + 0.5, i + 0.5)."""

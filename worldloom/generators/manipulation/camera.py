@@ -13,10 +13,11 @@ from worldloom.generators.manipulation.mjcf import Rgb
 from worldloom.generators.manipulation.simulation import Simulation
 from worldloom.generators.manipulation.spec import Location
 from worldloom.generators.views.camera import ImageSettings
+from worldloom.render.backends import Renderer
 from worldloom.render.camera import pose_matrix
 from worldloom.render.images import encode_image
 from worldloom.render.mesh import NO_TEXTURE, Mesh
-from worldloom.render.rasteriser import Rasteriser, View
+from worldloom.render.rasteriser import View
 
 GRID = 100  # millimetres between the lines on the table
 FRONT = (0.6, 0.0, 0.84, -136.0, 0.0, 90.0)  # the pose that faces the arm across the table
@@ -65,7 +66,9 @@ class Camera:
 
     def draw(self, solids: Sequence[Piece]) -> bytes:
         # Drawn twice as large and then halved, since thin lines and small cubes need smooth edges.
-        large = Image.fromarray(self.view(solids, 2 * self._image.size).colour)
+        lens = self._image.intrinsics(2 * self._image.size)
+        [view] = self._renderer(solids).pictures([self.pose], lens)
+        large = Image.fromarray(view.colour)
         return encode_image(np.asarray(large.reduce(2)), self._image.format, self._image.quality)
 
     def bodies_seen(self, simulation: Simulation) -> set[str]:
@@ -74,8 +77,10 @@ class Camera:
         return {simulation.model.body(i).name for i in np.flatnonzero(pixels >= _FEWEST_PIXELS)}
 
     def view(self, solids: Sequence[Piece], size: int) -> View:
-        mesh = _mesh([*self._backdrop, *solids, *map(self._shadow_of, solids)])
-        return Rasteriser(mesh).render(self.pose, self._image.intrinsics(size))
+        return self._renderer(solids).view(self.pose, self._image.intrinsics(size))
+
+    def _renderer(self, solids: Sequence[Piece]) -> Renderer:
+        return Renderer(_mesh([*self._backdrop, *solids, *map(self._shadow_of, solids)]))
 
     def _shadow_of(self, solid: Piece) -> Piece:
         """Straight below it, which shows where on the table a raised thing is."""

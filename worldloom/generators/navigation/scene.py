@@ -11,7 +11,7 @@ import pyarrow as pa
 from worldloom.core.abilities import Dynamics, Goals, HasFacts, Spot
 from worldloom.core.environment import SceneFiles
 from worldloom.core.facts import Axis, Fact, Terms
-from worldloom.core.observations import IMAGE, Observation, Picture
+from worldloom.core.observations import IMAGE, Batchable, Observation, Picture
 from worldloom.core.representations import write_facts
 from worldloom.core.settings import Json
 from worldloom.generators.houses import House
@@ -95,7 +95,7 @@ class Home(Dynamics, HasFacts, Goals):
 
     def show(self, state: str) -> Observation:
         text = "" if self.settings.observation == "image" else self._describe(state)
-        draw = functools.partial(self.camera.draw, pose_of(state))
+        draw = Batchable(self.camera.draw_many, pose_of(state))
         return self.settings.shown(text, self.key(state), draw)
 
     def facts(self, state: str) -> Sequence[Fact]:

@@ -12,10 +12,11 @@ from worldloom.core.observations import Drawing
 from worldloom.core.settings import Settings
 from worldloom.generators.views.motion import Pose
 from worldloom.generators.views.sites import Site
+from worldloom.render.backends import Renderer
 from worldloom.render.camera import VIEWSUITE_INTRINSICS, Intrinsics, pose_matrix
 from worldloom.render.images import encode_image
 from worldloom.render.overhead import overhead_camera
-from worldloom.render.rasteriser import Rasteriser, View
+from worldloom.render.rasteriser import View
 from worldloom.render.usability import flaw_of
 
 _GLANCE = 32  # pixels; enough to tell most walls and voids from views
@@ -44,18 +45,21 @@ class Camera:
         self._image = image
 
     @functools.cached_property
-    def _rasteriser(self) -> Rasteriser:
-        return Rasteriser(self._site.mesh)
+    def _renderer(self) -> Renderer:
+        return Renderer(self._site.mesh)
 
     def draw(self, pose: Pose) -> Drawing:
-        view = self.view(pose, self._image.size)
-        return Drawing(self._encode(view), flaw_of(view))
+        return self.draw_many([pose])[0]
+
+    def draw_many(self, poses: Sequence[Pose]) -> list[Drawing]:
+        lens = self._image.intrinsics(self._image.size)
+        views = self._renderer.pictures([*map(pose_matrix, poses)], lens)
+        return [Drawing(self._encode(view), flaw_of(view)) for view in views]
 
     def draw_overhead(self, size: int | None = None) -> Drawing:
         pose, intrinsics, near = overhead_camera(self._site.mesh, size or self._image.size)
-        return Drawing(
-            self._encode(self._rasteriser.render(pose_matrix(pose), intrinsics, near=near))
-        )
+        [view] = self._renderer.pictures([pose_matrix(pose)], intrinsics, near)
+        return Drawing(self._encode(view))
 
     def is_usable(self, pose: Pose) -> bool:
         return flaw_of(self.view(pose, self._image.size)) is None
@@ -68,7 +72,7 @@ class Camera:
         x, y, z = (b - a for a, b in zip(start[:3], end[:3], strict=True))
         pitch, yaw = math.atan2(z, math.hypot(x, y)), math.atan2(-x, y)
         towards = (*start[:3], math.degrees(pitch) - 90, 0, math.degrees(yaw))
-        depth = self._rasteriser.render(pose_matrix(towards), _ONE_RAY).depth[0, 0]
+        depth = self._renderer.view(pose_matrix(towards), _ONE_RAY).depth[0, 0]
         return bool(depth == 0 or depth > math.hypot(x, y, z))
 
     def share_seen(self, target: Pose, others: Sequence[Pose]) -> float:
@@ -90,7 +94,7 @@ class Camera:
         return float(seen.sum() / depth.size)
 
     def view(self, pose: Pose, size: int) -> View:
-        return self._rasteriser.render(pose_matrix(pose), self._image.intrinsics(size))
+        return self._renderer.view(pose_matrix(pose), self._image.intrinsics(size))
 
     def _encode(self, view: View) -> bytes:
         return encode_image(view.colour, self._image.format, self._image.quality)

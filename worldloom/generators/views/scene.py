@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from worldloom.core.abilities import Dynamics, Goals, Mirrors, Offsets, Places, Spot
 from worldloom.core.environment import BadActionError, SceneFiles
-from worldloom.core.observations import IMAGE, Observation, Picture, joined
+from worldloom.core.observations import IMAGE, Batchable, Observation, Picture, joined
 from worldloom.core.settings import Json
 from worldloom.generators.views import bulk
 from worldloom.generators.views.camera import Camera
@@ -119,7 +119,7 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
         return bulk.coverage(self.site.areas, poses_of(states)) if self.site.areas else None
 
     def show(self, state: str) -> Observation:
-        draw = functools.partial(self.camera.draw, pose_of(state))
+        draw = Batchable(self.camera.draw_many, pose_of(state))
         return Observation(IMAGE, (Picture(self.key(state), draw),))
 
     def overview(self) -> Observation:

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
 from worldloom.core.errors import WorldloomError
+from worldloom.core.machine import WORKER_NUMBER
 from worldloom.pipeline.engines.engine import Call, Failure, Started
 
 # Each worker has one core, so libraries' own thread pools would only get in each other's way.
@@ -23,13 +24,15 @@ _START_SECONDS = 300  # for a worker's start and its imports, which no call's de
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, number: int) -> None:
+        self.number = number
+        own = {"PYTHONPATH": os.pathsep.join(sys.path), WORKER_NUMBER: str(number)}
         self.connection, theirs = Pipe()
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "worldloom.pipeline.engines.worker", str(theirs.fileno())],
             stdin=subprocess.PIPE,  # never written to: the worker ends when it closes
             pass_fds=[theirs.fileno()],
-            env=ONE_THREAD | dict(os.environ) | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=ONE_THREAD | dict(os.environ) | own,
         )
         theirs.close()
         self.position = -1
@@ -106,7 +109,8 @@ class Pool:
             if (worker := self._idle.pop()).process.poll() is None:
                 return worker
             worker.end()  # it died while idle, which is no call's fault
-        return _Worker()
+        taken = {worker.number for worker in self._busy.values()}
+        return _Worker(min(set(range(self._size)) - taken))
 
     def _next_result(self, deadline: float) -> tuple[int, Any]:
         while True:

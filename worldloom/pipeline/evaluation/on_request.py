@@ -70,9 +70,9 @@ def evaluate(
             context = Context(
                 plan, Step("evaluate", round), workers, progress or Progress(), folder
             )
-            shards, metrics = score_policy(context, settings, agents, split, salt)
-        shards += write_metrics(log.url, "evaluate", round, metrics)
-        rows = commit_note(log, shards, {request: 1})
+            made, metrics = score_policy(context, settings, agents, split, salt)
+        shards = made.shards + write_metrics(log.url, "evaluate", round, metrics)
+        rows = commit_note(log, shards, {request: 1, **made.counts})
         for name in log.store.names(folder):
             log.store.delete(name)
     return rows

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from worldloom.core.errors import InputError
+from worldloom.pipeline.engines.distributed import Distributed
 from worldloom.pipeline.kubernetes.settings import Cluster
+from worldloom.pipeline.kubernetes.sizing import works_in_its_pod
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.serving.fleets import fleets_of
@@ -46,6 +48,21 @@ def check_placeable(loaded: LoadedRecipe, cluster: Cluster) -> None:
     if trainer := loaded.recipe.train:
         _check_written_out(loaded, ("train", "image"))
         _check_room(loaded, trainer, cluster)
+    if loaded.recipe.render.backend == "gl":
+        _check_cards(loaded, cluster)
+
+
+def _check_cards(loaded: LoadedRecipe, cluster: Cluster) -> None:
+    """With no GPU, OpenGL would draw in software, and far more slowly than the rasteriser."""
+    engine, missing = loaded.recipe.engine, []
+    if works_in_its_pod(loaded):
+        missing = [] if cluster.head.gpus else ["cluster.head.gpus"]
+    elif isinstance(engine, Distributed) and engine.kind == "ray":
+        stages = ["explore", "evaluate"] if loaded.recipe.evaluate else ["explore"]
+        missing = [f"engine.resources.{s}.gpus" for s in stages if not engine.resources_of(s).gpus]
+    if missing:
+        problem = f"its tasks would get no GPU; set {' and '.join(missing)}, or use `cpu`"
+        raise loaded.document.error(("render", "backend"), problem)
 
 
 def _check_written_out(loaded: LoadedRecipe, above: Key) -> None:

@@ -13,6 +13,7 @@ from worldloom.pipeline.engines import ENGINES, Engine
 from worldloom.pipeline.evaluation.settings import Evaluation
 from worldloom.pipeline.kubernetes.settings import Cluster
 from worldloom.pipeline.recipe.splits import Splits
+from worldloom.render.backends import Rendering
 from worldloom.supervision import DATASETS, Dataset
 from worldloom.supervision.collapse.diagnostics import Diagnostics
 from worldloom.supervision.reasoning.settings import Reasoning
@@ -89,6 +90,7 @@ class Recipe(Settings):
     train: AnyTrainer | None = None
     """Learns from each round's data. The next round plays with its checkpoint."""
     evaluate: Evaluation | None = None
+    render: Rendering = operational(Rendering())
     engine: AnyEngine = operational("local", validate_default=True)
     cluster: Cluster = operational(Cluster())
     failure_budget: Share = operational(0.1)

@@ -76,4 +76,5 @@ class Context:
         self.log.store.delete(self._assign(task).path)
 
     def _assign(self, task: Task) -> Assignment:
-        return Assignment(task, self.log.url, f"{self._folder}/{task.label}.json")
+        path = f"{self._folder}/{task.label}.json"
+        return Assignment(task, self.log.url, path, self.recipe.render)

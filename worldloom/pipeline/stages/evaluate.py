@@ -13,7 +13,7 @@ from worldloom.pipeline.plan import Plan
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.tasks import combined
 from worldloom.storage.metrics import Metric, write_metrics
-from worldloom.storage.records import Checkpoint, Manifest, Shard, TaskRecord
+from worldloom.storage.records import Checkpoint, Manifest, TaskRecord
 from worldloom.storage.shards import read_table
 
 
@@ -21,18 +21,19 @@ def evaluate(context: Context) -> Manifest:
     settings = context.recipe.evaluate
     assert settings is not None
     agents = evaluated_agents(context.plan, settings, context.round, context.log.checkpoint())
-    shards, metrics = score_policy(context, settings, agents, "validation", str(context.round))
+    made, metrics = score_policy(context, settings, agents, "validation", str(context.round))
     return Manifest(
         stage="evaluate",
         round=context.round,
-        shards=shards + write_metrics(context.log.url, "evaluate", context.round, metrics),
+        shards=made.shards + write_metrics(context.log.url, "evaluate", context.round, metrics),
+        counts=made.counts,
         metrics=_headline(metrics),
     )
 
 
 def score_policy(
     context: Context, settings: Evaluation, agents: Mapping[str, Agent], split: str, salt: str
-) -> tuple[list[Shard], list[Metric]]:
+) -> tuple[TaskRecord, list[Metric]]:
     """The episodes and the figures of each environment's agent."""
     plan = context.plan
     blocks = held_out_blocks(plan, settings, split, plan.log.blocks.values())
@@ -43,7 +44,9 @@ def score_policy(
     ]
     records = context.run(tasks, "episodes")
     _check_faults(context, tasks, records)
-    shards = combined(records)["shards"]
+    made = combined(records)
+    shards = made["shards"]
+    drawn = {name: n for name, n in made["counts"].items() if name.startswith("renderer")}
     metrics, main_episodes = list[Metric](), list[Json]()
     for name in blocks:
         own = [shard for shard in shards if shard.environment == name]
@@ -55,7 +58,7 @@ def score_policy(
     if main_episodes:
         policy = ", ".join(dict.fromkeys(row["policy"] for row in main_episodes))
         metrics += [m._replace(split=split, policy=policy) for m in summarise(main_episodes)]
-    return shards, metrics
+    return TaskRecord(shards=shards, counts=drawn), metrics
 
 
 def evaluated_agents(

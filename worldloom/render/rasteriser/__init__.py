@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldloom.render.camera import Intrinsics
+from worldloom.render.camera import NEAR, Intrinsics
 from worldloom.render.mesh import Mesh
 from worldloom.render.rasteriser.culling import Queue
 from worldloom.render.rasteriser.frame import TILE, Camera, Canvas
@@ -39,7 +39,7 @@ class Rasteriser:
         self._lock = threading.Lock()
 
     def render(
-        self, camera_to_world: np.ndarray, intrinsics: Intrinsics, *, near: float = 0.05
+        self, camera_to_world: np.ndarray, intrinsics: Intrinsics, *, near: float = NEAR
     ) -> View:
         """What the camera sees from `near` metres on. The arrays are new, and the caller's."""
         camera = Camera.at(camera_to_world, intrinsics, near)

@@ -29,7 +29,7 @@ class Geometry(NamedTuple):
 
 
 def arrange(mesh: Mesh) -> Geometry:
-    _check(mesh)
+    check_mesh(mesh)
     vertices, triangles = read_only(mesh.vertices, np.float32), read_only(mesh.triangles, np.int32)
     keys = np.empty(len(triangles), np.int64)
     _locality_keys(vertices, triangles, keys)
@@ -50,8 +50,8 @@ def arrange(mesh: Mesh) -> Geometry:
     return geometry
 
 
-def _check(mesh: Mesh) -> None:
-    """The kernels trust every index, so a wrong one must stop here."""
+def check_mesh(mesh: Mesh) -> None:
+    """Renderers trust every index, so a wrong one must stop here."""
     count = len(mesh.vertices)
     shapes = (mesh.vertices.shape, mesh.colours.shape, mesh.uvs.shape, mesh.triangles.shape[1:])
     if shapes != ((count, 3), (count, 3), (count, 2), (3,)):

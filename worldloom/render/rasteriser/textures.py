@@ -37,8 +37,7 @@ def build_atlas(textures: Sequence[np.ndarray]) -> Atlas:
         if texture.shape[2:] != (3,) or not texture.size or max(texture.shape) > LARGEST_SIDE:
             raise ValueError(f"a texture must be RGB, with sides of 1 to {LARGEST_SIDE} pixels")
     sizes = np.array([texture.shape[1::-1] for texture in textures], np.int32).reshape(-1, 2)
-    sides = np.maximum(sizes[:, None] >> np.arange(LANES)[:, None], 1)
-    areas = (sides + 2).prod(axis=2)
+    areas = (level_sizes(sizes) + 2).prod(axis=2)
     if areas.sum() >= 2**31:
         raise ValueError("the textures and their mipmaps exceed 2**31 pixels")
     starts = (areas.cumsum().reshape(areas.shape) - areas).astype(np.int32)
@@ -46,6 +45,11 @@ def build_atlas(textures: Sequence[np.ndarray]) -> Atlas:
     for texture, levels in zip(textures, starts, strict=True):
         _write_levels(read_only(texture, np.uint8), levels, atlas.texels)
     return atlas
+
+
+def level_sizes(sizes: np.ndarray) -> np.ndarray:
+    """(textures, 16, 2): the width and height of each level, without its border."""
+    return np.maximum(sizes[:, None] >> np.arange(LANES)[:, None], 1)
 
 
 @kernel

@@ -73,7 +73,7 @@ class Rollout:
 
     def opened(self, state: str | None, opening: Observation) -> None:
         self._node = state and self.atlas.visit(state)
-        frames = [*map(self.atlas.see, opening.pictures)]
+        frames = self.atlas.see_all(opening.pictures)
         self.row.update(start=self._node, observation=opening.text, frames=frames)
 
     def turned(self, turn: Turn, completion: Completion | None) -> None:
@@ -90,7 +90,7 @@ class Rollout:
             "via": via,
             "target": self._node,
             "observation": turn.observation.text,
-            "frames": [*map(atlas.see, turn.observation.pictures)],
+            "frames": atlas.see_all(turn.observation.pictures),
             "reward": sum(turn.rewards.values()),
             "rewards": turn.rewards,
             "reply": turn.reply,
