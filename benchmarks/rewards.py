@@ -13,9 +13,10 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple, get_args
 
-from worldloom.agents import Episode, Rules
+from worldloom.agents import Episode
 from worldloom.agents.formats import Reply, write_reply
 from worldloom.agents.replies import format_actions, format_reply
+from worldloom.agents.rules import Rules
 from worldloom.core.abilities import HasFacts
 from worldloom.core.facts import Board, Fact, Terms, same_facts
 from worldloom.core.representations import Representation, write_facts

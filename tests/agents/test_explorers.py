@@ -42,8 +42,8 @@ def test_frontier_keeps_out_of_the_void_and_learns_from_earlier_rounds(tmp_path)
 
     def usable_shares(run):
         counts = [m.counts for m in run.log.manifests if m.stage == "explore"]
-        drawn = [sum(n for name, n in c.items() if name.startswith("views/")) for c in counts]
-        return [c["views/usable"] / total for c, total in zip(counts, drawn, strict=True)]
+        drawn = [sum(n for name, n in c.items() if name.startswith("pictures/")) for c in counts]
+        return [c["pictures/usable"] / total for c, total in zip(counts, drawn, strict=True)]
 
     by_chance = usable_shares(make_run(tmp_path, "random", agent="random", **keys))
     by_frontier = usable_shares(make_run(tmp_path, "frontier", agent="frontier", **keys))

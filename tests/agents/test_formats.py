@@ -1,7 +1,9 @@
 import pytest
 
-from worldloom.agents import Episode, ReplyStyle, Rules
+from worldloom.agents import Episode
 from worldloom.agents.formats import Reply, read_reply, write_reply
+from worldloom.agents.replies import ReplyStyle
+from worldloom.agents.rules import Rules
 from worldloom.core.environment import BadActionError
 from worldloom.generators import ENVIRONMENTS
 

@@ -10,11 +10,12 @@ from tests.agents.rewards.boards import LAKE, ROOM, episode_on, reply
 from tests.pipeline.test_verify import forge, problems
 from tests.runs import LAKES, ROOMS, make_run, rows
 from tests.scenes import make_scene
-from worldloom.agents import Episode, Rules
+from worldloom.agents import Episode
 from worldloom.agents.episode import CHECK_AGAIN
 from worldloom.agents.replies import format_reply
+from worldloom.agents.rules import Rules
 from worldloom.core.errors import InputError
-from worldloom.pipeline import verify_run
+from worldloom.pipeline import verify
 
 READERS = "tests.agents.rewards.readers"
 FEW_LAKES = LAKES | {"scenes": {"procedural": 1}, "observation": "text"}
@@ -137,7 +138,7 @@ def test_each_component_is_stored_and_replayed(stored):
         assert [*dict(step["scores"])] == ["state_estimation_f1", "prediction_f1"]
         assert step["reward"] == pytest.approx(sum(dict(step["rewards"]).values()))
     assert stored.status()["stop_reasons"]["context"]
-    findings = verify_run(stored.url, workers=1)
+    findings = verify(stored.url, workers=1)
     assert findings.ok and findings.rows["episodes", "replayed"] == 12 and not findings.reasons
 
 
@@ -174,6 +175,6 @@ def test_a_reward_named_by_module_path_is_paid_again_only_with_trust(tmp_path):
     paid = [dict(step["rewards"]) for step in rows(run, "steps") if not step["error"]]
     assert all(rewards["brevity"] < 0 and "prediction" in rewards for rewards in paid)
     assert json.loads(rows(run, "episodes")[0]["rules"])["rewards"][1]["kind"].endswith("Brevity")
-    wary, trusting = (verify_run(run.url, workers=1, trust=trust) for trust in (False, True))
+    wary, trusting = (verify(run.url, workers=1, trust=trust) for trust in (False, True))
     assert wary.ok and wary.needs_trust and wary.rows["rewards", "not replayable"] == len(paid)
     assert trusting.ok and not trusting.needs_trust and not trusting.reasons

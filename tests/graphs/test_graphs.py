@@ -9,7 +9,7 @@ import pytest
 from tests import camera_oracle as oracle
 from tests.runs import LAKES, ROOMS, make_run, rows
 from worldloom import InputError
-from worldloom.pipeline import verify_run
+from worldloom.pipeline import verify
 from worldloom.storage.shards import read_shard
 
 
@@ -50,7 +50,7 @@ def test_nodes_are_unique_and_hold_a_frame_once_any_round_shows_them(run):
     assert all(nodes[node]["frame"] == frame for node, frame in shown.items())
     assert any(n["frame"] is None for n in nodes.values() if n["environment"] == "rooms")
     assert any(manifest.retired for manifest in run.log.manifests)
-    assert verify_run(run.url, workers=1).ok
+    assert verify(run.url, workers=1).ok
 
 
 def test_closure_holds_every_step_between_known_poses_and_no_other(run):

@@ -96,7 +96,7 @@ def test_an_episode_stops_before_its_context_overflows(tmp_path):
     lengths = [len(prompt_of(body["messages"])) + body["max_tokens"] for body, _ in server.chats]
     assert 256 - 50 < max(lengths) <= 256
     assert stop_reasons(run) == {"context": 4} and not rows(run, "faults")
-    assert pipeline.verify_run(run.url).problems == []
+    assert pipeline.verify(run.url).problems == []
 
 
 def test_a_budget_that_holds_no_turn_is_named(tmp_path):
@@ -143,7 +143,7 @@ def test_rows_and_their_order_do_not_depend_on_timing(tmp_path, kind):
             run = play(tmp_path, player, world, f"{slots}", steps=25, group=2)
             stored.append([rows(run, t) for t in ("episodes", "steps", "sequences", "frames")])
     assert stored[0] == stored[1] and len(stored[0][1]) == 25 and server.peak > 1
-    assert pipeline.verify_run(run.url).problems == [] and not rows(run, "faults")
+    assert pipeline.verify(run.url).problems == [] and not rows(run, "faults")
 
 
 def test_one_slow_episode_holds_up_no_other(tmp_path):

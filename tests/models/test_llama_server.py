@@ -86,4 +86,4 @@ def test_a_run_stops_with_its_server_and_goes_on_with_it(server, tmp_path):
     assert [s["reply"] for s in sequences] == [s["reply"] for s in rows(run, "steps")]
     assert len({s["reply"] for s in sequences}) > 1 and not rows(run, "faults")
     assert all(len(s["logprobs"]) == len(s["tokens"]) > 0 for s in sequences)
-    assert pipeline.verify_run(run.url).problems == []
+    assert pipeline.verify(run.url).problems == []

@@ -18,7 +18,7 @@ def test_the_bundled_recipe_plays_sokoban(tmp_path):
         prompt = tokenizer.apply_chat_template(row["messages"], add_generation_prompt=True)
         assert row["prompt_tokens"] == prompt["input_ids"]
         assert row["reply"] == tokenizer.decode(row["tokens"], skip_special_tokens=True)
-    assert run.status()["complete"] and pipeline.verify_run(run.url).problems == []
+    assert run.status()["complete"] and pipeline.verify(run.url).problems == []
 
 
 def test_smolvlm_plays_views(tmp_path):
@@ -32,4 +32,4 @@ def test_smolvlm_plays_views(tmp_path):
     run = make_run(tmp_path, environments={"rooms": ROOMS}, agent=agent, curriculum=curriculum)
     assert [row["turn"] for row in rows(run, "sequences")] == [1, 2]
     check_against_network(run, folder, options, 1e-3, most=1)
-    assert pipeline.verify_run(run.url).problems == []
+    assert pipeline.verify(run.url).problems == []

@@ -14,7 +14,7 @@ def test_the_world_model_recipe_plays_five_worlds_and_replays(tmp_path):
         "curriculum.episodes=30",
     ]
     run = pipeline.run(pipeline.load_recipe("world-model", output=tmp_path, overrides=smaller))
-    findings = pipeline.verify_run(run.url)
+    findings = pipeline.verify(run.url)
     assert findings.problems == [] and not findings.reasons
     assert {episode["environment"] for episode in rows(run, "episodes")} == set(WORLDS)
     made = {(sample["kind"], sample["environment"]) for sample in rows(run, "samples")}

@@ -12,7 +12,7 @@ from tests.plugins import CORRIDOR
 from tests.room_files import write_room
 from tests.runs import LAKES, ROOMS, cli, make_run, rows
 from worldloom import CorruptRunError, InputError, WorldloomError
-from worldloom.pipeline import verify_run
+from worldloom.pipeline import verify
 from worldloom.pipeline.stages.explore import Explore
 
 FIRST = {
@@ -88,7 +88,7 @@ def test_work_not_yet_committed_may_change_and_the_change_is_recorded(tmp_path):
     assert {"agent", "environments.lakes.scenes.procedural"} <= set(
         run.status()["changes"][1]["keys"]
     )
-    assert verify_run(run.url, workers=1).ok
+    assert verify(run.url, workers=1).ok
 
 
 def test_a_run_from_another_distils_without_playing_or_touching_it(tmp_path, monkeypatch):
@@ -105,7 +105,7 @@ def test_a_run_from_another_distils_without_playing_or_touching_it(tmp_path, mon
         "sample_index",
     }
     assert files(tmp_path / "source") == before
-    assert verify_run(run.url, workers=1).ok
+    assert verify(run.url, workers=1).ok
 
     (tmp_path / "source").rename(tmp_path / "gone")
     with pytest.raises(CorruptRunError, match=r"starts from another run.*source"):
@@ -134,7 +134,7 @@ def test_runs_that_share_scenes_merge_and_can_be_explored_further(tmp_path):
     assert len(set(episodes)) == len(episodes) == 3 * 30 + 2 * 6
     assert further.table("samples").count_rows() == 0
     for run in (merged, further):
-        assert verify_run(run.url, workers=1).problems == []
+        assert verify(run.url, workers=1).problems == []
 
     with pytest.raises(InputError, match=r"environments.lakes.size: differs from that of 'lakes'"):
         make_run(tmp_path, "unfit", **{"from": ["random"]} | lakes(slip=0.0))

@@ -88,7 +88,7 @@ def test_a_cleaned_run_verifies_and_extends(copy, tmp_path):
     clean(copy.url, old_indexes=True)
     indexes = {shard.path for shard in Log.open(copy.url).shards("edge_index")}
     assert set(copy.names("data/edge_index")) == indexes
-    assert pipeline.verify_run(copy.url, workers=1).ok
+    assert pipeline.verify(copy.url, workers=1).ok
     assert make_run(tmp_path, **rounds(3)).digest == make_run(tmp_path, "whole", **rounds(3)).digest
 
 

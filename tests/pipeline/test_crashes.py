@@ -43,7 +43,7 @@ def test_the_driver_is_killed_at_20_seeded_moments(tmp_path):
     assert stages == {"recipe", "generate", "explore", "graph", "distill"}
     clean(str(output))
     assert make_run(tmp_path, **JOB).digest == digest
-    assert pipeline.verify_run(str(output), workers=1).ok
+    assert pipeline.verify(str(output), workers=1).ok
 
 
 def test_minio_is_restarted_mid_run(tmp_path, minio, bucket):

@@ -9,7 +9,7 @@ from tests.curricula.halls import HALLS, WALKER
 from tests.runs import LAKES, make_run, rows, write_recipe
 from worldloom import Curriculum, InputError
 from worldloom.cli.summaries import show_status
-from worldloom.pipeline import load_recipe, verify_run
+from worldloom.pipeline import load_recipe, verify
 from worldloom.pipeline.plan import Plan
 from worldloom.storage.files import Store
 from worldloom.storage.records import Checkpoint, Manifest
@@ -65,7 +65,7 @@ def test_each_round_plays_what_its_stage_and_horizons_say(adapted):
     assert status["rounds"][-1]["difficulties"] == {"halls": {"near": 3, "far": 11}}
     assert status["complete"] and status["stopped"].endswith("all above 0.2")
     assert {row["round"] for row in rows(adapted, "trajectories")} == {1, 3, 4, 5}
-    assert verify_run(adapted.url, trust=True, workers=1).ok
+    assert verify(adapted.url, trust=True, workers=1).ok
 
 
 def test_decisions_are_in_the_table_and_in_status(adapted, capsys):
@@ -260,7 +260,7 @@ def test_a_section_may_be_added_to_the_last_round_or_dropped_from_those_to_come(
     make_run(tmp_path, **recipe)
     make_run(tmp_path, **recipe, evaluate={})
     run = make_run(tmp_path, **with_curriculum(recipe, rounds=2))
-    assert [round["stages"][-1] for round in run.status()["rounds"]] == ["evaluate", "distill"]
+    assert [round["kept"][-1] for round in run.status()["rounds"]] == ["evaluate", "distill"]
 
 
 def test_a_run_from_another_that_has_played_keeps_its_agent(adapted, tmp_path):

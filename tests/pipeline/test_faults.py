@@ -9,7 +9,7 @@ import worldloom
 from tests.plugins import CORRIDOR
 from tests.runs import cli, command, environment, make_run, rows, write_recipe
 from worldloom import WorldloomError
-from worldloom.pipeline import verify_run
+from worldloom.pipeline import verify
 
 
 def corridor(**keys):
@@ -31,7 +31,7 @@ def test_one_bad_episode_costs_one_episode_and_is_never_a_zero_reward(
     assert episode["reward"] is None and episode["success"] is None
     assert fault["episode"] == episode["episode"] and text in fault["error"]
     assert "plugins.py" in fault["traceback"]
-    assert verify_run(run.url, trust=True, workers=1).ok
+    assert verify(run.url, trust=True, workers=1).ok
 
 
 def test_past_the_failure_budget_the_run_fails_and_resumes_once_mended(tmp_path):

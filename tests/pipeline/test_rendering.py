@@ -18,7 +18,7 @@ from worldloom.core.observations import Batchable, Drawing
 from worldloom.graphs.darkroom import Darkroom
 from worldloom.pipeline import rendering
 from worldloom.pipeline.engines.local import Local
-from worldloom.pipeline.verify.verdict import verify_run
+from worldloom.pipeline.verification.verdict import verify
 from worldloom.render import backends
 from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.gl import guard, probe
@@ -75,7 +75,7 @@ def test_every_3d_environment_draws_through_gl_and_verifies_without_it(tmp_path,
     run = make_run(tmp_path, "gl", render=GL, agent="random", **keys)
     plain = make_run(tmp_path, "cpu", agent="random", **keys)
 
-    total = sum(plain.status()["views"].values())
+    total = sum(plain.status()["pictures"].values())
     assert plain.status()["renderers"] == {"cpu": total}
     drawn = run.status()["renderers"]
     assert sum(drawn.values()) == total and drawn[gl] > 0.9 * total
@@ -83,7 +83,7 @@ def test_every_3d_environment_draws_through_gl_and_verifies_without_it(tmp_path,
         assert rows(run, table) == rows(plain, table)
     own, usual = ({(r["scene"], r["frame"]) for r in rows(f, "frames")} for f in (run, plain))
     assert {scene.split("/")[0] for scene, _ in own - usual} == set(environments)
-    assert verify_run(run.url, workers=1).problems == []
+    assert verify(run.url, workers=1).problems == []
 
 
 def test_a_run_resumes_on_the_other_backend_in_a_worker_that_probes_for_itself(tmp_path, gl):

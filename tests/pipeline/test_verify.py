@@ -10,7 +10,7 @@ import pytest
 
 from tests.runs import LAKES, ROOMS, cli, make_run
 from worldloom.core.seeds import content_hash
-from worldloom.pipeline import verify_run
+from worldloom.pipeline import verify
 from worldloom.storage.log import Log
 from worldloom.storage.shards import ShardWriter, read_shard
 
@@ -67,7 +67,7 @@ def swap(*columns):
 
 
 def problems(run):
-    return "\n".join(verify_run(run, workers=1).problems)
+    return "\n".join(verify(run, workers=1).problems)
 
 
 def test_an_honest_copy_passes_even_with_its_checksums_recomputed(run):

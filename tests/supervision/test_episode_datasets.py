@@ -13,7 +13,7 @@ from worldloom.core.errors import InputError
 from worldloom.models import Completion
 from worldloom.pipeline.materials import Materials
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
-from worldloom.pipeline.verify.verdict import verify_run
+from worldloom.pipeline.verification.verdict import verify
 from worldloom.supervision import DATASETS, WrongLabelError
 
 SEPARATOR, END = 10, 2
@@ -152,7 +152,7 @@ def test_the_loader_serves_trajectories_apart_from_samples(lakes):
 
 
 def test_verify_checks_both_kinds(lakes):
-    findings = verify_run(lakes.url, trust=True, workers=1)
+    findings = verify(lakes.url, trust=True, workers=1)
     assert findings.ok
     for table in ("samples", "trajectories"):
         assert findings.rows[table, "replayed"] == lakes.log.rows[table] > 0

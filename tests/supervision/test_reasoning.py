@@ -9,7 +9,7 @@ from tests.agents.rewards.boards import ROOM, episode_on
 from tests.pipeline.test_verify import forge, problems
 from tests.runs import LAKES, ROOMS, make_run, rows
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.pipeline import verify_run
+from worldloom.pipeline import verify
 from worldloom.pipeline.materials import Materials
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
 from worldloom.supervision.reasoning.case import Case, RejectedError
@@ -57,7 +57,7 @@ def test_lies_are_dropped_and_counted_and_the_rest_is_model_labelled(run):
         assert reply.startswith("<think><") and "row 90" not in reply and "Sure" not in reply
         assert reply.endswith("</think>" + original["messages"][-1]["content"])
         assert sample["images"] == original["images"] != [] and run.accepts(sample, reply)
-    findings = verify_run(run.url, workers=1)
+    findings = verify(run.url, workers=1)
     assert findings.ok and findings.rows["samples", "replayed"] == len(originals)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests import camera_oracle as oracle
 from tests.runs import LAKES, ROOMS, make_run, rows
-from worldloom.pipeline import load_recipe, verify_run
+from worldloom.pipeline import load_recipe, verify
 
 TEMPLATE = "To {target} from {start}, in {{braces}}?"
 DATASETS = [
@@ -73,7 +73,7 @@ def options(sample):
 
 
 def test_everything_asked_for_is_made_and_verifies(run):
-    findings = verify_run(run.url)
+    findings = verify(run.url)
     assert not run.status()["shortfalls"] and findings.problems == []
     assert findings.rows["samples", "replayed"] == run.table("samples").count_rows() > 800
 

@@ -57,12 +57,12 @@ def status(run: options.Run, as_json: options.AsJson = False) -> None:
 
 def verify(run: options.Run, trust: options.Trust = False, workers: options.Workers = None) -> None:
     """Check a run's files, and replay its episodes, edges and labels."""
+    from worldloom import pipeline
     from worldloom.cli.progress import shown_progress
     from worldloom.cli.summaries import show_findings
-    from worldloom.pipeline import verify_run
 
     with shown_progress() as progress:
-        findings = verify_run(run, trust=trust, workers=workers, progress=progress)
+        findings = pipeline.verify(run, trust=trust, workers=workers, progress=progress)
     show_findings(findings)
     if not findings.ok:
         more = findings.problem_count - len(findings.problems)

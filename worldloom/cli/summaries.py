@@ -11,7 +11,7 @@ from worldloom.core.settings import Json
 from worldloom.storage.files import Store
 
 if TYPE_CHECKING:
-    from worldloom.pipeline.verify.findings import Findings
+    from worldloom.pipeline.verification.findings import Findings
 
 _USUAL = ("episodes", "success", "nodes", "observed_edges", "coverage", "samples")
 _OPTIONAL = ("kept_share", "loss", "mutual_information", "validation_success")
@@ -130,7 +130,7 @@ def show_next_steps(run: Json) -> None:
 
 
 def show_findings(findings: "Findings") -> None:
-    from worldloom.pipeline.verify.findings import OUTCOMES
+    from worldloom.pipeline.verification.findings import OUTCOMES
 
     print(f"\n{findings.shards:,} shards match their checksums.\n")
     tables = dict.fromkeys(table for table, _ in findings.rows)
@@ -142,8 +142,8 @@ def show_findings(findings: "Findings") -> None:
 
 
 def _dropped(run: Json) -> Iterator[str]:
-    if flawed := {flaw: count for flaw, count in run["views"].items() if flaw != "usable"}:
-        yield f"{sum(flawed.values()):,} views from samples, as unusable ({_counted(flawed)})"
+    if flawed := {flaw: count for flaw, count in run["pictures"].items() if flaw != "usable"}:
+        yield f"{sum(flawed.values()):,} pictures from samples, as unusable ({_counted(flawed)})"
     for what, counts in run["shortfalls"].items():
         for name, count in counts.items():
             amount = _counted(count) if isinstance(count, dict) else f"{count:,}"

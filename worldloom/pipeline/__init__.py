@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from worldloom.pipeline.exports.formats import export
     from worldloom.pipeline.loops.vagen import VagenEnvironment
     from worldloom.pipeline.recipe.loading import load_recipe
-    from worldloom.pipeline.verify.verdict import verify_run
+    from worldloom.pipeline.verification.verdict import verify
 
 __all__ = [
     "ContractError",
@@ -23,7 +23,7 @@ __all__ = [
     "export",
     "load_recipe",
     "run",
-    "verify_run",
+    "verify",
 ]
 
 __getattr__ = lazy_exports(
@@ -37,6 +37,6 @@ __getattr__ = lazy_exports(
         "export": ".exports.formats",
         "load_recipe": ".recipe.loading",
         "run": ".driver",
-        "verify_run": ".verify.verdict",
+        "verify": ".verification.verdict",
     },
 )

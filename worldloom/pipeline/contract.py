@@ -19,7 +19,7 @@ from worldloom.core.representations import parse_facts, write_facts
 from worldloom.pipeline.driver import run
 from worldloom.pipeline.recipe.loading import load_recipe
 from worldloom.pipeline.stored_run import Run
-from worldloom.pipeline.verify.verdict import verify_run
+from worldloom.pipeline.verification.verdict import verify
 from worldloom.render.images import decode_image
 
 _INSTANCES, _TURNS, _EXPERT_TURNS = 3, 4, 200
@@ -37,7 +37,7 @@ def check_environment(kind: str, **settings: Any) -> None:
         problems = [f"an episode raised:\n{row['traceback']}" for row in _rows(first, "faults")[:1]]
         if first.digest != second.digest:
             problems.append("two runs differ: take all chance from the given generator or seed")
-        problems += verify_run(first.url, trust=True, workers=1).problems
+        problems += verify(first.url, trust=True, workers=1).problems
         for instance in [] if problems else _rows(first, "instances")[:_INSTANCES]:
             problems += _check_play(first.environment(instance, _TURNS, trust=True))
             problems += _check_expert(first.environment(instance, _EXPERT_TURNS, trust=True))

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from worldloom.agents import Agent, ReplyStyle
+from worldloom.agents import Agent
 from worldloom.agents.formats import Reply
-from worldloom.agents.replies import reply_fields
+from worldloom.agents.replies import ReplyStyle, reply_fields
 from worldloom.core.environment import BadActionError
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard

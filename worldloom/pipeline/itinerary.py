@@ -1,7 +1,7 @@
 """Where a run's curriculum stood in each round played, and where it goes from there."""
 
 from worldloom.core.settings import Json
-from worldloom.curricula import Adaptive
+from worldloom.curricula.adaptive import Adaptive
 from worldloom.curricula.course import Course, Position
 from worldloom.curricula.decisions import Decision
 from worldloom.pipeline.status import measurements

@@ -45,7 +45,7 @@ def describe_run(log: Log) -> Json:
         "collapses": _collapses(log),
         "samples": _nested(counts, "samples"),
         "stop_reasons": _nested(counts, "stop_reason"),
-        "views": _nested(counts, "views"),
+        "pictures": _nested(counts, "pictures"),
         "renderers": _nested(counts, "renderer"),
         "shortfalls": _nested(counts, "short"),
         "skipped": _nested(counts, "skipped"),
@@ -103,7 +103,7 @@ def _rounds(log: Log) -> list[Json]:
     return [
         {
             "round": round,
-            "stages": [manifest.stage for manifest in manifests],
+            "kept": [manifest.stage for manifest in manifests],
             "stage": (manifests[0].course or {}).get("stage"),
             "horizons": manifests[0].horizons,
             "difficulties": (manifests[0].course or {}).get("difficulties", {}),

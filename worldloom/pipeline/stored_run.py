@@ -25,8 +25,9 @@ from worldloom.storage.shards import read_shard, read_table
 from worldloom.storage.tables import TABLES
 
 if TYPE_CHECKING:
-    from worldloom.agents import Episode, Rules
+    from worldloom.agents import Episode
     from worldloom.agents.gym import GymnasiumEnvironment
+    from worldloom.agents.rules import Rules
     from worldloom.core.environment import Scene
     from worldloom.graphs import Graph
     from worldloom.pipeline.judging import Judge
@@ -140,7 +141,8 @@ class Run:
 
         `rules` are written as an agent's are in a recipe.
         """
-        from worldloom.agents import Episode, Rules
+        from worldloom.agents import Episode
+        from worldloom.agents.rules import Rules
         from worldloom.pipeline.recipe.sections import parse_settings
 
         if isinstance(horizon, bool) or not isinstance(horizon, Integral) or horizon < 1:

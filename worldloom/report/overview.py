@@ -72,9 +72,9 @@ def _below(counts: Counter[str], folder: str) -> dict[str, int]:
 
 
 def _dropped(counts: Counter[str]) -> Iterator[tuple[str, str, int]]:
-    for flaw, count in _below(counts, "views").items():
+    for flaw, count in _below(counts, "pictures").items():
         if flaw != "usable":
-            yield "views", f"unusable in samples: {flaw}", count
+            yield "pictures", f"unusable in samples: {flaw}", count
     for key, count in _below(counts, "short").items():
         what, _, where = key.partition("/")
         cause = _SHORTFALLS.get(what, "fewer were made than asked for")

@@ -1,8 +1,9 @@
 """Two small boards, and one turn on them."""
 
 from tests.scenes import make_scene
-from worldloom.agents import Episode, Rules
+from worldloom.agents import Episode
 from worldloom.agents.formats import Reply, write_reply
+from worldloom.agents.rules import Rules
 
 ROOM = (
     "sokoban",

@@ -10,12 +10,13 @@ from tests.models.simulated import Simulated
 from tests.needs import library
 from tests.runs import LAKES, make_run, rows
 from tests.scenes import make_scene
-from worldloom.agents import Episode, Rules
+from worldloom.agents import Episode
 from worldloom.agents.formats import Reply
 from worldloom.agents.rewards.judge import JudgeError
+from worldloom.agents.rules import Rules
 from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import seeded
-from worldloom.pipeline import verify_run
+from worldloom.pipeline import verify
 
 READERS = "tests.agents.rewards.readers"
 
@@ -88,7 +89,7 @@ def test_a_poor_text_is_penalised_once_earlier_rounds_have_repeated_it(tmp_path)
         (2, -0.05, 0),
     }
     asked = (tmp_path / "asked").read_text()
-    findings = verify_run(run.url, workers=1, trust=True)
+    findings = verify(run.url, workers=1, trust=True)
     assert findings.ok and findings.rows["rewards", "not replayable"] == len(paid)
     assert (tmp_path / "asked").read_text() == asked
 

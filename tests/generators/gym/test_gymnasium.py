@@ -6,7 +6,7 @@ import pytest
 from tests.needs import library
 from tests.runs import make_run, rows
 from worldloom import InputError
-from worldloom.pipeline import verify_run
+from worldloom.pipeline import verify
 from worldloom.render.images import decode_image
 
 LAMP = """
@@ -59,7 +59,7 @@ def test_edges_are_those_of_the_environments_own_table_and_a_group_meets_its_own
     )
     assert len({after for cell, action, after in steps if (cell, action) == (0, 1)}) == 3
     assert "SFFF" in rows(run, "episodes")[0]["observation"].replace("\x1b[41mS\x1b[0m", "S")
-    assert verify_run(run.url, workers=1).ok
+    assert verify(run.url, workers=1).ok
 
 
 def test_a_time_limit_cuts_an_episode_off_without_ending_it(tmp_path):
@@ -76,8 +76,8 @@ def test_a_users_package_gives_pictures_and_needs_trust(tmp_path, monkeypatch):
     run = play(tmp_path, id="my_lamp:Lamp-v0", observation="both", actions=["off", "on"])
     assert sorted(np.mean(decode_image(f["bytes"])) for f in rows(run, "frames")) == [0, 200]
     assert all(episode["success"] for episode in rows(run, "episodes"))
-    assert verify_run(run.url, workers=1).needs_trust
-    assert verify_run(run.url, trust=True, workers=1).rows["episodes", "replayed"] == 20
+    assert verify(run.url, workers=1).needs_trust
+    assert verify(run.url, trust=True, workers=1).rows["episodes", "replayed"] == 20
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,7 @@ def test_runs_verify_and_hold_only_steps_that_were_taken(tmp_path, agent):
         curriculum=curriculum,
         datasets=datasets,
     )
-    findings = pipeline.verify_run(run.url, workers=1)
+    findings = pipeline.verify(run.url, workers=1)
     assert findings.ok and findings.rows["episodes", "replayed"] == 6
     assert {sample["kind"] for sample in rows(run, "samples")} == {d["kind"] for d in datasets}
     edges = rows(run, "edges")

@@ -14,7 +14,7 @@ from worldloom.generators.houses import build_mesh
 from worldloom.generators.houses.catalogue import CATALOGUE
 from worldloom.generators.navigation import instructions
 from worldloom.generators.navigation.walking import ACTIONS, MOVES, Stance, middle
-from worldloom.pipeline import verify_run
+from worldloom.pipeline import verify
 from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.rasteriser import Rasteriser
 
@@ -202,7 +202,7 @@ def test_runs_verify_with_every_fitting_kind(tmp_path, agent, observation):
         curriculum={"episodes": 18, "horizon": {"kind": "fixed", "turns": 10}},
         datasets=datasets,
     )
-    findings = verify_run(run.url, workers=1)
+    findings = verify(run.url, workers=1)
     assert findings.ok and findings.rows["episodes", "replayed"] == 18
     assert {sample["kind"] for sample in rows(run, "samples")} == {d["kind"] for d in datasets}
     assert bool(rows(run, "frames")) == (observation != "text")

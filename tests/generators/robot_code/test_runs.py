@@ -45,7 +45,7 @@ def test_the_bundled_recipe_plays_every_combination_of_switches_and_verifies(tmp
         if metric["name"] == "effect"
     }
     assert (effects["state",], effects["resets",], effects["snapshots",]) == (1, 0, 0)
-    findings = pipeline.verify_run(run.url, workers=1)
+    findings = pipeline.verify(run.url, workers=1)
     assert findings.problems == [] and not findings.reasons
 
 
@@ -60,7 +60,7 @@ def stored(original, tmp_path):
     return shutil.copytree(original.url, tmp_path / "run")
 
 
-def test_verify_runs_stored_code_only_with_trust(stored, tmp_path, monkeypatch):
+def test_verifys_stored_code_only_with_trust(stored, tmp_path, monkeypatch):
     started = tmp_path / "started"
     (spy := tmp_path / "bwrap").write_text(
         f'#!/bin/sh\n: > {started}\nexec {shutil.which("bwrap")} "$@"\n'
@@ -68,7 +68,7 @@ def test_verify_runs_stored_code_only_with_trust(stored, tmp_path, monkeypatch):
     spy.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     for trust in (False, True):
-        findings = pipeline.verify_run(stored, trust=trust, workers=1)
+        findings = pipeline.verify(stored, trust=trust, workers=1)
         assert findings.ok and findings.rows["episodes", "replayed"] == 1
         assert started.exists() == trust
 
@@ -80,7 +80,7 @@ def test_verify_finds_a_success_that_the_recorded_calls_do_not_earn(stored):
         steps[0]["records"] = [json.dumps(record)]
 
     forge(stored, "steps", drop_the_last_move, "exam")
-    assert "wrong reward" in pipeline.verify_run(stored, workers=1).problems[0]
+    assert "wrong reward" in pipeline.verify(stored, workers=1).problems[0]
 
 
 def test_only_trust_finds_a_program_that_did_not_make_the_recorded_calls(stored):
@@ -89,7 +89,7 @@ def test_only_trust_finds_a_program_that_did_not_make_the_recorded_calls(stored)
 
     forge(stored, "steps", swap_the_program, "exam")
     for trust in (False, True):
-        findings = pipeline.verify_run(stored, trust=trust, workers=1)
+        findings = pipeline.verify(stored, trust=trust, workers=1)
         assert findings.rows["episodes", "failed"] == trust
 
 
@@ -113,7 +113,7 @@ def test_a_served_model_acts_on_what_its_programs_print_in_several_episodes_at_o
         run = make_run(tmp_path, environments={"exam": EXAM}, agent=agent, curriculum=curriculum)
     assert [(e["success"], e["turns"]) for e in rows(run, "episodes")] == [(True, 2)] * 4
     assert len(rows(run, "sequences")) == 8
-    assert pipeline.verify_run(run.url, workers=1).problems == []
+    assert pipeline.verify(run.url, workers=1).problems == []
 
 
 def test_a_vision_model_in_the_worker_sees_both_cameras(tmp_path):

@@ -7,7 +7,7 @@ from tests.needs import library, shared
 from tests.room_files import write_room
 from tests.runs import make_run, rows
 from worldloom import InputError
-from worldloom.pipeline import verify_run
+from worldloom.pipeline import verify
 
 
 def recipe(path, **keys):
@@ -32,7 +32,7 @@ def test_real_scenes_run_and_verify(tmp_path, monkeypatch, path):
     datasets = [{"kind": kind, "samples": 4} for kind in ("path_to_view", "view_planning")]
     keys = recipe(shared(f"data/{path}"), datasets=datasets, curriculum={"episodes": 24})
     run = make_run(tmp_path, **keys)
-    findings = verify_run(run.url, workers=1)
+    findings = verify(run.url, workers=1)
     assert [scene["split"] for scene in rows(run, "scenes")] == ["train"]
     assert findings.ok and findings.rows["samples", "replayed"] == 8
     assert not findings.reasons
@@ -78,14 +78,14 @@ def test_inputs_are_pinned_by_content_and_may_move(tmp_path):
     write_room(room, 2)
     with pytest.raises(InputError, match=r"recipe.yaml:\d+: .*Room.PLY has changed"):
         make_run(tmp_path, **recipe(folder / "*.PLY"))
-    findings = verify_run(first.url, workers=1)
+    findings = verify(first.url, workers=1)
     assert findings.ok and findings.rows["frames", "not replayable"]
     assert findings.rows["edges", "replayed"] and not findings.rows["frames", "replayed"]
 
     room.write_bytes(original)
     folder.rename(tmp_path / "moved")
     assert make_run(tmp_path, **recipe(tmp_path / "moved/*.PLY")).digest == first.digest
-    assert not verify_run(first.url, workers=1).reasons
+    assert not verify(first.url, workers=1).reasons
 
 
 def test_a_new_file_joins_at_the_next_round_and_a_lost_one_is_refused(tmp_path):

@@ -115,7 +115,7 @@ def test_the_bundled_recipe_replays_and_a_longer_horizon_helps(tmp_path):
         "held_out={share: 0}",
     ]
     run = pipeline.run(pipeline.load_recipe("web", output=tmp_path, overrides=smaller))
-    findings = pipeline.verify_run(run.url, workers=1)
+    findings = pipeline.verify(run.url, workers=1)
     assert findings.problems == [] and not findings.reasons
     played = rows(run, "evaluation_episodes")
     assert {row["horizon"]: row["success"] for row in played} == {10: False, 30: True}

@@ -100,7 +100,7 @@ def test_a_file_is_played_graded_and_distilled_and_verify_leaves_the_site_alone(
     assert sample["actions"] == ["click(1)"] and len(sample["images"]) == 1
     assert f"{site.url}/hours?day=mon" in sample["messages"][0]["content"]
 
-    connections, findings = site.connections, pipeline.verify_run(run.url, workers=1)
+    connections, findings = site.connections, pipeline.verify(run.url, workers=1)
     assert findings.ok and findings.rows["episodes", "not replayable"] == 6
     assert site.connections == connections and "/ran" not in site.requests
 

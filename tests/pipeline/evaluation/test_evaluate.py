@@ -36,7 +36,7 @@ def test_rounds_are_scored_at_one_horizon_whatever_the_schedule(tmp_path):
     episodes = rows(run, "evaluation_episodes")
     assert {row["split"] for row in episodes} == {"validation"}
     assert len({row["episode"] for row in episodes}) == 2 * 30
-    assert pipeline.verify_run(run.url, trust=True, workers=1).ok
+    assert pipeline.verify(run.url, trust=True, workers=1).ok
 
 
 def test_evaluation_feeds_no_graph_and_no_sample(tmp_path):
@@ -78,7 +78,7 @@ def test_the_effects_of_switches_are_paired(tmp_path):
     assert effects == pytest.approx([0.1, 0.2, 0])
     # The map helps three lengths in each of three scenes, and harms none.
     assert found["effect_p_value", "map"]["value"] == pytest.approx(2 / 2**9)
-    assert pipeline.verify_run(tmp_path / "recipe", trust=True, workers=1).ok
+    assert pipeline.verify(tmp_path / "recipe", trust=True, workers=1).ok
 
 
 def test_a_request_leaves_the_run_as_it_would_have_been(tmp_path):
@@ -94,7 +94,7 @@ def test_a_request_leaves_the_run_as_it_would_have_been(tmp_path):
     evaluate(tmp_path, keys, split="test")
     evaluate(tmp_path, keys, split="test")
     assert worldloom.open(run.url).status()["complete"]
-    assert pipeline.verify_run(run.url, workers=1).ok
+    assert pipeline.verify(run.url, workers=1).ok
 
 
 def test_a_fault_is_in_no_average_until_there_are_too_many(tmp_path):

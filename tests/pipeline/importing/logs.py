@@ -11,7 +11,7 @@ from PIL import Image
 from tests.needs import ROOT
 from tests.runs import InProcess, rows
 from worldloom.generators.views.motion import Rig
-from worldloom.pipeline import verify_run
+from worldloom.pipeline import verify
 from worldloom.pipeline.engines.local import Local
 from worldloom.pipeline.importing.importer import import_logs
 
@@ -26,7 +26,7 @@ def imported(source, output, *settings, **options):
 
 def verified(run):
     with mock.patch.object(Local, "start", return_value=nullcontext(InProcess())):
-        findings = verify_run(run.url)
+        findings = verify(run.url)
     assert findings.ok, findings.problems
     return findings.rows
 

@@ -14,7 +14,7 @@ from tests.pipeline.training.trainers import WORK, logs
 from tests.runs import command, environment, make_run, rows, write_recipe
 from worldloom.core.errors import CorruptRunError, InputError, WorldloomError
 from worldloom.core.processes import Program
-from worldloom.pipeline import load_recipe, verify_run
+from worldloom.pipeline import load_recipe, verify
 from worldloom.pipeline.plan import Plan
 from worldloom.storage.files import Store
 from worldloom.storage.log import Log
@@ -238,7 +238,7 @@ def test_old_checkpoints_are_discarded_and_only_a_loss_fails_verification(tmp_pa
     with pytest.raises(InputError, match="was discarded"):
         checkpoints[1].fetch()
     (checkpoints[2].fetch() / "model.safetensors").unlink()
-    [problem] = verify_run(run.url, workers=1).problems
+    [problem] = verify(run.url, workers=1).problems
     assert f"{checkpoints[2].version}/model.safetensors is missing" in problem
 
 

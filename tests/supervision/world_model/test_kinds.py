@@ -11,7 +11,7 @@ from worldloom.core.facts import same_facts
 from worldloom.core.representations import parse_facts
 from worldloom.pipeline.materials import Materials
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
-from worldloom.pipeline.verify.verdict import verify_run
+from worldloom.pipeline.verification.verdict import verify
 from worldloom.supervision import DATASETS, WrongLabelError
 
 STREETS = "tests.supervision.world_model.streets:Streets"
@@ -68,7 +68,7 @@ def test_every_kind_is_made_wherever_it_can_be_and_verifies(run):
     made = {(row["dataset"], row["environment"]) for row in rows(run, "samples")}
     with_goals = {(k, world) for k in ("hindsight", "view_planning") for world in ("boxes", "dry")}
     assert made == {(name, world) for name in NAMES for world in (*WORLDS, "street")} | with_goals
-    findings = verify_run(run.url, trust=True, workers=1)
+    findings = verify(run.url, trust=True, workers=1)
     assert not findings.problems
     assert findings.rows["samples", "replayed"] == len(rows(run, "samples"))
 

@@ -36,7 +36,7 @@ def test_policy_gradients_raise_the_reward_and_each_round_plays_the_last_weights
     played = {(episode["round"], episode["policy"]) for episode in rows(run, "episodes")}
     trained = {(round, run.log.checkpoint(before=round).version) for round in range(2, 6)}
     assert played == {(1, "small"), *trained}
-    assert pipeline.verify_run(run.url).problems == []
+    assert pipeline.verify(run.url).problems == []
 
 
 def test_a_world_of_single_pictures_is_learnt_with_no_states(tmp_path):

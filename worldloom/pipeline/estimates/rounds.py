@@ -11,7 +11,7 @@ import numpy as np
 from worldloom.agents import Agent
 from worldloom.agents.model import ModelAgent
 from worldloom.core.settings import Json
-from worldloom.curricula import Adaptive
+from worldloom.curricula.adaptive import Adaptive
 from worldloom.pipeline.estimates.rates import Rates, Talk, file_bytes
 from worldloom.pipeline.estimates.trial import NoTrialError, Trial, is_scripted, try_environment
 from worldloom.pipeline.plan import Plan

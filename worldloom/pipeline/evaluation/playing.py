@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from worldloom.agents import Agent, Rules
+from worldloom.agents import Agent
+from worldloom.agents.rules import Rules
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.shares import apportion
 from worldloom.graphs.index import BlockIndex

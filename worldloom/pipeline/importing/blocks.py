@@ -162,7 +162,7 @@ class ImportBlock(Task):
                 recorder.record(episode, stable_id(self.salt, number), self.longest)
             counts.update(recorder.counts)
             counts.update({f"import/images/{how}": n for how, n in recorder.album.lost.items()})
-            counts.update({f"views/{flaw or 'usable'}": n for flaw, n in atlas.drawn.items()})
+            counts.update({f"pictures/{flaw or 'usable'}": n for flaw, n in atlas.drawn.items()})
         return TaskRecord(shards=writer.close(), counts=dict(counts))
 
     def _labels(self, scene: LoggedScene) -> dict[str, str]:

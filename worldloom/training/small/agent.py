@@ -5,7 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, PrivateAttr
 
-from worldloom.agents import Agent, Policy
+from worldloom.agents import Agent
+from worldloom.agents.agent import Policy
 from worldloom.core.abilities import Dynamics, Goals
 from worldloom.core.environment import Generator
 from worldloom.core.errors import import_extra

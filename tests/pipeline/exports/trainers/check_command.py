@@ -26,4 +26,4 @@ def test_llamafactory_goes_on_from_its_own_adapter(tmp_path, monkeypatch):
     assert all(0 < abs(after[name] - before[name]).max() < 0.01 for name in before)
     losses = [round["metrics"]["train_loss"] for round in run.status()["rounds"]]
     assert losses[1] < losses[0]
-    assert pipeline.verify_run(run.url, workers=1).problems == []
+    assert pipeline.verify(run.url, workers=1).problems == []

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from worldloom.agents import Agent, Episode, Policy, Rules
+from worldloom.agents import Agent, Episode
+from worldloom.agents.agent import Policy
 from worldloom.agents.episode import Turn
+from worldloom.agents.rules import Rules
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
@@ -133,7 +135,7 @@ class Recorder:
     def counts(self) -> Counter[str]:
         counts = self._counts.copy()
         for atlas, _ in self._players.values():
-            counts.update({f"views/{flaw or 'usable'}": n for flaw, n in atlas.drawn.items()})
+            counts.update({f"pictures/{flaw or 'usable'}": n for flaw, n in atlas.drawn.items()})
         return counts
 
     def rollout(self, planned: Planned) -> Rollout:

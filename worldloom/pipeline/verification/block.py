@@ -19,9 +19,9 @@ from worldloom.graphs.atlas import picture_id
 from worldloom.graphs.index import Sight
 from worldloom.pipeline.materials import Materials
 from worldloom.pipeline.scenes import BlockScenes
-from worldloom.pipeline.verify.episodes import EpisodeReplayer, replayable
-from worldloom.pipeline.verify.findings import Findings
-from worldloom.pipeline.verify.pictures import Redrawer
+from worldloom.pipeline.verification.episodes import EpisodeReplayer, replayable
+from worldloom.pipeline.verification.findings import Findings
+from worldloom.pipeline.verification.pictures import Redrawer
 from worldloom.storage.records import Block, Shard
 from worldloom.storage.shards import digest_of, read_shard, read_table
 from worldloom.storage.tables import EVALUATION_TABLES, SCHEMAS

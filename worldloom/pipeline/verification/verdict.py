@@ -13,8 +13,8 @@ from worldloom.pipeline.engines.engine import Failure
 from worldloom.pipeline.engines.local import Local
 from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
-from worldloom.pipeline.verify.block import CheckBlock
-from worldloom.pipeline.verify.findings import Findings
+from worldloom.pipeline.verification.block import CheckBlock
+from worldloom.pipeline.verification.findings import Findings
 from worldloom.storage.checkpoints import check_folder, is_discarded
 from worldloom.storage.files import absolute
 from worldloom.storage.log import Log
@@ -27,8 +27,8 @@ _BLOCK_DEADLINE = 24 * 3600.0
 T = TypeVar("T")
 
 
-def verify_run(
-    location: str | os.PathLike[str],
+def verify(
+    run: str | os.PathLike[str],
     *,
     trust: bool = False,
     workers: int | None = None,
@@ -38,7 +38,7 @@ def verify_run(
 
     `trust` allows importing the kinds that the run names by module path.
     """
-    log, findings, progress = Log.open(os.fspath(location)), Findings(), progress or Progress()
+    log, findings, progress = Log.open(os.fspath(run)), Findings(), progress or Progress()
     if trust and absolute("") not in sys.path:
         sys.path.append(absolute(""))
     checks = _checks(log, trust, findings)

@@ -13,7 +13,7 @@ from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.pipeline.evaluation.settings import switched
 from worldloom.pipeline.scenes import BlockScenes, Scenes
-from worldloom.pipeline.verify.findings import Findings, NotReplayableError
+from worldloom.pipeline.verification.findings import Findings, NotReplayableError
 from worldloom.supervision.dataset import require
 
 # Whether a stored row holds the pictures of an observation.

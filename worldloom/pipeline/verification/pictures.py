@@ -9,7 +9,7 @@ from worldloom.core.observations import Picture
 from worldloom.core.seeds import content_hash
 from worldloom.graphs.atlas import picture_id
 from worldloom.graphs.index import Sight
-from worldloom.pipeline.verify.findings import Findings
+from worldloom.pipeline.verification.findings import Findings
 from worldloom.render.images import decode_image
 from worldloom.storage.frames import read_frames
 from worldloom.storage.records import Shard
