@@ -5,7 +5,17 @@ import sys
 
 import typer
 
-from worldloom.cli import cleaning, cluster, export, importing, measuring, recipes, report, runs
+from worldloom.cli import (
+    cleaning,
+    cluster,
+    doctor,
+    export,
+    importing,
+    measuring,
+    recipes,
+    report,
+    runs,
+)
 from worldloom.core.errors import InputError, WorldloomError
 
 __all__ = ["main"]
@@ -28,6 +38,7 @@ for command in (
     export.export,
     cluster.submit,
     cleaning.clean,
+    doctor.doctor,
     recipes.init,
     recipes.recipes,
     recipes.schema,

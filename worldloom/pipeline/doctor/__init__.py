@@ -1,0 +1,1 @@
+"""Finding out, before any work, whether this machine has what a run needs."""
