@@ -11,7 +11,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 1000 --create-home worldloom
 ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1
-COPY pyproject.toml README.md /source/
+COPY pyproject.toml README.md LICENSE /source/
 COPY worldloom /source/worldloom
 # A RayJob goes through Ray's job server, which comes with ray[default].
 ARG EXTRAS=beam,k8s,ray,scans

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/dinov2/.fetched
 
-.PHONY: demo test test-exports test-vllm check bench studies format
+.PHONY: demo test test-exports test-install test-vllm check bench studies reference format
 
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
@@ -19,6 +19,9 @@ test-exports: .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/llamafactory
 test-vllm: .tools/smollm/.fetched .tools/smolvlm/.fetched  ## Check a real vLLM; VLLM_PYTHON=a Python that has it and Worldloom
 	$(BIN)/pytest tests/models/vllm/check_vllm.py tests/pipeline/training/check_served.py
 
+test-install: .venv/.dev .tools/smolvlm/.fetched  ## Install the last commit, and each extra, in clean environments; ONLY=ray for one
+	$(BIN)/python -m tests.install $(ONLY)
+
 check: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -30,6 +33,9 @@ bench: .venv/.bench .tools/gym-sokoban/.built .tools/smollm/.fetched  ## Measure
 
 studies: .venv/.dev  ## Run or resume the studies of docs/results.md, in CPU hours; ONLY=filtering for one
 	$(BIN)/python -m studies $(ONLY)
+
+reference: .venv/.base  ## Write docs/reference.md from the recipe's schema
+	$(BIN)/python docs/write_reference.py
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only

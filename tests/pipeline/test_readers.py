@@ -18,7 +18,7 @@ from tests.runs import LAKES, environment, make_run, rows
 from worldloom.storage.tables import TABLES
 
 MANUAL = (ROOT / "docs/exports.md").read_text()
-LIBRARIES, PYARROW = re.findall(r"```python\n(.*?)```", MANUAL, re.S)
+*_, LIBRARIES, PYARROW = re.findall(r"```python\n(.*?)```", MANUAL, re.S)
 [DUCKDB] = re.findall(r"```sql\n(.*?)```", MANUAL, re.S)
 ON_RAY = """
 import json, sys, ray

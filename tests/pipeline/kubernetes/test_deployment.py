@@ -161,6 +161,7 @@ def test_the_image_copies_all_that_the_package_needs_and_names_real_extras():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     needed = {"pyproject.toml", project["project"]["readme"], *packages}
+    needed |= set(project["project"]["license-files"])
     copied = " ".join(re.findall(r"^COPY (.*) \S+$", DOCKERFILE, re.M)).split()
     let_in = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)
     assert set(copied) == set(let_in) == needed

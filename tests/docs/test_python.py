@@ -1,0 +1,82 @@
+"""Each page's Python runs from top to bottom, where a reader has made the runs that it names."""
+
+import shutil
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.docs.pages import examples
+from tests.models.simulated import Simulated
+from tests.needs import ROOT, library, shared, tool
+from tests.runs import LAKES, make_run
+from worldloom import pipeline
+
+# These pages' examples are run by tests that also check what they do.
+RUN_ELSEWHERE = {
+    "docs/curricula.md": "tests/curricula/test_docs.py",
+    "docs/exports.md": "tests/pipeline/test_readers.py",
+    "docs/extending.md": "tests/generators/test_contract.py",
+    "docs/format.md": "tests/storage/test_format.py",
+    "docs/loader.md": "tests/storage/loader/test_docs.py",
+    "docs/rewards.md": "tests/pipeline/test_loops.py",
+    "docs/rl-loops.md": "tests/pipeline/test_loops.py",
+}
+SMALLER = [
+    "environments.rooms.scenes={procedural: 1}",
+    "environments.rooms.image.size=32",
+    "curriculum={episodes: 30, horizon: 20}",
+]
+LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reader")
+    runs, engine = folder / "runs", "tests.runs:InProcess"
+    output = runs / "quickstart"
+    pipeline.run(
+        pipeline.load_recipe("quickstart", output=output, engine=engine, overrides=SMALLER)
+    )
+    [boxes] = examples("yaml", "docs/world-models.md")
+    make_run(runs, "boxes", curriculum={"episodes": 8}, **YAML(typ="safe").load(boxes.text))
+    with Simulated() as server:
+        agent = {"kind": "openai", "model": "m", "endpoints": [server.url]}
+        keys = {"environments": {"lakes": LAKES}, "curriculum": {"episodes": 1, "horizon": 1}}
+        make_run(runs, "model-agent", agent=agent, **keys)
+    return folder
+
+
+def run_examples(found):
+    names = {}
+    for example in found:
+        exec(compile("\n" * example.line + example.text, ROOT / example.page, "exec"), names)
+    return names
+
+
+@pytest.mark.parametrize("page", sorted({e.page for e in examples("python")} - set(RUN_ELSEWHERE)))
+def test_its_examples_run(page, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    found = examples("python", page)
+    code = "".join(example.text for example in found)
+    if "room.glb" in code:
+        shutil.copy(shared("data/scenes/small_house.glb"), "room.glb")
+    if "to_gymnasium" in code:
+        library("gymnasium")
+    if LANGUAGE_MODEL in code:  # a folder of that name comes before the Hub
+        library("torch").set_num_threads(1)
+        (folder / LANGUAGE_MODEL).parent.mkdir(exist_ok=True)
+        (folder / LANGUAGE_MODEL).symlink_to(tool("smollm"))
+    run_examples(found)
+
+
+@pytest.mark.parametrize(("page", "test"), RUN_ELSEWHERE.items())
+def test_another_test_reads_it(page, test):
+    assert page.removeprefix("docs/") in (ROOT / test).read_text("utf-8")
+
+
+def test_the_example_for_webdataset_reads_an_export(folder, monkeypatch):
+    library("webdataset")
+    monkeypatch.chdir(folder)
+    pipeline.export("runs/quickstart", "webdataset", "tars")
+    names = run_examples(e for e in examples("python", "docs/exports.md") if "tars/" in e.text)
+    assert names["images"] and {image.size for image in names["images"]} == {(32, 32)}
