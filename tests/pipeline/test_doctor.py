@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from tests.install.jobs import JOBS
 from tests.models.simulated import Answer, Simulated
 from tests.needs import ROOT, library, program
 from tests.runs import LAKES, cli, write_recipe
@@ -27,11 +28,11 @@ def findings_for(recipe):
     return [*checkups.examine_recipe(partial(load_recipe, recipe))]
 
 
-def test_it_knows_every_extra():
+def test_it_and_the_check_of_installs_know_every_extra():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"
     ]
-    assert set(software.EXTRAS) == set(extras) - {"dev", "bench"}
+    assert set(software.EXTRAS) == set(extras) - {"dev", "bench"} == set(JOBS) - {"wheel", "git"}
 
 
 def test_the_command_shows_every_failure_with_its_remedy_and_leaves_nothing(tmp_path):
