@@ -28,6 +28,7 @@ class ImageSettings(Settings):
     size: Annotated[int, Field(ge=16, le=4096)] = 256
     """The side of the square pictures, in pixels."""
     format: Literal["jpeg", "png"] = "jpeg"
+    """How pictures are stored."""
     quality: Annotated[int, Field(ge=1, le=100)] = 85
     """For JPEG."""
     field_of_view: Annotated[float, Field(ge=10, le=150)] | None = None

@@ -69,9 +69,11 @@ class Recipe(Settings):
     """A Worldloom recipe."""
 
     version: Literal[1] = 1
+    """Of the recipe's keys and their meanings."""
     name: Annotated[str, Field(min_length=1)] = "run"
     """By default the name of the recipe's file."""
     seed: int = 0
+    """All of a run's chance follows from it."""
     output: str = operational("")
     """A folder or an fsspec URL. By default runs/NAME."""
     sources: list[str] = Field([], alias="from")
@@ -84,6 +86,7 @@ class Recipe(Settings):
     curriculum: CurriculumSettings = CurriculumSettings()
     held_out: HeldOut = HeldOut()
     datasets: list[AnyDataset] = []
+    """The samples that each round makes."""
     reasoning: Reasoning | None = None
     """Has a model write the reasoning for samples, and checks it against the facts."""
     diagnostics: Diagnostics | None = None
@@ -91,11 +94,14 @@ class Recipe(Settings):
     """Learns from each round's data. The next round plays with its checkpoint."""
     evaluate: Evaluation | None = None
     render: Rendering = operational(Rendering())
+    """How 3D pictures are drawn."""
     engine: AnyEngine = operational("local", validate_default=True)
+    """Where tasks run."""
     cluster: Cluster = operational(Cluster())
     failure_budget: Share = operational(0.1)
     """The share of a round's episodes that may end in a fault."""
     deadlines: Deadlines = operational(Deadlines())
+    """How long an episode and a task may take."""
 
     @property
     def all_datasets(self) -> list[Dataset]:
