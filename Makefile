@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/dinov2/.fetched
 
-.PHONY: demo test test-exports test-install test-vllm check bench studies reference format
+.PHONY: demo test test-exports test-install test-vllm check bench studies reference surface format
 
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
@@ -36,6 +36,9 @@ studies: .venv/.dev  ## Run or resume the studies of docs/results.md, in CPU hou
 
 reference: .venv/.base  ## Write docs/reference.md from the recipe's schema
 	$(BIN)/python docs/write_reference.py
+
+surface: .venv/.dev  ## Pin additions to the public names, flags, recipe keys and columns
+	$(BIN)/python -m tests.surface
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only

@@ -3,12 +3,29 @@
 import json
 
 from tests.needs import library, program
+from tests.plugins import Corridor, Hall, Walk
 from tests.report.reading import report_of
-from tests.runs import make_run, rows
+from tests.runs import LAKES, make_run, rows
 from worldloom.core.environment import Scene
 from worldloom.generators.robot_code.tasks import TASKS
 
 ONE = {"scenes": {"procedural": 1}, "instances_per_scene": 1}
+
+
+class Riddle(Walk):
+    task = "Only a started environment knows this."
+
+
+class Riddles(Corridor):
+    scene_class = type("RiddleHall", (Hall,), {"environment_class": Riddle})
+
+
+def test_a_task_that_only_its_environment_knows_is_stored_with_the_episode(tmp_path):
+    environments = {"riddles": ONE | {"kind": f"{__name__}:Riddles"}, "lakes": LAKES | ONE}
+    run = make_run(tmp_path, environments=environments, curriculum={"episodes": 2, "horizon": 1})
+    stored = {row["environment"]: row["task"] for row in rows(run, "episodes")}
+    assert stored == {"riddles": Riddle.task, "lakes": None}
+    assert Riddle.task in [episode["task"] for episode in report_of(tmp_path, run)["episodes"]]
 
 
 def test_an_episode_shows_its_instances_task_or_else_its_scenes(tmp_path, visit, monkeypatch):

@@ -18,8 +18,6 @@ from worldloom.cli import (
 )
 from worldloom.core.errors import InputError, WorldloomError
 
-__all__ = ["main"]
-
 app = typer.Typer(
     help="From one YAML recipe to verified training data for multi-turn agents.",
     no_args_is_help=True,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.pipeline.curriculum_checks import check_curriculum, rewritten_rounds
-from worldloom.pipeline.evaluation.checks import check_measurements
+from worldloom.pipeline.evaluation.checks import check_measurements, check_player
 from worldloom.pipeline.listed import check_pinned
 from worldloom.pipeline.reasoning_checks import check_reasoning
 from worldloom.pipeline.recipe.changes import refusals
@@ -64,15 +64,7 @@ def _check_effects(plan: "Plan") -> None:
 
 def _check_pairings(plan: "Plan") -> None:
     for key, agent, name in plan.pairings():
-        found = plan.environments[name]
-        if reason := agent.obstacle(found) or (agent.rules and agent.rules.obstacle(found)):
-            raise plan.error(key, f"'{agent.kind}' cannot play '{name}': {reason}")
-        try:
-            agent.check_installed()
-            if agent.rules:
-                agent.rules.check_installed()
-        except InputError as error:
-            raise plan.error(key, str(error)) from error
+        check_player(plan, key, agent, name)
     for number, dataset in enumerate(plan.recipe.datasets):
         key = ("datasets", str(number))
         for name in plan.environments_for(dataset) or plan.environments:

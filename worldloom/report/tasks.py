@@ -13,14 +13,15 @@ from worldloom.storage.records import Shard
 
 
 def tasks_of(log: Log, shard: Shard, episodes: Sequence[Json]) -> list[str]:
-    """For episodes of one block: the instance's own `task`, or else its scene's, or nothing."""
+    """For episodes of one block: the episode's own `task`, or its instance's, or its scene's."""
 
     def specs(table: str, key: str) -> dict[str, Json]:
         wanted = {episode[key] for episode in episodes if episode[key]}
         found = rows_with(log.shards(table, shard.block), key, wanted)
         return {row[key]: json.loads(row["spec"]) for row in found}
 
-    own = {id: spec.get("task") for id, spec in specs("instances", "instance").items()}
+    instances = specs("instances", "instance").items()
+    own = {id: spec["task"] for id, spec in instances if isinstance(spec.get("task"), str)}
     shared: dict[str, str] = {}
     with suppress(Exception):  # a plug-in may be untrusted, absent or broken here
         name = episodes[0]["environment"]
@@ -29,6 +30,5 @@ def tasks_of(log: Log, shard: Shard, episodes: Sequence[Json]) -> list[str]:
             for id, spec in specs("scenes", "scene").items():
                 shared[id] = settings.scene_class(settings, id, spec, None).task
     return [
-        task if isinstance(task := own.get(row["instance"]), str) else shared.get(row["scene"], "")
-        for row in episodes
+        row["task"] or own.get(row["instance"]) or shared.get(row["scene"], "") for row in episodes
     ]

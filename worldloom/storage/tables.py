@@ -39,6 +39,7 @@ TABLES = {
         observation=_TEXT,
         frames=_TEXTS,
         rules=_TEXT,
+        task=_TEXT,
     ),
     "steps": _schema(
         episode=_TEXT,

@@ -89,15 +89,17 @@ class Archive:
             group_rewards=self._group_rewards[row["group"]],
             system=first["content"]
             if first["role"] == "system"
-            else self._system(scene, row["instance"], row["rules"]),
+            else self._system(scene, row["instance"], row["rules"], row["task"]),
         )
 
-    def _write_system(self, scene: Scene | None, instance: str | None, rules: str | None) -> str:
+    def _write_system(
+        self, scene: Scene | None, instance: str | None, rules: str | None, task: str | None
+    ) -> str:
         if scene is None or instance is None:  # as in an imported log
             return ""
         found = rules_without_rewards(rules)
         how = reply_instructions(scene, found.replies if found else None)
-        task = scene.task_of(json.loads(self._specs[instance]))
+        task = task or scene.task_of(json.loads(self._specs[instance]))
         return SYSTEM_TEMPLATE.format(rules=scene.rules, task=task, reply_format=how)
 
     def _row(self, episode: str) -> tuple[Shard, Json]:

@@ -159,6 +159,24 @@ def test_models_that_do_not_play_are_neither_asked_nor_started(tmp_path):
         evaluate(tmp_path, served(server, **missing))
 
 
+def test_another_model_gets_the_checkpoint_only_if_its_round_is_named(tmp_path):
+    train = {"kind": "command", "model": "m", "run": "echo > {output}/model.safetensors"}
+    keys = WALKING | {"curriculum": {"episodes": 2}, "train": train}
+    version = make_run(tmp_path, **keys).log.checkpoint().version
+
+    def player(model, **options):
+        section = {"agent": {"kind": "openai", "model": model, "endpoints": [server.url]}}
+        section |= {"horizon": 1, "instances": 1}
+        return evaluate(tmp_path, keys | {"evaluate": section}, **options)[0]["policy"]
+
+    with Simulated(names=["m", "other", version]) as server:
+        assert [player("m"), player("other"), player("other", round=1)] == [
+            version,
+            "other",
+            version,
+        ]
+
+
 def test_too_few_scenes_to_evaluate_are_refused_before_a_round(tmp_path):
     keys = {"environments": {"lakes": LAKES | {"scenes": {"procedural": 2}}}}
     with pytest.raises(InputError, match=r"evaluate: .* no scene of 'lakes' is in the validation"):

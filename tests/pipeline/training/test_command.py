@@ -4,6 +4,7 @@ import signal
 import subprocess
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pyarrow.parquet as pq
@@ -20,6 +21,7 @@ from worldloom.storage.files import Store
 from worldloom.storage.log import Log
 from worldloom.training import Job
 from worldloom.training.command import output, shell
+from worldloom.training.trainer import rounds_to_read
 
 TWO_ROUNDS = WORK | {"curriculum": WORK["curriculum"] | {"rounds": 2}}
 WEIGHTS = "echo {round} > {output}/model.safetensors"
@@ -78,6 +80,15 @@ def test_the_stored_output_names_secrets_and_does_not_show_them(tmp_path, monkey
     stored = logs(str(tmp_path / "recipe"))
     assert "${env:HUB_TOKEN}, ${env:LOGIN}, 1, turquoise\n${env:PRIVATE_KEY}\n" in stored
     assert not any(part in stored for value in secrets.values() for part in value.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("rounds", "read"),
+    [("new", [3, 4]), ("all", [1, 2, 3, 4]), (3, [2, 3, 4]), (9, [1, 2, 3, 4])],
+)
+def test_a_trainer_reads_the_rounds_that_it_asks_for(rounds, read):
+    job = SimpleNamespace(round=4, previous=SimpleNamespace(round=2))
+    assert list(rounds_to_read(rounds, job)) == read
 
 
 def test_an_adapter_is_handed_on_beside_its_base(tmp_path):
@@ -147,6 +158,7 @@ def test_a_round_with_no_samples_does_not_run_the_command(tmp_path):
         ({"files": ["../sft.yaml"]}, "should be a relative path"),
         ({"datasets": ["path_to_veiw"]}, "did you mean 'path_to_view'"),
         ({"splits": ["train", "test"]}, "train.splits: may not hold test"),
+        ({"rounds": 0}, "train.rounds: should be `new`, `all` or a number of rounds, not 0"),
         ({"workers": 2}, "train.workers: is up to the command"),
         ({"precision": "bf16"}, "train.precision: is up to the command"),
     ],

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from worldloom.agents import Agent
 from worldloom.core.errors import InputError, suggest
 from worldloom.models import Model
 from worldloom.pipeline.evaluation.settings import Evaluation
+from worldloom.pipeline.recipe.document import Key
 from worldloom.storage.records import Block
 
 if TYPE_CHECKING:
@@ -34,16 +36,20 @@ def check_evaluation(plan: "Plan", settings: Evaluation) -> None:
         if name not in plan.environments:
             problem = f"there is no '{name}'; {suggest(name, plan.environments)}"
             raise plan.error(("evaluate", "environments"), problem)
-        found, agent = plan.environments[name], settings.agent or plan.agent(name, "train")
         key = ("evaluate", "agent") if settings.agent else ("agent",)
-        if reason := agent.obstacle(found) or (agent.rules and agent.rules.obstacle(found)):
-            raise plan.error(key, f"'{agent.kind}' cannot play '{name}': {reason}")
-        try:
-            agent.check_installed()
-            if agent.rules:
-                agent.rules.check_installed()
-        except InputError as error:
-            raise plan.error(key, str(error)) from error
+        check_player(plan, key, settings.agent or plan.agent(name, "train"), name)
+
+
+def check_player(plan: "Plan", key: Key, agent: Agent, environment: str) -> None:
+    found = plan.environments[environment]
+    if reason := agent.obstacle(found) or (agent.rules and agent.rules.obstacle(found)):
+        raise plan.error(key, f"'{agent.kind}' cannot play '{environment}': {reason}")
+    try:
+        agent.check_installed()
+        if agent.rules:
+            agent.rules.check_installed()
+    except InputError as error:
+        raise plan.error(key, str(error)) from error
 
 
 def check_validation_scenes(plan: "Plan", coming: Iterable[Block]) -> None:

@@ -4,9 +4,12 @@ import json
 import os
 from dataclasses import replace
 
+from worldloom.agents import Agent
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json, essence
+from worldloom.core.trees import settings_within
+from worldloom.models import Model
 from worldloom.pipeline.checks import check_plan
 from worldloom.pipeline.driver import run
 from worldloom.pipeline.evaluation.checks import check_evaluation
@@ -15,6 +18,7 @@ from worldloom.pipeline.notes import commit_note, played_round
 from worldloom.pipeline.plan import Plan, Step
 from worldloom.pipeline.probing import probe_evaluated
 from worldloom.pipeline.progress import Progress
+from worldloom.pipeline.recipe.document import variables_in
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.serving.fleets import fleets_of
 from worldloom.pipeline.serving.servers import check_fleets, managed_servers
@@ -37,13 +41,15 @@ def evaluate(
     """Score a recipe's agent as its `evaluate` section says. Returns the new rows of `metrics`.
 
     It plays with the checkpoint that `round` left, by default the last, of the run at `weights`,
-    by default its own. Scenes are made first if there are none, and no round is played.
+    by default its own. A model that the run did not train gets one only if either is given. Scenes
+    are made first if there are none, and no round is played.
     """
     if split not in SPLITS:
         raise InputError(f"--split: there is no split '{split}'; {suggest(split, SPLITS)}")
     trained = Log(os.fspath(weights or loaded.recipe.output))
     if not trained.load() and weights:
         raise InputError(f"--weights: there is no run at {trained.url}")
+    is_named = round is not None or weights is not None
     round = played_round(trained, round, max((m.round for m in trained.manifests), default=0))
     checkpoint = trained.checkpoint(before=round + 1)
     if weights and round and checkpoint is None:
@@ -52,6 +58,9 @@ def evaluate(
     plan = Plan(loaded, checked=False)
     settings = _settings(plan)
     check_evaluation(plan, settings)
+    untrained = evaluated_agents(plan, settings, round, None).values()
+    if not is_named and any(_is_another_model(agent, trained) for agent in untrained):
+        checkpoint = None
     agents = evaluated_agents(plan, settings, round, checkpoint)
     played = {fleet.key for agent in agents.values() for fleet in fleets_of(agent)}
     fleets = [fleet for fleet in fleets_of(plan.recipe) if fleet.key in played]
@@ -76,6 +85,13 @@ def evaluate(
         for name in log.store.names(folder):
             log.store.delete(name)
     return rows
+
+
+def _is_another_model(agent: Agent, run: Log) -> bool:
+    sections = settings_within(run.recipe, dict)
+    names = [s.get("model") for key, s in sections if key[-1:] in (("agent",), ("train",))]
+    is_hidden = any(variables_in(str(name)) for name in names)
+    return isinstance(agent, Model) and agent.model not in names and not is_hidden
 
 
 def _with_scenes(plan: Plan, progress: Progress | None) -> Plan:

@@ -66,7 +66,9 @@ class Rollout:
                     witness.turned(episode.respond(reply.text), reply)
                 elif not episode.stop_reason:
                     raise TypeError("the policy gave no reply, and did not stop the episode")
+            task = self._own_task(episode)
         return {
+            "task": task,
             "success": episode.success,
             "reward": episode.reward,
             "stop_reason": episode.stop_reason or "budget",
@@ -103,6 +105,12 @@ class Rollout:
         if completion:
             self.sequences.append(self._sequence(completion, step["turn"]))
         self.steps.append(step)
+
+    def _own_task(self, episode: Episode) -> str | None:
+        """A task that only a started environment knows could not be read from the run."""
+        task = episode.environment.task
+        stated = (getattr(episode.scene, "task", None), self._instance.get("task"))
+        return None if task in stated else task
 
     def _sequence(self, completion: Completion, turn: int) -> Json:
         row = completion._asdict() | {name: self.row[name] for name in _SEQUENCE_LABELS}
