@@ -1,5 +1,6 @@
 """What this machine has."""
 
+import ctypes
 import math
 import os
 import subprocess
@@ -8,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
 WORKER_NUMBER = "WORLDLOOM_WORKER"  # a variable, which a pool sets for each of its processes
 
 
@@ -18,6 +20,13 @@ def available_cores() -> int:
         quota, period = map(int, _CPU_QUOTA.read_text().split())
         return min(cores, math.ceil(quota / period))
     return cores
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed arrays. Else it hands each back, and pays for its pages again."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_TRIM_THRESHOLD, 128 << 20)
+        mallopt(_MMAP_THRESHOLD, 32 << 20)
 
 
 def worker_number() -> int:

@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from worldloom.core.errors import WorldloomError
+from worldloom.core.machine import keep_freed_memory
 from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
 from worldloom.storage.log import Log
@@ -44,6 +45,7 @@ def fit(trainer: SmallTrainer, job: Job) -> None:
     log = Log.open(job.run, job.snapshot)
     world = World(log, job.environments)
     lessons = list(plan_lessons(trainer, job, log, list(world.layouts)))
+    keep_freed_memory()
     threads = torch.get_num_threads()
     torch.set_num_threads(trainer.threads)
     try:

@@ -80,17 +80,15 @@ class _Matcher(nn.Module):
             functional.normalize(view.permute(0, 2, 3, 1).flatten(1, 2), dim=2)
             for view in (now, goal)
         )
-        likeness = first @ second.mT
+        sharpness = self.log_sharpness.exp()
+        likeness = sharpness * first @ second.mT  # scaled before it is a table of all pairs
         places = 2 * _places(now).flatten(0, 1)
         found = [places.expand(len(now), -1, -1)]
-        for either in (likeness, likeness.mT):
-            match = (either * self.log_sharpness.exp()).softmax(2)
+        for either in (likeness, likeness.mT.contiguous()):
+            match = either.softmax(2)
             fit, certainty = (match * either).sum(2, True), (match * match).sum(2, True)
-            found += [
-                match @ places - places,
-                4 * fit - 3,
-                4 * certainty,
-            ]  # each is about 1 in size
+            # Each is about 1 in size.
+            found += [match @ places - places, 4 * fit / sharpness - 3, 4 * certainty]
         cells = torch.cat(found, 2).unflatten(1, (CELLS, CELLS)).permute(0, 3, 1, 2)
         return self.reader(cells), cells
 

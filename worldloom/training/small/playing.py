@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from worldloom.training.small.agent import SmallAgent
 
 _OTHER_TASKS = 3  # drawn for a wrong target, in case one has the right one
+_SIGHTS_KEPT = 4096  # a few kB each
 
 
 class _Weights(NamedTuple):
@@ -36,15 +37,17 @@ class _Weights(NamedTuple):
 
 
 class Player:
-    """Plays one episode after another, and keeps the features of what the present one shows."""
+    """Plays one episode after another. It has no memory, so it judges each sight only once."""
 
-    _now: Tensor
+    _now: Glimpse
     _goal: Tensor | None
+    _goal_key: bytes | None
 
     def __init__(self, agent: "SmallAgent", checkpoint: Checkpoint | None, atlas: Atlas) -> None:
         self._agent, self._atlas, self._scene = agent, atlas, atlas.scene
         self._weights = checkpoint and _Weights(checkpoint.url, tuple(checkpoint.files.items()))
         self._episode: Episode | None = None
+        self._judged: dict[object, np.ndarray] = {}
 
     @torch.inference_mode()
     def __call__(self, episode: Episode, rng: random.Random) -> Completion:
@@ -52,7 +55,7 @@ class Player:
             self._begin(episode, rng)
         elif self._network:
             now, _ = self._look(episode.turns[-1].observation)
-            self._now = self._now if now is None else self._features(now)
+            self._now = self._now if now is None else now
         actions, answer = self._layout.actions, answer_now(episode)
         if answer and episode.turns_left <= episode.answers_left:
             number, logprob = actions.index(ANSWER), 0.0  # it had no choice
@@ -73,8 +76,9 @@ class Player:
             now, goal = self._look(episode.opening, is_opening=True)
             assert now is not None
             goal = self._other_goal(goal, rng) if self._agent.wrong_target else goal
-            self._now = self._features(now)
+            self._now = now
             self._goal = None if goal is None else self._features(goal)
+            self._goal_key = None if goal is None else goal.tobytes()
 
     def _look(
         self, observation: Observation, is_opening: bool = False
@@ -97,7 +101,13 @@ class Player:
     def _logprobs(self) -> np.ndarray:
         if self._network is None:
             return np.full(len(self._layout.actions), -np.log(len(self._layout.actions)))
-        return self._network(self._now, self._goal).logits[0].log_softmax(0).numpy()
+        sight = (self._layout, self._now.tobytes(), self._goal_key)
+        if sight not in self._judged:
+            if len(self._judged) == _SIGHTS_KEPT:
+                self._judged.clear()
+            logits = self._network(self._features(self._now), self._goal).logits[0]
+            self._judged[sight] = logits.log_softmax(0).numpy()
+        return self._judged[sight]
 
     def _choose(self, logprobs: np.ndarray, episode: Episode, rng: random.Random) -> int:
         """The Gumbel trick puts all actions in order, so only the first few are looked into."""
