@@ -1,13 +1,12 @@
 """What each round plays: how long its episodes may be, which tasks they get, and what is kept."""
 
 from worldloom.core.plugins import Family
-from worldloom.curricula.adaptive import Adaptive
 from worldloom.curricula.filters import GroupFilter
 from worldloom.curricula.history import History
 from worldloom.curricula.horizons import Horizon
 from worldloom.curricula.samplers import Scored, TaskSampler
 
-__all__ = ["Adaptive", "GroupFilter", "History", "Horizon", "Scored", "TaskSampler"]
+__all__ = ["GroupFilter", "History", "Horizon", "Scored", "TaskSampler"]
 
 HORIZONS = Family(
     "horizons",

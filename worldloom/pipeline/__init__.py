@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from worldloom.pipeline.exports.formats import export
     from worldloom.pipeline.loops.vagen import VagenEnvironment
     from worldloom.pipeline.recipe.loading import load_recipe
+    from worldloom.pipeline.verification.findings import Findings
     from worldloom.pipeline.verification.verdict import verify
 
 __all__ = [
     "ContractError",
+    "Findings",
     "VagenEnvironment",
     "check_environment",
     "diagnose",
@@ -30,6 +32,7 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "ContractError": ".contract",
+        "Findings": ".verification.findings",
         "VagenEnvironment": ".loops.vagen",
         "check_environment": ".contract",
         "diagnose": ".diagnosis",

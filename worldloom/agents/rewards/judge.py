@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, model_serializer, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from worldloom.agents.formats import Reply
 from worldloom.agents.rewards.descriptions import Description, DescriptionReward, descriptions_in
@@ -45,7 +46,7 @@ class Judge(DescriptionReward):
     repetition_penalty: Annotated[float, Field(ge=0)] = 0.1
     """A poor description that was among the five most frequent of earlier rounds scores minus
     this, before weighting."""
-    frequent: dict[str, list[str]] = {}
+    frequent: SkipJsonSchema[dict[str, list[str]]] = {}
     """Those texts, by component. A run fills this in for each round."""
 
     @model_validator(mode="before")
@@ -54,6 +55,11 @@ class Judge(DescriptionReward):
         if isinstance(given, dict) and isinstance(given.get("model"), dict):
             return {**given, "model": _SAMPLING | given["model"]}
         return given
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """An episode's rules keep what was `frequent` then. It is no key of a recipe."""
+        return {key: found for key, found in dump(self).items() if found or key != "frequent"}
 
     def check_installed(self) -> None:
         self.model.check_installed()
