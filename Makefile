@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/dinov2/.fetched
 
-.PHONY: demo test test-exports test-install test-vllm check bench studies reference surface format
+.PHONY: demo test fuzz test-exports test-install test-vllm check bench studies reference surface format
 
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
@@ -21,6 +21,9 @@ test-vllm: .tools/smollm/.fetched .tools/smolvlm/.fetched  ## Check a real vLLM;
 
 test-install: .venv/.dev .tools/smolvlm/.fetched  ## Install the last commit, and each extra, in clean environments; ONLY=ray for one
 	$(BIN)/python -m tests.install $(ONLY)
+
+fuzz: .venv/.dev  ## Fuzz the parsers at length, with new seeds
+	$(BIN)/pytest tests/input/test_fuzzed.py --hypothesis-profile long
 
 check: .venv/.dev
 	$(BIN)/ruff check

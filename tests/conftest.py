@@ -9,6 +9,9 @@ from tests.servers import Minio
 isolate()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.register_profile(
+    "long", derandomize=False, deadline=None, max_examples=5000, database=None
+)
 settings.load_profile("seeded")
 
 

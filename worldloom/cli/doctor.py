@@ -25,10 +25,8 @@ def doctor(
     from worldloom.pipeline.doctor.checkups import examine_machine, examine_recipe
 
     if recipe is not None:
-        changes = {"output": output, "engine": engine, "workers": workers}
-        findings = examine_recipe(
-            partial(load_recipe, recipe, overrides=overrides or (), **changes)
-        )
+        load = partial(load_recipe, output=output, engine=engine, workers=workers)
+        findings = examine_recipe(partial(load, recipe, overrides=overrides or ()))
     elif engine or workers or overrides:
         raise InputError("--engine, --workers and --set change a recipe; name one")
     else:

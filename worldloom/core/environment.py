@@ -233,7 +233,11 @@ class Generator(Plugin):
         """A scene's name and a task, from a line of `instances.path`. Raises ValueError."""
         if not (isinstance(line.get("scene"), str) and isinstance(line.get("instance"), dict)):
             raise ValueError('a line should be {"scene": NAME, "instance": {...}}')
+        self.check_instance(line["instance"])
         return line["scene"], line["instance"]
+
+    def check_instance(self, instance: Json) -> None:
+        """Raise ValueError for a task from a file that would start, but fail later."""
 
     def adopt_scene(self, name: str, spec: Json) -> SceneDraft:
         """A scene that an imported log describes. Raises ValueError for a spec that is unfit."""

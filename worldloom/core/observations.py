@@ -1,6 +1,7 @@
 """What an environment shows, and the chat messages made of it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 IMAGE = "<image>"
@@ -11,7 +12,8 @@ class Drawing(NamedTuple):
     flaw: str | None = None  # why it is unfit for samples, such as "void"
 
 
-class Batchable(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Batchable:
     """A way to draw a picture that may be drawn with others that have the same `draw_many`."""
 
     draw_many: Callable[[Sequence[Any]], Sequence[Drawing]]

@@ -38,6 +38,8 @@ def explain(error: Any) -> str:
         message = "should be a mapping of keys to values"
     elif error["type"] == "string_pattern_mismatch":
         message = "may hold only letters, digits, '_', '-' and '.'"
+    elif error["type"] == "bool_type":
+        message = "should be true or false"
     shown = repr(error["input"])
     is_short = len(shown) < 60 and error["type"] != "value_error"
     return message[0].lower() + message[1:] + (f", not {shown}" if is_short else "")
@@ -68,9 +70,17 @@ class Settings(BaseModel):
 
 def _fold_choice(value: Any, annotation: Any) -> Any:
     """Choices are accepted in any letter case."""
-    options = (annotation, *get_args(annotation))
-    choices = [c for option in options if get_origin(option) is Literal for c in get_args(option)]
-    return value.lower() if isinstance(value, str) and value.lower() in choices else value
+    if isinstance(value, list):
+        return [_fold_choice(item, annotation) for item in value]
+    is_choice = isinstance(value, str) and value.lower() in _choices(annotation)
+    return value.lower() if is_choice else value
+
+
+def _choices(annotation: Any) -> list[Any]:
+    parts = get_args(annotation)
+    if get_origin(annotation) is Literal:
+        return [*parts]
+    return [choice for part in parts for choice in _choices(part)]
 
 
 def operational_keys(value: Any, above: tuple[str, ...] = ()) -> set[tuple[str, ...]]:

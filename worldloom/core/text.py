@@ -15,6 +15,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _CHUNK_BYTES = 4 << 20
+LONGEST_LINE = 100_000_000  # characters; a line of a log may hold an episode's pictures
 
 
 def decode_text(data: bytes, name: str, *, fallback: str | None = None) -> str:
@@ -39,15 +40,21 @@ def decode_lines(file: IO[bytes], name: str) -> Iterator[str]:
     data = file.read(_CHUNK_BYTES)
     encoding = _encoding_of(data)
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
-    done, rest = 0, ""
+    done, begun, length = 0, list[str](), 0  # the pieces of a line that has not ended yet
     while True:
         try:
-            *lines, rest = (rest + decoder.decode(data, final=not data)).split("\n")
+            *lines, rest = decoder.decode(data, final=not data).split("\n")
         except UnicodeDecodeError as error:
             before = error.object[: error.start].decode(error.encoding, "replace")
             raise _not_text(name, done + before.count("\n") + 1, encoding) from error
-        if rest and not data:
-            lines.append(rest)
+        if (length := length + len(lines[0] if lines else rest)) > LONGEST_LINE:
+            limit = f"the limit of {LONGEST_LINE:,} characters"
+            raise InputError(f"{name}, line {done + 1}: it is longer than {limit}")
+        if lines:
+            lines[0], begun, length = "".join([*begun, lines[0]]), [], len(rest)
+        begun.append(rest)
+        if length and not data:
+            lines.append("".join(begun))
         yield from (line.lstrip("\ufeff") for line in lines)
         if not data:
             return

@@ -28,13 +28,15 @@ AnyHorizon = Annotated[SerializeAsAny[Horizon], BeforeValidator(parse_horizon)]
 AnySampler = Annotated[SerializeAsAny[TaskSampler], BeforeValidator(SAMPLERS.parse)]
 AnyFilter = Annotated[SerializeAsAny[GroupFilter], BeforeValidator(FILTERS.parse)]
 
+_Rounds = Annotated[int, Field(ge=1, le=100_000)]  # a plan lists them all
+
 
 class Stage(Settings):
     """Some rounds with settings of their own. A key that is left out keeps the recipe's value."""
 
     name: Name
     """For `status` and the stored decisions."""
-    rounds: Count | None = None
+    rounds: _Rounds | None = None
     """The most rounds that it lasts."""
     until: Conditions = []
     """It ends sooner, once all of these hold."""
@@ -57,7 +59,7 @@ class Stage(Settings):
 class CurriculumSettings(Settings):
     """How many rounds there are, and what each plays."""
 
-    rounds: Count = 1
+    rounds: _Rounds = 1
     """The most rounds. With `stages`, by default the sum of theirs."""
     episodes: Count | None = None
     """Train episodes in each round, over all environments: 100, unless `steps` is given."""

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
+from pydantic import ValidationError
+
 from worldloom.core.environment import Generator
 from worldloom.core.errors import InputError
-from worldloom.core.settings import Json
+from worldloom.core.settings import Json, explain
 from worldloom.storage.files import Store
 from worldloom.storage.inputs import match_inputs
 from worldloom.storage.lines import json_lines, text_hash
@@ -48,6 +50,10 @@ def read_listed(environment: Generator, urls: Collection[str]) -> dict[str, list
             place = f"{url}, line {number}"
             try:
                 scene, instance = environment.read_instance(line)
+            except ValidationError as error:
+                first = error.errors()[0]
+                key = ".".join(map(str, ("instance", *first["loc"])))
+                raise InputError(f"{place}: {key}: {explain(first)}") from error
             except ValueError as error:
                 raise InputError(f"{place}: {error}") from error
             listed[scene].append(Listed(place, instance))

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -25,7 +26,7 @@ from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.recipe.model import OPTIONAL_STAGES
 from worldloom.pipeline.sources import environments_of, open_sources
 from worldloom.pipeline.workload import workload_of
-from worldloom.storage.files import is_url
+from worldloom.storage.files import absolute, is_url
 from worldloom.storage.inputs import match_inputs
 from worldloom.storage.log import Log
 from worldloom.storage.records import Input, Split
@@ -276,7 +277,7 @@ class Plan:
                 continue
             try:
                 folder, matches = match_inputs(found.scenes.path)
-                urls = found.find_inputs(matches)
+                urls = [*map(absolute, found.find_inputs(matches))]
             except InputError as error:
                 key = ("environments", environment, "scenes", "path")
                 raise self.error(key, str(error)) from error
@@ -284,7 +285,7 @@ class Plan:
                 i.url: i.name for i in self.log.inputs.values() if i.environment == environment
             }
             for url in urls:
-                relative = url.removeprefix(folder).lstrip("/")
+                relative = unicodedata.normalize("NFC", url.removeprefix(folder).lstrip("/"))
                 name = known.get(url) or found.name_input(relative)
                 name = relative if (environment, name) in matched else name
                 matched[environment, name] = Input(environment=environment, name=name, url=url)

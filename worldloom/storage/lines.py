@@ -10,6 +10,8 @@ from worldloom.core.settings import Json
 from worldloom.core.text import decode_lines
 from worldloom.storage.files import Store
 
+MOST_DEPTH = 100  # what reads a value later does so by recursion
+
 
 def read_lines(url: str) -> Iterator[str]:
     store, name = Store.around(url)
@@ -29,19 +31,33 @@ def json_lines(url: str) -> Generator[tuple[int, Json], None, None]:
     """Each line's number, from 1, and its object. Blank lines are passed over."""
     for number, line in enumerate(read_lines(url), start=1):
         if line.strip():
-            found = parse_json(line, url, number)
+            found = None if line.strip() in ("{", "[") else parse_json(line, url, number)
             if not isinstance(found, dict):
-                raise InputError(f"{url}, line {number}: each line should be one JSON object")
+                raise InputError(f"{url}, line {number}: each line should be one whole JSON object")
             yield number, found
 
 
 def parse_json(text: str, url: str, first_line: int = 1) -> Any:
+    too_deep = f"{url}, line {first_line}: this JSON is nested more than {MOST_DEPTH} levels deep"
     try:
-        return json.loads(text)
+        found = json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{url}, line {first_line + error.lineno - 1}: this is not JSON ({error.msg}: column "
             f"{error.colno}); if the writer was cut off, remove what it left unfinished"
         ) from error
-    except (RecursionError, ValueError) as error:
+    except RecursionError as error:
+        raise InputError(too_deep) from error
+    except ValueError as error:
         raise InputError(f"{url}, line {first_line}: this JSON cannot be read: {error}") from error
+    if text.count("[") + text.count("{") > MOST_DEPTH and _is_too_deep(found):
+        raise InputError(too_deep)
+    return found
+
+
+def _is_too_deep(tree: Any) -> bool:
+    level: list[Any] = [[tree]]
+    for _ in range(MOST_DEPTH + 1):
+        children = (c for node in level for c in (node.values() if type(node) is dict else node))
+        level = [child for child in children if isinstance(child, dict | list)]
+    return bool(level)

@@ -72,7 +72,7 @@ def test_lines_are_whole_wherever_a_chunk_ends(monkeypatch, encoding):
     ("ending", "message"),
     [
         (b'{"input": "<|im_st', "line 4: this is not JSON"),
-        (b"[1]\n", "line 4: each line should be one JSON object"),
+        (b"[1]\n", "line 4: each line should be one whole JSON object"),
         (b'{"input": "", "output": 3}\n', "line 4: output: should be a valid string"),
         (b'{"input": "caf\xe9"}\n', "line 4: this is not UTF-8 text"),
     ],

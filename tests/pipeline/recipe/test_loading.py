@@ -100,9 +100,16 @@ def load(tmp_path, monkeypatch):
             "r.yaml:4: name: the environment variable NO_SUCH_VARIABLE is not set",
         ),
         ("name: !!python/object/apply:os.getcwd []", "is not supported"),
+        ("    snap: no", "rooms.snap: should be true or false, not 'no'"),
+        ("\xa0\xa0\xa0\xa0snap: true", "r.yaml:4: the text has no-break"),
+        ("seed:\xa01\nname: a", "the text has no-break"),
+        ('output: "C:\\Users"', "put single quotes round a value with a backslash"),
+        ("    scenes: {path: 'scans\\a.ply'}", "write / between folders"),
+        ('output: "a\\0"', "r.yaml:4: holds '\\x00'"),
+        ('name: "\\U99999999"', "is not valid YAML"),
         ("name: [unclosed", "is not valid YAML"),
         ("\tseed: 1", "r.yaml:4: is not valid YAML"),
-        ("name: &a [*a]", "expands to more than"),
+        ("name: &a [*a]", "is nested more than"),
         ("name: " + "[" * 5000, "nested"),
     ],
     ids=lambda value: value[:32],
@@ -114,12 +121,6 @@ def test_bad_recipes_are_refused_with_place_and_cause_before_any_work(
         Plan(load(BASE + rest))
     assert message in str(refusal.value)
     assert not (tmp_path / "runs").exists()
-
-
-def test_aliases_cannot_expand_without_bound(load):
-    levels = [f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]" for i in range(1, 12)]
-    with pytest.raises(InputError, match="expands to more than"):
-        load("\n".join(["a0: &a0 x", *levels]))
 
 
 def test_recipes_are_read_as_people_write_and_save_them(load):

@@ -24,7 +24,10 @@ class TabletopEnvironment(HasState, HasExpert):
 
     def __init__(self, scene: "Tabletop", instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
-        self._state = Arrangement(**instance["start"]).state
+        start, names = Arrangement(**instance["start"]), [t.name for t in scene.table.things]
+        if set(start.poses) != set(names) or not set(start.held) <= set(names):
+            raise ValueError(f"its things should be {', '.join(names)}")
+        self._state = start.state
 
     def observe(self) -> Observation:
         return self.scene.show(self._state)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from worldloom.core.environment import SceneDraft
 from worldloom.core.seeds import stable_id
@@ -14,8 +14,21 @@ from worldloom.generators.manipulation.camera import TableImage
 from worldloom.generators.manipulation.layouts import draw_table
 from worldloom.generators.manipulation.mjcf import load_mujoco
 from worldloom.generators.manipulation.scene import Tabletop
-from worldloom.generators.manipulation.spec import TaskName
+from worldloom.generators.manipulation.spec import TRAVEL, TaskName
 from worldloom.generators.manipulation.tasks import TASKS
+
+_Whole = Annotated[int, Field(ge=-1000, le=1000)]  # millimetres, or thousandths of a quaternion
+
+
+class _Start(BaseModel, strict=True):
+    poses: dict[str, Annotated[list[_Whole], Field(min_length=7, max_length=7)]]
+    opened: Annotated[int, Field(ge=0, le=TRAVEL)] = 0
+    held: list[str] = []
+    grip: _Whole | None = None
+
+
+class _Task(BaseModel):
+    start: _Start
 
 
 class Manipulation(GradedGenerator):
@@ -59,6 +72,9 @@ class Manipulation(GradedGenerator):
 
     def check_installed(self) -> None:
         load_mujoco()
+
+    def check_instance(self, instance: Json) -> None:
+        _Task.model_validate(instance)
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         task = rng.choice(list(TASKS)) if self.task == "mixed" else self.task

@@ -19,6 +19,8 @@ class Errand(HasState, HasExpert):
         super().__init__(scene, instance, seed)
         self._stance = scene.floor.stance(instance["start"])
         self._moves = scene.moves_to(tuple(instance["targets"]))
+        if self._stance.cell not in self._moves:
+            raise ValueError("no way leads from its start to a target")
         self._was_blocked = False
 
     def opening(self) -> Observation:

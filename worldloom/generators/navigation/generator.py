@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from worldloom.core.environment import SceneDraft
+from worldloom.core.observations import IMAGE
 from worldloom.core.ranges import Range
 from worldloom.core.settings import Count, Json
 from worldloom.generators.graded import GradedGenerator
@@ -58,6 +59,10 @@ class Navigation(GradedGenerator):
     """Paid on arriving."""
     actions_per_turn: Count | None = 5
     """The most actions in one reply; null is no limit."""
+
+    def check_instance(self, instance: Json) -> None:
+        if not isinstance(told := instance.get("instruction"), str) or IMAGE in told:
+            raise ValueError(f"`instruction` should be text with no {IMAGE}")
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         return self.scenes.draw(rng)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from worldloom.core.abilities import HasSwitches
 from worldloom.core.environment import Generator, SceneDraft
@@ -13,12 +13,17 @@ from worldloom.core.settings import Json, operational
 from worldloom.generators.manipulation.camera import TableImage
 from worldloom.generators.manipulation.layouts import TABLE_TOPS
 from worldloom.generators.manipulation.mjcf import load_mujoco
+from worldloom.generators.robot_code.props import Prop
 from worldloom.generators.robot_code.sandbox.confinement import check_sandbox
 from worldloom.generators.robot_code.sandbox.limits import Limits
 from worldloom.generators.robot_code.scene import Exam, Table
 from worldloom.generators.robot_code.tasks import TASKS, TaskName
 
 _PRIVILEGED: Json = {"state": True, "resets": 50, "snapshots": True}
+
+
+class _Task(BaseModel):
+    props: list[Prop]
 
 
 class RobotCode(Generator, HasSwitches):
@@ -66,6 +71,9 @@ class RobotCode(Generator, HasSwitches):
         load_mujoco()
         if self.sandbox != "none":
             check_sandbox()
+
+    def check_instance(self, instance: Json) -> None:
+        _Task.model_validate(instance)
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         task = rng.choice(list(TASKS)) if self.task == "mixed" else self.task

@@ -1,7 +1,9 @@
 """The things of the exam: what is stored of each, and its body for MuJoCo. Lengths are metres."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
 
 from worldloom.generators.manipulation.mjcf import Rgb, Vector, block, element, geom
 from worldloom.generators.manipulation.spec import Spec
@@ -20,19 +22,20 @@ Name = Literal[
     "bar",
     "post",
 ]
+_Length = Annotated[float, Field(ge=-1, le=1)]  # millimetres by mistake would wreck the physics
 
 
 class Prop(Spec):
     """A thing at the start of an episode. Agents are never told the last three fields."""
 
     name: Name
-    x: float
-    y: float
-    above: float = 0.0  # from the table to its underside
-    yaw: float = 0.0
-    mass: float = 0.06
-    friction: float = 0.5
-    offset: float = 0.0  # of its centre of mass from its middle, along its length
+    x: _Length
+    y: _Length
+    above: _Length = 0.0  # from the table to its underside
+    yaw: Annotated[float, Field(ge=-math.tau, le=math.tau)] = 0.0
+    mass: Annotated[float, Field(ge=0.001, le=100)] = 0.06
+    friction: Annotated[float, Field(ge=0, le=10)] = 0.5
+    offset: _Length = 0.0  # of its centre of mass from its middle, along its length
 
 
 class Kind(NamedTuple):

@@ -2,9 +2,9 @@
 
 import random
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from worldloom.core.environment import SceneDraft, SceneFiles
 from worldloom.core.errors import InputError
@@ -19,6 +19,12 @@ from worldloom.generators.sokoban.warehouse import Warehouse
 
 _Side = Annotated[int, Field(ge=3, le=LARGEST)]
 _Moves = Annotated[int, Field(ge=1, le=1000)]
+
+
+class _Task(BaseModel, strict=True):
+    boxes: Annotated[list[list[int]], Field(min_length=1)]
+    solution: list[Literal["Up", "Down", "Left", "Right"]] | None = None
+
 
 # A request counts as impossible once one scene has taken this many rooms, or this many budgets.
 _MOST_ROOMS, _MOST_BUDGETS = 20_000, 30
@@ -102,6 +108,9 @@ class Sokoban(GridGenerator):
 
     def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
         return read_levels(files.read(files.name), files.name)
+
+    def check_instance(self, instance: Json) -> None:
+        _Task.model_validate(instance)
 
     def adopt_scene(self, name: str, spec: Json) -> SceneDraft:
         terrain = spec.get("terrain")

@@ -81,6 +81,7 @@ def _cleaned(element: Element, depth: int) -> Element:
         copy.text = " ".join("".join(element.itertext()).split())
         if _OUTSIDE.search(copy.text):
             raise BadActionError("a style sheet in the SVG may hold no url() and no @import")
+        return copy  # which has its children's text already
     for child in element:
         name = child.tag.removeprefix(_SVG)
         if name not in _REMARKS and not name.startswith("{"):

@@ -26,7 +26,9 @@ _ARGUMENTS = {
     "search": r"\((?P<text>.*)\)",
     "answer": r"\((?P<text>.*)\)",
 }
-_ANOTHER = re.compile(rf"(?:^back|\))\s*[|;\n]\s*(?:{'|'.join(FORMS)})\b", re.IGNORECASE)
+_ANOTHER = re.compile(
+    rf"(?:^back|\))(?:\s*+[|;]|[^\S\n]*+\n)\s*+(?:{'|'.join(FORMS)})\b", re.IGNORECASE
+)
 
 
 class Action(NamedTuple):

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import warnings
 from collections import Counter
 
 import numpy as np
@@ -18,11 +19,12 @@ from worldloom.render.usability import AGAINST_THE_LENS, flaw_of
 from worldloom.storage.files import Store
 
 _WHITE = 250  # in every channel: the background, give or take what JPEG does to it
+_MOST_PIXELS = 8192 * 8192  # four times the largest frame that a recipe can ask for
 _NO_PICTURE = "(no picture)"
 
 
 class LostImageError(Exception):
-    """The argument says how: "missing" or "unreadable"."""
+    """The argument says how: "missing", "unreadable" or "too_large"."""
 
 
 def read_image(url: str | None) -> bytes:
@@ -39,8 +41,14 @@ def read_image(url: str | None) -> bytes:
             raise LostImageError("unreadable") from None
         raise
     try:
-        Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]).load()
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(io.BytesIO(data), formats=["JPEG", "PNG"])
+        if image.width * image.height > _MOST_PIXELS:
+            raise LostImageError("too_large")
+        image.load()
+    except Image.DecompressionBombError as error:
+        raise LostImageError("too_large") from error
+    except (OSError, SyntaxError, ValueError) as error:
         raise LostImageError("unreadable") from error
     return data
 

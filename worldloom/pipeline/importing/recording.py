@@ -51,6 +51,7 @@ class SceneRecorder:
         start, steps = None, None
         if logged.instance is not None:
             with _blamed(logged.place, "instance"):
+                self._scene.settings.check_instance(logged.instance)
                 episode = Episode(self._scene, logged.instance, horizon, logged.seed or 0)
             with closing(episode):
                 start = episode.start

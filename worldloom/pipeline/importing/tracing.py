@@ -15,7 +15,8 @@ from worldloom.core.environment import BadActionError, is_answer
 from worldloom.core.settings import Json
 from worldloom.pipeline.importing.logged import LoggedTurn
 
-_BLOCK = re.compile(r"<action>(.*?)</action>", re.IGNORECASE | re.DOTALL)
+# Only the first opening tag is tried, or a reply that repeats it would take quadratic time.
+_BLOCK = re.compile(r"(?>.*?<action>)(.*?)</action>", re.IGNORECASE | re.DOTALL)
 _MOST_READINGS = 1024  # of one stretch of turns
 
 Move = tuple[int, str]  # a turn's position in its stretch, and one of its actions
@@ -46,7 +47,7 @@ def _readings(scene: Dynamics, turn: LoggedTurn) -> list[list[str]]:
     The published environment refuses some replies whole, and carries out others up to their first
     bad action. Either way it then shows no state.
     """
-    block = _BLOCK.search(turn.reply)
+    block = _BLOCK.match(turn.reply)
     written = (block[1].split(SEPARATOR) if block else ()) if turn.actions is None else turn.actions
     actions: list[str] = []
     for text in filter(None, map(str.strip, written)):

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from worldloom.core.observations import IMAGE
 from worldloom.core.seeds import content_hash
@@ -29,7 +29,7 @@ _IDLE_TOKENS = re.compile(r"<\|(?:endoftext|vision_start|vision_end)\|>")
 _IMAGE_TOKENS = re.compile(r"<\|image_pad\|>(?:<\|image_pad\|>)*")
 _SCENE = re.compile(r"scene\d+_\d+")
 _AXES = ("tx", "ty", "tz", "rx", "ry", "rz")
-_POSE = re.compile(r"\[" + ",".join(rf"\s*{axis}=(-?\d+\.?\d*)°?" for axis in _AXES) + r"\s*\]")
+_POSE = re.compile(r"\[" + ",".join(rf"\s*{axis}=(-?\d+(?:\.\d*)?)°?" for axis in _AXES) + r"\s*\]")
 _ANSWER = re.compile(r"<action>[^<]*answer\s*\(", re.IGNORECASE)
 _GRADED = "[answer]"  # begins the message that quotes the answer and the target
 _TARGET, _START, _OVERHEAD = range(3)  # the images of the first message
@@ -73,7 +73,7 @@ class _Metrics(BaseModel):
     cumulative_reward: float | None = None
     rewards: list[float] = []
     finish_reason: str = ""
-    max_turns: int | None = None
+    max_turns: Annotated[int, Field(ge=0, lt=2**31)] | None = None
     infos: list[dict[str, Any] | None] = []
 
 
@@ -121,7 +121,8 @@ def read_evaluator_log(url: str) -> Iterator[Entry]:
         images = [saved.get(f"turn_{turn:02}_{k:02}") for k in range(1, count + 1)]
         said.append(_Said(message.role, message.text, images))
     scene = next((info.get("scene_id") for info in metrics.infos if info), None)
-    entry = _episode(place, said, scene if isinstance(scene, str) else None, metrics.rewards)
+    scene = scene if isinstance(scene, str) and scene.isprintable() else None
+    entry = _episode(place, said, scene, metrics.rewards)
     if isinstance(entry, LoggedEpisode):
         entry = entry._replace(horizon=metrics.max_turns)
         if metrics.finish_reason.endswith("error"):

@@ -5,23 +5,59 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from worldloom.core.errors import InputError
 
 Key = tuple[str, ...]  # list positions too are strings here
 
-MOST_BYTES = 2_000_000
-MOST_VALUES = 200_000  # after aliases are expanded
+MOST_BYTES = 1_000_000
+# These three hold once aliases are expanded. Keys count as values.
+MOST_VALUES = 20_000
+MOST_CHARACTERS = 10_000_000
 MOST_DEPTH = 32
 
-_REFERENCE = re.compile(r"\$\{env:([^}]*)\}")
+_REFERENCE = re.compile(r"\$\{env:([^{}]*)\}")
+_LITERAL = re.compile(  # narrower than YAML's numbers, which a token or a tag may look like
+    r"true|false|-?((0|[1-9]\d{0,17}|[1-9]\d{0,2}(_\d{3}){1,5})(\.\d+)?|\d(\.\d+)?e[-+]?\d\d?)"
+)
+_LONGEST_NUMBER = 100  # characters
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # which an escape can spell, and no file can hold
+_ODD_SPACE = re.compile(r"[\N{NO-BREAK SPACE}\N{EM SPACE}\N{EN SPACE}]")
+_PLAIN_SPACES = "the text has no-break or wide spaces, as from a web page; retype them"
+_TOO_MANY = f"expands to more than the limit of {MOST_VALUES:,} values"
+_TOO_DEEP = f"is nested more than the limit of {MOST_DEPTH} levels deep"
 _TAG = "tag:yaml.org,2002:"
 
 
 def variables_in(text: str) -> list[str]:
     return _REFERENCE.findall(text)
+
+
+class _PastLimitError(Exception):
+    pass
+
+
+class _BoundedComposer(Composer):
+    """Stops at the limits, since the nodes of a whole file take a thousand times its size."""
+
+    _nodes = _level = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._nodes, self._level = self._nodes + 1, self._level + 1
+        if self._nodes > MOST_VALUES or self._level > MOST_DEPTH + 1:
+            raise _PastLimitError(_TOO_MANY if self._nodes > MOST_VALUES else _TOO_DEEP)
+        node = super().compose_node(parent, index)
+        self._level -= 1
+        return node
+
+
+def _compose(text: str) -> Node | None:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = _BoundedComposer
+    return yaml.compose(text)
 
 
 class Document:
@@ -30,7 +66,7 @@ class Document:
         self.variables = variables
         self.references: dict[Key, str] = {}  # values as written, where they read a variable
         self._places: dict[Key, str] = {}
-        self._values_left = MOST_VALUES
+        self._values = self._characters = self._merging = 0
         self.tree = self._read(text, (), None)
 
     def place(self, key: Key) -> str:
@@ -55,7 +91,7 @@ class Document:
         """Apply `a.b=VALUE`. The value is YAML, and replaces all that was there."""
         path, equals, text = assignment.partition("=")
         key, flag = tuple(path.strip().split(".")), flag or f"--set {path}"
-        if not equals or not all(key):
+        if not equals or not all(key) or len(key) > MOST_DEPTH:
             raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as seed=3")
         self._forget(key)
         self._put(key, self._read(text, key, flag), flag)
@@ -84,25 +120,20 @@ class Document:
 
     def _read(self, text: str, key: Key, flag: str | None) -> Any:
         try:
-            node = YAML(typ="safe", pure=True).compose(text)
-        except RecursionError as error:
-            raise InputError(f"{flag or self.name}: is nested over {MOST_DEPTH} deep") from error
-        except YAMLError as error:
+            node = _compose(text)
+        except _PastLimitError as error:
+            raise InputError(f"{flag or self.name}: {error}") from None
+        except Exception as error:  # the library has assertions too, and lets `chr` raise
             mark = getattr(error, "problem_mark", None)
             place = flag or (f"{self.name}:{mark.line + 1}" if mark else self.name)
-            problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-            hint = "; indent with spaces" if "'\\t'" in problem else ""
-            if "${" in text and "{" in problem:
-                hint = "; put quotes round a value with ${env:NAME}"
+            problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+            hint = _hint(text, f"{getattr(error, 'context', '')} {problem}")
             raise InputError(f"{place}: is not valid YAML: {problem}{hint}") from error
         return None if node is None else self._convert(node, key, flag)
 
     def _convert(self, node: Node, key: Key, flag: str | None) -> Any:
         self._places.setdefault(key, flag or f"{self.name}:{node.start_mark.line + 1}")
-        self._values_left -= 1
-        if self._values_left < 0 or len(key) > MOST_DEPTH:
-            limits = f"{MOST_VALUES:,} values or {MOST_DEPTH} levels"
-            raise InputError(f"{self.place(key)}: expands to more than {limits}")
+        self._count(node, key)
         if not str(node.tag).startswith(_TAG) or "python" in str(node.tag):
             raise self.error(key, f"the tag {node.tag} is not supported")
         if isinstance(node, SequenceNode):
@@ -113,6 +144,21 @@ class Document:
             return self._expand(node.value, key)
         return _scalar(node)
 
+    def _count(self, node: Node, key: Key) -> None:
+        text = node.value if isinstance(node, ScalarNode) else ""
+        self._values, self._characters = self._values + 1, self._characters + len(text)
+        if self._values > MOST_VALUES:
+            problem = _TOO_MANY
+        elif self._characters > MOST_CHARACTERS:
+            problem = f"expands to more than the limit of {MOST_CHARACTERS:,} characters"
+        elif len(key) + self._merging > MOST_DEPTH:
+            problem = _TOO_DEEP
+        elif odd := _NOT_TEXT.search(text):
+            problem = f"holds {odd[0]!a}, which is no character of a text"
+        else:
+            return
+        raise InputError(f"{self.place(key)}: {problem}")
+
     def _mapping(self, node: MappingNode, key: Key, flag: str | None) -> dict[str, Any]:
         found: dict[str, Any] = {}
         bases: list[Node] = []
@@ -120,6 +166,9 @@ class Document:
             place = flag or f"{self.name}:{name.start_mark.line + 1}"
             if not isinstance(name, ScalarNode):
                 raise InputError(f"{place}: a key must be a plain name")
+            self._count(name, key)
+            if _ODD_SPACE.match(name.value):
+                raise InputError(f"{place}: {_PLAIN_SPACES}")
             if str(name.tag) == f"{_TAG}merge":
                 bases += value.value if isinstance(value, SequenceNode) else [value]
                 continue
@@ -131,7 +180,9 @@ class Document:
         for base in bases:
             if not isinstance(base, MappingNode) or base is node:
                 raise self.error(key, "only another mapping can be merged with <<")
+            self._merging += 1
             found = self._convert(base, key, flag) | found
+            self._merging -= 1
         return found
 
     def _expand(self, text: str, key: Key) -> Any:
@@ -140,20 +191,34 @@ class Document:
         except KeyError as error:
             raise self.error(key, f"the environment variable {error.args[0]} is not set") from None
         self.references[key] = text
-        is_literal = re.fullmatch(r"true|false|-?(0|[1-9]\d{0,17})(\.\d+)?", expanded)
-        if is_literal and _REFERENCE.fullmatch(text):
-            return _scalar(YAML(typ="safe", pure=True).compose(expanded))
+        if _REFERENCE.fullmatch(text) and _LITERAL.fullmatch(expanded):
+            return _scalar(_compose(expanded))
         return expanded
 
 
-def _scalar(node: Node) -> Any:
+def _hint(text: str, problem: str) -> str:
+    if "'\\t'" in problem:
+        return "; indent with spaces"
+    if "${" in text and "{" in problem:
+        return "; put quotes round a value with ${env:NAME}"
+    if "double-quoted" in problem and "escape" in problem:
+        return "; put single quotes round a value with a backslash"
+    return f"; {_PLAIN_SPACES}" if _ODD_SPACE.search(text) else ""
+
+
+def _scalar(node: Any) -> Any:
     """Dates stay text, and so does 010, which YAML's versions read as different numbers."""
     kind, text = str(node.tag).removeprefix(_TAG), node.value
+    if kind in ("int", "float") and len(text) > _LONGEST_NUMBER:
+        return text
     try:
         if kind == "int":
             return int(text.replace("_", ""), 0)
         if kind == "float":
-            return float(text.replace("_", ""))
+            number = float(text.replace("_", ""))
+            # 1e6 is written for a count, and a key that takes any number takes a whole one too.
+            is_count = "e" in text.lower() and number.is_integer() and abs(number) < 2**53
+            return int(number) if is_count else number
     except ValueError:
         return text
     return {"null": None, "bool": text.lower() == "true"}.get(kind, text)

@@ -108,7 +108,9 @@ def read_document(
     else:
         try:
             if store.size(name) > MOST_BYTES:
-                raise InputError(f"{location} is over {MOST_BYTES:,} bytes, too large for a recipe")
+                raise InputError(
+                    f"{location} is over the limit of {MOST_BYTES:,} bytes for a recipe"
+                )
             data = store.read(name)
         except FileNotFoundError:
             hint = suggest(location, bundled)

@@ -88,7 +88,7 @@ def _egl_devices(cuda: ctypes.CDLL | None) -> list[Device]:
     query = _extension(egl, "eglQueryDevicesEXT", c_uint, c_int, c_void_p, c_void_p)
     if not (query and query(_MOST_DEVICES, handles, byref(count))):
         return []
-    return [_describe(egl, handle, cuda) for handle in handles[: count.value]]
+    return [_describe(egl, handle, cuda) for handle in handles[: count.value] if handle]
 
 
 def _describe(egl: ctypes.CDLL, handle: int, cuda: ctypes.CDLL | None) -> Device:

@@ -3,6 +3,7 @@
 import io
 import posixpath
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable
 
@@ -61,6 +62,8 @@ def _spellings(path: str) -> list[str]:
     spellings = []
     for stem, suffix in map(posixpath.splitext, places):
         spellings += [stem + suffix, stem + suffix.lower(), stem + suffix.upper()]
+    # An é is one character in some files and file systems, and two in others.
+    spellings += [unicodedata.normalize(form, s) for s in spellings for form in ("NFC", "NFD")]
     return list(dict.fromkeys(spellings))
 
 

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
+_MOST_ROWS_OF_ZEROS = 1_000_000  # which take memory, and no room in the file
 # Those that we read, and those about light, which an unlit picture can do without.
 _SUPPORTED_EXTENSIONS = (
     "EXT_mesh_gpu_instancing",
@@ -66,10 +67,10 @@ class GltfFile:
         component, shape = accessor.component_type, (accessor.count, width)
         if accessor.buffer_view is not None:
             rows = self._rows(accessor.buffer_view, accessor.byte_offset, component, shape)
-        elif accessor.sparse:
+        elif accessor.sparse and accessor.count <= _MOST_ROWS_OF_ZEROS:
             rows = np.zeros(shape)
         else:
-            raise damaged(self.name, f"accessor {index} has no data")
+            raise damaged(self.name, f"accessor {index} has no data for {accessor.count:,} rows")
         if sparse := accessor.sparse:
             at, values = sparse.indices, sparse.values
             places = self._rows(

@@ -7,7 +7,7 @@ from worldloom.core.text import decode_text
 from worldloom.render.mesh_files.parts import PLASTER, Colour
 from worldloom.render.mesh_files.refusals import damaged
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
 _MAP_OPTION = re.compile(
     rf"-(?:(o|s|t|mm)((?:\s+{_NUMBER}){{1,3}})"
     r"|(?:blendu|blendv|bm|boost|cc|clamp|colorspace|imfchan|texres|type)\s+\S+)\s+",
@@ -59,10 +59,10 @@ def _colour(place: str, text: str) -> Colour:
 def _set_texture(material: Material, text: str) -> None:
     """Options come first; all that follows is the path, which may hold spaces."""
     while option := _MAP_OPTION.match(text):
-        if option[1] == "s":
+        if option[1] in ("s", "S"):
             u, v, *_ = *map(float, option[2].split()), 1.0
             material.uv_scale = (u, v)
-        elif option[1] == "o":
+        elif option[1] in ("o", "O"):
             u, v, *_ = *map(float, option[2].split()), 0.0
             material.uv_offset = (u, v)
         text = text[option.end() :]

@@ -19,12 +19,15 @@ from worldloom.render.mesh_files.mtl import Material, parse_mtl
 from worldloom.render.mesh_files.obj_text import NO_UV, Contents, parse_obj
 from worldloom.render.mesh_files.parts import Part, check_indices, float_colour_bytes, is_one_grey
 from worldloom.render.mesh_files.polygons import triangulate
+from worldloom.render.mesh_files.refusals import check_triangle_count
 
 # What exporters write after `usemtl` for faces with no material.
 _NO_MATERIAL = ("", "(null)", "none", "default", "off")
 
 
 def read_obj(name: str, data: bytes, read: Read) -> list[Part]:
+    # Each face is at least one triangle, and counting is far cheaper than parsing.
+    check_triangle_count(name, data.count(b"\nf "))
     contents = parse_obj(name, decode_text(data, name, fallback="cp1252"))
     rows, uvs = np.reshape(contents.vertices, (-1, 6)), np.reshape(contents.uvs, (-1, 2))
     corners, corner_uvs = np.array(contents.corner_vertices), np.array(contents.corner_uvs)

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import itemgetter
 
 import numpy as np
@@ -61,7 +61,7 @@ def _runs(text: str) -> Iterator[tuple[str, int, list[str]]]:
 def _lines(text: str) -> Iterator[str]:
     """A line that ends in a backslash, outside a comment, is moved to the start of the next."""
     begun = ""
-    for line in text.split("\n"):
+    for line in chain(text.split("\n"), [""]):
         if line.endswith("\\") and "#" not in line:
             begun += line[:-1] + " "
             yield ""

@@ -24,7 +24,7 @@ _TYPE_NAMES = {
 }
 _TYPE_CODES = {name: code for code, names in _TYPE_NAMES.items() for name in names.split()}
 _BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
-_END_OF_HEADER = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r|$)")
+_END_OF_HEADER = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r|$)", re.IGNORECASE)
 _TEXT_CHUNK = 1 << 22
 
 

@@ -93,7 +93,7 @@ def _compressed_columns(name: str, body: bytes, row: np.dtype, count: int) -> li
     (length,) = struct.unpack_from("<I", body)
     _check_length(name, len(body), 8 + length, count)
     try:
-        plain = _decompress_lzf(body[8 : 8 + length])
+        plain = _decompress_lzf(body[8 : 8 + length], count * row.itemsize)
     except IndexError as error:
         raise damaged(name, "its compressed points cannot be unpacked") from error
     _check_length(name, len(plain), count * row.itemsize, count)
@@ -104,9 +104,9 @@ def _compressed_columns(name: str, body: bytes, row: np.dtype, count: int) -> li
     return columns
 
 
-def _decompress_lzf(packed: bytes) -> bytearray:
+def _decompress_lzf(packed: bytes, wanted: int) -> bytearray:
     plain, at = bytearray(), 0
-    while at < len(packed):
+    while at < len(packed) and len(plain) < wanted:
         control = packed[at]
         if control < 32:  # literal bytes
             plain += packed[at + 1 : at + control + 2]

@@ -82,7 +82,9 @@ class Recording:
         try:
             numbers = np.array([float(word) for word in text.split()])
         except ValueError as error:
-            raise damaged(place, "it holds something other than numbers") from error
+            remedy = "write only numbers such as -0.25, with spaces between them"
+            word = str(error).partition(": ")[2][:40]
+            raise InputError(f"{place}: {word} is not a number; {remedy}") from error
         for side in sides:
             if len(numbers) == side * side:
                 return numbers.reshape(side, side)
@@ -102,7 +104,9 @@ class Recording:
         if not np.isfinite(pose).all():
             return None
         rotation = pose[:3, :3]
-        is_rotation = np.allclose(rotation.T @ rotation, np.eye(3), atol=0.02)
+        is_rotation = np.abs(pose).max() < 1e12 and np.allclose(
+            rotation.T @ rotation, np.eye(3), atol=0.02
+        )
         if not (is_rotation and np.linalg.det(rotation) > 0 and np.allclose(pose[3], [0, 0, 0, 1])):
             raise InputError(
                 f"{self.name}/{path}: this is not a rotation and a translation; "

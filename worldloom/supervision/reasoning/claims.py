@@ -11,6 +11,7 @@ from worldloom.core.representations import parse_facts
 _SENTENCE_END = re.compile(r"\.(?!\d)|[;:!?\n]")
 _CLAUSE_END = re.compile(r",| (?:and|so|then|but|because|since|which|while|after|now)\b|$")
 _FILLER = re.compile(r"^(?:now|then|still|currently|directly|just) ")
+_LONGEST_CLAIM = 300  # characters; a model that repeats itself writes sentences without end
 _TUPLE = re.compile(r"at \((-?\d{1,9}(?:\.\d+)?(?:, ?-?\d{1,9}(?:\.\d+)?)*)\)")
 
 
@@ -24,7 +25,7 @@ def verdicts(text: str, states: Sequence[Sequence[Fact]], terms: Terms) -> Itera
     for sentence in _SENTENCE_END.split(text.lower()) if things else ():
         sentence = " ".join(sentence.split())
         for found in subject.finditer(sentence):
-            rest = _FILLER.sub("", sentence[found.end() :])
+            rest = _FILLER.sub("", sentence[found.end() : found.end() + _LONGEST_CLAIM])
             ends = [end.start() for end in _CLAUSE_END.finditer(rest)]
             for clause in (rest[:end] for end in reversed(ends)):
                 held = [_holds(found[1], clause, facts, terms) for facts in states]

@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, StringConstraints, ValidationError
 
 from worldloom.core.errors import InputError
 from worldloom.core.text import decode_text
@@ -13,11 +13,12 @@ from worldloom.generators.web.tasks.checks import IMPOSSIBLE, Checks
 from worldloom.storage.lines import parse_json
 
 _OR = " |OR| "
+_Choice = Annotated[str, StringConstraints(to_lower=True)]
 
 
 class _Evaluation(BaseModel):
-    eval_types: list[str]
-    reference_answers: dict[str, str | list[str]] | None = None
+    eval_types: list[_Choice]
+    reference_answers: dict[_Choice, str | list[str]] | None = None
     reference_url: str | None = None
 
 
@@ -50,7 +51,7 @@ class Task(NamedTuple):
 
 
 def read_tasks(data: bytes, name: str, addresses: Mapping[str, str]) -> list[Task]:
-    """JSON Lines, or one JSON list. `addresses` fills in marks such as __SHOPPING__."""
+    """JSON Lines, or one JSON list or task. `addresses` fills in marks such as __SHOPPING__."""
 
     def filled(text: str) -> str:
         return re.sub(r"__\w+?__", lambda mark: addresses.get(mark[0], mark[0]).rstrip("/"), text)
@@ -86,6 +87,9 @@ def _entries(text: str, name: str) -> Iterator[tuple[str, Any]]:
     if text.lstrip().startswith("["):
         for number, entry in enumerate(parse_json(text, name), start=1):
             yield f"{name}, task {number}", entry
+        return
+    if re.match(r"\s*\{ *\n", text):  # one task over several lines, as WebArena keeps each
+        yield name, parse_json(text, name)
         return
     for number, line in enumerate(text.split("\n"), start=1):
         if line.strip():
