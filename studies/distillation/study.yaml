@@ -10,5 +10,5 @@ arms:
   success-only: {datasets: [{kind: filtered_bc, per: episode, episodes: 4000}]}
   random-graph:
     agent: random
-    datasets: &distilled [{kind: view_planning, samples: 4000, length: {min: 2, max: 7}}]
+    datasets: &distilled [{kind: view_planning, samples: 600, length: {min: 3, max: 8}}]
   self-exploration: {datasets: *distilled}
