@@ -6,8 +6,10 @@ python -m benchmarks [NAME ...]
 import subprocess
 import sys
 
+# The other modules here only serve these.
 NAMES = (
-    *("render", "memory", "graph", "frontier", "leaks", "grids", "experts", "exam", "rewards"),
+    *("render", "whole_job", "memory", "growth", "graph", "frontier", "leaks", "grids"),
+    *("experts", "exam", "rewards", "curricula", "estimates", "update_rules"),
     *("sizing", "scale", "engines", "slots", "loader"),
 )
 

@@ -5,14 +5,16 @@
 All three draw the same usable poses on one thread, and hand back colour and depth as arrays.
 """
 
+import math
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.runs import MESHES
 from worldloom.core.errors import import_extra
 from worldloom.core.seeds import seeded
 from worldloom.render.camera import VIEWSUITE_INTRINSICS, Intrinsics, pose_matrix
@@ -22,7 +24,7 @@ from worldloom.render.overhead import floor_height
 from worldloom.render.rasteriser import Rasteriser
 from worldloom.render.usability import flaw_of
 
-SCENES = Path(__file__).resolve().parents[2] / "shared" / "data" / "scenes"
+LARGE_SCAN = 2_000_000  # Triangles.
 SIZES = (512, 128)
 POSES = 40
 ROUNDS = 3
@@ -74,7 +76,14 @@ class Llvmpipe:
         self.targets = {size: gl.simple_framebuffer((size, size)) for size in SIZES}
 
     def render(self, camera_to_world: np.ndarray, intrinsics: Intrinsics) -> Sequence:
-        """Leaves depth as OpenGL has it and colour as RGBA, which are the quickest to read."""
+        """Leaves depth as OpenGL has it, which is the quickest to read."""
+        colour = self.draw(camera_to_world, intrinsics)
+        depth = np.empty(colour.shape[:2], "f4")
+        self.targets[intrinsics.width].read_into(depth, attachment=-1, components=1, dtype="f4")
+        return colour[..., :3], depth
+
+    def draw(self, camera_to_world: np.ndarray, intrinsics: Intrinsics) -> np.ndarray:
+        """Colour as RGBA, which is the quickest to read."""
         width, height, fx, fy, cx, cy = intrinsics
         projection = [
             [2 * fx / width, 0, 2 * cx / width - 1, 0],
@@ -92,10 +101,9 @@ class Llvmpipe:
             if texture is not None:
                 texture.use()
             triangles.render()
-        colour, depth = np.empty((height, width, 4), np.uint8), np.empty((height, width), "f4")
+        colour = np.empty((height, width, 4), np.uint8)
         target.read_into(colour, components=4)
-        target.read_into(depth, attachment=-1, components=1, dtype="f4")
-        return colour[..., :3], depth
+        return colour
 
 
 class RayCaster:
@@ -180,24 +188,58 @@ def colour_difference(
     return float(np.mean([np.abs(a.astype(np.int16) - b).mean() for a, b in pairs]))
 
 
+def read_mesh(path: Path) -> Mesh:
+    return load_mesh(str(path), lambda name: Path(name).read_bytes())
+
+
+def finer(scan: Mesh, count: int) -> Mesh:
+    """The same coloured surface in `count` triangles, by cutting the largest in four."""
+    points = np.hstack([scan.vertices, scan.colours], dtype=np.float32)
+    triangles = scan.triangles
+    while (cuts := min(len(triangles), math.ceil((count - len(triangles)) / 3))) > 0:
+        a, b, c = points[triangles.T, :3]
+        largest = np.sort(np.argsort(-np.linalg.norm(np.cross(b - a, c - a), axis=1))[:cuts])
+        a, b, c = triangles[largest].T
+        sides = np.sort(np.stack([[a, b], [b, c], [c, a]]).transpose(0, 2, 1).reshape(-1, 2))
+        sides, middles = np.unique(sides, axis=0, return_inverse=True)
+        ab, bc, ca = len(points) + middles.reshape(3, -1)
+        points = np.vstack([points, points[sides].mean(axis=1)])
+        quarters = np.array([[a, ab, ca], [ab, b, bc], [ca, bc, c], [ab, bc, ca]], np.int32)
+        # Neighbours stay together, as in a scan's file, which suits a GPU's vertex cache.
+        order = np.argsort(np.r_[np.delete(np.arange(len(triangles)), largest), largest.repeat(4)])
+        whole = np.delete(triangles, largest, axis=0)
+        triangles = np.vstack([whole, quarters.transpose(2, 0, 1).reshape(-1, 3)])[order]
+    return Mesh(
+        vertices=np.ascontiguousarray(points[:, :3]),
+        triangles=triangles,
+        colours=points[:, 3:].round().astype(np.uint8),
+        uvs=np.zeros((len(points), 2), np.float32),
+        texture_ids=np.full(len(triangles), NO_TEXTURE, np.int32),
+        object_ids=np.zeros(len(triangles), np.int32),
+    )
+
+
+def meshes(paths: list[Path]) -> Iterator[tuple[str, Mesh]]:
+    for path in paths or MESHES:
+        yield path.name, read_mesh(path)
+    if not paths:
+        yield "the scan, finer", finer(read_mesh(MESHES[0]), LARGE_SCAN)
+
+
 def main(paths: list[Path]) -> None:
     print("Frames per CPU second on one thread; the mean colour difference is in levels of 255.")
     print(
         f"{'scene':18}{'triangles':>10}{'size':>6}{'rasteriser':>12}"
         f"{'llvmpipe':>10}{'ratio':>7}{'colour':>8}{'Open3D':>9}{'ratio':>7}{'colour':>8}"
     )
-    for path in paths:
-        if not path.exists():
-            print(f"{path.name}: skipped, since {path} is missing")
-            continue
-        mesh = load_mesh(str(path), lambda name: Path(name).read_bytes())
+    for name, mesh in meshes(paths):
         rasteriser = Rasteriser(mesh)
         poses = usable_poses(mesh, rasteriser)
         renderers = [rasteriser.render, Llvmpipe(mesh).render, RayCaster(mesh).render]
         for size in SIZES:
             intrinsics = VIEWSUITE_INTRINSICS.resized(size, size)
             ours, *rates = frames_per_second(renderers, poses, intrinsics)
-            line = f"{path.name:18}{len(mesh.triangles):10,}{size:6}{ours:12.0f} "
+            line = f"{name:18}{len(mesh.triangles):10,}{size:6}{ours:12.0f} "
             for peer, rate in zip(renderers[1:], rates, strict=True):
                 difference = colour_difference(rasteriser.render, peer, poses[:8], intrinsics)
                 line += f"{rate:9.1f}{ours / rate:6.1f}×{difference:8.2f}"
@@ -205,5 +247,4 @@ def main(paths: list[Path]) -> None:
 
 
 if __name__ == "__main__":
-    given = [Path(argument) for argument in sys.argv[1:]]
-    main(given or [SCENES / "living_room.ply", SCENES / "small_house.glb"])
+    main([Path(argument) for argument in sys.argv[1:]])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from worldloom import pipeline
 
 SCENES = Path(__file__).resolve().parents[2] / "shared" / "data" / "scenes"
+MESHES = (SCENES / "living_room.ply", SCENES / "small_house.glb")
 
 
 class Cost(NamedTuple):
