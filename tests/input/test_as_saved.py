@@ -67,12 +67,15 @@ def test_every_choice_of_the_bundled_recipes_may_be_in_capitals(tmp_path):
 
     def shouted(tree):
         if isinstance(tree, dict):
-            return {k: v if k in free_text else shouted(v) for k, v in tree.items()}
+            return {k: v if is_own(k, v) else shouted(v) for k, v in tree.items()}
         if isinstance(tree, list):
             return [shouted(value) for value in tree]
         return tree.upper() if isinstance(tree, str) and tree in known else tree
 
-    free_text = ("name", "device", "command", "cluster")
+    def is_own(key, value):
+        names_datasets = key == "datasets" and all(isinstance(v, str) for v in value or ())
+        return names_datasets or key in ("name", "device", "command", "cluster")
+
     known = set(choices(recipe_schema()))
     for name in bundled_recipes():
         stored = load_recipe(name).stored | {"diagnostics": {"fields": ["prediction"]}}
