@@ -62,12 +62,12 @@ def test_the_plan_counts_the_pipelines_that_a_run_launches(settings, tmp_path, m
 
     launched, run = [], apache_beam.Pipeline.run
     monkeypatch.setattr(apache_beam.Pipeline, "run", lambda p: launched.append(p) or run(p, False))
-    keys = {"environments": {"lakes": LAKES}, "curriculum": {"rounds": 1, "episodes": 20}}
+    keys = {"environments": {"lakes": LAKES}, "curriculum": {"rounds": 2, "episodes": 20}}
     keys["datasets"] = [{"kind": "path_to_view", "samples": 4, "every": 2}]
     loaded = pipeline.load_recipe(write_recipe(tmp_path, **keys, engine=settings))
     planned = Plan(loaded).describe()["engine"]["launches"]
     pipeline.run(loaded)
-    assert planned == len(launched) == 4
+    assert planned == len(launched) == 7
     assert Plan(loaded).describe()["engine"] == {"kind": "beam", "launches": 0}
 
 
