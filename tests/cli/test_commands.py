@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pyarrow.parquet as pq
 
@@ -51,7 +52,7 @@ def test_bad_input_is_one_message_and_status_2(tmp_path):
         (["run", recipe], "did you mean 'slip'"),
         (["run", "quikstart"], "did you mean 'quickstart'"),
         (["run", "quickstart", "--until", "explor"], "did you mean 'explore'"),
-        (["status", tmp_path], "there is no run"),
+        (["status", tmp_path], "it has no run.json; a run lies at its recipe's `output`"),
     ):
         done = cli(*arguments, cwd=tmp_path)
         assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
@@ -85,6 +86,11 @@ def test_help_and_opening_a_run_load_no_heavy_library():
         "typer",
         "ruamel.yaml",
     }
+
+
+def test_the_version_is_printed():
+    done = cli("--version")
+    assert (done.returncode, done.stdout) == (0, f"worldloom {version('worldloom')}\n")
 
 
 def test_the_schema_is_printed_as_json():

@@ -18,4 +18,6 @@ Overrides = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Change a key, as in curriculum.rounds=5."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Trust = Annotated[bool, Option("--trust", help="Import the modules that the run names.")]
+Trust = Annotated[
+    bool, Option("--trust", help="Import the modules that the run names, and run its programs.")
+]

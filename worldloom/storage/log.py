@@ -80,7 +80,10 @@ class Log:
         """Read a run as it is now, or as it was after its first `snapshot` manifests."""
         log = cls(url)
         if not log.load(snapshot, generation):
-            raise InputError(f"there is no run at {log.url}: it has no {HEAD}")
+            raise InputError(
+                f"there is no run at {log.url}: it has no {HEAD}; a run lies at its recipe's "
+                "`output`, which is by default runs/NAME"
+            )
         return log
 
     def load(self, snapshot: int | None = None, generation: int = 0) -> bool:
