@@ -102,6 +102,12 @@ def test_it_has_a_report(folder, tables):
     )
 
 
+def test_it_gives_its_weights(folder):
+    assert [file.name for file in worldloom.open(folder).weights().iterdir()] == [
+        "model.safetensors"
+    ]
+
+
 def test_its_recipe_still_loads_and_asks_for_nothing_more(folder, tmp_path, monkeypatch):
     monkeypatch.setenv("STORED_RUN", str(folder))
     (tmp_path / "stored.yaml").write_text(json.dumps(worldloom.open(folder).recipe))

@@ -44,7 +44,7 @@ INTERNAL = {
     "Findings": "__init__ problem skip replaying add",
 }
 _INTERNAL_PARAMETERS = ("progress", "flags")  # the commands' own
-_PROTOCOLS = ("__init__", "__iter__", "__len__", "__contains__", "__enter__")
+_PROTOCOLS = ("__init__", "__iter__", "__len__", "__contains__", "__enter__", "__fspath__")
 _BOUNDS = {
     **dict.fromkeys(("minimum", "minItems", "minLength"), "at least"),
     **dict.fromkeys(("maximum", "maxItems", "maxLength"), "at most"),

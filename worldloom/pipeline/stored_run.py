@@ -6,6 +6,7 @@ import os
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow.compute as pc
@@ -50,6 +51,10 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({self.url!r})"
+
+    def __fspath__(self) -> str:
+        """So a run will do wherever its location does, as for the Loader and `verify`."""
+        return self.url
 
     @property
     def url(self) -> str:
@@ -103,6 +108,12 @@ class Run:
         """The encoded pictures of some of a scene's frames."""
         shards = self.log.block_shards(self._block_of(scene).id, "frame_index", "frames")
         return dict(read_frames(shards, frames))
+
+    def weights(self) -> Path:
+        """A folder on this machine with the newest checkpoint. It must not be written to."""
+        if (checkpoint := self.log.checkpoint()) is None:
+            raise InputError(f"{self.url} has no checkpoint; its recipe's `train` leaves those")
+        return checkpoint.fetch()
 
     def instances(self, environment: str | None = None, split: str = "train") -> list[Json]:
         """The rows of a split's instances, in the order of their ids."""

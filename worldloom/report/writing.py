@@ -23,7 +23,7 @@ _DATA_BYTES = 19_000_000  # leaves room under 20 MB for the page's own code
 
 
 def write_report(
-    runs: Sequence[str | os.PathLike[str]],
+    runs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     to: str | os.PathLike[str] | None = None,
     *,
     round: int | None = None,
@@ -31,7 +31,8 @@ def write_report(
     scene: str | None = None,
 ) -> str:
     """Write the report of one run, or the comparison of several. Returns where it lies."""
-    urls = list(dict.fromkeys(map(absolute, runs)))
+    several = [runs] if isinstance(runs, str | os.PathLike) else runs
+    urls = list(dict.fromkeys(map(absolute, several)))
     if not urls:
         raise InputError("a report needs at least one run")
     store, name = _destination(urls, to)

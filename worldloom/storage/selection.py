@@ -56,7 +56,8 @@ class Selection:
         runs = " and ".join(log.url for log in logs)
         stored = [shard for log in logs for shard in log.shards(self.table)]
         if not stored:
-            raise InputError(f"there are no {self.table} in {runs} so far")
+            hint = "; a recipe's `datasets` make them" if self.table in DATASET_TABLES else ""
+            raise InputError(f"there are no {self.table} in {runs} so far{hint}")
         held = {label: {getattr(shard, label) for shard in stored} for label in self.filters}
         for label in ("dataset", "environment"):
             _check_names(label, self.filters.get(label, []), held.get(label, ()))
