@@ -22,7 +22,8 @@ class Estimate(NamedTuple):
 def share_of(outcomes: Sequence[bool], clusters: Sequence[Hashable]) -> Estimate:
     """Wilson's interval, widened by as much as the outcomes within a cluster agree.
 
-    Unlike a bootstrap it keeps its width where all outcomes are equal.
+    Unlike a bootstrap it keeps a width where all outcomes are equal. They then say nothing of
+    their clusters, and count as independent.
     """
     count, share = len(outcomes), float(np.mean(outcomes))
     sums, sizes = _by_cluster(outcomes, clusters)
