@@ -44,7 +44,7 @@ def check(words, is_whole):
             check_recipe(parse(COMMANDS, rest))
         case ["worldloom", *rest]:
             # A placeholder such as N is a bad value. An unknown flag is another kind of error.
-            with suppress(typer.BadParameter):
+            with suppress(typer.BadParameter, typer.Exit):  # --version exits as it is parsed
                 parse(COMMANDS, [word for word in rest if word != "--help"] or ["recipes"])
         case ["make", *rest]:
             assert all(word in TARGETS for word in rest if "=" not in word), words
