@@ -1,14 +1,18 @@
 """Schedules for the horizon: the most turns that an episode may take, its answer included."""
 
 from abc import abstractmethod
+from numbers import Real
 from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
+from worldloom.core.errors import InputError
 from worldloom.core.plugins import Plugin
 from worldloom.core.settings import Count, refusal
 
-Turns = Annotated[int, Field(ge=1, le=100_000)]
+_MOST_TURNS = 100_000
+
+Turns = Annotated[int, Field(ge=1, le=_MOST_TURNS)]
 
 
 class Horizon(Plugin):
@@ -23,7 +27,14 @@ class Horizon(Plugin):
         """The schedule's values, counted from 1."""
 
     def at(self, round: int) -> int:
-        return self.value((round - 1) // self.every + 1)
+        index = (round - 1) // self.every + 1
+        turns: object = self.value(index)  # a user's class may give anything
+        if not isinstance(turns, Real) or not 1 <= float(turns) <= _MOST_TURNS or float(turns) % 1:
+            raise InputError(
+                f"{type(self).__name__}.value({index}) gave {turns!r}; a horizon is a whole number "
+                f"of turns from 1 to {_MOST_TURNS:,}"
+            )
+        return int(float(turns))
 
 
 class Fixed(Horizon):

@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from worldloom.core.errors import InputError
 from worldloom.core.plugins import Plugin
 from worldloom.core.settings import Count, Positive, Share
 from worldloom.curricula.history import History
@@ -65,8 +66,13 @@ class Scored(TaskSampler):
 
     def chances(self, played: History, round: int, most: float) -> np.ndarray:
         """They add up to 1, and none is above `most`."""
-        scored = capped(self.scores(played), most)
-        return (1 - self.uniform) * scored + self.uniform / len(played)
+        scores = np.asarray(self.scores(played))
+        if scores.shape != (len(played),) or not np.all(np.isfinite(scores) & (scores >= 0)):
+            raise InputError(
+                f"{type(self).__name__}.scores should give a finite weight of 0 or more for each "
+                f"of the {len(played)} tasks, not {np.array2string(scores, threshold=6)}"
+            )
+        return (1 - self.uniform) * capped(scores, most) + self.uniform / len(played)
 
 
 class Learnability(Scored):
