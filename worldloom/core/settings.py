@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from worldloom.core.errors import suggest
@@ -64,7 +65,8 @@ class Settings(BaseModel):
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         for key in given:
             if key not in fields:
-                raise refusal(f"unknown key; {suggest(key, fields)}", key)
+                offered = [name for name, field in fields.items() if _is_in_schema(field)]
+                raise refusal(f"unknown key; {suggest(key, offered)}", key)
         return {key: _fold_choice(value, fields[key].annotation) for key, value in given.items()}
 
 
@@ -112,6 +114,11 @@ def without(tree: Any, paths: set[tuple[str, ...]], above: tuple[str, ...] = ())
     if isinstance(tree, list):
         return [without(child, paths, (*above, str(i))) for i, child in enumerate(tree)]
     return tree
+
+
+def _is_in_schema(field: FieldInfo) -> bool:
+    """Those that are not hold what a run fills in, and are no keys of a recipe."""
+    return not any(type(mark) is SkipJsonSchema for mark in field.metadata)
 
 
 def _is_operational(field: FieldInfo) -> bool:

@@ -106,6 +106,11 @@ def test_a_frequent_text_that_is_good_is_not_penalised():
     assert played(LAKE, "Up", rewards, observation="Far off.").rewards["state_estimation"] == 0.35
 
 
+def test_the_frequent_texts_are_not_offered_as_a_key():
+    with pytest.raises(ValueError, match="choose from: kind, model, prediction"):
+        Rules(replies="world_modelling", rewards=judge("[]", zzz=1))
+
+
 def test_an_outage_is_a_fault_and_the_run_resumes_after_it(tmp_path, monkeypatch):
     monkeypatch.setenv("OUTAGE", "1")
     with pytest.raises(WorldloomError, match="the judge is out of reach"):
