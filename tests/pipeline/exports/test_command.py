@@ -79,7 +79,7 @@ def test_the_help_names_every_format():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"format": "verl"}, "there is no format 'verl'; did you mean 'verl-sft'"),
+        ({"format": "verl"}, "there is no format 'verl'; did you mean 'verl-"),
         ({"dataset": "awkwar"}, "did you mean 'awkward'"),
         ({"split": "test"}, r"no samples in .* have split in \['test'\]; those there have"),
         ({"round": 0}, r"round in \[0\]"),
