@@ -42,8 +42,8 @@ def test(study: Study, trial: Trial) -> Json:
     figures = {"test": _success(trial.loaded, "test")}
     if study.transfer:
         recipe = trial.loaded.recipe
-        agent = f"evaluate.agent={json.dumps(trial.loaded.stored['evaluate']['agent'])}"
-        elsewhere = study.recipe(study.transfer, Path(f"{recipe.output}-transfer"), [agent])
+        scoring = f"evaluate={json.dumps(trial.loaded.stored['evaluate'])}"
+        elsewhere = study.recipe(study.transfer, Path(f"{recipe.output}-transfer"), [scoring])
         # An arm in which no episode succeeded has no weights, and plays by chance.
         weights = recipe.output if Log.open(recipe.output).checkpoint() else None
         # A lone scene is always in `train`. That recipe plays no round, so nothing learns there.

@@ -31,7 +31,7 @@ class Study(Settings):
     folder: Path
     seeds: list[int]
     cases: dict[str, Overrides]
-    """Arms are compared within each."""
+    """Arms are compared within each. Under `arms`, a case has keys for single arms."""
     arms: dict[str, Overrides]
     baseline: str
     """The arm that the others' differences are from."""
@@ -49,9 +49,11 @@ class Study(Settings):
         return self.folder.name
 
     def trials(self, case: str, runs: Path, overrides: Sequence[str] = ()) -> Iterator[Trial]:
+        shared = dict(self.cases[case])
+        by_arm = shared.pop("arms", {})
         for seed in self.seeds:
             for arm, own in self.arms.items():
-                keys = [*self.cases[case].items(), *own.items(), ("seed", seed)]
+                keys = [*shared.items(), *(own | by_arm.get(arm, {})).items(), ("seed", seed)]
                 given = [*(f"{key}={json.dumps(value)}" for key, value in keys), *overrides]
                 stem = runs / self.name / case / f"{arm}-{seed}"
                 yield Trial(case, arm, seed, self.recipe("recipe.yaml", stem, given))

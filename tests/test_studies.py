@@ -21,6 +21,11 @@ train: {kind: small, policy_gradient: {steps: 2, epochs: 9}}
 evaluate: {instances: null}
 engine: {kind: local, workers: 1}
 """
+LONE = """
+environments:
+  lakes: {kind: frozenlake, scenes: {procedural: 1}, instances_per_scene: 4, actions_per_turn: 1}
+engine: {kind: local, workers: 1}
+"""
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -53,12 +58,12 @@ def test_the_page_shows_the_kept_figures_of_whole_cases(name):
 
 def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp_path):
     (tmp_path / "recipe.yaml").write_text(RECIPE)
+    (tmp_path / "lone.yaml").write_text(LONE)
     (tmp_path / "images").mkdir()
     results = tmp_path / "results.md"
     results.write_text(f"Before\n<!-- {tmp_path.name} -->\nold\n<!-- /{tmp_path.name} -->\nAfter")
-    study = Study(
-        folder=tmp_path, seeds=[1], cases={"a": {}, "b": {}}, arms={"x": {}}, baseline="x"
-    )
+    keys = {"cases": {"a": {}, "b": {}}, "arms": {"x": {}}, "transfer": "lone.yaml"}
+    study = Study(folder=tmp_path, seeds=[1], baseline="x", **keys)
     [trial] = study.trials("a", tmp_path / "runs")
 
     def played(split):
@@ -74,6 +79,10 @@ def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp
     assert 0 < figures["test"]["all"] == pytest.approx(sum(outcomes) / len(outcomes))
     assert figures["validation"]["all"] == figures["curve"][-1][1] != figures["test"]["all"]
     assert ([steps for steps, _ in figures["curve"]], figures["updates"]) == ([60, 120], 4)
+    [lone] = (tmp_path / "runs").glob("*/a/*-transfer-*")
+    there = worldloom.open(lone).table("evaluation_episodes").to_table()
+    assert figures["transfer"]["all"] == pytest.approx(sum(there["success"].to_pylist()) / 4)
+    assert set(there["policy"].to_pylist()).isdisjoint({"small", "random"})
 
     page.keep(study, "a", [figures])
     page.publish(study, results)

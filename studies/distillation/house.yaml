@@ -10,5 +10,4 @@ environments:
     actions_per_turn: 1
 
 agent: random
-evaluate: {horizon: 10, instances: null}
 engine: {kind: local, workers: 1}

@@ -17,7 +17,7 @@ curriculum: {rounds: 4, horizon: 10}
 train:                            # with the pose loss in every arm
   kind: small
   supervised: {steps: 400, epochs: 1000}
-  policy_gradient: {steps: 400, epochs: 8, batch_size: 12}
+  policy_gradient: {steps: 200}
 
 evaluate: {every: 2, horizon: 10, instances: null, agent: {kind: small, temperature: 0, revisits: false}}
 engine: {kind: local, workers: 1}

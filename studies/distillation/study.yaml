@@ -1,14 +1,26 @@
 seeds: [11, 12, 13]
-cases:                            # over four rounds
-  5000-steps: {curriculum.steps: 1250}
-  100000-steps: {curriculum.steps: 25000}
+cases:
+  5000-steps:
+    curriculum.steps: 1250
+    arms:
+      direct-rl: {curriculum.rounds: 10, curriculum.steps: 500, evaluate.every: 5}
+  100000-steps:
+    curriculum.steps: 25000
+    environments.rooms.instances_per_scene: 30
+    train.supervised.steps: 800
+    arms:
+      direct-rl: {curriculum.rounds: 16, curriculum.steps: 6250, evaluate.every: 8}
+      random-graph: &more {datasets.0.samples: 2000, datasets.1.samples: 500}
+      self-exploration: *more
 baseline: random-graph
 transfer: house.yaml
 arms:
-  random: {agent: random, train: null, evaluate.agent: random}
+  random: {train: null}           # an untrained network, which avoids revisits as the others do
   direct-rl: {agent: small, curriculum.group: 4, datasets: [rl_groups]}
   success-only: {datasets: [{kind: filtered_bc, per: episode, episodes: 4000}]}
   random-graph:
     agent: random
-    datasets: &distilled [{kind: view_planning, samples: 600, length: {min: 3, max: 8}}]
+    datasets: &distilled
+      - {kind: view_planning, samples: 600, length: {min: 2, max: 7}}
+      - {kind: hindsight, samples: 200, length: {min: 3, max: 8}}
   self-exploration: {datasets: *distilled}

@@ -3,7 +3,9 @@
 import functools
 import logging
 import random
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -36,6 +38,17 @@ class _Weights(NamedTuple):
     files: tuple[tuple[str, str], ...]
 
 
+@contextmanager
+def _plain_convolutions() -> Iterator[None]:
+    """For one small picture, oneDNN's preparations cost more than it saves."""
+    backend: Any = torch.backends.mkldnn
+    before, backend.enabled = backend.enabled, False
+    try:
+        yield
+    finally:
+        backend.enabled = before
+
+
 class Player:
     """Plays one episode after another. It has no memory, so it judges each sight only once."""
 
@@ -50,6 +63,7 @@ class Player:
         self._judged: dict[object, np.ndarray] = {}
 
     @torch.inference_mode()
+    @_plain_convolutions()
     def __call__(self, episode: Episode, rng: random.Random) -> Completion:
         if episode is not self._episode:
             self._begin(episode, rng)

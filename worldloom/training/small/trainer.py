@@ -40,9 +40,9 @@ class Update(Settings):
 class PolicyGradient(Update):
     """A round's updates end at `steps` or at `epochs`, whichever comes first."""
 
-    epochs: Count = 2
+    epochs: Count = 4
     """The most passes over the round's episodes."""
-    batch_size: Count = 32
+    batch_size: Count = 16
     """Episodes in one step, over all workers."""
     learning_rate: Positive = 0.001
     """Of AdamW, which starts anew in each round."""
