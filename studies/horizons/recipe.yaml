@@ -4,9 +4,9 @@ environments:
 
 splits: {train: 0.7, validation: 0.1, test: 0.2}
 held_out: {share: 0}
-agent: small
-curriculum: {rounds: 6, steps: 5000}
-datasets: [{kind: filtered_bc, per: episode}]
-train: {kind: small, supervised: {steps: 150, epochs: 1000}}   # so that every arm takes all its steps
-evaluate: {horizon: 18, instances: null, agent: {kind: small, temperature: 0}}
+agent: {kind: small, temperature: 0.5}
+curriculum: {rounds: 10, steps: 2500}
+datasets: [{kind: filtered_bc, per: episode, replay: {rounds: 2}}]
+train: {kind: small, supervised: {steps: 80, epochs: 1000}}   # so that every arm takes all its steps
+evaluate: {every: 2, horizon: 18, instances: null, agent: {kind: small, temperature: 0}}
 engine: {kind: local, workers: 1}

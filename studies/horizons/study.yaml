@@ -1,6 +1,7 @@
 seeds: [11, 12, 13]
 cases:
-  sokoban: {}
+  free: {}
+  no-revisits: {agent.revisits: false, evaluate.agent.revisits: false}
 baseline: fixed-short
 to_match: [fixed-short, fixed-long, multiplicative]
 arms:
