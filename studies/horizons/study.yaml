@@ -8,4 +8,4 @@ arms:
   fixed-short: {curriculum.horizon: 4}
   fixed-long: {curriculum.horizon: 18}
   multiplicative: {curriculum.horizon: {kind: multiplicative, min: 4, max: 18}}
-  adaptive: {curriculum.horizon: {kind: adaptive, min: 4, max: 18}}
+  adaptive: {curriculum.horizon: {kind: adaptive, min: 4, max: 18, every: 3}}
