@@ -2,15 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/dinov2/.fetched
 
-.PHONY: demo test fuzz test-exports test-install test-vllm check bench studies reference surface format
+.PHONY: demo test quick fuzz test-exports test-install test-vllm check bench studies reference surface format
 
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
 	$(BIN)/worldloom verify runs/quickstart
 	$(BIN)/worldloom report runs/quickstart
 
+# Tests start hundreds of processes, each of which would compile the package under PYTHONDONTWRITEBYTECODE.
 test: check .tools/gym-sokoban/.built .tools/reader/.built $(MODELS)  ## Run every check and test
+	$(BIN)/python -m compileall -q worldloom
 	$(BIN)/pytest -n 2 --dist loadfile
+
+quick: .venv/.dev  ## Run ruff and the fast tests, which need no server, browser or model
+	$(BIN)/ruff check
+	$(BIN)/pytest -n 2 --dist loadfile @tests/quick.txt
 
 test-exports: .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built  ## Load exports with LLaMA-Factory and verl, and roll out in verl
 	$(BIN)/pytest tests/pipeline/exports/trainers/check_*.py
