@@ -3,7 +3,7 @@ environments:
   rooms:
     kind: views
     scenes: {path: ../../../shared/data/scenes/small_house.glb}
-    instances_per_scene: 400
+    instances_per_scene: 300
     image: {size: 32, format: png, field_of_view: 90}
     ending: arrive
     roll: false

@@ -19,5 +19,6 @@ train:                            # with the pose loss in every arm
   supervised: {steps: 400, epochs: 1000}
   policy_gradient: {steps: 200}
 
-evaluate: {every: 2, horizon: 10, instances: null, agent: {kind: small, temperature: 0, revisits: false}}
+evaluate:
+  {every: 2, horizon: 10, instances: 400, agent: {kind: small, temperature: 0, revisits: false}}
 engine: {kind: local, workers: 1}

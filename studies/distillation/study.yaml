@@ -9,7 +9,7 @@ cases:
     environments.rooms.instances_per_scene: 30
     train.supervised.steps: 800
     arms:
-      direct-rl: {curriculum.rounds: 16, curriculum.steps: 6250, evaluate.every: 8}
+      direct-rl: {curriculum.rounds: 10, curriculum.steps: 10000, evaluate.every: 5}
       random-graph: &more {datasets.0.samples: 2000, datasets.1.samples: 500}
       self-exploration: *more
 baseline: random-graph
