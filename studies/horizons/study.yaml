@@ -1,7 +1,6 @@
 seeds: [11, 12, 13]
 cases:
-  free: {}
-  no-revisits: {agent.revisits: false, evaluate.agent.revisits: false}
+  sokoban: {}
 baseline: fixed-short
 to_match: [fixed-short, fixed-long, multiplicative]
 arms:
