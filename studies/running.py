@@ -41,13 +41,16 @@ def test(study: Study, trial: Trial) -> Json:
     """The figures of a trained arm on test scenes."""
     figures = {"test": _success(trial.loaded, "test")}
     if study.transfer:
-        recipe = trial.loaded.recipe
-        scoring = f"evaluate={json.dumps(trial.loaded.stored['evaluate'])}"
-        elsewhere = study.recipe(study.transfer, Path(f"{recipe.output}-transfer"), [scoring])
+        own, scoring = trial.loaded.recipe.output, trial.loaded.stored["evaluate"] | {"every": 1}
+        # One run for each seed holds the scene's tasks, and every arm's play of them.
+        stem = Path(own).parents[1] / f"transfer-{trial.seed}"
+        keys = [f"evaluate={json.dumps(scoring)}", f"seed={trial.seed}"]
+        elsewhere = study.recipe(study.transfer, stem, keys)
         # An arm in which no episode succeeded has no weights, and plays by chance.
-        weights = recipe.output if Log.open(recipe.output).checkpoint() else None
+        checkpoint = Log.open(own).checkpoint()
+        policy = checkpoint.version if checkpoint else trial.loaded.recipe.evaluate.agent.version
         # A lone scene is always in `train`. That recipe plays no round, so nothing learns there.
-        figures["transfer"] = _success(elsewhere, "train", weights)
+        figures["transfer"] = _success(elsewhere, "train", own if checkpoint else None, policy)
     return figures
 
 
@@ -56,19 +59,22 @@ def check_transfer(study: Study, runs: Path) -> None:
     Plan(study.recipe(study.transfer, runs / study.name / "transfer"))
 
 
-def _success(loaded: LoadedRecipe, split: str, weights: str | None = None) -> dict[str, float]:
-    """The last policy's, over `all` tasks and by difficulty. A split is played only once."""
-    if not _stored_success(loaded.recipe.output, split):
+def _success(
+    loaded: LoadedRecipe, split: str, weights: str | None = None, policy: str | None = None
+) -> dict[str, float]:
+    """Over `all` tasks and by difficulty; by default the last policy's. Each plays only once."""
+    if not _stored_success(loaded.recipe.output, split, policy):
         pipeline.evaluate(loaded, split=split, weights=weights)
-    return _stored_success(loaded.recipe.output, split)
+    return _stored_success(loaded.recipe.output, split, policy)
 
 
-def _stored_success(url: str, split: str) -> dict[str, float]:
+def _stored_success(url: str, split: str, policy: str | None) -> dict[str, float]:
     if not Log(url).load():
         return {}
     rows = worldloom.open(url).table("metrics").to_table().to_pylist()
+    rows = [row for row in rows if row["split"] == split and policy in (None, row["policy"])]
     found = {}
-    for row in sorted((row for row in rows if row["split"] == split), key=lambda r: r["round"]):
+    for row in sorted(rows, key=lambda row: row["round"]):
         if row["name"] == "success" and row["environment"] is None:
             found["all"] = row["value"]
         elif grade := json.loads(row["condition"] or "{}").get("difficulty"):

@@ -79,7 +79,7 @@ def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp
     assert 0 < figures["test"]["all"] == pytest.approx(sum(outcomes) / len(outcomes))
     assert figures["validation"]["all"] == figures["curve"][-1][1] != figures["test"]["all"]
     assert ([steps for steps, _ in figures["curve"]], figures["updates"]) == ([60, 120], 4)
-    [lone] = (tmp_path / "runs").glob("*/a/*-transfer-*")
+    [lone] = (tmp_path / "runs").glob("*/transfer-1-*")
     there = worldloom.open(lone).table("evaluation_episodes").to_table()
     assert figures["transfer"]["all"] == pytest.approx(sum(there["success"].to_pylist()) / 4)
     assert set(there["policy"].to_pylist()).isdisjoint({"small", "random"})

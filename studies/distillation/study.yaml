@@ -7,8 +7,8 @@ cases:
   100000-steps:
     curriculum.steps: 25000
     environments.rooms.instances_per_scene: 30
-    train.supervised.steps: 600
-    train.policy_gradient.steps: 150
+    train.supervised.steps: 500
+    train.policy_gradient.steps: 120
     arms:
       direct-rl: {curriculum.rounds: 10, curriculum.steps: 10000, evaluate.every: 5}
       random-graph: &more {datasets.0.samples: 1600, datasets.1.samples: 400}
