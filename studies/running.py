@@ -41,14 +41,16 @@ def test(study: Study, trial: Trial) -> Json:
     """The figures of a trained arm on test scenes."""
     figures = {"test": _success(trial.loaded, "test")}
     if study.transfer:
-        own, scoring = trial.loaded.recipe.output, trial.loaded.stored["evaluate"] | {"every": 1}
+        own, stored = trial.loaded.recipe.output, trial.loaded.stored
+        agent = stored["evaluate"]["agent"] or stored["agent"]
+        scoring = stored["evaluate"] | {"every": 1, "agent": agent}
         # One run for each seed holds the scene's tasks, and every arm's play of them.
         stem = Path(own).parents[1] / f"transfer-{trial.seed}"
         keys = [f"evaluate={json.dumps(scoring)}", f"seed={trial.seed}"]
         elsewhere = study.recipe(study.transfer, stem, keys)
         # An arm in which no episode succeeded has no weights, and plays by chance.
         checkpoint = Log.open(own).checkpoint()
-        policy = checkpoint.version if checkpoint else trial.loaded.recipe.evaluate.agent.version
+        policy = checkpoint.version if checkpoint else elsewhere.recipe.evaluate.agent.version
         # A lone scene is always in `train`. That recipe plays no round, so nothing learns there.
         figures["transfer"] = _success(elsewhere, "train", own if checkpoint else None, policy)
     return figures

@@ -82,7 +82,7 @@ def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp
     [lone] = (tmp_path / "runs").glob("*/transfer-1-*")
     there = worldloom.open(lone).table("evaluation_episodes").to_table()
     assert figures["transfer"]["all"] == pytest.approx(sum(there["success"].to_pylist()) / 4)
-    assert set(there["policy"].to_pylist()).isdisjoint({"small", "random"})
+    assert all(policy.startswith("round-2-") for policy in there["policy"].to_pylist())
 
     page.keep(study, "a", [figures])
     page.publish(study, results)
