@@ -18,22 +18,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m studies", description=__doc__)
     parser.add_argument("only", nargs="*", metavar="STUDY[/CASE]", help=", ".join(NAMES))
     parser.add_argument("--runs", type=Path, default=Path("runs/studies"), help="where runs go")
+    seeds = "by default all of the study's, or with --tune 1"
+    parser.add_argument("--seed", action="append", type=int, help=seeds)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--write", action="store_true", help="only write the page from kept figures")
     mode.add_argument("--tune", action="store_true", help="print validation scores; test nothing")
     tuning = parser.add_argument_group("with --tune")
     tuning.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     tuning.add_argument("--arm", action="append", default=[], help="by default all")
-    tuning.add_argument("--seed", action="append", type=int, help="by default the study's first")
     given = parser.parse_args()
-    if not given.tune and (given.set or given.arm or given.seed):
-        parser.error("--set, --arm and --seed need --tune: only whole studies are tested")
+    if not given.tune and (given.set or given.arm):
+        parser.error("--set and --arm need --tune: only a study's own arms are tested, together")
     for study, case in [found for name in given.only or NAMES for found in _cases(name)]:
         if given.tune:
             _tune(study, case, given)
             continue
-        if not given.write:
-            _measure(study, case, given.runs)
+        for seed in () if given.write else given.seed or study.seeds:
+            _measure(study, case, seed, given.runs)
         page.publish(study, PAGE)
 
 
@@ -52,20 +53,22 @@ def _tune(study: Study, case: str, given: argparse.Namespace) -> None:
         if arm not in study.arms:
             raise InputError(f"{study.name} has no arm '{arm}'; {suggest(arm, study.arms)}")
     arms = {arm: study.arms[arm] for arm in given.arm or study.arms}
-    study = study.model_copy(update={"arms": arms, "seeds": given.seed or study.seeds[:1]})
+    study = study.model_copy(update={"arms": arms, "seeds": given.seed or [1]})
     runs = [_train(trial) for trial in list(study.trials(case, given.runs, given.set))]
     print(f"\n{study.name}/{case}\n{table(study, runs, 'validation')}\n", flush=True)
 
 
-def _measure(study: Study, case: str, folder: Path) -> None:
-    """No arm is tested before all are trained, and only a whole case is kept."""
+def _measure(study: Study, case: str, seed: int, folder: Path) -> None:
+    """No arm is tested before all are trained, and their figures are kept together."""
+    if seed not in study.seeds:
+        raise InputError(f"--seed: {study.name} has the seeds {', '.join(map(str, study.seeds))}")
     if study.transfer:
         running.check_transfer(study, folder)
-    trials = list(study.trials(case, folder))
+    trials = [trial for trial in study.trials(case, folder) if trial.seed == seed]
     trained = [_train(trial) for trial in trials]
     runs = [run | running.test(study, trial) for run, trial in zip(trained, trials, strict=True)]
     page.keep(study, case, runs)
-    print(f"\n{study.name}/{case}\n{table(study, runs, 'test')}\n", flush=True)
+    print(f"\n{study.name}/{case}, seed {seed}\n{table(study, runs, 'test')}\n", flush=True)
 
 
 def _train(trial: Trial) -> Json:

@@ -13,7 +13,10 @@ from worldloom.core.settings import Json
 
 
 def keep(study: Study, case: str, runs: Sequence[Json]) -> None:
-    path = _figures(study, case)
+    """They take the place of any earlier figures of their seeds."""
+    seeds, path = {run["seed"] for run in runs}, _figures(study, case)
+    others = [run for run in kept(study).get(case, ()) if run["seed"] not in seeds]
+    runs = sorted([*others, *runs], key=lambda run: run["seed"])
     path.parent.mkdir(exist_ok=True)
     path.write_text("".join(f"{json.dumps(run)}\n" for run in runs))
 
@@ -31,8 +34,10 @@ def publish(study: Study, page: Path) -> None:
     """Replace what stands between the study's two marks, and draw its plot."""
     cases = kept(study)
     parts = [f"**{case}**\n\n{table(study, runs, 'test')}" for case, runs in cases.items()]
-    if missing := [case for case in study.cases if case not in cases]:
-        parts.append(f"**Not run yet:** {', '.join(missing)}.")
+    for case in study.cases:
+        done = {run["seed"] for run in cases.get(case, ())}
+        if missing := [str(seed) for seed in study.seeds if seed not in done]:
+            parts.append(f"**Not run yet:** {case} with seed {' or '.join(missing)}.")
     if cases:
         image = f"images/{study.name}.svg"
         (page.parent / image).write_text(plot(cases), "utf-8")

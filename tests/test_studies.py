@@ -46,14 +46,17 @@ def test_arms_pass_planning_with_equal_steps_scenes_and_scoring(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_page_shows_the_kept_figures_of_whole_cases(name):
+def test_the_page_shows_the_kept_figures_of_whole_seeds(name):
     study, text = Study.load(HOME / name), (HOME.parent / "docs/results.md").read_text("utf-8")
+    count = 0
     for runs in page.kept(study).values():
-        wanted = [(arm, seed) for seed in study.seeds for arm in study.arms]
+        seeds = [seed for seed in study.seeds if seed in {run["seed"] for run in runs}]
+        wanted = [(arm, seed) for seed in seeds for arm in study.arms]
+        count += len(seeds)
         assert [(run["arm"], run["seed"]) for run in runs] == wanted
         assert table(study, runs, "test") in text
     block = text.split(f"<!-- {name} -->")[1].split(f"<!-- /{name} -->")[0]
-    assert ("Not run yet" in block) == (len(page.kept(study)) < len(study.cases))
+    assert ("Not run yet" in block) == (count < len(study.seeds) * len(study.cases))
 
 
 def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp_path):
@@ -84,11 +87,12 @@ def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp
     assert figures["transfer"]["all"] == pytest.approx(sum(there["success"].to_pylist()) / 4)
     assert all(policy.startswith("round-2-") for policy in there["policy"].to_pylist())
 
+    page.keep(study, "a", [figures | {"test": {"all": 2}}])
     page.keep(study, "a", [figures])
     page.publish(study, results)
     text = results.read_text("utf-8")
     assert f"| `x` | {100 * sum(outcomes) / len(outcomes):.1f} |" in text
-    assert "**Not run yet:** b." in text
+    assert "**Not run yet:** b with seed 1." in text
     assert text.startswith("Before") and text.endswith("After") and "\nold\n" not in text
     drawing = ElementTree.parse(tmp_path / "images" / f"{tmp_path.name}.svg")
     assert len(drawing.findall(".//{*}polyline")) == 1
