@@ -37,7 +37,7 @@ def publish(study: Study, page: Path) -> None:
     for case in study.cases:
         done = {run["seed"] for run in cases.get(case, ())}
         if missing := [str(seed) for seed in study.seeds if seed not in done]:
-            parts.append(f"**Not run yet:** {case} with seed {' or '.join(missing)}.")
+            parts.append(f"**Not run yet:** {case} (seeds left: {', '.join(missing)}).")
     if cases:
         image = f"images/{study.name}.svg"
         (page.parent / image).write_text(plot(cases), "utf-8")

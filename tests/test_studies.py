@@ -92,7 +92,7 @@ def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp
     page.publish(study, results)
     text = results.read_text("utf-8")
     assert f"| `x` | {100 * sum(outcomes) / len(outcomes):.1f} |" in text
-    assert "**Not run yet:** b with seed 1." in text
+    assert "**Not run yet:** b (seeds left: 1)." in text
     assert text.startswith("Before") and text.endswith("After") and "\nold\n" not in text
     drawing = ElementTree.parse(tmp_path / "images" / f"{tmp_path.name}.svg")
     assert len(drawing.findall(".//{*}polyline")) == 1
