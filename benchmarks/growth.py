@@ -19,7 +19,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.runs import recipe_in
+from benchmarks.runs import peak_mib, recipe_in
 from worldloom import pipeline
 from worldloom.pipeline.engines.engine import Engine
 from worldloom.pipeline.engines.pool import Pool
@@ -97,11 +97,6 @@ def run(recipe: Recipe, size: Size, folder: str, seed: int, until: str | None = 
 def in_worker(call):
     [(_, result)] = _pool.map([call], deadline=60)
     return result
-
-
-def peak_mib() -> float:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
 
 
 def clock() -> float:

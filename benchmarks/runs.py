@@ -32,15 +32,18 @@ def measured_run(recipe: Path, until: str | None = None) -> Cost:
         return pool.submit(_measure, recipe, until).result()
 
 
+def peak_mib() -> float:
+    """This process's own. A new one starts with its parent's `ru_maxrss`, which /proc does not."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+
+
 def _measure(recipe: Path, until: str | None) -> Cost:
     loaded, run = pipeline.load_recipe(recipe), pipeline.run
     before = _cpu_seconds()
     status = run(loaded, until=until).status()
-    # A new process starts with its parent's `ru_maxrss`, which /proc does not.
-    lines = Path("/proc/self/status").read_text().splitlines()
-    own = next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
     workers = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    return Cost(_cpu_seconds() - before, own / 1024, workers / 1024, status)
+    return Cost(_cpu_seconds() - before, peak_mib(), workers / 1024, status)
 
 
 def _cpu_seconds() -> float:
