@@ -17,7 +17,7 @@ RUN_ELSEWHERE = {
     "docs/exports.md": "tests/pipeline/test_readers.py",
     "docs/extending.md": "tests/generators/test_contract.py",
     "docs/format.md": "tests/storage/test_format.py",
-    "docs/loader.md": "tests/storage/loader/test_docs.py",
+    "docs/training.md": "tests/storage/loader/test_docs.py",
     "docs/rewards.md": "tests/pipeline/test_loops.py",
     "docs/rl-loops.md": "tests/pipeline/test_loops.py",
 }

@@ -7,7 +7,9 @@ import pytest
 import worldloom
 from tests.needs import ROOT, library
 
-TRAINER, *EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/loader.md").read_text(), re.S)
+TRAINER, *EXAMPLES = re.findall(
+    r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.S
+)
 SMALLER = [
     "environments.rooms.scenes={procedural: 2}",
     "environments.rooms.image.size=32",
