@@ -7,11 +7,11 @@ cases:
   100000-steps:
     curriculum.steps: 25000
     environments.rooms.instances_per_scene: 30
-    train.supervised.steps: 500
+    train.supervised.steps: 800
     train.policy_gradient.steps: 120
     arms:
       direct-rl: {curriculum.rounds: 10, curriculum.steps: 10000, evaluate.every: 5}
-      random-graph: &more {datasets.0.samples: 1600, datasets.1.samples: 400}
+      random-graph: &more {datasets.0.samples: 2000, datasets.1.samples: 500}
       self-exploration: *more
 baseline: random-graph
 transfer: house.yaml
