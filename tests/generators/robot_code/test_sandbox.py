@@ -227,7 +227,7 @@ def test_with_no_sandbox_to_be_had_a_run_is_refused_before_any_work(tmp_path, bu
     recipe = write_recipe(tmp_path, environments={"exam": EXAM}, **ONE_EPISODE)
     done = cli("run", recipe, PATH=str(tmp_path))
     told = " ".join(done.stderr.split())
-    assert done.returncode == 2 and "`sandbox: none`" in told
+    assert done.returncode == 2 and "`sandbox: false`" in told
     assert ("no user namespaces" if bubblewrap else "bubblewrap is not installed") in told
     assert not (tmp_path / "recipe").exists()
 
@@ -235,7 +235,7 @@ def test_with_no_sandbox_to_be_had_a_run_is_refused_before_any_work(tmp_path, bu
 def test_a_recipe_may_opt_out_but_a_stored_run_cannot_do_so_for_its_reader(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     confinement.check_sandbox.cache_clear()
-    made = make_run(tmp_path, environments={"exam": EXAM | {"sandbox": "none"}}, **ONE_EPISODE)
+    made = make_run(tmp_path, environments={"exam": EXAM | {"sandbox": False}}, **ONE_EPISODE)
     [played] = rows(made, "episodes")
     assert played["success"]
     stored, reply = worldloom.open(made.url), "<action>print(6 * 7)</action>"

@@ -45,8 +45,8 @@ class RobotCode(Generator, HasSwitches):
     """Whether programs may save any moment and go back to it."""
     image: TableImage = TableImage()
     limits: Limits = Limits()
-    sandbox: Literal["bubblewrap", "none"] = operational("bubblewrap")
-    """With `none`, the agent's code can use your network, and read and change your files."""
+    sandbox: bool = operational(True)
+    """Without it, the agent's code can use your network, and read and change your files."""
     actions_per_turn: Literal[1] = 1
     """A reply holds one program."""
 
@@ -69,7 +69,7 @@ class RobotCode(Generator, HasSwitches):
 
     def check_installed(self) -> None:
         load_mujoco()
-        if self.sandbox != "none":
+        if self.sandbox:
             check_sandbox()
 
     def check_instance(self, instance: Json) -> None:

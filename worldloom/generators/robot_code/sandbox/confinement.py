@@ -62,7 +62,7 @@ def check_sandbox() -> None:
         raise InputError(
             f"the agent's code needs a sandbox, and none can be had here ({error}). It takes Linux "
             "with user namespaces and, on Debian: apt-get install bubblewrap libseccomp2. To run "
-            "that code with all your rights instead, set `sandbox: none`"
+            "that code with all your rights instead, set `sandbox: false`"
         ) from error
 
 
