@@ -184,7 +184,7 @@ def colour_difference(
     first: Render, second: Render, poses: list[np.ndarray], intrinsics: Intrinsics
 ) -> float:
     """In levels of 255, on average. It shows that both did the same job."""
-    pairs = ((first(pose, intrinsics)[0], second(pose, intrinsics)[0]) for pose in poses)
+    pairs = ((first(pose, intrinsics)[0][..., :3], second(pose, intrinsics)[0]) for pose in poses)
     return float(np.mean([np.abs(a.astype(np.int16) - b).mean() for a, b in pairs]))
 
 

@@ -62,7 +62,7 @@ def spoil(gl, monkeypatch):
 
 
 def blank(view):
-    return view._replace(colour=np.zeros_like(view.colour), depth=np.zeros_like(view.depth))
+    return view._replace(pixels=np.zeros_like(view.pixels), depth=np.zeros_like(view.depth))
 
 
 def test_every_3d_environment_draws_through_gl_and_verifies_without_it(tmp_path, gl):
@@ -107,7 +107,7 @@ def pictures(backend):
     [
         blank,
         lambda view: view._replace(depth=np.zeros_like(view.depth)),
-        lambda view: view._replace(colour=view.colour[::-1]),
+        lambda view: view._replace(pixels=view.pixels[::-1]),
         lambda view: 1 / 0,
     ],
     ids=["blank", "no depth", "garbled", "error"],

@@ -29,6 +29,13 @@ def test_equal_pixels_give_equal_bytes(format):
     assert encode_image(NOISE, format) == encode_image(np.asfortranarray(NOISE), format)
 
 
+@pytest.mark.parametrize("format", ["jpeg", "png"])
+def test_a_fourth_byte_counts_for_nothing(format):
+    padded = np.dstack([NOISE, RAMP[..., 0]])
+    assert encode_image(padded, format) == encode_image(NOISE, format)
+    assert encode_image(padded[::2, ::-1], format) == encode_image(NOISE[::2, ::-1], format)
+
+
 def test_a_contact_sheet_goes_row_by_row_and_keeps_proportions():
     colours = [(250, 0, 0), (0, 250, 0), (0, 0, 250)]
     images = [encode_image(np.full((10, 20, 3), colour, np.uint8), "png") for colour in colours]

@@ -12,12 +12,19 @@ _SHEET_COLOUR = (32, 32, 32)  # Dark, because the void in a view is white.
 
 
 def encode_image(colour: np.ndarray, format: Literal["jpeg", "png"], quality: int = 85) -> bytes:
-    """Encode (H, W, 3) uint8 pixels. PNG is lossless and ignores `quality`."""
-    encoded = io.BytesIO()
+    """Encode pixels, as `as_image` takes them. PNG is lossless and ignores `quality`."""
+    encoded, image = io.BytesIO(), as_image(colour)
     # The default level of zlib takes several times as long for a slightly smaller file.
     options = {"jpeg": {"quality": quality}, "png": {"compress_level": 1}}[format]
-    Image.fromarray(colour).save(encoded, format, **options)
+    (image.convert("RGB") if format == "png" else image).save(encoded, format, **options)
     return encoded.getvalue()
+
+
+def as_image(colour: np.ndarray) -> Image.Image:
+    """From (H, W, 3) uint8 pixels, or with no copy from (H, W, 4) whose last byte is spare."""
+    if colour.shape[2:] != (4,):
+        return Image.fromarray(colour)
+    return Image.frombuffer("RGBX", colour.shape[1::-1], np.ascontiguousarray(colour))
 
 
 def decode_image(data: bytes) -> np.ndarray:

@@ -20,7 +20,7 @@ _CONTRAST = 18  # Levels of 255, in any channel, by which a patch stands out.
 
 def flaw_of(view: View) -> str | None:
     """None for a usable view, or else "void", "inside" or "featureless"."""
-    hit, pressed, detail = _measure(view.colour, view.depth)
+    hit, pressed, detail = _measure(view.pixels, view.depth)
     if 1 - hit > MOST_VOID:
         return "void"
     if view.back_share > MOST_BACK_FACES * hit or pressed > MOST_AGAINST_THE_LENS * hit:

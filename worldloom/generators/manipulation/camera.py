@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from PIL import Image
 from pydantic import Field
 
 from worldloom.generators.manipulation import shapes
@@ -15,7 +14,7 @@ from worldloom.generators.manipulation.spec import Location
 from worldloom.generators.views.camera import ImageSettings
 from worldloom.render.backends import Renderer
 from worldloom.render.camera import pose_matrix
-from worldloom.render.images import encode_image
+from worldloom.render.images import as_image, encode_image
 from worldloom.render.mesh import NO_TEXTURE, Mesh
 from worldloom.render.rasteriser import View
 
@@ -68,8 +67,8 @@ class Camera:
         # Drawn twice as large and then halved, since thin lines and small cubes need smooth edges.
         lens = self._image.intrinsics(2 * self._image.size)
         [view] = self._renderer(solids).pictures([self.pose], lens)
-        large = Image.fromarray(view.colour)
-        return encode_image(np.asarray(large.reduce(2)), self._image.format, self._image.quality)
+        halved = np.asarray(as_image(view.pixels).reduce(2))
+        return encode_image(halved, self._image.format, self._image.quality)
 
     def bodies_seen(self, simulation: Simulation) -> set[str]:
         view = self.view(solids_in(simulation), self._image.size)

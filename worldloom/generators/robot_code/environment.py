@@ -37,8 +37,8 @@ class ExamEnvironment(HasExpert, KeepsRecords):
 
     def step(self, action: str) -> Outcome:
         settings, self._calls = self.scene.settings, []
-        seed = derive_seed(self._seed, self._turns)
-        output = run_program(action, self._serve, settings.limits, seed, is_confined=settings.sandbox)
+        seed, is_confined = derive_seed(self._seed, self._turns), settings.sandbox
+        output = run_program(action, self._serve, settings.limits, seed, is_confined=is_confined)
         return self._grade(output)
 
     def record(self) -> str:

@@ -149,7 +149,7 @@ class Service:
             _, _, fx, fy, cx, cy = self._settings.image.intrinsics(SENSOR_PIXELS)
             intrinsics = np.array([(fx, 0, cx), (0, fy, cy), (0, 0, 1)])
             calibration = {"intrinsics": intrinsics, "pose": camera.pose}
-            return {"rgb": view.colour, "depth": view.depth, **calibration}
+            return {"rgb": view.colour.copy(), "depth": view.depth, **calibration}
 
         return look
 

@@ -98,4 +98,4 @@ class Camera:
         return self._renderer.view(pose_matrix(pose), self._image.intrinsics(size))
 
     def _encode(self, view: View) -> bytes:
-        return encode_image(view.colour, self._image.format, self._image.quality)
+        return encode_image(view.pixels, self._image.format, self._image.quality)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from worldloom.core.environment import BadActionError
-from worldloom.generators.views.motion import Pose
+from worldloom.generators.views.motion import Pose, pose_key
 
 _STATE_START, _STATE_END = '{"pose": [', "]}"
 _ANSWER = re.compile(r"answer\s*\((.*)\)", re.IGNORECASE | re.DOTALL)
@@ -24,6 +24,11 @@ def state_of(pose: Pose) -> str:
 @functools.lru_cache(maxsize=1 << 14)
 def pose_of(state: str) -> Pose:
     return tuple(json.loads(state)["pose"])
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def key_of(state: str) -> str:
+    return "{},{},{},{}".format(*pose_key(pose_of(state)))
 
 
 def poses_of(states: pa.Array) -> np.ndarray:
@@ -45,6 +50,7 @@ def checked_pose(given: object) -> Pose:
     return tuple(map(float, parts))
 
 
+@functools.lru_cache(maxsize=4096)
 def pose_text(pose: Pose) -> str:
     tx, ty, tz, rx, ry, rz = _digits(pose)
     return f"[tx={tx}, ty={ty}, tz={tz}, rx={rx}°, ry={ry}°, rz={rz}°]"

@@ -17,11 +17,12 @@ from worldloom.generators.views import bulk
 from worldloom.generators.views.camera import Camera
 from worldloom.generators.views.environment import ViewEnvironment
 from worldloom.generators.views.instances import draw_instances
-from worldloom.generators.views.motion import Rig, axes, pose_key
+from worldloom.generators.views.motion import Rig, axes
 from worldloom.generators.views.poses import (
     answer_text,
     canonical_answer,
     checked_pose,
+    key_of,
     parse_answer,
     pose_of,
     pose_text,
@@ -104,7 +105,7 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
         return canonical_answer(answer)
 
     def key(self, state: str) -> str:
-        return "{},{},{},{}".format(*pose_key(pose_of(state)))
+        return key_of(state)
 
     def outcomes(self, state: str, action: str) -> Sequence[tuple[str, float]]:
         return [(state_of(self.rig.after(pose_of(state), action)), 1.0)]
@@ -167,11 +168,11 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
         return metres <= _ROUNDING_METRES and degrees <= _ROUNDING_DEGREES
 
     def regions(self, state: str) -> Sequence[Hashable]:
-        pose = pose_of(state)
-        forward = axes(pose[3:])[2]
-        place = tuple(math.floor(part) for part in pose[:3])
-        direction = tuple(round(2 * part) for part in forward)
-        gaze = tuple(math.floor(a + _GAZE * b) for a, b in zip(pose, forward, strict=False))
+        pose, floor = pose_of(state), math.floor
+        (x, y, z), (dx, dy, dz) = pose[:3], axes(pose[3:])[2]
+        place = floor(x), floor(y), floor(z)
+        direction = round(2 * dx), round(2 * dy), round(2 * dz)
+        gaze = floor(x + _GAZE * dx), floor(y + _GAZE * dy), floor(z + _GAZE * dz)
         return [(place, direction), ("gaze", gaze), ("place", place), ("direction", direction)]
 
     def hints(self, state: str) -> Sequence[Hashable]:

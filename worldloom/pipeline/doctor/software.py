@@ -77,7 +77,7 @@ def cpu_renderer() -> str:
         object_ids=np.zeros(1, np.int32),
     )
     view = Rasteriser(wall).render(np.eye(4), Intrinsics.from_field_of_view(32, 32, 60))
-    stored = decode_image(encode_image(view.colour, "jpeg"))
+    stored = decode_image(encode_image(view.pixels, "jpeg"))
     if not (np.allclose(stored, colour, atol=4) and np.allclose(view.depth, metres)):
         raise WorldloomError(
             "a known frame came out wrong; set NUMBA_CACHE_DIR to an empty folder to compile "

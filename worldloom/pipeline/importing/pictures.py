@@ -58,7 +58,8 @@ def judged(data: bytes) -> Drawing:
     unless it is featureless too."""
     colour = decode_image(data)
     depth = np.where(colour.min(axis=2) >= _WHITE, 0, 2 * AGAINST_THE_LENS).astype(np.float32)
-    return Drawing(data, flaw_of(View(colour, depth, np.zeros(depth.shape, np.int32), 0.0)))
+    pixels = np.pad(colour, ((0, 0), (0, 0), (0, 1)))
+    return Drawing(data, flaw_of(View(pixels, depth, np.zeros(depth.shape, np.int32), 0.0)))
 
 
 class Album:

@@ -142,7 +142,7 @@ class Context:
 def _view(paint: np.ndarray, depth: np.ndarray, objects: np.ndarray) -> View:
     """Every layer was cleared to 0, the one value that means the same in all their types."""
     return View(
-        colour=255 - paint[..., :3],
+        pixels=255 - paint,
         depth=depth.view(np.float32)[..., 0],
         objects=objects.view(np.int32)[..., 0] - 1,
         back_share=np.count_nonzero(paint[..., 3]) / paint[..., 3].size,

@@ -21,10 +21,15 @@ from worldloom.render.rasteriser.visibility import Packet, find_visible
 
 
 class View(NamedTuple):
-    colour: np.ndarray  # (H, W, 3) uint8; white where nothing was hit
+    pixels: np.ndarray  # (H, W, 4) uint8: colour and a spare byte, which encoders read with no copy
     depth: np.ndarray  # (H, W) float32: metres along the camera's Z; 0 where nothing was hit
     objects: np.ndarray  # (H, W) int32; -1 where nothing was hit
     back_share: float  # of all pixels, those that show a triangle wound clockwise
+
+    @property
+    def colour(self) -> np.ndarray:
+        """(H, W, 3) uint8; white where nothing was hit."""
+        return self.pixels[..., :3]
 
 
 class Rasteriser:
@@ -47,16 +52,16 @@ class Rasteriser:
         if not (width > 0 and height > 0 and near > 0):
             raise ValueError(f"cannot render {width}×{height} pixels with the near plane at {near}")
         rows, columns = -(-height // TILE), -(-width // TILE)
-        shape = (rows * TILE, columns * TILE)
-        colour = np.empty((*shape, 3), np.uint8)
-        depth, objects = np.empty(shape, np.float32), np.empty(shape, np.int32)
+        # As three arrays, glibc would hand their memory back after each view, and pay for it again.
+        images = np.empty((3, rows * TILE, columns * TILE), np.int32)
+        colour, depth, objects = images[0], images[1].view(np.float32), images[2]
         with self._lock:
             if len(self._canvas.closeness) < rows * columns:
                 self._canvas = Canvas.empty(rows * columns, len(self._geometry.surfaces))
             geometry, canvas = self._geometry, self._canvas
             find_visible(geometry, camera, self._queue, self._packet, canvas)
             backs = shade(geometry, self._atlas, canvas, width, height, colour, depth, objects)
-        if shape != (height, width):
-            crop = np.s_[:height, :width]
-            colour, depth, objects = colour[crop].copy(), depth[crop].copy(), objects[crop].copy()
-        return View(colour, depth, objects, backs / (width * height))
+        colour, depth, objects = (
+            np.ascontiguousarray(image[:height, :width]) for image in (colour, depth, objects)
+        )
+        return View(colour[..., None].view(np.uint8), depth, objects, backs / (width * height))

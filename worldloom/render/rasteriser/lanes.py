@@ -289,17 +289,13 @@ def gather_pairs(_: Any, array: Any, indices: Any) -> Any:
 
 @extending.intrinsic
 def store_tile(_: Any, image: Any, corner: Any, width: Any, lanes: Any) -> Any:
-    """Write 4×4 pixels from pixel number `corner` on. A uint8 image gets 3 bytes of each lane."""
-    size, step = (3, 3) if image.dtype == types.uint8 else (4, 1)
+    """Write 4×4 pixels from pixel number `corner` on."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         array, pixel, pitch, tile = values
-        octets = builder.bitcast(tile, ir.VectorType(ir.IntType(8), 4 * LANES))
         for row in range(4):
-            wanted = [16 * row + 4 * column + byte for column in range(4) for byte in range(size)]
-            line = builder.shuffle_vector(octets, octets, _constant(wanted))
-            index = builder.mul(pixel, pixel.type(step))
-            builder.store(line, _address(context, builder, image, array, index, line.type), align=1)
+            line = builder.shuffle_vector(tile, tile, _constant(range(4 * row, 4 * row + 4)))
+            builder.store(line, _address(context, builder, image, array, pixel, line.type), align=4)
             pixel = builder.add(pixel, pitch)
 
-    return types.void(image, types.intp, types.intp, lanes), emit
+    return types.void(image, types.intp, types.intp, _Lanes(image.dtype)), emit
