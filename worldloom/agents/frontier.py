@@ -53,6 +53,7 @@ class _Scout:
         self._usable: Counter[Hashable] = Counter()
         self._studied = 0
         self._chosen: Counter[str] = Counter()
+        self._spent: set[str] = set()  # nodes from which a search is known to find nothing
         self._exits = functools.lru_cache(maxsize=1024)(self._find_exits)
         for node, state in atlas.earlier(_REMEMBERED):
             self._study(node, state)
@@ -103,8 +104,11 @@ class _Scout:
 
     def _towards_untried(self, state: str) -> str | None:
         """The first action on a shortest way to a usable node that has an untried action."""
+        start = self._atlas.node(state)
+        if start in self._spent:
+            return None
         queue: list[tuple[str, str | None]] = [(state, None)]
-        reached = {self._atlas.node(state)}
+        reached = {start}
         for current, first in queue:
             taken = self._atlas.times_taken(self._atlas.node(current))
             for action, (node, after) in self._exits(current).items():
@@ -113,6 +117,8 @@ class _Scout:
                 if node not in reached and not self._is_flawed(node) and len(queue) < _SEARCHED:
                     reached.add(node)
                     queue.append((after, first or action))
+        # A search that was cut short says nothing of what lies beyond the nodes that it passed.
+        self._spent |= reached if len(queue) < _SEARCHED else {start}
         return None
 
     def _find_exits(self, state: str) -> dict[str, tuple[str, str]]:

@@ -1,7 +1,7 @@
 """What one task knows of a scene: the graph as of the last round, and its own finds since."""
 
 import functools
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from worldloom.core.environment import Scene
@@ -33,7 +33,7 @@ class Atlas:
         self._known = set(self.graph.nodes["node"].to_pylist())
         self._sights = index.sights(scene.id)
         self._frames = {sight.frame for sight in self._sights.values()}
-        self._taken: dict[str, Counter[str]] = defaultdict(Counter)  # actions, by node
+        self._taken: dict[str, Counter[str]] = {}  # actions, by node
         self._uncounted: list[tuple[str, str]] = []
         self._unsaved: list[tuple[str, dict[str, object], int]] = []
 
@@ -94,17 +94,20 @@ class Atlas:
         return self._sights.get(node)
 
     def times_taken(self, node: str) -> Counter[str]:
-        """How often each action was taken from a node."""
-        for source, action in self._uncounted:
-            self._taken[source][action] += 1
-        self._uncounted.clear()
-        taken = Counter(self._taken.get(node))
-        if node in self.graph:
-            for edge in self.graph.neighbours(node):
-                taken[edge.action] += edge.count
-        return taken
+        """How often each action was taken from a node. The counter is the atlas's own."""
+        while self._uncounted:
+            source, action = self._uncounted.pop()
+            self._counter(source)[action] += 1
+        return self._counter(node)
 
     def earlier(self, most: int) -> Iterator[tuple[str, str]]:
         """Nodes of earlier rounds and their states, evenly thinned to about `most`."""
         nodes = self.graph.nodes[:: max(1, len(self.graph) // most)]
         return zip(nodes["node"].to_pylist(), nodes["state"].to_pylist(), strict=True)
+
+    def _counter(self, node: str) -> Counter[str]:
+        if node not in self._taken:
+            taken = self._taken[node] = Counter()
+            for edge in self.graph.neighbours(node) if node in self.graph else ():
+                taken[edge.action] += edge.count
+        return self._taken[node]
