@@ -1,10 +1,12 @@
 """Calls for workers to make. This module imports little, so that they start quickly."""
 
 import ctypes
+import gc
 import os
 import signal
 import threading
 import time
+import weakref
 from pathlib import Path
 
 from worldloom.core.errors import InputError
@@ -61,6 +63,31 @@ def refuse_once_noted(file):
     while not notes(file):
         time.sleep(0.02)
     raise InputError("the recipe is wrong")
+
+
+class Knot:
+    """Only the collector can free one."""
+
+    alive = weakref.WeakSet()
+
+    def __init__(self):
+        self.itself = self
+        self.alive.add(self)
+
+
+def tie_knot(keep):
+    _made.append(Knot())
+    gc.collect()  # which makes it old, as a long task would
+    if not keep:
+        _made.pop()
+
+
+def knots_left(after_seconds=0.0):
+    _made.clear()
+    until = time.process_time() + after_seconds
+    while time.process_time() < until:
+        pass
+    return len(Knot.alive)
 
 
 class SlowToImport:

@@ -6,6 +6,7 @@ from functools import partial
 import psutil
 import pytest
 
+from tests.pipeline.engines.calls import knots_left, tie_knot
 from tests.pipeline.engines.contract import MapsCalls, RunsRecipes, has_ended, results
 from tests.pipeline.engines.job import wait_for
 from tests.room_files import write_room
@@ -35,6 +36,14 @@ def test_a_worker_that_died_while_idle_costs_no_attempt():
         os.kill(first, signal.SIGKILL)
         wait_for(lambda: has_ended(first) and psutil.Process(first).num_threads() == 1)
         assert results(workers, [partial(abs, -1)]) == [1]
+
+
+def test_a_worker_frees_the_cycles_of_a_call_at_once_and_older_ones_in_time():
+    with Local(workers=1).start() as workers:
+        results(workers, [os.getpid])
+        assert results(workers, [partial(tie_knot, keep=False), knots_left]) == [None, 0]
+        assert results(workers, [partial(tie_knot, keep=True), knots_left]) == [None, 1]
+        assert any(results(workers, [partial(knots_left, 0.5)]) == [0] for _ in range(60))
 
 
 @pytest.mark.parametrize(("quota", "cores"), [("250000 100000", 3), ("max 100000", 64)])

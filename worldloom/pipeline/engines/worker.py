@@ -13,6 +13,7 @@ from typing import Any
 
 from worldloom.core import vitals
 from worldloom.pipeline.engines.engine import Started, attempt
+from worldloom.pipeline.engines.garbage import Sweeper
 
 _SECONDS_BETWEEN_SIGNS = 0.5
 
@@ -48,11 +49,12 @@ def serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
     threading.Thread(target=_end_with_driver, args=[os.dup(0)], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    line = _Line(connection)
+    line, sweeper = _Line(connection), Sweeper()
     vitals.listeners.append(line.renew)
     try:
         while True:
-            line.end(attempt(partial(_make, connection.recv_bytes(), line)))
+            with sweeper.around_call():
+                line.end(attempt(partial(_make, connection.recv_bytes(), line)))
     except (EOFError, ConnectionError):
         return
 
