@@ -1,6 +1,6 @@
 """What ten times the scenes, episodes or rounds cost, in CPU time and in a worker's memory.
 
-    python -m benchmarks.growth [RECIPE ...] [--axes AXIS ...]
+    python -m benchmarks.growth [RECIPE ...] [--axes AXIS ...] [--start TIMES]
 
 Costs that do not grow would flatter a ratio, so they are left out. The driver and its one worker
 first make a small run of the same recipe, which pays for their start, their imports and compiled
@@ -32,9 +32,9 @@ class Size(NamedTuple):
     episodes: int  # in each round, with half as many samples
     rounds: int
 
-    def tenfold(self, axis: str) -> "Size":
-        grown = ("scenes", "episodes") if axis == "scenes" else (axis,)
-        return self._replace(**{name: 10 * getattr(self, name) for name in grown})
+    def grown(self, axis: str, times: int) -> "Size":
+        names = ("scenes", "episodes") if axis == "scenes" else (axis,)
+        return self._replace(**{name: times * getattr(self, name) for name in names})
 
 
 class Recipe(NamedTuple):
@@ -125,13 +125,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipes", nargs="*", default=list(RECIPES))
     parser.add_argument("--axes", nargs="+", choices=Size._fields, default=Size._fields)
+    parser.add_argument("--start", type=int, default=1, help="begin at this many times the scenes")
     options, is_met = parser.parse_args(), True
     print("recipe   ten times the     CPU s              worker MiB        driver MiB   digest")
     for name in options.recipes:
         recipe, small, large = RECIPES[name], [], {}
+        size = recipe.size.grown("scenes", options.start)
         for axis in options.axes:  # the small run is the noisier, so it is repeated in between
-            small.append(measure_afresh(recipe, recipe.size))
-            large[axis] = measure_afresh(recipe, recipe.size.tenfold(axis))
+            small.append(measure_afresh(recipe, size))
+            large[axis] = measure_afresh(recipe, size.grown(axis, 10))
         worker = statistics.median(cost.worker_mib for cost in small)
         for axis, cost in large.items():
             seconds = statistics.median(cost.seconds(axis) for cost in small)

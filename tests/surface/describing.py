@@ -28,7 +28,8 @@ INTERNAL = {
     "Run": "__init__ log scene_to_play",
     "Episode": "__init__ system_fields replay",
     "Atlas": "__init__ found drawn node visit take see see_all save has_seen sight earlier",
-    "Graph": "__init__ edges position node_at state_at exits_at entries_at path_at usable figures",
+    "Graph": "__init__ edges position node_at state_at exits_at counts_at entries_at path_at "
+    "usable figures",
     "Job": "__init__ folder home exporter secrets logged gpus precision state_folder "
     "discard_states",
     "Material": "__init__ sights archive walks walk look_the_same",

@@ -2,7 +2,8 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Drawing, Picture
@@ -93,12 +94,12 @@ class Atlas:
     def sight(self, node: str) -> Sight | None:
         return self._sights.get(node)
 
-    def times_taken(self, node: str) -> Counter[str]:
-        """How often each action was taken from a node. The counter is the atlas's own."""
+    def times_taken(self, node: str) -> Mapping[str, int]:
+        """How often each action was taken from a node, which is 0 for one never tried."""
         while self._uncounted:
             source, action = self._uncounted.pop()
             self._counter(source)[action] += 1
-        return self._counter(node)
+        return MappingProxyType(self._counter(node))
 
     def earlier(self, most: int) -> Iterator[tuple[str, str]]:
         """Nodes of earlier rounds and their states, evenly thinned to about `most`."""
@@ -108,6 +109,7 @@ class Atlas:
     def _counter(self, node: str) -> Counter[str]:
         if node not in self._taken:
             taken = self._taken[node] = Counter()
-            for edge in self.graph.neighbours(node) if node in self.graph else ():
-                taken[edge.action] += edge.count
+            if node in self.graph:
+                for action, count in self.graph.counts_at(self.graph.position(node)):
+                    taken[action] += count
         return self._taken[node]

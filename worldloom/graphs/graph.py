@@ -82,6 +82,11 @@ class Graph:
         rows = self._rows_from(position)
         return self._named(self.edges.actions[rows], self.edges.targets[rows])
 
+    def counts_at(self, position: int) -> Iterator[tuple[str, int]]:
+        """The action of each edge that leaves a node, and the times that it was taken."""
+        rows = self._rows_from(position)
+        return self._named(self.edges.actions[rows], self.edges.counts[rows])
+
     def entries_at(self, position: int) -> Iterator[tuple[str, int]]:
         order, starts = self._by_target
         rows = order[starts[position] : starts[position + 1]]
@@ -112,8 +117,8 @@ class Graph:
     def _rows_from(self, position: int) -> slice:
         return slice(self._starts[position], self._starts[position + 1])
 
-    def _named(self, actions: np.ndarray, nodes: np.ndarray) -> Iterator[tuple[str, int]]:
-        return zip(map(self.actions.__getitem__, actions.tolist()), nodes.tolist(), strict=True)
+    def _named(self, actions: np.ndarray, values: np.ndarray) -> Iterator[tuple[str, int]]:
+        return zip(map(self.actions.__getitem__, actions.tolist()), values.tolist(), strict=True)
 
     @functools.cached_property
     def _columns(self) -> dict[str, pa.Array]:
