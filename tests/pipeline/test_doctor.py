@@ -14,7 +14,7 @@ from tests.servers import free_port
 from worldloom.core.errors import WorldloomError
 from worldloom.pipeline import load_recipe
 from worldloom.pipeline.doctor import checkups, places, software
-from worldloom.pipeline.doctor.examination import Check, examine
+from worldloom.pipeline.doctor.examination import AbsentError, Check, examine
 from worldloom.storage.files import Store
 
 
@@ -105,6 +105,12 @@ def test_extras_are_sound_absent_or_broken_and_a_crash_ends_one_check(tmp_path, 
     ):
         assert found[subject][0] == verdict and remedy in found[subject][1], found[subject]
     assert not (tmp_path / "a").exists()
+
+
+def test_an_extra_whose_libraries_came_in_part_with_another_is_absent(monkeypatch):
+    monkeypatch.setitem(software.EXTRAS, "train", ("numpy", "no_such_library"))
+    with pytest.raises(AbsentError, match="needs no_such_library; "):
+        software.extra("train")
 
 
 def test_a_check_that_hangs_is_given_up():

@@ -39,12 +39,13 @@ def machine() -> str:
 
 
 def extra(name: str) -> str:
-    """An extra that is there in part, or that cannot load, has failed."""
+    """An extra that is there in part is absent, since other packages bring some of the same."""
     from worldloom.render.scans.surfaces import load_open3d
 
     packages = [module for module in EXTRAS[name] if "." not in module]
-    if not any(map(importlib.util.find_spec, packages)):
-        raise AbsentError(f"in a clone of Worldloom, run: pip install '.[{name}]'")
+    if lacking := [package for package in packages if not importlib.util.find_spec(package)]:
+        part = f"this needs {' and '.join(lacking)}; " if lacking != packages else ""
+        raise AbsentError(f"{part}in a clone of Worldloom, run: pip install '.[{name}]'")
     logging.disable(logging.WARNING)  # libraries warn of parts of theirs that we do not use
     if name == "scans":
         load_open3d()  # which names the system's libraries that it needs
