@@ -8,7 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from tests.runs import LAKES, ROOMS, cli, make_run
+from tests.needs import opengl
+from tests.runs import LAKES, ROOMS, cli, make_run, rows
 from worldloom.core.seeds import content_hash
 from worldloom.pipeline import verify
 from worldloom.storage.log import Log
@@ -120,9 +121,8 @@ def test_a_node_with_anothers_frame_is_named(run):
     assert f"node {rows[0]['node']}: its frame is another view's" in problems(run)
 
 
-def test_frames_swapped_in_every_table_are_caught_by_drawing_them_again(run):
-    names = [row["frame"] for row in read_shard(Log.open(str(run)).shards("frames")[0]).to_pylist()]
-    other = {names[3]: names[-1], names[-1]: names[3]}
+def swap_frames(run, first, second):
+    other = {first: second, second: first}
 
     def exchange(rows):
         for row in rows:
@@ -133,7 +133,27 @@ def test_frames_swapped_in_every_table_are_caught_by_drawing_them_again(run):
 
     for table in ("nodes", "steps", "episodes", "picture_index", "found_pictures"):
         forge(run, table, exchange)
+
+
+def test_frames_swapped_in_every_table_are_caught_by_drawing_them_again(run):
+    names = [row["frame"] for row in read_shard(Log.open(str(run)).shards("frames")[0]).to_pylist()]
+    swap_frames(run, names[3], names[-1])
     assert f"frame {names[3]} of picture" in problems(run)
+
+
+def test_what_opengl_draws_a_little_differently_is_no_failure_but_a_swapped_frame_is(tmp_path):
+    opengl()
+    rooms = {"kind": "views", "scenes": {"procedural": 1}, "image": {"size": 32}}
+    keys = {"environments": {"rooms": rooms}, "curriculum": {"episodes": 30, "horizon": 8}}
+    made = make_run(tmp_path, "gl", render={"backend": "gl"}, **keys)
+    heir = make_run(tmp_path, "heir", datasets=["path_to_view"], **{"from": made.url})
+    for found in (verify(made.url, workers=1), verify(heir.url, workers=1)):
+        assert found.ok and "OpenGL" in found.reasons.pop()
+        assert 0 < found.rows["frames", "not replayable"] < found.rows["frames", "replayed"]
+
+    first, *_, last = (row["frame"] for row in rows(made, "nodes") if not row["flaw"])
+    swap_frames(tmp_path / "gl", first, last)
+    assert f"frame {first} of picture" in problems(made.url)
 
 
 def test_swapped_frame_bytes_are_named(run):

@@ -21,6 +21,8 @@ if TYPE_CHECKING:  # Numba takes long to import, and a recipe is read without it
     from worldloom.render.gl.guard import Guard
     from worldloom.render.rasteriser import Rasteriser, View
 
+GL_COUNTS = "renderer/gl: "  # and then the card's name
+
 
 class Rendering(Settings):
     backend: Literal["cpu", "gl"] = "cpu"
@@ -80,7 +82,7 @@ def _through_gl(
     restarts = guard.restarts
     views = guard.render(mesh, cameras, intrinsics, near)
     drawn = {number: view for number, view in enumerate(views) if not is_blank(view)}
-    _counts[f"renderer/gl: {name}"] += len(drawn)
+    _counts[GL_COUNTS + name] += len(drawn)
     _counts["renderer_restarts"] += guard.restarts - restarts
     return drawn
 

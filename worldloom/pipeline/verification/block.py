@@ -52,6 +52,7 @@ class CheckBlock:
     scenes: BlockScenes | None  # None if the environment may not be imported
     datasets: dict[tuple[int, str | None], Dataset]  # by round and name, where they may be
     graphed: bool  # whether the graphs hold every episode, which they do not in mid-round
+    used_gl: bool  # whether OpenGL drew any of the run's pictures
     trust: bool = False  # whether stored rewards may be imported, and stored programs run
 
     def __call__(self) -> Findings:
@@ -133,7 +134,7 @@ class _Replay:
         rows = _rows(pa.concat_tables(reversed(pictures)))  # the index's own come last, and hold
         self._sights = {row["picture"]: Sight(row["frame"], row["flaw"]) for row in rows}
         self._drawn = {(row["picture"], row["frame"]) for row in _rows(pa.concat_tables(pictures))}
-        self._redrawer = Redrawer(self._sights, check.shards, findings)
+        self._redrawer = Redrawer(self._sights, check.shards, findings, check.used_gl)
         self._taken: Counter[Edge] = Counter()
         self._sample_places = functools.cache(self._find_samples)
 

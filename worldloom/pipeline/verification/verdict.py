@@ -15,6 +15,7 @@ from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.verification.block import CheckBlock
 from worldloom.pipeline.verification.findings import Findings
+from worldloom.render.backends import GL_COUNTS
 from worldloom.storage.checkpoints import check_folder, is_discarded
 from worldloom.storage.files import absolute
 from worldloom.storage.log import Log
@@ -89,7 +90,7 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
         _check_whole(shard, findings)
     for block in set(shards) - set(log.blocks):
         findings.problem(f"shard {shards[block][0].url} belongs to no block")
-    stages = [manifest.stage for manifest in log.manifests]
+    stages, used_gl = [manifest.stage for manifest in log.manifests], _used_gl(log)
     return [
         CheckBlock(
             block=block,
@@ -99,10 +100,16 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
             else None,
             datasets=datasets,
             graphed=stages.count("explore") == stages.count("graph"),
+            used_gl=used_gl,
             trust=trust,
         )
         for block in log.blocks.values()
     ]
+
+
+def _used_gl(log: Log) -> bool:
+    counted = (name for manifest in log.manifests for name in manifest.counts)
+    return any(name.startswith(GL_COUNTS) for name in counted) or any(map(_used_gl, log.sources))
 
 
 def _check_whole(shard: Shard, findings: Findings) -> None:
