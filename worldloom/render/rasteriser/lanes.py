@@ -258,6 +258,19 @@ def store(_: Any, array: Any, row: Any, lanes: Any) -> Any:
 
 
 @extending.intrinsic
+def keep_stores_whole(_: Any) -> Any:
+    """Put this between loading a row and storing a blend of it. It makes no instruction.
+
+    LLVM would else store only the changed lanes, which is many times slower with AMD's AVX2.
+    """
+
+    def emit(context: Any, builder: Any, *_: Any) -> None:
+        builder.fence("acq_rel", "singlethread")
+
+    return types.void(), emit
+
+
+@extending.intrinsic
 def pick(_: Any, array: Any, row: Any, column: Any) -> Any:
     """One number of a table, without the index arithmetic that a general array needs."""
 

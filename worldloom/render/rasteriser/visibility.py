@@ -39,6 +39,7 @@ from worldloom.render.rasteriser.lanes import (
     bits,
     fma,
     inlined,
+    keep_stores_whole,
     kernel,
     load,
     lowest_bit,
@@ -193,8 +194,10 @@ def _draw(packet: Packet, lane: int, owner: int, camera: Camera, canvas: Canvas)
             margin = min(min(_at(first, x, y), _at(second, x, y)), _at(third, x, y))
             margin = min(margin, 1 / camera.near - closeness)
             after = max(where(margin >= 0.0, closeness, 0.0), before)
+            owners = where(after > before, owner, load(canvas.owners, tile))
+            keep_stores_whole()
             store(canvas.closeness, tile, after)
-            store(canvas.owners, tile, where(after > before, owner, load(canvas.owners, tile)))
+            store(canvas.owners, tile, owners)
             gain += after - before
     if not bits(gain > 0.0):
         return False
