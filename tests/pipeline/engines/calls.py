@@ -90,6 +90,12 @@ def knots_left(after_seconds=0.0):
     return len(Knot.alive)
 
 
+def knots_left_after_collecting():
+    _made.clear()
+    gc.collect()
+    return len(Knot.alive)
+
+
 class SlowToImport:
     def __call__(self):
         return "made"

@@ -6,7 +6,7 @@ from functools import partial
 import psutil
 import pytest
 
-from tests.pipeline.engines.calls import knots_left, tie_knot
+from tests.pipeline.engines.calls import knots_left, knots_left_after_collecting, tie_knot
 from tests.pipeline.engines.contract import MapsCalls, RunsRecipes, has_ended, results
 from tests.pipeline.engines.job import wait_for
 from tests.room_files import write_room
@@ -44,6 +44,12 @@ def test_a_worker_frees_the_cycles_of_a_call_at_once_and_older_ones_in_time():
         assert results(workers, [partial(tie_knot, keep=False), knots_left]) == [None, 0]
         assert results(workers, [partial(tie_knot, keep=True), knots_left]) == [None, 1]
         assert any(results(workers, [partial(knots_left, 0.5)]) == [0] for _ in range(60))
+
+
+def test_a_call_can_collect_what_an_earlier_one_kept_as_a_model_does_its_old_weights():
+    with Local(workers=1).start() as workers:
+        calls = [partial(tie_knot, keep=True), knots_left_after_collecting]
+        assert results(workers, calls) == [None, 0]
 
 
 @pytest.mark.parametrize(("quota", "cores"), [("250000 100000", 3), ("max 100000", 64)])

@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_WORK_PER_FULL_SWEEP = 50  # as a multiple of its cost, which is a tenth of a second or more
+_WORK_PER_FULL_SWEEP = 50  # as a multiple of its cost, which is about a tenth of a second
+_OLDEST_GENERATION = 2
 
 
 class Sweeper:
@@ -19,10 +20,18 @@ class Sweeper:
     def around_call(self) -> Iterator[None]:
         """Sweeps a call's own objects, which is quick, and older ones now and then."""
         gc.freeze()
+        gc.callbacks.append(_thaw_for_full_collection)
         yield
+        gc.callbacks.remove(_thaw_for_full_collection)
         if (started := time.process_time()) < self._full_sweep_due:
             gc.collect()
             return
         gc.unfreeze()
         gc.collect()
         self._full_sweep_due = started + _WORK_PER_FULL_SWEEP * (time.process_time() - started)
+
+
+def _thaw_for_full_collection(phase: str, collection: dict[str, int]) -> None:
+    """A call that collects must reach older objects too, such as the weights that it replaces."""
+    if phase == "start" and collection["generation"] == _OLDEST_GENERATION:
+        gc.unfreeze()
