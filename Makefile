@@ -46,7 +46,7 @@ studies: .venv/.dev  ## Run or resume the studies of docs/results.md, in CPU hou
 reference: .venv/.base  ## Write docs/reference.md from the recipe's schema
 	$(BIN)/python docs/write_reference.py
 
-surface: .venv/.dev  ## Pin additions to the public names, flags, recipe keys and columns
+surface: .venv/.dev  ## For a release: pin the documented names, flags, recipe keys and columns
 	$(BIN)/python -m tests.surface
 
 format: .venv/.dev

@@ -1,12 +1,14 @@
-"""The pinned surface, and whether a difference from it adds something or breaks something.
+"""The last release's surface, and whether a difference from it breaks a user's program.
 
 A line of a pin names a thing and states facts about it. Most facts are promises, which may be added
 and not taken back. `required` and bounds are demands on the user, for which the reverse holds.
 """
 
 import math
+import re
 from pathlib import Path
-from typing import NamedTuple
+
+from tests.needs import ROOT
 
 Surface = dict[str, list[str]]
 
@@ -14,11 +16,6 @@ PINS = Path(__file__).with_name("pinned")
 REQUIRED = "required"
 _BETWEEN = " | "
 _LOWER, _UPPER = ("at least ", "above "), ("at most ", "below ")
-
-
-class Changes(NamedTuple):
-    broken: list[str]
-    added: list[str]
 
 
 def read_pin(part: str) -> Surface:
@@ -31,24 +28,35 @@ def write_pin(part: str, surface: Surface) -> None:
     (PINS / f"{part}.txt").write_text("".join(lines), encoding="utf-8")
 
 
-def compare(pinned: Surface, today: Surface) -> Changes:
+def unannounced_breaks(today: dict[str, Surface], changelog: str | None = None) -> list[str]:
+    """Breaks whose name is not in the next release's upgrade steps. None excuses a column."""
+    changelog = changelog or (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    unreleased = changelog.split("\n## ")[1]
+    steps = unreleased.partition("### Upgrade steps")[2].partition("\n### ")[0]
+    announced = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`]*)`", steps))))
+    return [
+        f"{subject} {problem}"
+        for part, surface in today.items()
+        for subject, problem in breaks(read_pin(part), surface).items()
+        if part == "tables" or subject.rpartition(".")[2] not in announced
+    ]
+
+
+def breaks(pinned: Surface, today: Surface) -> dict[str, str]:
     """What lies within a thing that came or went is not listed."""
-    changes = Changes([], [])
+    problems = {}
     for subject in sorted(pinned.keys() | today.keys()):
         holder = subject.rpartition(".")[0]
         if (holder in pinned) != (holder in today):
             continue
         if subject not in today:
-            changes.broken.append(f"{subject} is gone")
+            problems[subject] = "is gone"
         elif subject not in pinned:
-            if REQUIRED in today[subject]:
-                changes.broken.append(f"{subject} is new, and required")
-            else:
-                changes.added.append(f"{subject} is new")
-        elif (before := set(pinned[subject])) != (now := set(today[subject])):
-            said = f"{subject}: [{_listed(before - now)}] has become [{_listed(now - before)}]"
-            (changes.added if _keeps(before, now) else changes.broken).append(said)
-    return changes
+            if REQUIRED in today[subject] and holder in pinned:
+                problems[subject] = "is new, and required"
+        elif not _keeps(before := set(pinned[subject]), now := set(today[subject])):
+            problems[subject] = f"had [{_listed(before - now)}], and has [{_listed(now - before)}]"
+    return problems
 
 
 def _keeps(before: set[str], now: set[str]) -> bool:

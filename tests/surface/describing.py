@@ -15,6 +15,7 @@ from pydantic import BaseModel
 import worldloom
 from tests.needs import ROOT
 from tests.surface.comparing import REQUIRED, Surface
+from tests.surface.documented import documented_imports
 from worldloom.cli import app
 from worldloom.pipeline.driver import STAGES
 from worldloom.pipeline.exports import FORMATS
@@ -65,10 +66,10 @@ def public_names() -> dict[str, Any]:
         for found in pkgutil.iter_modules(worldloom.__path__, "worldloom.")
         if found.ispkg
     ]
+    exported = [(p.__name__, name) for p in packages for name in getattr(p, "__all__", ())]
     return {
-        f"{package.__name__}.{name}": getattr(package, name)
-        for package in packages
-        for name in getattr(package, "__all__", ())
+        f"{module}.{name}": getattr(importlib.import_module(module), name)
+        for module, name in (*exported, *documented_imports())
     }
 
 

@@ -1,25 +1,44 @@
-"""What was released keeps working: names and signatures, flags, recipe keys and columns."""
+"""What the last release's docs show keeps working, unless the changelog gives an upgrade step."""
 
 import pytest
 
-from tests.surface.comparing import compare, read_pin
+from tests.surface.comparing import breaks, read_pin, unannounced_breaks
 from tests.surface.describing import surfaces
+from tests.surface.documented import documented
 
 
-@pytest.fixture(scope="module")
-def changes():
-    return [compare(read_pin(part), surface) for part, surface in surfaces().items()]
+def test_every_break_has_an_upgrade_step():
+    if unannounced := unannounced_breaks(surfaces()):
+        advice = "Undo these breaks or, if users gain from one, add its step to CHANGELOG.md:"
+        pytest.fail("\n  ".join([advice, *unannounced]), False)
 
 
-def test_nothing_public_is_broken(changes):
-    if broken := [line for found in changes for line in found.broken]:
-        pytest.fail("\n  ".join(["These changes would break users' work:", *broken]), False)
+@pytest.mark.parametrize(
+    ("part", "subject", "changelog", "is_allowed"),
+    [
+        ("commands", "worldloom.run.--until", "### Upgrade steps\nReplace `--until`.", True),
+        ("commands", "worldloom.run.--until", "### Upgrade steps\n### Added\n`--until`", False),
+        ("commands", "worldloom.run.--until", "\n## 0.1\n### Upgrade steps\n`--until`", False),
+        ("tables", "samples.answer", "### Upgrade steps\nDo without `answer`.", False),
+    ],
+)
+def test_only_an_upgrade_step_allows_a_break_and_never_of_stored_data(
+    part, subject, changelog, is_allowed
+):
+    today = read_pin(part)
+    del today[subject]
+    listed = unannounced_breaks({part: today}, f"# Changelog\n## Unreleased\n{changelog}")
+    assert listed == ([] if is_allowed else [f"{subject} is gone"])
 
 
-def test_all_that_is_public_is_pinned(changes):
-    if added := [line for found in changes for line in found.added]:
-        advice = "These break nothing, but are kept for good. If they are meant, `make surface`:"
-        pytest.fail("\n  ".join([advice, *added]), False)
+def test_only_what_the_docs_show_is_promised():
+    shown = {
+        "worldloom.Loader": ["class"],
+        "worldloom.Loader.state_dict": ["function"],
+        "worldloom.Loader.state_dict.parameter_on_no_page": ["default 0"],
+    }
+    hidden = {"worldloom.Loader.member_on_no_page": ["attribute"], "worldloom.OnNoPage": ["class"]}
+    assert documented(shown | hidden) == shown
 
 
 PINNED = {
@@ -31,24 +50,22 @@ PINNED = {
 
 
 @pytest.mark.parametrize(
-    ("change", "breaks", "said"),
+    ("change", "broken"),
     [
-        ({"f": None, "f.a": None, "f.b": None}, True, "f is gone"),
-        ({"f.b": ["default 2"]}, True, "f.b: [default 1] has become [default 2]"),
-        ({"f.b": ["required"]}, True, "f.b"),
-        ({"f.a": ["position 2", "required"]}, True, "f.a"),
-        ({"f.c": ["required"]}, True, "f.c is new, and required"),
-        ({"key": ["takes integer", "above 1", "below 9"]}, True, "key"),
-        ({"key": ["takes integer", "at least 1", "at most 7"]}, True, "key"),
-        ({"f.c": ["default 0"]}, False, "f.c is new"),
-        ({"g": ["function"], "g.a": ["required"]}, False, "g is new"),
-        ({"f.a": ["position 1", "default 0"]}, False, "f.a"),
-        ({"key": ["takes integer", "takes null", "at least 1", "below 9"]}, False, "key"),
-        ({"key": ["takes integer", "at most 9"]}, False, "key"),
+        ({"f": None, "f.a": None, "f.b": None}, ["f"]),
+        ({"f.b": ["default 2"]}, ["f.b"]),
+        ({"f.b": ["required"]}, ["f.b"]),
+        ({"f.a": ["position 2", "required"]}, ["f.a"]),
+        ({"f.c": ["required"]}, ["f.c"]),
+        ({"key": ["takes integer", "above 1", "below 9"]}, ["key"]),
+        ({"key": ["takes integer", "at least 1", "at most 7"]}, ["key"]),
+        ({"f.c": ["default 0"]}, []),
+        ({"g": ["function"], "g.a": ["required"]}, []),
+        ({"f.a": ["position 1", "default 0"]}, []),
+        ({"key": ["takes integer", "takes null", "at least 1", "below 9"]}, []),
+        ({"key": ["takes integer", "at most 9"]}, []),
     ],
 )
-def test_an_addition_is_told_from_a_break(change, breaks, said):
+def test_an_addition_is_told_from_a_break(change, broken):
     today = {subject: facts for subject, facts in (PINNED | change).items() if facts}
-    broken, added = compare(PINNED, today)
-    [line], others = (broken, added) if breaks else (added, broken)
-    assert line.startswith(said) and not others
+    assert list(breaks(PINNED, today)) == broken
