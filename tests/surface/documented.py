@@ -22,14 +22,12 @@ def documented(surface):
     spans = [span for page in pages for span in re.findall(r"`([^`]*)`", prose(page))]
     code = " ".join([*spans, *(example.text for example in EXAMPLES), OWN_PARTS])
     words = set(re.findall(r"\w+", code))
-    kept = set()
-    for subject, facts in sorted(surface.items()):
-        holder, _, name = subject.rpartition(".")
-        if "function" in surface.get(holder, ()):
-            is_kept = holder in kept
-        else:
-            is_implied = name.startswith("__") or REQUIRED in facts
-            is_kept = name in words or (is_implied and holder in kept)
-        if is_kept:
-            kept |= {subject, holder}
+    holders = {subject: subject.rpartition(".")[0] for subject in sorted(surface)}
+    parameters = {s for s, holder in holders.items() if "function" in surface.get(holder, ())}
+    named = {s for s in holders.keys() - parameters if s.rpartition(".")[2] in words}
+    kept = named | {holders[subject] for subject in named}
+    for subject, holder in holders.items():
+        is_implied = subject in parameters or subject.endswith("__") or REQUIRED in surface[subject]
+        if is_implied and holder in kept:
+            kept.add(subject)
     return {subject: facts for subject, facts in surface.items() if subject in kept}
