@@ -10,7 +10,7 @@ import sys
 NAMES = (
     *("render", "whole_job", "memory", "growth", "graph", "frontier", "leaks", "grids"),
     *("experts", "exam", "rewards", "curricula", "estimates", "update_rules"),
-    *("sizing", "scale", "engines", "slots", "loader"),
+    *("sizing", "scale", "engines", "slots", "loader", "long_episodes"),
 )
 
 

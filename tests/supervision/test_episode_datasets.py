@@ -6,6 +6,7 @@ import pytest
 
 import worldloom
 from tests.doors import DOORS, LEFT, RIGHT
+from tests.pipeline.importing.logs import verified
 from tests.runs import LAKES, make_run, rows
 from worldloom.agents import Agent
 from worldloom.agents.model import OMITTED, windowed
@@ -14,7 +15,9 @@ from worldloom.models import Completion
 from worldloom.pipeline.materials import Materials
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.verification.verdict import verify
+from worldloom.storage.shards import ShardWriter
 from worldloom.supervision import DATASETS, WrongLabelError
+from worldloom.supervision.filtered_bc import FilteredBc
 
 SEPARATOR, END = 10, 2
 
@@ -237,3 +240,33 @@ def test_an_altered_row_fails_its_check(tmp_path):
         dataset.check_row(row, material)
         with pytest.raises(WrongLabelError):
             dataset.check_row(row | change, material)
+
+
+def test_long_episodes_are_written_in_pieces_and_each_row_is_drafted_once(tmp_path, monkeypatch):
+    lake = {"kind": "frozenlake", "scenes": {"procedural": 1}, "size": 6, "ice": 1, "slip": 0}
+    keys = {"environments": {"lake": lake | {"actions_per_turn": 1}}, "agent": "random"}
+    keys |= {"curriculum": {"episodes": 6, "horizon": 100}, "datasets": ["filtered_bc"]}
+    whole = make_run(tmp_path, "whole", **keys)
+    drafted, waiting, write, add = [], [], FilteredBc.write, ShardWriter.add
+
+    def counted(self, played, notes):
+        for draft in write(self, played, notes):
+            drafted.append(1)
+            yield draft
+
+    def added(self, table, *arguments):
+        if table == "samples":
+            waiting.append(len(drafted) - len(waiting))
+        add(self, table, *arguments)
+
+    monkeypatch.setattr(FilteredBc, "write", counted)
+    monkeypatch.setattr(ShardWriter, "add", added)
+    for module in ("pipeline.stages.dataset_rows", "storage.shards"):
+        monkeypatch.setattr(f"worldloom.{module}.SHARD_BYTES", 20_000)
+    run = make_run(tmp_path, "pieces", **keys)
+    samples = run.log.rows["samples"]
+    assert run.digest == whole.digest and len(run.log.shards("samples")) > 2
+    assert max(waiting) < samples / 4
+
+    drafted.clear()
+    assert verified(run)["samples", "replayed"] == samples == len(drafted)

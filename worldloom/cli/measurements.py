@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from worldloom.cli.layout import short, table
 from worldloom.core.settings import Json
+from worldloom.pipeline.malformed import malformed_message, malformed_turns
 from worldloom.pipeline.stages.diagnose import collapse_warnings
+from worldloom.storage.log import Log
 from worldloom.supervision.collapse.diagnostics import HEADLINE
 
 _BAR = 30  # characters, at full success
@@ -50,7 +52,19 @@ def show_evaluation(rows: Sequence[Json], run: str) -> None:
         for row in own:
             if row["name"] in ("reward", "turns"):
                 print(f"Mean {row['name']}: {row['value']:.2f} ({_span(row, '.2f')})")
+            elif row["name"] == "malformed_turns":
+                print(f"Malformed turns: {row['value']:.1%}")
+    _show_malformed(rows, run)
     print(f"\nFor plots: worldloom report {shlex.quote(short(run))}")
+
+
+def _show_malformed(rows: Sequence[Json], run: str) -> None:
+    if not any(row["name"] == "malformed_turns" and row["value"] for row in rows):
+        return
+    # The example is in the note that this evaluation has just committed.
+    notes = (note for note in reversed(Log.open(run).manifests) if note.stage == "note")
+    for entry in next(filter(None, map(malformed_turns, notes)), []):
+        print(f"\n{malformed_message(entry)}")
 
 
 def show_diagnosis(rows: Sequence[Json]) -> None:

@@ -1,17 +1,14 @@
-"""Runs, jobs and findings, set out for people."""
+"""Runs and jobs, set out for people."""
 
 import shlex
+import textwrap
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from worldloom.cli.layout import short, table
 from worldloom.core.settings import Json
 from worldloom.storage.files import Store
-
-if TYPE_CHECKING:
-    from worldloom.pipeline.verification.findings import Findings
 
 _USUAL = ("episodes", "success", "nodes", "observed_edges", "coverage", "samples")
 _OPTIONAL = ("kept_share", "loss", "mutual_information", "validation_success")
@@ -58,22 +55,54 @@ def show_status(run: Json) -> None:
     for found in run["collapses"]:
         where = f"the {found['field']} of '{found['environment']}' in round {found['round']}"
         print(f"Warning: {found['regime']} in {where}")
-    if run["stopped"]:
-        print(f"The curriculum ended early: {run['stopped']}")
     for line in _dropped(run):
         print(f"Dropped: {line}")
     for change in run["changes"]:
-        print(f"Changed on the way: {', '.join(change['keys'])}")
+        print(f"Changed on the way: {', '.join([*change['keys'], *change['changed_pins']])}")
+    _show_empty(run)
+    _show_malformed(run["malformed"])
+    if (stop := run["stop"]) and stop["cause"] == "curriculum":
+        print(f"The curriculum ended early: {stop['message']}")
+    elif stop:
+        heading = "The run stopped on an error" if stop["cause"] == "error" else "The run stopped"
+        print(f"{heading}: {textwrap.indent(stop['message'], '  ').lstrip()}")
+
+
+def _show_empty(run: Json) -> None:
+    for name, empty in run["empty_datasets"].items():
+        state = "is empty"
+        if run["samples"].get(name, {}).get("train"):
+            state = f"got no samples in {_rounds_named(empty['rounds'])}"
+        elif name in run["samples"]:
+            state = "is empty in the train split"
+        print(f"Warning: the dataset '{name}' {state}: {empty['cause']}")
+
+
+def _show_malformed(entries: Sequence[Json]) -> None:
+    """The latest entry of each kind in full, and the earlier rounds that were nearly all bad."""
+    from worldloom.pipeline.malformed import NEARLY_ALL, malformed_message
+
+    latest = {(e["stage"], e["environment"], e["split"]): e for e in entries}.values()
+    for entry in latest:
+        print(malformed_message(entry))
+    earlier = {e["round"] for e in entries if e["share"] >= NEARLY_ALL and e not in latest}
+    if rounds := sorted(earlier - {None}):
+        print(f"WARNING: nearly all replies were malformed in {_rounds_named(rounds)}")
+
+
+def _rounds_named(rounds: Sequence[int]) -> str:
+    more = f" and {len(rounds) - 10:,} more" if len(rounds) > 10 else ""
+    return f"round{'s' * (len(rounds) > 1)} {', '.join(map(str, rounds[:10]))}{more}"
 
 
 def _show_rounds(run: Json) -> None:
     rounds = run["rounds"]
     measured = [name for name in _OPTIONAL if any(name in found["metrics"] for found in rounds)]
-    columns = [*_USUAL, *measured]
+    columns = [*_USUAL, *measured, *["malformed"] * any(round["malformed"] for round in rounds)]
     staged = ["stage"] if any(found["stage"] for found in rounds) else []
 
     def cell(found: Json, name: str) -> object:
-        value = found["metrics"].get(name)
+        value = found[name] if name == "malformed" else found["metrics"].get(name)
         return f"{value:.3g}" if name in _NOT_SHARES and value is not None else value
 
     table(
@@ -117,7 +146,7 @@ def show_next_steps(run: Json) -> None:
     steps = {f"worldloom verify {shlex.quote(location)}": "replay every label"}
     if not run["complete"]:
         steps = {"worldloom run, without --until": "finish the run"}
-    elif not run["samples"] and not run["shortfalls"].get("samples"):
+    elif not run["samples"] and not run["empty_datasets"]:
         steps[f"a recipe with `from: [{location}]` and `datasets`"] = (
             "make samples of these episodes"
         )
@@ -129,19 +158,9 @@ def show_next_steps(run: Json) -> None:
         print(f"  {command:{max(map(len, steps))}}   # {purpose}")
 
 
-def show_findings(findings: "Findings") -> None:
-    from worldloom.pipeline.verification.findings import OUTCOMES
-
-    print(f"\n{findings.shards:,} shards match their checksums.\n")
-    tables = dict.fromkeys(table for table, _ in findings.rows)
-    table(
-        ["", *OUTCOMES], [[table, *(findings.rows[table, o] for o in OUTCOMES)] for table in tables]
-    )
-    for reason in sorted(findings.reasons)[:5]:
-        print(f"Not replayed, because {reason}")
-
-
 def _dropped(run: Json) -> Iterator[str]:
+    from worldloom.pipeline.skipped import first_few
+
     if flawed := {flaw: count for flaw, count in run["pictures"].items() if flaw != "usable"}:
         yield f"{sum(flawed.values()):,} pictures from samples, as unusable ({_counted(flawed)})"
     for what, counts in run["shortfalls"].items():
@@ -150,7 +169,9 @@ def _dropped(run: Json) -> Iterator[str]:
             yield f"{name} is short of {amount} {what}: {_SHORTFALL_CAUSES[what]}"
     for name, reasons in run["skipped"].items():
         for reason, count in reasons.items():
-            yield f"{count:,} tasks in the files of {name}, since {reason}"
+            items = run["skipped_items"].get(name, {}).get(reason)
+            named = f" ({first_few(items)})" if items else ""
+            yield f"{count:,} skipped in the files of {name}{named}: {reason}"
     for name, causes in run["dropped"].items():
         count = sum(causes.values())
         yield f"{count:,} samples from {name}, whose reasoning failed ({_counted(causes)})"

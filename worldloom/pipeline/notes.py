@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from worldloom.core.errors import InputError
 from worldloom.core.settings import Json
 from worldloom.pipeline.card import write_card_and_lists
+from worldloom.pipeline.malformed import with_example
 from worldloom.storage.log import Log
 from worldloom.storage.records import Counts, Manifest, Shard
 from worldloom.storage.shards import read_table
@@ -12,7 +13,7 @@ from worldloom.storage.shards import read_table
 
 def commit_note(log: Log, shards: Sequence[Shard], counts: Counts | None = None) -> list[Json]:
     """Append a note, also to a run that is under way. Returns its rows of `metrics`."""
-    note = Manifest(stage="note", shards=list(shards), counts=counts or {})
+    note = with_example(Manifest(stage="note", shards=list(shards), counts=counts or {}))
     while not log.commit(note.model_copy(update={"final": log.manifests[-1].final})):
         log.load()
     write_card_and_lists(log)

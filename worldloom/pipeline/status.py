@@ -1,4 +1,4 @@
-"""Where a run stands, from its manifests alone."""
+"""Where a run stands, without reading its tables."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -7,6 +7,9 @@ from fnmatch import fnmatchcase
 from worldloom.core.settings import Json
 from worldloom.curricula.course import PLAY_METRICS
 from worldloom.curricula.filters import FILTER_METRICS
+from worldloom.pipeline.malformed import malformed_turns
+from worldloom.pipeline.skipped import skipped_items
+from worldloom.pipeline.stop_reasons import is_complete, why_stopped
 from worldloom.storage.log import Log
 from worldloom.storage.records import Counts, Manifest
 from worldloom.storage.tables import TABLES
@@ -26,16 +29,17 @@ def describe_run(log: Log) -> Json:
     for manifest in log.manifests:  # each is against all scenes wanted, so only the last holds
         counts |= {key: n for key, n in manifest.counts.items() if key.startswith("short/scenes/")}
     rows = log.rows
-    steps = [manifest for manifest in log.manifests if manifest.stage != "note"]
+    stop = why_stopped(log)
     return {
         "name": log.recipe.get("name"),
         "url": log.url,
-        "complete": bool(steps) and steps[-1].final,
+        "complete": is_complete(log),
         "digest": log.digest,
         "last_sign_of_life": log.head.time,
         "activity": log.head.activity,
         "planned_rounds": log.recipe.get("curriculum", {}).get("rounds"),
-        "stopped": _stopped(steps),
+        "stopped": stop["message"] if stop and stop["cause"] == "curriculum" else None,
+        "stop": stop,
         "from": [source.url for source in log.sources],
         "tables": {
             name: {"rows": rows[name], "files": [shard.url for shard in log.shards(name)]}
@@ -44,16 +48,21 @@ def describe_run(log: Log) -> Json:
         "rounds": _rounds(log),
         "collapses": _collapses(log),
         "samples": _nested(counts, "samples"),
+        "empty_datasets": _empty_datasets(log, counts),
+        "malformed": [entry for manifest in log.manifests for entry in malformed_turns(manifest)],
         "stop_reasons": _nested(counts, "stop_reason"),
         "pictures": _nested(counts, "pictures"),
         "renderers": _nested(counts, "renderer"),
         "shortfalls": _nested(counts, "short"),
         "skipped": _nested(counts, "skipped"),
+        "skipped_items": skipped_items(log.inputs.values()),
         "set_aside": _nested(counts, "set_aside"),
         "dropped": _nested(counts, "dropped"),
         "import": _nested(counts, "import"),
         "changes": [
-            {"time": m.time, "keys": m.changed_keys} for m in log.manifests if m.changed_keys
+            {"time": m.time, "keys": m.changed_keys, "changed_pins": m.changed_pins}
+            for m in log.manifests
+            if m.changed_keys or m.changed_pins
         ],
     }
 
@@ -71,11 +80,28 @@ def measurements(log: Log) -> list[Counts]:
     ]
 
 
-def _stopped(manifests: list[Manifest]) -> str | None:
-    """Why the curriculum ended early, unless a changed recipe has gone on since."""
-    last = next((manifest for manifest in reversed(manifests) if manifest.round), None)
-    is_over = last and last.stage == "stop" and manifests[-1].final
-    return last.decisions[0]["reason"] if last and is_over else None
+def empty_dataset(name: str, cause: str) -> Counts:
+    """The count by which a round records that a dataset got no train row."""
+    return {f"empty/{name}/{cause.replace('/', ' ')}": 1}
+
+
+def _empty_datasets(log: Log, counts: Counts) -> dict[str, Json]:
+    """Those that got no train row in some round or at all, each with its latest cause."""
+    empty: dict[str, Json] = {}
+    for manifest in log.manifests:
+        for name, causes in _nested(manifest.counts, "empty").items():
+            entry = empty.setdefault(name, {"rounds": []})
+            entry["rounds"].append(manifest.round)
+            entry["cause"] = next(iter(causes))
+    others = dict.fromkeys(_nested(counts, "dropped"), "the reasoning failed for every sample")
+    if is_complete(log):
+        for name in (dataset["name"] for dataset in log.recipe.get("datasets", ())):
+            was_due = f"samples/{name}/train" in counts or f"short/samples/{name}/train" in counts
+            others[name] = "the run recorded no cause" if was_due else "no round was due to make it"
+    for name, cause in others.items():
+        if not counts.get(f"samples/{name}/train"):
+            empty.setdefault(name, {"rounds": [], "cause": cause})
+    return empty
 
 
 def _collapses(log: Log) -> list[Json]:
@@ -111,6 +137,7 @@ def _rounds(log: Log) -> list[Json]:
             "metrics": _play_metrics(_summed(manifests), "*")
             | graph_metrics.get(round, {})
             | {_named(name, m): value for m in manifests for name, value in m.metrics.items()},
+            "malformed": _malformed_share(manifests[0].counts),
             "environments": {
                 name: _play_metrics(_summed(manifests), name, samples=False)
                 for name in manifests[0].horizons
@@ -118,6 +145,13 @@ def _rounds(log: Log) -> list[Json]:
         }
         for round, manifests in by_round.items()
     ]
+
+
+def _malformed_share(counts: Counts) -> float | None:
+    """Of the train turns. None if there were none, or the round did not count them."""
+    malformed = [n for key, n in counts.items() if fnmatchcase(key, "malformed/*/train")]
+    turns = _play_metrics(counts, "*")["steps"]
+    return sum(malformed) / turns if malformed and turns else None
 
 
 def _named(metric: str, manifest: Manifest) -> str:

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ from worldloom.agents.rules import rules_without_rewards
 from worldloom.core.environment import Scene
 from worldloom.core.settings import Json
 from worldloom.storage.records import Shard
-from worldloom.storage.shards import read_table
+from worldloom.storage.shards import read_shard, read_table
+from worldloom.supervision.samples import Draft
 
 ARCHIVE_TABLES = ("instances", "episodes", "steps", "sequences")
 
@@ -37,15 +38,23 @@ class Played:
 
     def conversation(self, turns: int | None = None) -> Conversation:
         """The first `turns` turns, or all, up to the last one's reply."""
-        messages, frames = [_message("system", self.system)], []
-        steps = self.steps[:turns]
+        (messages, frames), shown = self._whole
+        count = len(range(len(self.steps))[:turns])
+        return Conversation([*map(dict.copy, messages[: 1 + 2 * count])], frames[: shown[count]])
+
+    @functools.cached_property
+    def _whole(self) -> tuple[Conversation, list[int]]:
+        """The conversation, and the number of frames that its first 0, 1, 2… turns show."""
+        messages, frames, shown = [_message("system", self.system)], [], [0]
+        steps = self.steps
         for number, (seen, step) in enumerate(zip([self.row, *steps], steps, strict=False), 1):
             prompt = seen["observation"]
             if self.row["seed"] is not None:  # or else it is an imported log's own whole message
                 prompt = turn_prompt(prompt, number, self.row["horizon"])
             messages += [_message("user", prompt), self._reply(step)]
             frames += seen["frames"]
-        return Conversation(messages, frames)
+            shown.append(len(frames))
+        return Conversation(messages, frames), shown
 
     def as_seen(self, turn: int) -> Conversation:
         """What the policy was shown in a turn, which a window may have cut, and its reply."""
@@ -60,13 +69,16 @@ class Played:
 
 
 class Archive:
-    """Turns are read a round at a time, so ask for episodes in the order of their rounds."""
+    """Turns are read a shard at a time, so ask for episodes in their stored order."""
 
     def __init__(self, shards: Sequence[Shard]) -> None:
         self._shards = shards
-        self._turns = functools.lru_cache(4)(self._read_turns)
+        self._holders = functools.lru_cache(4)(self._find_holders)
+        self._turns = functools.lru_cache(4)(_ByEpisode)
         self._system = functools.lru_cache(4096)(self._write_system)
         self.played = functools.lru_cache(1)(self._read_played)  # a check asks once for each turn
+        # Where the last check left off in an episode's rows, by what they were drafted from.
+        self.cursor: tuple[object, Iterator[Draft]] = (None, iter(()))
 
     def scene_of(self, episode: str) -> str:
         return self._row(episode)[1]["scene"]
@@ -77,7 +89,11 @@ class Archive:
     def _read_played(self, episode: str, scene: Scene | None) -> Played:
         shard, row = self._row(episode)
         steps, sequences = (
-            {turn["turn"]: turn for turn in self._turns(table, shard.root, shard.round)[episode]}
+            {
+                turn["turn"]: turn
+                for holder in self._holders(table, shard.root, shard.round).get(episode, ())
+                for turn in self._turns(holder)[episode]
+            }
             for table in ("steps", "sequences")
         )
         numbers = range(1, row["turns"] + 1)
@@ -106,10 +122,15 @@ class Archive:
         shard, rows, position = self._places[episode]
         return shard, rows.slice(position, 1).to_pylist()[0]
 
-    def _read_turns(self, table: str, root: str, round: int) -> "_ByEpisode":
-        # A run that starts from others may hold several rounds with the same number.
-        shards = [shard for shard in self._shards if (shard.root, shard.round) == (root, round)]
-        return _ByEpisode(read_table(table, shards))
+    def _find_holders(self, table: str, root: str, round: int) -> dict[str, list[Shard]]:
+        """The shards that hold each episode's turns. A round's may not fit in memory together."""
+        holders = defaultdict(list)
+        for shard in self._shards:
+            # A run that starts from others may hold several rounds with the same number.
+            if (shard.table, shard.root, shard.round) == (table, root, round):
+                for episode in read_shard(shard, ["episode"])["episode"].unique().to_pylist():
+                    holders[episode].append(shard)
+        return holders
 
     @functools.cached_property
     def _episodes(self) -> list[tuple[Shard, pa.Table]]:
@@ -139,8 +160,8 @@ class Archive:
 
 
 class _ByEpisode:
-    def __init__(self, rows: pa.Table) -> None:
-        self._rows = rows
+    def __init__(self, shard: Shard) -> None:
+        self._rows = rows = read_table(shard.table, [shard])
         self._positions = defaultdict(list)
         for position, episode in enumerate(rows["episode"].to_pylist()):
             self._positions[episode].append(position)

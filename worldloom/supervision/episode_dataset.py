@@ -38,6 +38,10 @@ class EpisodeDataset(Dataset):
     def write(self, played: Played, notes: Json) -> Iterator[Draft]:
         """An episode's rows, with `details` as a mapping. Ids and labels are added afterwards."""
 
+    def why_empty(self, episodes: pa.Table) -> str | None:
+        """Why `choose` takes none of these episodes, for `status`, if the kind can tell."""
+        return None
+
     def drafts(self, played: Played, notes: Json, round: int) -> Iterator[Draft]:
         """An episode may be chosen again in a later round, and its rows then have new ids."""
         episode = played.row
@@ -57,15 +61,29 @@ class EpisodeDataset(Dataset):
         details = json.loads(row["details"])
         episode = details["episode"]
         require(episode in material.archive, f"there is no episode {episode}")
-        played = material.archive.played(episode, material.scene)
-        drafts = self.drafts(played, details.get("notes", {}), row["round"])
-        draft = next((draft for draft in drafts if draft.row["id"] == row["id"]), None)
+        draft = self._draft_of(row, details, material)
         require(draft, f"episode {episode} gives no such row")
         assert draft is not None
         require(frames_of(row) == draft.frames, "its images are not those of its episode")
-        [written] = pa.Table.from_pylist([draft.row], TABLES[self.table]).to_pylist()
-        for column in draft.row:
+        for column, value in draft.row.items():
+            if value == row[column]:
+                continue
+            # Storing may change a value, as it rounds a float32.
+            [written] = pa.array([value], TABLES[self.table].field(column).type).to_pylist()
             # The system message holds no label, and its wording may improve between releases.
             skip = slice(1, None) if column == "messages" else None
-            ours, theirs = (r[column][skip] if skip else r[column] for r in (written, row))
+            ours, theirs = (cell[skip] if skip else cell for cell in (written, row[column]))
             require(ours == theirs, f"its `{column}` does not follow from episode {episode}")
+
+    def _draft_of(self, row: Mapping[str, Any], details: Json, material: Material) -> Draft | None:
+        """Rows are stored in drafting order, so the search goes on from the last row checked."""
+        archive, notes = material.archive, details.get("notes", {})
+        played = archive.played(details["episode"], material.scene)
+        source = (self, details["episode"], notes, row["round"])
+        last_source, rest = archive.cursor
+        fresh = self.drafts(played, notes, row["round"])
+        for drafts in (rest, fresh) if source == last_source else (fresh,):
+            archive.cursor = source, drafts
+            if draft := next((draft for draft in drafts if draft.row["id"] == row["id"]), None):
+                return draft
+        return None

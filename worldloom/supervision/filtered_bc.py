@@ -36,6 +36,9 @@ class FilteredBc(EpisodeDataset):
         )
         return {ids[i]: {} for i in self.replay.draw(rounds, sources, self.episodes, rng)}
 
+    def why_empty(self, episodes: pa.Table) -> str | None:
+        return "no train episode succeeded; try a stronger agent, a longer horizon or easier tasks"
+
     def write(self, played: Played, notes: Json) -> Iterator[Draft]:
         steps = played.steps if played.row["success"] else ()
         if self.per == "episode":

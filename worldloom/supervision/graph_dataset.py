@@ -13,6 +13,7 @@ from worldloom.core.environment import BadActionError, Generator, Scene, is_answ
 from worldloom.core.errors import InputError
 from worldloom.core.observations import Message, Observation
 from worldloom.core.ranges import Range
+from worldloom.core.secrets import redact_data
 from worldloom.core.settings import Count, refusal
 from worldloom.graphs.atlas import picture_id
 from worldloom.supervision.dataset import Dataset, require
@@ -141,7 +142,8 @@ class GraphDataset(Dataset):
         template = self.template_choices[evidence.details["wording"]]
         messages = self.write(evidence, material, template)
         # The system message holds no label, and its wording may improve between releases.
-        is_same = _plain(messages)[1:] == row["messages"][1:]
+        masked = [message._replace(content=redact_data(message.content)) for message in messages]
+        is_same = _plain(masked)[1:] == row["messages"][1:]
         require(is_same, "its messages do not match its evidence")
         require(
             frames_of(row) == _frames(messages, material), "its images are not those of its nodes"

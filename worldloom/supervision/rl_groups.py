@@ -50,6 +50,7 @@ def _join_turns(played: Played, frames: Sequence[str]) -> Json:
     logprobs: list[float | None] = []
     turns: list[Json] = []
     context, shown = 0, list[str]()
+    first_place = {frame: place for place, frame in reversed(list(enumerate(frames)))}
     for turn, (step, sequence) in enumerate(zip(played.steps, played.sequences, strict=True)):
         prompt, reply, chances = (
             (sequence or {}).get(column) or [] for column in ("prompt_tokens", "tokens", "logprobs")
@@ -65,5 +66,5 @@ def _join_turns(played: Played, frames: Sequence[str]) -> Json:
         logprobs += [0.0] * len(added) + (chances or [None] * len(reply))
         spans = {"context": context, "start": len(tokens) - len(reply), "stop": len(tokens)}
         outcome = {key: step[key] for key in ("actions", "reward", "source", "target")}
-        turns.append(spans | outcome | {"images": [frames.index(frame) for frame in shown]})
+        turns.append(spans | outcome | {"images": [first_place[frame] for frame in shown]})
     return {"tokens": tokens, "mask": mask, "logprobs": logprobs, "turns": turns}

@@ -16,7 +16,7 @@ from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.rollouts import Planned, play
 from worldloom.pipeline.tasks import Task
-from worldloom.storage.records import Block, Shard, TaskRecord
+from worldloom.storage.records import Block, Counts, Shard, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_table
 from worldloom.storage.tables import EVALUATION_TABLES
 
@@ -56,7 +56,11 @@ class Evaluate(Task):
             slots=self.slots,
             stage="evaluate",
         )
-        return TaskRecord(shards=writer.close(), counts={"evaluation/faults": counts["faults"]})
+        name, split = self.scenes.block.environment, self.scenes.block.split
+        kept: Counts = {"evaluation/faults": counts["faults"]}
+        for what in ("turns", "malformed"):
+            kept[f"evaluation/{what}/{name}"] = counts[f"{what}/{name}/{split}"]
+        return TaskRecord(shards=writer.close(), counts=kept)
 
     def _planned(self) -> Iterator[Planned]:
         rows = read_table("instances", self.shards).to_pylist()

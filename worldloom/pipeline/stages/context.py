@@ -14,6 +14,9 @@ from worldloom.pipeline.slots import share_slots
 from worldloom.pipeline.tasks import Assignment, Task
 from worldloom.storage.records import Block, TaskRecord
 
+# How a pool of workers words it. Only here is it known which key set the deadline.
+_PASSED_DEADLINE = "it passed its deadline"
+
 
 class Context:
     def __init__(
@@ -63,6 +66,9 @@ class Context:
         deadline, stage = self.recipe.deadlines.task, self.step.stage
         for number, result in self._workers.map(calls, deadline, stage, most) if calls else ():
             self._progress.advance(tasks[left[number]].work)
+            if isinstance(result, Failure) and result.error.startswith(_PASSED_DEADLINE):
+                remedy = "to allow more, raise `deadlines.task`"
+                result = result._replace(error=f"{result.error}; {remedy}")
             yield left[number], result
 
     def committed(self, tasks: Sequence[Task]) -> dict[int, TaskRecord]:

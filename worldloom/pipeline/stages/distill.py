@@ -20,8 +20,9 @@ from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.dataset_rows import write_drafts
 from worldloom.pipeline.stages.episode_datasets import from_episodes, passed_groups
+from worldloom.pipeline.status import empty_dataset
 from worldloom.pipeline.tasks import Task, combined
-from worldloom.storage.records import SPLITS, Block, Manifest, Shard, Split, TaskRecord
+from worldloom.storage.records import SPLITS, Block, Counts, Manifest, Shard, Split, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_table
 from worldloom.supervision import Drawer, EpisodeDataset, GraphDataset
 from worldloom.supervision.drawing import Ledger
@@ -93,6 +94,7 @@ class _Demand:
             self.left = dataset.per_scene * sum(block.scenes for block in blocks)
         else:
             self.left = math.ceil((dataset.samples or 0) * share - 1e-9)
+        self._has_scenes, self._made = bool(blocks), 0
         self._blocks = {b.id: b for b in blocks if context.log.shards("node_index", b.id)}
 
     def orders(self, number: int) -> dict[str, int]:
@@ -114,8 +116,30 @@ class _Demand:
     def receive(self, block: str, ordered: int, record: TaskRecord) -> None:
         made = int(record.counts[f"samples/{self.dataset.name}/{self.split}"])
         self.left -= made
+        self._made += made
         if made < ordered:
             del self._blocks[block]
+
+    def counts(self) -> Counts:
+        """The shortfall and, if the train split got nothing, the cause."""
+        name = self.dataset.name
+        counts = {f"short/samples/{name}/{self.split}": float(self.left)} if self.left else {}
+        if self.split == "train" and not self._made:
+            counts |= empty_dataset(name, self._why_empty())
+        return counts
+
+    def _why_empty(self) -> str:
+        if not self._has_scenes:
+            return "none of its environments has a train scene and a weight above 0"
+        log, environments = self._context.log, self._context.plan.environments_for(self.dataset)
+        blocks = (b for b in log.blocks.values() if b.split == "train")
+        totals = (log.totals.get(b.id, {}) for b in blocks if b.environment in environments)
+        if not any(total.get("observed_edges") for total in totals):
+            return "no train episode made a move; look at malformed turns and faults"
+        return (
+            "the graphs hold no new path with usable views that fits its settings; explore more, "
+            "raise the horizon, or ask for shorter paths"
+        )
 
 
 def distill(context: Context) -> Manifest:
@@ -150,8 +174,7 @@ def _from_graphs(context: Context, due: list[GraphDataset]) -> list[TaskRecord]:
             indexes[block] = [shard for shard in record.shards if shard.table == "sample_index"]
             for demand, count in asked:
                 demand.receive(block, count, record)
-    short = {f"short/samples/{d.dataset.name}/{d.split}": float(d.left) for d in demands if d.left}
-    return [*records, TaskRecord(counts=short)]
+    return [*records, *(TaskRecord(counts=demand.counts()) for demand in demands)]
 
 
 def _task(

@@ -13,13 +13,14 @@ from worldloom.pipeline.groups import Passed, filter_groups
 from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.dataset_rows import write_drafts
+from worldloom.pipeline.status import empty_dataset
 from worldloom.pipeline.tasks import Task
-from worldloom.storage.records import Shard, TaskRecord
+from worldloom.storage.records import Counts, Shard, TaskRecord
 from worldloom.storage.shards import read_rows
 from worldloom.supervision import EpisodeDataset
 from worldloom.supervision.archive import ARCHIVE_TABLES, Archive
 
-_EPISODES_PER_TASK = 1000  # bounds its memory
+_EPISODES_PER_TASK = 1000  # bounds the work that a kill loses
 _OFFERED = "episode environment scene instance policy group turns success reward".split()  # noqa: SIM905
 
 
@@ -33,13 +34,13 @@ class WriteEpisodes(Task):
 
     def run(self, root: str) -> TaskRecord:
         archive, scene = Archive(self.shards), self.scenes.load()
-        drafts = [
+        drafts = (
             draft
             for id, notes in self.chosen.items()
             for draft in self.dataset.drafts(
                 archive.played(id, scene(archive.scene_of(id))), notes, self.round
             )
-        ]
+        )
         block = self.scenes.block
         return write_drafts(root, block, self.round, [(self.dataset, drafts)], self.shards)
 
@@ -52,9 +53,31 @@ def passed_groups(context: Context, due: Sequence[EpisodeDataset]) -> Passed:
 def from_episodes(
     context: Context, due: Sequence[EpisodeDataset], passed: Passed
 ) -> list[TaskRecord]:
-    tasks = [task for dataset in due for task in _tasks(context, dataset, passed.scales)]
-    nothing = TaskRecord(counts={f"samples/{dataset.name}/train": 0 for dataset in due})
-    return [nothing, *context.run(tasks, "episodes")]
+    offered = {dataset.name: _offers(context, dataset, passed.scales) for dataset in due}
+    tasks = [task for dataset in due for task in _tasks(context, dataset, offered[dataset.name])]
+    records = context.run(tasks, "episodes")
+    counts: Counts = {}
+    for dataset in due:
+        counts[key := f"samples/{dataset.name}/train"] = 0
+        if not any(record.counts.get(key) for record in records):
+            any_chosen = any(task.dataset is dataset for task in tasks)
+            cause = _why_empty(context, dataset, offered[dataset.name], any_chosen)
+            counts |= empty_dataset(dataset.name, cause)
+    return [TaskRecord(counts=counts), *records]
+
+
+def _why_empty(
+    context: Context, dataset: EpisodeDataset, offered: Mapping[Shard, pa.Table], any_chosen: bool
+) -> str:
+    if any_chosen:
+        return "the episodes that it chose gave no rows, as when all their replies are left out"
+    if not offered:
+        return "its environments have no train episodes in the rounds that it reads"
+    if episodes := pa.concat_tables(offered.values()):
+        return dataset.why_empty(episodes) or "it chose none of the train episodes"
+    if any(map(len, _offers(context, dataset, None).values())):
+        return "no group passed curriculum.filter; the `decisions` table has the statistics"
+    return "every train episode ended in a fault, or was imported without being replayed"
 
 
 def _episode_shards(context: Context, dataset: EpisodeDataset) -> dict[Shard, int]:
@@ -73,14 +96,19 @@ def _episode_shards(context: Context, dataset: EpisodeDataset) -> dict[Shard, in
     }
 
 
-def _tasks(
+def _offers(
     context: Context, dataset: EpisodeDataset, scales: Mapping[str, float] | None
-) -> list[WriteEpisodes]:
+) -> dict[Shard, pa.Table]:
     """`scales` has the groups that passed the filter, if there is one."""
-    offered = {
+    return {
         shard: _offered(shard, round, dataset, scales)
         for shard, round in _episode_shards(context, dataset).items()
     }
+
+
+def _tasks(
+    context: Context, dataset: EpisodeDataset, offered: Mapping[Shard, pa.Table]
+) -> list[WriteEpisodes]:
     if not offered:
         return []
     rng = seeded_numpy(context.recipe.seed, dataset.name, context.round)

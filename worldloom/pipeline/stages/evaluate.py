@@ -9,6 +9,7 @@ from worldloom.pipeline.evaluation.checks import held_out_blocks
 from worldloom.pipeline.evaluation.playing import Evaluate, evaluation_tasks
 from worldloom.pipeline.evaluation.scores import COLUMNS, score_environment, summarise
 from worldloom.pipeline.evaluation.settings import Evaluation
+from worldloom.pipeline.malformed import warn_if_nearly_all, with_example
 from worldloom.pipeline.plan import Plan
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.tasks import combined
@@ -22,13 +23,16 @@ def evaluate(context: Context) -> Manifest:
     assert settings is not None
     agents = evaluated_agents(context.plan, settings, context.round, context.log.checkpoint())
     made, metrics = score_policy(context, settings, agents, "validation", str(context.round))
-    return Manifest(
+    manifest = Manifest(
         stage="evaluate",
         round=context.round,
         shards=made.shards + write_metrics(context.log.url, "evaluate", context.round, metrics),
         counts=made.counts,
         metrics=_headline(metrics),
     )
+    manifest = with_example(manifest)
+    warn_if_nearly_all(manifest)
+    return manifest
 
 
 def score_policy(
@@ -46,7 +50,8 @@ def score_policy(
     _check_faults(context, tasks, records)
     made = combined(records)
     shards = made["shards"]
-    drawn = {name: n for name, n in made["counts"].items() if name.startswith("renderer")}
+    kept = ("renderer", "evaluation/turns/", "evaluation/malformed/")
+    counts = {name: n for name, n in made["counts"].items() if name.startswith(kept)}
     metrics, main_episodes = list[Metric](), list[Json]()
     for name in blocks:
         own = [shard for shard in shards if shard.environment == name]
@@ -55,10 +60,14 @@ def score_policy(
             main = settings.conditions(plan.environments[name], agents[name])[0]
             metrics += score_environment(rows, main.stored())
             main_episodes += [row for row in rows if row["condition"] == main.text]
+            if turns := int(counts.get(f"evaluation/turns/{name}", 0)):
+                share = counts[f"evaluation/malformed/{name}"] / turns
+                labels = {"environment": name, "split": split, "policy": rows[0]["policy"]}
+                metrics.append(Metric("malformed_turns", share, count=turns, **labels))
     if main_episodes:
         policy = ", ".join(dict.fromkeys(row["policy"] for row in main_episodes))
         metrics += [m._replace(split=split, policy=policy) for m in summarise(main_episodes)]
-    return TaskRecord(shards=shards, counts=drawn), metrics
+    return TaskRecord(shards=shards, counts=counts), metrics
 
 
 def evaluated_agents(

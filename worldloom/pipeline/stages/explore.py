@@ -20,6 +20,7 @@ from worldloom.curricula.samplers import Uniform
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 from worldloom.pipeline.decisions import with_decisions
 from worldloom.pipeline.engines.engine import Failure
+from worldloom.pipeline.malformed import warn_if_nearly_all, with_example
 from worldloom.pipeline.probing import probe_players
 from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
@@ -86,12 +87,15 @@ def explore(context: Context) -> Manifest:
     position = plan.itinerary.position(round)
     index = TaskIndex(plan, _blocks(context, "train")) if plan.course.follows_tasks else None
     drawn = [found for split in SPLITS for found in _draw_split(context, split, index)]
-    made = combined(_play(context, [task for tasks, _ in drawn for task in tasks]))
+    records = _play(context, [task for tasks, _ in drawn for task in tasks])
+    made = combined(records)
     if index:
         position, shards = index.observe(position, made["shards"])
         made["shards"] += shards
     horizons, course = plan.horizons(round), plan.itinerary.stored(position)
     manifest = Manifest(stage="explore", round=round, horizons=horizons, course=course, **made)
+    manifest = with_example(manifest, records)
+    warn_if_nearly_all(manifest)
     decisions = [*plan.itinerary.decisions(round), *(d for _, found in drawn for d in found)]
     return with_decisions(manifest, context.log.url, decisions)
 
@@ -245,7 +249,7 @@ def _budget_error(context: Context, records: dict[int, TaskRecord]) -> Worldloom
     example = read_table("faults", shards[:1]).to_pylist()[0]
     return WorldloomError(
         f"{context.step}: {faults:,.0f} episodes ended in a fault, more than the failure_budget of "
-        f"{context.recipe.failure_budget:.0%} allows. Mend the cause or raise the budget, then run "
+        f"{context.recipe.failure_budget:.0%} allows. Fix the cause or raise the budget, then run "
         f"the same command again. One fault, in '{example['environment']}':\n"
         f"{example['traceback'].strip() or example['error']}"
     )

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from worldloom.core.abilities import Dynamics
 from worldloom.core.environment import Scene, is_answer
-from worldloom.core.errors import CorruptRunError
+from worldloom.core.errors import CorruptRunError, InputError
 from worldloom.core.observations import Observation
 from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
@@ -22,6 +22,7 @@ from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.verification.episodes import EpisodeReplayer, replayable
 from worldloom.pipeline.verification.findings import Findings
 from worldloom.pipeline.verification.pictures import Redrawer
+from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Block, Shard
 from worldloom.storage.shards import digest_of, read_shard, read_table
 from worldloom.storage.tables import EVALUATION_TABLES, SCHEMAS
@@ -41,6 +42,7 @@ _IDS = {
     "nodes": "node",
     "samples": "id",
 }
+_BATCH_BYTES = 4 << 20  # of rows that are Python objects at one time
 
 Edge = tuple[str, str, str]
 
@@ -66,6 +68,11 @@ class CheckBlock:
                     findings.rows[shard.table, "not replayable"] += shard.rows
         else:
             _Replay(self, self.scenes, findings).run()
+            if self.scenes.input and findings.count("not replayable"):
+                try:
+                    InputFiles(self.scenes.input, self.block.root).check_unchanged()
+                except InputError as error:
+                    findings.missing_inputs.add(str(error).partition(";")[0])
         return findings
 
     def _is_readable(self, shard: Shard, findings: Findings) -> bool:
@@ -267,5 +274,6 @@ def _with_steps(
 
 
 def _rows(table: pa.Table) -> Iterator[Json]:
-    for batch in table.to_batches(max_chunksize=256):
+    rows = min(256, max(1, len(table) * _BATCH_BYTES // max(1, table.nbytes)))
+    for batch in table.to_batches(max_chunksize=rows):
         yield from batch.to_pylist()

@@ -10,6 +10,7 @@ from worldloom.agents.episode import OWN_STOP_REASONS, Episode, Turn
 from worldloom.agents.rules import restore_rules
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Observation
+from worldloom.core.secrets import redact_data
 from worldloom.core.settings import Json
 from worldloom.pipeline.evaluation.settings import switched
 from worldloom.pipeline.scenes import BlockScenes, Scenes
@@ -64,7 +65,10 @@ class EpisodeReplayer:
         all_paid: bool,
     ) -> None:
         def shows(observation: Observation, stored: Json) -> bool:
-            return holds(scene, observation, stored) and observation.text == stored["observation"]
+            return (
+                holds(scene, observation, stored)
+                and redact_data(observation.text) == stored["observation"]
+            )
 
         scene = episode.scene
         node = episode.start and scene.node(episode.start)
@@ -72,11 +76,12 @@ class EpisodeReplayer:
         require(shows(episode.opening, row), "its first observation differs")
         for number, step in enumerate(steps, start=1):
             # Only with trust is an agent's stored code run again, in place of its records.
-            turn = episode.respond(step["reply"]) if self._trust else episode.replay(step)
+            turn = episode.replay(step, rerun=self._trust)
             via = [scene.node(state) for state in turn.states]
             replayed = {"turn": number, "source": node, "actions": list(turn.actions), "via": via}
             node = via[-1] if via else node
-            for key, value in (replayed | {"target": node, "error": turn.error}).items():
+            error = turn.error and redact_data(turn.error)
+            for key, value in (replayed | {"target": node, "error": error}).items():
                 require(step[key] == value, f"in turn {number}, `{key}` should be {value}")
             require(_earns(turn, step, all_paid), f"turn {number} has a wrong reward")
             require(shows(turn.observation, step), f"turn {number} shows something else")

@@ -26,10 +26,25 @@ class Findings:
     problem_count: int = 0
     reasons: set[str] = field(default_factory=set)  # why some rows could not be replayed
     needs_trust: bool = False
+    missing_inputs: set[str] = field(default_factory=set)  # files that some rows need to replay
+    complete: bool = False  # whether the run is finished
 
     @property
     def ok(self) -> bool:
-        return not self.problem_count
+        """No check failed, no input is missing, and something was replayed."""
+        # A node is only checked against its own state, which shows nothing about the labels.
+        replayed = self.count("replayed") - self.rows["nodes", "replayed"]
+        return replayed > 0 and not (self.problem_count or self.missing_inputs)
+
+    @property
+    def verified(self) -> bool:
+        """The run is finished, and every row replayed."""
+        skipped = self.count("not replayable") or self.needs_trust
+        return self.ok and self.complete and not skipped
+
+    def count(self, outcome: str) -> int:
+        """The rows of all tables that were "replayed", "failed" or "not replayable"."""
+        return sum(rows for (_, other), rows in self.rows.items() if other == outcome)
 
     def problem(self, message: str) -> None:
         self.problem_count += 1
@@ -60,4 +75,5 @@ class Findings:
         self.problems = (self.problems + other.problems)[:_PROBLEMS_KEPT]
         self.problem_count += other.problem_count
         self.reasons |= other.reasons
+        self.missing_inputs |= other.missing_inputs
         self.needs_trust |= other.needs_trust

@@ -11,8 +11,10 @@ from worldloom.core.errors import CorruptRunError, InputError
 from worldloom.core.plugins import UntrustedKindError
 from worldloom.pipeline.engines.engine import Failure
 from worldloom.pipeline.engines.local import Local
+from worldloom.pipeline.pins import changed_modules, check_variables
 from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
+from worldloom.pipeline.stop_reasons import is_complete
 from worldloom.pipeline.verification.block import CheckBlock
 from worldloom.pipeline.verification.findings import Findings
 from worldloom.render.backends import GL_COUNTS
@@ -37,9 +39,11 @@ def verify(
 ) -> Findings:
     """Check checksums, references and splits, and replay episodes, frames, edges and labels.
 
-    `trust` allows importing the kinds that the run names by module path.
+    `trust` allows importing the kinds that the run names by module path. The result is `verified`
+    if the run is finished and every row replayed, and `ok` if a part replayed and none failed.
     """
     log, findings, progress = Log.open(os.fspath(run)), Findings(), progress or Progress()
+    findings.complete = is_complete(log)
     if trust and absolute("") not in sys.path:
         sys.path.append(absolute(""))
     checks = _checks(log, trust, findings)
@@ -56,6 +60,10 @@ def verify(
             findings.add(result)
     _check_splits(log, findings)
     _check_checkpoints(log, findings)
+    if trust and findings.problem_count:  # the likeliest cause comes first
+        changes = list(changed_modules(log))
+        findings.problems[:0] = changes
+        findings.problem_count += len(changes)
     return findings
 
 
@@ -70,14 +78,15 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
         except ValueError as error:
             raise InputError(f"the recipe stored in {log.url} is not valid: {error}") from error
 
+    has_variables = restored(check_variables, log)
     environments = {
-        name: restored(restore_environment, name, stored)
+        name: restored(restore_environment, name, stored) if has_variables else None
         for name, stored in log.environments().items()
     }
     datasets: dict[tuple[int, str | None], Dataset] = {}
     in_force: list[Dataset | None] = []
     for manifest in log.manifests:
-        if manifest.recipe is not None:
+        if manifest.recipe is not None and has_variables:
             in_force = [
                 restored(DATASETS.restore, stored) for stored in manifest.recipe["datasets"]
             ]

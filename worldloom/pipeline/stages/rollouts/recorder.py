@@ -32,7 +32,10 @@ class EpisodeTimeout(BaseException):
 
     @classmethod
     def after(cls, deadline: float) -> "EpisodeTimeout":
-        return cls(f"the episode passed its deadline of {deadline:g} s")
+        return cls(
+            f"the episode passed its deadline of {deadline:g} s; to allow more, raise "
+            "`deadlines.episode`"
+        )
 
 
 class Witness(Protocol):
@@ -63,7 +66,7 @@ class Rollout:
                 if isinstance(reply, str):
                     witness.turned(episode.respond(reply), None)
                 elif reply is not None:
-                    witness.turned(episode.respond(reply.text), reply)
+                    witness.turned(episode.respond(reply), reply)
                 elif not episode.stop_reason:
                     raise TypeError("the policy gave no reply, and did not stop the episode")
             task = self._own_task(episode)
@@ -103,7 +106,8 @@ class Rollout:
             "records": turn.records or None,
         }
         if completion:
-            self.sequences.append(self._sequence(completion, step["turn"]))
+            clipped = completion._replace(text=turn.reply)  # an oversized reply is not kept whole
+            self.sequences.append(self._sequence(clipped, step["turn"]))
         self.steps.append(step)
 
     def _own_task(self, episode: Episode) -> str | None:
@@ -168,15 +172,16 @@ class Recorder:
         if rollout.sequences:
             writer.extend("sequences", rollout.sequences)
             self._count_tokens(rollout.sequences)
-        self._count(row)
+        self._count(row, rollout.steps)
         if self._finished:
             self._finished(row)
 
-    def _count(self, row: Json) -> None:
+    def _count(self, row: Json, steps: list[Json]) -> None:
         where, counts = f"{row['environment']}/{row['split']}", self._counts
         counts[f"stop_reason/{row['stop_reason']}"] += 1
         counts[f"episodes/{where}"] += 1
         counts[f"turns/{where}"] += row["turns"]
+        counts[f"malformed/{where}"] += sum(step["error"] is not None for step in steps)
         if "reward" in row:
             counts[f"scored/{where}"] += 1
             counts[f"successes/{where}"] += row["success"]
