@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.agents.rewards.boards import ROOM, episode_on
+from tests.models.test_responses import Hosted, said
 from tests.pipeline.test_verify import forge, problems
 from tests.runs import LAKES, ROOMS, make_run, rows
 from worldloom.core.errors import InputError, WorldloomError
@@ -41,6 +42,36 @@ def run(tmp_path_factory):
     return reasoned_run(
         tmp_path_factory.mktemp("reasoning"), model=WRITER | {"lies_in": 2}, attempts=1
     )
+
+
+def test_a_reply_to_a_sample_is_judged_by_its_answer_and_not_its_reasoning(run):
+    for sample in {row["dataset"]: row for row in rows(run, "samples")}.values():
+        right = sample["messages"][-1]["content"].rpartition("</think>")[2]
+        wrong = "<action>answer(Z)</action><observation></observation><prediction></prediction>"
+        assert run.accepts(sample, f"Perhaps {wrong}?</think>{right}")
+        assert not run.accepts(sample, f"<think>Perhaps {right}</think>I cannot tell.")
+
+
+@pytest.mark.parametrize(
+    ("choice", "cause"),
+    [
+        (said(None, reasoning="<reasoning>So.</reasoning>"), "malformed"),
+        (said("<reasoning>So.</reasoning>") | {"finish_reason": "length"}, "cut_short"),
+        (said("<reasoning>So.</reasoning>", reasoning="Hm."), None),
+    ],
+)
+def test_only_a_writers_finished_answer_is_kept(tmp_path, choice, cause):
+    with Hosted(lambda body: choice) as server:
+        writer = {"kind": "openai", "model": "m", "endpoints": [server.url]}
+        run = make_run(
+            tmp_path,
+            environments={"rooms": ROOMS},
+            curriculum={"episodes": 4},
+            datasets=[{"kind": "view_distance", "samples": 2}],
+            reasoning={"model": writer, "least_claims": 0, "attempts": 1},
+        )
+    dropped = run.status()["dropped"].get("view_distance.reasoned", {})
+    assert list(dropped) == [cause] * bool(cause) and bool(reasoned(run)) != bool(cause)
 
 
 def test_lies_are_dropped_and_counted_and_the_rest_is_model_labelled(run):

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
 
-from worldloom.agents.replies import parse_reply, reply_fields, reply_instructions
+from worldloom.agents.formats import Reply
+from worldloom.agents.replies import most_actions, parse_actions, reply_fields, reply_instructions
 from worldloom.agents.rewards import PlayedTurn
 from worldloom.agents.rules import Rules
 from worldloom.core.abilities import HasState, KeepsRecords
@@ -13,6 +14,8 @@ from worldloom.core.environment import BadActionError, Outcome, Scene, is_answer
 from worldloom.core.errors import InputError
 from worldloom.core.observations import IMAGE, Message, Observation, joined
 from worldloom.core.settings import Json
+from worldloom.models.client import INCOMPLETE, Completion
+from worldloom.models.reasoning import SplitReply
 
 SYSTEM_TEMPLATE = "{rules}\n\n{task}\n\n{reply_format}"
 CHECK_AGAIN = (
@@ -22,14 +25,22 @@ CHECK_AGAIN = (
 # By the environment's rules, by a limit of its own, or for want of turns. Others come from outside.
 OWN_STOP_REASONS = ("ended", "cut_off", "horizon")
 
+
+class _Reading(NamedTuple):
+    """A well-formed reply."""
+
+    fields: Reply
+    actions: list[str]
+
+
 _PLAIN = Rules()
 # Scripted agents give the same few short replies again and again, so a scene parses each once.
-_PARSED: WeakKeyDictionary[Scene, dict[str, list[str]]] = WeakKeyDictionary()
+_PARSED: WeakKeyDictionary[Scene, dict[str, _Reading]] = WeakKeyDictionary()
 _MOST_PARSED, _LONGEST_PARSED = 200, 100
 
 
 class Turn(NamedTuple):
-    reply: str
+    reply: str  # cut to the rules' `longest_reply`
     actions: Sequence[str]  # those carried out, which an answer that must be checked again is not
     states: Sequence[str]  # after each action, if the environment has states
     observation: Observation
@@ -95,32 +106,20 @@ class Episode:
             messages += [reply, self._prompt(turn.observation, number)]
         return messages[:-1] if self.stop_reason and self.turns else messages
 
-    def respond(self, reply: str, records: Sequence[str] | None = None) -> Turn:
+    def respond(self, reply: str | Completion, records: Sequence[str] | None = None) -> Turn:
         """Spend a turn. A malformed reply is told what was wrong, and changes nothing.
 
-        Given `records`, an environment that keeps them goes by those, and runs no agent's code.
+        Actions are read only outside the reply's reasoning. A Completion that was cut off or
+        refused is malformed. Given `records`, an environment that keeps them goes by those, and
+        runs no agent's code.
         """
-        if self.stop_reason:
-            raise RuntimeError(f"the episode is over ({self.stop_reason})")
-        try:
-            actions = self._parsed.get(reply) or self._parse(reply)
-        except BadActionError as error:
-            cause = without_image_marks(str(error))  # it may quote the reply
-            notice = Observation(f"Nothing was done, because of your reply: {cause}")
-            cost = self.scene.settings.format_rewards.malformed
-            turn = Turn(reply, (), (), notice, {"task": 0.0, "format": cost}, error=cause)
-        else:
-            turn = self._carry_out(reply, actions, records)
-            if self.style or self._rewards:
-                turn = self._rewarded(turn)
-        self.turns.append(turn)
-        if self.stop_reason is None and len(self.turns) >= self.horizon:
-            self.stop_reason = "horizon"
-        return turn
+        text, cause = (reply, None) if isinstance(reply, str) else (reply.text, reply.incomplete)
+        return self._spend(text, cause or self._parsed.get(text) or self._read(text), records)
 
-    def replay(self, step: Json) -> Turn:
-        """Spend a turn as a stored row of `steps` did."""
-        return self.respond(step["reply"], step["records"] or ())
+    def replay(self, step: Json, *, rerun: bool = False) -> Turn:
+        """Spend a turn as a stored row of `steps` did. `rerun` runs its agent's code again."""
+        records = None if rerun else step["records"] or ()
+        return self._spend(step["reply"], self._stored_reading(step), records)
 
     def stop(self, reason: str) -> None:
         """End the episode from outside, as when a model's context is full. It keeps its rewards."""
@@ -131,18 +130,75 @@ class Episode:
     def close(self) -> None:
         self.environment.close()
 
-    def _parse(self, reply: str) -> list[str]:
-        if len(reply) > (most := self.rules.longest_reply):
-            raise BadActionError(f"it has {len(reply)} characters, and may have at most {most}")
+    @property
+    def _too_long(self) -> str:
+        return f"it has too many characters, and may have at most {self.rules.longest_reply}"
+
+    def _read(self, reply: str, split: SplitReply | None = None) -> _Reading | str:
+        """A reply's fields and actions, or why it is malformed."""
+        if len(reply) > self.rules.longest_reply:
+            return self._too_long
         if IMAGE in reply:
-            raise BadActionError("it holds the mark that stands for a picture")
-        actions = parse_reply(reply, self.scene, self.style)
-        if len(self._parsed) < _MOST_PARSED and len(reply) <= _LONGEST_PARSED:
-            self._parsed[reply] = actions
-        return actions
+            return "it holds the mark that stands for a picture"
+        try:
+            fields = reply_fields(reply, self.style, split)
+            actions = parse_actions(fields.answer, self.scene, most_actions(self.scene))
+        except BadActionError as error:
+            return without_image_marks(str(error))  # it may quote the reply
+        reading = _Reading(fields, actions)
+        if not split and len(self._parsed) < _MOST_PARSED and len(reply) <= _LONGEST_PARSED:
+            self._parsed[reply] = reading
+        return reading
+
+    def _stored_reading(self, step: Json) -> _Reading | str:
+        """The reading of a stored reply that agrees with its row, or else the usual reading.
+
+        The first release did not separate reasoning, so its rows took the whole reply as the
+        answer. The wording of an error is not compared.
+        """
+        reply, error, actions = step["reply"], step["error"], list(step["actions"] or ())
+        if error in (self._too_long, *INCOMPLETE.values()):  # which the stored text cannot show
+            return error
+        usual = self._parsed.get(reply) or self._read(reply)
+        if error is None and not (isinstance(usual, str) or self.style or usual.actions != actions):
+            return usual
+        readings = [usual, self._read(reply, SplitReply(reply))]
+        if error is not None:
+            return error if any(isinstance(reading, str) for reading in readings) else usual
+        without_format_reward = (0, self.scene.settings.format_rewards.answer)
+        had_stray_text = dict(step["rewards"]).get("format") in without_format_reward
+
+        def distance(reading: _Reading) -> tuple[int, bool]:
+            # A row lacks an answer that was to be checked again, and any action after the end.
+            count = len(reading.actions) - self._is_early(reading.actions)
+            return count, reading.fields.has_stray_text != had_stray_text
+
+        well_formed = (reading for reading in readings if not isinstance(reading, str))
+        agreeing = (r for r in well_formed if r.actions[: len(actions)] == actions)
+        return min(agreeing, key=distance, default=usual)
+
+    def _spend(self, reply: str, reading: _Reading | str, records: Sequence[str] | None) -> Turn:
+        if self.stop_reason:
+            raise RuntimeError(f"the episode is over ({self.stop_reason})")
+        if isinstance(reading, str):
+            notice = Observation(f"Nothing was done, because of your reply: {reading}")
+            rewards = {"task": 0.0, "format": self.scene.settings.format_rewards.malformed}
+            turn = Turn(reply[: self.rules.longest_reply], (), (), notice, rewards, error=reading)
+        else:
+            turn = self._carry_out(reply, reading.actions, records)
+            if self.style or self._rewards:
+                turn = self._rewarded(turn, reading.fields)
+        self.turns.append(turn)
+        if self.stop_reason is None and len(self.turns) >= self.horizon:
+            self.stop_reason = "horizon"
+        return turn
+
+    def _is_early(self, actions: Sequence[str]) -> bool:
+        """Whether the actions end with an answer that must be checked again."""
+        return self.answers_left > 1 and is_answer(actions[-1])
 
     def _carry_out(self, reply: str, actions: list[str], records: Sequence[str] | None) -> Turn:
-        is_early = self.answers_left > 1 and is_answer(actions[-1])
+        is_early = self._is_early(actions)
         done, states, rewards = [], [], {"task": 0.0, "format": 0.0}
         kept: list[str] = []
         for action in actions[:-1] if is_early else actions:
@@ -179,8 +235,7 @@ class Episode:
         kept.append(stored[len(kept)])
         return self.environment.replay(action, kept[-1])
 
-    def _rewarded(self, turn: Turn) -> Turn:
-        fields = reply_fields(turn.reply, self.style)
+    def _rewarded(self, turn: Turn, fields: Reply) -> Turn:
         rewards, scores = dict(turn.rewards), dict[str, float]()
         if self.style and not fields.has_stray_text:
             rewards["format"] += self.rules.format_reward

@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from worldloom.core.environment import BadActionError
+from worldloom.models.reasoning import END_THINK, THINK, SplitReply
 
 ReplyFormat = Literal[
     "no_think", "free_think", "state_estimation", "transition_modelling", "world_modelling"
@@ -26,6 +27,7 @@ _LAYOUTS: dict[ReplyFormat, str] = {
     ),
 }
 _TAG = re.compile(r"(</?(?:think|observation|reasoning|prediction|answer)>)", re.IGNORECASE)
+_ANSWER_TAG = re.compile(r"</?(?:think|answer)>", re.IGNORECASE)
 
 
 class Reply(NamedTuple):
@@ -62,3 +64,21 @@ def read_reply(text: str, format: ReplyFormat) -> Reply:
     # An answer may be a program, whose indentation matters.
     fields = {name: part if name == "answer" else part.strip() for name, part in pairs if name}
     return Reply(**fields, has_stray_text=any(part.strip() for name, part in pairs if not name))
+
+
+def read_split_reply(reply: SplitReply, format: ReplyFormat) -> Reply:
+    """Like `read_reply`, with the last block of reasoning as the format's think block.
+
+    Earlier blocks are a thinking model's own. Reasoning may quote any tag that is not its field.
+    """
+    thought = reply.blocks[-1].text if reply.blocks else None
+    if thought is None:
+        return read_reply(reply.answer, format)
+    if format == "no_think":
+        fields = read_reply(reply.answer, format)
+        has_thought = any(block.text.strip() for block in reply.blocks)
+        return fields._replace(has_stray_text=fields.has_stray_text or has_thought)
+    if format == "free_think":
+        fields = read_reply(f"{THINK}{END_THINK}{reply.answer}", format)
+        return fields._replace(reasoning=thought.strip())
+    return read_reply(f"{THINK}{_ANSWER_TAG.sub('', thought)}{END_THINK}{reply.answer}", format)

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable
 
-from worldloom.agents.formats import Reply, ReplyFormat, has_field, read_reply, write_reply
+from worldloom.agents.formats import Reply, ReplyFormat, has_field, read_split_reply, write_reply
 from worldloom.core.abilities import HasFacts
 from worldloom.core.environment import BadActionError, Scene, is_answer
 from worldloom.core.representations import Representation, explain, write_facts
 from worldloom.core.settings import Settings
+from worldloom.models.reasoning import SplitReply, split_reply
 
 SEPARATOR = "|"
 _BLOCK = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.IGNORECASE | re.DOTALL)
@@ -65,19 +66,27 @@ def parse_reply(reply: str, scene: Scene, style: ReplyStyle | None = None) -> li
     return parse_actions(reply_fields(reply, style).answer, scene, most_actions(scene))
 
 
-def reply_fields(reply: str, style: ReplyStyle | None) -> Reply:
-    """With no style, whatever lies around the action block is the reasoning."""
+def reply_fields(reply: str, style: ReplyStyle | None, split: SplitReply | None = None) -> Reply:
+    """With no style, whatever lies around the action block is the reasoning.
+
+    Pass `split` to say which part of the reply is its answer.
+    """
+    split = split or split_reply(reply)
+    if split.unclosed and not split.answer.strip():
+        raise BadActionError("its reasoning is never closed, so it has no answer")
     if style:
-        return read_reply(reply, style.format)
-    return Reply(action_block(reply), reasoning=_BLOCK.sub("", reply, count=1).strip())
+        fields = read_split_reply(split, style.format)
+        return fields._replace(has_stray_text=True) if split.unclosed else fields
+    block = _BLOCK.search(split.answer)
+    if block is None:
+        where = " outside its reasoning" if split.has_reasoning else ""
+        raise BadActionError(f"it has no <action>...</action> block{where}")
+    return Reply(block[1], reasoning=reply.replace(block[0], "", 1).strip())
 
 
 def action_block(reply: str) -> str:
-    """What a reply's first action block holds. Text around it is ignored."""
-    block = _BLOCK.search(reply)
-    if block is None:
-        raise BadActionError("it has no <action>...</action> block")
-    return block[1]
+    """What the first action block outside a reply's reasoning holds."""
+    return reply_fields(reply, None).answer
 
 
 def split_actions(block: str, scene: Scene) -> list[str]:

@@ -29,7 +29,7 @@ class Rules(Settings):
     answers: Count = 1
     """Only this answer ends the episode. Each one before it is asked to check again."""
     longest_reply: Count = 50_000
-    """In characters. A longer reply is malformed."""
+    """In characters. A longer reply is malformed, and only this much of it is stored."""
     format_reward: float = _FORMAT_REWARD
     """With `replies`: paid for each turn that keeps to the format, with no text outside it."""
     rewards: list[AnyReward] | None = None

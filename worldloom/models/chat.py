@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from worldloom.core.observations import IMAGE, Message
 from worldloom.core.settings import Json
+from worldloom.models.reasoning import END_THINK, THINK, split_reply, with_think_tags
 
 # What the common model families write where a picture, a film or a sound goes.
 MEDIA_TOKENS = (
@@ -24,7 +25,9 @@ class Marks:
 
     def __init__(self, special: Iterable[str] = (), media: Iterable[str] = ()) -> None:
         self._media = _any_of({*MEDIA_TOKENS, *media})
-        spelt = _any_of({*MEDIA_TOKENS, *media, *(t for t in special if len(t.strip()) > 2)})
+        # Think tags end no turn, and both reply formats and training targets are written in them.
+        special = {token for token in special if len(token.strip()) > 2} - {THINK, END_THINK}
+        spelt = _any_of({*MEDIA_TOKENS, *media, *special})
         self._special = re.compile(f"{spelt.pattern}|{_CONTROL_TOKEN}")
 
     def spell_media(self, text: str) -> bool:
@@ -37,8 +40,28 @@ class Marks:
         """The messages with one IMAGE mark for each picture, and no other special token."""
         return [
             message._replace(content=IMAGE.join(map(self.plain, _texts(message))))
-            for message in messages
+            for message in map(self._with_plain_delimiters, messages)
         ]
+
+    def _with_plain_delimiters(self, message: Message) -> Message:
+        """A reply whose reasoning lies between special tokens would lose them when defused."""
+        if message.role != "assistant" or message.pictures:
+            return message
+        reply = split_reply(message.content)
+        if not (reply.has_reasoning and self._special.search(message.content)):
+            return message
+        return message._replace(content=with_think_tags(reply))
+
+
+def without_system_role(messages: Sequence[Message]) -> list[Message]:
+    """For a model that has no system role: the system text opens the first user message."""
+    if not messages or messages[0].role != "system":
+        return list(messages)
+    system, *others = messages
+    if not others or others[0].role != "user":
+        return [system._replace(role="user"), *others]
+    content = "\n\n".join(filter(None, (system.content, others[0].content)))
+    return [Message("user", content, (*system.pictures, *others[0].pictures)), *others[1:]]
 
 
 def chat_of(

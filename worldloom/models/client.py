@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 from worldloom.core.errors import WorldloomError
 from worldloom.core.observations import Message
 from worldloom.models.chat import Marks
+from worldloom.models.reasoning import split_reply
 from worldloom.models.sharing import slot_of
 from worldloom.models.waiting import waiting
 
@@ -14,6 +15,13 @@ if TYPE_CHECKING:
     from worldloom.models.model import Model
 
 Ability = Literal["token ids", "log-probabilities", "prompt log-probabilities", "images"]
+
+# By `finish_reason`: why nothing in a reply may be acted on.
+INCOMPLETE = {
+    "length": "it was cut off at `max_tokens`",
+    "content_filter": "the server's content filter withheld it",
+    "refusal": "it is a refusal",
+}
 
 
 class OutageError(WorldloomError):
@@ -39,16 +47,29 @@ class TooLongError(RequestError):
 class Completion(NamedTuple):
     """A reply, and how it came about. What a server does not tell is None."""
 
-    text: str
+    text: str  # with any reasoning, which `answer` leaves out
     tokens: Sequence[int] | None = None  # as they were sampled, with any end token
     logprobs: Sequence[float] | None = None  # of those, at temperature 1 and with nothing banned
     prompt_tokens: Sequence[int] | None = None  # the model's input, image tokens and all
     prompt_length: int | None = None
     reply_length: int | None = None
-    finish_reason: str | None = None  # "stop", or "length" for a reply that was cut short
+    finish_reason: str | None = None  # "stop", "length", "refusal", "content_filter", or another
     version: str | None = None
     messages: Sequence[Message] | None = None  # as the model was shown them
     flaw: str | None = None  # "media_token" for a reply that spells one
+
+    @property
+    def incomplete(self) -> str | None:
+        """Why the reply must not be acted on, if the model did not finish it.
+
+        A reply that is cut off may be all reasoning, with an opening tag that the template wrote.
+        """
+        return INCOMPLETE.get(self.finish_reason or "")
+
+    @property
+    def answer(self) -> str:
+        """The text outside the reasoning. An incomplete reply has no answer."""
+        return "" if self.incomplete else split_reply(self.text).answer
 
 
 class Request(NamedTuple):

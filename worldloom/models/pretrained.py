@@ -14,8 +14,10 @@ from PIL import Image
 from worldloom.core.errors import InputError, import_extra
 from worldloom.core.observations import IMAGE, Drawing, Message, Picture
 from worldloom.core.settings import Json
-from worldloom.models.chat import MEDIA_TOKENS, Marks, chat_of
+from worldloom.models.chat import MEDIA_TOKENS, Marks, chat_of, without_system_role
 from worldloom.models.local import Dtype, adapter_settings
+from worldloom.models.reasoning import prefilled_opening, with_opening, without_opening
+from worldloom.models.templates import decode, hidden_tokens, takes_system_message
 
 torch = import_extra("torch", "train")
 transformers = import_extra("transformers", "train")
@@ -54,8 +56,18 @@ class Encoder:
         self.context_length: int | None = getattr(
             self.config.get_text_config(), "max_position_embeddings", None
         )
+        self._hidden_tokens = hidden_tokens(self.tokenizer)
         self._picture_lengths: dict[tuple[int, int], int] = {}
         self._lock = threading.Lock()  # fast tokenizers refuse to be used twice at once
+
+    @functools.cached_property
+    def opening(self) -> str:
+        """The delimiter with which the chat template opens a reply's reasoning, if it does."""
+        return prefilled_opening(self.render([Message("user", "?")])[0])
+
+    @functools.cached_property
+    def _has_system_role(self) -> bool:
+        return takes_system_message(self.processor, always_parts=self.sees_images)
 
     def encode(self, messages: Sequence[Message], prefix: str = "") -> Prompt:
         """The prompt for the next assistant turn, which starts with `prefix`."""
@@ -79,9 +91,10 @@ class Encoder:
 
         if not self.sees_images and any(message.pictures for message in messages):
             raise InputError(f"{self.config.name_or_path} reads only text, and was shown a picture")
+        messages = messages if self._has_system_role else without_system_role(messages)
         chat = chat_of(self.marks.defused(messages), part, always_parts=self.sees_images)
         text = self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-        return text + prefix, images
+        return text + without_opening(prefilled_opening(text), prefix), images
 
     def picture_length(self, size: tuple[int, int]) -> int:
         """How many tokens a picture of a size adds to the one that stands for it."""
@@ -97,10 +110,10 @@ class Encoder:
             return self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
 
     def text(self, tokens: Sequence[int]) -> str:
+        """The reply that sampled tokens spell, with any opening delimiter of the template's."""
         with self._lock:
-            return self.tokenizer.decode(
-                tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
-            )
+            text = decode(self.tokenizer, tokens, self._hidden_tokens)
+        return with_opening(self.opening, text)
 
     def batch(self, prompts: Sequence[Prompt], *, left: bool = False) -> dict[str, Any]:
         """The arguments of a model's `forward`, padded on the right or on the left."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.graphs.index import INDEX_TABLES
+from worldloom.models.reasoning import split_reply
 from worldloom.pipeline.materials import Materials
 from worldloom.pipeline.scenes import BlockScenes, restore_environment
 from worldloom.storage.log import Log
@@ -27,7 +28,7 @@ class Judge:
         if not isinstance(dataset, GraphDataset):
             raise InputError(f"replies to '{dataset.kind}' cannot be judged: it poses no question")
         material = self._materials(block, trust)(sample["scene"])
-        return dataset.accepts(reply, Evidence.of(sample), material)
+        return dataset.accepts(split_reply(reply).answer, Evidence.of(sample), material)
 
     def _read_materials(self, id: str, trust: bool) -> Materials:
         log, block = self._log, self._log.blocks[id]

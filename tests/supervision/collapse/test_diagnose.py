@@ -219,6 +219,8 @@ def test_a_model_that_computes_in_its_callers_thread_stays_in_reach_of_ctrl_c(
         ("<THINK>a b</THINK><answer>up</answer>", "reasoning", ("<THINK>", "a b")),
         ("Going up. <action>up</action>", "reasoning", ("", "Going up. ")),
         ("<action>up</action>", "reasoning", None),
+        ("Up.</think><action>up</action>", "reasoning", ("", "Up.")),
+        ("[THINK]<action>up</action>?[/THINK]", "reasoning", ("[THINK]", "<action>up</action>?")),
         ("<think> </think>", "reasoning", None),
         ("<think>cut short", "reasoning", None),
         ("<think>a</think>", "observation", None),

@@ -102,14 +102,15 @@ class Judge(DescriptionReward):
         messages = [Message("system", instructions), Message("user", text)]
         for attempt in range(_TRIES):
             try:
-                answer = self.model.client().complete(messages, seed=derive_seed(text, attempt))
+                reply = self.model.client().complete(messages, seed=derive_seed(text, attempt))
             except OutageError as error:
                 raise JudgeError(f"the judge is out of reach: {error}") from error
             try:
-                return read(answer.text)
+                return read(reply.answer)
             except (ValueError, RecursionError):
                 continue
-        raise JudgeError(f"the judge gave no verdict in {_TRIES} tries: {answer.text[:200]!r}")
+        cause = reply.incomplete or repr((reply.answer.strip() or reply.text)[:200])
+        raise JudgeError(f"the judge gave no verdict in {_TRIES} tries: {cause}")
 
 
 def _most_frequent(counts: Counter[str], most: int) -> list[tuple[str, int]]:

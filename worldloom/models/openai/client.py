@@ -26,7 +26,12 @@ from worldloom.models.openai.replicas import Replicas
 from worldloom.models.openai.scoring import NO_SCORES, force
 from worldloom.models.openai.versions import admit
 
-_OVERFLOW = re.compile(r"context (length|size|window)|maximum model length|too long", re.I)
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window|limit)|maximum (model|prompt) length|too long"
+    r"|too many (input )?tokens|reduce the length|exceed\w* (the )?(model )?token limit"
+    r"|(input|prompt) (tokens?|length)\b.{0,60}\b(exceed|longer than)|max_new_tokens` must be <=",
+    re.IGNORECASE,
+)
 _TOKENS_AROUND = 16  # at most, that a chat template puts around a message
 _PICTURE_SLACK = 2  # tokens, as those beside a picture may be cut otherwise than in the test
 
@@ -106,8 +111,8 @@ class OpenAIClient(Client):
             self._check_fits(request, server, dialect)
         seed = request.seed % 2**31  # which every server takes
         chances = {"temperature": request.temperature, "top_p": request.top_p, "seed": seed}
-        made = dialect.chat(server, dialect.body(request.messages, request.max_tokens, **chances))
-        if made.text:
+        made = dialect.sample(server, request.messages, request.max_tokens, **chances)
+        if made.answer:
             self._check_told(made)
         return made
 

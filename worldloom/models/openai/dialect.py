@@ -4,20 +4,45 @@ Servers pass over the fields that they do not know, so only an answer shows what
 """
 
 import base64
-from array import array
+import logging
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from worldloom.core.observations import Message
 from worldloom.core.settings import Json
-from worldloom.models.chat import MEDIA_TOKENS, chat_of
+from worldloom.models.chat import MEDIA_TOKENS, chat_of, without_system_role
 from worldloom.models.client import Completion
 from worldloom.models.openai import OpenAI
-from worldloom.models.openai.http import BrokenError, Connection, RefusedError, UnfitError
+from worldloom.models.openai.http import (
+    BrokenError,
+    Connection,
+    HttpError,
+    RefusedError,
+    UnfitError,
+)
+from worldloom.models.openai.responses import (
+    matched_stops,
+    read_completion,
+    reasoning_tokens,
+    with_stop_restored,
+)
+from worldloom.models.reasoning import prefilled_opening, split_reply, with_opening, without_opening
 
 GREETING = [Message("user", "Hello.")]
+_WITH_SYSTEM = [Message("system", "Be brief."), *GREETING]
 # Strict servers refuse what they do not know. These are given up in turn.
 _OPTIONAL = ("return_token_ids", "logprobs", "seed")
+# These change how replies are sampled, so they are given up only if an error names them.
+_SAMPLING = ("top_p", "temperature", "stop")
+_OUTPUT_LIMIT = re.compile("output limit was reached", re.IGNORECASE)
+_ROLE = re.compile(r"\b(system|developer|roles?)\b", re.IGNORECASE)
+# Hosted reasoning models count reasoning against the limit on a reply, and most need thousands.
+_REASONING_TOKENS = 8192
+_EMPTY_REPLY = "(No reply.)"
+
+_log = logging.getLogger("worldloom")
 
 
 class Dialect:
@@ -29,18 +54,31 @@ class Dialect:
         self._program = card.get("owned_by")
         self._is_known = self.has_tokenizer = self._program in ("vllm", "llamacpp")
         self.context_length = card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx")
+        self._reasons = False
+        self._has_system_role: bool | None = None  # unknown until a system message has been sent
+        self._opening = ""  # of reasoning, if the chat template writes it
+        self._replies_start_in_reasoning = False  # as seen in replies, where no template is shown
         self.greeting = self._negotiate(server)
         try:
             spelt = [self.tokens(server, text) for text in MEDIA_TOKENS if self.has_tokenizer]
         except UnfitError:  # a gateway may pass on the API alone
             self.has_tokenizer, spelt = False, []
         self._banned = {str(tokens[0]): -100 for tokens in spelt if len(tokens) == 1}
+        if self.has_tokenizer:
+            self._inspect_template(server)
 
     @property
     def scores_prompts(self) -> bool:
         return self._program == "vllm" and self.has_tokenizer
 
     def body(self, messages: Sequence[Message], max_tokens: int, **fields: Any) -> Json:
+        if self._has_system_role is False:
+            messages = without_system_role(messages)
+        if not self._is_known:  # some services refuse a conversation with an empty message
+            messages = [
+                m._replace(content=_EMPTY_REPLY) if m.role == "assistant" and not m.content else m
+                for m in messages
+            ]
         body = {
             "model": self._model.version,
             "messages": chat_of(messages, _image_part),
@@ -54,21 +92,26 @@ class Dialect:
         body |= fields | self._model.extra_body
         return {k: value for k, value in body.items() if not (value is None or k in self._dropped)}
 
-    def chat(self, server: Connection, body: Json) -> Completion:
-        answer = server.ask("chat/completions", body)
-        if self._model.checkpoint and answer.get("model", body["model"]) != body["model"]:
-            raise UnfitError(f"it answered as {answer['model']}, not as {body['model']}")
+    def sample(
+        self, server: Connection, messages: Sequence[Message], max_tokens: int, **fields: Any
+    ) -> Completion:
+        """A reply. If the model turns out to have no system role, the request is sent again."""
+        is_untried = self._has_system_role is not False and messages[0].role == "system"
+        most = max_tokens + _REASONING_TOKENS * self._reasons
         try:
-            return _completion(answer)
-        except (LookupError, TypeError, AttributeError) as error:
-            said = server.quoted(str(answer))
-            raise BrokenError(f"its answer is no chat completion: {said}") from error
+            made = self._chat(server, self.body(messages, most, **fields))
+        except (RefusedError, BrokenError) as error:
+            # llama.cpp reports a template's error with status 500.
+            is_suspect = isinstance(error, RefusedError) or _ROLE.search(str(error))
+            if not (is_untried and is_suspect and not self._takes_system_message(server)):
+                raise
+            return self.sample(server, messages, max_tokens, **fields)
+        if is_untried and self._has_system_role is None:
+            self._has_system_role = True
+        return made
 
     def greet(self, server: Connection, messages: Sequence[Message] = GREETING) -> Completion:
-        model = self._model
-        chances = {"temperature": model.temperature, "top_p": model.top_p, "seed": 0}
-        few = 2 if self._is_known else 16  # some services take no lower limit
-        return self.chat(server, self.body(messages, few, **chances))
+        return self._chat(server, self._greeting_body(messages))
 
     def tokens(self, server: Connection, text: str, *, is_prompt: bool = False) -> list[int]:
         if self._program == "llamacpp":
@@ -80,28 +123,118 @@ class Dialect:
         self, server: Connection, messages: Sequence[Message], prefix: str = ""
     ) -> list[int]:
         """Those of a conversation in text alone, and of the start of the next reply."""
-        body = self.body(messages, 1)
-        body = {k: body[k] for k in ("model", "messages", "chat_template_kwargs") if k in body}
+        body, prefix = self._template_body(messages), without_opening(self._opening, prefix)
         if self._program == "llamacpp":
             text = part_of(server.ask("/apply-template", body), "prompt")
             return self.tokens(server, text + prefix, is_prompt=True)
         tokens = _tokenized(server, body)
         return tokens + self.tokens(server, prefix) if prefix else tokens
 
+    def _greeting_body(self, messages: Sequence[Message]) -> Json:
+        model = self._model
+        few = 2 if self._is_known else 16  # some services take no lower limit
+        return self.body(messages, few, temperature=model.temperature, top_p=model.top_p, seed=0)
+
+    def _template_body(self, messages: Sequence[Message]) -> Json:
+        body = self.body(messages, 1)
+        return {k: body[k] for k in ("model", "messages", "chat_template_kwargs") if k in body}
+
+    def _chat(self, server: Connection, body: Json) -> Completion:
+        try:
+            answer = server.ask("chat/completions", body)
+        except RefusedError as error:
+            if not _OUTPUT_LIMIT.search(str(error)):
+                raise
+            self._reasons = True  # and its reasoning took all of its tokens
+            return Completion("", finish_reason="length")
+        if self._model.checkpoint and answer.get("model", body["model"]) != body["model"]:
+            raise UnfitError(f"it answered as {answer['model']}, not as {body['model']}")
+        try:
+            made = read_completion(answer)
+            stops = matched_stops(answer, body.get("stop"), always_reports=self._program == "vllm")
+            is_all_reasoning = made.finish_reason == "length" and not split_reply(made.text).answer
+            # A server that states its context length is one's own, and `max_tokens` is all it gets.
+            if not (self._is_known or self.context_length):
+                self._reasons |= is_all_reasoning or reasoning_tokens(answer) > 0
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            said = server.quoted(str(answer))
+            raise BrokenError(f"its answer is no chat completion: {said}") from error
+        return made._replace(text=self._as_written(made, stops))
+
+    def _as_written(self, made: Completion, stops: Sequence[str]) -> str:
+        """A reply's text, with the opening delimiter and the stop string that a server omits."""
+        text = made.text
+        # A server with a reasoning parser would have separated the greeting's reasoning too.
+        if self._opening and self.greeting.text and not split_reply(self.greeting.text).blocks:
+            text = with_opening(self._opening, text)
+        reply = split_reply(text)
+        self._replies_start_in_reasoning |= reply.starts_in_reasoning
+        is_reasoning = self._replies_start_in_reasoning and not reply.blocks
+        return text if made.incomplete or is_reasoning else with_stop_restored(text, stops)
+
+    def _takes_system_message(self, server: Connection) -> bool:
+        if self._has_system_role is None:
+            try:
+                self.greet(server, _WITH_SYSTEM)
+                self._has_system_role = True
+            except (RefusedError, BrokenError):
+                self.greet(server)  # which fails too if the server is unwell
+                self._has_system_role = False
+        return self._has_system_role
+
+    def _inspect_template(self, server: Connection) -> None:
+        """Find whether the chat template opens reasoning, and whether it keeps a system message."""
+        longer = [Message("system", "Be brief, and keep to the rules."), *GREETING]
+        with suppress(
+            UnfitError, RefusedError, BrokenError
+        ):  # a gateway may not pass these requests on
+            self._opening = prefilled_opening(self._greeting_prompt(server))
+        try:
+            lengths = {len(self.prompt_tokens(server, chat)) for chat in (_WITH_SYSTEM, longer)}
+            self._has_system_role = len(lengths) > 1
+        except UnfitError:
+            pass
+        except (RefusedError, BrokenError):
+            self._takes_system_message(server)
+
+    def _greeting_prompt(self, server: Connection) -> str:
+        if self._program == "llamacpp":
+            return part_of(server.ask("/apply-template", self._template_body(GREETING)), "prompt")
+        body = {"model": self._model.version, "tokens": self.prompt_tokens(server, GREETING)}
+        return part_of(server.ask("/detokenize", body), "prompt")
+
     def _negotiate(self, server: Connection) -> Completion:
-        optional = list(_OPTIONAL)
         while True:
             try:
                 return self.greet(server)
-            except RefusedError as error:
+            except (RefusedError, UnfitError) as error:
+                if isinstance(error, UnfitError) and error.status != 403:
+                    raise
                 if "max_completion_tokens" in str(error) and self._limit_field == "max_tokens":
                     self._limit_field = "max_completion_tokens"
-                elif optional:
-                    name = next((name for name in optional if name in str(error)), optional[0])
-                    optional.remove(name)
+                elif name := self._field_to_drop(server, error):
                     self._dropped.add(name)
+                elif isinstance(error, UnfitError):
+                    raise
                 else:
-                    raise UnfitError(f"it refuses even a greeting ({error})") from error
+                    raise UnfitError(
+                        f"it refuses even a greeting ({error}); a null under `extra_body` removes "
+                        "a field from every request"
+                    ) from error
+
+    def _field_to_drop(self, server: Connection, error: HttpError) -> str | None:
+        """Of the fields that an error names, the one whose loss changes replies least."""
+        body = self._greeting_body(GREETING)
+        harmless = [name for name in _OPTIONAL if name in body]
+        harmless += [name for name in ("top_p", "temperature") if body.get(name) == 1]
+        for name in (*harmless, *(name for name in _SAMPLING if name in body)):
+            if re.search(rf"\b{name.replace('_', '_?')}\b", str(error), re.IGNORECASE):
+                if name not in harmless:
+                    _log.warning(
+                        "%s is sent no `%s`, as it refuses it (%s)", server.url, name, error
+                    )
+                return name
+        return harmless[0] if harmless and error.status != 403 else None
 
 
 def part_of(answer: Json, name: str) -> Any:
@@ -119,28 +252,3 @@ def _image_part(data: bytes) -> Json:
     kind = "png" if data.startswith(b"\x89PNG") else "jpeg"
     url = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
     return {"type": "image_url", "image_url": {"url": url}}
-
-
-def _completion(answer: Json) -> Completion:
-    choice, usage = answer["choices"][0], answer.get("usage") or {}
-    message, told = choice["message"], (choice.get("logprobs") or {}).get("content")
-    text = message.get("content") or ""
-    if thought := message.get("reasoning_content") or message.get("reasoning"):
-        text = (
-            f"<think>{thought}</think>{text}"  # as it was before the server's parser took it apart
-        )
-    tokens, prompt = choice.get("token_ids"), answer.get("prompt_token_ids")
-    if tokens is None and told and all("id" in token for token in told):
-        tokens = [token["id"] for token in told]
-    logprobs = told and [token["logprob"] for token in told]
-    if logprobs and tokens and len(logprobs) != len(tokens):
-        logprobs = None
-    return Completion(
-        text.encode(errors="replace").decode(),  # JSON can hold half a character, and Parquet not
-        tokens,
-        logprobs,
-        prompt and array("i", prompt),
-        usage.get("prompt_tokens") or (prompt and len(prompt)),
-        usage.get("completion_tokens") or (tokens and len(tokens)),
-        choice.get("finish_reason"),
-    )

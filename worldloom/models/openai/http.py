@@ -85,7 +85,8 @@ class Connection:
                 redirect=False,  # which could carry the key elsewhere
             )
         except urllib3.exceptions.ReadTimeoutError as error:
-            raise BrokenError(f"no answer in {seconds:g} s", 408) from error
+            remedy = " (for a slow model, raise its `timeout`)" * (seconds == self._timeout)
+            raise BrokenError(f"no answer in {seconds:g} s{remedy}", 408) from error
         except urllib3.exceptions.SSLError as error:
             raise (UnfitError if "CERTIFICATE" in str(error) else DownError)(str(error)) from error
         except (urllib3.exceptions.HTTPError, OSError) as error:
@@ -97,6 +98,8 @@ class Connection:
             found = json.loads(text)
         except ValueError:
             found = None
+        if isinstance(found, list):  # as some services list their models
+            return {"data": found}
         return found if isinstance(found, dict) else {"text": text}
 
     def quoted(self, text: str) -> str:
@@ -109,7 +112,9 @@ class Connection:
             text = str(json.loads(text)["error"]["message"])
         usual = BrokenError if status >= 500 else RefusedError if status >= 400 else UnfitError
         cause = f"status {status}: {self.quoted(text)}".removesuffix(": ")
-        return _BY_STATUS.get(status, usual)(cause, status, seconds_until(retry_after))
+        if seconds := seconds_until(retry_after):
+            cause += f"; Retry-After asks for a wait of {seconds:,.0f} s"
+        return _BY_STATUS.get(status, usual)(cause, status, seconds)
 
 
 def seconds_until(retry_after: str | None) -> float | None:

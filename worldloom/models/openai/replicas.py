@@ -83,7 +83,10 @@ class Replicas:
                 if strikes >= _MOST_STRIKES:
                     url = replica.connection.url
                     raise RequestError(f"{url} answers others, but not this: {error}") from error
-                time.sleep(error.retry_after or _jittered(_FIRST_PAUSE * 2 ** (strikes - 1)))
+                if error.retry_after:
+                    self._rest(replica, error)
+                else:
+                    time.sleep(_jittered(_FIRST_PAUSE * 2 ** (strikes - 1)))
             else:
                 self._answered(replica)
                 return answer
@@ -99,7 +102,7 @@ class Replicas:
                 sign_of_life()  # this wait has a limit of its own
                 now = time.monotonic()
                 if is_retry:
-                    self._check_hope(now - max(since, self._last_answer))
+                    self._check_hope(now - max(since, self._last_answer), now)
                 if free := [replica for replica in self._replicas if replica.is_free(now)]:
                     most = _SPARE_LOAD * min(replica.load for replica in free) + 1
                     fit = (replica for replica in free if replica.load <= most)
@@ -110,7 +113,7 @@ class Replicas:
                 self._changed.wait(min(1.0, min(rests, default=1.0)))
                 is_retry = all(replica.failure for replica in self._replicas)
 
-    def _check_hope(self, waited: float) -> None:
+    def _check_hope(self, waited: float, now: float) -> None:
         failures = {r.connection.url: r.failure for r in self._replicas if r.failure}
         if len(failures) < len(self._replicas):
             return
@@ -118,12 +121,20 @@ class Replicas:
         # Those that were fit once, and now are not, may be restarting.
         if not self._last_answer and all(isinstance(f, UnfitError) for f in failures.values()):
             raise InputError(causes)
+        rest = min(replica.rests_until for replica in self._replicas) - now
+        is_asked = all(failure.retry_after for failure in failures.values())
+        if is_asked and rest > 0 and waited + rest > self._patience:
+            raise OutageError(
+                f"the model will take no request for {rest:,.0f} s, which is beyond its `patience` "
+                f"of {self._patience:g} s ({causes}). Finished tasks are kept: run the same "
+                "command again later, or raise `patience` to wait"
+            )
         if waited >= self._patience:
             raise OutageError(
                 f"no replica of the model has answered for {waited:.0f} s ({causes}). Finished "
                 "tasks are kept: run the same command again, or raise `patience` to wait longer"
             )
-        if waited >= _QUIET_SECONDS and not self._has_warned:
+        if waited + rest * is_asked >= _QUIET_SECONDS and not self._has_warned:
             self._has_warned = True
             _log.warning("waiting for a replica of the model: %s", causes)
 
@@ -148,8 +159,10 @@ class Replicas:
 
     def _answered(self, replica: Replica) -> None:
         with self._changed:
-            self._last_answer, self._has_warned = time.monotonic(), False
-            replica.failure, replica.pause = None, _FIRST_PAUSE
+            self._last_answer = time.monotonic()
+            # A request that was already under way does not end the rest that another was told of.
+            if self._last_answer >= replica.rests_until:
+                replica.failure, replica.pause, self._has_warned = None, _FIRST_PAUSE, False
 
     def _rest(self, replica: Replica, error: HttpError) -> None:
         with self._changed:
@@ -157,9 +170,13 @@ class Replicas:
             if now >= replica.rests_until:  # requests that fail together lengthen it only once
                 pause = _jittered(replica.pause)
                 replica.pause = min(2 * replica.pause, _LONGEST_PAUSE)
-            replica.rests_until = max(replica.rests_until, now + max(pause, error.retry_after or 0))
+            until = now + max(pause, error.retry_after or 0)
+            if until >= replica.rests_until or not (
+                replica.failure and replica.failure.retry_after
+            ):
+                replica.failure = error
+            replica.rests_until = max(replica.rests_until, until)
             replica.is_admitted &= isinstance(error, BusyError)
-            replica.failure = error
 
 
 def _jittered(pause: float) -> float:

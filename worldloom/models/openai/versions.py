@@ -52,9 +52,16 @@ def _cards(server: Connection) -> dict[str, Json]:
 
 
 def _card(cards: dict[str, Json], name: str) -> Json:
-    if name not in cards:
-        raise UnfitError(f"it serves {_names(cards)}, not {name}")
-    card = cards[name]
+    # Gemini and Ollama list a model under a longer name than the one that they are asked for.
+    listed = [
+        spelling for spelling in (name, f"models/{name}", f"{name}:latest") if spelling in cards
+    ]
+    if not listed:
+        raise UnfitError(
+            f"it serves {_names(cards)}, not {name}; for an alias that it does not list, set "
+            "`check_name: false`"
+        )
+    card = cards[listed[0]]
     base = cards.get(card.get("parent") or "", {})
     return base | {key: value for key, value in card.items() if value is not None}
 

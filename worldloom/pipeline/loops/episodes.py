@@ -14,6 +14,7 @@ from worldloom.agents.episode import Episode, Turn, turn_prompt
 from worldloom.agents.rules import Rules
 from worldloom.core.observations import Picture
 from worldloom.core.settings import Count, Settings
+from worldloom.models import Completion
 from worldloom.pipeline.stored_run import Run, open_run
 from worldloom.render.images import decode_image
 
@@ -67,7 +68,7 @@ class AsyncEpisode:
         drawn = (asyncio.wrap_future(_painter.submit(_image, picture)) for picture in pictures)
         return Shown(text, list(await asyncio.gather(*drawn)))
 
-    async def respond(self, reply: str) -> Turn:
+    async def respond(self, reply: str | Completion) -> Turn:
         return await asyncio.to_thread(self.episode.respond, reply)
 
     async def close(self) -> None:

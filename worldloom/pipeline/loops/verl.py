@@ -11,11 +11,15 @@ from worldloom.core.errors import InputError
 from worldloom.core.observations import IMAGE
 from worldloom.core.seeds import derive_seed
 from worldloom.core.settings import Count, Json
+from worldloom.models import Completion
 from worldloom.models.chat import Marks
+from worldloom.models.reasoning import prefilled_opening, with_opening
+from worldloom.models.templates import decode, hidden_tokens, takes_system_message
 from worldloom.pipeline.loops.episodes import AsyncEpisode, Play, Shown
 from worldloom.pipeline.recipe.sections import parse_settings
 
 _COMPONENTS = ("task", "format", "state_estimation", "prediction")
+_PROMPT_TAIL = 16  # tokens, which hold any opening delimiter that the chat template wrote
 
 
 class _Config(Play):
@@ -39,6 +43,7 @@ class EpisodeLoop(AgentLoopBase):
         super().__init__(*args, **kwargs)
         self._settings = parse_settings(_Config, worldloom, "worldloom")
         self._marks = _marks(tuple(self.tokenizer.all_special_tokens))
+        self._hidden_tokens = _hidden_tokens(self.tokenizer)
         self._metrics = {"generate_sequences": 0.0, "tool_calls": 0.0}
         self._extra: Json = {}
 
@@ -78,8 +83,11 @@ class EpisodeLoop(AgentLoopBase):
     async def _play(self, playing: AsyncEpisode, sampling: Json, request: str) -> _Tokens:
         episode, budget = playing.episode, self.rollout_config.response_length
         reply_tokens = min(self._settings.reply_tokens, budget)
-        opening, images = await self._user(await playing.shown())
-        messages = [{"role": "system", "content": playing.system}, opening]
+        shown, messages = await playing.shown(), [{"role": "system", "content": playing.system}]
+        if not _has_system_role(self.processor or self.tokenizer, bool(self.processor)):
+            shown, messages = shown._replace(text=f"{playing.system}\n\n{shown.text}"), []
+        opening, images = await self._user(shown)
+        messages.append(opening)
         tokens = _Tokens(await self._prompt(messages, images), [], [], images)
         while True:
             tokens, reply = await self._reply(
@@ -90,7 +98,7 @@ class EpisodeLoop(AgentLoopBase):
             self._metrics["tool_calls"] += time.perf_counter() - started
             if episode.stop_reason:
                 return tokens
-            messages.append({"role": "assistant", "content": self._marks.plain(reply)})
+            messages.append({"role": "assistant", "content": self._marks.plain(reply.text)})
             message, images = await self._user(await playing.shown())
             closed = self._closed(tokens)
             merged, mask, logprobs = await self.ct_merge_context_msg(
@@ -139,7 +147,9 @@ class EpisodeLoop(AgentLoopBase):
             part["image"] = image
         return message, images
 
-    async def _reply(self, tokens: _Tokens, sampling: Json, request: str) -> tuple[_Tokens, str]:
+    async def _reply(
+        self, tokens: _Tokens, sampling: Json, request: str
+    ) -> tuple[_Tokens, Completion]:
         started = time.perf_counter()
         output = await self.server_manager.generate(
             request_id=request,
@@ -159,8 +169,18 @@ class EpisodeLoop(AgentLoopBase):
             tokens.logprobs if output.log_probs else None,
             assistant_logprobs=output.log_probs or None,
         )
-        reply = self.tokenizer.decode(output.token_ids, skip_special_tokens=True)
+        opening = prefilled_opening(self.tokenizer.decode(tokens.ids[-_PROMPT_TAIL:]))
+        text = with_opening(opening, decode(self.tokenizer, output.token_ids, self._hidden_tokens))
+        is_full = len(output.token_ids) >= sampling["max_tokens"]
+        is_cut = is_full and output.token_ids[-1] not in self._hidden_tokens
+        reply = Completion(text, finish_reason="length" if is_cut else "stop")
         return _Tokens(merged.token_ids, mask, logprobs, tokens.images), reply
 
 
+@functools.cache
+def _has_system_role(processor: Any, sees_images: bool) -> bool:
+    return takes_system_message(processor, always_parts=sees_images)
+
+
 _marks = functools.cache(Marks)
+_hidden_tokens = functools.cache(hidden_tokens)

@@ -12,6 +12,7 @@ from worldloom.core.settings import Json
 from worldloom.core.shares import apportion
 from worldloom.graphs.index import INDEX_TABLES
 from worldloom.models.client import RequestError, TooLongError
+from worldloom.models.reasoning import split_reply
 from worldloom.pipeline.materials import Materials
 from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
@@ -65,15 +66,17 @@ class Reason(Task):
         for attempt in range(self.settings.attempts):
             try:
                 written = model.client().complete(request, seed=derive_seed(self.seed, id, attempt))
-                return case.row(written.text, model.version, self.settings.least_claims)
+                if not written.incomplete:
+                    answer = split_reply(written.text, keep="reasoning").answer
+                    return case.row(answer, model.version, self.settings.least_claims)
+                cause = "cut_short" if written.finish_reason == "length" else "refused"
             except TooLongError:
                 return "too_long"
             except RequestError as error:
                 refusals.append(error)
                 return "refused"
             except RejectedError as error:
-                is_cut = error.cause == "malformed" and written.finish_reason == "length"
-                cause = "cut_short" if is_cut else error.cause
+                cause = error.cause
         return cause
 
 

@@ -128,7 +128,7 @@ class Case:
         return write_facts(facts, self._scene.terms, self._representation)
 
     def _read(self, written: str) -> dict[str, str]:
-        """Text around the fields, such as a writer's own thinking, is left out."""
+        """Text around the fields is left out."""
         pattern = r"\s*".join(
             f"<{field}>((?:(?!<{field}>).)*?)</{field}>" for field in self._fields
         )

@@ -9,8 +9,10 @@ from worldloom.core.observations import IMAGE, Drawing, Message, Picture
 from worldloom.core.settings import Json
 from worldloom.models.chat import chat_of
 from worldloom.models.pretrained import Encoder, Prompt, torch
+from worldloom.models.reasoning import END_THINK, THINK, continuation, split_reply, with_think_tags
 
 _TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
+_PLACEHOLDER = "PLACEHOLDER"
 # Why a row may be left out, and what to say if all are.
 UNFIT = {
     "too_long": "they are longer than `max_length`; raise it, or give the agent a `window`",
@@ -57,17 +59,42 @@ def _written(sample: Json, encoder: Encoder) -> list[Context]:
 
 
 def _reply(reply: Message, encoder: Encoder) -> list[int]:
-    """As the chat template writes it, up to the token that ends the turn."""
-    asked, answered = encoder.marks.defused([Message("user", "?"), reply])
-    chat = chat_of([asked, answered], lambda data: {}, always_parts=encoder.sees_images)
-    whole = encoder.processor.apply_chat_template(chat, tokenize=False)
-    before = encoder.render([asked])[0]
-    if whole.startswith(before):
-        tokens = encoder.tokens(whole.removeprefix(before))
-        added = encoder.tokenizer.added_tokens_decoder
-        if ends := [i for i, token in enumerate(tokens) if token in added and added[token].special]:
-            return tokens[: ends[-1] + 1]
-    return [*encoder.tokens(answered.content), encoder.tokenizer.eos_token_id]
+    """What follows the prompt, up to the token that ends the turn.
+
+    The chat template's own text is used if it continues the prompt and keeps all of the reply.
+    Thinking templates often drop reasoning from a past turn, or open it only in the prompt.
+    """
+    [reply] = encoder.marks.defused([reply])
+    parts, prompt = split_reply(reply.content), encoder.render([Message("user", "?")])[0]
+    content = with_think_tags(parts) if parts.starts_in_reasoning else reply.content
+    whole = _rendered(content, encoder)
+    text = whole.removeprefix(prompt)
+    kept = split_reply(encoder.opening + text)
+    pieces = (parts.answer, *(block.text for block in parts.blocks))
+    is_faithful = not kept.unclosed and all(piece.strip() in text for piece in pieces)
+    if not (whole.startswith(prompt) and is_faithful):
+        # Some templates write a header, such as a channel's name, between prompt and reply.
+        head, _, tail = _rendered(_PLACEHOLDER, encoder).rpartition(_PLACEHOLDER)
+        header = head.removeprefix(prompt) if head.startswith(prompt) else ""
+        header = "" if encoder.opening or split_reply(header).has_reasoning else header
+        return _ended(header + continuation(encoder.opening, content) + tail, encoder)
+    return _ended(text, encoder)
+
+
+def _rendered(reply: str, encoder: Encoder) -> str:
+    """A conversation of one question and this reply, as the chat template writes it."""
+    messages = [Message("user", "?"), Message("assistant", reply)]
+    chat = chat_of(messages, lambda data: {}, always_parts=encoder.sees_images)
+    return encoder.processor.apply_chat_template(chat, tokenize=False)
+
+
+def _ended(text: str, encoder: Encoder) -> list[int]:
+    """The tokens of a turn, up to its last special one, or with the model's end token added."""
+    tokens, added = encoder.tokens(text), encoder.tokenizer.added_tokens_decoder
+    ends = [i for i, token in enumerate(tokens) if token in added and added[token].special]
+    if ends and added[tokens[ends[-1]]].content not in (THINK, END_THINK):
+        return tokens[: ends[-1] + 1]
+    return [*encoder.tokens(text.rstrip()), encoder.tokenizer.eos_token_id]
 
 
 def _sampled(trajectory: Json, encoder: Encoder) -> Iterator[Context]:

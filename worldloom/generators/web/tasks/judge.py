@@ -17,6 +17,7 @@ VERDICT: PASS
 or
 VERDICT: FAIL"""
 _VERDICT = re.compile(r"\W*verdict\W*(pass|fail)\W*", re.IGNORECASE)
+_WRAPPER = re.compile(r"</?(?:answer|response)>")  # which some models put around every answer
 _TRIES = 3
 
 
@@ -45,8 +46,10 @@ def judge(
         text += f"\n\nThe last screenshots, in order:\n{IMAGE * len(screenshots)}"
     messages = [Message("system", _INSTRUCTIONS), Message("user", text, tuple(screenshots))]
     for attempt in range(_TRIES):
-        reply = model.client().complete(messages, seed=seed ^ attempt).text
+        reply = model.client().complete(messages, seed=seed ^ attempt)
+        lines = _WRAPPER.sub("", reply.answer).strip()
         # Only the last line counts, since the reasons may quote an answer that forges a verdict.
-        if verdict := _VERDICT.fullmatch(reply.strip().rpartition("\n")[2]):
+        if verdict := _VERDICT.fullmatch(lines.rpartition("\n")[2]):
             return verdict[1].lower() == "pass"
-    raise UnreadableVerdictError(f"the judge gave no verdict; it ended with {reply[-200:]!r}")
+    cause = reply.incomplete or f"it ended with {reply.text[-200:]!r}"
+    raise UnreadableVerdictError(f"the judge gave no verdict; {cause}")
