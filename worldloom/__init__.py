@@ -8,11 +8,22 @@ from worldloom.core.exports import lazy_exports
 if TYPE_CHECKING:
     from os import PathLike
 
+    from worldloom.core.settings import operational, secret
     from worldloom.curricula.curriculum import Curriculum
     from worldloom.pipeline.stored_run import Run
     from worldloom.storage.loader import Loader
 
-__all__ = ["CorruptRunError", "Curriculum", "InputError", "Loader", "Run", "WorldloomError", "open"]
+__all__ = [
+    "CorruptRunError",
+    "Curriculum",
+    "InputError",
+    "Loader",
+    "Run",
+    "WorldloomError",
+    "open",
+    "operational",
+    "secret",
+]
 
 __getattr__ = lazy_exports(
     __name__,
@@ -20,6 +31,8 @@ __getattr__ = lazy_exports(
         "Curriculum": ".curricula.curriculum",
         "Loader": ".storage.loader",
         "Run": ".pipeline.stored_run",
+        "operational": ".core.settings",
+        "secret": ".core.settings",
     },
 )
 

@@ -18,6 +18,7 @@ from worldloom.cli import (
     runs,
 )
 from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.secrets import redact
 
 app = typer.Typer(
     help="From one YAML recipe to verified training data for multi-turn agents.",
@@ -70,5 +71,5 @@ def main() -> None:
     try:
         app(prog_name="worldloom")
     except WorldloomError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(redact(f"error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -31,6 +31,7 @@ def submit(
     overrides: options.Overrides = None,
     context: ContextName = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only print the manifests.")] = False,
+    accept_changes: options.AcceptChanges = False,
 ) -> None:
     """Run a recipe on Kubernetes, or resume it there."""
     from worldloom.pipeline.kubernetes import jobs, manifests
@@ -38,7 +39,14 @@ def submit(
     from worldloom.pipeline.kubernetes.submission import prepare
     from worldloom.pipeline.kubernetes.yaml_text import to_yaml
 
-    job = prepare(recipe, output=output, engine=engine, workers=workers, overrides=overrides or ())
+    job = prepare(
+        recipe,
+        output=output,
+        engine=engine,
+        workers=workers,
+        overrides=overrides or (),
+        accept_changes=accept_changes,
+    )
     for note in job.notes:
         print(f"note: {note}", file=sys.stderr)
     if dry_run:

@@ -17,7 +17,18 @@ Overrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a key, as in curriculum.rounds=5."),
 ]
+AcceptChanges = Annotated[
+    bool,
+    Option(
+        "--accept-changes",
+        help="Resume although plug-in code, the trainer's files or variables have changed.",
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Trust = Annotated[
-    bool, Option("--trust", help="Import the modules that the run names, and run its programs.")
+    bool,
+    Option(
+        "--trust",
+        help="Import the run's modules, read its variables and run its programs.",
+    ),
 ]

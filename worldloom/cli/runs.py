@@ -8,7 +8,6 @@ from typer import Option
 
 from worldloom.cli import options
 from worldloom.cli.stopping import if_stopped
-from worldloom.core.errors import InputError, WorldloomError
 
 
 def run(
@@ -21,6 +20,7 @@ def run(
     keep_log: Annotated[
         bool, Option("--keep-log", help="Also store what is printed, in the run's logs/.")
     ] = False,
+    accept_changes: options.AcceptChanges = False,
 ) -> None:
     """Run a recipe, or resume it."""
     from worldloom import pipeline
@@ -36,7 +36,9 @@ def run(
     )
     stopped = "Stopped. Committed work is kept: run the same command to resume."
     with if_stopped(stopped), transcript, shown_progress() as progress:
-        finished = pipeline.run(loaded, until=until, progress=progress)
+        finished = pipeline.run(
+            loaded, until=until, progress=progress, accept_changes=accept_changes
+        )
     described = finished.status()
     print()
     show_status(described)
@@ -58,18 +60,9 @@ def status(run: options.Run, as_json: options.AsJson = False) -> None:
 def verify(run: options.Run, trust: options.Trust = False, workers: options.Workers = None) -> None:
     """Check a run's files, and replay its episodes, edges and labels."""
     from worldloom import pipeline
+    from worldloom.cli.findings import show_verdict
     from worldloom.cli.progress import shown_progress
-    from worldloom.cli.summaries import show_findings
 
     with shown_progress() as progress:
         findings = pipeline.verify(run, trust=trust, workers=workers, progress=progress)
-    show_findings(findings)
-    if not findings.ok:
-        more = findings.problem_count - len(findings.problems)
-        lines = [*findings.problems, *([f"and {more:,} more"] if more else [])]
-        raise WorldloomError("\n  ".join([f"{run} failed verification:", *lines]))
-    if findings.needs_trust:
-        raise InputError(
-            "replaying this run imports code that it names; if you trust it, add --trust"
-        )
-    print(f"{run} is verified.")
+    show_verdict(findings, run)

@@ -1,5 +1,6 @@
 """Finding the class behind a `kind`: built in, installed as an entry point, or named by path."""
 
+import copy
 import importlib
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -8,7 +9,9 @@ from importlib.metadata import entry_points
 from typing import Any, Generic, TypeVar
 
 from worldloom.core.errors import InputError, suggest
-from worldloom.core.settings import Settings, refusal
+from worldloom.core.numbers import validate
+from worldloom.core.references import expanded, is_secret_field, variables_in
+from worldloom.core.settings import Settings, is_marked, refusal
 
 
 class Plugin(Settings):
@@ -82,10 +85,14 @@ class Family(Generic[P]):
         return found.model_validate({**given, "kind": kind})
 
     def restore(self, stored: dict[str, Any], *, trusted: bool) -> P:
-        """Rebuild settings from a stored run, which is data and may not choose what is imported."""
+        """Rebuild settings from a stored run.
+
+        A run is data: without trust, it may not choose what is imported or which variable is read.
+        """
         before = _trusted.set(trusted)
         try:
-            restored = self.find(stored["kind"], trusted=trusted).model_validate(stored)
+            kind = self.find(stored["kind"], trusted=trusted)
+            restored = validate(kind, _with_variables(kind, stored, trusted))
         finally:
             _trusted.reset(before)
         if restored.modules and not trusted:
@@ -94,3 +101,17 @@ class Family(Generic[P]):
 
     def _installed(self) -> dict[str, str]:
         return {point.name: point.value for point in entry_points(group=f"worldloom.{self.name}")}
+
+
+def _with_variables(kind: type[Plugin], stored: dict[str, Any], trusted: bool) -> dict[str, Any]:
+    """An operational key whose variable is not read takes its default."""
+    given = copy.deepcopy(stored)
+    for name, field in kind.model_fields.items():
+        if (key := field.alias or name) not in given:
+            continue
+        if trusted:
+            given[key] = expanded(given[key], key, is_secret=is_secret_field(field))
+        is_optional = is_marked(field, "operational") and not field.is_required()
+        if is_optional and variables_in(str(given[key])):
+            del given[key]
+    return given

@@ -21,6 +21,12 @@ def operational(default: Any, **constraints: Any) -> Any:
     return Field(default, json_schema_extra={"operational": True}, **constraints)
 
 
+def secret(default: Any = "", **constraints: Any) -> Any:
+    """An operational key that must be given as `${env:NAME}`, and whose value is never stored."""
+    marks: Json = {"operational": True, "secret": True}
+    return Field(default, json_schema_extra=marks, repr=False, **constraints)
+
+
 def refusal(message: str, *location: str | int) -> ValidationError:
     """An error for a validator to raise about a key below it, so that the user gets its line."""
     problem = PydanticCustomError("refused", "{message}", {"message": message})
@@ -74,15 +80,16 @@ def _fold_choice(value: Any, annotation: Any) -> Any:
     """Choices are accepted in any letter case."""
     if isinstance(value, list):
         return [_fold_choice(item, annotation) for item in value]
-    is_choice = isinstance(value, str) and value.lower() in _choices(annotation)
+    is_choice = isinstance(value, str) and value.lower() in choices_of(annotation)
     return value.lower() if is_choice else value
 
 
-def _choices(annotation: Any) -> list[Any]:
+def choices_of(annotation: Any) -> list[Any]:
+    """The values of all literals within a type."""
     parts = get_args(annotation)
     if get_origin(annotation) is Literal:
         return [*parts]
-    return [choice for part in parts for choice in _choices(part)]
+    return [choice for part in parts for choice in choices_of(part)]
 
 
 def operational_keys(value: Any, above: tuple[str, ...] = ()) -> set[tuple[str, ...]]:
@@ -91,7 +98,7 @@ def operational_keys(value: Any, above: tuple[str, ...] = ()) -> set[tuple[str, 
     found = set()
     if isinstance(value, BaseModel):
         for name, field in type(value).model_fields.items():
-            if _is_operational(field):
+            if is_marked(field, "operational"):
                 found.add((*above, field.alias or name))
             else:
                 children[field.alias or name] = getattr(value, name)
@@ -121,6 +128,6 @@ def _is_in_schema(field: FieldInfo) -> bool:
     return not any(type(mark) is SkipJsonSchema for mark in field.metadata)
 
 
-def _is_operational(field: FieldInfo) -> bool:
+def is_marked(field: FieldInfo, mark: Literal["operational", "secret"]) -> bool:
     extra = field.json_schema_extra
-    return isinstance(extra, dict) and bool(extra.get("operational"))
+    return isinstance(extra, dict) and bool(extra.get(mark))

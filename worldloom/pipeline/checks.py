@@ -4,9 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from worldloom.core.errors import InputError, suggest
+from worldloom.core.plugins import UntrustedKindError
 from worldloom.pipeline.curriculum_checks import check_curriculum, rewritten_rounds
 from worldloom.pipeline.evaluation.checks import check_measurements, check_player
+from worldloom.pipeline.limits import check_limits
 from worldloom.pipeline.listed import check_pinned
+from worldloom.pipeline.pins import check_variables
 from worldloom.pipeline.reasoning_checks import check_reasoning
 from worldloom.pipeline.recipe.changes import refusals
 from worldloom.pipeline.rendering import check_renderer
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
 
 
 def check_plan(plan: "Plan") -> None:
+    check_limits(plan)
+    _check_inherited_variables(plan)
     _check_installed(plan)
     check_renderer(plan)
     _check_effects(plan)
@@ -29,6 +34,7 @@ def check_plan(plan: "Plan") -> None:
     check_trainer(plan)
     check_measurements(plan)
     _check_changes(plan)
+    _check_pins(plan)
     _check_inputs(plan)
     _check_instance_files(plan)
     check_engine(plan)
@@ -79,11 +85,39 @@ def _check_changes(plan: "Plan") -> None:
     left = {step.stage for step in plan.steps_left()}
     refused = [*refusals(plan.loaded, plan.log, plan.changed, left), *rewritten_rounds(plan)]
     if refused:
+        references = plan.loaded.document.references
         lines = [
-            f"  {plan.error(key, problem)}" for key, problem in dict(reversed(refused)).items()
+            f"  {plan.error(key, problem)}"
+            + (f" (this key reads {references[key]})" if key in references else "")
+            for key, problem in dict(reversed(refused)).items()
         ]
         heading = f"the recipe would change work that {plan.log.url} has committed:"
         raise InputError("\n".join([heading, *reversed(lines)]))
+
+
+def _check_pins(plan: "Plan") -> None:
+    if plan.accept_changes or not (changed := plan.changed_pins):
+        return
+    lines = [f"  {plan.error(tuple(pin.keys[0]), f'the {pin} has changed')}" for pin in changed]
+    remedy = (
+        "Undo the change, or write to another output. To go on and mix both in one run, which "
+        "the run records, use `run --accept-changes`."
+    )
+    if any(pin.kind == "variable" for pin in changed):
+        remedy += " A plug-in's key that is marked `secret` or `operational` may always change."
+    heading = f"what shaped the data in {plan.log.url} has changed:"
+    raise InputError("\n".join([heading, *lines, remedy]))
+
+
+def _check_inherited_variables(plan: "Plan") -> None:
+    """A source is data, so only this recipe may say which variables are read."""
+    for source in plan.sources:
+        for name in source.environments().keys() - plan.recipe.environments.keys():
+            try:
+                check_variables(source, name, trusted=False)
+            except UntrustedKindError as error:
+                problem = f"in {source.url}, {error}; to have it read, repeat '{name}' under"
+                raise plan.error(("from",), f"{problem} `environments`") from error
 
 
 def _check_inputs(plan: "Plan") -> None:

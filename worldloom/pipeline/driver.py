@@ -9,6 +9,7 @@ from worldloom.core.errors import InputError, WorldloomError, suggest
 from worldloom.core.settings import operational_keys
 from worldloom.pipeline.card import write_card_and_lists
 from worldloom.pipeline.launchers import check_launchable
+from worldloom.pipeline.pins import latest_pins, pins_of
 from worldloom.pipeline.plan import Plan, Step
 from worldloom.pipeline.preview import write_contact_sheet
 from worldloom.pipeline.probing import probe_at_start
@@ -28,6 +29,7 @@ from worldloom.pipeline.stages.inherit import inherit
 from worldloom.pipeline.stages.reason import reason
 from worldloom.pipeline.stages.stop import stop
 from worldloom.pipeline.stages.train import train
+from worldloom.pipeline.stop_reasons import recording_stop
 from worldloom.pipeline.stored_run import Run
 from worldloom.storage.presence import heartbeat, writing
 from worldloom.storage.records import Manifest
@@ -51,14 +53,30 @@ STAGES: dict[str, Callable[[Context], Manifest]] = {
 _LIBRARIES = ("worldloom", "numpy", "numba", "pillow", "pyarrow")  # those that shape the data
 
 
-def run(loaded: LoadedRecipe, *, until: str | None = None, progress: Progress | None = None) -> Run:
-    """Run or resume a recipe. With `until`, stop once that stage has next been committed."""
+def run(
+    loaded: LoadedRecipe,
+    *,
+    until: str | None = None,
+    progress: Progress | None = None,
+    accept_changes: bool = False,
+) -> Run:
+    """Run or resume a recipe. With `until`, stop once that stage has next been committed.
+
+    A run whose plug-in code, trainer's files or variables have changed is refused, unless
+    `accept_changes` is true. The run then records what changed.
+    """
     if until is not None and until not in STAGES:
         raise InputError(f"--until: there is no stage '{until}'; {suggest(until, STAGES)}")
-    plan = Plan(loaded)
+    plan = Plan(loaded, accept_changes=accept_changes)
     if until is not None and not _comes_up(until, plan.steps_done() + plan.steps_left()):
         raise InputError(f"--until: this recipe has no {until} stage; `worldloom plan` lists them")
     plan.check_writable()
+    with recording_stop(plan.log, until):
+        _run_plan(plan, until, progress or Progress())
+    return Run(plan.log)
+
+
+def _run_plan(plan: Plan, until: str | None, progress: Progress) -> None:
     if _reaches_a_round(plan.steps_left(), until):  # making scenes needs no model and no GPU
         check_servable(plan)
         check_launchable(plan)
@@ -69,17 +87,17 @@ def run(loaded: LoadedRecipe, *, until: str | None = None, progress: Progress | 
         _record_recipe(plan)
         write_card_and_lists(log)
         if plan.steps_left():
-            _take_steps(plan, until, progress or Progress())
+            _take_steps(plan, until, progress)
         if log.head_is_stale:
             log.announce(f"committed {log.manifests[-1].stage}")
         write_contact_sheet(log)
-    return Run(log)
 
 
 def _take_steps(plan: Plan, until: str | None, progress: Progress) -> None:
     log = plan.log
     with managed_servers(plan) as servers, plan.recipe.engine.start(plan.workload) as workers:
         while (steps := plan.steps_left()) and (until is None or _comes_up(until, steps)):
+            _check_unchanged(plan)
             with heartbeat(functools.partial(log.announce, str(steps[0]))):
                 servers.prepare(steps[0].stage)
                 context = Context(plan, steps[0], workers, progress)
@@ -102,13 +120,15 @@ def _reaches_a_round(steps: list[Step], until: str | None) -> bool:
 
 
 def _record_recipe(plan: Plan) -> None:
-    if plan.log.recipe and not plan.changed:
+    if plan.log.recipe and not plan.changed and plan.pins == latest_pins(plan.log):
         return
     manifest = Manifest(
         stage="recipe",
         recipe=plan.loaded.stored,
         changed_keys=[".".join(key) for key in plan.changed],
         operational_keys=sorted(map(list, operational_keys(plan.loaded.recipe))),
+        pins=plan.pins,
+        changed_pins=[*map(str, plan.changed_pins)],
         versions={"python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
         final=not plan.steps_left(),
@@ -117,11 +137,26 @@ def _record_recipe(plan: Plan) -> None:
         _follow_other_driver(plan)
 
 
+def _check_unchanged(plan: Plan) -> None:
+    """A new worker imports the code anew, and each round's training reads its files anew."""
+    if changed := _differing_pins(plan):
+        raise InputError(
+            f"changed while the run was going on: {', '.join(changed)}; undo the change, or keep "
+            "it, and run the same command again"
+        )
+
+
+def _differing_pins(plan: Plan) -> list[str]:
+    recorded = {str(pin): pin.hash for pin in latest_pins(plan.log)}
+    return [str(pin) for pin in pins_of(plan) if recorded.get(str(pin), pin.hash) != pin.hash]
+
+
 def _follow_other_driver(plan: Plan) -> None:
     """Another driver committed first. With the same recipe, its work is as good as this one's."""
     plan.log.load()
-    if changed := changed_keys(plan.loaded, plan.log):
-        keys = ", ".join(".".join(key) for key in changed)
+    changed = [*map(".".join, changed_keys(plan.loaded, plan.log)), *_differing_pins(plan)]
+    if changed:
+        keys = ", ".join(changed)
         raise WorldloomError(
             f"another driver is writing {plan.log.url} with other settings: {keys}"
         )

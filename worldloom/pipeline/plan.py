@@ -1,6 +1,7 @@
 """What a recipe asks of a run: the work kept, and the work to do. Planning writes nothing."""
 
 import functools
+import itertools
 import json
 import os
 import unicodedata
@@ -20,6 +21,7 @@ from worldloom.pipeline.earlier_replies import EarlierReplies
 from worldloom.pipeline.engines.engine import Workload
 from worldloom.pipeline.itinerary import Itinerary
 from worldloom.pipeline.outline import outline_of
+from worldloom.pipeline.pins import changed_pins, last_change, pins_of
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
@@ -27,9 +29,9 @@ from worldloom.pipeline.recipe.model import OPTIONAL_STAGES
 from worldloom.pipeline.sources import environments_of, open_sources
 from worldloom.pipeline.workload import workload_of
 from worldloom.storage.files import absolute, is_url
-from worldloom.storage.inputs import match_inputs
+from worldloom.storage.inputs import InputFiles, match_inputs
 from worldloom.storage.log import Log
-from worldloom.storage.records import Input, Split
+from worldloom.storage.records import Input, Pin, Split
 from worldloom.supervision import Dataset
 
 STAGES = ("inherit", "generate", "explore", "graph", "distill")
@@ -48,9 +50,15 @@ class Step(NamedTuple):
 class Plan:
     """Raises InputError for a recipe that cannot run, or that this run must refuse."""
 
-    def __init__(self, loaded: LoadedRecipe, *, checked: bool = True) -> None:
-        """A plan that is not `checked` only looks things up, for one who lacks some libraries."""
+    def __init__(
+        self, loaded: LoadedRecipe, *, checked: bool = True, accept_changes: bool = False
+    ) -> None:
+        """A plan that is not `checked` only looks things up, for one who lacks some libraries.
+
+        `accept_changes` lets the run go on with changed code, trainer's files or variables.
+        """
         self.loaded = loaded
+        self.accept_changes = accept_changes
         self.recipe = loaded.recipe
         self.log = self._open_log()
         self.sources = self.log.sources or open_sources(loaded)
@@ -65,6 +73,14 @@ class Plan:
         self._itineraries: dict[str, Itinerary] = {}
         if checked:
             check_plan(self)
+
+    @functools.cached_property
+    def pins(self) -> list[Pin]:
+        return pins_of(self)
+
+    @property
+    def changed_pins(self) -> list[Pin]:
+        return changed_pins(self.pins, self.log, self.sources)
 
     @property
     def itinerary(self) -> Itinerary:
@@ -115,6 +131,7 @@ class Plan:
             settings = {"from": [source.checksum for source in self.sources]}
         stages = zip(self.log.manifests, self.log.checksums, strict=True)
         before = [checksum for manifest, checksum in stages if manifest.stage not in _ASIDES][-1:]
+        before += last_change(self.log)
         return f"tasks/{step.round:04}-{step.stage}-{stable_id(*before, json.dumps(settings))}"
 
     @functools.cached_property
@@ -219,9 +236,14 @@ class Plan:
         return {name: count for name, count in counts.items() if count > drawn.get(name, 0)}
 
     def new_inputs(self) -> list[Input]:
-        """The matched files that the run has not read, or knows at another place."""
+        """The matched files that are unread, have moved, or were skipped and have changed since."""
         known = self.log.inputs
-        return [f for key, f in self.matched.items() if key not in known or known[key].url != f.url]
+        return [file for key, file in self.matched.items() if self._is_new(file, known.get(key))]
+
+    def _is_new(self, file: Input, known: Input | None) -> bool:
+        if known is None or known.url != file.url:
+            return True
+        return known.unused and InputFiles(known, self.log.url).has_changed()
 
     def located(self, known: Input) -> Input:
         """An input of the run, at the place where it lies now."""
@@ -284,12 +306,19 @@ class Plan:
             known = {
                 i.url: i.name for i in self.log.inputs.values() if i.environment == environment
             }
+            # An earlier release may have read files that `find_inputs` leaves out.
+            roots, listed = {*map(absolute, matches)}, set(urls)
+            urls += [url for url in known if url not in listed and _is_below(url, roots)]
             for url in urls:
                 relative = unicodedata.normalize("NFC", url.removeprefix(folder).lstrip("/"))
                 name = known.get(url) or found.name_input(relative)
                 name = relative if (environment, name) in matched else name
                 matched[environment, name] = Input(environment=environment, name=name, url=url)
         return matched
+
+
+def _is_below(url: str, roots: set[str]) -> bool:
+    return not roots.isdisjoint(itertools.accumulate(url.split("/"), "{}/{}".format))
 
 
 def _place(step: Step) -> tuple[int, int]:

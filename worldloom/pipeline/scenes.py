@@ -74,7 +74,8 @@ def restore_environment(name: str, stored: Json, *, trusted: bool) -> Generator:
     stored = {**stored, "agent": None, "horizon": None}
     try:
         restored = ENVIRONMENTS.restore(stored, trusted=trusted)
-        own = {key for key in operational_keys(restored) if not key[1:]}
+        required = {(n,) for n, field in type(restored).model_fields.items() if field.is_required()}
+        own = {key for key in operational_keys(restored) if not key[1:]} - required
         if own and not trusted:
             return ENVIRONMENTS.restore(without(stored, own), trusted=False)
         return restored

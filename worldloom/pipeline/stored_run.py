@@ -121,7 +121,7 @@ class Run:
         return read_table("instances", shards).sort_by("instance").to_pylist()
 
     def scene(self, scene: str, *, trust: bool = False) -> "Scene":
-        """`trust` allows importing an environment that the run names by module path."""
+        """`trust` allows importing an environment that the run names, and reading its variables."""
         key = (self._block_of(scene).id, trust)
         scenes = self._loaded[key] = self._loaded.get(key) or self._load_scenes(*key)
         self._loaded.move_to_end(key)
@@ -176,6 +176,7 @@ class Run:
 
     def accepts(self, sample: Mapping[str, Any], reply: str, *, trust: bool = False) -> bool:
         """Whether a reply to a sample's question is right, though it may differ from the label."""
+        self._check_variables(None, trust)
         return self._judge.accepts(sample, self._block_of(sample["scene"]).id, reply, trust)
 
     @functools.cached_property
@@ -194,9 +195,19 @@ class Run:
         from worldloom.pipeline.scenes import BlockScenes, restore_environment
 
         found = self.log.blocks[block]
+        self._check_variables(found.environment, trust)
         stored = self.log.environments()[found.environment]
         environment = restore_environment(found.environment, stored, trusted=trust)
         return BlockScenes.of(self.log, found, environment).load()
+
+    def _check_variables(self, environment: str | None, trust: bool) -> None:
+        from worldloom.core.plugins import UntrustedKindError
+        from worldloom.pipeline.pins import check_variables
+
+        try:
+            check_variables(self.log, environment, trusted=trust)
+        except UntrustedKindError as error:
+            raise UntrustedKindError(f"{error}; if you trust the run, pass trust=True") from None
 
     def _select(self, table: str, filters: dict[str, Any]) -> list[Shard]:
         _check_table(table)

@@ -1,7 +1,5 @@
 """A copy of what a process prints, in the run's storage, where it outlasts its machine."""
 
-import os
-import re
 import sys
 import threading
 import traceback
@@ -13,32 +11,22 @@ from datetime import UTC, datetime
 from typing import Any, Self, TextIO, cast
 
 from worldloom.core.errors import WorldloomError
+from worldloom.core.secrets import Secret, redact, register
 from worldloom.storage.files import Store
 
 FOLDER = "logs"
 _SECONDS_BETWEEN_COPIES = 30
 _MOST_WRITES = 100_000  # each copy is written whole, so the oldest lines make way
-_SECRET_NAME = re.compile(
-    r"(^|_)(SECRET|TOKEN|PASS(WORD|WD|PHRASE)?|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)_?KEY(_ID)?)$",
-    re.IGNORECASE,
-)
-_SHORTEST_SECRET = 6  # a value such as 1 or true would be found all over a log
 
 
 class Transcript:
     """A file of its own under logs/, unless nothing is added.
 
-    The values of `secrets`, and of variables that are named like secrets, are stored as references.
+    It is redacted, also of `secrets`, which are values by their variables' names.
     """
 
     def __init__(self, output: str, prefix: str = "", secrets: Mapping[str, str] = {}) -> None:
-        named = {name: value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
-        self._masks = {
-            line: f"${{env:{name}}}"
-            for name, value in (*named.items(), *secrets.items())
-            for line in map(str.strip, value.splitlines())
-            if len(line) >= _SHORTEST_SECRET
-        }
+        register(Secret(name, value) for name, value in secrets.items())
         self._store = Store(output)
         stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}"
         self._name = f"{FOLDER}/{prefix}{stamp}.txt"
@@ -65,13 +53,8 @@ class Transcript:
     def _copy(self) -> None:
         with suppress(WorldloomError):  # the run itself reports storage that does not work
             if text := "".join(self._written.copy()):
-                self._store.put(self._name, self._masked(text).encode(errors="replace"))
-
-    def _masked(self, text: str) -> str:
-        """Done on the whole text, since a secret may come in several writes."""
-        longest_first = map(re.escape, sorted(self._masks, key=len, reverse=True))
-        pattern = "|".join(longest_first)
-        return re.sub(pattern, lambda found: self._masks[found[0]], text) if pattern else text
+                # The whole text is redacted at once, since a secret may come in several writes.
+                self._store.put(self._name, redact(text).encode(errors="replace"))
 
 
 @contextmanager

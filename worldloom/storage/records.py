@@ -67,6 +67,21 @@ class Input(Record):
     url: str
     hashes: dict[str, str] = {}
     stamps: dict[str, str] = {}  # sizes and times, which spare hashing an untouched file again
+    skipped: dict[str, list[str]] = {}  # the items left out, by reason; "" is the whole input
+    unused: bool = False  # it gave no scene, so it may change, and is then read again
+
+
+class Pin(Record):
+    """A hash of something outside the recipe's text that shapes the data."""
+
+    kind: str  # `module`, `file` or `variable`
+    name: str
+    hash: str
+    salt: str = ""  # a variable may hold a secret, so its hash is salted and slow
+    keys: list[list[str]] = []  # the recipe's keys that depend on it
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
 
 
 class Source(Record):
@@ -130,6 +145,8 @@ class Manifest(TaskRecord):
     recipe: dict[str, Any] | None = None
     changed_keys: list[str] = []
     operational_keys: list[list[str]] = []  # of the recipe; readers cannot ask its plug-ins
+    pins: list[Pin] = []
+    changed_pins: list[str] = []  # accepted changes to pins that had shaped committed data
     versions: dict[str, str] = {}
     sources: list[Source] = []
     horizons: dict[str, int] = {}
@@ -137,6 +154,8 @@ class Manifest(TaskRecord):
     decisions: list[dict[str, Any]] = []  # this stage's rows of the table of that name
     requested: dict[str, int] = {}  # procedural scenes, by environment; fewer may exist
     texts: dict[str, str] = {}  # hashes of the logs or instance files that were read, by URL
+    # The `environment`, `error` and `reply` of one turn.
+    malformed_example: dict[str, str] | None = None
     final: bool = False  # whether the recipe asked for nothing more
 
 

@@ -16,6 +16,7 @@ from worldloom.core.errors import CorruptRunError
 from worldloom.core.seeds import content_hash
 from worldloom.storage.files import Store
 from worldloom.storage.records import Block, Shard
+from worldloom.storage.redaction import redacted
 from worldloom.storage.tables import DATASET_TABLES, DIGESTED, SCHEMAS
 
 SHARD_BYTES = 48 << 20  # bounds a writer's memory
@@ -73,6 +74,7 @@ class ShardWriter:
         """
         if len(rows):
             rows = rows.select(SCHEMAS[table].names).cast(SCHEMAS[table])
+            rows = redacted(table, rows)
             if origin:
                 rows = rows.replace_schema_metadata({_ORIGIN_KEY: origin})
             self._shards.append(_write_shard(self._store, table, rows, self._labels))

@@ -1,5 +1,6 @@
 """The contract of an engine."""
 
+import pickle
 import traceback
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from pydantic import Field
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.plugins import Plugin
+from worldloom.core.secrets import Secret, redact, register, registered_in
 from worldloom.core.settings import Count
 
 # Small and picklable, as is its result. Making one twice does no harm.
@@ -80,10 +82,30 @@ def attempt(call: Call) -> Any:
     try:
         return call()
     except WorldloomError as error:
+        error.args = tuple(redact(part) if isinstance(part, str) else part for part in error.args)
         return error
     except Exception as error:
         return failure_of(error)
 
 
 def failure_of(error: BaseException) -> Failure:
-    return Failure(f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
+    trace = "".join(traceback.format_exception(error))
+    return Failure(redact(f"{type(error).__name__}: {error}"), redact(trace))
+
+
+def pack(call: Call) -> bytes:
+    """Pickle a call. Unpickling it tells that process which of the call's values are secrets."""
+    return pickle.dumps(_Packed(pickle.dumps(call)))
+
+
+class _Packed:
+    def __init__(self, call: bytes) -> None:
+        self._call = call
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpack, (self._call, registered_in(self._call))
+
+
+def _unpack(call: bytes, secrets: list[Secret]) -> Call:
+    register(secrets)
+    return pickle.loads(call)

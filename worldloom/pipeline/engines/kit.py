@@ -3,16 +3,15 @@
 import io
 import os
 import sys
-import sysconfig
 import tempfile
 import uuid
 import zipfile
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
 from worldloom.core.errors import InputError
+from worldloom.pipeline.user_code import importable_files
 
 _FORWARDED = ("AWS_", "FSSPEC_", "WORLDLOOM_")
 # These name files or roles of the driver's machine, and a worker has its own.
@@ -67,13 +66,12 @@ def forwarded_variables(named: list[str], *, secrets: bool) -> dict[str, str]:
 
 
 def user_code() -> bytes:
-    """The modules and packages of each folder from which uninstalled code has been imported."""
-    files: dict[str, Path] = {}
-    for folder in _uninstalled_folders():
-        parts = [part for part in sorted(folder.iterdir()) if _is_importable(part)]
-        if any(map(_is_imported, parts)):
-            found = {str(f.relative_to(folder)): f for part in parts for f in _files_of(part)}
-            files = found | files  # as on the search path, the first of a name wins
+    """An archive of the uninstalled code, with its packages' small data files."""
+    files = {
+        name: file
+        for name, file in importable_files().items()
+        if file.suffix == ".py" or file.stat().st_size <= _LARGEST_DATA_FILE
+    }
     if sum(file.stat().st_size for file in files.values()) > _MOST_CODE_BYTES:
         largest = max(files.values(), key=lambda file: file.stat().st_size)
         raise InputError(
@@ -85,37 +83,3 @@ def user_code() -> bytes:
         for name, file in files.items():
             archive.write(file, name)
     return data.getvalue() if files else b""
-
-
-def _uninstalled_folders() -> list[Path]:
-    standard = Path(sysconfig.get_path("stdlib")).resolve()
-    return [
-        folder
-        for folder in dict.fromkeys(Path(entry).resolve() for entry in sys.path)
-        if folder.is_dir()
-        and not folder.is_relative_to(standard)
-        and {"site-packages", "dist-packages"}.isdisjoint(folder.parts)
-    ]
-
-
-def _is_importable(part: Path) -> bool:
-    if part.name == "worldloom" or not part.stem.isidentifier():
-        return False
-    return part.suffix == ".py" or os.path.isfile(part / "__init__.py") or _is_imported(part)  # noqa: PTH113
-
-
-def _is_imported(part: Path) -> bool:
-    spec = getattr(sys.modules.get(part.stem), "__spec__", None)
-    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
-    return any(place and Path(place).resolve() == part.resolve() for place in places)
-
-
-def _files_of(part: Path) -> Iterator[Path]:
-    """A module, or a package with its small data files."""
-    if part.is_file():
-        if part.suffix == ".py" or part.stat().st_size <= _LARGEST_DATA_FILE:
-            yield part
-    elif part.is_dir() and part.name != "__pycache__":
-        for child in sorted(part.iterdir()):
-            if not child.name.startswith("."):
-                yield from _files_of(child)

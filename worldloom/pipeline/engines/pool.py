@@ -16,7 +16,7 @@ from typing import Any
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.machine import WORKER_NUMBER
-from worldloom.pipeline.engines.engine import Call, Failure, Started
+from worldloom.pipeline.engines.engine import Call, Failure, Started, pack
 
 # Each worker has one core, so libraries' own thread pools would only get in each other's way.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -41,7 +41,7 @@ class _Worker:
     def begin(self, position: int, call: Call, deadline: float) -> None:
         self.position, self.due = position, time.monotonic() + _START_SECONDS + deadline
         try:
-            self.connection.send(call)
+            self.connection.send_bytes(pack(call))
         except ConnectionError:
             self.process.kill()  # it died while idle; collecting the result will say so
 

@@ -16,7 +16,7 @@ from worldloom.pipeline.kubernetes.pods import (
     working_pod,
 )
 from worldloom.pipeline.kubernetes.settings import ATTACHMENT_FOLDER, Pod, WorkerGroup, in_bytes
-from worldloom.pipeline.kubernetes.submission import COMMAND, COMPANIONS_FILE, Submission
+from worldloom.pipeline.kubernetes.submission import COMPANIONS_FILE, Submission
 from worldloom.pipeline.kubernetes.yaml_text import to_yaml
 
 OUTPUT = "worldloom/output"
@@ -80,7 +80,7 @@ def _metadata(job: Submission) -> Json:
 
 
 def _plain_job(job: Submission) -> Json:
-    container = {"name": "driver", "command": list(COMMAND)}
+    container = {"name": "driver", "command": job.command}
     return {
         "ttlSecondsAfterFinished": seconds(job.cluster.keep_hours),
         "podFailurePolicy": {
@@ -123,7 +123,7 @@ def _ray_job(job: Submission) -> Json:
             "securityContext": UNPRIVILEGED,
         }
     return {
-        "entrypoint": shlex.join(COMMAND),
+        "entrypoint": shlex.join(job.command),
         "shutdownAfterJobFinishes": True,
         "ttlSecondsAfterFinished": _SECONDS_TO_FLUSH_LOGS,
         "submitterPodTemplate": _submitter(job),

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import stable_id
-from worldloom.pipeline.kubernetes.modules import plugin_files
 from worldloom.pipeline.kubernetes.placing import check_placeable, trainer_files, trains_in_own_job
 from worldloom.pipeline.kubernetes.reach import check_reachable
 from worldloom.pipeline.kubernetes.settings import ATTACHMENT_FOLDER, Cluster
@@ -15,6 +15,7 @@ from worldloom.pipeline.kubernetes.variables import pod_variables, without_secre
 from worldloom.pipeline.kubernetes.yaml_text import to_yaml
 from worldloom.pipeline.recipe.loading import LoadedRecipe, load_recipe
 from worldloom.pipeline.serving.fleets import Fleet, fleets_of
+from worldloom.pipeline.user_code import modules_by_key, packages_in
 from worldloom.training import Trainer
 
 RECIPE_FILE = "recipe.yaml"
@@ -42,6 +43,12 @@ class Submission:
     fleets: tuple[Fleet, ...] = ()
     trainer: Trainer | None = None
     """The recipe's, if it trains in a job of its own."""
+    accept_changes: bool = False
+
+    @property
+    def command(self) -> list[str]:
+        """The driver's."""
+        return [*COMMAND, *(["--accept-changes"] if self.accept_changes else [])]
 
     @property
     def has_companions(self) -> bool:
@@ -55,6 +62,7 @@ def prepare(
     engine: str | None = None,
     workers: int | None = None,
     overrides: Sequence[str] = (),
+    accept_changes: bool = False,
 ) -> Submission:
     """Takes what `load_recipe` does. Asks nothing of the cluster or of the run's storage."""
     loaded = load_recipe(
@@ -76,7 +84,7 @@ def prepare(
         section = section if isinstance(section, dict) else {"kind": section}
         tree["engine"] = section | {"workers": cluster.head.cpus}
     check_placeable(loaded, cluster)
-    files = {RECIPE_FILE: to_yaml(tree).encode(), **plugin_files(loaded)}
+    files = {RECIPE_FILE: to_yaml(tree).encode(), **_plugin_files(loaded)}
     files |= trainer_files(loaded, taken=(RECIPE_FILE, COMPANIONS_FILE))
     if (size := sum(map(len, files.values()))) > _MOST_BYTES:
         raise InputError(
@@ -86,7 +94,19 @@ def prepare(
     name = _job_name("" if tree["name"] != recipe.name else recipe.name, recipe.output)
     trainer = recipe.train if recipe.train and trains_in_own_job(recipe.train) else None
     notes, fleets = _notes(recipe.cluster, on_ray), tuple(fleets_of(recipe))
-    return Submission(name, tree["output"], cluster, on_ray, files, notes, fleets, trainer)
+    return Submission(
+        name, tree["output"], cluster, on_ray, files, notes, fleets, trainer, accept_changes
+    )
+
+
+def _plugin_files(loaded: LoadedRecipe) -> dict[str, bytes]:
+    """The modules beside the recipe that it names, and those that they import, by their paths."""
+    modules = (name for named in modules_by_key(loaded.recipe).values() for name in named)
+    try:
+        files = packages_in({Path(loaded.folder), Path.cwd()}, modules)
+        return {name: file.read_bytes() for name, file in files.items()}
+    except OSError as error:
+        raise InputError(f"cannot attach {error.filename} to the job: {error}") from error
 
 
 def _check_complete(loaded: LoadedRecipe) -> None:

@@ -8,9 +8,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from worldloom.core.settings import Json
+from worldloom.core.trees import with_value
 from worldloom.pipeline.kubernetes.settings import SecretKey
 from worldloom.pipeline.recipe.document import Key, variables_in
-from worldloom.pipeline.recipe.loading import LoadedRecipe, read_document, with_value
+from worldloom.pipeline.recipe.loading import LoadedRecipe, read_document
 from worldloom.pipeline.recipe.model import Recipe
 
 _STAND_IN = "secret"

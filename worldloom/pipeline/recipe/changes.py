@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from worldloom.core.settings import operational_keys, without
-from worldloom.pipeline.recipe.document import Key
+from worldloom.core.trees import Key, value_at
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.recipe.model import OPTIONAL_STAGES
 from worldloom.storage.log import Log
@@ -30,9 +30,8 @@ def changed_keys(loaded: LoadedRecipe, log: Log) -> list[Key]:
         return []
     ignored = operational_keys(loaded.recipe)
     given = loaded.recipe.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    return list(
-        _differences(without(log.recipe, ignored), without(loaded.stored, ignored), given, ())
-    )
+    old, new = (without(tree, ignored) for tree in (loaded.comparable(log.recipe), loaded.stored))
+    return list(_differences(old, new, given, ()))
 
 
 def refusals(
@@ -46,7 +45,7 @@ def refusals(
     is_stopped = last is not None and last.stage == "stop"
     for key in changed:
         # Where all scenes are inherited, the seed has still decided episodes and samples.
-        stage = "explore" if key == ("seed",) and not generated else _stage_that_reads(key)
+        stage = "explore" if key == ("seed",) and not generated else stage_that_reads(key)
         if key == ("curriculum", "rounds"):
             played = max(
                 manifest.round for manifest in log.manifests if manifest.stage != "generate"
@@ -86,14 +85,14 @@ def _ends_or_drops(key: Key, loaded: LoadedRecipe, log: Log, stages_left: set[st
     steps = [manifest for manifest in log.manifests if manifest.stage != "note"]
     is_section = len(key) == 1 and key[0] in OPTIONAL_STAGES.values()
     is_ending = key[:2] in (("curriculum", "stop"), ("curriculum", "stages"))
-    takes_away = (is_section and _at(loaded.stored, key) is None) or is_ending
+    takes_away = (is_section and value_at(loaded.stored, key) is None) or is_ending
     return takes_away and (not steps[-1].final or bool(stages_left))
 
 
 def _stage_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
     """The curriculum's stages up to the present one are history."""
     played = next((m.course for m in reversed(log.manifests) if m.stage == "explore"), None)
-    names = [stage["name"] for stage in _at(log.recipe, ("curriculum", "stages")) or ()]
+    names = [stage["name"] for stage in value_at(log.recipe, ("curriculum", "stages")) or ()]
     if key[:2] != ("curriculum", "stages") or not played or played["stage"] not in names:
         return None
     present = names.index(played["stage"])
@@ -110,26 +109,31 @@ def _model_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
         return None
     if key in (("train",), ("train", "model")) and loaded.recipe.train:
         last = max(number for number, m in enumerate(log.manifests) if m.checkpoint)
-        base = _base_model(next(m.recipe for m in log.manifests[last::-1] if m.recipe))
+        trained_with = next(m.recipe for m in log.manifests[last::-1] if m.recipe)
+        base = _base_model(loaded.comparable(trained_with))
         if base != _base_model(loaded.stored):
             return f"the run's checkpoints were trained from {base or 'scratch'}; {_NEW_OUTPUT}"
     if "agent" not in key:
         return None
     model = (*key[: key.index("agent") + 1], "model")
-    before, after = _at(log.recipe, model), _at(loaded.stored, model)
+    before, after = (value_at(r, model) for r in (loaded.comparable(log.recipe), loaded.stored))
     if key in (model, model[:-1]) and before and after and before != after:
         return f"the run's checkpoints were trained from {before}; {_NEW_OUTPUT}"
     return None
 
 
 def _base_model(recipe: Any) -> str | None:
-    stages = _at(recipe, ("curriculum", "stages")) or ()
+    stages = value_at(recipe, ("curriculum", "stages")) or ()
     players = (recipe, *stages, *(recipe.get("environments") or {}).values())
-    names = [_at(recipe, ("train", "model")), *(_at(p, ("agent", "model")) for p in players)]
+    names = [
+        value_at(recipe, ("train", "model")),
+        *(value_at(p, ("agent", "model")) for p in players),
+    ]
     return next(filter(None, names), None)
 
 
-def _stage_that_reads(key: Key) -> str | None:
+def stage_that_reads(key: Key) -> str | None:
+    """The first stage whose data depends on a key."""
     if key[:2] == ("curriculum", "filter"):
         return "distill"
     if key[0] == "environments":
@@ -140,7 +144,7 @@ def _stage_that_reads(key: Key) -> str | None:
 
 
 def _adds_scenes(key: Key, old: Any, new: Any) -> bool:
-    before, after = _at(old, key), _at(new, key)
+    before, after = value_at(old, key), value_at(new, key)
     if key[2:] == ("scenes", "procedural"):
         return before is not None and after is not None and after > before
     if key[2:] == ("scenes", "path"):  # the inputs themselves are compared by content
@@ -168,15 +172,8 @@ def _differences(old: Any, new: Any, given: Any, above: Key) -> Iterator[Key]:
         yield above
 
 
-def _at(tree: Any, key: Key) -> Any:
-    for part in key:
-        items = dict(enumerate(tree)) if isinstance(tree, list) else tree or {}
-        tree = items.get(int(part) if isinstance(tree, list) else part)
-    return tree
-
-
 def _old(log: Log, key: Key) -> str:
-    value = _at(log.recipe, key)
+    value = value_at(log.recipe, key)
     if value is None:
         return "this key unset"
     return "other settings" if isinstance(value, dict | list) else f"the value {value}"

@@ -10,8 +10,11 @@ from ruamel.yaml.composer import Composer
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from worldloom.core.errors import InputError
+from worldloom.core.numbers import parse_number
+from worldloom.core.references import REFERENCE, variables_in
+from worldloom.core.trees import Key
 
-Key = tuple[str, ...]  # list positions too are strings here
+__all__ = ["MOST_BYTES", "Document", "Key", "variables_in"]
 
 MOST_BYTES = 1_000_000
 # These three hold once aliases are expanded. Keys count as values.
@@ -19,7 +22,6 @@ MOST_VALUES = 20_000
 MOST_CHARACTERS = 10_000_000
 MOST_DEPTH = 32
 
-_REFERENCE = re.compile(r"\$\{env:([^{}]*)\}")
 _LITERAL = re.compile(  # narrower than YAML's numbers, which a token or a tag may look like
     r"true|false|-?((0|[1-9]\d{0,17}|[1-9]\d{0,2}(_\d{3}){1,5})(\.\d+)?|\d(\.\d+)?e[-+]?\d\d?)"
 )
@@ -30,10 +32,6 @@ _PLAIN_SPACES = "the text has no-break or wide spaces, as from a web page; retyp
 _TOO_MANY = f"expands to more than the limit of {MOST_VALUES:,} values"
 _TOO_DEEP = f"is nested more than the limit of {MOST_DEPTH} levels deep"
 _TAG = "tag:yaml.org,2002:"
-
-
-def variables_in(text: str) -> list[str]:
-    return _REFERENCE.findall(text)
 
 
 class _PastLimitError(Exception):
@@ -65,6 +63,7 @@ class Document:
         self.name = name
         self.variables = variables
         self.references: dict[Key, str] = {}  # values as written, where they read a variable
+        self.texts: dict[Key, str] = {}  # what those expanded to, before any was read as a number
         self._places: dict[Key, str] = {}
         self._values = self._characters = self._merging = 0
         self.tree = self._read(text, (), None)
@@ -97,7 +96,7 @@ class Document:
         self._put(key, self._read(text, key, flag), flag)
 
     def _forget(self, key: Key) -> None:
-        for known in (self._places, self.references):
+        for known in (self._places, self.references, self.texts):
             for below in [found for found in known if found[: len(key)] == key]:
                 del known[below]
 
@@ -140,7 +139,7 @@ class Document:
             return [self._convert(item, (*key, str(i)), flag) for i, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
             return self._mapping(node, key, flag)
-        if _REFERENCE.search(node.value):
+        if REFERENCE.search(node.value):
             return self._expand(node.value, key)
         return _scalar(node)
 
@@ -187,11 +186,11 @@ class Document:
 
     def _expand(self, text: str, key: Key) -> Any:
         try:
-            expanded = _REFERENCE.sub(lambda match: self.variables[match[1]], text)
+            expanded = REFERENCE.sub(lambda match: self.variables[match[1]], text)
         except KeyError as error:
             raise self.error(key, f"the environment variable {error.args[0]} is not set") from None
-        self.references[key] = text
-        if _REFERENCE.fullmatch(text) and _LITERAL.fullmatch(expanded):
+        self.references[key], self.texts[key] = text, expanded
+        if REFERENCE.fullmatch(text) and _LITERAL.fullmatch(expanded):
             return _scalar(_compose(expanded))
         return expanded
 
@@ -215,10 +214,8 @@ def _scalar(node: Any) -> Any:
         if kind == "int":
             return int(text.replace("_", ""), 0)
         if kind == "float":
-            number = float(text.replace("_", ""))
-            # 1e6 is written for a count, and a key that takes any number takes a whole one too.
-            is_count = "e" in text.lower() and number.is_integer() and abs(number) < 2**53
-            return int(number) if is_count else number
+            number = parse_number(text)
+            return float(text.replace("_", "")) if number is None else number
     except ValueError:
         return text
     return {"null": None, "bool": text.lower() == "true"}.get(kind, text)

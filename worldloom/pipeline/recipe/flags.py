@@ -6,6 +6,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from worldloom.core.errors import InputError
+from worldloom.core.numbers import validate
 from worldloom.core.settings import Settings
 from worldloom.pipeline.recipe.document import Document
 from worldloom.pipeline.recipe.model import explain
@@ -17,7 +18,7 @@ def read_flags(section: type[S], flags: Mapping[str, object]) -> S:
     """Each flag is YAML for the key of its name, or None for the default."""
     given = {k: Document(str(v), f"--{k}").tree for k, v in flags.items() if v is not None}
     try:
-        return section.model_validate(given)
+        return validate(section, given)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"--{'.'.join(map(str, first['loc']))}: {explain(first)}") from error

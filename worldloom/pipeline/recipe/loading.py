@@ -1,28 +1,37 @@
 """From a file and the command line to a checked recipe, or to one message about what is wrong."""
 
-import copy
 import functools
-import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from pydantic import SecretStr, ValidationError
+from pydantic import ValidationError
 
 from worldloom.core.errors import InputError, suggest
+from worldloom.core.numbers import validate
+from worldloom.core.quoting import fill_script
+from worldloom.core.references import REFERENCE, variables_in
+from worldloom.core.secrets import (
+    Secret,
+    as_references,
+    register,
+    url_credentials,
+    without_url_credentials,
+)
 from worldloom.core.settings import Json, explain
 from worldloom.core.text import decode_text
-from worldloom.core.trees import settings_within
+from worldloom.core.trees import settings_within, value_at, with_value
 from worldloom.pipeline.kubernetes.settings import SecretKey
 from worldloom.pipeline.recipe.bundled import bundled_recipes
-from worldloom.pipeline.recipe.document import MOST_BYTES, Document, Key, variables_in
+from worldloom.pipeline.recipe.document import MOST_BYTES, Document
 from worldloom.pipeline.recipe.model import Recipe
+from worldloom.pipeline.recipe.variables import SHELL_KEY, Use, is_secret_key, uses_of
 from worldloom.storage.files import Store, absolute, is_url
 from worldloom.storage.log import HEAD
+from worldloom.training import TRAINERS
+from worldloom.training.command import Command
 
 
 @dataclass(frozen=True)
@@ -33,28 +42,45 @@ class LoadedRecipe:
     document: Document
     folder: str = ""
     """Where its relative paths start, and its plug-ins may lie."""
+    values: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Those of the variables that it reads, as they were when it was loaded."""
+    uses: Sequence[Use] = field(default=(), repr=False)
+    """The keys that read variables."""
 
     @functools.cached_property
     def stored(self) -> Json:
-        """The recipe as a run keeps it: defaults filled in, and no text from the environment.
-
-        A variable that gave a number or a choice is no secret, and replay needs its value.
-        """
+        """The recipe as a run keeps it: defaults filled in, and nothing that may be a secret."""
         stored = self.recipe.model_dump(mode="json", by_alias=True)
-        for key, reference in self.document.references.items():
-            with suppress(ValidationError, LookupError, TypeError):
-                hidden = with_value(stored, key, reference)
-                Recipe.model_validate(hidden)
-                stored = stored if key[0] == "from" else hidden
-        return stored
+        for use in self.uses:
+            if not use.is_hidden:
+                continue
+            if value_at(stored, use.key) is not None:
+                stored = with_value(stored, use.key, use.reference)
+            else:  # a shorthand or a plug-in's validator has moved the value
+                above = use.key[:-1]
+                while value_at(stored, above) is None:
+                    above = above[:-1]
+                stored = with_value(stored, above, as_references(value_at(stored, above)))
+        return _without_passwords(stored)
+
+    def comparable(self, earlier: Json) -> Json:
+        """A stored recipe, in this one's form wherever both say the same in different forms.
+
+        One may hold a reference where the other holds the variable's value.
+        """
+        for use in self.uses:
+            old, new = value_at(earlier, use.key), value_at(self.stored, use.key)
+            if new is not None and old in (use.reference, value_at(self.document.tree, use.key)):
+                earlier = with_value(earlier, use.key, new)
+        return _without_passwords(earlier)
 
     @property
     def secrets(self) -> dict[str, str]:
         """By their variables' names: the texts that a stored log may not show."""
         env, known = self.recipe.cluster.env, self.document.variables
         names = [name for name, value in env.items() if isinstance(value, SecretKey)]
-        names += variables_in(json.dumps(self.stored, ensure_ascii=False))
-        return {name: known[name] for name in names if name in known}
+        hidden = {secret.name: secret.value for use in self.uses for secret in use.secrets}
+        return {name: known[name] for name in names if name in known} | hidden
 
 
 def load_recipe(
@@ -81,18 +107,66 @@ def load_recipe(
     _resolve_paths(document, folder)
     # Plug-ins may lie beside the recipe or where the command runs. Workers inherit this path.
     sys.path += [f for f in {folder: 0, absolute(""): 0} if not is_url(f) and f not in sys.path]
+    _quote_command(document)
     try:
-        recipe = Recipe.model_validate(document.tree)
+        recipe = validate(Recipe, document.tree, document.texts)
     except ValidationError as error:
         first = error.errors()[0]
         key = tuple(str(part) for part in first["loc"] if part != "[key]")
         raise document.error(key, explain(first)) from error
-    for key, _ in settings_within(recipe, SecretStr):
-        if key not in document.references:
+    _check_secrets(recipe, document)
+    recipe = recipe.model_copy(update={"output": absolute(recipe.output or f"runs/{recipe.name}")})
+    names = (name for text in document.references.values() for name in variables_in(text))
+    values = {name: variables[name] for name in names}
+    loaded = LoadedRecipe(recipe, document, folder, values, uses_of(recipe, document))
+    register(secret for use in loaded.uses for secret in use.secrets)
+    register(Secret(name, value) for name, value in loaded.secrets.items())
+    for _, text in settings_within(document.tree, str):
+        register(Secret("", part, is_credential=True) for part in url_credentials(text))
+    return loaded
+
+
+def _quote_command(document: Document) -> None:
+    """A variable's value is a word of the shell command, unless it is the whole command."""
+    script = document.references.get(SHELL_KEY)
+    if script is None or REFERENCE.fullmatch(script.strip()):
+        return
+    try:
+        if not issubclass(TRAINERS.find(_kind_of(document.tree["train"])), Command):
+            return
+    except InputError:
+        return  # validation says what is wrong with the kind
+    try:
+        quoted = fill_script(script, REFERENCE, lambda match: document.variables[match[1]])
+    except InputError as error:
+        raise document.error(SHELL_KEY, str(error)) from error
+    document.tree["train"]["run"] = quoted
+
+
+def _kind_of(section: Json) -> str:
+    kind = str(section.get("kind"))
+    return kind if ":" in kind else kind.lower()
+
+
+def _check_secrets(recipe: Recipe, document: Document) -> None:
+    for key, value in settings_within(document.tree, str | int | float):  # type: ignore[arg-type]
+        if value != "" and key not in document.references and is_secret_key(recipe, key):
             remedy = "put it in an environment variable, and write ${env:NAME} here"
             raise document.error(key, f"is a secret, and recipes are stored and shared; {remedy}")
-    output = absolute(recipe.output or f"runs/{recipe.name}")
-    return LoadedRecipe(recipe.model_copy(update={"output": output}), document, folder)
+        is_input = key[0] == "from" or key[2:] in (("scenes", "path"), ("instances", "path"))
+        if is_input and url_credentials(str(value)):
+            raise document.error(
+                key,
+                "holds a password or key, and a run stores where its inputs lie; give credentials "
+                "in fsspec's settings, such as FSSPEC_FTP_PASSWORD, or download the files first",
+            )
+
+
+def _without_passwords(tree: Json) -> Json:
+    for key, text in list(settings_within(tree, str)):
+        if url_credentials(text):
+            tree = with_value(tree, key, without_url_credentials(text))
+    return tree
 
 
 def read_document(
@@ -170,12 +244,3 @@ def _resolve_models(document: Document, folder: str) -> None:
 
 def _holds_a_run(url: str) -> bool:
     return Store(url).read_if_present(HEAD) is not None
-
-
-def with_value(tree: Any, key: Key, value: Any) -> Any:
-    """A copy of a tree, with another value at one key."""
-    if not key:
-        return value
-    changed, slot = copy.copy(tree), int(key[0]) if isinstance(tree, list) else key[0]
-    changed[slot] = with_value(tree[slot], key[1:], value)
-    return changed

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from worldloom.core.errors import InputError
+from worldloom.core.numbers import validate
 from worldloom.core.settings import Settings, explain
 
 S = TypeVar("S", bound=Settings)
@@ -13,7 +14,7 @@ S = TypeVar("S", bound=Settings)
 
 def parse_settings(settings: type[S], given: Any, name: str) -> S:
     try:
-        return settings.model_validate(_plain(given))
+        return validate(settings, _plain(given))
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, (name, *first["loc"])))

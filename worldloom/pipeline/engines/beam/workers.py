@@ -1,7 +1,6 @@
 """Each map as one Beam pipeline."""
 
 import math
-import pickle
 import threading
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
@@ -16,7 +15,7 @@ from worldloom.pipeline.engines.beam import Beam
 from worldloom.pipeline.engines.beam.mailbox import Mailbox
 from worldloom.pipeline.engines.beam.options import pipeline_options
 from worldloom.pipeline.engines.beam.transform import NAMESPACE, MakeCalls, drivers_pools
-from worldloom.pipeline.engines.engine import Call, Workload
+from worldloom.pipeline.engines.engine import Call, Workload, pack
 from worldloom.pipeline.engines.hosting import close_spare_pools
 from worldloom.pipeline.engines.pool import Pool
 
@@ -82,7 +81,7 @@ class BeamWorkers:
         make = beam.ParDo(MakeCalls(self._kit, mailbox, deadline, self._engine.attempts))
         _ = (
             pipeline
-            | "Tasks" >> beam.Create(list(enumerate(map(pickle.dumps, calls))), reshuffle=False)
+            | "Tasks" >> beam.Create(list(enumerate(map(pack, calls))), reshuffle=False)
             # Or the runner would fuse the calls to their source, and make them all on one worker.
             | "Spread" >> beam.Reshuffle()
             | "Batch" >> beam.BatchElements(batch, batch, record_metrics=False)

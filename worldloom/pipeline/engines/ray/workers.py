@@ -1,7 +1,6 @@
 """Calls as Ray tasks."""
 
 import logging
-import pickle
 import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,7 @@ from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from worldloom.core.errors import WorldloomError
 from worldloom.pipeline.engines.distributed import Resources
-from worldloom.pipeline.engines.engine import Call, Failure
+from worldloom.pipeline.engines.engine import Call, Failure, pack
 from worldloom.pipeline.engines.hosting import Sealed, borrowed_pool
 from worldloom.pipeline.engines.kit import Kit
 from worldloom.pipeline.engines.ray import Ray
@@ -48,7 +47,7 @@ class RayWorkers:
         try:
             while waiting or flying:
                 for _ in range(min(window.size() - len(flying), len(waiting))):
-                    call = pickle.dumps(calls[waiting[0]])
+                    call = pack(calls[waiting[0]])
                     flying[task.remote(self._kit, call, deadline, attempts)] = waiting.popleft()
                 for reference in _finished(list(flying)):
                     position = flying.pop(reference)

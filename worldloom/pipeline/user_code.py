@@ -1,0 +1,192 @@
+"""Finding the user's own code, to pin it and to send it to workers and jobs."""
+
+import ast
+import functools
+import importlib.util
+import os
+import re
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+
+from pydantic import BaseModel
+
+from worldloom.core.plugins import Plugin
+from worldloom.core.trees import Key, settings_within
+
+_MODULE_PATH = re.compile(r"([^\W\d][\w.]*):[\w.]+")
+_IMPORTERS = ("import_module", "__import__")
+
+
+def modules_by_key(settings: BaseModel) -> dict[Key, dict[str, Path]]:
+    """For each key that names code: the files of that code and of the local modules it imports."""
+    files: dict[Key, dict[str, Path]] = {}
+    for key, plugin in settings_within(settings, Plugin):
+        packages = {_top(name) for name in (type(plugin).__module__, *plugin.modules)}
+        names = [base.__module__ for base in type(plugin).__mro__]
+        names += [*plugin.modules, *_named_in(plugin.kind)]
+        files[key] = _imported_from(names, packages)
+    for key, text in settings_within(settings, str):
+        if key[-1] != "kind":
+            files[key] = _imported_from(_named_in(text), set())
+    return {key: modules for key, modules in files.items() if modules}
+
+
+def packages_in(folders: Iterable[Path], modules: Iterable[str]) -> dict[str, Path]:
+    """The whole packages of these modules and of all that those import, if they lie in the folders.
+
+    Each file is named by its path below its folder.
+    """
+    folders, wanted, seen, files = set(folders), {*map(_top, modules)}, set(), {}
+    while wanted := wanted - seen:
+        seen.add(name := wanted.pop())
+        for place in _places(spec := _find(name)):
+            if place.parent not in folders or spec is None:
+                continue
+            # A folder without __init__.py may hold anything, so only its modules are taken.
+            for file in (f for f in _files_of(place) if spec.origin or f.suffix == ".py"):
+                files[file.relative_to(place.parent).as_posix()] = file
+                wanted.update(map(_top, _imports(file, "")))
+    return dict(sorted(files.items()))
+
+
+def importable_files() -> dict[str, Path]:
+    """The modules and packages of each folder from which uninstalled code has been imported."""
+    files: dict[str, Path] = {}
+    for folder in dict.fromkeys(Path(entry).resolve() for entry in sys.path):
+        if folder.is_dir() and not _is_installed(folder):
+            parts = [part for part in sorted(folder.iterdir()) if _is_importable(part)]
+            if any(map(_is_imported, parts)):
+                own = {str(f.relative_to(folder)): f for part in parts for f in _files_of(part)}
+                files = own | files  # as on the search path, the first of a name wins
+    return files
+
+
+def module_file(name: str) -> Path | None:
+    """Where a module's code lies. Nothing is imported to find out."""
+    spec = _find(name)
+    return Path(spec.origin) if spec and spec.has_location and spec.origin else None
+
+
+def _imported_from(names: Iterable[str], packages: set[str]) -> dict[str, Path]:
+    """Installed code is followed only within `packages`, which are a plug-in's own."""
+    wanted, seen, files = set(names), set(), {}
+    while wanted := wanted - seen:
+        seen.add(name := wanted.pop())
+        places = _places(_find(_top(name)))
+        if _top(name) not in packages and all(map(_is_installed, places)):
+            continue
+        parent = name.rpartition(".")[0]
+        wanted.add(parent or name)
+        if (file := module_file(name)) and file.is_file():
+            files[name] = file
+            wanted.update(_imports(file, name if file.stem == "__init__" else parent))
+            wanted.update(_held_by(name))
+    return files
+
+
+def _held_by(name: str) -> Iterator[str]:
+    """The modules that an imported one holds, which it may have imported by a computed name."""
+    for value in list(vars(sys.modules[name]).values()) if name in sys.modules else ():
+        # A package also holds those of its modules that anyone else has imported.
+        if type(value) is ModuleType and not value.__name__.startswith(f"{name}."):
+            yield value.__name__
+
+
+def _find(name: str) -> ModuleSpec | None:
+    parent = name.rpartition(".")[0]
+    if _top(name) == "worldloom" or not all(name.split(".")):
+        return None
+    with suppress(ImportError, ValueError):  # such as __main__
+        if not parent or name in sys.modules:
+            return importlib.util.find_spec(name)
+        if (above := _find(parent)) and above.submodule_search_locations:
+            # Asked by its last name, since the finder would look for the parent in sys.modules.
+            last = name.rpartition(".")[2]
+            return PathFinder.find_spec(last, _folders_of(above, parent))
+    return None
+
+
+def _folders_of(spec: ModuleSpec, name: str) -> list[str]:
+    parent, _, last = name.rpartition(".")
+    if spec.origin or not parent or name in sys.modules:
+        return [*(spec.submodule_search_locations or ())]
+    above = _find(parent)  # a nested folder without __init__.py, which lies within its parent
+    return [f"{folder}/{last}" for folder in _folders_of(above, parent)] if above else []
+
+
+def _imports(file: Path, package: str) -> set[str]:
+    """The names that a file may import, also within functions. Not all of them are modules."""
+    if file.suffix != ".py":
+        return set()
+    return _imports_in(file.read_bytes(), package)
+
+
+@functools.lru_cache(1024)
+def _imports_in(source: bytes, package: str) -> set[str]:
+    names: set[str] = set()
+    with suppress(SyntaxError, ValueError):  # importing the file will say what is wrong
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                names.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                if base := _resolve("." * node.level + (node.module or ""), package):
+                    names.update([base, *(f"{base}.{alias.name}" for alias in node.names)])
+            elif isinstance(node, ast.Call) and node.args:
+                called = getattr(node.func, "attr", None) or getattr(node.func, "id", None)
+                first = node.args[0]
+                if called in _IMPORTERS and isinstance(first, ast.Constant):
+                    names.add(_resolve(str(first.value), package))
+    return names - {""}
+
+
+def _resolve(name: str, package: str) -> str:
+    try:
+        return importlib.util.resolve_name(name, package)
+    except ImportError:
+        return ""
+
+
+def _named_in(text: str) -> list[str]:
+    return [match[1]] if (match := _MODULE_PATH.fullmatch(text)) else []
+
+
+def _top(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _places(spec: ModuleSpec | None) -> list[Path]:
+    """A module's file, or a package's folders."""
+    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    return [Path(place).absolute() for place in places if place and os.path.exists(place)]  # noqa: PTH110
+
+
+def _is_installed(path: Path) -> bool:
+    path = path.resolve()
+    is_standard = path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
+    return is_standard or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+def _is_importable(part: Path) -> bool:
+    if part.name == "worldloom" or not part.stem.isidentifier():
+        return False
+    return part.suffix == ".py" or os.path.isfile(part / "__init__.py") or _is_imported(part)  # noqa: PTH113
+
+
+def _is_imported(part: Path) -> bool:
+    spec = getattr(sys.modules.get(part.stem), "__spec__", None)
+    return any(place.resolve() == part.resolve() for place in _places(spec))
+
+
+def _files_of(part: Path) -> Iterator[Path]:
+    """A module, or a package with its data files. Hidden files are left out."""
+    if part.is_file():
+        yield part
+    elif part.is_dir() and part.name != "__pycache__":
+        for child in sorted(part.iterdir()):
+            if not child.name.startswith("."):
+                yield from _files_of(child)
