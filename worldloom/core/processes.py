@@ -10,17 +10,32 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from worldloom.core.scratch import scratch_folders_in_use
+
 _SECONDS_TO_END = 30
-# The watcher's pipe closes when this process dies, even by kill -9. It then ends the whole group.
-_WATCHED = f"""
-exec 3<&0 </dev/null
-(trap '' TERM; read -r _ <&3; kill -TERM 0; sleep {_SECONDS_TO_END}; kill -KILL 0) >/dev/null 2>&1 &
-exec "$@" 3<&-
+# The command starts only once it is watched.
+_GATED = 'read -r _ && exec "$@" </dev/null'
+# The watcher's pipe closes when this process dies, even by kill -9. The watcher then ends the
+# command's process group, and removes the folders that follow the group's number.
+_WATCHER = f"""
+read -r _
+group=$1 waited=0
+shift
+kill -TERM "-$group"
+while kill -0 "-$group"; do
+  [ $((waited += 1)) -gt {_SECONDS_TO_END} ] && kill -KILL "-$group" && break
+  sleep 1
+done
+rm -rf -- "$@"
 """
 
 
 class Program:
-    """A command and all that it starts. Each line that they print goes to `relay`."""
+    """A command and all that it starts. Each line that they print goes to `relay`.
+
+    If this process is killed, the file descriptors in `locks` stay open until the command has
+    ended, and this process's scratch folders are then removed.
+    """
 
     def __init__(
         self,
@@ -29,9 +44,10 @@ class Program:
         *,
         variables: Mapping[str, str],
         folder: Path | None = None,
+        locks: Sequence[int] = (),
     ) -> None:
         self._process = subprocess.Popen(
-            ["sh", "-c", _WATCHED, "worldloom", *command],
+            ["sh", "-c", _GATED, "worldloom", *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -41,6 +57,18 @@ class Program:
             errors="replace",
             start_new_session=True,
         )
+        assert self._process.stdin is not None
+        with self._process.stdin as gate:
+            watched = [str(self._process.pid), *scratch_folders_in_use()]
+            self._watcher = subprocess.Popen(
+                ["sh", "-c", _WATCHER, "worldloom", *map(str, watched)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=locks,
+                start_new_session=True,
+            )
+            gate.write("\n")
         self.last_lines: deque[str] = deque(maxlen=20)
         self._reader = threading.Thread(target=self._read, args=[relay], daemon=True)
         self._reader.start()
@@ -53,15 +81,17 @@ class Program:
         return None
 
     def close(self) -> None:
-        assert self._process.stdin is not None
-        if self._process.stdin.closed:
+        assert self._watcher.stdin is not None
+        if self._watcher.stdin.closed:
             return
         self._signal(signal.SIGTERM)
         # Its children print here too, and one such as torchrun needs time to end its own.
         self._reader.join(_SECONDS_TO_END)
         self._signal(signal.SIGKILL)
         self._process.wait()
-        self._process.stdin.close()
+        self._watcher.kill()
+        self._watcher.wait()
+        self._watcher.stdin.close()
 
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -79,6 +109,8 @@ def ending(status: int) -> str:
     """The end of a sentence about a program that failed."""
     if status == 128 + signal.SIGKILL:
         return "was killed, perhaps for lack of memory"
+    if status == 128 + signal.SIGPIPE:
+        return f"ended with status {status}, as a program wrote to a pipe whose reader had ended"
     return f"ended with status {status}"
 
 

@@ -17,14 +17,12 @@ from worldloom.storage.records import Checkpoint
 _DATA_SUFFIXES = {".safetensors", ".json", ".txt", ".jinja", ".model", ".tiktoken"}
 _CHUNK = 64 << 20
 _DISCARDED = "DISCARDED"
+UNCOMMITTED = ".uncommitted"  # lists an upload's files, so that `clean` can tell them from a user's
 
 
 def save_checkpoint(root: str, folder: Path, round: int, trainer: str) -> Checkpoint:
     """Copy a folder's data files into a run. It counts only once a manifest holds the record."""
     files = hash_folder(folder)
-    if not any(name.endswith(".safetensors") for name in files):
-        held = ", ".join(sorted(path.name for path in folder.iterdir())[:12]) or "nothing"
-        raise WorldloomError(f"the trainer '{trainer}' left no .safetensors file; it left {held}")
     checkpoint = Checkpoint(
         root=Store(root).url,
         round=round,
@@ -33,14 +31,20 @@ def save_checkpoint(root: str, folder: Path, round: int, trainer: str) -> Checkp
         files=files,
         bytes=sum((folder / name).stat().st_size for name in files),
     )
+    Store(checkpoint.url).put(UNCOMMITTED, checkpoint.model_dump_json().encode())
     upload_folder(folder, checkpoint.url, files)
     return checkpoint
+
+
+def confirm_checkpoint(checkpoint: Checkpoint) -> None:
+    """Call once a task record lists the checkpoint."""
+    Store(checkpoint.url).delete(UNCOMMITTED)
 
 
 def discard_checkpoint(checkpoint: Checkpoint) -> None:
     """Delete its files, and leave a mark that tells this from a loss."""
     store = Store(checkpoint.url)
-    if held := set(store.names()) - {_DISCARDED}:
+    if held := set(store.names()) & set(checkpoint.files):
         store.put(_DISCARDED, b"by train.keep_checkpoints\n")
         for name in held:
             store.delete(name)

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,12 +11,14 @@ from typing import Any
 from worldloom.agents import Agent
 from worldloom.core.environment import Generator
 from worldloom.core.errors import import_extra
+from worldloom.core.scratch import scratch_folder
 from worldloom.storage.checkpoints import fetch_folder, folder_id, hash_folder, upload_folder
 from worldloom.storage.files import Store, is_url
 from worldloom.storage.loader import Loader
 from worldloom.storage.metrics import Metric
 from worldloom.storage.records import Checkpoint
 from worldloom.supervision import Dataset
+from worldloom.training.states import POINTER
 
 
 @dataclass(kw_only=True)
@@ -71,11 +72,11 @@ class Job:
     def saving_state(self) -> Iterator[Path]:
         """For rank 0: a folder to fill with safetensors and JSON, which a resume gets back."""
         store = Store(self.run)
-        with tempfile.TemporaryDirectory() as scratch:
-            yield Path(scratch)
-            files = hash_folder(Path(scratch))
+        with scratch_folder() as scratch:
+            yield scratch
+            files = hash_folder(scratch)
             state = f"{self.state_folder}/{folder_id(files)}"
-            upload_folder(Path(scratch), store.locate(state), files)
+            upload_folder(scratch, store.locate(state), files)
         store.put(self._pointer, json.dumps({"files": files, "logged": self.logged}).encode())
         self.discard_states(keep=state)
 
@@ -93,11 +94,12 @@ class Job:
         store = Store(self.run)
         if keep is None:
             store.delete(self._pointer)
+            if not is_url(store.url):  # in one step that follows no link in a command's {output}
+                shutil.rmtree(store.locate(self.state_folder), ignore_errors=True)
+                return
         for name in store.names(self.state_folder):
             if keep is None or not name.startswith(keep):
                 store.delete(name)
-        if keep is None and not is_url(store.url):
-            shutil.rmtree(store.locate(self.state_folder), ignore_errors=True)
 
     @property
     def state_folder(self) -> str:
@@ -106,4 +108,4 @@ class Job:
 
     @property
     def _pointer(self) -> str:
-        return f"{self.folder}/state.latest"
+        return f"{self.folder}/{POINTER}"

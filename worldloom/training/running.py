@@ -1,21 +1,21 @@
 """Carrying out a job on one rank, wherever that was launched."""
 
 import math
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from worldloom.core.errors import WorldloomError
-from worldloom.storage.checkpoints import save_checkpoint
+from worldloom.core.scratch import scratch_folder
+from worldloom.storage.checkpoints import confirm_checkpoint, save_checkpoint
 from worldloom.storage.files import Store
 from worldloom.storage.log import parse_record, rooted
 from worldloom.storage.metrics import write_metrics
 from worldloom.storage.presence import heartbeat
 from worldloom.storage.records import TaskRecord
 from worldloom.storage.tensorboard import round_folder, write_events
+from worldloom.storage.weights import InvalidWeightsError, check_weights
 from worldloom.training.job import Job
 from worldloom.training.trainer import Trainer
 
@@ -24,9 +24,9 @@ _SECONDS_BETWEEN_EVENT_FILES = 60
 
 def run_job(trainer: Trainer, job: Job) -> None:
     """Train, and on rank 0 commit the result."""
-    with tempfile.TemporaryDirectory(prefix="worldloom-train-") as output:
+    with scratch_folder() as output:
         job = replace(job, gpus=trainer.gpus, precision=trainer.precision)
-        job = replace(job, output=Path(output), logged=[])
+        job = replace(job, output=output, logged=[])
         with _shown_in_tensorboard(job) if job.rank == 0 else nullcontext():
             trainer.train(job)
         if job.rank == 0:
@@ -60,7 +60,14 @@ def _shown_in_tensorboard(job: Job) -> Iterator[None]:
 
 def _commit(trainer: Trainer, job: Job) -> None:
     checkpoint = None
-    if any(not path.name.startswith(".") for path in job.output.iterdir()):
+    if left := sorted(path.name for path in job.output.iterdir() if path.name[0] != "."):
+        try:
+            check_weights(job.output)
+        except InvalidWeightsError as error:
+            raise WorldloomError(
+                f"the trainer '{trainer.kind}' left no valid weights: {error}; "
+                f"it left {', '.join(left[:12])}"
+            ) from error
         checkpoint = save_checkpoint(job.run, job.output, job.round, trainer.kind)
     record = TaskRecord(
         shards=write_metrics(job.run, "train", job.round, job.logged),
@@ -68,6 +75,8 @@ def _commit(trainer: Trainer, job: Job) -> None:
         checkpoint=checkpoint,
     )
     Store(job.run).create(_record_path(job), record.model_dump_json(exclude_defaults=True).encode())
+    if checkpoint and (stored := result_of(job)) and stored.checkpoint == checkpoint:
+        confirm_checkpoint(checkpoint)
     job.discard_states()
 
 

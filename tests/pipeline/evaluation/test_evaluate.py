@@ -5,6 +5,7 @@ import pytest
 import worldloom
 from tests.models.simulated import Answer, Simulated
 from tests.runs import LAKES, cli, make_run, rows, write_recipe
+from tests.weights import WEIGHTS
 from worldloom import pipeline
 from worldloom.cli import measuring
 from worldloom.core.errors import InputError, WorldloomError
@@ -160,7 +161,7 @@ def test_models_that_do_not_play_are_neither_asked_nor_started(tmp_path):
 
 
 def test_another_model_gets_the_checkpoint_only_if_its_round_is_named(tmp_path):
-    train = {"kind": "command", "model": "m", "run": "echo > {output}/model.safetensors"}
+    train = {"kind": "command", "model": "m", "run": WEIGHTS}
     keys = WALKING | {"curriculum": {"episodes": 2}, "train": train}
     version = make_run(tmp_path, **keys).log.checkpoint().version
 

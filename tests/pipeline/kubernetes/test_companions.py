@@ -29,6 +29,7 @@ from tests.pipeline.training.trainers import (
     logs,
 )
 from tests.runs import LAKES
+from tests.weights import PACK
 from worldloom import pipeline
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline.kubernetes import following, launching, pod
@@ -90,7 +91,7 @@ def test_a_trainers_job_on_two_ranks_is_killed_and_resumes(cluster, driving, tmp
 
 def test_servers_and_a_command_in_its_own_image_take_turns(cluster, driving, tmp_path):
     (tmp_path / "action.txt").write_text("up")
-    script = "ls {data}; cp action.txt {output}/model.safetensors"
+    script = f"ls {{data}}; {PACK} < action.txt > {{output}}/model.safetensors"
     name, loaded = driving(
         **WORK
         | {

@@ -23,7 +23,9 @@ given = parser.parse_args()
 
 
 def action_in(folder):
-    return next((path.read_text().strip() for path in Path(folder).glob("*.safetensors")), "left")
+    """The text after the header of a file that `tests.weights` made."""
+    files = (path.read_bytes() for path in Path(folder).glob("*.safetensors"))
+    return next((data.rpartition(b"}")[2].decode().strip() for data in files), "left")
 
 
 actions = {"stale" if given.fault == "stale" else given.served_model_name: action_in(given.weights)}

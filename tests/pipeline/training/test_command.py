@@ -13,6 +13,7 @@ import pytest
 from tests.pipeline.engines.job import wait_for
 from tests.pipeline.training.trainers import WORK, logs
 from tests.runs import command, environment, make_run, rows, write_recipe
+from tests.weights import PACK, WEIGHTS, pack, unpack
 from worldloom.core.errors import CorruptRunError, InputError, WorldloomError
 from worldloom.core.processes import Program
 from worldloom.pipeline import load_recipe, verify
@@ -24,15 +25,16 @@ from worldloom.training.command import output, shell
 from worldloom.training.trainer import rounds_to_read
 
 TWO_ROUNDS = WORK | {"curriculum": WORK["curriculum"] | {"rounds": 2}}
-WEIGHTS = "echo {round} > {output}/model.safetensors"
 
 
 def trained(folder, run, work=WORK, **keys):
-    return make_run(folder, **work, train={"kind": "command", "run": run, **keys})
+    return make_run(
+        folder, **work, train={"kind": "command", "run": run.replace("$PACK", PACK), **keys}
+    )
 
 
 def checkpoint_text(run, name="model.safetensors"):
-    return (Log.open(run.url).checkpoint().fetch() / name).read_text()
+    return unpack(Log.open(run.url).checkpoint().fetch() / name)
 
 
 def has_ended(process):
@@ -45,10 +47,10 @@ def test_each_round_gets_its_data_its_files_and_the_last_weights(tmp_path):
     (folder / "conf/sft.yaml").write_text("rate: 1\n")
     (folder / "conf/.token").write_text("hidden")
     (folder / "base").mkdir()
-    (folder / "base/model.safetensors").write_text("base\n")
+    (folder / "base/model.safetensors").write_bytes(pack("base\n"))
     script = """
         cp -r {data} "$SEEN/{round}" && find . -type f && echo "${HOME}" | awk '{print}'
-        cat {model}/model.safetensors conf/sft.yaml > {output}/model.safetensors
+        $PACK {model}/model.safetensors < conf/sft.yaml > {output}/model.safetensors
         mkdir {output}/checkpoint-1 && touch {output}/checkpoint-1/old.safetensors {output}/args.bin
         printf '{"step": 5, "loss": 0.{round}, "note": "x"}\\n{"cut' > {output}/metrics.jsonl
     """.replace("$SEEN", str(tmp_path))
@@ -95,17 +97,18 @@ def test_an_adapter_is_handed_on_beside_its_base(tmp_path):
     script = """
         echo '{}' > {output}/adapter_config.json
         file=adapter_model.safetensors
-        echo {model} $(cat {adapter}/$file) {round} > {output}/$file
+        echo {model} {round} | $PACK $(test -z {adapter} || echo {adapter}/$file) > {output}/$file
     """
     run = trained(tmp_path, script, TWO_ROUNDS, model="lab/base")
-    assert checkpoint_text(run, "adapter_model.safetensors") == "lab/base lab/base 1 2\n"
+    assert checkpoint_text(run, "adapter_model.safetensors") == "lab/base 1\nlab/base 2\n"
 
 
 @pytest.mark.parametrize("in_bucket", [False, True])
 def test_a_failure_commits_nothing_and_the_next_try_finds_its_output(tmp_path, request, in_bucket):
     work = WORK | ({"output": request.getfixturevalue("bucket") + "/run"} if in_bucket else {})
     script = (
-        "echo try >> {output}/model.safetensors\ntest $(wc -l < {output}/model.safetensors) = 2\n:"
+        "echo try >> {output}/tries\ntest $(wc -l < {output}/tries) = 2\n"
+        "$PACK < {output}/tries > {output}/model.safetensors"
     )
     with pytest.raises(WorldloomError, match="the training command ended with status 1"):
         trained(tmp_path, script, work)
@@ -133,13 +136,11 @@ def test_a_killed_driver_takes_the_command_with_it(tmp_path):
     assert checkpoint_text(trained(tmp_path, script)) == "1\n"
 
 
-def test_weights_that_are_not_where_expected_are_named_and_an_empty_output_is_no_error(tmp_path):
-    script = "mkdir -p {output}/final; echo 1 > {output}/final/model.safetensors"
-    with pytest.raises(WorldloomError, match=r"holds final, and is kept.*train\.weights"):
+def test_weights_that_are_not_where_expected_are_named(tmp_path):
+    script = "mkdir -p {output}/final; echo 1 | $PACK > {output}/final/model.safetensors"
+    with pytest.raises(WorldloomError, match=r"holds final .*train\.weights.* is kept"):
         trained(tmp_path, script)
     assert checkpoint_text(trained(tmp_path, script, weights="final")) == "1\n"
-    run = make_run(tmp_path, "idle", **WORK, train={"kind": "command", "run": "ls {output}"})
-    assert run.status()["complete"] and Log.open(run.url).checkpoint() is None
 
 
 def test_a_round_with_no_samples_does_not_run_the_command(tmp_path):
@@ -245,7 +246,7 @@ def test_old_checkpoints_are_discarded_and_only_a_loss_fails_verification(tmp_pa
     work = WORK | {"curriculum": {"rounds": 4, "episodes": 2}, "datasets": []}
     run = trained(tmp_path, WEIGHTS, work, keep_checkpoints=2)
     checkpoints = [m.checkpoint for m in Log.open(run.url).manifests if m.checkpoint]
-    held = [path.read_text() for path in sorted(Path(run.url).glob("checkpoints/*/*.safetensors"))]
+    held = [unpack(path) for path in sorted(Path(run.url).glob("checkpoints/*/*.safetensors"))]
     assert held == ["3\n", "4\n"]
     with pytest.raises(InputError, match="was discarded"):
         checkpoints[1].fetch()

@@ -4,11 +4,11 @@ import pytest
 
 from tests.curricula.halls import HALLS, WALKER, Walker
 from tests.runs import make_run, rows, write_recipe
+from tests.weights import WEIGHTS
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline import load_recipe
 from worldloom.pipeline.plan import Plan
 
-WEIGHTS = "echo {round} > {output}/model.safetensors"
 HALLWAYS = {
     "environments": {"halls": HALLS},
     "agent": WALKER,
@@ -54,9 +54,7 @@ def test_a_trainers_figures_do_not_replace_the_runs_own_or_end_it(tmp_path):
 def test_a_training_under_way_survives_a_change_to_when_stages_end(tmp_path):
     def staged(rounds, horizon):
         stages = [{"name": "a", "rounds": rounds}, {"name": "b", "rounds": 1, "horizon": horizon}]
-        second_try = (
-            "echo try >> {output}/w.safetensors\ntest $(wc -l < {output}/w.safetensors) = 2"
-        )
+        second_try = "echo try >> {output}/tries\ntest $(wc -l < {output}/tries) = 2\n" + WEIGHTS
         return recipe_with(curriculum={"stages": stages}, train={"run": second_try})
 
     with pytest.raises(WorldloomError, match="training command"):

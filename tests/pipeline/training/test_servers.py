@@ -7,13 +7,14 @@ import pytest
 
 from tests.pipeline.training.trainers import STAND_IN, actions_by_policy, logs
 from tests.runs import LAKES, make_run
+from tests.weights import PACK
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.storage.log import Log
 
-FULL = "echo {action} > {output}/model.safetensors"
-ADAPTER = """
-    echo {action} > {output}/adapter_model.safetensors
-    echo '{"r": 12}' > {output}/adapter_config.json
+FULL = f"echo {{action}} | {PACK} > {{output}}/model.safetensors"
+ADAPTER = f"""
+    echo {{action}} | {PACK} > {{output}}/adapter_model.safetensors
+    echo '{{"r": 12}}' > {{output}}/adapter_config.json
 """
 
 

@@ -4,7 +4,6 @@ import gc
 import os
 import pickle
 import sys
-import tempfile
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -14,6 +13,7 @@ from pathlib import Path
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.machine import available_cores
 from worldloom.core.processes import Program, ending, reserved_port
+from worldloom.core.scratch import scratch_folder
 from worldloom.pipeline.transcript import kept_transcript
 from worldloom.training import Job, Trainer
 from worldloom.training.running import run_job
@@ -38,7 +38,7 @@ def train_locally(trainer: Trainer, job: Job, node: int = 0) -> None:
 def _run_ranks(trainer: Trainer, job: Job, node: int) -> None:
     here = trainer.ranks // trainer.nodes
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="worldloom-ranks-")))
+        scratch = stack.enter_context(scratch_folder())
         shared = _variables(trainer, here)
         ranks = {}
         for local, rank in enumerate(range(node * here, (node + 1) * here)):

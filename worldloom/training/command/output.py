@@ -2,11 +2,12 @@
 
 import fcntl
 import json
+import re
 import shutil
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -14,10 +15,13 @@ from worldloom.core.errors import CorruptRunError, WorldloomError
 from worldloom.core.seeds import stable_id
 from worldloom.storage.files import Store, is_url
 from worldloom.training.job import Job
+from worldloom.training.states import OUTPUT_INDEX
 
 _SECONDS_TO_SETTLE = 2.0
 _LOG_SUFFIXES = (".log", ".txt", ".jsonl", ".csv", ".out", ".wandb")
-_INDEX = "output.index"
+_LOCKS = ("output.lock", "command.lock")
+_RELEASED = ".released"
+_ATTEMPT = re.compile(r"output(?:-(\d+))?")
 
 Stamps = dict[str, tuple[int, int]]  # each file's size and time
 
@@ -26,28 +30,45 @@ class KeptOutput(ExitStack):
     """A folder in the run where that is on a disk, and otherwise a local one that is copied to it.
 
     A copy counts once its index is written, so a preemption leaves the last one whole.
+
+    A killed attempt's processes may live on, out of reach in a container or a session of their own.
+    So the next attempt never gets the same folder, but a copy of it.
     """
 
     def __init__(self, job: Job, scratch: Path) -> None:
         super().__init__()
         self._store = Store(Store(job.run).locate(job.state_folder))
         self._copied = is_url(self._store.url)
-        self.folder = scratch if self._copied else Path(self._store.locate("output"))
+        self.folder = scratch
+        self.locks: list[int] = []  # to be held for as long as the command runs
         self._stored: dict[str, str] = {}  # the name of each file's copy
         self._stamps: Stamps = {}
 
     def __enter__(self) -> Self:
-        self.folder.mkdir(parents=True, exist_ok=True)
         if self._copied:
+            self.folder.mkdir(parents=True, exist_ok=True)
             self._restore()
-        else:
-            lock = self.enter_context(self.folder.with_suffix(".lock").open("w"))
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                self.close()
-                raise WorldloomError(f"another driver is training in {self.folder}") from None
+            return self
+        state = Path(self._store.url)
+        try:
+            state.mkdir(parents=True, exist_ok=True)
+            with ExitStack() as stack:
+                driver, command = (stack.enter_context((state / n).open("w")) for n in _LOCKS)
+                if not _try_lock(driver):
+                    raise WorldloomError(f"another driver is training in {state}")
+                if not _try_lock(command):  # it may be saving, and it still has the GPUs
+                    print("Waiting for the last attempt's command to end.", flush=True)
+                    fcntl.flock(command, fcntl.LOCK_EX)
+                self.folder, self.locks = _folder_for_attempt(state), [command.fileno()]
+                self.push(stack.pop_all())
+        except OSError as error:
+            raise WorldloomError(f"cannot prepare {{output}} in {state}: {error}") from error
         return self
+
+    def release(self) -> None:
+        """Say that the command ended by itself, so the next attempt needs no copy of the folder."""
+        if not self._copied:
+            self.folder.with_suffix(_RELEASED).touch()
 
     def store_if_settled(self) -> None:
         """Not while the command writes a checkpoint, half of which would spoil its resume."""
@@ -72,14 +93,14 @@ class KeptOutput(ExitStack):
         if _without_logs(stamps).items() <= (now := self._scan()).items() and set(stamps) <= set(
             now
         ):
-            self._store.put(_INDEX, json.dumps(copies).encode())
+            self._store.put(OUTPUT_INDEX, json.dumps(copies).encode())
             self._stored, self._stamps = copies, stamps
         for name in set(self._store.names("output")) - set(self._stored.values()):
             self._store.delete(name)
 
     def _restore(self) -> None:
         try:
-            index = self._store.read_if_present(_INDEX) or b"{}"
+            index = self._store.read_if_present(OUTPUT_INDEX) or b"{}"
             self._stored = TypeAdapter(dict[str, str]).validate_json(index)
             for name, copy in self._stored.items():
                 if any(p in ("", "..") for p in f"{name}/{copy}".split("/")):
@@ -89,7 +110,7 @@ class KeptOutput(ExitStack):
                     shutil.copyfileobj(stored, file, 64 << 20)
         except (ValidationError, FileNotFoundError) as error:
             raise CorruptRunError(
-                f"{self._store.locate(_INDEX)} is damaged ({error}); delete it to train anew"
+                f"{self._store.locate(OUTPUT_INDEX)} is damaged ({error}); delete it to train anew"
             ) from error
         self._stamps = self._scan()
 
@@ -101,6 +122,50 @@ class KeptOutput(ExitStack):
                 stamps[path.relative_to(self.folder).as_posix()] = found.st_size, found.st_mtime_ns
             return stamps
         return self._scan()
+
+
+def _try_lock(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _folder_for_attempt(state: Path) -> Path:
+    """A folder that no earlier command can write to, with all that the last one left."""
+    matches = filter(None, (_ATTEMPT.fullmatch(path.name) for path in state.iterdir()))
+    earlier = {int(match[1] or 1): state / match[0] for match in matches}
+    if not earlier:
+        (state / "output").mkdir()
+        return state / "output"
+    last = earlier[max(earlier)]
+    with suppress(FileNotFoundError):
+        last.with_suffix(_RELEASED).unlink()
+        return last
+    folder, staged = state / f"output-{max(earlier) + 1}", state / "output.part"
+    shutil.rmtree(staged, ignore_errors=True)
+    _copy_folder(last, staged, moved=(last, folder))
+    staged.rename(folder)
+    for old in earlier.values():
+        shutil.rmtree(old, ignore_errors=True)
+    return folder
+
+
+def _copy_folder(source: Path, target: Path, moved: tuple[Path, Path]) -> None:
+    """Links stay links, and one such as `latest` follows the folder to where it is `moved`."""
+    target.mkdir()
+    for path in source.iterdir():
+        with suppress(FileNotFoundError):  # a surviving process has deleted it
+            if path.is_symlink():
+                link = path.readlink()
+                if link.is_relative_to(moved[0]):
+                    link = moved[1] / link.relative_to(moved[0])
+                (target / path.name).symlink_to(link)
+            elif path.is_dir():
+                _copy_folder(path, target / path.name, moved)
+            elif path.is_file():
+                shutil.copy2(path, target / path.name)
 
 
 def _without_logs(stamps: Stamps) -> Stamps:

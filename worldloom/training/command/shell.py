@@ -1,11 +1,13 @@
 """Where a command runs: here, or in another container of this pod, which has the user's image.
 
-That container needs only `sh`. The two share a folder, and talk through files in it.
+That container needs only a shell. The two share a folder, and talk through files in it.
 """
 
 import os
 import shlex
 import time
+from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -28,22 +30,34 @@ if [ ! -e started ]; then
 fi
 while :; do sleep 1; done
 """
+# Older versions of dash lack pipefail. Bash then stands in, with dash's `echo` and `$(...)`.
+_STRICT = """\
+if (set -o pipefail) 2>/dev/null; then exec sh -e -o pipefail -c "$1" "$0"; fi
+if command -v bash >/dev/null; then
+  exec bash -e -o pipefail -O xpg_echo -O inherit_errexit -c "$1" "$0"
+fi
+echo "this sh cannot report a failure inside a pipe (it has no pipefail); install bash" >&2
+exit 127
+"""
 _SECONDS_TO_START = 600
 _POLL_SECONDS = 0.5
 
 
 class Shell(Protocol):
+    last_lines: deque[str]
+
     def status(self, wait: float = 0) -> int | None: ...
 
     def close(self) -> None: ...
 
 
-def start_shell(script: str, folder: Path) -> Shell:
-    """The first line that fails ends a script of several."""
-    script = f"set -e\n{script}"
+def start_shell(script: str, folder: Path, locks: Sequence[int] = ()) -> Shell:
+    """The script ends at the first command that fails, be it inside a pipe."""
+    command = ["sh", "-c", _STRICT, "train.run", script]
     if handover := os.environ.get(HANDOVER):
-        return _Neighbour(Path(handover), f"cd {shlex.quote(str(folder))}\n{script}")
-    return Program(["sh", "-c", script], print, variables={}, folder=folder)
+        lines = f"cd {shlex.quote(str(folder))} && exec {shlex.join(command)}"
+        return _Neighbour(Path(handover), lines)
+    return Program(command, print, variables={}, folder=folder, locks=locks)
 
 
 class _Neighbour:
@@ -51,6 +65,7 @@ class _Neighbour:
         folder.mkdir(exist_ok=True)
         (folder / "log").touch()
         self._folder, self._due = folder, time.monotonic() + _SECONDS_TO_START
+        self.last_lines: deque[str] = deque(maxlen=20)
         self._log = (folder / "log").open(errors="replace")
         (folder / "command.part").write_text(script)
         (folder / "command.part").rename(folder / "command.sh")
@@ -70,4 +85,6 @@ class _Neighbour:
         self._log.close()
 
     def _relay(self) -> None:
-        print(self._log.read(), end="", flush=True)
+        text = self._log.read()
+        self.last_lines.extend(text.splitlines())
+        print(text, end="", flush=True)

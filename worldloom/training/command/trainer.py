@@ -12,10 +12,12 @@ from pydantic import AfterValidator, Field, model_validator
 
 from worldloom.core.errors import WorldloomError, suggest
 from worldloom.core.processes import ending
+from worldloom.core.secrets import redact
 from worldloom.core.settings import Name, Positive, operational, refusal
 from worldloom.storage.files import Store, is_url
 from worldloom.storage.log import Log
 from worldloom.storage.records import Split
+from worldloom.storage.weights import InvalidWeightsError, check_weights
 from worldloom.training.command.figures import collect_figures
 from worldloom.training.command.output import KeptOutput
 from worldloom.training.command.shell import start_shell
@@ -25,6 +27,8 @@ from worldloom.training.trainer import Rounds, Setting, Trainer, rounds_to_read
 
 _PLACES = ("data", "model", "adapter", "output", "round", "seed", "gpus")
 _PLACE = re.compile(r"(?<!\$)\{([a-z_]+)\}")  # ${NAME} is the shell's
+_SIGNALLED = 128  # exit statuses from here on tell of a signal
+_LINES_SHOWN, _LINE_LENGTH = 5, 300
 
 
 def _inside(path: str) -> str:
@@ -38,7 +42,7 @@ Inside = Annotated[str, AfterValidator(_inside)]
 
 
 class Command(Trainer):
-    """Runs a shell command. It commits by leaving weights in {output} and exiting with 0."""
+    """Runs a shell command. It commits by leaving valid weights in {output} and exiting with 0."""
 
     run: str
     """{data}, {model}, {adapter}, {output}, {round}, {seed} and {gpus} are filled in."""
@@ -119,24 +123,28 @@ class Command(Trainer):
             # The command itself is not shown, since it may hold a variable's secret.
             filled = (f"{name}={value}" for name, value in values.items() if name in self.places)
             print("Running the training command with", *filled, flush=True)
-            self._call(script, scratch / "files", output)
+            status, last_lines = self._call(script, scratch / "files", output)
+            if problem := ending(status) if status else self._hand_in(output.folder, job.output):
+                output.store()
+                if status < _SIGNALLED:
+                    output.release()
+                shown = "".join(f"\n  {redact(line)[:_LINE_LENGTH]}" for line in last_lines)
+                raise WorldloomError(
+                    f"the training command {problem}; its output is under logs/ in the run, and "
+                    f"{{output}} is kept for the next try{shown and '. Its last lines:'}{shown}"
+                )
             collect_figures(job, output.folder)
-            self._hand_in(output, job)
 
-    def _call(self, script: str, folder: Path, output: KeptOutput) -> None:
-        with closing(start_shell(script, folder)) as shell:
+    def _call(self, script: str, folder: Path, output: KeptOutput) -> tuple[int, list[str]]:
+        """The exit status, and the last lines that were printed."""
+        with closing(start_shell(script, folder, output.locks)) as shell:
             try:
                 while (status := shell.status(wait=self.sync_seconds)) is None:
                     output.store_if_settled()
             except KeyboardInterrupt:  # which is also how a preemption arrives
                 output.store_if_settled()
                 raise
-        if status:
-            output.store()
-            raise WorldloomError(
-                f"the training command {ending(status)}; its output is under logs/ in the run, "
-                "and {output} is kept for the next try"
-            )
+        return status, [line for line in shell.last_lines if line.strip()][-_LINES_SHOWN:]
 
     def _export(self, job: Job, folder: Path) -> bool:
         rounds = rounds_to_read(self.rounds, job)
@@ -169,20 +177,24 @@ class Command(Trainer):
             return {"model": base, "adapter": job.previous.fetch()}
         return {"model": job.previous.fetch(), "adapter": ""}
 
-    def _hand_in(self, output: KeptOutput, job: Job) -> None:
-        """Only the files at the top, since folders there hold earlier steps and optimisers."""
-        source = output.folder / (self.weights or "")
-        if any(source.glob("*.safetensors")):
-            for path in filter(Path.is_file, source.iterdir()):
-                (job.output / path.name).symlink_to(path)
-        elif self.weights or any(source.iterdir()):
-            output.store()
-            held = ", ".join(sorted(path.name for path in output.folder.iterdir())[:12])
-            raise WorldloomError(
-                f"the training command left no .safetensors file in {{output}}/{self.weights or ''}"
-                f"; {{output}} holds {held or 'nothing'}, and is kept. If the weights lie in a "
-                "folder, name it as train.weights"
-            )
+    def _hand_in(self, output: Path, checkpoint: Path) -> str | None:
+        """Link the final weights into `checkpoint`. Returns what is wrong with them, if anything.
+
+        Only the files at the top count, since folders there hold earlier steps and optimisers.
+        """
+        source, place = output / (self.weights or ""), f"{{output}}/{self.weights or ''}"
+        if not any(source.glob("*.safetensors")):
+            held = sorted(path.name for path in output.glob("*"))
+            hint = " (if the weights lie in a folder, name it as train.weights)" if held else ""
+            listed = ", ".join(held[:12]) or "nothing"
+            return f"left no .safetensors file in {place}; {{output}} holds {listed}{hint}"
+        for path in filter(Path.is_file, source.iterdir()):
+            (checkpoint / path.name).symlink_to(path)
+        try:
+            check_weights(checkpoint)
+        except InvalidWeightsError as error:
+            return f"left no valid weights in {place}: {error}"
+        return None
 
 
 def _model_of(agent: object) -> str | None:
