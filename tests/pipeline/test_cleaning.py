@@ -10,10 +10,12 @@ from tests.pipeline.engines.job import IN_PROCESS, Once
 from tests.runs import LAKES, cli, make_run, write_recipe
 from worldloom import pipeline
 from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.seeds import content_hash
 from worldloom.pipeline.cleaning import clean
+from worldloom.pipeline.engines.beam.mailbox import Mailbox
 from worldloom.pipeline.stages.explore import Explore
 from worldloom.storage import presence
-from worldloom.storage.files import Store
+from worldloom.storage.files import Store, staging_name
 from worldloom.storage.log import Log
 from worldloom.storage.shards import read_bytes
 from worldloom.storage.tables import TABLES
@@ -23,7 +25,8 @@ KEYS = {
     "curriculum": {"rounds": 2, "episodes": 20},
     "datasets": [{"kind": "path_to_view", "samples": 10}],
 }
-ORPHAN, HALF = f"data/steps/{'a' * 32}.parquet", f"data/steps/.{'b' * 32}.part"
+SHARD = b"of a task that outlived its driver"
+ORPHAN, HALF = f"data/steps/{content_hash(SHARD)}.parquet", f"data/steps/{staging_name()}"
 
 
 def rounds(count):
@@ -62,12 +65,13 @@ def copy(finished, tmp_path):
 @pytest.mark.parametrize("where", ["folder", "s3"])
 def test_leftovers_go_and_all_else_stays(finished, copy, request, where):
     store = Store(f"{request.getfixturevalue('bucket')}/run") if where == "s3" else copy
-    ours = [ORPHAN, HALF, f"mail/{'c' * 32}/7"]
+    Mailbox(store.url).post(7, "a result")
+    ours = [ORPHAN, HALF, *store.names("mail")]
     theirs = ["notes.txt", "data/steps/mine.parquet", "tasks/todo.json", f"inner/{ORPHAN}"]
     for name in copy.names():
         store.put(name, copy.read(name))
-    for name in (*ours, *theirs):
-        store.put(name, b"something")
+    for name in (ORPHAN, HALF, *theirs):
+        store.put(name, SHARD)
     before = set(store.names())
     assert any(name.startswith("data/drafts/") for name in before)
     clean(store.url)
@@ -125,7 +129,7 @@ def test_the_drafts_of_scenes_that_are_being_added_are_kept(copy, tmp_path):
 
 def test_a_new_shard_of_an_unfinished_run_waits_for_its_tasks_deadline(tmp_path):
     store = stopped_in("round 1 explore", tmp_path)
-    store.put(ORPHAN, b"of a task that outlived its driver")
+    store.put(ORPHAN, SHARD)
     assert ORPHAN in [file.name for file in clean(store.url).too_new]
     assert ORPHAN in store.names()
     age(store)

@@ -26,7 +26,7 @@ def clean(
     """Remove the files of a run that nothing can use again."""
     from worldloom.pipeline import cleaning
 
-    removed, too_new = cleaning.clean(run, dry_run=dry_run, old_indexes=old_indexes)
+    removed, too_new, unproven = cleaning.clean(run, dry_run=dry_run, old_indexes=old_indexes)
     for what, files in removed.items():
         print(f"{'Would remove' if dry_run else 'Removed'} {what}: {_amount(files)}")
     if not removed:
@@ -35,6 +35,11 @@ def clean(
         print(
             f"Kept {_amount(too_new)} that a running task could still commit; they go once the "
             "run is complete or `deadlines.task` has passed."
+        )
+    if unproven:
+        print(
+            f"Kept {_amount(unproven)} that Worldloom cannot prove it wrote, such as "
+            f"{max(unproven, key=lambda file: file.bytes).name}."
         )
 
 

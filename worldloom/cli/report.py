@@ -11,7 +11,8 @@ def report(
         str | None,
         Option(
             metavar="FILE",
-            help="A path or URL. By default report.html in a single local run's folder, or here.",
+            help="A path or URL. By default report.html in a single local run's folder, or here. "
+            "Only an earlier report is replaced.",
         ),
     ] = None,
     round: Annotated[int | None, Option(metavar="N", help="Show only this round.")] = None,

@@ -4,8 +4,10 @@ Both follow from the manifests and are never read back, so they may be deleted a
 """
 
 import csv
+import functools
 import io
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -18,6 +20,8 @@ from worldloom.storage.tables import TABLES
 
 CARD = "README.md"
 _MOST_FILES_NAMED = 10
+_LABELS = ("path", "environment", "split", "round", "dataset", "rows")
+_LIST_HEADER = f"root,{','.join(_LABELS)}\n".encode()
 _SIGNATURE = b"<!-- Worldloom keeps this card up to date. Delete this line to make it yours. -->\n"
 _URL_WITH_SECRETS = re.compile(
     r"(\b[a-z][\w+.-]*://)(?:[^\s/]*@)?([^\s?'\"`]*)(?:\?\w+=[^\s'\"`]*)?"
@@ -25,24 +29,36 @@ _URL_WITH_SECRETS = re.compile(
 
 
 def write_card_and_lists(log: Log) -> None:
-    files = {f"files/{table}.csv": _file_list(log, table).encode() for table in TABLES}
-    files[CARD] = _SIGNATURE + _card(log).encode()
-    for name, data in files.items():
-        held = log.store.read_if_present(name)
-        is_users = name == CARD and held is not None and not held.startswith(_SIGNATURE)
-        if held != data and not is_users:
-            log.store.put(name, data)
+    """A file that does not begin as Worldloom's does is the user's, and is left as it is."""
+    for table in TABLES:
+        if not _update(log, name := f"files/{table}.csv", _LIST_HEADER, _file_list(log, table)):
+            _warn_once(f"{log.store.locate(name)} is not Worldloom's, so that list is not written")
+    _update(log, CARD, _SIGNATURE, _card(log))
+
+
+def _update(log: Log, name: str, first_line: bytes, rest: str) -> bool:
+    """Returns False if the name is taken by another's file."""
+    start = log.store.read_start(name, len(first_line))
+    if start not in (None, first_line):
+        return False
+    data = first_line + rest.encode()
+    if start is None or log.store.read_if_present(name) != data:
+        log.store.put(name, data)
+    return True
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def _file_list(log: Log, table: str) -> str:
     """The root of the run's own shards is left empty, so that the run can be moved."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    labels = ("path", "environment", "split", "round", "dataset", "rows")
-    writer.writerow(["root", *labels])
     for shard in log.shards(table):
         root = "" if shard.root == log.url else shard.root
-        writer.writerow([root, *(getattr(shard, label) for label in labels)])
+        writer.writerow([root, *(getattr(shard, label) for label in _LABELS)])
     return text.getvalue()
 
 
@@ -98,6 +114,7 @@ def _sources(log: Log) -> str:
     lines += [f"- The file `{url}`" for url in texts[:_MOST_FILES_NAMED]]
     if len(texts) > _MOST_FILES_NAMED:
         lines.append(f"- {len(texts) - _MOST_FILES_NAMED:,} more files")
+    lines += [f"- Changed during the run: {name}" for m in log.manifests for name in m.changed_pins]
     return "\n".join(lines) or "None yet."
 
 

@@ -15,7 +15,7 @@ _COLUMNS, _ROWS = 8, 6
 def write_contact_sheet(log: Log) -> None:
     """Usable pictures from across the first blocks. A sheet that exists is left as it is."""
     blocks = [shard.block for shard in log.shards("picture_index")]
-    if not blocks or log.store.read_if_present(CONTACT_SHEET):
+    if not blocks or log.store.read_start(CONTACT_SHEET, 1) is not None:
         return
     blocks = blocks[:: max(1, len(blocks) // _ROWS)][:_ROWS]
     images = []

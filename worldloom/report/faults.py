@@ -1,5 +1,6 @@
 """Faults with their tracebacks."""
 
+from worldloom.core.secrets import redact
 from worldloom.core.settings import Json
 from worldloom.report.choosing import grouped, in_turns, spread
 from worldloom.report.focus import Focus
@@ -24,4 +25,6 @@ def gather_faults(log: Log, focus: Focus, space: Space, ceiling: int) -> list[Js
 
 
 def fault_of(row: Json) -> Json:
-    return row | {"error": clipped(row["error"], 1000), "traceback": clipped(row["traceback"])}
+    """Redacted again, since a report is passed around and an older run may hold secrets."""
+    error, traceback = (row[key] and redact(row[key]) for key in ("error", "traceback"))
+    return row | {"error": clipped(error, 1000), "traceback": clipped(traceback)}

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 
+from worldloom.core.secrets import without_url_credentials
 from worldloom.core.settings import Json
 from worldloom.pipeline.status import describe_run
 from worldloom.report.choosing import spread
@@ -13,7 +14,7 @@ from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
 
 _MOST_ROUNDS = 400
-_STATUS_KEYS = ("name", "url", "complete", "digest", "activity", "planned_rounds", "from")
+_STATUS_KEYS = ("name", "url", "complete", "digest", "activity", "planned_rounds", "from", "stop")
 _SHORTFALLS = {
     "scenes": "the generator has no more distinct scenes",
     "instances": "the scenes have no more valid starts and goals",
@@ -37,6 +38,7 @@ def describe_overview(log: Log, focus: Focus) -> Json:
         totals[table] = sum(shard.rows for shard in Focus(focus.round).shards(log, table))
     # The first and last rounds always stay, as the curves' ends.
     rounds = spread(status["rounds"][:-1], _MOST_ROUNDS - 1) + status["rounds"][-1:]
+    recipe = json.dumps(log.recipe, indent=2, ensure_ascii=False)
     return {
         "title": status["name"] or "run",
         "run": {key: status[key] for key in _STATUS_KEYS},
@@ -49,7 +51,7 @@ def describe_overview(log: Log, focus: Focus) -> Json:
             {"what": what, "why": why, "count": count} for what, why, count in _dropped(counts)
         ],
         "changed_keys": sorted({key for change in status["changes"] for key in change["keys"]}),
-        "recipe": clipped(json.dumps(log.recipe, indent=2, ensure_ascii=False), 50_000),
+        "recipe": clipped(without_url_credentials(recipe), 50_000),
     }
 
 
@@ -81,7 +83,7 @@ def _dropped(counts: Counter[str]) -> Iterator[tuple[str, str, int]]:
         yield what, f"missing from {where}: {cause}", count
     for key, count in _below(counts, "skipped").items():
         where, _, reason = key.partition("/")
-        yield "tasks", f"left out of {where}: {reason}", count
+        yield "files or items", f"skipped in {where}: {reason}", count
     if aside := int(counts["set_aside/episodes"]):
         yield "episodes", "set aside with a task that kept failing", aside
     for reason in ("fault", "timeout"):

@@ -16,6 +16,7 @@ _SCRIPTS = (
     *("overview", "scenes", "episodes", "samples", "faults", "policy", "curriculum"),
     *("comparison", "app"),
 )
+_MARK = ' · Worldloom</title>\n<link rel="icon" href="data:,">\n'.encode()
 
 
 def render_page(data: Json) -> str:
@@ -28,6 +29,11 @@ def render_page(data: Json) -> str:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def is_report(start: bytes) -> bool:
+    """Whether a file that begins so is a page that `render_page` made, in any release."""
+    return start.startswith(b"<!doctype html>\n") and _MARK in start
 
 
 def _asset(name: str) -> str:

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
-from worldloom.core.errors import InputError
+from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.settings import Json
 from worldloom.report.comparison import compare_runs
 from worldloom.report.episodes import gather_episodes
@@ -11,15 +13,17 @@ from worldloom.report.faults import gather_faults
 from worldloom.report.focus import Focus
 from worldloom.report.measurements import gather_measurements
 from worldloom.report.overview import describe_overview
-from worldloom.report.page import render_page
+from worldloom.report.page import is_report, render_page
 from worldloom.report.samples import gather_samples
 from worldloom.report.scenes import choose_scenes, gather_scenes
 from worldloom.report.space import Space
 from worldloom.storage.files import Store, absolute, is_url
-from worldloom.storage.log import Log
+from worldloom.storage.log import HEAD, Log
 
 FILE_NAME = "report.html"
 _DATA_BYTES = 19_000_000  # leaves room under 20 MB for the page's own code
+_HEAD_BYTES = 16_384  # hold a page's title
+_RUN_DEPTH = 3  # of the folders in which a run creates files that it reads back
 
 
 def write_report(
@@ -36,6 +40,7 @@ def write_report(
     if not urls:
         raise InputError("a report needs at least one run")
     store, name = _destination(urls, to)
+    _check_free(store, name)
     if len(urls) == 1:
         log = Log.open(urls[0])
         data = _describe_run(log, Focus.within(log, round, episode, scene))
@@ -55,6 +60,32 @@ def _destination(urls: list[str], to: str | os.PathLike[str] | None) -> tuple[St
     if os.fspath(to).endswith("/") or (not is_url(store.url) and store.is_folder()):
         return store, FILE_NAME
     return Store.around(store.url)
+
+
+def _check_free(store: Store, name: str) -> None:
+    """A report replaces only a report, and takes no name that a run may need later."""
+    url = store.locate(name)
+    # A pipe or a device must not be read, and a link to nowhere cannot be.
+    is_special = not is_url(url) and os.path.lexists(url) and not Path(url).is_file()
+    start = b"" if is_special else store.read_start(name, _HEAD_BYTES)
+    if start is not None and not is_report(start):
+        raise InputError(
+            f"{url} exists and is not a Worldloom report; name another file with --to, or move it"
+        )
+    if not name.endswith((".html", ".htm")) and (run := _run_around(url)):
+        raise InputError(f"{url} is inside the run {run}; give --to a name that ends in .html")
+
+
+def _run_around(url: str) -> str | None:
+    folder = url if is_url(url) else os.path.realpath(url)
+    for _ in range(_RUN_DEPTH):
+        folder = folder.rpartition("/")[0]
+        if not folder or folder.endswith("/"):  # above the root or the bucket
+            break
+        with suppress(WorldloomError):  # a folder above may be closed to this user
+            if Store(folder).read_start(HEAD, 1) is not None:
+                return folder
+    return None
 
 
 def _describe_run(log: Log, focus: Focus) -> Json:

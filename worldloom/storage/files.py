@@ -1,6 +1,7 @@
 """Files in a folder or at any fsspec URL, written so that no reader sees half of one."""
 
 import errno
+import hashlib
 import io
 import os
 import re
@@ -43,6 +44,19 @@ def absolute(location: str | os.PathLike[str], base: str | None = None) -> str:
     return os.path.normpath(Path(base or "", path).absolute())
 
 
+def staging_name(unique: str | None = None) -> str:
+    """A hidden name for a file that is being written. Its second half is a hash of its first."""
+    unique = unique or uuid.uuid4().hex[:16]
+    check = hashlib.sha256(f"worldloom {unique}".encode()).hexdigest()[:16]
+    return f".{unique}{check}.part"
+
+
+def is_staging_file(path: str) -> bool:
+    """Whether this is what a killed write left. No other program's name passes the check."""
+    name = path.rpartition("/")[2]
+    return name.isascii() and name == staging_name(name[1:17])
+
+
 class Listed(NamedTuple):
     name: str
     bytes: int
@@ -83,6 +97,13 @@ class Store:
     def read_if_present(self, name: str) -> bytes | None:
         try:
             return self.read(name)
+        except FileNotFoundError:
+            return None
+
+    def read_start(self, name: str, count: int) -> bytes | None:
+        """The first bytes of a file, to see whose it is. None if there is no such file."""
+        try:
+            return self.read_range(name, 0, count)
         except FileNotFoundError:
             return None
 
@@ -243,7 +264,7 @@ def _new_file(path: str, data: bytes) -> None:
 def _staged(path: Path, data: bytes | IO[bytes]) -> Iterator[Path]:
     """The data, whole and on disk, under a hidden name beside `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_name(f".{uuid.uuid4().hex}.part")
+    staged = path.with_name(staging_name())
     try:
         with staged.open("wb") as file:
             shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, file, 1 << 26)

@@ -34,6 +34,7 @@ HEAD = "run.json"
 # A run takes over its sources' scenes, episodes, frames and graphs, but makes all else anew.
 _NOT_INHERITED = {*DATASET_TABLES, "sample_index", *RUN_WIDE, *EVALUATION_TABLES.values()}
 _MOST_GENERATIONS = 32
+_NOT_A_HEAD = "is not a run's head; if the file is yours, choose another folder for the run"
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T", bound=TaskRecord)
@@ -109,7 +110,7 @@ class Log:
     def commit(self, manifest: Manifest) -> bool:
         """Append a manifest. If another writer got there first, take up theirs and return False."""
         if not self.manifests:
-            self.store.create(HEAD, Head().model_dump_json().encode())
+            self._create_head()
         stamped = manifest.model_copy(update={"previous": self.checksum, "time": time.time()})
         data = stamped.model_dump_json(exclude_defaults=True).encode()
         stored = self.store.create(manifest_path(len(self.manifests)), data)
@@ -169,11 +170,17 @@ class Log:
     def digest(self) -> str:
         return f"{sum(int(shard.digest, 16) for shard in self.all_shards()) % 2**64:016x}"
 
+    def _create_head(self) -> None:
+        """The head is replaced from now on, so a file of that name must be one."""
+        held = self.store.create(HEAD, Head().model_dump_json().encode())
+        if not {"manifests", "activity"} <= self._parse_head(held).model_fields_set:
+            raise InputError(f"{self.store.locate(HEAD)} {_NOT_A_HEAD}")
+
     def _parse_head(self, data: bytes) -> Head:
         try:
             version = json.loads(data)["format_version"]
         except (ValueError, KeyError, TypeError) as error:
-            raise CorruptRunError(f"{self.store.locate(HEAD)} is not a run's head") from error
+            raise CorruptRunError(f"{self.store.locate(HEAD)} {_NOT_A_HEAD}") from error
         if type(version) is not int or version < 1:
             raise CorruptRunError(f"{self.store.locate(HEAD)} has no valid format version")
         if version > FORMAT_VERSION:

@@ -4,6 +4,7 @@ Each side leaves its card before it looks for the other's, so at least one of th
 """
 
 import os
+import re
 import socket
 import threading
 import time
@@ -13,14 +14,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
+from pydantic import ValidationError
+
 from worldloom.core.errors import WorldloomError
 from worldloom.storage.files import Store
-from worldloom.storage.log import parse_record
 from worldloom.storage.records import Record
 
 FOLDER = "present"
 HEARTBEAT_SECONDS = 15.0
 SILENT_SECONDS = 300.0  # outlasts a store's outage and a skewed clock
+_CARD_NAME = re.compile(rf"{FOLDER}/[0-9a-f]+\.json")
 
 Role = Literal["driver", "cleaner"]
 
@@ -43,8 +46,13 @@ class Card(Record):
 
 
 def cards(store: Store) -> dict[str, Card]:
-    found = {n: store.read_if_present(n) for n in store.names(FOLDER) if n.endswith(".json")}
-    return {n: parse_record(Card, data, store.locate(n)) for n, data in found.items() if data}
+    """By file name. Other files in the folder are the user's, and are passed over."""
+    parsed = {}
+    for name in store.names(FOLDER, depth=1):
+        if _CARD_NAME.fullmatch(name):
+            with suppress(ValidationError):
+                parsed[name] = Card.model_validate_json(store.read_if_present(name) or b"")
+    return parsed
 
 
 def at_work(store: Store, role: Role) -> Card | None:

@@ -14,7 +14,10 @@ function overviewPage() {
     focus.round != null && note(
       `Totals are of round ${focus.round}, except for scenes, nodes and edges. Curves are of the whole run.`,
     ),
-    !run.complete && note(`This run is unfinished. Its last activity: ${run.activity || "none"}.`),
+    !run.complete && note(
+      `This run is unfinished. Its last activity: ${run.activity || "none"}.`,
+      run.stop ? ` Why it stopped: ${run.stop.message}` : "",
+    ),
     collapseWarnings(),
     html("div.totals", tiles),
     html("div.cards", roundCharts(LEADING_METRICS)),
