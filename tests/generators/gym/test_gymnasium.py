@@ -58,7 +58,7 @@ def test_edges_are_those_of_the_environments_own_table_and_a_group_meets_its_own
         after in [to for _, to, _, _ in table[cell][action]] for cell, action, after in steps
     )
     assert len({after for cell, action, after in steps if (cell, action) == (0, 1)}) == 3
-    assert "SFFF" in rows(run, "episodes")[0]["observation"].replace("\x1b[41mS\x1b[0m", "S")
+    assert "[S]FFF" in rows(run, "episodes")[0]["observation"]
     assert verify(run.url, workers=1).ok
 
 

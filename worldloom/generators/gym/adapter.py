@@ -3,68 +3,77 @@
 import functools
 import json
 import random
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from worldloom.core.abilities import HasState
 from worldloom.core.environment import Outcome, Scene
-from worldloom.core.observations import Drawing, Observation
+from worldloom.core.observations import IMAGE, Drawing, Observation, joined
 from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
+from worldloom.generators.gym.observations import as_state, as_text, text_fields
+from worldloom.generators.gym.session import Session, Step
+from worldloom.generators.gym.terminal import moves_cursor, plain_text
 from worldloom.render.images import encode_image
 
 if TYPE_CHECKING:
     from worldloom.generators.gym.generator import Gymnasium
 
-_LARGEST_ARRAY = 1024  # numbers; a larger one, such as a screen, is told by its hash
-
 
 class GymEpisode(HasState):
+    """An episode in a Gymnasium environment of its own."""
+
     scene: "GymScene"
 
     def __init__(self, scene: "GymScene", instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
-        self._gym = scene.settings.make()
-        self._seen, _ = self._gym.reset(seed=instance["reset"])
-        # The rollouts of a group start alike, and then meet chance of their own.
-        self._gym.unwrapped.np_random = np.random.default_rng(seed)
+        self._session = Session(scene.settings.make(), instance["reset"], seed)
 
     def observe(self) -> Observation:
-        settings, text = self.scene.settings, f"Observation: {json.dumps(_plain(self._seen))}"
+        settings, text = self.scene.settings, self._text().replace(IMAGE, "[image]")
         if settings.observation == "text":
-            return Observation(self._gym.render() if self._gym.render_mode else text)
+            return Observation(text)
         # The screen may show more than the observation does, so it is named by its own pixels.
-        pixels = np.array(self._gym.render())
+        pixels = self._session.pixels()
         key = content_hash(pixels.tobytes())
-        return settings.shown(text, key, lambda: Drawing(encode_image(pixels, "png")))
+        shown = settings.shown(text, key, lambda: Drawing(encode_image(pixels, "png")))
+        return joined(shown, text, separator="\n") if settings.observation == "image" else shown
 
     def step(self, action: str) -> Outcome:
-        number = int(self._gym.action_space.start) + self.scene.actions.index(action)
-        self._seen, reward, ended, cut_off, info = self._gym.step(number)
-        success = {
-            "info": info.get("is_success", info.get("success", False)),
-            "reward": ended and reward > 0,
-            "ending": ended,
-            "lasting": cut_off and not ended,
-        }[self.scene.settings.success]
-        return Outcome(float(reward), bool(ended), bool(success), cut_off=bool(cut_off))
+        step = self._session.step(self.scene.actions.index(action))
+        success = self.scene.is_success(step)
+        return Outcome(step.reward, step.terminated, success, cut_off=step.truncated)
 
     def state(self) -> str:
-        return json.dumps({"observation": _plain(self._seen)})
+        return as_state(self._session.observation)
 
     def close(self) -> None:
-        self._gym.close()
+        self._session.env.close()
+
+    def _text(self) -> str:
+        observation, mode = self._session.observation, self.scene.settings.observation
+        is_plain = self.scene.spec.get("plain_text", False)
+        if mode == "image":
+            return "\n".join(text_fields(observation)) if is_plain else ""
+        output = self._session.terminal_output()
+        if not is_plain:  # stored episodes replay with the text that they were shown
+            values = json.dumps(json.loads(self.state())["observation"])
+            return f"Observation: {values}" if output is None else output
+        if output is None or moves_cursor(output):
+            return as_text(observation, beside_image=mode == "both")
+        return plain_text(output)
 
 
 class GymScene(Scene):
+    """Its spec holds what the trial rollouts showed, so that a replay does not depend on them."""
+
     environment_class = GymEpisode
     settings: "Gymnasium"
 
     @functools.cached_property
     def actions(self) -> Sequence[str]:  # type: ignore[override]
-        return self.settings.actions or [str(number) for number in range(self.spec["actions"])]
+        first = self.spec.get("first_action", 0)
+        return self.settings.actions or [str(first + n) for n in range(self.spec["actions"])]
 
     @property
     def task(self) -> str:  # type: ignore[override]
@@ -74,17 +83,23 @@ class GymScene(Scene):
     def rules(self) -> str:  # type: ignore[override]
         return f"You are playing {self.spec['id']}. The actions are: {', '.join(self.actions)}."
 
+    @property
+    def unreplayable(self) -> str | None:
+        if self.spec.get("deterministic", True):
+            return None
+        return f"{self.spec['id']} does not repeat an episode from the same seed"
+
     def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
         return [{"reset": seed} for seed in rng.sample(range(2**31), count)]
 
-
-def _plain(seen: Any) -> Any:
-    if isinstance(seen, np.ndarray) and seen.size > _LARGEST_ARRAY:
-        return content_hash(seen.tobytes())
-    if isinstance(seen, np.ndarray | np.generic):
-        return _plain(seen.tolist())
-    if isinstance(seen, Mapping):
-        return {str(key): _plain(part) for key, part in seen.items()}
-    if isinstance(seen, list | tuple):
-        return [_plain(part) for part in seen]
-    return round(seen, 6) if isinstance(seen, float) else seen
+    def is_success(self, step: Step) -> bool:
+        """Whether an episode that stops at this step has succeeded."""
+        sign, step_reward = self.settings.success, 0.0
+        if sign == "info" and step.is_success is None:
+            sign, step_reward = self.spec.get("goal", sign), self.spec.get("step_reward", 0.0)
+        return {
+            "info": bool(step.is_success),
+            "reward": step.terminated and step.reward > step_reward,
+            "ending": step.terminated,
+            "lasting": step.truncated and not step.terminated,
+        }[sign]

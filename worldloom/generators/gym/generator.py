@@ -4,7 +4,7 @@ import functools
 import json
 import random
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -14,13 +14,10 @@ from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Json, refusal
 from worldloom.generators.graded import ShownGenerator
 from worldloom.generators.gym.adapter import GymScene
+from worldloom.generators.gym.session import render_modes
+from worldloom.generators.gym.trial import try_out
 
 ActionName = Annotated[str, Field(pattern=r"^[\w.-]+$")]
-
-
-class _Probe(NamedTuple):
-    actions: int
-    render_mode: str | None  # the one that gives the observations asked for
 
 
 class Gymnasium(ShownGenerator):
@@ -38,7 +35,8 @@ class Gymnasium(ShownGenerator):
     task: str = "Earn as much reward as you can."
     """What the agent is told to do."""
     success: Literal["info", "reward", "ending", "lasting"] = "info"
-    """`is_success` in the info, ending with a reward, any ending, or reaching the time limit."""
+    """`info` is `is_success` in the info or, where that is absent, reaching a goal. The others are
+    terminating with a positive reward, terminating at all, and reaching the time limit."""
     scenes: SceneSource = SceneSource(procedural=1)
     instances_per_scene: Count = 100
     """How many seeds to reset with."""
@@ -61,7 +59,7 @@ class Gymnasium(ShownGenerator):
         return self.id.split(":")[:-1]
 
     def check_installed(self) -> None:
-        count = self._probe.actions
+        count = self._trial["actions"]
         if self.actions is not None and len(self.actions) != count:
             raise InputError(
                 f"{self.id} has {count} actions, and `actions` names {len(self.actions)}"
@@ -70,27 +68,45 @@ class Gymnasium(ShownGenerator):
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         spec = {"id": self.id.rpartition(":")[2], "arguments": self.arguments}
         key = stable_id(json.dumps(spec, sort_keys=True))
-        return SceneDraft(spec | {"actions": self._probe.actions}, split_key=key)
+        return SceneDraft(spec | self._trial | {"plain_text": True}, split_key=key)
 
     def make(self) -> Any:
-        arguments = {"render_mode": self._probe.render_mode, "disable_env_checker": True}
-        return import_extra("gymnasium", "gym").make(self.id, **arguments | self.arguments)
+        """A new `gymnasium.Env`, in the render mode that `observation` needs."""
+        return self._make(self._render_argument)
+
+    def _make(self, render_argument: Json) -> Any:
+        arguments = {"disable_env_checker": True} | self.arguments | render_argument
+        return import_extra("gymnasium", "gym").make(self.id, **arguments)
 
     @functools.cached_property
-    def _probe(self) -> _Probe:
+    def _render_argument(self) -> Json:
+        mode = "ansi" if self.observation == "text" else "rgb_array"
+        if (given := self.arguments.get("render_mode")) not in (None, mode):
+            raise InputError(
+                f"`observation: {self.observation}` cannot use the render mode '{given}'; "
+                "remove `render_mode` from `arguments`"
+            )
+        if "render_mode" in self.arguments and self.observation == "text":
+            return {}
+        try:
+            env = self._make({"render_mode": None})  # its own default may open a window
+        except TypeError:  # its constructor need not take the argument
+            return {}
+        with env:
+            return {"render_mode": mode if mode in render_modes(env) else None}
+
+    @functools.cached_property
+    def _trial(self) -> Json:
         gymnasium = import_extra("gymnasium", "gym")
         try:
-            with gymnasium.make(self.id, **self.arguments) as probe:
-                space, modes = probe.action_space, probe.metadata.get("render_modes", [])
-            if self.observation != "text" and "rgb_array" in modes:
-                with gymnasium.make(self.id, render_mode="rgb_array", **self.arguments) as probe:
-                    probe.reset(seed=0)
-                    probe.render()  # the library that it draws with may be missing
+            return try_out(self)
+        except InputError as error:
+            raise InputError(f"{self.id} cannot be used: {error}") from error
         except Exception as error:
-            raise InputError(f"Gymnasium cannot make {self.id}: {error}") from error
-        if not isinstance(space, gymnasium.spaces.Discrete):
-            raise InputError(f"{self.id} has the actions {space}, and only Discrete ones will do")
-        if self.observation != "text" and "rgb_array" not in modes:
-            raise InputError(f"{self.id} draws no pictures; use `observation: text`")
-        as_text = "ansi" if "ansi" in modes else None
-        return _Probe(int(space.n), as_text if self.observation == "text" else "rgb_array")
+            remedy = "Check `id` and `arguments`."
+            if isinstance(error, ImportError | gymnasium.error.DependencyNotInstalled):
+                remedy = "Install what it needs."
+            elif isinstance(error, gymnasium.error.UnregisteredEnv) and not self.modules:
+                remedy = f"If a package registers it, write `id: PACKAGE:{self.id}`."
+            cause = str(error).rstrip(". ")
+            raise InputError(f"Gymnasium cannot make {self.id}: {cause}. {remedy}") from error

@@ -1,0 +1,118 @@
+"""Short random rollouts that show, before any work, whether and how an environment can be used."""
+
+import contextlib
+import random
+import sys
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from worldloom.core.errors import InputError, import_extra
+from worldloom.core.settings import Json
+from worldloom.generators.gym.observations import MOST_LISTED, as_state, count_numbers
+from worldloom.generators.gym.session import Session, Step
+from worldloom.generators.gym.terminal import moves_cursor
+
+if TYPE_CHECKING:
+    from worldloom.generators.gym.generator import Gymnasium
+
+_EPISODES, _STEPS = 12, 25
+_MOST_ACTIONS = 10_000  # the agent's instructions list them all
+# The documented goals of those of Gymnasium's own environments that give no reward for one.
+_GOALS = {
+    "Acrobot": "ending",
+    "CartPole": "lasting",
+    "CliffWalking": "ending",
+    "CliffWalkingSlippery": "ending",
+    "MountainCar": "ending",
+}
+
+
+class _Rollout(NamedTuple):
+    states: list[str]
+    steps: list[Step]
+    error: str | None
+
+
+def try_out(settings: "Gymnasium") -> Json:
+    """What a scene's spec records about the environment. Raises InputError if it is unusable."""
+    # Environments print, and a command's standard output may be JSON.
+    with contextlib.redirect_stdout(sys.stderr):
+        with settings.make() as env:
+            space, registration = env.action_space, env.spec
+            _check_actions(space)
+            rollouts = _roll_out(env, settings)
+        with settings.make() as env:
+            is_repeatable = _roll_out(env, settings) == rollouts
+    errors = [rollout.error for rollout in rollouts if rollout.error]
+    if 2 * len(errors) > len(rollouts):
+        raise InputError(
+            f"it failed in {len(errors)} of {len(rollouts)} random episodes, with {errors[0]}. "
+            "It must reset, render and accept every action in its space; fix it or its `arguments`"
+        )
+    return {
+        "actions": int(space.n),
+        "first_action": int(space.start),
+        "deterministic": is_repeatable and not getattr(registration, "nondeterministic", False),
+        **_goal(registration, [step for rollout in rollouts for step in rollout.steps]),
+    }
+
+
+def _check_actions(space: Any) -> None:
+    if not isinstance(space, import_extra("gymnasium", "gym").spaces.Discrete):
+        raise InputError(
+            f"it has the actions {space}, and only Discrete ones are supported; register it with "
+            "a gymnasium.ActionWrapper that maps a Discrete space onto them (docs/gymnasium.md)"
+        )
+    if space.n > _MOST_ACTIONS:
+        raise InputError(
+            f"it has {space.n:,} actions; register it with a gymnasium.ActionWrapper that offers "
+            f"at most {_MOST_ACTIONS:,}"
+        )
+
+
+def _roll_out(env: Any, settings: "Gymnasium") -> list[_Rollout]:
+    rollouts = []
+    for seed in range(_EPISODES):
+        rng, states, steps, error = random.Random(seed), [], list[Step](), None
+        try:
+            session = Session(env, seed, seed)
+            states += [as_state(session.observation), _shown(session, settings)]
+            for _ in range(_STEPS):
+                steps.append(step := session.step(rng.randrange(int(env.action_space.n))))
+                states.append(as_state(session.observation))
+                if step.terminated or step.truncated:
+                    break
+            states.append(_shown(session, settings))
+        except InputError:
+            raise
+        except Exception as failure:  # an occasional one is left to the run's failure budget
+            error = f"{type(failure).__name__}: {failure}".rstrip(":. ")
+        rollouts.append(_Rollout(states, steps, error))
+    return rollouts
+
+
+def _shown(session: Session, settings: "Gymnasium") -> str:
+    """Identifies the rendering that the agent would see, once that is known to be usable."""
+    if settings.observation != "text":
+        return as_state(session.pixels())
+    output = session.terminal_output()
+    if output is not None and not moves_cursor(output):
+        return output
+    if (count := count_numbers(session.observation)) > MOST_LISTED:
+        raise InputError(
+            f"its observation has {count:,} numbers, and text may list {MOST_LISTED:,}; use "
+            "`observation: image`, or register it with a wrapper that makes the observation smaller"
+        )
+    return ""
+
+
+def _goal(registration: Any, steps: list[Step]) -> Json:
+    """How to recognise success when a step's info does not report it."""
+    if any(step.is_success is not None for step in steps):
+        return {}
+    is_builtin = str(getattr(registration, "entry_point", "")).startswith("gymnasium.envs.")
+    if is_builtin and registration.name in _GOALS:
+        return {"goal": _GOALS[registration.name]}
+    # Where most steps are rewarded for surviving, the last one's reward marks no goal.
+    rewards = [step.reward for step in steps if not step.terminated]
+    rewards_survival = 2 * sum(reward > 0 for reward in rewards) > len(rewards)
+    return {"goal": "reward", "step_reward": max(rewards) if rewards_survival else 0.0}
