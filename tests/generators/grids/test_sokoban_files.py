@@ -46,8 +46,8 @@ def test_a_collection_is_read_in_any_encoding():
         ("#####\n# $.#\n#####", "line 2: a level needs one player"),
         ("#####\n#@$.#\n#@###\n#####", "line 4: a level needs one player"),
         ("######\n#@$$.#\n######", "line 2: .* as many boxes as targets, and this has 2 and 1"),
-        ("#####\n#@$.#\n## ##", "line 4: the level's wall is open at column 3"),
-        ("#######\n#@$.#$#\n#######", r"line 3: the player cannot reach the \$ in column 6"),
+        ("#####\n#@$.#\n## ##", "line 4, column 3: the level's wall is open"),
+        ("#######\n#@$.#$#\n#######", r"line 3, column 6: the player cannot reach a \$"),
         ("####\n#@*#\n####", "line 2: this level has no box to push"),
         ("999#|#@$.#|5#", "line 2: this level is larger"),
         ("just words", "it holds no level"),
@@ -56,6 +56,18 @@ def test_a_collection_is_read_in_any_encoding():
 def test_errors_name_the_file_and_the_line(level, problem):
     with pytest.raises(InputError, match=f"^bad.xsb(, |: ){problem}"):
         read_levels(f"; 7\n{level}\n".encode(), "bad.xsb")
+
+
+def test_invalid_levels_are_skipped_and_counted_and_the_others_keep_their_numbers(tmp_path):
+    good = "#####\n#@$.#\n#####"
+    solved, typo = "####\n#@*#\n####", "#####\n#@x.#\n# $ #\n#####"
+    tabs, large = "\t#####\n\t#@$.#\n\t#   #\n\t#$. #\n\t#####", "999#|#@$.#|5#"
+    levels = [solved, good, typo, tabs, large, solved, good.replace("@$.", ".$@")]
+    (tmp_path / "set.xsb").write_text("\n\n".join(levels))
+    boxes = {"kind": "sokoban", "scenes": {"path": "set.xsb"}}
+    run = make_run(tmp_path, until="generate", environments={"b": boxes}, agent="random")
+    assert {scene["name"] for scene in rows(run, "scenes")} == {"set/2", "set/7"}
+    assert sorted(run.status()["skipped"]["b"].values()) == [1, 1, 1, 2]
 
 
 def test_a_level_with_no_solution_is_kept_and_played(tmp_path):

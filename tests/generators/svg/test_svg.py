@@ -7,7 +7,6 @@ from PIL import Image
 from tests.needs import library, tool
 from tests.runs import make_run, rows
 from tests.scenes import make_scene
-from worldloom import InputError
 from worldloom.agents import Episode
 from worldloom.generators import BadActionError
 from worldloom.generators.svg.documents import clean_svg, rasterise
@@ -116,8 +115,12 @@ def test_an_editors_file_is_read_from_a_folder_and_a_bad_one_is_named(tmp_path):
     assert rasterise(step["actions"][0], 16)[8, 8].tolist() == [255, 0, 0]
 
     (tmp_path / "icons/label.svg").write_text(svg("<text>a</text>"))
-    with pytest.raises(InputError, match=r"icons/label.svg: .*no 'text'"):
-        make_run(tmp_path, "second", **keys)
+    (tmp_path / "icons/blank.svg").write_text(svg(""))
+    (tmp_path / "icons/binary.svg").write_bytes(b"\x1f\x8b\x08\xff")
+    second = make_run(tmp_path, "second", until="generate", **keys)
+    assert len(rows(second, "scenes")) == len(rows(run, "scenes"))
+    [skipped] = second.status()["skipped"].values()
+    assert sum(skipped.values()) == 3 and any("no 'text'" in reason for reason in skipped)
 
 
 def test_dino_ranks_a_shifted_copy_above_another_shape():

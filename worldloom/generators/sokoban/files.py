@@ -1,7 +1,7 @@
 """Reading levels in the XSB format, which Boxoban's files have too."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from worldloom.core.environment import SceneDraft
@@ -24,14 +24,18 @@ _ROW_WITH_A_TYPO = re.compile(r"[-_ ]*#.*#[-_ ]*")
 _NUMBER = re.compile(r";\s*(\d+)")
 
 
+class _LevelError(Exception):
+    """Why a level cannot be used. The place is kept apart, so that equal problems group."""
+
+    def __init__(self, line: int, problem: str, column: int | None = None) -> None:
+        super().__init__(problem)
+        self.place = f"line {line}" if column is None else f"line {line}, column {column + 1}"
+
+
 class _Row(NamedTuple):
     line: int
     cells: str
-
-
-class _LineError(Exception):
-    def __init__(self, line: int, problem: str) -> None:
-        super().__init__(f"line {line}: {problem}")
+    problem: str | None = None  # why the line is not a valid row
 
 
 def find_level_files(matches: Sequence[str]) -> list[str]:
@@ -40,20 +44,28 @@ def find_level_files(matches: Sequence[str]) -> list[str]:
     return found
 
 
-def read_levels(data: bytes, name: str) -> list[SceneDraft]:
-    """Levels are named by the `; NUMBER` above each, or else by counting from 1."""
+def read_levels(
+    data: bytes, name: str, skip: Callable[[str, str], None] | None = None
+) -> list[SceneDraft]:
+    """Levels are named by the `; NUMBER` above each, or else by counting from 1.
+
+    `skip` is given the problem and the place of each invalid level. Without it, one is an error.
+    """
     text = decode_text(data, name, fallback="latin-1")
     lines = text.replace("\N{NO-BREAK SPACE}", " ").split("\n")  # as copied from a web page
-    try:
-        levels = list(_levels(lines))
-        numbers = [number for number, _ in levels]
-        if "" in numbers or len(set(numbers)) < len(numbers):
-            numbers = [str(number + 1) for number in range(len(levels))]
-        drafts = [_draft(rows, part) for part, (_, rows) in zip(numbers, levels, strict=True)]
-    except _LineError as error:
-        raise InputError(f"{name}, {error}") from None
-    if not drafts:
+    if not (levels := list(_levels(lines))):
         raise InputError(f"{name}: it holds no level; expected rows of the symbols # @ + $ * .")
+    numbers = [number for number, _ in levels]
+    if "" in numbers or len(set(numbers)) < len(numbers):
+        numbers = [str(number + 1) for number in range(len(levels))]
+    drafts = []
+    for part, (_, rows) in zip(numbers, levels, strict=True):
+        try:
+            drafts.append(_draft(rows, part))
+        except _LevelError as error:
+            if skip is None:
+                raise InputError(f"{name}, {error.place}: {error}") from None
+            skip(str(error), f"level {part}, {error.place}")
     return drafts
 
 
@@ -61,48 +73,58 @@ def _levels(lines: Sequence[str]) -> Iterator[tuple[str, list[_Row]]]:
     """Each run of rows, with its number if it has one. Titles and comments lie between runs."""
     number, rows = "", list[_Row]()
     for line, text in enumerate([*map(str.rstrip, lines), ""], start=1):
-        is_drawn = WALL in text and not _NOT_IN_A_ROW.search(text)
-        if is_drawn and "\t" in text and re.search(r"[@+$*]", text):
-            raise _LineError(line, "a tab has no width on a board; use spaces")
-        if is_drawn and len(text) > _LONGEST_LINE:
-            raise _LineError(line, _TOO_LARGE)
-        if is_drawn and _ROWS.fullmatch(text):
-            spelt = re.sub(r"(\d+)(.)", lambda run: run[2] * int(run[1]), text)
-            rows += [_Row(line, cells[: LARGEST + 1]) for cells in spelt.split("|") if cells]
+        if more := _rows_in(line, text, rows):
+            rows += more
             continue
-        if rows and _ROW_WITH_A_TYPO.fullmatch(text):
-            odd = re.sub(_SYMBOL, "", text)[0]
-            raise _LineError(line, f"{odd!r} is not a symbol; use # @ + $ * . and spaces")
         # A lone line of hashes is a comment's decoration.
-        if any(row.cells.strip("#-_ ") for row in rows):
+        if any(row.problem or row.cells.strip("#-_ ") for row in rows):
             yield number, rows
             number = ""
         rows = []
-        if found := _NUMBER.fullmatch(text):
-            number = found[1]
+        if match := _NUMBER.fullmatch(text):
+            number = match[1]
+
+
+def _rows_in(line: int, text: str, above: Sequence[_Row]) -> list[_Row]:
+    """The rows on a line that follows the rows `above`. A title or comment has none."""
+    if WALL in text and not _NOT_IN_A_ROW.search(text):
+        if "\t" in text and (re.search(r"[@+$*]", text) or (above and above[-1].problem)):
+            return [_Row(line, "", "a tab has no width on a board; use spaces")]
+        if len(text) > _LONGEST_LINE:
+            return [_Row(line, "", _TOO_LARGE)]
+        if _ROWS.fullmatch(text):
+            spelt = re.sub(r"(\d+)(.)", lambda run: run[2] * int(run[1]), text)
+            return [_Row(line, cells[: LARGEST + 1]) for cells in spelt.split("|") if cells]
+    if above and _ROW_WITH_A_TYPO.fullmatch(text):
+        odd = re.sub(_SYMBOL, "", text)[0]
+        return [_Row(line, "", f"{odd!r} is not a symbol; use # @ + $ * . and spaces")]
+    return []
 
 
 def _draft(rows: Sequence[_Row], part: str) -> SceneDraft:
+    for row in rows:
+        if row.problem:
+            raise _LevelError(row.line, row.problem)
     line = rows[0].line
     if max(len(rows), *(len(row.cells) for row in rows)) > LARGEST:
-        raise _LineError(line, _TOO_LARGE)
+        raise _LevelError(line, _TOO_LARGE)
     cells = {(r, c): s for r, row in enumerate(rows) for c, s in enumerate(row.cells)}
     players = [cell for cell, symbol in cells.items() if symbol in _PLAYERS]
     if len(players) != 1:
         line = rows[players[1][0]].line if players else line
-        raise _LineError(line, f"a level needs one player (@ or +), and this has {len(players)}")
+        raise _LevelError(line, f"a level needs one player (@ or +), and this has {len(players)}")
     inside = _enclosed(players[0], cells, rows)
     for cell, symbol in cells.items():
         # A box on a target out there is an ornament, and becomes wall like the rest.
         if cell not in inside and (symbol in _BOXES) != (symbol in _TARGETS):
-            problem = f"the player cannot reach the {symbol} in column {cell[1] + 1}"
-            raise _LineError(rows[cell[0]].line, problem)
+            problem = f"the player cannot reach a {symbol}"
+            raise _LevelError(rows[cell[0]].line, problem, cell[1])
     boxes, targets = ({c for c in inside if cells[c] in kind} for kind in (_BOXES, _TARGETS))
     if len(boxes) != len(targets):
         counts = f"{len(boxes)} and {len(targets)}"
-        raise _LineError(line, f"a level needs as many boxes as targets, and this has {counts}")
+        raise _LevelError(line, f"a level needs as many boxes as targets, and this has {counts}")
     if boxes == targets:
-        raise _LineError(line, "this level has no box to push onto a target")
+        raise _LevelError(line, "this level has no box to push onto a target")
     tiles = dict.fromkeys(inside, FLOOR) | dict.fromkeys(targets, TARGET)
     columns = range(max(column for _, column in cells) + 1)
     terrain = ["".join(tiles.get((r, c), WALL) for c in columns) for r in range(len(rows))]
@@ -116,7 +138,7 @@ def _enclosed(player: Cell, cells: dict[Cell, str], rows: Sequence[_Row]) -> set
     for r, c in queue:
         for dr, dc in DIRECTIONS.values():
             if (cell := (r + dr, c + dc)) not in cells:
-                raise _LineError(rows[r].line, f"the level's wall is open at column {c + 1}")
+                raise _LevelError(rows[r].line, "the level's wall is open", c)
             if cells[cell] != WALL and cell not in inside:
                 inside.add(cell)
                 queue.append(cell)

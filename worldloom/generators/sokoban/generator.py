@@ -107,7 +107,7 @@ class Sokoban(GridGenerator):
         return find_level_files(matches)
 
     def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
-        return read_levels(files.read(files.name), files.name)
+        return read_levels(files.read(files.name), files.name, files.skip)
 
     def check_instance(self, instance: Json) -> None:
         _Task.model_validate(instance)

@@ -73,7 +73,7 @@ class Svg(GradedGenerator):
         try:
             return [_draft(decode_text(files.read(files.name), files.name))]
         except BadActionError as error:
-            raise InputError(f"{files.name}: {error}; simplify it, or leave it out") from error
+            raise InputError(f"{files.name}: {error}") from error
 
 
 def _draft(text: str) -> SceneDraft:
