@@ -103,7 +103,9 @@ def test_an_export_is_replaced_only_on_request_and_then_whole(awkward, store):
     assert (record["complete"], record["samples"]) == (True, {"train": 4})
 
 
-@pytest.mark.parametrize("name", ["notes.txt", ".git/HEAD", "train/mine.jsonl", "export.json"])
+@pytest.mark.parametrize(
+    "name", ["notes.txt", ".git/HEAD", "train/mine.jsonl", "export.json", ".unfinished/mine"]
+)
 @pytest.mark.parametrize("over_an_export", [False, True])
 def test_other_files_are_never_touched_or_mixed_with(awkward, store, name, over_an_export):
     if over_an_export:
@@ -113,6 +115,39 @@ def test_other_files_are_never_touched_or_mixed_with(awkward, store, name, over_
     with pytest.raises(InputError, match="is no part of an export"):
         export(awkward, "jsonl", store.url, overwrite=True)
     assert contents(store) == before
+
+
+def test_an_exported_file_that_the_user_edited_is_not_replaced(awkward, store):
+    export(awkward, "trl", store.url)
+    store.put("README.md", store.read("README.md").replace(b"Prompts", b"Samples"))
+    before = contents(store)
+    with pytest.raises(InputError, match=r"README\.md has changed since it was exported"):
+        export(awkward, "trl", store.url, overwrite=True)
+    assert contents(store) == before
+
+
+def test_another_programs_list_of_files_is_no_earlier_export(awkward, store):
+    store.put("export.json", b'{"complete": true, "files": ["thesis.txt"]}')
+    store.put("thesis.txt", b"mine")
+    before = contents(store)
+    with pytest.raises(InputError, match="is no part of an export"):
+        export(awkward, "jsonl", store.url, overwrite=True)
+    assert contents(store) == before
+
+
+def test_a_file_that_appears_during_an_export_is_not_replaced(store):
+    destination = Destination(store.url)
+    destination.claim(overwrite=False)
+    destination.put("README.md", b"exported")
+    store.put("README.md", b"mine")
+    with pytest.raises(InputError, match="has appeared during the export"):
+        destination.publish({})
+    assert store.read("README.md") == b"mine"
+
+
+def test_no_file_is_written_outside_the_destination(tmp_path):
+    with pytest.raises(InputError, match="cannot be a file of an export"):
+        Destination(str(tmp_path / "out")).put("../../../view.png", b"exported")
 
 
 def test_a_file_is_no_destination(awkward, tmp_path):
