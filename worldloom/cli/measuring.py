@@ -19,7 +19,7 @@ def evaluate(
         Option(metavar="N", min=0, help="Play this round's checkpoint; 0 is the untrained agent."),
     ] = None,
     weights: Annotated[
-        str | None, Option(metavar="RUN", help="Take the checkpoint from another run.")
+        str | None, Option(metavar="RUN", help="Another run, or a checkpoint folder in one.")
     ] = None,
     horizon: Annotated[int | None, Option(metavar="N", help="The most turns.")] = None,
     horizons: Annotated[

@@ -81,8 +81,11 @@ class SceneFiles(Protocol):
     def read(self, relative: str) -> bytes:
         """A file, by its path from the folder that holds `name`."""
 
-    def skip(self, reason: str) -> None:
-        """Count a task of the file as left out. `status` shows how many were, for each reason."""
+    def skip(self, reason: str, item: str = "") -> None:
+        """Leave out one unsupported item of the file, such as "level 2". `status` names it.
+
+        Items are counted by `reason`, which should therefore hold no name or position.
+        """
 
     def keep(self, data: bytes) -> str:
         """Store something costly that was derived from the files with the run; get its handle."""
@@ -226,7 +229,11 @@ class Generator(Plugin):
         return str(PurePosixPath(relative).with_suffix(""))
 
     def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
-        """The scenes in one of the inputs."""
+        """The scenes in one of the inputs.
+
+        Pass an unsupported item to `files.skip`, or raise InputError to skip the whole input. The
+        run stops only if the environment has no scene left.
+        """
         return ()
 
     def read_instance(self, line: Json) -> tuple[str, Json]:

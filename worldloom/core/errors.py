@@ -18,6 +18,10 @@ class AbsentSceneError(InputError):
     """A scene's files cannot be had here, so its pictures cannot be drawn."""
 
 
+class MissingLibraryError(InputError):
+    """An optional library is not installed, or cannot load."""
+
+
 class CorruptRunError(WorldloomError):
     """Stored data is missing, or differs from what its manifest promises."""
 
@@ -37,9 +41,11 @@ def import_extra(module: str, extra: str, system_packages: str = "") -> ModuleTy
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
+        raise MissingLibraryError(
             f"this needs {module}; in a clone of Worldloom, run: pip install '.[{extra}]'"
         ) from error
     except (ImportError, OSError) as error:
         remedy = f"; on Debian, run: apt-get install {system_packages}" if system_packages else ""
-        raise InputError(f"{module} is installed but cannot load ({error}){remedy}") from error
+        raise MissingLibraryError(
+            f"{module} is installed but cannot load ({error}){remedy}"
+        ) from error

@@ -1,7 +1,8 @@
 """Instances that the user lists in files, in place of drawn ones."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -13,6 +14,10 @@ from worldloom.storage.files import Store
 from worldloom.storage.inputs import match_inputs
 from worldloom.storage.lines import json_lines, text_hash
 from worldloom.storage.log import Log
+from worldloom.storage.records import Split
+
+# Matches the place of a line in a file such as `tasks_test.jsonl` or `dev.jsonl`.
+_HELD_OUT_FILE = re.compile(r"[/_.-](test|dev|val|valid|validation)\.\w+, line \d+$", re.IGNORECASE)
 
 
 class Listed(NamedTuple):
@@ -40,6 +45,16 @@ def check_pinned(name: str, environment: Generator, log: Log) -> None:
                     f"{url} is new or has changed since the run read its instances; put it back, "
                     "or write to another output"
                 )
+
+
+def held_out_by_files(listed: Mapping[str, Sequence[Listed]]) -> dict[str, Split]:
+    """The scenes that have a task in a benchmark's test or validation file. Test comes first."""
+    splits: dict[str, Split] = {}
+    for scene, instances in listed.items():
+        matches = (_HELD_OUT_FILE.search(instance.place) for instance in instances)
+        if words := {match[1].lower() for match in matches if match}:
+            splits[scene] = "test" if "test" in words else "validation"
+    return splits
 
 
 def read_listed(environment: Generator, urls: Collection[str]) -> dict[str, list[Listed]]:

@@ -8,6 +8,7 @@ from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.scenes import restore_environment
 from worldloom.storage.log import Log
 from worldloom.storage.shards import read_table
+from worldloom.storage.splits import SAME_SPLITS, conflict_among
 
 
 def open_sources(loaded: LoadedRecipe) -> list[Log]:
@@ -61,15 +62,11 @@ def _differing_keys(first: Json, second: Json) -> list[str]:
 
 def _check_overlap(loaded: LoadedRecipe, sources: list[Log]) -> None:
     """Runs may share scenes, but only as the same blocks and in the same splits."""
+    if conflict := conflict_among(sources):
+        raise loaded.document.error(("from",), f"{conflict}; {SAME_SPLITS}")
     blocks: dict[str, str] = {}
-    splits: dict[str, str] = {}
-    for source in sources:
-        for shard in source.shards("scenes"):
-            for row in read_table("scenes", [shard], ["scene", "split_key"]).to_pylist():
-                if splits.setdefault(row["split_key"], shard.split) != shard.split:
-                    problem = f"is in both {splits[row['split_key']]} and {shard.split}"
-                elif blocks.setdefault(row["scene"], shard.block) != shard.block:
-                    problem = "is in several runs, whose `scenes` settings differ"
-                else:
-                    continue
-                raise loaded.document.error(("from",), f"scene {row['scene']} {problem}")
+    for shard in (shard for source in sources for shard in source.shards("scenes")):
+        for scene in read_table("scenes", [shard], ["scene"])["scene"].to_pylist():
+            if blocks.setdefault(scene, shard.block) != shard.block:
+                problem = f"scene {scene} is in several runs, whose `scenes` settings differ"
+                raise loaded.document.error(("from",), problem)

@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from worldloom.core.errors import AbsentSceneError, CorruptRunError, InputError
@@ -23,7 +22,9 @@ class InputFiles:
         self._store, self.name = Store.around(found.url)
         self._hashes: dict[str, str] = {}
         self._stamps: dict[str, str] = {}
-        self.skipped: Counter[str] = Counter()
+        self._absent: set[str] = set()
+        self._skipped: dict[str, list[str]] = {}
+        self.is_unreachable = False  # whether the store refused a request, whatever the file holds
 
     def contents(self) -> list[str]:
         folder = Store(self._input.url)
@@ -34,31 +35,46 @@ class InputFiles:
         if self._input.hashes:
             return self._read_pinned(relative)
         store, name = Store.around(absolute(relative, self._store.url))
-        if store.size(name) > MOST_BYTES:
+        try:
+            size, self._stamps[relative] = store.size(name), store.stamp(name)
+            data = store.read(name) if size <= MOST_BYTES else None
+        except FileNotFoundError:
+            self._absent.add(relative)
+            raise
+        except InputError:
+            self.is_unreachable = True
+            raise
+        if data is None:
             raise InputError(
                 f"{store.locate(name)} is larger than the limit of {MOST_BYTES:,} bytes; "
                 "split it, or leave it out"
             )
-        self._stamps[relative], data = store.stamp(name), store.read(name)
         self._hashes[relative] = content_hash(data)
         return data
 
-    def skip(self, reason: str) -> None:
-        self.skipped[reason] += 1
+    def skip(self, reason: str, item: str = "") -> None:
+        self._skipped.setdefault(reason, []).append(item)
 
-    def pinned(self) -> Input:
-        """The input, with the hashes of all that was read."""
-        return self._input.model_copy(update={"hashes": self._hashes, "stamps": self._stamps})
+    def pinned(self, *, unused: bool = False) -> Input:
+        """The input, with the hashes of all that was read and the items that were skipped."""
+        # An unused input may only lack a companion, whose arrival then counts as a change.
+        stamps = self._stamps | dict.fromkeys(sorted(self._absent) if unused else (), "")
+        read = {"hashes": self._hashes, "stamps": stamps}
+        return self._input.model_copy(update=read | {"skipped": self._skipped, "unused": unused})
 
     def check_unchanged(self) -> None:
-        for relative, stamp in self._input.stamps.items():
-            store, name = Store.around(absolute(relative, self._store.url))
-            try:
-                untouched = store.stamp(name) == stamp
-            except FileNotFoundError:
-                untouched = False
-            if not untouched:
+        """Raise InputError if a file that scenes came from has changed."""
+        for relative in () if self._input.unused else self._touched():
+            self._read_pinned(relative)
+
+    def has_changed(self) -> bool:
+        """Whether reading the input again could give another result."""
+        try:
+            for relative in self._touched():
                 self._read_pinned(relative)
+        except (AbsentSceneError, FileNotFoundError):
+            return True
+        return False
 
     def keep(self, data: bytes) -> str:
         handle = content_hash(data)
@@ -71,6 +87,16 @@ class InputFiles:
         if data is None or content_hash(data) != handle:
             raise CorruptRunError(f"{self._run.locate(f'assets/{handle}')} is missing or altered")
         return data
+
+    def _touched(self) -> Iterator[str]:
+        for relative, stamp in self._input.stamps.items():
+            store, name = Store.around(absolute(relative, self._store.url))
+            try:
+                current = store.stamp(name)
+            except FileNotFoundError:
+                current = ""
+            if current != stamp:
+                yield relative
 
     def _read_pinned(self, relative: str) -> bytes:
         if relative not in self._input.hashes:

@@ -6,15 +6,19 @@ from typing import TYPE_CHECKING
 from worldloom.agents import Agent
 from worldloom.core.errors import InputError, suggest
 from worldloom.models import Model
+from worldloom.pipeline.evaluation.leaks import check_held_out
 from worldloom.pipeline.evaluation.settings import Evaluation
 from worldloom.pipeline.recipe.document import Key
 from worldloom.storage.records import Block
+from worldloom.storage.splits import scene_splits
 
 if TYPE_CHECKING:
     from worldloom.pipeline.plan import Plan
 
 
 def check_measurements(plan: "Plan") -> None:
+    if plan.changed or not plan.log.recipe:  # new scenes are checked as they are made
+        check_held_out(plan, map(scene_splits, [plan.log, *plan.sources]))
     if settings := plan.recipe.evaluate:
         check_evaluation(plan, settings)
         if not plan.recipe.splits.validation and not plan.sources:

@@ -13,7 +13,9 @@ from worldloom.models import Model
 from worldloom.pipeline.checks import check_plan
 from worldloom.pipeline.driver import run
 from worldloom.pipeline.evaluation.checks import check_evaluation
+from worldloom.pipeline.evaluation.leaks import check_named_runs, check_trained_on, locate_weights
 from worldloom.pipeline.evaluation.settings import Evaluation
+from worldloom.pipeline.limits import check_limits
 from worldloom.pipeline.notes import commit_note, played_round
 from worldloom.pipeline.plan import Plan, Step
 from worldloom.pipeline.probing import probe_evaluated
@@ -28,6 +30,7 @@ from worldloom.storage.log import Log
 from worldloom.storage.metrics import write_metrics
 from worldloom.storage.presence import writing
 from worldloom.storage.records import SPLITS
+from worldloom.storage.splits import scene_splits, scenes_where
 
 
 def evaluate(
@@ -42,13 +45,15 @@ def evaluate(
 
     It plays with the checkpoint that `round` left, by default the last, of the run at `weights`,
     by default its own. A model that the run did not train gets one only if either is given. Scenes
-    are made first if there are none, and no round is played.
+    are made first if there are none, and no round is played. `weights` may also be a checkpoint's
+    folder in a run. Weights that were trained on a scene of a held-out `split` are refused.
     """
     if split not in SPLITS:
         raise InputError(f"--split: there is no split '{split}'; {suggest(split, SPLITS)}")
-    trained = Log(os.fspath(weights or loaded.recipe.output))
-    if not trained.load() and weights:
-        raise InputError(f"--weights: there is no run at {trained.url}")
+    trained, round = (
+        _open_weights(weights, round) if weights else (Log(loaded.recipe.output), round)
+    )
+    trained.load()
     is_named = round is not None or weights is not None
     round = played_round(trained, round, max((m.round for m in trained.manifests), default=0))
     checkpoint = trained.checkpoint(before=round + 1)
@@ -56,6 +61,7 @@ def evaluate(
         raise InputError(f"--weights: {trained.url} has no checkpoint by round {round}")
     # Agents and curricula may differ from the run's, since no round is played. Worlds may not.
     plan = Plan(loaded, checked=False)
+    check_limits(plan)
     settings = _settings(plan)
     check_evaluation(plan, settings)
     untrained = evaluated_agents(plan, settings, round, None).values()
@@ -68,6 +74,8 @@ def evaluate(
     probe_evaluated(plan, agents.values())
     plan = _with_scenes(plan, progress)
     log = plan.log
+    if split != "train":
+        _check_unseen(plan, agents, split, trained if checkpoint else None)
     # Asking again plays again, since a server's weights may have changed. A kill resumes.
     asked = [essence(settings), *([essence(agent), agent.version] for agent in agents.values())]
     request = f"asked/{stable_id(split, round, plan.recipe.seed, json.dumps(asked))}"
@@ -85,6 +93,36 @@ def evaluate(
         for name in log.store.names(folder):
             log.store.delete(name)
     return rows
+
+
+def _open_weights(weights: str | os.PathLike[str], round: int | None) -> tuple[Log, int | None]:
+    """The run that `--weights` names, and the round, which a checkpoint's folder sets."""
+    url, version = locate_weights(os.fspath(weights))
+    trained = Log(url)
+    if not trained.load():
+        raise InputError(f"--weights: there is no run at {trained.url}")
+    if version is None:
+        return trained, round
+    rounds = {m.checkpoint.version: m.round for m in trained.manifests if m.checkpoint}
+    if version not in rounds:
+        raise InputError(
+            f"--weights: {url} has no checkpoint {version}; {suggest(version, rounds)}"
+        )
+    if round not in (None, rounds[version]):
+        raise InputError(f"--round: {version} is of round {rounds[version]}; leave --round out")
+    return trained, rounds[version]
+
+
+def _check_unseen(plan: Plan, agents: dict[str, Agent], split: str, trained: Log | None) -> None:
+    """`trained` is the run whose checkpoint plays."""
+    blocks = [
+        b.id for b in plan.log.blocks.values() if b.split == split and b.environment in agents
+    ]
+    scored = scenes_where(scene_splits(plan.log), "block", blocks)
+    if trained:
+        check_trained_on(trained, scored, plan.loaded.folder)
+    for agent in agents.values():
+        check_named_runs(plan, {"agent": agent}, scored)
 
 
 def _is_another_model(agent: Agent, run: Log) -> bool:

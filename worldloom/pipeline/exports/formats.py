@@ -13,6 +13,7 @@ from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.stored_run import Run, open_run
 from worldloom.storage.records import SPLITS
 from worldloom.storage.selection import Names, Numbers, Selection
+from worldloom.storage.splits import conflict_among
 
 
 class Format(NamedTuple):
@@ -64,6 +65,10 @@ def export(
         table, split=split or splits, dataset=dataset, environment=environment, round=round
     )
     selection.check([run.log])
+    if conflict := conflict_among([run.log], selection.shards(run.log)):
+        raise InputError(
+            f"this export would leak: {conflict}; run the recipe again into another output"
+        )
     destination = Destination(os.fspath(to))
     chosen = Export(run, selection, destination, seed, file_bytes, progress or Progress())
     description = {

@@ -7,6 +7,7 @@ each block of picks by drawing its instances.
 import itertools
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -19,13 +20,16 @@ from worldloom.core.errors import InputError, WorldloomError, suggest
 from worldloom.core.seeds import seeded, stable_id
 from worldloom.core.settings import Json, essence
 from worldloom.pipeline.evaluation.checks import check_validation_scenes
-from worldloom.pipeline.listed import Listed, instance_files, read_listed
+from worldloom.pipeline.evaluation.leaks import check_held_out
+from worldloom.pipeline.listed import Listed, held_out_by_files, instance_files, read_listed
+from worldloom.pipeline.skipped import lacks_library, nothing_usable, skipped_counts
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.selection import Selection
 from worldloom.pipeline.tasks import Task, combined
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Block, Counts, Input, Manifest, Shard, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_shard
+from worldloom.storage.splits import read_scene_splits
 
 _FEWEST_BLOCKS = 8  # where there are scenes enough, so that small runs use several workers too
 _FRUITLESS_DRAWS = 1000  # in one wave, after which the generator counts as exhausted
@@ -46,6 +50,7 @@ class Draw(Task):
 class Read(Task):
     environment: Generator
     input: Input
+    may_skip: bool = False  # whether an input that cannot be read is left out, or is an error
 
     def run(self, root: str) -> TaskRecord:
         files = InputFiles(self.input, root)
@@ -53,14 +58,15 @@ class Read(Task):
             shards = _write_drafts(root, self.environment.read_scenes(files), self.input.name)
         except InputError as error:  # readers name the file, but not its folder
             folder = self.input.url.removesuffix(files.name)
-            raise InputError(
-                f"{folder if str(error).startswith(files.name) else ''}{error}"
-            ) from error
-        skipped: Counts = {
-            f"skipped/{self.input.environment}/{reason.replace('/', ' ')}": count
-            for reason, count in files.skipped.items()
-        }
-        return TaskRecord(shards=shards, inputs=[files.pinned()], counts=skipped)
+            message = f"{folder if str(error).startswith(files.name) else ''}{error}"
+            if not self.may_skip or files.is_unreachable or lacks_library(error):
+                raise InputError(message) from error
+            # As in "FILE: reason" or "FILE, line 3: reason".
+            parts = re.fullmatch(rf"{re.escape(self.input.url)}(?:, (.+?))?: (.+)", message, re.S)
+            item, reason = parts.groups("") if parts else ("", message)
+            files.skip(reason, item)
+            shards = []
+        return TaskRecord(shards=shards, inputs=[files.pinned(unused=not shards)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,51 +128,65 @@ def _write_drafts(root: str, drafts: Iterable[SceneDraft], name: str | None) -> 
 
 
 def generate(context: Context) -> Manifest:
-    selection = Selection(context.plan)
+    listed, texts = {}, dict[str, str]()
+    files = {name: instance_files(found) for name, found in context.recipe.environments.items()}
+    for name in filter(files.get, files):
+        listed[name] = read_listed(context.plan.environments[name], files[name])
+        texts |= files[name]
+    selection = Selection(context.plan, {name: held_out_by_files(listed[name]) for name in listed})
     inputs, skipped = _read_inputs(context, selection)
     wanted = context.plan.scenes_wanted()
     short = _draw_scenes(context, selection, wanted)
-    selection.check_lists()
+    selection.check_lists((context.log.inputs | inputs).values())
     tasks = list(_settle_tasks(context, selection, inputs))
-    texts: dict[str, str] = {}
-    for name, environment in context.recipe.environments.items():
-        if files := instance_files(environment):
-            short[f"short/listed instances/{name}"] = _hand_out(context, name, files, tasks)
-            texts |= files
+    for name, instances in listed.items():
+        short[f"short/listed instances/{name}"] = _hand_out(
+            context, name, files[name], instances, tasks
+        )
     records = context.run(tasks, "scenes")
     blocks = [block for record in records for block in record.blocks]
     _check_trainable(context, blocks)
     check_validation_scenes(context.plan, blocks)
+    check_held_out(context.plan, _new_scenes(tasks, records))
     records.append(TaskRecord(inputs=list(inputs.values()), counts=short | skipped))
     return Manifest(stage="generate", requested=wanted, texts=texts, **combined(records))
+
+
+def _new_scenes(tasks: list[Settle], records: list[TaskRecord]) -> Iterator[pa.Table]:
+    shards = [shard for record in records for shard in record.shards if shard.table == "scenes"]
+    yield read_scene_splits(shards, {task.block.id: task.input for task in tasks})
 
 
 def _read_inputs(
     context: Context, selection: Selection
 ) -> tuple[dict[tuple[str, str], Input], Counts]:
-    """The inputs that are new or have moved, and the counts of the tasks that they left out."""
-    inputs, tasks = {}, []
+    """The inputs that are new or have moved, and the change in the counts of skipped items."""
+    inputs, tasks, known = {}, [], context.log.inputs
     for found in context.plan.new_inputs():
         key, environment = (
             (found.environment, found.name),
             context.plan.environments[found.environment],
         )
-        if key in context.log.inputs:  # it has only moved
-            inputs[key] = context.log.inputs[key].model_copy(update={"url": found.url})
+        if key in known and not known[key].unused:  # it has only moved
+            inputs[key] = known[key].model_copy(update={"url": found.url})
         else:
             label = _label("read", environment, *key, found.url)
-            tasks.append(Read(label=label, environment=environment, input=found))
+            tasks.append(Read(label=label, environment=environment, input=found, may_skip=True))
     for position, record in context.committed(tasks).items():
-        try:
-            InputFiles(record.inputs[0], context.log.url).check_unchanged()
-        except InputError:  # it was mended since, and nothing rests on it yet
+        # It may have been fixed since, and nothing rests on it yet.
+        if record.inputs[0].unused or InputFiles(record.inputs[0], context.log.url).has_changed():
             context.discard(tasks[position])
-    drafts, records = {}, context.run(tasks, "files")
-    for record in records:
-        key = (record.inputs[0].environment, record.inputs[0].name)
-        inputs[key], drafts[key] = record.inputs[0], record.shards
-    selection.take_read(dict(drafts))
-    return inputs, combined(records)["counts"]
+    drafts = [(record.inputs[0], record.shards) for record in context.run(tasks, "files")]
+    read = {(source.environment, source.name): source for source, _ in drafts}
+    inputs |= read
+    usable = {source.environment for source in (known | inputs).values() if not source.unused}
+    usable |= {block.environment for block in context.log.blocks.values()}
+    if empty := sorted({environment for environment, _ in read} - usable):
+        raise nothing_usable(empty[0], [s for s in read.values() if s.environment == empty[0]])
+    selection.take_read(drafts)
+    counts = Counter(skipped_counts(read.values()))
+    counts.subtract(skipped_counts(known[key] for key in read if key in known))
+    return inputs, dict(counts)
 
 
 def _draw_scenes(
@@ -222,9 +242,14 @@ def _settle_tasks(
             )
 
 
-def _hand_out(context: Context, name: str, files: dict[str, str], tasks: list[Settle]) -> int:
+def _hand_out(
+    context: Context,
+    name: str,
+    files: dict[str, str],
+    listed: dict[str, list[Listed]],
+    tasks: list[Settle],
+) -> int:
     """Give an environment's tasks the listed instances. Returns how many found no scene."""
-    listed = read_listed(context.plan.environments[name], files)
     left, names = dict(listed), []
     for position, task in enumerate(tasks):
         if task.block.environment == name:
@@ -256,10 +281,14 @@ def _check_trainable(context: Context, new: list[Block]) -> None:
     instances: Counter[str] = Counter()
     for block in (*context.log.blocks.values(), *new):
         instances[block.environment] += block.instances * (block.split == "train")
-    for name in context.recipe.environments:
+    for name, environment in context.recipe.environments.items():
         if not instances[name]:
+            by_name = (
+                ". A file of instances named like `tasks_test.jsonl` holds out its scenes, unless "
+                "`splits` lists them or is {train: 1}"
+            )
             raise context.plan.loaded.document.error(
                 ("environments", name),
                 "no train scene has an instance; check `splits`, `instances`, and for files `up` "
-                "and `units`",
+                f"and `units`{by_name if environment.instances else ''}",
             )

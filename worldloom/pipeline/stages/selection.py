@@ -2,14 +2,15 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from worldloom.core.errors import suggest
 from worldloom.core.seeds import unit_interval
 from worldloom.pipeline.plan import Plan
-from worldloom.storage.records import Shard, Split
+from worldloom.storage.records import Input, Shard, Split
 from worldloom.storage.shards import read_shard
+from worldloom.storage.splits import file_key
 
 
 class Pick(NamedTuple):
@@ -21,7 +22,8 @@ class Pick(NamedTuple):
 class Selection:
     """Scenes that share a split key share a split, across environments and earlier rounds too."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, held_out: Mapping[str, Mapping[str, Split]]) -> None:
+        """`held_out` has, by environment and name, the scenes that instance files hold out."""
         self.picks: dict[tuple[str, str | None, Split], list[Pick]] = defaultdict(list)
         self._plan = plan
         self._splits = plan.recipe.splits
@@ -29,15 +31,18 @@ class Selection:
         self._unmatched = set(self._listed)
         self._names: dict[str, set[str]] = defaultdict(set)
         self._counts: dict[str, Counter[Split]] = defaultdict(Counter)
-        self._pinned: dict[str, Split] = {}  # keys whose split is not left to their hash
+        self._held_out = {} if self._splits.train == 1 and not self._listed else held_out
+        self._pinned: dict[str, Split] = {}  # keys whose split is settled, whatever their hash
+        self._files: dict[str, Split] = {}  # the same by `file_key`
+        stored = []
         for shard in plan.log.shards("scenes"):
-            split = plan.log.blocks[shard.block].split
+            block = plan.log.blocks[shard.block]
+            source = plan.log.inputs.get((block.environment, block.input or ""))
             for _, name, key in _drafts([shard]):
-                self._names[shard.environment].add(name)
-                self._counts[shard.environment][split] += 1
-                if self._splits.by_hash(key) != split or self._entry(name, key):
-                    self._pin(name, key, split)
-                self._note_lists(name, key)
+                self._note(shard.environment, source, block.split, name, key)
+                stored.append((name, key))
+        for name, key in stored:
+            self._note_lists(name, key)
 
     def missing(self, environment: str, wanted: int) -> Counter[Split]:
         """How many more scenes each split needs."""
@@ -54,40 +59,41 @@ class Selection:
 
         None is taken until train has one. If ample drafts have none, one is moved there.
         """
+        drafts = list(_drafts(shards))
+        self._pin_named([(environment, name, key) for _, name, key in drafts])
         if not self._counts[environment]["train"]:
-            keys = {key for _, _, key in _drafts(shards)}
+            keys = {key for _, _, key in drafts}
             if is_ample:
                 self._fill_train(environment, keys)
             elif all(self._split_of(key) != "train" for key in keys):
                 return 0
         missing = self.missing(environment, wanted)
         before = missing.total()
-        for pick, name, key in _drafts(shards):
-            self._note_lists(name, key)
+        for pick, name, key in drafts:
             split = self._split_of(key)
             if missing[split] > 0 and name not in self._names[environment]:
                 missing[split] -= 1
-                self._take(environment, None, split, pick)
+                self._take(environment, None, split, pick, key)
         return before - missing.total()
 
-    def take_read(self, inputs: dict[tuple[str, str], Sequence[Shard]]) -> None:
-        """Take all scenes of some inputs, which are given by environment and name."""
-        drafts = {found: list(_drafts(shards)) for found, shards in inputs.items()}
+    def take_read(self, inputs: Sequence[tuple[Input, Sequence[Shard]]]) -> None:
+        """Take all scenes of some inputs, given each with its drafts."""
+        drafts = [(source, *draft) for source, shards in inputs for draft in _drafts(shards)]
         keys: dict[str, set[str]] = defaultdict(set)
-        for (environment, _), found in drafts.items():
-            for _, name, key in found:
-                self._note_lists(name, key)
-                keys[environment].add(key)
+        for source, _, name, key in drafts:
+            keys[source.environment].add(key)
+            self._follow_file(source, name, key)
+        self._pin_named([(source.environment, name, key) for source, _, name, key in drafts])
         for environment, unsettled in keys.items():
             self._fill_train(environment, unsettled)
-        for (environment, input), found in drafts.items():
-            for pick, name, key in found:
-                if name not in self._names[environment]:
-                    self._take(environment, input, self._split_of(key), pick)
+        for source, pick, name, key in drafts:
+            if name not in self._names[source.environment]:
+                self._follow_file(source, name, key)  # another environment may just have taken it
+                self._take(source.environment, source, self._split_of(key), pick, key)
 
-    def check_lists(self) -> None:
+    def check_lists(self, inputs: Iterable[Input]) -> None:
         """A misspelt name would leave a scene in train that was meant to be held out."""
-        for name in sorted(self._unmatched):
+        for name in sorted(self._unmatched - {source.name for source in inputs if source.unused}):
             names = [found for names in self._names.values() for found in names]
             problem = f"there is no scene '{name}'; {suggest(name, names[:5000])}"
             raise self._plan.loaded.document.error(("splits", self._listed[name]), problem)
@@ -97,19 +103,39 @@ class Selection:
             self._split_of(key) == "train" for key in keys
         ):
             return
-        stored = {
-            key for shard in self._plan.log.shards("scenes") for _, _, key in _drafts([shard])
-        }
-        if free := keys - set(self._pinned) - stored:
+        if free := keys - self._pinned.keys():
             self._pinned[min(free, key=lambda key: unit_interval("split", key))] = "train"
 
     def _split_of(self, key: str) -> Split:
         return self._pinned.get(key) or self._splits.by_hash(key)
 
-    def _take(self, environment: str, input: str | None, split: Split, pick: Pick) -> None:
-        self._names[environment].add(pick.name)
+    def _take(
+        self, environment: str, source: Input | None, split: Split, pick: Pick, key: str
+    ) -> None:
+        self._note(environment, source, split, pick.name, key)
+        self.picks[environment, source.name if source else None, split].append(pick)
+
+    def _note(
+        self, environment: str, source: Input | None, split: Split, name: str, key: str
+    ) -> None:
+        self._names[environment].add(name)
         self._counts[environment][split] += 1
-        self.picks[environment, input, split].append(pick)
+        self._pinned.setdefault(key, split)
+        if file := file_key(source, name):
+            self._files.setdefault(file, split)
+
+    def _follow_file(self, source: Input, name: str, key: str) -> None:
+        if split := self._files.get(file_key(source, name) or ""):
+            self._pinned.setdefault(key, split)
+
+    def _pin_named(self, scenes: Sequence[tuple[str, str, str]]) -> None:
+        """Given environments, names and keys. The recipe's lists come before instance files."""
+        for _, name, key in scenes:
+            self._note_lists(name, key)
+        for split in ("test", "validation"):
+            for environment, name, key in scenes:
+                if self._held_out.get(environment, {}).get(name) == split:
+                    self._pinned.setdefault(key, split)
 
     def _entry(self, name: str, key: str) -> list[str]:
         """A list may name a scene, its key, or the file or a folder that it comes from."""

@@ -12,6 +12,7 @@ from worldloom.storage.loader.order import Order, Pool, Shape
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard
 from worldloom.storage.selection import Selection
+from worldloom.storage.splits import SAME_SPLITS, conflict_among
 
 # These rows are joined with their frames, so a whole row group of them would fill the memory.
 JOINED_PIECE_ROWS = {"episodes": 8, "edges": 128}
@@ -36,6 +37,8 @@ class Catalogue:
         selection.check(logs)
         self._logs = logs
         self._shards = [(run, s) for run, log in enumerate(logs) for s in selection.shards(log)]
+        if len(logs) > 1 and (conflict := conflict_among(logs, (s for _, s in self._shards))):
+            raise InputError(f"mixing these runs would leak: {conflict}; {SAME_SPLITS}")
         joined_rows = JOINED_PIECE_ROWS.get(selection.table)
         rows = np.array([shard.rows for _, shard in self._shards])
         strides = np.array([joined_rows or s.group_rows or s.rows for _, s in self._shards])

@@ -46,6 +46,7 @@ class Loader:
 
     Args:
         run: A run's folder or URL; a list of them; or a mapping from each to its weight.
+            Runs that have a scene in different splits are refused.
         global_batch_size: Rows in one step over all ranks.
         table: "samples", "trajectories", "instances", "episodes" or "transitions".
         split, dataset, environment, round: One value, several, or None for all. `dataset` may
