@@ -172,6 +172,24 @@ def test_a_file_is_recognised_though_a_release_changes_its_split_keys(tmp_path, 
     assert scenes(heir, "test", "scene") == {"levels/set/1", "again/set/1"}
 
 
+def test_scenes_linked_by_aliases_share_a_split_and_are_compared_across_runs(tmp_path, monkeypatch):
+    write_levels(tmp_path, "set.txt", *range(1, 13))
+    write_levels(tmp_path, "copy.txt", 1)
+    read = Sokoban.read_scenes
+
+    def in_a_chain(self, files):  # levels 1 to 11, each sharing an alias with the next
+        for number, draft in enumerate(read(self, files)):
+            aliases = [f"link {number}", f"link {number + 1}"] if number < 11 else []
+            spec = draft.spec | {"split_aliases": aliases}
+            yield draft._replace(spec=spec, split_key=f"{files.name} {number}")
+
+    monkeypatch.setattr(Sokoban, "read_scenes", in_a_chain)
+    run = levels_run(tmp_path, "set", "set.txt", splits={"test": ["set/6"]})
+    assert scenes(run, "test", "name") == {f"set/{number}" for number in range(1, 12)}
+    with pytest.raises(InputError, match="would leak"):
+        Loader([run, levels_run(tmp_path, "copy", "copy.txt")], 1, table="instances")
+
+
 def test_a_run_with_a_scene_in_two_splits_is_not_exported(tmp_path, monkeypatch):
     write_levels(tmp_path, "set.txt", 1, 1)
     splits = iter(["train", "train", "test"])  # the first is asked whether train has a scene

@@ -156,6 +156,12 @@ class Scene(ABC):
 
 
 class SceneDraft(NamedTuple):
+    """A scene that has no split yet.
+
+    A scene from a file may list further split keys in its spec, under `split_aliases`. Scenes
+    that have any key in common share a split.
+    """
+
     spec: Json
     split_key: str  # scenes that share it are too alike to be in different splits
     part: str = ""  # tells apart the scenes of one file
@@ -223,6 +229,13 @@ class Generator(Plugin):
     def find_inputs(self, matches: Sequence[str]) -> list[str]:
         """The URLs that hold scenes, given those that `scenes.path` matches."""
         raise InputError(f"the kind '{self.kind}' reads no files; use `procedural: COUNT`")
+
+    @classmethod
+    def check_together(cls, inputs: Sequence[tuple[Self, str]]) -> None:
+        """Raise InputError if the inputs of a recipe's environments of this kind conflict.
+
+        Each item is an environment and a URL from its `find_inputs`.
+        """
 
     def name_input(self, relative: str) -> str:
         """What users call an input, given its path below the fixed part of `scenes.path`."""

@@ -37,6 +37,7 @@ def environments_of(loaded: LoadedRecipe, sources: list[Log]) -> dict[str, Gener
     definitions = dict(loaded.stored["environments"])
     for source in sources:
         for name, stored in source.environments().items():
+            stored = loaded.comparable({"environments": {name: stored}})["environments"][name]
             if differing := _differing_keys(definitions.setdefault(name, stored), stored):
                 key = ("environments", name, differing[0])
                 problem = (

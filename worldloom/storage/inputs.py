@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from worldloom.core.errors import AbsentSceneError, CorruptRunError, InputError
@@ -34,9 +35,9 @@ class InputFiles:
     def read(self, relative: str) -> bytes:
         if self._input.hashes:
             return self._read_pinned(relative)
-        store, name = Store.around(absolute(relative, self._store.url))
         try:
-            size, self._stamps[relative] = store.size(name), store.stamp(name)
+            store, name, self._stamps[relative] = self._find(relative)
+            size = store.size(name)
             data = store.read(name) if size <= MOST_BYTES else None
         except FileNotFoundError:
             self._absent.add(relative)
@@ -88,11 +89,30 @@ class InputFiles:
             raise CorruptRunError(f"{self._run.locate(f'assets/{handle}')} is missing or altered")
         return data
 
+    def _find(self, relative: str) -> tuple[Store, str, str]:
+        """A file's store, name and stamp. A path written on Windows may differ in letter case."""
+        url = absolute(relative, self._store.url)
+        store, name = Store.around(url)
+        try:
+            return store, name, store.stamp(name)
+        except FileNotFoundError:
+            folder = self._store.url.rstrip("/")
+            while folder and not url.startswith(f"{folder}/"):
+                folder = folder.rpartition("/")[0]
+            path = url[len(folder) + 1 :]
+            pattern = "".join("?" if c.isalpha() or c in "*[]" else c for c in path)
+            is_companion = folder and relative != self.name
+            urls = Store(folder).matches(pattern) if is_companion else []
+            same = [other for other in urls if other.lower() == url.lower()]
+            if len(same) != 1:
+                raise
+        store, name = Store.around(same[0])
+        return store, name, store.stamp(name)
+
     def _touched(self) -> Iterator[str]:
         for relative, stamp in self._input.stamps.items():
-            store, name = Store.around(absolute(relative, self._store.url))
             try:
-                current = store.stamp(name)
+                current = self._find(relative)[2]
             except FileNotFoundError:
                 current = ""
             if current != stamp:
@@ -103,6 +123,10 @@ class InputFiles:
             raise FileNotFoundError(relative)  # as it was when the scene was first read
         store, name = Store.around(absolute(relative, self._store.url))
         data = store.read_if_present(name)
+        if data is None:
+            with suppress(FileNotFoundError):
+                store, name, _ = self._find(relative)
+                data = store.read(name)
         if data is None or content_hash(data) != self._input.hashes[relative]:
             raise AbsentSceneError(
                 f"{store.locate(name)} {'is gone' if data is None else 'has changed'} since the "

@@ -15,22 +15,24 @@ from worldloom.storage.shards import read_shard
 SAME_SPLITS = (
     "make the runs with the same `splits`, or list the scene under the same split in each recipe"
 )
-_COLUMNS = ("run", "block", "split", "scene", "split_key", "file_key")
-_SCHEMA = pa.schema(dict.fromkeys(_COLUMNS, pa.string()))
+_SCHEMA = pa.schema(dict.fromkeys(("run", "block", "split", "scene", "key"), pa.string()))
+_ALIASES = "split_aliases"
 
 
-def file_key(source: Input | None, scene: str) -> str | None:
-    """Identifies a scene by the bytes that it was read from.
+def split_aliases(source: Input | None, name: str, spec: str) -> list[str]:
+    """The further split keys of a scene from a file: those in its spec, and one of its bytes.
 
-    Releases may compute split keys differently, and this still matches their runs' scenes.
+    The last still matches where two releases compute a file's split keys differently.
     """
-    if source is None or not source.hashes:
-        return None
-    return stable_id(json.dumps(source.hashes, sort_keys=True), scene.removeprefix(source.name))
+    if source is None:
+        return []
+    listed = json.loads(spec).get(_ALIASES, []) if f'"{_ALIASES}"' in spec else []
+    content = json.dumps(source.hashes, sort_keys=True), name.removeprefix(source.name)
+    return [*listed, stable_id(*content)] if source.hashes else listed
 
 
 def scene_splits(log: Log) -> pa.Table:
-    """A row for each scene of a run, inherited ones included, with its split and its keys."""
+    """A row for each split key of each scene of a run, inherited scenes included."""
     sources = {
         block.id: log.inputs.get((block.environment, block.input or ""))
         for block in log.blocks.values()
@@ -42,12 +44,15 @@ def read_scene_splits(shards: Iterable[Shard], sources: Mapping[str, Input | Non
     """`scene_splits` for shards that may be uncommitted. `sources` has each block's input."""
 
     def read(shard: Shard) -> pa.Table:
-        rows = read_shard(shard, ["scene", "name", "split_key"]).to_pydict()
         source = sources.get(shard.block)
+        rows = read_shard(shard, ["scene", "name", "split_key", *(["spec"] if source else [])])
         labels = {"run": shard.root, "block": shard.block, "split": shard.split}
-        rows |= {column: [label] * shard.rows for column, label in labels.items()}
-        rows["file_key"] = [file_key(source, name) for name in rows["name"]]
-        return pa.Table.from_pydict(rows, _SCHEMA)
+        keyed = [
+            labels | {"scene": row["scene"], "key": key}
+            for row in rows.to_pylist()
+            for key in (row["split_key"], *split_aliases(source, row["name"], row.get("spec", "")))
+        ]
+        return pa.Table.from_pylist(keyed, _SCHEMA)
 
     with ThreadPoolExecutor(8) as pool:
         return pa.concat_tables([_SCHEMA.empty_table(), *pool.map(read, shards)])
@@ -64,13 +69,11 @@ def split_conflict(scenes: pa.Table, others: pa.Table) -> str | None:
     for split in SPLITS:
         inside = scenes_where(scenes, "split", [split])
         outside = scenes_where(others, "split", set(SPLITS) - {split})
-        for key in ("split_key", "file_key"):
-            shared = inside.filter(pc.is_in(inside[key], outside[key].drop_null()))
-            conflicting.update(shared["scene"].to_pylist())
-            if len(shared) and example is None:
-                first = shared.slice(0, 1).to_pylist()[0]
-                twin = scenes_where(outside, key, [first[key]]).slice(0, 1).to_pylist()[0]
-                example = first, twin
+        shared = inside.filter(pc.is_in(inside["key"], outside["key"]))
+        conflicting.update(shared["scene"].to_pylist())
+        if len(shared) and example is None:
+            [first] = shared.slice(0, 1).to_pylist()
+            example = first, scenes_where(outside, "key", [first["key"]]).slice(0, 1).to_pylist()[0]
     if example is None:
         return None
     first, twin = example

@@ -140,6 +140,12 @@ def _with_scenes(plan: Plan, progress: Progress | None) -> Plan:
         stages = [step.stage for step in plan.steps_left() if not step.round]
         run(loaded, until=stages[-1], progress=progress)
         return Plan(plan.loaded, checked=False)
+    for pin in plan.changed_pins:
+        if any(key[0] == "environments" for key in pin.keys):
+            raise InputError(
+                f"the {pin} has changed since {plan.log.url} was made; undo the change, or accept "
+                "it with `worldloom run --accept-changes`"
+            )
     if any(key[0] == "environments" and key[2:3] != ("agent",) for key in plan.changed):
         check_plan(plan)
     plan.check_writable()

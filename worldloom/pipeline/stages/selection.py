@@ -10,7 +10,7 @@ from worldloom.core.seeds import unit_interval
 from worldloom.pipeline.plan import Plan
 from worldloom.storage.records import Input, Shard, Split
 from worldloom.storage.shards import read_shard
-from worldloom.storage.splits import file_key
+from worldloom.storage.splits import split_aliases
 
 
 class Pick(NamedTuple):
@@ -33,13 +33,15 @@ class Selection:
         self._counts: dict[str, Counter[Split]] = defaultdict(Counter)
         self._held_out = {} if self._splits.train == 1 and not self._listed else held_out
         self._pinned: dict[str, Split] = {}  # keys whose split is settled, whatever their hash
-        self._files: dict[str, Split] = {}  # the same by `file_key`
+        self._leaders: dict[str, str] = {}  # for a key with aliases, the key that sets its split
         stored = []
         for shard in plan.log.shards("scenes"):
             block = plan.log.blocks[shard.block]
             source = plan.log.inputs.get((block.environment, block.input or ""))
-            for _, name, key in _drafts([shard]):
-                self._note(shard.environment, source, block.split, name, key)
+            for (_, name, key), aliases in zip(
+                _drafts([shard]), _aliases(source, [shard]), strict=True
+            ):
+                self._note(shard.environment, block.split, name, key, *aliases)
                 stored.append((name, key))
         for name, key in stored:
             self._note_lists(name, key)
@@ -79,16 +81,16 @@ class Selection:
     def take_read(self, inputs: Sequence[tuple[Input, Sequence[Shard]]]) -> None:
         """Take all scenes of some inputs, given each with its drafts."""
         drafts = [(source, *draft) for source, shards in inputs for draft in _drafts(shards)]
+        aliases = itertools.chain.from_iterable(itertools.starmap(_aliases, inputs))
+        self._link([(key, own) for (*_, key), own in zip(drafts, aliases, strict=True)])
         keys: dict[str, set[str]] = defaultdict(set)
-        for source, _, name, key in drafts:
-            keys[source.environment].add(key)
-            self._follow_file(source, name, key)
+        for source, _, _, key in drafts:
+            keys[source.environment].add(self._leader(key))
         self._pin_named([(source.environment, name, key) for source, _, name, key in drafts])
         for environment, unsettled in keys.items():
             self._fill_train(environment, unsettled)
         for source, pick, name, key in drafts:
             if name not in self._names[source.environment]:
-                self._follow_file(source, name, key)  # another environment may just have taken it
                 self._take(source.environment, source, self._split_of(key), pick, key)
 
     def check_lists(self, inputs: Iterable[Input]) -> None:
@@ -107,26 +109,39 @@ class Selection:
             self._pinned[min(free, key=lambda key: unit_interval("split", key))] = "train"
 
     def _split_of(self, key: str) -> Split:
-        return self._pinned.get(key) or self._splits.by_hash(key)
+        return self._pinned.get(self._leader(key)) or self._splits.by_hash(self._leader(key))
+
+    def _leader(self, key: str) -> str:
+        return self._leaders.get(key, key)
+
+    def _link(self, scenes: Sequence[tuple[str, list[str]]]) -> None:
+        """Make scenes with a key or an alias in common follow one key, or a stored scene."""
+        if not scenes:
+            return
+        from scipy.cluster.hierarchy import DisjointSet  # slow to import
+
+        groups = DisjointSet(name for key, aliases in scenes for name in (key, *aliases))
+        for key, aliases in scenes:
+            for alias in aliases:
+                groups.merge(key, alias)
+        leaders: dict[str, str] = {}
+        # A key that is not among its own aliases names something wider, such as a scanned room.
+        for key, aliases in sorted(scenes, key=lambda scene: (scene[0] in scene[1], scene[0])):
+            leader = self._leaders[key] = leaders.setdefault(groups[key], key)
+            for split in filter(None, map(self._pinned.get, (key, *aliases))):
+                self._pinned.setdefault(leader, split)
 
     def _take(
         self, environment: str, source: Input | None, split: Split, pick: Pick, key: str
     ) -> None:
-        self._note(environment, source, split, pick.name, key)
+        self._note(environment, split, pick.name, key)
         self.picks[environment, source.name if source else None, split].append(pick)
 
-    def _note(
-        self, environment: str, source: Input | None, split: Split, name: str, key: str
-    ) -> None:
+    def _note(self, environment: str, split: Split, name: str, *keys: str) -> None:
         self._names[environment].add(name)
         self._counts[environment][split] += 1
-        self._pinned.setdefault(key, split)
-        if file := file_key(source, name):
-            self._files.setdefault(file, split)
-
-    def _follow_file(self, source: Input, name: str, key: str) -> None:
-        if split := self._files.get(file_key(source, name) or ""):
-            self._pinned.setdefault(key, split)
+        for key in keys:
+            self._pinned.setdefault(self._leader(key), split)
 
     def _pin_named(self, scenes: Sequence[tuple[str, str, str]]) -> None:
         """Given environments, names and keys. The recipe's lists come before instance files."""
@@ -135,7 +150,7 @@ class Selection:
         for split in ("test", "validation"):
             for environment, name, key in scenes:
                 if self._held_out.get(environment, {}).get(name) == split:
-                    self._pinned.setdefault(key, split)
+                    self._pinned.setdefault(self._leader(key), split)
 
     def _entry(self, name: str, key: str) -> list[str]:
         """A list may name a scene, its key, or the file or a folder that it comes from."""
@@ -150,9 +165,18 @@ class Selection:
             self._pin(name, key, self._listed[entry])
 
     def _pin(self, name: str, key: str, split: Split) -> None:
-        if (other := self._pinned.setdefault(key, split)) != split:
+        if (other := self._pinned.setdefault(self._leader(key), split)) != split:
             problem = f"'{name}' cannot be in {split}: it, or a scene like it, is in {other}"
             raise self._plan.loaded.document.error(("splits", split), problem)
+
+
+def _aliases(source: Input | None, shards: Sequence[Shard]) -> Iterator[list[str]]:
+    for shard in shards:
+        if source is None:
+            yield from itertools.repeat([], shard.rows)
+        else:
+            for row in read_shard(shard, ["name", "spec"]).to_pylist():
+                yield split_aliases(source, row["name"], row["spec"])
 
 
 def _drafts(shards: Sequence[Shard]) -> Iterator[tuple[Pick, str, str]]:
