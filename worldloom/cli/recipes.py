@@ -21,6 +21,7 @@ def plan(
     trial: Annotated[
         bool, Option(help="Play a few scripted episodes in a temporary folder, to estimate from.")
     ] = True,
+    accept_changes: options.AcceptChanges = False,
 ) -> None:
     """Check a recipe, and show what a run would keep, do and take."""
     from worldloom.cli.plans import show_plan
@@ -31,7 +32,7 @@ def plan(
     loaded = load_recipe(
         recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()
     )
-    planned = Plan(loaded)
+    planned = Plan(loaded, accept_changes=accept_changes)
     described = planned.describe() | {"estimates": estimate(planned, trial=trial)}
     if as_json:
         print(json.dumps(described, indent=2))
