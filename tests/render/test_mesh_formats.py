@@ -115,8 +115,8 @@ class TestPly:
             load({"a.ply": ply(WALL, [], layout)})
 
     def test_a_bad_number_is_found_by_line(self):
-        data = ply(WALL, WALL_TRIANGLES).replace(b"2.0 0.0 2.0", b"2,0 0.0 2.0")
-        with pytest.raises(InputError, match=r"a\.ply, line 12: '2,0' is not a number"):
+        data = ply(WALL, WALL_TRIANGLES).replace(b"2.0 0.0 2.0", b"2;0 0.0 2.0")
+        with pytest.raises(InputError, match=r"a\.ply, line 12: '2;0' is not a number"):
             load({"a.ply": data})
 
     def test_a_scan_matches_open3d(self):
@@ -223,7 +223,7 @@ class TestObj:
         with pytest.raises(InputError, match=r"material library walls\.mtl is missing"):
             load({"walls.obj": files["walls.obj"]})
 
-    @pytest.mark.parametrize("line", ["v 1 2", "v 1,5 0 0", "f 1 2", "f 0 1 2", "f -21 1 2", "vt"])
+    @pytest.mark.parametrize("line", ["v 1 2", "v 1,2,3", "f 0 1 2", "f -21 1 2", "vt"])
     def test_a_bad_line_is_found(self, line):
         faces = "f 1 2 3\n" * 20
         with pytest.raises(InputError, match=rf"a\.obj, line 21: '{line}'"):
@@ -301,10 +301,10 @@ class TestGltf:
         gltf.primitive["mode"] = mode
         assert normals(load({"a.glb": gltf.glb()}, up="z")).tolist() == [[0, -2, 0]] * 2
 
-    def test_draco_is_named(self):
+    def test_an_unknown_required_extension_is_named(self):
         gltf = Gltf()
-        gltf.json["extensionsRequired"] = ["KHR_draco_mesh_compression"]
-        with pytest.raises(InputError, match=r"a\.glb: it requires KHR_draco.*without compression"):
+        gltf.json["extensionsRequired"] = ["ACME_voxels"]
+        with pytest.raises(InputError, match=r"a\.glb: it requires ACME_voxels.*without that"):
             load({"a.glb": gltf.glb()})
 
     def test_missing_companions_are_named(self):

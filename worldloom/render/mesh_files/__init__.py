@@ -1,4 +1,4 @@
-"""Users' PLY, OBJ and glTF files, read into a `Mesh` with no optional library."""
+"""Users' PLY, OBJ and glTF files, read into a `Mesh`."""
 
 from pathlib import PurePosixPath
 
@@ -29,7 +29,13 @@ _READERS = {".ply": read_ply, ".obj": read_obj, ".glb": read_gltf, ".gltf": read
 MESH_SUFFIXES = tuple(_READERS)
 
 
-def load_mesh(name: str, read: Read, up: Up | None = None, units: Units | None = None) -> Mesh:
+def load_mesh(
+    name: str,
+    read: Read,
+    up: Up | None = None,
+    units: Units | None = None,
+    allow_missing_materials: bool = False,
+) -> Mesh:
     """The mesh in the file `name`, turned to Z up and scaled to metres.
 
     `read` gives the bytes of a path relative to the file's folder, or raises FileNotFoundError.
@@ -43,5 +49,5 @@ def load_mesh(name: str, read: Read, up: Up | None = None, units: Units | None =
         )
     reader = _READERS[suffix]
     with np.errstate(all="ignore"):  # Files hold NaN and infinity, whose triangles are dropped.
-        parts = reader(name, read_named(name, read), read)
+        parts = reader(name, read_named(name, read), read, allow_missing_materials)
     return assemble(name, parts, Placement(up, units, "y" if reader is read_gltf else "z"))

@@ -5,7 +5,9 @@ import posixpath
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from urllib.parse import unquote
 
 import numpy as np
 from PIL import Image
@@ -20,6 +22,26 @@ _ABSOLUTE = re.compile(r"/|[A-Za-z][A-Za-z0-9+.-]*:")  # a root, a drive letter 
 _LONGEST_FILE_NAME = 255
 
 
+class CompanionError(InputError):
+    """A file that a mesh refers to is missing or cannot be decoded."""
+
+
+@contextmanager
+def reading_material(allow_missing: bool) -> Iterator[None]:
+    """Leave the block if its material or texture cannot be had and the user allows that.
+
+    Otherwise the error names the key that allows it.
+    """
+    try:
+        yield
+    except CompanionError as error:
+        if not allow_missing:
+            raise InputError(
+                f"{error}. To show such surfaces in a plain colour, set "
+                "`allow_missing_materials: true` under `scenes`"
+            ) from error
+
+
 def read_named(name: str, read: Read) -> bytes:
     try:
         data = read(name)
@@ -31,7 +53,7 @@ def read_named(name: str, read: Read) -> bytes:
 
 
 def find_companion(path: str, read: Read) -> bytes | None:
-    for candidate in _spellings(path):
+    for candidate in dict.fromkeys(_spellings(path) + _spellings(unquote(path))):
         try:
             return read(candidate)
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
@@ -42,9 +64,8 @@ def find_companion(path: str, read: Read) -> bytes | None:
 def read_companion(name: str, role: str, path: str, read: Read) -> bytes:
     data = find_companion(path, read)
     if data is None:
-        raise InputError(
-            f"{name}: its {role} {path} is missing; put it beside the mesh, "
-            "or correct the path (letter case counts)"
+        raise CompanionError(
+            f"{name}: its {role} {path} is missing; put it beside the mesh, or correct the path"
         )
     return data
 
@@ -59,6 +80,8 @@ def _spellings(path: str) -> list[str]:
     places = [base, f"textures/{base}"]
     if not _ABSOLUTE.match(path):
         places.insert(0, path)
+    if re.fullmatch(r"[\w -]+", folder := posixpath.basename(posixpath.dirname(path))):
+        places.append(f"{folder}/{base}")
     spellings = []
     for stem, suffix in map(posixpath.splitext, places):
         spellings += [stem + suffix, stem + suffix.lower(), stem + suffix.upper()]
@@ -86,7 +109,7 @@ def decode_image(name: str, label: str, data: bytes) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise too_large from error
     except (OSError, SyntaxError, ValueError, NotImplementedError) as error:
-        raise InputError(
+        raise CompanionError(
             f"{name}: its {label} is damaged or in an unknown format; save it as PNG or JPEG"
         ) from error
     return image

@@ -1,22 +1,25 @@
 """glTF and GLB scenes: each mesh at each of its places, in its base colour."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+from pydantic import ValidationError
 
 from worldloom.core.errors import InputError
-from worldloom.render.mesh_files.companions import Read
+from worldloom.render.mesh_files.companions import CompanionError, Read, reading_material
 from worldloom.render.mesh_files.gltf_file import GltfFile
-from worldloom.render.mesh_files.gltf_schema import Material, Node, Primitive, TextureUse
+from worldloom.render.mesh_files.gltf_schema import Diffuse, Material, Node, Primitive, TextureUse
 from worldloom.render.mesh_files.parts import Part, check_indices, colour_bytes, is_one_grey
 from worldloom.render.mesh_files.refusals import check_triangle_count, damaged
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 _MAX_PLACED_PARTS = 200_000
+_TECHNIQUES = ("KHR_technique_webgl", "KHR_techniques_webgl")
 
 
-def read_gltf(name: str, data: bytes, read: Read) -> list[Part]:
+def read_gltf(name: str, data: bytes, read: Read, allow_missing: bool) -> list[Part]:
     file = GltfFile(name, data, read)
     nodes = [(node, matrix) for node, matrix in _scene_nodes(file) if node.mesh is not None]
     _check_totals(file, [node for node, _ in nodes])
@@ -24,7 +27,7 @@ def read_gltf(name: str, data: bytes, read: Read) -> list[Part]:
     parts: list[Part] = []
     for node, matrix in nodes:
         if node.mesh not in shapes:
-            shapes[node.mesh] = [_part(file, surface) for surface in _surfaces(file, node)]
+            shapes[node.mesh] = [_part(file, each, allow_missing) for each in _surfaces(file, node)]
         for instance in _instances(file, node) if shapes[node.mesh] else []:
             object_id = len(parts)
             parts += [_placed(part, matrix @ instance, object_id) for part in shapes[node.mesh]]
@@ -113,13 +116,17 @@ def _check_totals(file: GltfFile, nodes: list[Node]) -> None:
     check_triangle_count(file.name, triangles)
 
 
-def _part(file: GltfFile, surface: Primitive) -> Part:
+def _part(file: GltfFile, surface: Primitive, allow_missing: bool) -> Part:
+    file.decompress(surface)
     vertices = file.array(surface.attributes["POSITION"], 3)
     part = Part(vertices, _triangles(file, surface, len(vertices)))
     material = Material()
     if surface.material is not None:
         material = file.entry(file.document.materials, surface.material, "material")
     base = material.extensions.diffuse or material.pbr_metallic_roughness
+    if not base.model_fields_set and any(map(file.requires, _TECHNIQUES)):
+        with reading_material(allow_missing):
+            base = _shader_colour(file, material)
     factor, texture = np.array(base.factor[:3]), base.texture
     if texture is None and material.emissive_texture and not factor.any():
         # How scans were made to look unlit before there was an extension for it.
@@ -131,12 +138,29 @@ def _part(file: GltfFile, surface: Primitive) -> Part:
     colours = colour_bytes(_to_srgb(tints * factor))
     if texture:
         uvs = _uvs(file, surface, texture, len(vertices))
-        part = replace(part, colours=colours, uvs=uvs, texture=file.texture(texture.index))
-    elif material.extensions.unlit is not None or not is_one_grey(tints):
+        with reading_material(allow_missing):
+            pixels = file.texture(texture.index)
+            return replace(part, colours=colours, uvs=uvs, texture=pixels).compacted()
+    if (material.extensions.unlit is not None and not texture) or not is_one_grey(tints):
         part = replace(part, colours=colours)
     elif surface.material is not None:
         part = replace(part, paint=tuple(_to_srgb(factor)))
     return part.compacted()
+
+
+def _shader_colour(file: GltfFile, material: Material) -> Diffuse:
+    """A custom shader's diffuse input, which is a texture or a colour."""
+    for key, value in (material.extensions.technique or material).values.items():
+        if key.lower().removeprefix("u_") in ("diffuse", "tex", "texture"):
+            if isinstance(value, list) and len(value) == 1:
+                value = {"index": value[0]}
+            with suppress(ValidationError):
+                field = "diffuseTexture" if isinstance(value, dict) else "diffuseFactor"
+                return Diffuse.model_validate({field: value})
+    raise CompanionError(
+        f"{file.name}: a material has a custom shader and no diffuse colour that can be read; "
+        "export it with PBR materials"
+    )
 
 
 def _triangles(file: GltfFile, surface: Primitive, vertex_count: int) -> np.ndarray:
@@ -146,7 +170,7 @@ def _triangles(file: GltfFile, surface: Primitive, vertex_count: int) -> np.ndar
         listed = file.array(surface.indices, 1)[:, 0]
         check_indices(file.name, listed, vertex_count)
         corners = listed.astype(np.int64)
-    if surface.mode == _TRIANGLES:
+    if surface.mode == _TRIANGLES or file.is_decompressed(surface.indices):
         return corners[: len(corners) // 3 * 3].reshape(-1, 3)
     i = np.arange(len(corners) - 2)
     if surface.mode == _FAN:

@@ -12,27 +12,39 @@ from pydantic import ValidationError
 from worldloom.core.errors import InputError
 from worldloom.core.text import decode_text
 from worldloom.render.mesh_files.companions import (
+    CompanionError,
     Read,
     decode_image,
     read_companion,
     rgb_pixels,
 )
-from worldloom.render.mesh_files.gltf_schema import Document, Requirements
+from worldloom.render.mesh_files.gltf_compression import decode_draco, decode_meshopt
+from worldloom.render.mesh_files.gltf_schema import ByteRange, Document, Primitive, Requirements
 from worldloom.render.mesh_files.refusals import check_point_count, damaged
 
 T = TypeVar("T")
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
+_DRACO = "KHR_draco_mesh_compression"
 _MOST_ROWS_OF_ZEROS = 1_000_000  # which take memory, and no room in the file
-# Those that we read, and those about light, which an unlit picture can do without.
+# Prefixes of those that we read, and of those that an unlit image can do without.
+# A texture in an unknown format is refused where it is used.
 _SUPPORTED_EXTENSIONS = (
+    "CESIUM_RTC",
     "EXT_mesh_gpu_instancing",
-    "EXT_texture_webp",
-    "KHR_mesh_quantization",
-    "KHR_texture_transform",
-    "KHR_lights_",
+    "EXT_meshopt_compression",
+    "EXT_texture_",
+    "GOOGLE_texture_basis",
+    "KHR_blend",
+    "KHR_draco_mesh_compression",
+    "KHR_lights",
     "KHR_materials_",
+    "KHR_mesh_quantization",
+    "KHR_meshopt_compression",
+    "KHR_technique",
+    "KHR_texture_",
+    "MSFT_texture_dds",
 )
 
 
@@ -46,6 +58,29 @@ class GltfFile:
         self.document = _parse_json(name, text)
         self._buffers: dict[int, memoryview] = {}
         self._images: dict[int, np.ndarray] = {}
+        self._decoded_views: dict[int, memoryview] = {}
+        self._decoded_accessors: dict[int, np.ndarray] = {}
+
+    def requires(self, extension: str) -> bool:
+        """Whether the file has no fallback for readers that lack an extension, given its end."""
+        return any(each.endswith(extension) for each in self.document.extensions_required)
+
+    def decompress(self, primitive: Primitive) -> None:
+        """Fill a Draco primitive's accessors, which hold no data of their own."""
+        draco = primitive.extensions.draco
+        position = self.entry(self.document.accessors, primitive.attributes["POSITION"], "accessor")
+        if draco is None or (position.buffer_view is not None and not self.requires(_DRACO)):
+            return
+        attributes, triangles = decode_draco(self.name, self._view(draco.buffer_view))
+        if primitive.indices is None or not set(draco.attributes.values()) <= set(attributes):
+            raise damaged(self.name, "a Draco primitive lacks its indices or an attribute")
+        self._decoded_accessors[primitive.indices] = triangles.reshape(-1, 1)
+        for key in draco.attributes.keys() & primitive.attributes.keys():
+            self._decoded_accessors[primitive.attributes[key]] = attributes[draco.attributes[key]]
+
+    def is_decompressed(self, accessor: int | None) -> bool:
+        """Whether Draco gave the accessor's rows. Its indices list triangles, never a strip."""
+        return accessor in self._decoded_accessors
 
     def entry(self, entries: Sequence[T], index: int, what: str) -> T:
         if index >= len(entries):
@@ -53,6 +88,8 @@ class GltfFile:
         return entries[index]
 
     def count(self, accessor: int) -> int:
+        if accessor in self._decoded_accessors:  # Draco may split or merge vertices
+            return len(self._decoded_accessors[accessor])
         return self.entry(self.document.accessors, accessor, "accessor").count
 
     def array(self, index: int, *widths: int) -> np.ndarray:
@@ -65,7 +102,11 @@ class GltfFile:
             )
         check_point_count(self.name, accessor.count)
         component, shape = accessor.component_type, (accessor.count, width)
-        if accessor.buffer_view is not None:
+        if index in self._decoded_accessors:
+            rows = self._decoded_accessors[index].astype(np.float64)
+            if rows.shape[1:] != (width,):
+                raise damaged(self.name, f"accessor {index} does not fit its Draco attribute")
+        elif accessor.buffer_view is not None:
             rows = self._rows(accessor.buffer_view, accessor.byte_offset, component, shape)
         elif accessor.sparse and accessor.count <= _MOST_ROWS_OF_ZEROS:
             rows = np.zeros(shape)
@@ -90,9 +131,10 @@ class GltfFile:
         texture = self.entry(self.document.textures, index, "texture")
         source = texture.extensions.webp.source if texture.source is None else texture.source
         if source is None:
-            raise InputError(
-                f"{self.name}: texture {index} has no PNG, JPEG or WebP image; "
-                "export it without texture compression"
+            raise CompanionError(
+                f"{self.name}: texture {index} has no PNG, JPEG or WebP image; export it without "
+                "texture compression, or for KTX2 run: npx @gltf-transform/cli ktxdecompress "
+                f"{self.name} plain.glb"
             )
         if source not in self._images:
             self._images[source] = self._image(source)
@@ -124,6 +166,16 @@ class GltfFile:
 
     def _view(self, index: int) -> memoryview:
         view = self.entry(self.document.buffer_views, index, "buffer view")
+        meshopt = view.extensions.meshopt
+        has_fallback = self.entry(self.document.buffers, view.buffer, "buffer").uri
+        if meshopt is None or (has_fallback and not self.requires("_meshopt_compression")):
+            return self._range(view, index)
+        if index not in self._decoded_views:
+            compressed = self._range(meshopt, index)
+            self._decoded_views[index] = decode_meshopt(self.name, compressed, meshopt)
+        return self._decoded_views[index]
+
+    def _range(self, view: ByteRange, index: int) -> memoryview:
         data = self._buffer(view.buffer)[view.byte_offset :][: view.byte_length]
         if len(data) < view.byte_length:
             raise damaged(self.name, f"buffer {view.buffer} ends before buffer view {index} does")
@@ -153,6 +205,8 @@ def _chunks(name: str, data: bytes) -> tuple[bytes, memoryview | None]:
     if len(data) < 20:
         raise damaged(name, "it ends within its header")
     version, length, json_length = struct.unpack_from("<III", data, 4)
+    if version == 1:
+        raise _outdated(name)
     if version != 2:
         raise InputError(f"{name}: this is glTF {version}; export it as glTF 2.0")
     if len(data) < length:
@@ -163,14 +217,23 @@ def _chunks(name: str, data: bytes) -> tuple[bytes, memoryview | None]:
     return data[20 : 20 + json_length].rstrip(b"\0"), rest[8:] if rest[4:8] == b"BIN\0" else None
 
 
+def _outdated(name: str) -> InputError:
+    return InputError(
+        f"{name}: this is glTF 1.0; convert it to 2.0 with: npx gltf-pipeline -i {name} -o new.glb"
+    )
+
+
 def _parse_json(name: str, data: bytes) -> Document:
     text = decode_text(data, name, fallback="cp1252")
     try:
-        required = Requirements.model_validate_json(text).extensions_required
+        requirements = Requirements.model_validate_json(text)
+        required = requirements.extensions_required
+        if isinstance(requirements.meshes, dict):
+            raise _outdated(name)
         if unknown := [each for each in required if not each.startswith(_SUPPORTED_EXTENSIONS)]:
             raise InputError(
                 f"{name}: it requires {', '.join(unknown)}, which Worldloom does not read; "
-                "export it without compression or other extensions"
+                "export it without that extension"
             )
         return Document.model_validate_json(text)
     except ValidationError as error:

@@ -4,12 +4,13 @@ from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from operator import itemgetter
 
 import numpy as np
 
-from worldloom.render.mesh_files.mtl import statement
+from worldloom.render.mesh_files.mtl import joined_lines, statement
+from worldloom.render.mesh_files.number_text import parse_number
 from worldloom.render.mesh_files.refusals import damaged
 
 NO_UV = -1
@@ -52,22 +53,10 @@ def parse_obj(name: str, text: str) -> Contents:
 def _runs(text: str) -> Iterator[tuple[str, int, list[str]]]:
     """Consecutive lines that start alike: that start, the first line's number, and the lines."""
     number = 1
-    for start, run in groupby(_lines(text), key=itemgetter(slice(2))):
+    for start, run in groupby(joined_lines(text), key=itemgetter(slice(2))):
         while lines := list(islice(run, _LONGEST_TABLE)):
             yield start, number, lines
             number += len(lines)
-
-
-def _lines(text: str) -> Iterator[str]:
-    """A line that ends in a backslash, outside a comment, is moved to the start of the next."""
-    begun = ""
-    for line in chain(text.split("\n"), [""]):
-        if line.endswith("\\") and "#" not in line:
-            begun += line[:-1] + " "
-            yield ""
-        else:
-            yield begun + line
-            begun = ""
 
 
 class _Parser:
@@ -83,10 +72,12 @@ class _Parser:
         if keyword == "f":
             self._add_face(words)
         elif keyword == "v":
-            x, y, z, *rest = map(float, words)
+            if len(words) < 3:  # The `#` of 1.#INF starts no comment.
+                words = statement(line)[1].split()
+            x, y, z, *rest = map(parse_number, words)
             self.contents.vertices.extend((x, y, z, *(rest[:3] if len(rest) >= 3 else _NO_COLOUR)))
         elif keyword == "vt":
-            u, v, *_ = *map(float, words), 0.0
+            u, v, *_ = *map(parse_number, words), 0.0
             self.contents.uvs.extend((u, v))
         elif keyword in ("o", "g"):
             # Two objects may share a name, whereas a group may be reopened.
@@ -112,8 +103,8 @@ class _Parser:
 
     def _add_face(self, corners: list[str]) -> None:
         contents = self.contents
-        if len(corners) < 3:
-            raise ValueError("too few corners")
+        if len(corners) < 3:  # Blender 2.4 and others write loose edges as faces.
+            return
         for corner in corners:
             vertex, _, rest = corner.partition("/")
             uv = int(rest.partition("/")[0] or 0)

@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from worldloom.core.errors import InputError
-from worldloom.render.mesh_files.companions import Read, read_texture
+from worldloom.render.mesh_files.companions import (
+    CompanionError,
+    Read,
+    read_texture,
+    reading_material,
+)
 from worldloom.render.mesh_files.parts import (
     Part,
     check_indices,
@@ -16,20 +20,18 @@ from worldloom.render.mesh_files.polygons import triangulate
 from worldloom.render.mesh_files.refusals import NoFacesError, damaged
 
 _COLOUR_COLUMNS = ("red green blue", "r g b", "diffuse_red diffuse_green diffuse_blue")
-_UV_COLUMNS = ("s t", "u v", "texture_u texture_v")
+_UV_COLUMNS = ("s t", "u v", "texture_u texture_v", "texture_s texture_t")
 
 
-def read_ply(name: str, data: bytes, read: Read) -> list[Part]:
+def read_ply(name: str, data: bytes, read: Read, allow_missing: bool) -> list[Part]:
     ply = parse_ply(name, data)
     vertices, colours = ply_points(name, ply)
     faces = ply.tables.get("face", Table(rows=0))
+    if not faces.rows and "tristrips" in ply.tables:
+        faces = _faces_of_strips(_vertex_lists(name, ply.tables["tristrips"]))
     if not faces.rows:
-        if "tristrips" in ply.tables:
-            raise InputError(f"{name}: it holds triangle strips; export it with plain faces")
         raise NoFacesError(f"{name}: it holds points but no faces; read it as a point cloud")
-    polygons = faces.lists.get("vertex_indices") or faces.lists.get("vertex_index")
-    if polygons is None:
-        raise damaged(name, "its faces have no `vertex_indices`")
+    polygons = _vertex_lists(name, faces)
     check_indices(name, polygons.items, len(vertices))
     corners = polygons.items.astype(np.int32)
     cuts, face_of = triangulate(name, vertices, corners, polygons.sizes)
@@ -42,37 +44,59 @@ def read_ply(name: str, data: bytes, read: Read) -> list[Part]:
             slots = np.where(has_uvs[face_of], slots, -1)
             colours = None if colours is None else colours[corners]
             whole = Part(vertices[corners], cuts, colours, uvs)
-            return _split_by_texture(name, whole, slots, paths, read)
-        if (vertex_uvs := _columns(ply.tables["vertex"], _UV_COLUMNS)) is not None:
+            return _split_by_texture(name, whole, slots, paths, read, allow_missing)
+        if (vertex_uvs := columns(ply.tables["vertex"], _UV_COLUMNS)) is not None:
             whole = Part(vertices, triangles, colours, vertex_uvs)
-            return _split_by_texture(name, whole, slots, paths, read)
-        raise InputError(
-            f"{name}: it names the texture {paths[0]} but has no texture coordinates; "
-            "export it with them, or remove its TextureFile comment"
-        )
+            return _split_by_texture(name, whole, slots, paths, read, allow_missing)
+        with reading_material(allow_missing):
+            raise CompanionError(
+                f"{name}: it names the texture {paths[0]} but has no texture coordinates; "
+                "export it with them, or remove its TextureFile comment"
+            )
     if colours is None and (face_colours := _colours(faces)) is not None:
         return [Part(vertices[corners], cuts, np.repeat(face_colours, polygons.sizes, axis=0))]
     return [Part(vertices, triangles, colours)]
 
 
+def _vertex_lists(name: str, faces: Table) -> Lists:
+    for column, lists in faces.lists.items():
+        if column.startswith(("vertex_ind", "vertex_id", "vertices", "indices")):
+            return lists
+    raise damaged(name, "its faces have no `vertex_indices`")
+
+
+def _faces_of_strips(strips: Lists) -> Table:
+    """A strip ends with its list, or at an index of −1. Every other triangle runs backwards."""
+    items = np.insert(strips.items.astype(np.int64), np.cumsum(strips.sizes), -1)
+    places = np.arange(len(items))
+    starts = np.maximum.accumulate(np.where(items == -1, places + 1, 0))
+    first = places[:-2]
+    odd = (first - starts[:-2]) % 2
+    triangles = items[np.stack([first, first + 1 + odd, first + 2 - odd], axis=1)]
+    triangles = triangles[(triangles != -1).all(axis=1)]
+    corners = Lists(triangles.ravel(), np.full(len(triangles), 3))
+    return Table(len(triangles), lists={"vertex_indices": corners})
+
+
 def ply_points(name: str, ply: PlyFile) -> tuple[np.ndarray, np.ndarray | None]:
     """The vertices, and their colours if they have any."""
     table = ply.tables.get("vertex", Table(rows=0))
-    points = _columns(table, ("x y z",))
+    points = columns(table, ("x y z",))
     if points is None:
         raise damaged(name, "it has no vertices with x, y and z")
     return points, _colours(table)
 
 
-def _columns(table: Table, spellings: tuple[str, ...]) -> np.ndarray | None:
-    for columns in map(str.split, spellings):
-        if all(column in table.numbers for column in columns):
-            return np.stack([table.numbers[column] for column in columns], axis=1).astype(float)
+def columns(table: Table, spellings: tuple[str, ...]) -> np.ndarray | None:
+    """The first set of columns that the table has, side by side. A set is written as "x y z"."""
+    for names in map(str.split, spellings):
+        if all(name in table.numbers for name in names):
+            return np.stack([table.numbers[name] for name in names], axis=1).astype(float)
     return None
 
 
 def _colours(table: Table) -> np.ndarray | None:
-    values = _columns(table, _COLOUR_COLUMNS)
+    values = columns(table, _COLOUR_COLUMNS)
     if values is None:
         return None
     code = next(table.types[red] for red in ("red", "r", "diffuse_red") if red in table.types)
@@ -98,7 +122,7 @@ def _corner_uvs(texcoords: Lists, polygons: Lists) -> tuple[np.ndarray, np.ndarr
 
 
 def _split_by_texture(
-    name: str, whole: Part, slots: np.ndarray, paths: list[str], read: Read
+    name: str, whole: Part, slots: np.ndarray, paths: list[str], read: Read, allow_missing: bool
 ) -> list[Part]:
     """One part for each texture, and one for the faces whose slot is negative."""
     assert whole.uvs is not None
@@ -106,6 +130,9 @@ def _split_by_texture(
     uvs = whole.uvs * [1, -1] + [0, 1]
     parts = [Part(whole.vertices, whole.triangles[slots < 0], whole.colours)]
     for slot in np.unique(slots[slots >= 0]):
-        texture = read_texture(name, paths[int(slot)], read)
-        parts.append(Part(whole.vertices, whole.triangles[slots == slot], None, uvs, texture))
+        part = Part(whole.vertices, whole.triangles[slots == slot], whole.colours)
+        with reading_material(allow_missing):
+            texture = read_texture(name, paths[int(slot)], read)
+            part = Part(part.vertices, part.triangles, None, uvs, texture)
+        parts.append(part)
     return parts

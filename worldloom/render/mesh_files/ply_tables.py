@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from worldloom.core.text import decode_text
+from worldloom.render.mesh_files.number_text import parse_number
 from worldloom.render.mesh_files.refusals import check_point_count, check_triangle_count, damaged
 
 _TYPE_NAMES = {
@@ -26,6 +27,7 @@ _TYPE_CODES = {name: code for code, names in _TYPE_NAMES.items() for name in nam
 _BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
 _END_OF_HEADER = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r|$)", re.IGNORECASE)
 _TEXT_CHUNK = 1 << 22
+_END_OF_FILE = b"\0\x1a \r\n"  # C and DOS programs end text with NUL or Ctrl-Z
 
 
 class Lists(NamedTuple):
@@ -71,41 +73,41 @@ def text_numbers(name: str, data: bytes, start: int) -> np.ndarray:
     chunks = [np.empty(0)]
     while start < len(data):
         end = data.find(b"\n", start + _TEXT_CHUNK) + 1 or len(data)
-        words = data[start:end].split()
+        words = data[start:end].rstrip(_END_OF_FILE).split()
         try:
             chunks.append(np.fromiter(map(float, words), np.float64, len(words)))
-        except ValueError as error:
-            word = next(word for word in words if not _is_number(word))
-            line = data.count(b"\n", 0, data.find(word, start)) + 1
-            shown = word[:40].decode("ascii", "replace")
-            raise damaged(f"{name}, line {line}", f"{shown!r} is not a number") from error
+        except ValueError:
+            chunks.append(np.array([_number(name, data, start, word) for word in words]))
         start = end
     return np.concatenate(chunks)
 
 
-def _is_number(word: bytes) -> bool:
+def _number(name: str, data: bytes, start: int, word: bytes) -> float:
+    text = word.decode("ascii", "replace")
     try:
-        float(word)
-    except ValueError:
-        return False
-    return True
+        return parse_number(text)
+    except ValueError as error:
+        line = data.count(b"\n", 0, data.find(word, start)) + 1
+        raise damaged(f"{name}, line {line}", f"{text[:40]!r} is not a number") from error
 
 
 def _parse_header(name: str, header: str) -> tuple[str, PlyFile]:
     layout, table, ply = None, None, PlyFile({}, [])
     for number, line in enumerate(header.split("\n")[1:], start=2):
         match line.lower().split():
-            case [] | ["obj_info", *_]:
+            case []:
                 pass
             case ["comment", *_]:
                 ply.comments.append(line.strip()[len("comment") :].strip())
-            case ["format", known, _] if known in _BYTE_ORDERS:
+            case ["format", known, *_] if known in _BYTE_ORDERS:
                 layout = known
             case ["element", label, rows] if rows.isdecimal() and len(rows) < 30:
                 (check_triangle_count if label == "face" else check_point_count)(name, int(rows))
                 table = ply.tables[label] = Table(int(rows))
             case ["property", *kind, column] if table and _add_column(table, column, kind):
                 pass
+            case [word, *_] if word not in ("format", "element", "property"):
+                pass  # `obj_info`, or a remark with no `comment`, as Blender 2.4 writes
             case _:
                 raise damaged(f"{name}, line {number}", f"{line[:60]!r} is no PLY header line")
     if layout is None:
