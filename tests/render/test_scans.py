@@ -25,7 +25,7 @@ from worldloom.core.errors import InputError
 from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.mesh_files import pack_mesh
 from worldloom.render.rasteriser import Rasteriser
-from worldloom.render.scans import mesh_from_points, mesh_from_rgbd
+from worldloom.render.scans import mesh_from_points, mesh_from_rgbd, read_points
 from worldloom.render.scans.pcd import read_pcd
 from worldloom.render.usability import flaw_of
 
@@ -155,6 +155,39 @@ class TestPointClouds:
             mesh_from_points("a.pcd", pcd(points))
 
 
+class TestSplats:
+    def test_a_room_keeps_its_colours_and_loses_its_haze(self, open3d):
+        points, colours = room_points()
+        haze = np.random.default_rng(1).random((4000, 3)) * [0.6, 0.6, 0.01] + 0.8
+        harmonics = (np.vstack([colours, haze * 0]) / 255 - 0.5) / 0.28209479177387814
+        columns = {f"float f_dc_{i}": harmonics[:, i] for i in range(3)}
+        columns["float opacity"] = [3.0] * len(points) + [-6.0] * len(haze)
+        data = ply(np.vstack([points, haze]), layout="binary_little_endian", vertex=columns)
+        mesh = mesh_from_points("point_cloud.ply", data)
+        tree = KDTree(mesh.vertices)
+        for place, colour in (((1, 1, 0), BLUE), ((1, 0, 1), GREEN), ((0, 1, 1), RED)):
+            assert tuple(mesh.colours[tree.query(place)[1]]) == colour
+        assert tree.query(haze)[0].min() > 0.3
+
+    def test_compressed_splats_are_unpacked_by_chunk(self):
+        bounds = [f"{end}_{axis}" for end in ("min", "max") for axis in "xyz"]
+        lines = ["ply", "format ascii 1.0", "element chunk 3"]
+        lines += [f"property float {name}" for name in bounds] + ["element vertex 600"]
+        lines += ["property uint packed_position", "property uint packed_color", "end_header"]
+        lines += [f"{chunk} 0 0 {chunk + 1} 2 3" for chunk in range(3)]
+        lines += [f"{2047 << 21 | 0 << 11 | 2047} {0xFF8000FF}"] * 599 + ["0 0"]
+        points, colours = read_points("a.ply", "\n".join(lines).encode())
+        assert points.tolist() == [[1 + row // 256, 0, 3] for row in range(599)]
+        assert (colours == [255, 128, 0]).all()
+
+
+@pytest.mark.parametrize("layout", ["binary_little_endian", "binary_big_endian"])
+def test_a_ply_cloud_may_pack_its_colours_in_one_number(layout):
+    points, colours = (each[:600] for each in room_points())
+    data = ply(points, layout=layout, vertex={"int rgb": colours @ [1 << 16, 1 << 8, 1]})
+    assert np.array_equal(read_points("a.ply", data)[1], colours)
+
+
 class TestRecordings:
     def test_fusion_agrees_with_the_reference_mesh(self, open3d):
         meshes = fuse(shared_recording()), load_path(needs.shared("data/scenes/living_room.ply"))
@@ -201,6 +234,7 @@ class TestRecordings:
             ("depth/2", png(np.ones((60, 80))), r"depth/2\.png: .*16-bit"),
             ("color/2", b"\xff\xd8", r"color/2\.png is damaged"),
             ("depth/", png(np.full((60, 80), 20_000), np.uint16), "fuse to no surface"),
+            ("depth/2", png(np.ones((30, 40)), np.uint16), r"depth/2\.png: its size differs"),
         ],
         ids=lambda value: value if isinstance(value, str) else "",
     )

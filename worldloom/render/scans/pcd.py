@@ -37,10 +37,14 @@ def read_pcd(name: str, data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
             raise damaged(name, "its DATA is not ascii, binary or binary_compressed")
     named = {field: column[:, 0] for field, column in zip(fields, columns, strict=True)}
     points = np.stack([named[axis] for axis in "xyz"], axis=1).astype(np.float64)
-    packed = named.get("rgb", named.get("rgba"))
+    return points, unpacked_colours(named.get("rgb", named.get("rgba")))
+
+
+def unpacked_colours(packed: np.ndarray | None) -> np.ndarray | None:
+    """Red, green and blue from the bytes of one 32-bit number for each point."""
     if packed is None or packed.itemsize != 4:
-        return points, None
-    return points, packed.copy().view(np.uint8).reshape(-1, 4)[:, 2::-1]
+        return None
+    return packed.astype(packed.dtype.newbyteorder("<")).view(np.uint8).reshape(-1, 4)[:, 2::-1]
 
 
 def _parse_header(name: str, text: str) -> tuple[list[str], np.dtype, int]:

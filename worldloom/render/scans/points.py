@@ -16,10 +16,11 @@ from worldloom.render.mesh_files.parts import (
 )
 from worldloom.render.mesh_files.placement import Placement, Units, Up, survey_offset
 from worldloom.render.mesh_files.ply import ply_points
-from worldloom.render.mesh_files.ply_tables import parse_ply
+from worldloom.render.mesh_files.ply_tables import PlyFile, parse_ply
 from worldloom.render.mesh_files.shading import brightness, vertex_normals
 from worldloom.render.scans.normals import inward_normals
-from worldloom.render.scans.pcd import read_pcd
+from worldloom.render.scans.pcd import read_pcd, unpacked_colours
+from worldloom.render.scans.splats import read_splats
 from worldloom.render.scans.surfaces import in_canonical_order, load_open3d, without_specks
 
 POINT_SUFFIXES = (".ply", ".pcd")
@@ -36,7 +37,7 @@ def mesh_from_points(
     name: str, data: bytes, up: Up | None = None, units: Units | None = None
 ) -> Mesh:
     """The surface through the points of a PLY or PCD file, in metres with Z up."""
-    points, colours = _read_points(name, data)
+    points, colours = read_points(name, data)
     placement = Placement(up, units)
     points = placement.apply(points)
     placement.check_size(name, points)
@@ -53,7 +54,8 @@ def mesh_from_points(
     return assemble(name, [surface], Placement("z" if up else None, "m"))
 
 
-def _read_points(name: str, data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
+def read_points(name: str, data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
+    """The valid points in the file's axes and units, and their colours if they have any."""
     suffix = PurePosixPath(name).suffix.lower()
     if suffix not in POINT_SUFFIXES:
         raise InputError(f"{name}: point clouds are read from PLY and PCD; convert it to either")
@@ -61,7 +63,7 @@ def _read_points(name: str, data: bytes) -> tuple[np.ndarray, np.ndarray | None]
         if suffix == ".pcd":
             points, colours = read_pcd(name, data)
         else:
-            points, colours = ply_points(name, parse_ply(name, data))
+            points, colours = _read_ply(name, parse_ply(name, data))
         usable = usable_points(points)
     if usable.sum() < _FEWEST_POINTS:
         raise InputError(
@@ -71,6 +73,16 @@ def _read_points(name: str, data: bytes) -> tuple[np.ndarray, np.ndarray | None]
     if colours is None or is_one_grey(colours[usable]):
         return points[usable], None
     return points[usable], colours[usable]
+
+
+def _read_ply(name: str, ply: PlyFile) -> tuple[np.ndarray, np.ndarray | None]:
+    if splats := read_splats(name, ply):
+        return splats
+    points, colours = ply_points(name, ply)
+    numbers = ply.tables["vertex"].numbers
+    if colours is None:  # Point Cloud Library also packs colours in PLY files.
+        colours = unpacked_colours(numbers.get("rgb", numbers.get("rgba")))
+    return points, colours
 
 
 def _thinned(

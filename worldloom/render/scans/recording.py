@@ -27,8 +27,7 @@ _LAYOUT = (
 
 class Frame(NamedTuple):
     colour: np.ndarray  # (H, W, 3) uint8, as the depth camera would see it
-    depth: np.ndarray  # (H, W) uint16, in millimetres; 0 where nothing was measured
-    pose: np.ndarray  # camera to world
+    depth: np.ndarray  # (H, W) uint16; 0 where nothing was measured
 
 
 class Recording:
@@ -46,10 +45,22 @@ class Recording:
         if not self.poses:
             raise InputError(f"{name}: every pose is marked as lost (-inf); track the camera again")
 
-    def frames(self) -> Iterator[Frame]:
-        for number, pose in self.poses.items():
-            depth = self._depth(self._paths["depth"][number])
-            yield Frame(self._colour(self._paths["color"][number], depth.shape), depth, pose)
+    def frame(self, number: int) -> Frame:
+        """The images of one of the frames in `poses`."""
+        depth = self._depth(self._paths["depth"][number])
+        return Frame(self._colour(self._paths["color"][number], depth.shape), depth)
+
+    def depths(self) -> Iterator[np.ndarray]:
+        """The depth image of each frame in `poses`."""
+        shape = None
+        for path in (self._paths["depth"][number] for number in self.poses):
+            depth = self._depth(path)
+            if depth.shape != (shape := shape or depth.shape):
+                raise InputError(
+                    f"{self.name}/{path}: its size differs from the first depth image's; "
+                    "save all in the size that intrinsic_depth.txt describes"
+                )
+            yield depth
 
     def _numbered(self, kind: str, paths: dict[str, str]) -> dict[int, str]:
         matches = ((_FRAME_FILES[kind].fullmatch(key), path) for key, path in paths.items())
@@ -118,7 +129,7 @@ class Recording:
         image = decode_image(self.name, f"frame {path}", self._bytes(path))
         if not image.mode.startswith("I"):
             raise InputError(
-                f"{self.name}/{path}: this is an 8-bit picture; "
+                f"{self.name}/{path}: this is an 8-bit image; "
                 "save depth as 16-bit grey PNG in millimetres"
             )
         return np.array(image, dtype=np.uint16)

@@ -10,6 +10,7 @@ from worldloom.render.mesh import Mesh
 from worldloom.render.mesh_files.companions import Read
 from worldloom.render.mesh_files.parts import Part, assemble, colour_bytes
 from worldloom.render.mesh_files.placement import Placement, Units, Up
+from worldloom.render.scans.conventions import Convention, FrameComparison
 from worldloom.render.scans.recording import Recording
 from worldloom.render.scans.surfaces import in_canonical_order, load_open3d, without_specks
 
@@ -17,7 +18,6 @@ from worldloom.render.scans.surfaces import in_canonical_order, load_open3d, wit
 _VOXEL = 0.02
 _FARTHEST_DEPTH = 5.0  # depth cameras are mostly noise beyond this
 _TRUNCATION_VOXELS = 4.0
-_DEPTH_STEPS_PER_METRE = 1000.0
 
 
 def mesh_from_rgbd(
@@ -25,28 +25,37 @@ def mesh_from_rgbd(
 ) -> Mesh:
     """The surface seen in the folder `name`, whose relative paths are `files`.
 
-    `up` and `units` describe the poses. Depth is always in millimetres.
+    `up` and `units` describe the poses. Their axes and direction, and the unit of depth, are those
+    in which the frames agree.
     """
     recording = Recording(name, read, files)
-    scale = Placement(up, units).scale
-    path = np.array([pose[:3, 3] for pose in recording.poses.values()]) * scale
+    poses = np.array(list(recording.poses.values()))
+    poses[:, :3, 3] *= Placement(up, units).scale
+    comparison = FrameComparison(recording, poses)
+    convention = comparison.best_convention()
+    poses = convention.camera_to_world(poses)
+    path = poses[:, :3, 3]
     if len(path) > 1 and (step := np.median(np.linalg.norm(np.diff(path, axis=0), axis=1))) > 10:
         raise InputError(
             f"{name}: read in {units or 'm'}, its camera jumps {step:,.0f} m between frames; "
             "declare the `units` of its poses, such as `units: mm`"
         )
+    kept, numbers = comparison.consistent_frames(convention), list(recording.poses)
     # Fusing around the first camera keeps float32 exact enough wherever the origin is.
-    surface = without_specks(in_canonical_order(_fuse(recording, scale, origin=path[0])))
+    origin = path[kept[0]].copy()
+    poses[:, :3, 3] -= origin
+    fused = _fuse(recording, convention, {numbers[index]: poses[index] for index in kept})
+    surface = without_specks(in_canonical_order(fused))
     if not len(surface.triangles):
         raise InputError(
             f"{name}: its frames fuse to no surface; check that depth is in millimetres, "
-            f"with values under {_FARTHEST_DEPTH:g} m, and that poses are camera-to-world"
+            f"with values under {_FARTHEST_DEPTH:g} m"
         )
-    surface = replace(surface, vertices=surface.vertices + path[0])
+    surface = replace(surface, vertices=surface.vertices + origin)
     return assemble(name, [surface], Placement(up, "m"))
 
 
-def _fuse(recording: Recording, scale: float, origin: np.ndarray) -> Part:
+def _fuse(recording: Recording, convention: Convention, poses: dict[int, np.ndarray]) -> Part:
     open3d = load_open3d()
     tensor, image = open3d.core.Tensor, open3d.t.geometry.Image
     # The older ScalableTSDFVolume returns an empty mesh for some good recordings, with no error.
@@ -59,14 +68,14 @@ def _fuse(recording: Recording, scale: float, origin: np.ndarray) -> Part:
         block_count=4000,  # it grows as needed
     )
     camera = tensor(recording.depth_camera)
-    limits = (_DEPTH_STEPS_PER_METRE, _FARTHEST_DEPTH, _TRUNCATION_VOXELS)
+    limits = (convention.depth_scale, _FARTHEST_DEPTH, _TRUNCATION_VOXELS)
     fused = 0
-    for frame in recording.frames():
-        if not _has_depth(frame.depth):
+    for number, pose in poses.items():
+        frame = recording.frame(number)
+        planar = convention.planar_depth(frame.depth, recording.depth_camera)
+        if not _has_depth(planar, convention.depth_scale):
             continue
-        pose = frame.pose.copy()
-        pose[:3, 3] = pose[:3, 3] * scale - origin
-        view, depth = tensor(np.linalg.inv(pose)), image(frame.depth)
+        view, depth = tensor(np.linalg.inv(pose)), image(planar)
         blocks = grid.compute_unique_block_coordinates(depth, camera, view, *limits)
         grid.integrate(blocks, depth, image(frame.colour), camera, camera, view, *limits)
         fused += 1
@@ -78,8 +87,8 @@ def _fuse(recording: Recording, scale: float, origin: np.ndarray) -> Part:
     return Part(np.array(mesh.vertices), np.array(mesh.triangles), colours)
 
 
-def _has_depth(depth: np.ndarray) -> bool:
+def _has_depth(depth: np.ndarray, depth_scale: float) -> bool:
     """Open3D looks at every fourth pixel, and raises an error if none is in range."""
     rows, columns = depth.shape
-    looked_at = depth[: rows - 3 : 4, : columns - 3 : 4] / _DEPTH_STEPS_PER_METRE
+    looked_at = depth[: rows - 3 : 4, : columns - 3 : 4] / depth_scale
     return bool(((looked_at > 0) & (looked_at < _FARTHEST_DEPTH)).any())
