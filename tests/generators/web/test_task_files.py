@@ -18,6 +18,7 @@ from worldloom.generators.web.tasks.judge import UnreadableVerdictError
 from worldloom.models import Client, Completion, Model
 from worldloom.pipeline.estimates.rounds import estimate
 from worldloom.pipeline.plan import Plan
+from worldloom.render.images import decode_image
 
 pytestmark = pytest.mark.usefixtures("chromium")
 
@@ -87,7 +88,6 @@ def test_a_file_is_played_graded_and_distilled_and_verify_leaves_the_site_alone(
     ]
     unsupported = arena("answer(x)", ["program_html"], program_html=[LOCATOR])
     keys = recipe(tmp_path, site, [*(line for line, _ in verdicts), unsupported])
-    keys["environments"]["mine"]["unsupported"] = "skip"
     curriculum = {"episodes": 6, "group": 1, "horizon": 2}
     datasets = [{"kind": "page_hindsight", "samples": 1}]
     run = make_run(tmp_path, **keys, curriculum=curriculum, datasets=datasets)
@@ -101,8 +101,17 @@ def test_a_file_is_played_graded_and_distilled_and_verify_leaves_the_site_alone(
     assert f"{site.url}/hours?day=mon" in sample["messages"][0]["content"]
 
     connections, findings = site.connections, pipeline.verify(run.url, workers=1)
-    assert findings.ok and findings.rows["episodes", "not replayable"] == 6
+    assert not findings.problems and findings.rows["episodes", "not replayable"] == 6
     assert site.connections == connections and "/ran" not in site.requests
+
+
+def test_a_change_in_pixels_alone_is_shown_and_stored(tmp_path, serve):
+    site = serve({"/": "<button onclick=\"document.body.bgColor = 'red'\">Paint</button>"})
+    keys = recipe(tmp_path, site, [string("click(1); click(1)", exact_match="x")])
+    run = make_run(tmp_path, **keys, curriculum={"episodes": 1, "horizon": 2})
+    frames = {row["frame"]: decode_image(row["bytes"]) for row in rows(run, "frames")}
+    views = [frames[row["frames"][0]] for row in rows(run, "episodes") + rows(run, "steps")]
+    assert [view[-1, -1, 1] < 50 for view in views] == [False, True, True]
 
 
 def test_all_that_cannot_be_played_is_named_before_the_run(tmp_path, serve):
@@ -116,7 +125,7 @@ def test_all_that_cannot_be_played_is_named_before_the_run(tmp_path, serve):
         string("f", regex_match="x") | {"start_url": "__MAP__/route"},
     ]
     with pytest.raises(InputError) as refusal:
-        make_run(tmp_path, **recipe(tmp_path, site, lines))
+        make_run(tmp_path, **recipe(tmp_path, site, lines, unsupported="refuse"))
     for part in (
         "tasks.jsonl, line 2 and 1 more: `program_html` is unsupported",
         "line 4: `fuzzy_match` is unsupported without a `judge`",
@@ -130,6 +139,20 @@ def test_all_that_cannot_be_played_is_named_before_the_run(tmp_path, serve):
     ):
         assert part in str(refusal.value)
     assert not (tmp_path / "recipe").exists() and not site.connections
+
+
+def test_only_tasks_with_a_storage_state_ask_for_a_login(tmp_path, serve):
+    site = serve()
+    public = string("a", exact_match="x") | {"require_login": True, "storage_state": None}
+    private = string("b", exact_match="x") | {"require_login": True}
+    scripted = arena("c", ["program_html"], program_html=[LOCATOR]) | {"require_login": True}
+    with pytest.raises(
+        InputError, match="line 2: `require_login` is unsupported without a `login`"
+    ):
+        make_run(tmp_path, **recipe(tmp_path, site, [public, private, scripted]))
+    run = make_run(tmp_path, until="generate", **recipe(tmp_path, site, [public, scripted]))
+    assert [json.loads(row["spec"])["task"] for row in rows(run, "instances")] == ["a"]
+    assert list(run.status()["skipped"]["mine"].values()) == [1]
 
 
 def test_a_judge_that_cannot_see_is_refused_before_the_run(tmp_path, serve):
@@ -184,7 +207,8 @@ def test_skipped_tasks_are_counted_once_and_no_trial_is_said_to_fail(tmp_path, s
     status = make_run(tmp_path, until="generate", **keys).status()
     assert sorted(status["skipped"]["mine"].values()) == [1, 2]
     show_status(status)
-    assert "2 tasks in the files of mine, since `program_html` is" in capsys.readouterr().out
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "2 skipped in the files of mine" in shown and "`program_html` is unsupported" in shown
 
 
 @pytest.mark.parametrize(
@@ -239,6 +263,10 @@ def test_an_address_must_be_at_or_below_the_reference(url, passes):
         ("9", ["At 9.", "$9.00", "8,9,10", "19 or 9"], ["19", "9.5", "0.9", "9,000", "90"]),
         ("3.5 kg", ["It is 3.5 KG"], ["13.5 kg"]),
         ("10", ["10.0"], ["100", "100.0"]),
+        ("412", ["000000412", "#0412"], ["1412", "10412", "0.412", "0004120"]),
+        ("0", ["0", "0.00"], ["007", "0.3", "10"]),
+        ("-0.126", ["51.5, -0.1269566"], ["-0.12", "-10.126", "0.126"]),
+        ("4", ["about 4.2 stars"], ["4.7", "$4.20", "4.25"]),
     ],
 )
 def test_a_number_is_not_found_inside_another(phrase, passing, failing):

@@ -99,9 +99,9 @@ class Browsing(HasState):
         return json.dumps({"url": self.page.url, "page": self.page.text}, ensure_ascii=False)
 
     def observe(self) -> Observation:
-        settings, key = self.scene.settings, self.scene.key(self.state())
-        draw = _lost if settings.observation == "text" else self.screenshot()
-        shown = settings.shown(self.page.text, key, draw)
+        settings, shown = self.scene.settings, Observation(self.page.text)
+        if settings.observation != "text":
+            shown = settings.shown(self.page.text, self.screenshot_key(), self.screenshot())
         return joined(harmless("\n".join(self._notices)), shown, separator="\n")
 
     def step(self, action: str) -> Outcome:
@@ -141,6 +141,10 @@ class Browsing(HasState):
                 if len(kept) > _SCREENSHOTS_KEPT:
                     kept.popitem(last=False)
         return self._screenshot
+
+    def screenshot_key(self) -> str:
+        """Screenshots with equal keys are stored once, and shown in place of each other."""
+        return self.scene.key(self.state())
 
     def random_actions(self, rng: random.Random, count: int) -> list[str]:
         page, verbs = self.page, self.scene.verbs

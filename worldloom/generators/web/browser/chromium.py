@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from playwright.async_api import Browser, Playwright
 
 T = TypeVar("T")
+RAISE_TIMEOUT = "for a slow site, raise the environment's `timeout`"
 
 # The headless shell draws no toolbar, and so takes far less time for a page.
 _NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
@@ -88,7 +89,9 @@ class Pool:
         try:
             return future.result(seconds)
         except TimeoutError as error:
-            raise BrowserError(f"the browser did not answer within {seconds:g} s") from error
+            raise BrowserError(
+                f"the browser did not answer within {seconds:g} s; {RAISE_TIMEOUT}"
+            ) from error
         finally:
             future.cancel()  # if the wait was cut short
 

@@ -8,7 +8,13 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from worldloom.core.settings import Json
-from worldloom.generators.web.browser.chromium import BrowserError, Chromium, Launch, playwright
+from worldloom.generators.web.browser.chromium import (
+    RAISE_TIMEOUT,
+    BrowserError,
+    Chromium,
+    Launch,
+    playwright,
+)
 from worldloom.generators.web.browser.hosts import Reach, endpoint, entry_for
 from worldloom.generators.web.browser.reading import Reading, is_error_page, read_window
 
@@ -90,7 +96,7 @@ class Window:
         try:
             await action(self, *arguments)
         except playwright().TimeoutError as error:
-            raise BrowserError("a page did not load in time") from error
+            raise BrowserError(f"a page did not load in time; {RAISE_TIMEOUT}") from error
         except playwright().Error as error:
             if not (self._failed or self._tab.is_closed()):
                 self._notices.append(f"The action may not have worked: {_gist(error)}.")
@@ -197,7 +203,7 @@ class Window:
             try:
                 await tab.wait_for_load_state("domcontentloaded" if self._visit.pause else "load")
             except errors.TimeoutError as error:
-                raise BrowserError(f"{tab.url} did not load in time") from error
+                raise BrowserError(f"{tab.url} did not load in time; {RAISE_TIMEOUT}") from error
             if is_error_page(tab.url):
                 self._failed = (await self._history())[-1]
                 self._notices.append(f"The page did not open: {self._why_not()}.")

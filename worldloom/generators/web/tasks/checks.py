@@ -36,16 +36,22 @@ def _plain(text: str) -> str:
 
 
 def _includes(answer: str, phrases: Sequence[str]) -> bool:
-    """A number must not be part of another: "9" is in "9.00", but not in "19" or "9.5"."""
+    """A number must not be part of another: "9" is in "009" and "9.00", but not "19" or "9.5"."""
     starts, ends = set[int](), set[int]()  # where a phrase would cut a number
     for number in _NUMBER.finditer(answer):
-        needed = number[0].rstrip("0").removesuffix(".") if "." in number[0] else number[0]
-        starts.update(range(number.start() + 1, number.end()))
-        ends.update(range(number.start() + 1, number.start() + len(needed)))
+        whole, _, decimals = number[0].partition(".")
+        zeros = len(whole[:-1]) - len(whole[:-1].lstrip("0"))
+        point = number.start() + len(whole)
+        starts.update(range(number.start() + zeros + 1, number.end()))
+        ends.update(range(number.start() + 1, point))
+        # References are often less precise than answers: 40.442 for 40.4424, or 3 for 3.1.
+        rounds_down = len(decimals) == 1 and decimals < "5" and whole.strip("0")
+        if decimals.strip("0") and not rounds_down:
+            ends.update((point, point + 1))
     return any(
-        found.start() not in starts and found.start() + len(phrase) not in ends
+        match.start() not in starts and match.start() + len(phrase) not in ends
         for phrase in map(_plain, phrases)
-        for found in re.finditer(f"(?={re.escape(phrase)})", answer)
+        for match in re.finditer(f"(?={re.escape(phrase)})", answer)
     )
 
 

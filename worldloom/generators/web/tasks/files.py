@@ -35,8 +35,16 @@ class _Line(BaseModel):
     task_id: str | int | None = None
     eval: _Evaluation | None = None
     require_login: bool | None = None
+    storage_state: Any = None
     require_reset: bool | None = None
     geolocation: Any = None
+
+    @property
+    def needs_login(self) -> bool:
+        """WebArena sets `require_login` on every task, and logs in only with a `storage_state`."""
+        if "storage_state" in self.model_fields_set:
+            return bool(self.storage_state) and self.require_login is not False
+        return bool(self.require_login)
 
 
 class Task(NamedTuple):
@@ -76,7 +84,7 @@ def read_tasks(data: bytes, name: str, addresses: Mapping[str, str]) -> list[Tas
         unsupported += ["geolocation"] * bool(line.geolocation)
         unsupported += ["several start pages"] * ("|AND|" in url)
         id = next((str(id) for id in (line.id, line.task_id) if id is not None), str(len(tasks)))
-        site, login = line.web_name or "+".join(line.sites or ()), bool(line.require_login)
+        site, login = line.web_name or "+".join(line.sites or ()), line.needs_login
         tasks.append(Task(place, id, site, filled(task), filled(url), checks, login, unsupported))
     if not tasks:
         raise InputError(f"{name} holds no tasks")

@@ -11,10 +11,10 @@ from pydantic import Field, SecretStr, model_validator
 
 from worldloom.core.environment import SceneDraft, SceneFiles, SceneSource
 from worldloom.core.errors import InputError
-from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Json, Positive, Settings, operational, refusal
 from worldloom.generators.web.browser.hosts import Reach, endpoint, entry_for, is_entry
 from worldloom.generators.web.browsing import BrowserGenerator
+from worldloom.generators.web.tasks.duplicates import TaskFile, refuse_duplicates, split_key
 from worldloom.generators.web.tasks.files import Task, read_tasks
 from worldloom.generators.web.tasks.scene import TaskScene
 from worldloom.models import AnyModel
@@ -53,8 +53,10 @@ class WebTasks(BrowserGenerator):
     """Marks the tasks that have no checks, and those with `fuzzy_match`."""
     judge_screenshots: Annotated[int, Field(ge=0, le=30)] = 3
     """How many of the last screenshots the judge sees."""
-    unsupported: Literal["refuse", "skip"] = "refuse"
-    """What to do about tasks whose checks or needs cannot be met. `status` counts those skipped."""
+    # Operational, since it decides only whether a run starts, and never what a run holds.
+    unsupported: Literal["refuse", "skip"] | None = operational(None)
+    """By default, tasks that Worldloom cannot run are skipped and counted, and those that need a
+    missing `judge` or `login` are refused. `skip` or `refuse` applies to both."""
     instances_per_scene: Count = 1_000_000
     """The most tasks to take from each site of a file."""
     window: WindowSize = WindowSize()
@@ -109,47 +111,54 @@ class WebTasks(BrowserGenerator):
 
     def find_inputs(self, matches: Sequence[str]) -> list[str]:
         """Reads them too, so that planning names all that is wrong with them."""
-        if not (found := files_among(matches, (".jsonl", ".json"))):
+        if not (urls := files_among(matches, (".jsonl", ".json"))):
             raise InputError(f"found no .jsonl file at {matches[0]}")
-        first: dict[tuple[str, str], tuple[str, Task]] = {}
-        for url in found:
-            store, name = Store.around(url)
-            for task in self._playable(read_tasks(store.read(name), url, self.addresses), url):
-                file, twin = first.setdefault((task.task, task.url), (url, task))
-                if file != url:
-                    raise InputError(
-                        f"{task.place}: this task is also at {twin.place}, and so could be both "
-                        "trained and tested on; keep it in one file"
-                    )
-        return found
+        refuse_duplicates([self._task_file(url) for url in urls], unless_same_key=False)
+        return urls
+
+    @classmethod
+    def check_together(cls, inputs: Sequence[tuple[Self, str]]) -> None:
+        """Files with one split key share a split, so several environments may read them."""
+        if len({id(settings) for settings, _ in inputs}) > 1:
+            files = [settings._task_file(url) for settings, url in inputs]
+            refuse_duplicates(files, unless_same_key=True)
 
     def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
         sites: dict[str, list[Json]] = defaultdict(list)
         data = files.read(files.name)
         tasks = read_tasks(data, files.name, self.addresses)
         for task in tasks:
-            if lack := next(self._lacks(task), None):
-                files.skip(lack)
-        for task in self._playable(tasks, files.name):
+            if self._skips(task):
+                files.skip(next(self._lacks(task)), f"task {task.id}")
+        for task in self._playable(tasks):
             site = task.site or entry_for(*endpoint(task.url) or ("", 80))
             checks = task.checks.model_dump(exclude_defaults=True)
             sites[site].append(
                 {"id": task.id, "task": task.task, "url": task.url, "checks": checks}
             )
-        # With no address filled in, so that a file keeps its split wherever its sites are served.
-        key = stable_id(*sorted(task.task for task in read_tasks(data, files.name, {})))
+        key = split_key(read_tasks(data, files.name, {}))
         return [SceneDraft({"site": site, "tasks": sites[site]}, key, site) for site in sites]
 
-    def _playable(self, tasks: Sequence[Task], name: str) -> list[Task]:
+    def _task_file(self, url: str) -> TaskFile:
+        store, name = Store.around(url)
+        data = store.read(name)
+        tasks = self._playable(read_tasks(data, url, self.addresses))
+        return TaskFile(split_key(read_tasks(data, url, {})), tasks, self.addresses)
+
+    def _skips(self, task: Task) -> bool:
+        if self.unsupported is None:
+            return bool(task.unsupported)
+        return self.unsupported == "skip" and any(self._lacks(task))
+
+    def _playable(self, tasks: Sequence[Task]) -> list[Task]:
         playable = []
         problems: dict[str, list[Task]] = defaultdict(list)
         for task in tasks:
-            lacks = list(self._lacks(task))
-            if lacks and self.unsupported == "skip":
+            if self._skips(task):
                 continue
             reach = self._out_of_reach(task.url) if "|AND|" not in task.url else None
             wrong = (self._not_an_address(url) for url in task.checks.urls)
-            for problem in dict.fromkeys(filter(None, [*lacks, reach, *wrong])):
+            for problem in dict.fromkeys(filter(None, [*self._lacks(task), reach, *wrong])):
                 problems[problem].append(task)
             playable.append(task)
         if problems:
@@ -160,8 +169,6 @@ class WebTasks(BrowserGenerator):
             if any(any(self._lacks(task)) for task in playable):
                 lines.append("With `unsupported: skip`, the unsupported tasks are left out.")
             raise InputError("\n".join(["some tasks cannot be played:", *lines]))
-        if not playable:
-            raise InputError(f"{name}: every task is unsupported; remove `unsupported` to see why")
         return playable
 
     def _lacks(self, task: Task) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from worldloom.core.environment import Outcome
 from worldloom.core.observations import Observation, Picture
+from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
 from worldloom.generators.web.browser.hosts import Reach
 from worldloom.generators.web.browser.window import Visit
@@ -26,13 +27,20 @@ class TaskEpisode(Browsing):
         self._checks, self._seed = Checks.model_validate(instance["checks"]), seed
         kept = scene.settings.judge_screenshots if self._checks.judged else 0
         self._for_judge: deque[Picture] = deque(maxlen=kept)
+        self._first_pixels: dict[str, str] = {}  # a hash, by the key of the page
         super().__init__(scene, instance, seed)
 
     def observe(self) -> Observation:
-        key = self.scene.key(self.state())
-        if self._for_judge.maxlen and not (self._for_judge and self._for_judge[-1].key == key):
-            self._for_judge.append(Picture(key, self.screenshot()))
+        if self._for_judge.maxlen:
+            key = self.screenshot_key()
+            if not (self._for_judge and self._for_judge[-1].key == key):
+                self._for_judge.append(Picture(key, self.screenshot()))
         return super().observe()
+
+    def screenshot_key(self) -> str:
+        """An action may change a canvas or an image, and leave the page's text as it was."""
+        key, pixels = super().screenshot_key(), content_hash(self.screenshot().args[0])
+        return key if self._first_pixels.setdefault(key, pixels) == pixels else f"{key}-{pixels}"
 
     def grade(self, answer: str) -> Outcome:
         checks, model = self._checks, self.scene.settings.judge
