@@ -11,6 +11,7 @@ from worldloom.core.secrets import Secret, is_secret_name, register
 from worldloom.core.settings import is_marked
 
 REFERENCE = re.compile(r"\$\{env:([^{}]*)\}")
+_WORDS = re.compile(r"[a-z_ ]{0,15}|<.*>")  # as a `sort_key` or a `stop_token` holds
 
 
 def variables_in(text: str) -> list[str]:
@@ -27,8 +28,8 @@ def is_secret_field(field: FieldInfo) -> bool:
 
 
 def looks_like_credential(key: str, variable: str, value: str) -> bool:
-    """For a key that is not marked. The digit tells a token from, say, a `sort_key`."""
-    return (is_secret_name(key) or is_secret_name(variable)) and any(map(str.isdigit, value))
+    """For a key that is not marked as a secret, but whose name or variable suggests one."""
+    return (is_secret_name(key) or is_secret_name(variable)) and not _WORDS.fullmatch(value)
 
 
 def expanded(tree: Any, key: str, *, is_secret: bool) -> Any:

@@ -1,5 +1,6 @@
 """What a plan must pass before any work is done. Each refusal names its key and its remedy."""
 
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,7 @@ def check_plan(plan: "Plan") -> None:
     _check_changes(plan)
     _check_pins(plan)
     _check_inputs(plan)
+    _check_together(plan)
     _check_instance_files(plan)
     check_engine(plan)
 
@@ -138,6 +140,16 @@ def _check_inputs(plan: "Plan") -> None:
     inherited = [found for source in plan.sources for found in source.inputs.values()]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(check, plan.log.inputs.values() or inherited))
+
+
+def _check_together(plan: "Plan") -> None:
+    """Each kind of environment sees the inputs of all its environments at once."""
+    by_kind = defaultdict(list)
+    for (name, _), matched in plan.matched.items():
+        environment = plan.recipe.environments[name]
+        by_kind[type(environment)].append((environment, matched.url))
+    for kind, inputs in by_kind.items():
+        kind.check_together(inputs)
 
 
 def _check_instance_files(plan: "Plan") -> None:

@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+
+from worldloom.core.secrets import redact_data
 
 FORMAT_VERSION = 1
 
@@ -155,7 +157,7 @@ class Manifest(TaskRecord):
     requested: dict[str, int] = {}  # procedural scenes, by environment; fewer may exist
     texts: dict[str, str] = {}  # hashes of the logs or instance files that were read, by URL
     # The `environment`, `error` and `reply` of one turn.
-    malformed_example: dict[str, str] | None = None
+    malformed_example: dict[str, Annotated[str, PlainSerializer(redact_data)]] | None = None
     final: bool = False  # whether the recipe asked for nothing more
 
 

@@ -58,7 +58,7 @@ def load(tmp_path, monkeypatch):
         ("agent: no.such:Thing", "cannot load 'no.such:Thing'"),
         ("agent: 'json:loads'", "is not a subclass of Agent"),
         ("seed: 1\nseed: 2", "r.yaml:5: seed: is also set at r.yaml:4"),
-        ("seed: '1'", "r.yaml:4: seed: should be a valid integer"),
+        ("seed: 'one'", "r.yaml:4: seed: should be a valid integer"),
         ("seed: true", "should be a valid integer, not True"),
         ("version: 2", "r.yaml:4: version: should be 1"),
         *(
@@ -192,3 +192,28 @@ def test_the_schema_refuses_what_the_loader_does_and_marks_operational_keys():
             jsonschema.validate({"environments": {"a": environment}}, schema)
     assert schema["properties"]["engine"]["operational"]
     assert "operational" not in schema["properties"]["seed"]
+
+
+def test_quoted_numbers_are_numbers_where_a_key_takes_no_text(load):
+    written = """
+name: "2024"
+seed: ~-3~
+environments:
+  rooms: {kind: views, weight: ~0.5~, horizon: ~4~, scenes: {procedural: ~2~, rooms: ~3~}}
+splits: {train: ~0.75~, validation: ~.25~, test: ["7"]}
+agent: {kind: openai, model: "7", endpoints: ["http://127.0.0.1:1"], temperature: ~1e-1~}
+curriculum: {rounds: ~2~, episodes: ~1e3~, horizon: {kind: multiplicative, min: ~2~, max: ~8~}}
+datasets: [{kind: action_sequence, samples: ~1_000~, length: {min: ~1~, max: ~2~}}]
+train: {kind: command, run: "true {output}", rounds: ~2~}
+"""
+    quoted, plain = (load(written.replace("~", quote)).stored for quote in ('"', ""))
+    assert quoted == plain
+    assert (quoted["name"], quoted["seed"], quoted["agent"]["model"]) == ("2024", -3, "7")
+
+
+def test_a_variable_of_digits_is_text_where_a_key_takes_text(load, monkeypatch):
+    monkeypatch.setenv("PIN", "12345678")
+    agent = "{kind: openai, model: m, endpoints: ['http://127.0.0.1:1'], api_key: '${env:PIN}'}"
+    loaded = load(f"{BASE}agent: {agent}")
+    assert loaded.recipe.agent.api_key.get_secret_value() == "12345678"
+    assert "12345678" not in json.dumps(loaded.stored)

@@ -168,7 +168,12 @@ def _ray_state(status: Json) -> tuple[str, str]:
     if state == "succeeded" and status.get("jobStatus") != "SUCCEEDED":
         state = "failed"  # a job that was stopped through Ray is complete too
     reason = status.get("message") or status.get("reason") or status.get("jobStatus", "")
-    return state, reason if state == "failed" else ""
+    return state, reason + _remedy(status) if state == "failed" else ""
+
+
+def _remedy(failure: Json) -> str:
+    is_late = failure.get("reason") == "DeadlineExceeded"
+    return "; to allow more time, raise cluster.deadline_hours" if is_late else ""
 
 
 def _plain_state(status: Json) -> tuple[str, str]:
@@ -176,7 +181,7 @@ def _plain_state(status: Json) -> tuple[str, str]:
     if "Complete" in holds:
         return "succeeded", ""
     if "Failed" in holds:
-        return "failed", holds["Failed"].get("message", "")
+        return "failed", holds["Failed"].get("message", "") + _remedy(holds["Failed"])
     if status.get("ready"):
         return "running", ""
     return "retrying" if status.get("failed") else "starting", ""
