@@ -11,6 +11,7 @@ from worldloom.agents.rewards import REWARDS, AnyReward, Reward
 from worldloom.agents.rewards.exact import Exact
 from worldloom.core.environment import Generator
 from worldloom.core.plugins import UntrustedKindError
+from worldloom.core.secrets import as_references
 from worldloom.core.settings import Count, Settings, essence, refusal
 
 _EXACT = Exact(kind="exact")
@@ -59,7 +60,9 @@ class Rules(Settings):
 
     def stored(self) -> str:
         """What `episodes.rules` holds. Endpoints, secrets and the like are left out."""
-        return json.dumps(essence(self), sort_keys=True, ensure_ascii=False)
+        stored = essence(self)
+        stored["rewards"] = as_references(stored["rewards"])
+        return json.dumps(stored, sort_keys=True, ensure_ascii=False)
 
 
 class RestoredRules(NamedTuple):
