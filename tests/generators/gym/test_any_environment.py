@@ -153,6 +153,13 @@ def test_an_environment_that_ignores_its_seed_runs_and_is_not_replayed(tmp_path)
     assert not findings.problems and findings.rows["episodes", "not replayable"] == 20
 
 
+def test_a_token_among_the_arguments_is_not_stored_in_the_scene(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEDGE_TOKEN", "tk-5d1f8a2c9b7e")
+    run = play(tmp_path, id=LEDGE, arguments={"quirk": "${env:LEDGE_TOKEN}"})
+    [stored] = rows(run, "scenes")
+    assert json.loads(stored["spec"])["arguments"] == {"quirk": "${env:LEDGE_TOKEN}"}
+
+
 def test_a_spec_from_the_first_release_replays_with_its_text_and_success():
     def stored(id, actions, **keys):
         settings = scene(id, **keys).settings

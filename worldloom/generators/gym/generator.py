@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from worldloom.core.environment import SceneDraft, SceneSource
 from worldloom.core.errors import InputError, import_extra
+from worldloom.core.secrets import as_references
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Json, refusal
 from worldloom.generators.graded import ShownGenerator
@@ -68,6 +69,7 @@ class Gymnasium(ShownGenerator):
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         spec = {"id": self.id.rpartition(":")[2], "arguments": self.arguments}
         key = stable_id(json.dumps(spec, sort_keys=True))
+        spec["arguments"] = as_references(self.arguments)  # a variable among them may be a token
         return SceneDraft(spec | self._trial | {"plain_text": True}, split_key=key)
 
     def make(self) -> Any:
