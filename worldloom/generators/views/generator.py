@@ -27,6 +27,8 @@ class ViewSource(HouseSource):
     """The files' up axis. By default y for glTF and z for the rest."""
     units: Units | None = None
     """The files' unit of length. By default metres."""
+    allow_missing_materials: bool = False
+    """Show surfaces whose material or texture is missing or unreadable in a plain colour."""
 
 
 class AnswerRewards(FormatRewards):
@@ -96,4 +98,5 @@ class Views(Generator):
         return scene_name(relative)
 
     def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
-        return [read_scene(files, self.scenes.up, self.scenes.units)]
+        source = self.scenes
+        return [read_scene(files, source.up, source.units, source.allow_missing_materials)]

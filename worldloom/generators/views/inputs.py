@@ -9,6 +9,8 @@ from pathlib import Path, PurePosixPath
 from worldloom.core.environment import SceneDraft, SceneFiles
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.seeds import content_hash, stable_id
+from worldloom.generators.views.labelled_copies import without_labelled_copies
+from worldloom.render.fingerprint import cloud_fingerprint, mesh_fingerprint
 from worldloom.render.mesh import Mesh
 from worldloom.render.mesh_files import (
     MESH_SUFFIXES,
@@ -19,8 +21,9 @@ from worldloom.render.mesh_files import (
     pack_mesh,
     unpack_mesh,
 )
+from worldloom.render.mesh_files.placement import Placement
 from worldloom.render.overhead import floor_height, overhead_camera
-from worldloom.render.scans import POINT_SUFFIXES, mesh_from_points, mesh_from_rgbd
+from worldloom.render.scans import POINT_SUFFIXES, mesh_from_points, mesh_from_rgbd, read_points
 from worldloom.storage.files import Store
 from worldloom.storage.inputs import suffix_of, visible_names
 
@@ -28,7 +31,7 @@ _SUFFIXES = sorted({*MESH_SUFFIXES, *POINT_SUFFIXES})
 _SCANNET_SCAN = re.compile(r"(scene\d{4})_\d\d")
 _SCANNET_MESHES = ("_vh_clean.ply", "_vh_clean_2.ply")  # the finer one first
 _RECORDING_FOLDERS = {"color", "colour", "depth", "pose", "intrinsic"}
-_FUSION_VERSION = 1  # raise it when reconstruction changes, so that cached meshes are made anew
+_FUSION_VERSION = 2  # raise it when reconstruction changes, so that cached meshes are made anew
 
 
 def find_scenes(matches: Sequence[str]) -> list[str]:
@@ -44,7 +47,7 @@ def find_scenes(matches: Sequence[str]) -> list[str]:
             f"found no scene at {matches[0]}; expected {', '.join(_SUFFIXES)} files, "
             "ScanNet scans, or RGB-D folders with color/, depth/, pose/ and intrinsic/"
         )
-    return _one_mesh_per_scan(sorted(set(found)))
+    return _one_mesh_per_scan(without_labelled_copies(sorted(set(found))))
 
 
 def _in_folder(store: Store) -> list[str]:
@@ -84,14 +87,19 @@ def room_of(name: str) -> str | None:
     return scan and scan[1]
 
 
-def read_scene(files: SceneFiles, up: Up | None, units: Units | None) -> SceneDraft:
-    name, fused = files.name, None
+def read_scene(
+    files: SceneFiles, up: Up | None, units: Units | None, allow_missing_materials: bool
+) -> SceneDraft:
+    """The scene in a mesh, a point cloud or a recording. Its split key comes from its geometry."""
+    name, fused, shape = files.name, None, None
     if suffix_of(name) in _SUFFIXES:
         data = files.read(name)
         content = content_hash(data)
-        mesh = _mesh_if_it_has_faces(files, up, units)
+        mesh = _mesh_if_it_has_faces(files, up, units, allow_missing_materials)
         if mesh is None:
             fused = _fused((content, up, units), lambda: mesh_from_points(name, data, up, units))
+            # The points are the same everywhere, whereas their surface depends on Open3D's version.
+            shape = cloud_fingerprint(Placement(up, units).apply(read_points(name, data)[0]))
     else:
         inner = [path.removeprefix(f"{name}/") for path in files.contents()]
         inner = [path for path in inner if path.partition("/")[0].lower() in _RECORDING_FOLDERS]
@@ -104,23 +112,28 @@ def read_scene(files: SceneFiles, up: Up | None, units: Units | None) -> SceneDr
     if fused is not None:
         mesh = unpack_mesh(fused)
     assert mesh is not None
+    shape = shape or mesh_fingerprint(mesh)
     spec = {
         "file": name,
         "content": content,
+        "split_aliases": [content, *shape.aliases],
         "up": up,
         "units": units,
+        "allow_missing_materials": allow_missing_materials,
         "fused": fused and files.keep(fused),
         "bounds": [corner.tolist() for corner in mesh.bounds],
         "floor": floor_height(mesh),
         "overhead": overhead_camera(mesh, 1).pose,
     }
-    return SceneDraft(spec, split_key=room_of(name) or content)
+    return SceneDraft(spec, split_key=room_of(name) or shape.key)
 
 
-def _mesh_if_it_has_faces(files: SceneFiles, up: Up | None, units: Units | None) -> Mesh | None:
+def _mesh_if_it_has_faces(
+    files: SceneFiles, up: Up | None, units: Units | None, allow_missing_materials: bool
+) -> Mesh | None:
     if suffix_of(files.name) in MESH_SUFFIXES:
         try:
-            return load_mesh(files.name, files.read, up, units)
+            return load_mesh(files.name, files.read, up, units, allow_missing_materials)
         except NoFacesError:
             if suffix_of(files.name) not in POINT_SUFFIXES:
                 raise

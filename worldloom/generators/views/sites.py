@@ -68,7 +68,8 @@ class FileSite(Site):
             raise AbsentSceneError(f"the run holds pictures of {spec['file']}, but not its mesh")
         if spec.get("fused"):
             return unpack_mesh(files.kept(spec["fused"]))
-        return load_mesh(files.name, files.read, spec["up"], spec["units"])
+        allow_missing = spec.get("allow_missing_materials", False)
+        return load_mesh(files.name, files.read, spec["up"], spec["units"], allow_missing)
 
     @property
     def overhead_pose(self) -> Pose:
