@@ -84,6 +84,14 @@ def test_one_badly_tracked_frame_is_skipped(caplog):
     assert "contradict the rest: 5\n" in caplog.text
 
 
+def test_a_world_with_y_up_is_refused_until_declared():
+    y_up = np.array([[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+    files = recording(lambda poses: y_up @ poses @ OPENGL)
+    with pytest.raises(InputError, match="declare `up: y`"):
+        fuse(files)
+    assert_is_the_room(files, up="y")
+
+
 def test_poses_in_feet_are_refused_until_declared():
     files = recording(lambda poses: moved(poses, factor=1 / 0.3048))
     with pytest.raises(InputError, match=r"scaled by about 0\.3048.*declare the `units`"):

@@ -83,6 +83,17 @@ class Placement:
             f"declare `up: {suggestion}`, or `up: {self.usual_up}` if it does stand that way"
         )
 
+    def check_cameras_upright(self, name: str, rotations: np.ndarray) -> None:
+        """A hand-held camera pans about the up axis. `rotations` have OpenCV's camera axes."""
+        _, down, forward = rotations.mean(axis=0).T
+        suggestion = min(_TO_Z_UP, key=lambda up: _TO_Z_UP[up][2] @ down)
+        is_evident = np.abs(down).max() > 0.8 and np.linalg.norm(forward) < 0.9
+        if self.up is None and is_evident and suggestion != self.usual_up:
+            raise InputError(
+                f"{name}: its camera was held with {suggestion} up, not {self.usual_up}; "
+                f"declare `up: {suggestion}`, or `up: {self.usual_up}` if it was not held upright"
+            )
+
 
 def survey_offset(placed: np.ndarray) -> np.ndarray:
     """What to subtract from map coordinates, in whole kilometres; zero for any other scene."""

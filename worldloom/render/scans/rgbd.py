@@ -41,6 +41,7 @@ def mesh_from_rgbd(
             "declare the `units` of its poses, such as `units: mm`"
         )
     kept, numbers = comparison.consistent_frames(convention), list(recording.poses)
+    Placement(up, units).check_cameras_upright(name, poses[kept, :3, :3])
     # Fusing around the first camera keeps float32 exact enough wherever the origin is.
     origin = path[kept[0]].copy()
     poses[:, :3, 3] -= origin
