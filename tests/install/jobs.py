@@ -99,6 +99,18 @@ def k8s(installed):
         assert len(json.loads(installed.worldloom("jobs", "--json"))) == 1
 
 
+def meshopt(installed):
+    code = (
+        "import meshopt, numpy as np\n"
+        "from worldloom.render.mesh_files.gltf_compression import Meshopt, decode_meshopt\n"
+        "rows = np.eye(3, dtype='f4')\n"
+        "data = meshopt.encode_gltf_buffer(rows, 'ATTRIBUTES')\n"
+        "view = Meshopt(buffer=0, byteLength=0, byteStride=12, count=3, mode='ATTRIBUTES')\n"
+        "assert decode_meshopt('a.glb', data, view) == rows.tobytes()"
+    )
+    installed.call("python", "-c", code)
+
+
 def ray(installed):
     status = installed.run(environments=LAKES, engine="ray")
     os.environ["HOME"] = str(Path.cwd())
@@ -155,7 +167,7 @@ def web(installed):
     assert status["rounds"][0]["metrics"]["success"] == 1
 
 
-EXTRAS = beam, gl, gym, huggingface, k8s, ray, robots, scans, svg, train, vllm, web
+EXTRAS = beam, gl, gym, huggingface, k8s, meshopt, ray, robots, scans, svg, train, vllm, web
 JOBS = {"wheel": base, "git": base} | {job.__name__: job for job in EXTRAS}
 
 if __name__ == "__main__":

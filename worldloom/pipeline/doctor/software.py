@@ -19,6 +19,7 @@ EXTRAS = {
     "gym": ("gymnasium",),
     "huggingface": ("datasets",),
     "k8s": ("kubernetes",),
+    "meshopt": ("meshopt",),
     "ray": ("ray", "ray.data"),
     "robots": ("mujoco",),
     "scans": ("open3d",),
