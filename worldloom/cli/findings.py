@@ -38,5 +38,5 @@ def show_verdict(findings: "Findings", run: str) -> None:
         lines = [*sorted(findings.missing_inputs)[:5], "Put them back, and verify again."]
         raise WorldloomError("\n  ".join([heading, *lines]))
     if not findings.ok:
-        raise WorldloomError(f"no episode or sample of {run} was replayed ({counts})")
+        raise WorldloomError(f"no episode, edge or sample of {run} was replayed ({counts})")
     print(f"{run} is only partly checked: {counts}.")

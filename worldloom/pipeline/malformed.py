@@ -18,6 +18,7 @@ def malformed_turns(manifest: Manifest) -> list[Json]:
     """An entry for each environment and split in which a stage had any, the highest share first."""
     entries: list[Json] = []
     for key, count in manifest.counts.items():
+        split: str | None
         match key.split("/"):
             case ["malformed", environment, split] if count:
                 stage, turns = "explore", f"turns/{environment}/{split}"
