@@ -7,6 +7,7 @@ measured, or be hidden behind it. A point in front of that surface is a contradi
 
 import itertools
 import logging
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -95,14 +96,7 @@ class FrameComparison:
         pairs = np.vstack([pairs, pairs[:, ::-1]])
         if not len(pairs) or self._error(Convention(), pairs) < 0.1:
             return Convention()
-        layouts = list(itertools.product(_CAMERA_AXES, (False, True)))
-        known = [
-            Convention(*layout, scale, along_rays)
-            for along_rays, scale, layout in itertools.product(
-                (False, True), _DEPTH_SCALES, layouts
-            )
-        ]
-        others = [Convention(*layout, scale) for scale in _OTHER_SCALES for layout in layouts]
+        known, others = _candidates(_DEPTH_SCALES, (False, True)), _candidates(_OTHER_SCALES)
         errors = {each: self._error(each, pairs) for each in known + others}
         fittest = min(errors, key=errors.__getitem__)
         # A camera that only turns tells nothing of scale: its frames agree as well at infinity.
@@ -186,6 +180,12 @@ class FrameComparison:
         surface = depths[target[:, None], (row * seen).astype(int), (column * seen).astype(int)]
         gaps = (z - surface) / (_TOLERANCE * np.maximum(surface, 1))
         return np.where(seen & (surface > 0), gaps, np.inf)
+
+
+def _candidates(scales: Sequence[float], along_rays: Sequence[bool] = (False,)) -> list[Convention]:
+    """Every pose convention with these kinds of depth, the most usual first."""
+    choices = itertools.product(along_rays, scales, _CAMERA_AXES, (False, True))
+    return [Convention(axes, inverse, scale, along) for along, scale, axes, inverse in choices]
 
 
 def _about(error: float) -> float:
