@@ -211,7 +211,7 @@ def test_files_may_move_and_be_added_to_a_split_in_mid_round(tmp_path, monkeypat
         make_run(tmp_path, **keys("old", []))
 
     (tmp_path / "old").rename(tmp_path / "new")
-    write_room(tmp_path / "new" / "second.ply", seed=2)
+    write_room(tmp_path / "new" / "second.ply", seed=2, scale=1.3)
     monkeypatch.setattr("worldloom.pipeline.scenes._loaded", OrderedDict())  # as in a new process
     played.clear()  # so only the one task that is left may be played
     run = make_run(tmp_path, **keys("new", ["second"]))

@@ -136,7 +136,8 @@ def _needed_variables(log: Log, environment: str | None) -> Iterator[tuple[Pin, 
 
 
 def _module_pins(recipe: Recipe) -> Iterator[Pin]:
-    operational, files, keys = operational_keys(recipe), {}, defaultdict(list)
+    operational, keys = operational_keys(recipe), defaultdict(list)
+    files: dict[str, Path] = {}
     for key, modules in modules_by_key(recipe).items():
         if not any(key[: len(above)] == above for above in operational):
             files |= modules
@@ -152,8 +153,7 @@ def _file_pins(loaded: LoadedRecipe) -> Iterator[Pin]:
     for path in trainer.files_needed if trainer else ():
         digest = hashlib.sha256()
         for name in sorted(files_below(loaded.folder, [path])):
-            with store.open(name) as file:
-                digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+            digest.update(name.encode() + hashlib.sha256(store.read(name)).digest())
         yield Pin(kind="file", name=path, hash=digest.hexdigest(), keys=[list(_TRAIN_FILES)])
 
 

@@ -41,7 +41,7 @@ def packages_in(folders: Iterable[Path], modules: Iterable[str]) -> dict[str, Pa
 
     Each file is named by its path below its folder.
     """
-    folders, wanted, seen, files = set(folders), {*map(_top, modules)}, set(), {}
+    folders, wanted, seen, files = set(folders), {*map(_top, modules)}, set[str](), {}
     while wanted := wanted - seen:
         seen.add(name := wanted.pop())
         for place in _places(spec := _find(name)):
@@ -74,7 +74,7 @@ def module_file(name: str) -> Path | None:
 
 def _imported_from(names: Iterable[str], packages: set[str]) -> dict[str, Path]:
     """Installed code is followed only within `packages`, which are a plug-in's own."""
-    wanted, seen, files = set(names), set(), {}
+    wanted, seen, files = set(names), set[str](), {}
     while wanted := wanted - seen:
         seen.add(name := wanted.pop())
         places = _places(_find(_top(name)))
@@ -161,8 +161,8 @@ def _top(name: str) -> str:
 
 def _places(spec: ModuleSpec | None) -> list[Path]:
     """A module's file, or a package's folders."""
-    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
-    return [Path(place).absolute() for place in places if place and os.path.exists(place)]  # noqa: PTH110
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return [Path(place).absolute() for place in places if place and Path(place).exists()]
 
 
 def _is_installed(path: Path) -> bool:

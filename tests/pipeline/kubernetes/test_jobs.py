@@ -86,7 +86,7 @@ def test_an_eviction_spends_no_retry_and_bad_input_ends_the_job(cluster, tmp_pat
 
 def test_a_job_is_ended_at_its_deadline(cluster, tmp_path):
     name = submit(recipe(tmp_path, cluster={"deadline_hours": 1 / 3600}))
-    assert "deadline" in reaches(name, "failed")["reason"]
+    assert "raise cluster.deadline_hours" in reaches(name, "failed")["reason"]
     assert f"{name}: Job was active longer" in worldloom("jobs").stdout
 
 

@@ -158,3 +158,10 @@ def test_with_no_cluster_the_command_says_so_in_one_line(tmp_path):
     [line] = done.stderr.splitlines()
     assert "cannot read a cluster" in line
     assert "--dry-run" in line
+
+
+@pytest.mark.parametrize("engine", ["local", "ray"])
+def test_a_job_accepts_changes_only_when_asked(tmp_path, engine):
+    path = recipe(tmp_path, engine=engine)
+    assert "--accept-changes" not in str(dry_run(path)[1])
+    assert "--accept-changes" in str(dry_run(path, "--accept-changes")[1])
