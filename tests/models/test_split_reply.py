@@ -3,7 +3,12 @@
 import pytest
 
 from worldloom.models import Completion
-from worldloom.models.reasoning import continuation, prefilled_opening, split_reply
+from worldloom.models.reasoning import (
+    continuation,
+    delimiter_tokens,
+    prefilled_opening,
+    split_reply,
+)
 
 THOUGHT, ANSWER = "Perhaps <action>Left</action>? No.", "<action>Right</action>"
 FAMILIES = {
@@ -68,6 +73,12 @@ def test_a_template_may_write_the_opening_delimiter(family):
 )
 def test_the_answer_is_all_that_lies_outside_reasoning(text, answer):
     assert split_reply(text).answer == answer
+
+
+def test_a_special_token_is_a_delimiter_only_with_the_rest_of_its_family():
+    harmony = {"<|start|>", "<|channel|>", "<|message|>", "<|end|>"}
+    assert delimiter_tokens(harmony | {"<|return|>"}) == harmony
+    assert delimiter_tokens({"<|end|>", "<|user|>", "[THINK]"}) == {"[THINK]"}
 
 
 @pytest.mark.parametrize("reason", ["length", "content_filter", "refusal"])

@@ -4,7 +4,7 @@ Agents, judges and scorers all read replies through `split_reply`, and act only 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 THINK, END_THINK = "<think>", "</think>"
@@ -59,9 +59,11 @@ _WRAPPER = re.compile(
     r"|<\|(?:open|close)\|>(?:response|message)<\|sep\|>"
     r"|(?:<\|start\|>assistant)? ?to=user<\|message\|>"
 )
-# Special tokens that are only a part of a delimiter.
-_PIECES = frozenset(
-    f"<|{name}|>" for name in ("channel", "message", "start", "end", "open", "close", "sep")
+# Special tokens that spell delimiters together. Other models have some of them for other uses.
+_SPELLINGS = (
+    {"<|start|>", "<|channel|>", "<|message|>", "<|end|>"},
+    {"<|start|>", "<|message|>", "<|eom|>"},
+    {"<|open|>", "<|close|>", "<|sep|>"},
 )
 
 
@@ -127,9 +129,10 @@ def with_think_tags(reply: SplitReply, delimiters: tuple[str, str] = (THINK, END
     return closed + reply.answer + (opening + reply.unclosed.text if reply.unclosed else "")
 
 
-def is_delimiter(token: str) -> bool:
-    """Whether a special token marks reasoning, and so must survive decoding."""
-    return token in _PIECES or _DELIMITER.fullmatch(token) is not None
+def delimiter_tokens(special: Set[str]) -> set[str]:
+    """Those of a model's special tokens that mark reasoning, and so must survive decoding."""
+    whole = {token for token in special if _DELIMITER.fullmatch(token)}
+    return whole.union(*(tokens for tokens in _SPELLINGS if tokens <= special))
 
 
 def prefilled_opening(prompt: str) -> str:

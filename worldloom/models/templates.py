@@ -5,7 +5,7 @@ from typing import Any
 
 from worldloom.core.observations import Message
 from worldloom.models.chat import chat_of
-from worldloom.models.reasoning import is_delimiter
+from worldloom.models.reasoning import delimiter_tokens
 
 _PROBE = [Message("system", "Keep to the rules."), Message("user", "Hello.")]
 
@@ -22,8 +22,9 @@ def takes_system_message(processor: Any, *, always_parts: bool) -> bool:
 
 def hidden_tokens(tokenizer: Any) -> frozenset[int]:
     """The special tokens to leave out of a reply's text: all but those that mark reasoning."""
-    added = tokenizer.added_tokens_decoder.items()
-    return frozenset(id for id, token in added if token.special and not is_delimiter(token.content))
+    special = {id: t.content for id, t in tokenizer.added_tokens_decoder.items() if t.special}
+    kept = delimiter_tokens(set(special.values()))
+    return frozenset(id for id, token in special.items() if token not in kept)
 
 
 def decode(tokenizer: Any, tokens: Sequence[int], hidden: frozenset[int]) -> str:

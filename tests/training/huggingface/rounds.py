@@ -11,6 +11,7 @@ UPDATES = {
     "grpo": {"update": "grpo"},
     **{level: {"update": "ppo", "advantages": level} for level in ("token", "turn", "bilevel")},
 }
+_AGENT = "tests.training.huggingface.terse:Terse"
 _QUICK = {"learning_rate": 0.01, "lora": {"rank": 4}, "micro_batch_size": 16}
 
 
@@ -18,7 +19,7 @@ def recipe(model, train, *, agent=None, pictures=False, rounds=2, episodes=16, t
     is_cloning = train.get("update", "supervised") == "supervised"
     return {
         "environments": {"doors": DOORS | {"pictures": pictures}},
-        "agent": {"kind": "transformers", "model": str(model), "max_tokens": 3, **(agent or {})},
+        "agent": {"kind": _AGENT, "model": str(model), "max_tokens": 3, **(agent or {})},
         "curriculum": {
             "rounds": rounds,
             "episodes": episodes,
