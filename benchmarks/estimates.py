@@ -11,8 +11,8 @@ import tempfile
 from collections import Counter
 
 from worldloom import pipeline
-from worldloom.pipeline.estimates.rounds import estimate
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.commands.estimates.rounds import estimate
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.storage.shards import read_table
 
 ROWS = {"episodes": "episodes", "steps": "turns", "frames": "frames"}

@@ -21,8 +21,8 @@ from typing import NamedTuple
 
 from benchmarks.runs import peak_mib, recipe_in
 from worldloom import pipeline
-from worldloom.pipeline.engines.engine import Engine
-from worldloom.pipeline.engines.pool import Pool
+from worldloom.engines.engine import Engine
+from worldloom.engines.pool import Pool
 
 MOST_TIME, MOST_MEMORY = 12, 1.2  # for ten times the work; "flat" is as for the Loader
 

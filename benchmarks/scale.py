@@ -21,12 +21,12 @@ import pyarrow as pa
 
 from benchmarks.runs import measured_run, recipe_in
 from tests.isolation import isolate
-from worldloom.pipeline.engines.engine import Engine, Workload
-from worldloom.pipeline.stages.distill import Distill
-from worldloom.pipeline.stages.explore import Explore
-from worldloom.pipeline.stages.generate import Draw, Settle
+from worldloom.engines.engine import Engine, Workload
+from worldloom.pipeline.stages.distill.stage import Distill
+from worldloom.pipeline.stages.explore.stage import Explore
+from worldloom.pipeline.stages.generate.stage import Draw, Settle
 from worldloom.pipeline.stages.graph import BuildGraphs
-from worldloom.pipeline.tasks import Task
+from worldloom.pipeline.work.item import Task
 from worldloom.storage.log import Log
 from worldloom.storage.records import Block, Shard, TaskRecord
 from worldloom.storage.shards import ShardWriter

@@ -7,7 +7,7 @@ import worldloom
 from studies.study import Study, Trial
 from worldloom import pipeline
 from worldloom.core.settings import Json
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.storage.log import Log
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.needs import ROOT
 from worldloom import pipeline
 from worldloom.core.errors import WorldloomError
-from worldloom.pipeline.engines.engine import Engine, attempt
+from worldloom.engines.engine import Engine, attempt
 
 LAKES = {"kind": "frozenlake", "scenes": {"procedural": 10}}
 ROOMS = {

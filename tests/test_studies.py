@@ -7,7 +7,7 @@ import worldloom
 from studies import page, running
 from studies.study import HOME, NAMES, Study
 from studies.tables import table
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 
 RECIPE = """
 environments:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
     from worldloom.core.settings import operational, secret
     from worldloom.curricula.curriculum import Curriculum
-    from worldloom.pipeline.stored_run import Run
+    from worldloom.pipeline.stored.run import Run
     from worldloom.storage.loader import Loader
 
 __all__ = [
@@ -30,7 +30,7 @@ __getattr__ = lazy_exports(
     {
         "Curriculum": ".curricula.curriculum",
         "Loader": ".storage.loader",
-        "Run": ".pipeline.stored_run",
+        "Run": ".pipeline.stored.run",
         "operational": ".core.settings",
         "secret": ".core.settings",
     },
@@ -39,6 +39,6 @@ __getattr__ = lazy_exports(
 
 def open(location: "str | PathLike[str]") -> "Run":
     """The run in a folder or at a URL, as it is now."""
-    from worldloom.pipeline.stored_run import open_run
+    from worldloom.pipeline.stored.run import open_run
 
     return open_run(location)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.needs import ROOT
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 
 MANUAL = (ROOT / "docs/curricula.md").read_text()
 

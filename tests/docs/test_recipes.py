@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from tests.docs.pages import examples, save_files
 from tests.runs import make_run, rows
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 
 OTHER_PROGRAMS = {"dataset_dir", "env_registry", "envs"}  # LLaMA-Factory's and VAGEN's keys
 READERS_OWN = re.compile(r"\b(path|from|files): |gs://")

@@ -19,7 +19,7 @@ from worldloom.generators import ENVIRONMENTS
 from worldloom.generators.sokoban.files import read_levels
 from worldloom.generators.web.tasks.files import read_tasks
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.listed import read_listed
+from worldloom.pipeline.planning.instance_files import read_listed
 from worldloom.pipeline.recipe.bundled import bundled_recipes
 from worldloom.pipeline.recipe.schema import recipe_schema
 from worldloom.render.mesh_files import pack_mesh

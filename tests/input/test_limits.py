@@ -30,7 +30,7 @@ from worldloom.core.facts import Fact
 from worldloom.generators.sokoban.files import read_levels
 from worldloom.generators.web.actions import parse_action
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.importing import pictures
+from worldloom.pipeline.importing import images as pictures
 from worldloom.pipeline.recipe import document
 from worldloom.render.mesh_files import refusals
 from worldloom.render.scans.pcd import read_pcd

@@ -19,9 +19,9 @@ from worldloom.agents import Agent
 from worldloom.agents.model import OMITTED
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.observations import Message
+from worldloom.engines.pool import Pool
 from worldloom.models import MODELS
 from worldloom.models.client import OutageError
-from worldloom.pipeline.engines.pool import Pool
 
 ON = "<action>on</action>"
 

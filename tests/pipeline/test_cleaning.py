@@ -11,9 +11,9 @@ from tests.runs import LAKES, cli, make_run, write_recipe
 from worldloom import pipeline
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.seeds import content_hash
-from worldloom.pipeline.cleaning import clean
-from worldloom.pipeline.engines.beam.mailbox import Mailbox
-from worldloom.pipeline.stages.explore import Explore
+from worldloom.engines.beam.mailbox import Mailbox
+from worldloom.pipeline.commands.clean import clean
+from worldloom.pipeline.stages.explore.stage import Explore
 from worldloom.storage import presence
 from worldloom.storage.files import Store, staging_name
 from worldloom.storage.log import Log

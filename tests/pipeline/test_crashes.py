@@ -15,7 +15,7 @@ from tests.pipeline.engines.job import IN_PROCESS, JOB, Once, expected_digest, f
 from tests.runs import LAKES, command, environment, make_run, write_recipe
 from worldloom import pipeline
 from worldloom.core.errors import WorldloomError
-from worldloom.pipeline.cleaning import clean
+from worldloom.pipeline.commands.clean import clean
 from worldloom.storage.files import Store
 from worldloom.storage.log import Log
 

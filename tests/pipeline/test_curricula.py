@@ -10,7 +10,7 @@ from tests.runs import LAKES, make_run, rows, write_recipe
 from worldloom import Curriculum, InputError
 from worldloom.cli.summaries import show_status
 from worldloom.pipeline import load_recipe, verify
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.storage.files import Store
 from worldloom.storage.records import Checkpoint, Manifest
 
@@ -122,7 +122,7 @@ def test_a_round_reads_no_episodes_or_instances_of_earlier_rounds(tmp_path, monk
     old = make_run(tmp_path, **recipe).log
     for shard in old.shards("episodes") + old.shards("steps"):
         Store(old.url).delete(shard.path)
-    monkeypatch.delattr("worldloom.pipeline.stages.task_index.TaskIndex._read")
+    monkeypatch.delattr("worldloom.pipeline.stages.explore.task_index.TaskIndex._read")
     monkeypatch.setattr("worldloom.pipeline.driver.write_contact_sheet", lambda log: None)
     run = make_run(tmp_path, **with_curriculum(recipe, rounds=3))
     assert decisions(run)[-1]["evidence"]["played"] > 20

@@ -13,8 +13,8 @@ from tests.runs import LAKES, cli, write_recipe
 from tests.servers import free_port
 from worldloom.core.errors import WorldloomError
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.doctor import checkups, places, software
-from worldloom.pipeline.doctor.examination import AbsentError, Check, examine
+from worldloom.pipeline.commands.doctor import checkups, places, software
+from worldloom.pipeline.commands.doctor.examination import AbsentError, Check, examine
 from worldloom.storage.files import Store
 
 

@@ -9,8 +9,8 @@ from tests.curricula.halls import HALLS, WALKER
 from tests.runs import LAKES, make_run, write_recipe
 from worldloom.cli.plans import show_plan
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.estimates.rounds import estimate
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.commands.estimates.rounds import estimate
+from worldloom.pipeline.planning.plan import Plan
 
 ROWS = {"episodes": "episodes", "steps": "turns", "frames": "frames"}
 

@@ -13,7 +13,7 @@ from worldloom.core.errors import InputError
 from worldloom.generators.sokoban.generator import Sokoban
 from worldloom.pipeline import evaluate, export, load_recipe
 from worldloom.pipeline.recipe.splits import Splits
-from worldloom.pipeline.stages.selection import Selection
+from worldloom.pipeline.stages.generate.selection import Selection
 from worldloom.training import Trainer
 
 HALF, ALL = {"train": 0.5, "test": 0.5}, {"train": 1}

@@ -5,8 +5,8 @@ import pytest
 from tests.runs import LAKES, make_run, write_recipe
 from worldloom import pipeline
 from worldloom.core.errors import InputError
-from worldloom.pipeline import limits
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight import limits
 
 BASE = {"environments": {"lakes": LAKES}, "datasets": ["state_estimation"]}
 

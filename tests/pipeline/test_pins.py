@@ -9,8 +9,8 @@ import worldloom
 from tests.runs import LAKES, rows, write_recipe
 from worldloom import InputError, WorldloomError, pipeline
 from worldloom.pipeline import driver
-from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.work.progress import Progress
 
 CODE = {
     "halls/__init__.py": "",

@@ -15,10 +15,10 @@ from tests.runs import ROOMS, make_run, rows
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.machine import worker_number
 from worldloom.core.observations import Batchable, Drawing
+from worldloom.engines.local import Local
 from worldloom.graphs.darkroom import Darkroom
-from worldloom.pipeline import rendering
-from worldloom.pipeline.engines.local import Local
-from worldloom.pipeline.verification.verdict import verify
+from worldloom.pipeline.preflight import renderer as rendering
+from worldloom.pipeline.verification.verify import verify
 from worldloom.render import backends
 from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.gl import guard, probe

@@ -7,7 +7,7 @@ from tests.runs import make_run, rows
 from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError, import_extra
 from worldloom.core.seeds import seeded
-from worldloom.pipeline.skipped import skipped_items
+from worldloom.pipeline.stored.skipped import skipped_items
 from worldloom.storage.inputs import files_among
 
 

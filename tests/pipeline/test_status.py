@@ -18,8 +18,8 @@ from worldloom.cli.findings import show_verdict
 from worldloom.cli.measurements import show_evaluation
 from worldloom.cli.summaries import show_status
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.pipeline.engines.local import Local
-from worldloom.pipeline.scenes import _loaded
+from worldloom.engines.local import Local
+from worldloom.pipeline.stored.scenes import _loaded
 from worldloom.supervision import Draft, EpisodeDataset
 
 LAKES = {"kind": "frozenlake", "scenes": {"procedural": 4}, "slip": 0}

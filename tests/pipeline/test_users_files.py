@@ -8,7 +8,7 @@ import pytest
 from tests.runs import LAKES, make_run
 from tests.weights import WEIGHTS, pack
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.pipeline.cleaning import clean
+from worldloom.pipeline.commands.clean import clean
 from worldloom.report import write_report
 from worldloom.storage.checkpoints import save_checkpoint
 from worldloom.storage.files import Store

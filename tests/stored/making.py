@@ -12,8 +12,8 @@ from pathlib import Path
 from worldloom import pipeline
 from worldloom.agents import Agent
 from worldloom.models import Completion
-from worldloom.pipeline.cleaning import clean
-from worldloom.pipeline.preview import CONTACT_SHEET
+from worldloom.pipeline.commands.clean import clean
+from worldloom.pipeline.stored.contact_sheet import CONTACT_SHEET
 
 RECIPE = Path(__file__).with_name("recipe.yaml")
 # Readers need none of these, which name the machine or only repeat the tables.

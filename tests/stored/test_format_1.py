@@ -14,9 +14,9 @@ import pytest
 import worldloom
 from tests.runs import InProcess, make_run, rows
 from worldloom import pipeline
-from worldloom.pipeline.engines.local import Local
+from worldloom.engines.local import Local
 from worldloom.pipeline.exports import FORMATS
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.report import write_report
 from worldloom.storage.tables import SCHEMAS, TABLES
 

@@ -12,9 +12,9 @@ from worldloom.agents import Agent
 from worldloom.agents.model import OMITTED, windowed
 from worldloom.core.errors import InputError
 from worldloom.models import Completion
-from worldloom.pipeline.materials import Materials
-from worldloom.pipeline.scenes import BlockScenes, restore_environment
-from worldloom.pipeline.verification.verdict import verify
+from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
+from worldloom.pipeline.verification.verify import verify
 from worldloom.storage.shards import ShardWriter
 from worldloom.supervision import DATASETS, WrongLabelError
 from worldloom.supervision.filtered_bc import FilteredBc

@@ -11,8 +11,8 @@ from tests.pipeline.test_verify import forge, problems
 from tests.runs import LAKES, ROOMS, make_run, rows
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline import verify
-from worldloom.pipeline.materials import Materials
-from worldloom.pipeline.scenes import BlockScenes, restore_environment
+from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.supervision.reasoning.case import Case, RejectedError
 from worldloom.supervision.reasoning.claims import verdicts
 

@@ -24,7 +24,7 @@ def clean(
     ] = False,
 ) -> None:
     """Remove the files of a run that nothing can use again."""
-    from worldloom.pipeline import cleaning
+    from worldloom.pipeline.commands import clean as cleaning
 
     removed, too_new, unproven = cleaning.clean(run, dry_run=dry_run, old_indexes=old_indexes)
     for what, files in removed.items():

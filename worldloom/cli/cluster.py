@@ -10,7 +10,7 @@ from worldloom.cli import options
 from worldloom.cli.stopping import if_stopped
 
 if TYPE_CHECKING:
-    from worldloom.pipeline.kubernetes.api import Namespace
+    from worldloom.pipeline.cluster.kubernetes.api import Namespace
 
 JobName = Annotated[str, Argument(metavar="JOB", help="A name that `worldloom jobs` lists.")]
 NamespaceName = Annotated[
@@ -34,10 +34,10 @@ def submit(
     accept_changes: options.AcceptChanges = False,
 ) -> None:
     """Run a recipe on Kubernetes, or resume it there."""
-    from worldloom.pipeline.kubernetes import jobs, manifests
-    from worldloom.pipeline.kubernetes.api import Namespace
-    from worldloom.pipeline.kubernetes.submission import prepare
-    from worldloom.pipeline.kubernetes.yaml_text import to_yaml
+    from worldloom.pipeline.cluster.kubernetes import jobs, manifests
+    from worldloom.pipeline.cluster.kubernetes.api import Namespace
+    from worldloom.pipeline.cluster.kubernetes.submission import prepare
+    from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
 
     job = prepare(
         recipe,
@@ -69,7 +69,7 @@ def show(
     if call.invoked_subcommand is not None:
         return
     from worldloom.cli.summaries import show_jobs
-    from worldloom.pipeline.kubernetes.jobs import list_jobs
+    from worldloom.pipeline.cluster.kubernetes.jobs import list_jobs
 
     place = _namespace(call, namespace, context)
     described = [job.describe() for job in list_jobs(place)]
@@ -84,7 +84,7 @@ def follow(
     call: Context, job: JobName, namespace: NamespaceName = None, context: ContextName = None
 ) -> None:
     """Show a job's log until it ends. Exits with 1 unless it succeeds."""
-    from worldloom.pipeline.kubernetes.following import follow
+    from worldloom.pipeline.cluster.kubernetes.following import follow
 
     with if_stopped("Stopped following. The job goes on."):
         for line in follow(_namespace(call, namespace, context), job):
@@ -96,7 +96,7 @@ def cancel(
     call: Context, job: JobName, namespace: NamespaceName = None, context: ContextName = None
 ) -> None:
     """Stop a job and delete its pods. Committed work is kept."""
-    from worldloom.pipeline.kubernetes.jobs import cancel
+    from worldloom.pipeline.cluster.kubernetes.jobs import cancel
 
     cancel(_namespace(call, namespace, context), job)
     print(f"Cancelled {job}. Committed work is kept: submit the recipe again to resume.")
@@ -105,7 +105,7 @@ def cancel(
 @jobs.command()
 def prune(call: Context, namespace: NamespaceName = None, context: ContextName = None) -> None:
     """Delete the finished RayJobs that have outlived their cluster.keep_hours."""
-    from worldloom.pipeline.kubernetes.jobs import prune
+    from worldloom.pipeline.cluster.kubernetes.jobs import prune
 
     for name in prune(_namespace(call, namespace, context)):
         print(f"Deleted {name}")
@@ -113,8 +113,8 @@ def prune(call: Context, namespace: NamespaceName = None, context: ContextName =
 
 def _namespace(call: Context, name: str | None, context: str | None) -> "Namespace":
     """The options may stand before a subcommand or after it."""
-    from worldloom.pipeline.kubernetes.api import Namespace
-    from worldloom.pipeline.kubernetes.settings import NAMESPACE
+    from worldloom.pipeline.cluster.kubernetes.api import Namespace
+    from worldloom.pipeline.recipe.cluster import NAMESPACE
 
     before = call.parent.params if call.parent else {}
     return Namespace(name or before.get("namespace") or NAMESPACE, context or before.get("context"))

@@ -22,7 +22,7 @@ def doctor(
 ) -> None:
     """Check extras, renderers, storage and endpoints."""
     from worldloom.pipeline import load_recipe
-    from worldloom.pipeline.doctor.checkups import examine_machine, examine_recipe
+    from worldloom.pipeline.commands.doctor.checkups import examine_machine, examine_recipe
 
     if recipe is not None:
         load = partial(load_recipe, output=output, engine=engine, workers=workers)

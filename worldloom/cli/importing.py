@@ -34,7 +34,7 @@ def import_(
     """Make a run of existing rollout logs, with their graphs."""
     from worldloom.cli.progress import shown_progress
     from worldloom.cli.summaries import show_status
-    from worldloom.pipeline.engines.local import Local
+    from worldloom.engines.local import Local
     from worldloom.pipeline.importing.importer import import_logs
 
     stopped = "Stopped. Finished scenes are kept: run the same command to resume."

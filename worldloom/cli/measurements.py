@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from worldloom.cli.layout import short, table
 from worldloom.core.settings import Json
-from worldloom.pipeline.malformed import malformed_message, malformed_turns
-from worldloom.pipeline.stages.diagnose import collapse_warnings
+from worldloom.pipeline.stages.diagnose.stage import collapse_warnings
+from worldloom.pipeline.stored.malformed import malformed_message, malformed_turns
 from worldloom.storage.log import Log
 from worldloom.supervision.collapse.diagnostics import HEADLINE
 

@@ -26,8 +26,8 @@ def plan(
     """Check a recipe, and show what a run would keep, do and take."""
     from worldloom.cli.plans import show_plan
     from worldloom.pipeline import load_recipe
-    from worldloom.pipeline.estimates.rounds import estimate
-    from worldloom.pipeline.plan import Plan
+    from worldloom.pipeline.commands.estimates.rounds import estimate
+    from worldloom.pipeline.planning.plan import Plan
 
     loaded = load_recipe(
         recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()

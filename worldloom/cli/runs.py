@@ -26,7 +26,7 @@ def run(
     from worldloom import pipeline
     from worldloom.cli.progress import shown_progress
     from worldloom.cli.summaries import show_next_steps, show_status
-    from worldloom.pipeline.transcript import kept_transcript
+    from worldloom.pipeline.stored.console_log import kept_transcript
 
     loaded = pipeline.load_recipe(
         recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()

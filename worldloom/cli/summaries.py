@@ -80,7 +80,7 @@ def _show_empty(run: Json) -> None:
 
 def _show_malformed(entries: Sequence[Json]) -> None:
     """The latest entry of each kind in full, and the earlier rounds that were nearly all bad."""
-    from worldloom.pipeline.malformed import NEARLY_ALL, malformed_message
+    from worldloom.pipeline.stored.malformed import NEARLY_ALL, malformed_message
 
     latest = {(e["stage"], e["environment"], e["split"]): e for e in entries}.values()
     for entry in latest:
@@ -140,7 +140,7 @@ def _show_decisions(run: Json) -> None:
 
 
 def show_next_steps(run: Json) -> None:
-    from worldloom.pipeline.preview import CONTACT_SHEET
+    from worldloom.pipeline.stored.contact_sheet import CONTACT_SHEET
 
     location = short(run["url"])
     steps = {f"worldloom verify {shlex.quote(location)}": "replay every label"}
@@ -159,7 +159,7 @@ def show_next_steps(run: Json) -> None:
 
 
 def _dropped(run: Json) -> Iterator[str]:
-    from worldloom.pipeline.skipped import first_few
+    from worldloom.pipeline.stored.skipped import first_few
 
     if flawed := {flaw: count for flaw, count in run["pictures"].items() if flaw != "usable"}:
         yield f"{sum(flawed.values()):,} pictures from samples, as unusable ({_counted(flawed)})"

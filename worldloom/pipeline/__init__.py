@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 from worldloom.core.exports import lazy_exports
 
 if TYPE_CHECKING:
-    from worldloom.pipeline.contract import ContractError, check_environment
-    from worldloom.pipeline.diagnosis import diagnose
+    from worldloom.pipeline.commands.check_environment import ContractError, check_environment
+    from worldloom.pipeline.commands.diagnose import diagnose
+    from worldloom.pipeline.commands.evaluate import evaluate
     from worldloom.pipeline.driver import run
-    from worldloom.pipeline.evaluation.on_request import evaluate
     from worldloom.pipeline.exports.formats import export
     from worldloom.pipeline.loops.vagen import VagenEnvironment
     from worldloom.pipeline.recipe.loading import load_recipe
     from worldloom.pipeline.verification.findings import Findings
-    from worldloom.pipeline.verification.verdict import verify
+    from worldloom.pipeline.verification.verify import verify
 
 __all__ = [
     "ContractError",
@@ -31,15 +31,15 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        "ContractError": ".contract",
+        "ContractError": ".commands.check_environment",
         "Findings": ".verification.findings",
         "VagenEnvironment": ".loops.vagen",
-        "check_environment": ".contract",
-        "diagnose": ".diagnosis",
-        "evaluate": ".evaluation.on_request",
+        "check_environment": ".commands.check_environment",
+        "diagnose": ".commands.diagnose",
+        "evaluate": ".commands.evaluate",
         "export": ".exports.formats",
         "load_recipe": ".recipe.loading",
         "run": ".driver",
-        "verify": ".verification.verdict",
+        "verify": ".verification.verify",
     },
 )

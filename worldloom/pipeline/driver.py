@@ -7,30 +7,30 @@ from importlib.metadata import version
 
 from worldloom.core.errors import InputError, WorldloomError, suggest
 from worldloom.core.settings import operational_keys
-from worldloom.pipeline.card import write_card_and_lists
-from worldloom.pipeline.launchers import check_launchable
-from worldloom.pipeline.pins import latest_pins, pins_of
-from worldloom.pipeline.plan import Plan, Step
-from worldloom.pipeline.preview import write_contact_sheet
-from worldloom.pipeline.probing import probe_at_start
-from worldloom.pipeline.progress import Progress
+from worldloom.pipeline.cluster.launchers import check_launchable
+from worldloom.pipeline.cluster.serving.servers import check_servable, managed_servers
+from worldloom.pipeline.planning.pins import latest_pins, pins_of
+from worldloom.pipeline.planning.plan import Plan, Step
+from worldloom.pipeline.preflight.models import probe_at_start
+from worldloom.pipeline.preflight.renderer import probe_renderer
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.loading import LoadedRecipe
-from worldloom.pipeline.rendering import probe_renderer
-from worldloom.pipeline.serving.servers import check_servable, managed_servers
 from worldloom.pipeline.stages.context import Context
-from worldloom.pipeline.stages.diagnose import diagnose
-from worldloom.pipeline.stages.distill import distill
-from worldloom.pipeline.stages.evaluate import evaluate
-from worldloom.pipeline.stages.explore import explore
-from worldloom.pipeline.stages.generate import generate
+from worldloom.pipeline.stages.diagnose.stage import diagnose
+from worldloom.pipeline.stages.distill.stage import distill
+from worldloom.pipeline.stages.evaluate.stage import evaluate
+from worldloom.pipeline.stages.explore.stage import explore
+from worldloom.pipeline.stages.generate.stage import generate
 from worldloom.pipeline.stages.graph import graph
 from worldloom.pipeline.stages.inherit import inherit
 from worldloom.pipeline.stages.reason import reason
 from worldloom.pipeline.stages.stop import stop
 from worldloom.pipeline.stages.train import train
-from worldloom.pipeline.stop_reasons import recording_stop
-from worldloom.pipeline.stored_run import Run
+from worldloom.pipeline.stored.contact_sheet import write_contact_sheet
+from worldloom.pipeline.stored.dataset_card import write_card_and_lists
+from worldloom.pipeline.stored.run import Run
+from worldloom.pipeline.stored.stop_reasons import recording_stop
+from worldloom.pipeline.work.progress import Progress
 from worldloom.storage.presence import heartbeat, writing
 from worldloom.storage.records import Manifest
 from worldloom.storage.tensorboard import write_round

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from scipy.special import stdtrit
 
 from worldloom.core.settings import Json
-from worldloom.pipeline.status import describe_run
+from worldloom.pipeline.stored.status import describe_run
 from worldloom.report.choosing import grouped, spread
 from worldloom.report.space import clipped
 from worldloom.storage.log import Log

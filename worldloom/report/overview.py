@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from worldloom.core.secrets import without_url_credentials
 from worldloom.core.settings import Json
-from worldloom.pipeline.status import describe_run
+from worldloom.pipeline.stored.status import describe_run
 from worldloom.report.choosing import spread
 from worldloom.report.focus import Focus
 from worldloom.report.space import clipped

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from worldloom.core.environment import Environment
 from worldloom.core.settings import Json
-from worldloom.pipeline.scenes import restore_environment
+from worldloom.pipeline.stored.scenes import restore_environment
 from worldloom.report.scanning import rows_with
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard

@@ -13,7 +13,7 @@ from worldloom.generators import BadActionError
 from worldloom.generators.manipulation.actions import read_action
 from worldloom.generators.manipulation.spec import Arrangement
 from worldloom.generators.manipulation.tasks import APPLE, GREEN, PURPLE, RED, is_solved
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.render.images import decode_image
 
 TABLES = {

@@ -16,8 +16,8 @@ from worldloom.generators.web.tasks.checks import Checks
 from worldloom.generators.web.tasks.files import read_tasks
 from worldloom.generators.web.tasks.judge import UnreadableVerdictError
 from worldloom.models import Client, Completion, Model
-from worldloom.pipeline.estimates.rounds import estimate
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.commands.estimates.rounds import estimate
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.render.images import decode_image
 
 pytestmark = pytest.mark.usefixtures("chromium")

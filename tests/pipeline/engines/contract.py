@@ -10,8 +10,8 @@ from tests.pipeline.engines import calls
 from tests.pipeline.engines.job import JOB, disturbed, expected_digest, wait_for
 from tests.runs import make_run
 from worldloom.core.errors import InputError
-from worldloom.pipeline.engines import ENGINES
-from worldloom.pipeline.engines.engine import Failure, Workload
+from worldloom.engines import ENGINES
+from worldloom.engines.engine import Failure, Workload
 from worldloom.storage.log import Log
 
 PATIENT = 600

@@ -9,7 +9,7 @@ import time
 
 from tests.pipeline.engines.job import die, files_in
 from worldloom import pipeline
-from worldloom.pipeline.progress import Progress
+from worldloom.pipeline.work.progress import Progress
 
 
 class Doom(Progress):

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Literal
 
 from tests.runs import LAKES, ROOMS, make_run
-from worldloom.pipeline.engines.beam import Beam
-from worldloom.pipeline.engines.engine import Engine
-from worldloom.pipeline.engines.local import Local
-from worldloom.pipeline.engines.ray import Ray
-from worldloom.pipeline.progress import Progress
+from worldloom.engines.beam import Beam
+from worldloom.engines.engine import Engine
+from worldloom.engines.local import Local
+from worldloom.engines.ray import Ray
+from worldloom.pipeline.work.progress import Progress
 from worldloom.storage.files import Store
 
 IN_PROCESS = "tests.runs:InProcess"

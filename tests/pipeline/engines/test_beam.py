@@ -10,10 +10,10 @@ from tests.pipeline.engines.job import JOB, expected_digest
 from tests.runs import LAKES, make_run, write_recipe
 from worldloom import pipeline
 from worldloom.core.errors import CorruptRunError, WorldloomError
-from worldloom.pipeline.engines import ENGINES
-from worldloom.pipeline.engines.beam.mailbox import Mailbox
-from worldloom.pipeline.engines.engine import Workload
-from worldloom.pipeline.plan import Plan
+from worldloom.engines import ENGINES
+from worldloom.engines.beam.mailbox import Mailbox
+from worldloom.engines.engine import Workload
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.storage.records import Shard, TaskRecord
 
 TWO_PROCESSES = {"options": {"direct_running_mode": "multi_processing"}}
@@ -72,7 +72,7 @@ def test_the_plan_counts_the_pipelines_that_a_run_launches(settings, tmp_path, m
 
 
 def test_options_reach_beam_and_each_launch_has_its_own_name():
-    from worldloom.pipeline.engines.beam.options import pipeline_options
+    from worldloom.engines.beam.options import pipeline_options
 
     given = {"job_name": "My run", "experiments": ["a", "b"], "max_num_workers": 7}
     given |= {"no_use_public_ips": True, "streaming": False}
@@ -85,7 +85,7 @@ def test_options_reach_beam_and_each_launch_has_its_own_name():
 
 
 def test_a_worker_that_cannot_see_the_output_fails_the_pipeline_plainly(tmp_path, monkeypatch):
-    from worldloom.pipeline.engines.beam import Beam
+    from worldloom.engines.beam import Beam
 
     monkeypatch.setattr(Beam, "on_this_machine", False)
     monkeypatch.setattr(Beam, "in_this_process", False)

@@ -13,7 +13,7 @@ from tests.room_files import write_room
 from tests.runs import ROOMS, make_run
 from worldloom import pipeline
 from worldloom.core import machine
-from worldloom.pipeline.engines.local import Local
+from worldloom.engines.local import Local
 from worldloom.storage.files import Store
 
 

@@ -11,8 +11,8 @@ from tests.needs import library
 from tests.runs import LAKES, cli, write_recipe
 from worldloom import pipeline
 from worldloom.core.errors import InputError
-from worldloom.pipeline.engines import kit
-from worldloom.pipeline.plan import Plan
+from worldloom.engines import runtime_env as kit
+from worldloom.pipeline.planning.plan import Plan
 
 
 def planned(folder, engine):

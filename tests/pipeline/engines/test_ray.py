@@ -15,8 +15,8 @@ from tests.pipeline.engines.contract import MapsCalls, RunsRecipes, has_ended, r
 from tests.pipeline.engines.job import JOB, disturbed, expected_digest, wait_for
 from tests.runs import LAKES, cli, command, environment, make_run, write_recipe
 from worldloom.core.errors import InputError
-from worldloom.pipeline.engines import ENGINES
-from worldloom.pipeline.engines.engine import Workload
+from worldloom.engines import ENGINES
+from worldloom.engines.engine import Workload
 from worldloom.storage.log import Log
 
 PLUGIN = """
@@ -149,7 +149,7 @@ def test_tasks_wait_for_a_node_that_has_what_they_reserve(nodes, settings, caplo
 
 
 def test_work_in_flight_is_bounded_and_grows_with_the_cluster(settings, monkeypatch):
-    from worldloom.pipeline.engines.ray import workers as module
+    from worldloom.engines.ray import workers as module
 
     class Counted(list):
         furthest = 0
@@ -190,7 +190,7 @@ def test_a_lost_node_spends_neither_attempts_nor_failure_budget(nodes, settings,
 
 def test_rays_own_errors_are_told_apart():
     exceptions = library("ray.exceptions")
-    from worldloom.pipeline.engines.ray.workers import _Retries
+    from worldloom.engines.ray.workers import _Retries
 
     retries = _Retries(attempts=2)
     lost = [retries.verdict(0, exceptions.NodeDiedError("gone")) for _ in range(20)]

@@ -10,9 +10,9 @@ from PIL import Image
 
 from tests.needs import ROOT
 from tests.runs import InProcess, rows
+from worldloom.engines.local import Local
 from worldloom.generators.views.motion import Rig
 from worldloom.pipeline import verify
-from worldloom.pipeline.engines.local import Local
 from worldloom.pipeline.importing.importer import import_logs
 
 SAMPLE = ROOT / "tests" / "data" / "rollout-sample"

@@ -16,8 +16,8 @@ from tests.runs import LAKES, cli, make_run
 from worldloom.core import text
 from worldloom.core.errors import InputError
 from worldloom.pipeline.importing.formats import find_logs
-from worldloom.pipeline.importing.survey import survey
-from worldloom.pipeline.progress import Progress
+from worldloom.pipeline.importing.log_index import survey
+from worldloom.pipeline.work.progress import Progress
 
 
 def files_of(folder):

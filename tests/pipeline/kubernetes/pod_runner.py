@@ -11,7 +11,7 @@ import pytest
 from tests.pipeline.kubernetes import kubelet
 from tests.pipeline.kubernetes.control_plane import NAMESPACE
 from worldloom.core.processes import Program
-from worldloom.pipeline.kubernetes.api import Namespace
+from worldloom.pipeline.cluster.kubernetes.api import Namespace
 
 
 class PodRunner(ExitStack):

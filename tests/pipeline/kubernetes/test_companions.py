@@ -32,10 +32,11 @@ from tests.runs import LAKES
 from tests.weights import PACK
 from worldloom import pipeline
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.pipeline.kubernetes import following, launching, pod
-from worldloom.pipeline.kubernetes.replicas import PodReplicas
-from worldloom.pipeline.kubernetes.training import train_on_kubernetes
-from worldloom.pipeline.serving.fleets import fleets_of
+from worldloom.pipeline.cluster.kubernetes import following, launching
+from worldloom.pipeline.cluster.kubernetes.replicas import PodReplicas
+from worldloom.pipeline.cluster.kubernetes.training import train_on_kubernetes
+from worldloom.pipeline.cluster.serving.fleets import fleets_of
+from worldloom.pipeline.commands import pod
 from worldloom.storage import presence
 from worldloom.storage.files import Store
 from worldloom.storage.log import Log

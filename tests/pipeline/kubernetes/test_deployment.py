@@ -23,7 +23,7 @@ from tests.pipeline.kubernetes.recipes import (
 )
 from tests.runs import LAKES, make_run
 from tests.servers import Minio
-from worldloom.pipeline.kubernetes.settings import Cluster, in_bytes
+from worldloom.pipeline.recipe.cluster import Cluster, in_bytes
 
 FOLDERS = [str(path.parent.relative_to(ROOT / "k8s")) for path in ROOT.glob("k8s/**/kustom*.yaml")]
 TRIAL = ROOT / "k8s/overlays/trial/recipe.yaml"

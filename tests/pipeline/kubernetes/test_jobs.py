@@ -16,8 +16,8 @@ from tests.pipeline.kubernetes.recipes import (
     worldloom,
 )
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.pipeline.kubernetes import following, jobs
-from worldloom.pipeline.kubernetes.api import Namespace
+from worldloom.pipeline.cluster.kubernetes import following, jobs
+from worldloom.pipeline.cluster.kubernetes.api import Namespace
 
 COMPLETE = {"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"}
 

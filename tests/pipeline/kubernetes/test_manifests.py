@@ -18,8 +18,8 @@ from tests.pipeline.kubernetes.recipes import (
     worldloom,
 )
 from tests.runs import LAKES, make_run
-from worldloom.pipeline.kubernetes.settings import SPOT_LABELS, in_bytes
-from worldloom.pipeline.kubernetes.yaml_text import to_yaml
+from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
+from worldloom.pipeline.recipe.cluster import SPOT_LABELS, in_bytes
 from worldloom.storage.files import Store
 
 

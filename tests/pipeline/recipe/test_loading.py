@@ -5,7 +5,7 @@ import pytest
 
 from worldloom import InputError
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.recipe.bundled import bundled_recipes
 from worldloom.pipeline.recipe.schema import recipe_schema
 

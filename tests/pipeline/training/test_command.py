@@ -17,7 +17,7 @@ from tests.weights import PACK, WEIGHTS, pack, unpack
 from worldloom.core.errors import CorruptRunError, InputError, WorldloomError
 from worldloom.core.processes import Program
 from worldloom.pipeline import load_recipe, verify
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.storage.files import Store
 from worldloom.storage.log import Log
 from worldloom.training import Job

@@ -14,8 +14,8 @@ from tests.pipeline.training.trainers import (
 from tests.runs import make_run, write_recipe
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.cleaning import clean
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.commands.clean import clean
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.storage.checkpoints import save_checkpoint
 from worldloom.storage.files import Store
 from worldloom.storage.metrics import Metric

@@ -7,7 +7,7 @@ from tests.runs import make_run, rows, write_recipe
 from tests.weights import WEIGHTS
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 
 HALLWAYS = {
     "environments": {"halls": HALLS},

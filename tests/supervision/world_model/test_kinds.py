@@ -9,9 +9,9 @@ from worldloom.agents.formats import read_reply
 from worldloom.core.errors import InputError
 from worldloom.core.facts import same_facts
 from worldloom.core.representations import parse_facts
-from worldloom.pipeline.materials import Materials
-from worldloom.pipeline.scenes import BlockScenes, restore_environment
-from worldloom.pipeline.verification.verdict import verify
+from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
+from worldloom.pipeline.verification.verify import verify
 from worldloom.supervision import DATASETS, WrongLabelError
 
 STREETS = "tests.supervision.world_model.streets:Streets"

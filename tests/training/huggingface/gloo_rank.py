@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch.distributed as dist
 
 from worldloom import pipeline
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.stages.train import job_of
 from worldloom.training.running import run_job
 

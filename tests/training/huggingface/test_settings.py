@@ -7,7 +7,7 @@ from tests.runs import write_recipe
 from tests.training.huggingface.rounds import recipe
 from worldloom import pipeline
 from worldloom.core.errors import InputError
-from worldloom.pipeline.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
 
 GRPO = {"update": "grpo"}
 

@@ -9,8 +9,8 @@ from worldloom.core.settings import Json
 from worldloom.pipeline.exports import plain, trainers, verl_rl
 from worldloom.pipeline.exports.destination import Destination
 from worldloom.pipeline.exports.export import FILE_BYTES, Export
-from worldloom.pipeline.progress import Progress
-from worldloom.pipeline.stored_run import Run, open_run
+from worldloom.pipeline.stored.run import Run, open_run
+from worldloom.pipeline.work.progress import Progress
 from worldloom.storage.records import SPLITS
 from worldloom.storage.selection import Names, Numbers, Selection
 from worldloom.storage.splits import conflict_among

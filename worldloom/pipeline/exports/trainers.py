@@ -10,7 +10,7 @@ from worldloom.core.errors import InputError
 from worldloom.core.observations import IMAGE
 from worldloom.pipeline.exports.export import Export
 from worldloom.pipeline.exports.parts import write_parquet
-from worldloom.pipeline.readers import with_image_features
+from worldloom.pipeline.stored.adapters import with_image_features
 from worldloom.storage.loader.rows import Row
 from worldloom.storage.tables import TABLES
 

@@ -17,7 +17,7 @@ from worldloom.generators.views.motion import Pose
 from worldloom.generators.views.scene import ViewScene
 from worldloom.generators.views.viewsuite import LETTERS as ACTION_LETTERS
 from worldloom.pipeline.exports.export import Export
-from worldloom.pipeline.scenes import BlockScenes, restore_environment
+from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.overhead import overhead_camera
 from worldloom.storage.shards import read_shard

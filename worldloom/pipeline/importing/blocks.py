@@ -14,13 +14,13 @@ from worldloom.core.errors import InputError, suggest
 from worldloom.core.seeds import seeded, stable_id, unit_interval
 from worldloom.graphs.atlas import Atlas
 from worldloom.graphs.index import BlockIndex
+from worldloom.pipeline.importing.log_index import LoggedScene
 from worldloom.pipeline.importing.logged import first_problem
 from worldloom.pipeline.importing.recording import SceneRecorder
-from worldloom.pipeline.importing.survey import LoggedScene
 from worldloom.pipeline.recipe.splits import Splits
-from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.graph import BuildGraphs
-from worldloom.pipeline.tasks import Task, combined
+from worldloom.pipeline.stored.scenes import BlockScenes
+from worldloom.pipeline.work.item import Task, combined
 from worldloom.storage.inputs import match_inputs
 from worldloom.storage.records import Block, Input, Split, TaskRecord
 from worldloom.storage.shards import ShardWriter

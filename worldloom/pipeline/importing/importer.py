@@ -12,22 +12,22 @@ from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.settings import essence
-from worldloom.pipeline.card import write_card_and_lists
-from worldloom.pipeline.engines.engine import Call, Engine, Failure, Workers, Workload
-from worldloom.pipeline.engines.local import Local
+from worldloom.engines.engine import Call, Engine, Failure, Workers, Workload
+from worldloom.engines.local import Local
 from worldloom.pipeline.importing import blocks
 from worldloom.pipeline.importing.blocks import ROUND, Drafted, ImportBlock
 from worldloom.pipeline.importing.formats import LogFile, find_logs
+from worldloom.pipeline.importing.log_index import Survey, survey
 from worldloom.pipeline.importing.logged import Skipped
 from worldloom.pipeline.importing.recording import fault_row
 from worldloom.pipeline.importing.settings import import_recipe, sole_environment
-from worldloom.pipeline.importing.survey import Survey, survey
-from worldloom.pipeline.preview import write_contact_sheet
-from worldloom.pipeline.progress import Progress
 from worldloom.pipeline.recipe.model import Recipe
-from worldloom.pipeline.stages.generate import Read
-from worldloom.pipeline.stored_run import Run
-from worldloom.pipeline.tasks import Assignment, Task, combined
+from worldloom.pipeline.stages.generate.stage import Read
+from worldloom.pipeline.stored.contact_sheet import write_contact_sheet
+from worldloom.pipeline.stored.dataset_card import write_card_and_lists
+from worldloom.pipeline.stored.run import Run
+from worldloom.pipeline.work.item import Assignment, Task, combined
+from worldloom.pipeline.work.progress import Progress
 from worldloom.storage.lines import text_hash
 from worldloom.storage.log import Log
 from worldloom.storage.records import Block, Manifest, TaskRecord

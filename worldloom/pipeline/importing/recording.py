@@ -14,6 +14,7 @@ from worldloom.core.errors import AbsentSceneError, WorldloomError
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
 from worldloom.graphs.atlas import Atlas
+from worldloom.pipeline.importing.images import Album
 from worldloom.pipeline.importing.logged import (
     LoggedEpisode,
     LoggedTurn,
@@ -21,7 +22,6 @@ from worldloom.pipeline.importing.logged import (
     Sighting,
     first_problem,
 )
-from worldloom.pipeline.importing.pictures import Album
 from worldloom.pipeline.importing.tracing import trace
 from worldloom.storage.shards import ShardWriter
 

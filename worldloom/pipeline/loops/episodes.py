@@ -15,7 +15,7 @@ from worldloom.agents.rules import Rules
 from worldloom.core.observations import Picture
 from worldloom.core.settings import Count, Settings
 from worldloom.models import Completion
-from worldloom.pipeline.stored_run import Run, open_run
+from worldloom.pipeline.stored.run import Run, open_run
 from worldloom.render.images import decode_image
 
 _opening = threading.RLock()

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from worldloom.core.observations import IMAGE
+from worldloom.core.parsing import parse_settings
 from worldloom.core.settings import Json
 from worldloom.pipeline.loops.episodes import AsyncEpisode, Play, Shown
-from worldloom.pipeline.recipe.sections import parse_settings
-from worldloom.pipeline.stored_run import Run
+from worldloom.pipeline.stored.run import Run
 from worldloom.storage.records import Split
 
 

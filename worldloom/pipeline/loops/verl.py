@@ -9,6 +9,7 @@ from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutp
 
 from worldloom.core.errors import InputError
 from worldloom.core.observations import IMAGE
+from worldloom.core.parsing import parse_settings
 from worldloom.core.seeds import derive_seed
 from worldloom.core.settings import Count, Json
 from worldloom.models import Completion
@@ -16,7 +17,6 @@ from worldloom.models.chat import Marks
 from worldloom.models.reasoning import prefilled_opening, with_opening
 from worldloom.models.templates import decode, hidden_tokens, takes_system_message
 from worldloom.pipeline.loops.episodes import AsyncEpisode, Play, Shown
-from worldloom.pipeline.recipe.sections import parse_settings
 
 _COMPONENTS = ("task", "format", "state_estimation", "prediction")
 _PROMPT_TAIL = 16  # tokens, which hold any opening delimiter that the chat template wrote

@@ -23,8 +23,8 @@ from worldloom.core.secrets import (
 from worldloom.core.settings import Json, explain
 from worldloom.core.text import decode_text
 from worldloom.core.trees import settings_within, value_at, with_value
-from worldloom.pipeline.kubernetes.settings import SecretKey
 from worldloom.pipeline.recipe.bundled import bundled_recipes
+from worldloom.pipeline.recipe.cluster import SecretKey
 from worldloom.pipeline.recipe.document import MOST_BYTES, Document
 from worldloom.pipeline.recipe.model import Recipe
 from worldloom.pipeline.recipe.variables import SHELL_KEY, Use, is_secret_key, uses_of

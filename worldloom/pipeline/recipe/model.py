@@ -8,10 +8,10 @@ from worldloom.agents import AGENTS, Agent
 from worldloom.core.environment import Generator
 from worldloom.core.settings import Name, Positive, Settings, Share, explain, operational, refusal
 from worldloom.curricula.settings import CurriculumSettings, parse_horizon
+from worldloom.engines import ENGINES, Engine
 from worldloom.generators import ENVIRONMENTS
-from worldloom.pipeline.engines import ENGINES, Engine
-from worldloom.pipeline.evaluation.settings import Evaluation
-from worldloom.pipeline.kubernetes.settings import Cluster
+from worldloom.pipeline.recipe.cluster import Cluster
+from worldloom.pipeline.recipe.evaluation import Evaluation
 from worldloom.pipeline.recipe.splits import Splits
 from worldloom.render.backends import Rendering
 from worldloom.supervision import DATASETS, Dataset

@@ -9,9 +9,9 @@ from worldloom.agents.rewards import REWARDS
 from worldloom.core.plugins import Family
 from worldloom.core.settings import Json
 from worldloom.curricula import FILTERS, HORIZONS, SAMPLERS
+from worldloom.engines import ENGINES
 from worldloom.generators import ENVIRONMENTS
 from worldloom.models import MODELS
-from worldloom.pipeline.engines import ENGINES
 from worldloom.pipeline.recipe.model import Recipe
 from worldloom.supervision import DATASETS
 from worldloom.training import TRAINERS

@@ -6,12 +6,12 @@ from contextlib import closing
 from dataclasses import replace
 
 from worldloom.core.errors import WorldloomError
-from worldloom.pipeline.engines.engine import Failure, Workers
-from worldloom.pipeline.plan import Plan, Step
-from worldloom.pipeline.progress import Progress
-from worldloom.pipeline.scenes import BlockScenes
-from worldloom.pipeline.slots import share_slots
-from worldloom.pipeline.tasks import Assignment, Task
+from worldloom.engines.engine import Failure, Workers
+from worldloom.pipeline.planning.plan import Plan, Step
+from worldloom.pipeline.stored.scenes import BlockScenes
+from worldloom.pipeline.work.concurrency import share_slots
+from worldloom.pipeline.work.item import Assignment, Task
+from worldloom.pipeline.work.progress import Progress
 from worldloom.storage.records import Block, TaskRecord
 
 # How a pool of workers words it. Only here is it known which key set the deadline.

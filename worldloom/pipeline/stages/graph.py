@@ -12,9 +12,9 @@ from worldloom.core.seeds import stable_id
 from worldloom.graphs.building import Growth, grow, transitions_of
 from worldloom.graphs.graph import Edges
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
-from worldloom.pipeline.scenes import BlockScenes, Scenes
 from worldloom.pipeline.stages.context import Context
-from worldloom.pipeline.tasks import Task, combined
+from worldloom.pipeline.stored.scenes import BlockScenes, Scenes
+from worldloom.pipeline.work.item import Task, combined
 from worldloom.storage.frames import index_frames
 from worldloom.storage.records import Counts, Manifest, Shard, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_table

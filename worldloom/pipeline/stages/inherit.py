@@ -7,10 +7,10 @@ import pyarrow.compute as pc
 
 from worldloom.graphs.building import grow
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
-from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.graph import BuildGraphs
-from worldloom.pipeline.tasks import combined
+from worldloom.pipeline.stored.scenes import BlockScenes
+from worldloom.pipeline.work.item import combined
 from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_table

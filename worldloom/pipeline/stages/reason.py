@@ -13,10 +13,10 @@ from worldloom.core.shares import apportion
 from worldloom.graphs.index import INDEX_TABLES
 from worldloom.models.client import RequestError, TooLongError
 from worldloom.models.reasoning import split_reply
-from worldloom.pipeline.materials import Materials
-from worldloom.pipeline.scenes import BlockScenes
 from worldloom.pipeline.stages.context import Context
-from worldloom.pipeline.tasks import Task, combined
+from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scenes import BlockScenes
+from worldloom.pipeline.work.item import Task, combined
 from worldloom.storage.records import Manifest, Shard, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_rows
 from worldloom.storage.tables import TABLES

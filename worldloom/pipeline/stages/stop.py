@@ -1,7 +1,7 @@
 """The end of a curriculum that comes before its last round."""
 
-from worldloom.pipeline.decisions import with_decisions
 from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.decisions import with_decisions
 from worldloom.storage.records import Manifest
 
 

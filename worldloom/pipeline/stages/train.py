@@ -2,9 +2,9 @@
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import derive_seed
+from worldloom.pipeline.cluster.launchers import launch
 from worldloom.pipeline.exports.formats import export
-from worldloom.pipeline.launchers import launch
-from worldloom.pipeline.plan import Plan, Step
+from worldloom.pipeline.planning.plan import Plan, Step
 from worldloom.pipeline.stages.context import Context
 from worldloom.storage.checkpoints import discard_checkpoint
 from worldloom.storage.records import Manifest

@@ -17,11 +17,11 @@ from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
 from worldloom.graphs.atlas import picture_id
 from worldloom.graphs.index import Sight
-from worldloom.pipeline.materials import Materials
-from worldloom.pipeline.scenes import BlockScenes
+from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.verification.episodes import EpisodeReplayer, replayable
 from worldloom.pipeline.verification.findings import Findings
-from worldloom.pipeline.verification.pictures import Redrawer
+from worldloom.pipeline.verification.images import Redrawer
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Block, Shard
 from worldloom.storage.shards import digest_of, read_shard, read_table

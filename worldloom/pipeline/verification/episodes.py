@@ -12,8 +12,8 @@ from worldloom.core.environment import Scene
 from worldloom.core.observations import Observation
 from worldloom.core.secrets import redact_data
 from worldloom.core.settings import Json
-from worldloom.pipeline.evaluation.settings import switched
-from worldloom.pipeline.scenes import BlockScenes, Scenes
+from worldloom.pipeline.recipe.evaluation import switched
+from worldloom.pipeline.stored.scenes import BlockScenes, Scenes
 from worldloom.pipeline.verification.findings import Findings, NotReplayableError
 from worldloom.supervision.dataset import require
 

@@ -11,9 +11,9 @@ from worldloom.core.settings import Json
 from worldloom.graphs.darkroom import Darkroom
 from worldloom.graphs.index import BlockIndex
 from worldloom.models.sharing import sharing
-from worldloom.pipeline.stages.rollouts.at_once import AtOnce
-from worldloom.pipeline.stages.rollouts.in_order import play_in_order
+from worldloom.pipeline.stages.rollouts.concurrent import AtOnce
 from worldloom.pipeline.stages.rollouts.recorder import Planned, Recorder
+from worldloom.pipeline.stages.rollouts.sequential import play_in_order
 from worldloom.storage.shards import ShardWriter
 
 __all__ = ["Planned", "play"]

@@ -12,11 +12,11 @@ from worldloom.agents.rules import Rules
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
+from worldloom.engines.engine import failure_of
 from worldloom.graphs.atlas import Atlas
 from worldloom.graphs.darkroom import Darkroom
 from worldloom.graphs.index import BlockIndex
 from worldloom.models import Completion
-from worldloom.pipeline.engines.engine import failure_of
 from worldloom.storage.shards import ShardWriter
 
 _SEQUENCE_LABELS = ("episode", "environment", "scene", "split", "round", "policy")

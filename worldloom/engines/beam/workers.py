@@ -1,0 +1,150 @@
+"""Each map as one Beam pipeline."""
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from typing import Any
+
+import apache_beam as beam
+
+from worldloom.core.errors import WorldloomError
+from worldloom.core.machine import available_cores
+from worldloom.engines.beam import Beam
+from worldloom.engines.beam.mailbox import Mailbox
+from worldloom.engines.beam.options import pipeline_options
+from worldloom.engines.beam.transform import NAMESPACE, MakeCalls, drivers_pools
+from worldloom.engines.engine import Call, Workload, pack
+from worldloom.engines.hosting import close_spare_pools
+from worldloom.engines.pool import Pool
+
+_SECONDS_BETWEEN_LOOKS = 1.0
+
+
+class BeamWorkers:
+    def __init__(self, engine: Beam, workload: Workload) -> None:
+        self.counters: Counter[str] = Counter()  # over all pipelines so far
+        self._engine, self._output = engine, workload.output
+        self._pool: Pool | None = None
+        # A runner stores and shows its pipelines, so a secret goes along only if it is named.
+        self._kit = (
+            engine.kit_for_this_machine()
+            if engine.on_this_machine
+            else engine.kit_for_other_machines(workload, secrets=False)
+        )
+        self._renew_pool()
+
+    def map(
+        self, calls: Sequence[Call], deadline: float, stage: str = "", most: int | None = None
+    ) -> Iterator[tuple[int, Any]]:
+        # A runner takes no limit on the calls under way, so there is a pipeline for each `most`.
+        is_within = most is None or (self._pool and most >= (self._engine.size or 0))
+        size = (None if is_within else most) or len(calls) or 1
+        for first in range(0, len(calls), size):
+            with closing(self._launch(calls[first : first + size], deadline, stage)) as results:
+                yield from ((first + position, result) for position, result in results)
+
+    def _launch(
+        self, calls: Sequence[Call], deadline: float, stage: str
+    ) -> Generator[tuple[int, Any], None, None]:
+        left = set(range(len(calls)))
+        with closing(Mailbox(self._output)) as mailbox:
+            launch = _Launch(self._pipeline(calls, deadline, stage, mailbox))
+            try:
+                for position, result in launch.follow(mailbox):
+                    if isinstance(result, WorldloomError):
+                        raise result
+                    if position in left:  # a runner may repeat a bundle
+                        left.remove(position)
+                        yield position, result
+            except BaseException:
+                self._call_off(launch)
+                raise
+        self.counters += launch.counters
+        if left:
+            raise WorldloomError(
+                f"the Beam pipeline ended with no result for {len(left):,} tasks; check that its "
+                f"workers can reach {self._output}, and run the same command to resume"
+            )
+
+    def close(self) -> None:
+        if pool := drivers_pools.pop(self._kit.id, None):
+            pool.close()
+        close_spare_pools()
+
+    def _pipeline(
+        self, calls: Sequence[Call], deadline: float, stage: str, mailbox: Mailbox
+    ) -> beam.Pipeline:
+        pipeline = beam.Pipeline(options=pipeline_options(self._engine, stage))
+        batch = len(calls) if self._pool else 1
+        make = beam.ParDo(MakeCalls(self._kit, mailbox, deadline, self._engine.attempts))
+        _ = (
+            pipeline
+            | "Tasks" >> beam.Create(list(enumerate(map(pack, calls))), reshuffle=False)
+            # Or the runner would fuse the calls to their source, and make them all on one worker.
+            | "Spread" >> beam.Reshuffle()
+            | "Batch" >> beam.BatchElements(batch, batch, record_metrics=False)
+            | (stage.title() or "Map") >> make.with_resource_hints(**self._hints(stage))
+        )
+        return pipeline
+
+    def _hints(self, stage: str) -> dict[str, Any]:
+        wanted = self._engine.resources_of(stage)
+        cores = {"cpu_count": math.ceil(wanted.cpus)} if wanted.cpus > 1 else {}
+        return cores | ({"min_ram": int(wanted.memory_gb * 2**30)} if wanted.memory_gb else {})
+
+    def _call_off(self, launch: "_Launch") -> None:
+        if self._pool is None:
+            launch.cancel()
+            return
+        self._pool.interrupt()
+        launch.wait()
+        self._pool.close()
+        self._renew_pool()
+
+    def _renew_pool(self) -> None:
+        if self._engine.in_this_process:
+            size = self._engine.workers or available_cores()
+            self._pool = drivers_pools[self._kit.id] = Pool(size, self._engine.attempts)
+
+
+class _Launch:
+    """A running pipeline. It has a thread, since some runners return only when it has ended."""
+
+    def __init__(self, pipeline: beam.Pipeline) -> None:
+        self.counters: Counter[str] = Counter()
+        self._job: Any = None
+        self._error: Exception | None = None
+        self._over = threading.Event()
+        threading.Thread(target=self._run, args=[pipeline], daemon=True).start()
+
+    def follow(self, mailbox: Mailbox) -> Iterator[tuple[int, Any]]:
+        while not self._over.wait(_SECONDS_BETWEEN_LOOKS):
+            yield from mailbox.collect()
+        yield from mailbox.collect()
+        if self._error:
+            cause = str(self._error).strip().rpartition("\n")[2].partition(" [while running")[0]
+            raise WorldloomError(f"the Beam pipeline failed: {cause}") from self._error
+
+    def wait(self) -> None:
+        self._over.wait()
+
+    def cancel(self) -> None:
+        """Where the runner cannot, the closed mailbox makes its workers skip what is left."""
+        if self._job and not self._over.is_set():
+            with suppress(Exception):
+                self._job.cancel()
+
+    def _run(self, pipeline: beam.Pipeline) -> None:
+        try:
+            self._job = pipeline.run()
+            self._job.wait_until_finish()
+            with suppress(NotImplementedError):  # not every runner reports counters
+                ours = beam.metrics.MetricsFilter().with_namespace(NAMESPACE)
+                for counter in self._job.metrics().query(ours)["counters"]:
+                    self.counters[counter.key.metric.name] += counter.result or 0
+        except Exception as error:
+            self._error = error
+        finally:
+            self._over.set()

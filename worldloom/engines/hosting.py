@@ -1,0 +1,58 @@
+"""The side of a cluster engine that runs in Ray's or Beam's own processes.
+
+Those only host a pool. The calls are made in its worker processes, so that deadlines, retries and
+crashes are the same on every engine, and the loss of a host is never a call's fault.
+"""
+
+import os
+import pickle
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from worldloom.engines.engine import Call
+from worldloom.engines.pool import Pool
+from worldloom.engines.runtime_env import Kit
+
+_lock = threading.Lock()
+_unpacked: dict[str, object] = {}  # by kit
+_spare: dict[tuple[object, ...], list[Pool]] = defaultdict(list)
+
+
+class Sealed:
+    """A pickled call, which a host passes on without importing what the call needs."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    def __call__(self) -> Any:
+        return pickle.loads(self._data)()
+
+    def __reduce__(self) -> tuple[Callable[[bytes], Call], tuple[bytes]]:
+        return pickle.loads, (self._data,)
+
+
+@contextmanager
+def borrowed_pool(kit: Kit, attempts: int) -> Iterator[Pool]:
+    """A pool of one worker. It stays in this process afterwards, with its scenes loaded."""
+    # A worker cannot change its GPU or its number of threads, but Ray may assign it others.
+    key = (kit.id, attempts, *map(os.environ.get, ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")))
+    close_spare_pools(but=key)
+    with _lock:
+        if kit.id not in _unpacked:
+            _unpacked[kit.id] = kit.unpack()
+        pool = _spare[key].pop() if _spare[key] else Pool(1, attempts)
+    try:
+        yield pool
+    finally:
+        with _lock:
+            _spare[key].append(pool)
+
+
+def close_spare_pools(but: object = None) -> None:
+    with _lock:
+        for key in set(_spare) - {but}:
+            for pool in _spare.pop(key):
+                pool.close()

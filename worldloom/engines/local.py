@@ -1,0 +1,18 @@
+"""The local engine."""
+
+from contextlib import closing
+
+from worldloom.core.machine import available_cores
+from worldloom.engines.engine import Engine, Workload
+from worldloom.engines.pool import Pool
+
+
+class Local(Engine):
+    """Worker processes on this machine."""
+
+    @property
+    def size(self) -> int:
+        return self.workers or available_cores()
+
+    def start(self, workload: Workload | None = None) -> closing[Pool]:
+        return closing(Pool(self.size, self.attempts))

@@ -1,0 +1,144 @@
+"""Calls as Ray tasks."""
+
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import ray
+from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
+
+from worldloom.core.errors import WorldloomError
+from worldloom.engines.distributed import Resources
+from worldloom.engines.engine import Call, Failure, pack
+from worldloom.engines.hosting import Sealed, borrowed_pool
+from worldloom.engines.ray import Ray
+from worldloom.engines.runtime_env import Kit
+
+_FEWEST_IN_FLIGHT = 16  # tasks that wait are what makes an empty cluster grow
+_SECONDS_BETWEEN_COUNTS = 2.0
+_SECONDS_TO_GO_DOWN = 1.0
+_MOST_LOSSES = 20  # of machines under one call, after which the call is probably the cause
+
+_log = logging.getLogger("worldloom")
+
+
+class RayWorkers:
+    def __init__(self, engine: Ray, kit: Kit) -> None:
+        self._engine = engine
+        self._kit = ray.put(kit)
+        # Ray cannot tell a lost machine from a call's own failure, so neither is left to it.
+        self._host = ray.remote(max_retries=0, max_calls=0)(host)
+
+    def map(
+        self, calls: Sequence[Call], deadline: float, stage: str = "", most: int | None = None
+    ) -> Iterator[tuple[int, Any]]:
+        wanted, attempts = self._engine.resources_of(stage), self._engine.attempts
+        task = self._host.options(
+            name=stage or "call",
+            num_cpus=wanted.cpus,
+            num_gpus=wanted.gpus,
+            memory=_amounts(wanted).get("memory"),
+        )
+        most = min(filter(None, (most, self._engine.workers)), default=None)
+        window, retries = _Window(wanted, most), _Retries(attempts)
+        waiting, flying = deque(range(len(calls))), dict[Any, int]()
+        try:
+            while waiting or flying:
+                for _ in range(min(window.size() - len(flying), len(waiting))):
+                    call = pack(calls[waiting[0]])
+                    flying[task.remote(self._kit, call, deadline, attempts)] = waiting.popleft()
+                for reference in _finished(list(flying)):
+                    position = flying.pop(reference)
+                    try:
+                        result = ray.get(reference)
+                    except RayError as error:
+                        if (result := retries.verdict(position, error)) is None:
+                            waiting.appendleft(position)
+                            continue
+                    if isinstance(result, WorldloomError):
+                        raise result
+                    yield position, result
+        finally:
+            for reference in flying:
+                ray.cancel(reference, force=True)
+
+
+def host(kit: Kit, call: bytes, deadline: float, attempts: int) -> Any:
+    """Runs in one of Ray's workers."""
+    try:
+        with borrowed_pool(kit, attempts) as pool:
+            [(_, result)] = pool.map([Sealed(call)], deadline)
+    except WorldloomError as error:
+        return error
+    if isinstance(result, Failure) and not result.traceback:
+        # A machine that is going down may end the worker first. That must not count as a failure.
+        time.sleep(_SECONDS_TO_GO_DOWN)
+    return result
+
+
+def room_for(wanted: Resources) -> int:
+    """How many such tasks the cluster's present nodes can run at once."""
+    amounts = _amounts(wanted).items()
+    return sum(
+        min(int(node["Resources"].get(name, 0) / amount + 1e-9) for name, amount in amounts)
+        for node in ray.nodes()
+        if node["Alive"]
+    )
+
+
+class _Window:
+    """How many tasks may be in flight: more than fit, so that an autoscaler sees the demand."""
+
+    def __init__(self, wanted: Resources, workers: int | None) -> None:
+        self._wanted, self._workers = wanted, workers
+        self._room: int | None = None
+        self._next_count = 0.0
+
+    def size(self) -> int:
+        if time.monotonic() >= self._next_count:
+            self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
+            before, self._room = self._room, room_for(self._wanted)
+            if self._room == 0 and before != 0:
+                _log.warning("waiting for a Ray node with room for a task (%s)", self._wanted)
+        size = max(2 * (self._room or 0), _FEWEST_IN_FLIGHT)
+        return min(size, self._workers or size)
+
+
+class _Retries:
+    """Judges the errors that come from Ray itself, and not from a call."""
+
+    def __init__(self, attempts: int) -> None:
+        self._attempts = attempts
+        self._evictions, self._losses = Counter[int](), Counter[int]()
+
+    def verdict(self, position: int, error: RayError) -> Failure | WorldloomError | None:
+        """None means that the call is to be made again."""
+        if isinstance(error, RayTaskError):
+            return WorldloomError(
+                f"a Ray worker cannot run Worldloom; is it installed on every node?\n{error}"
+            )
+        if isinstance(error, OutOfMemoryError):
+            self._evictions[position] += 1
+            if self._evictions[position] < self._attempts:
+                return None
+            return Failure("Ray killed its worker for lack of memory; set memory_gb in `resources`")
+        self._losses[position] += 1
+        if self._losses[position] < _MOST_LOSSES:
+            return None
+        return WorldloomError(
+            f"one task has lost its machine {_MOST_LOSSES} times, so it may need more memory than "
+            f"`resources` reserves. Ray said: {error}"
+        )
+
+
+def _finished(references: list[Any]) -> list[Any]:
+    """All that are done, after a short wait for the first."""
+    ray.wait(references, timeout=_SECONDS_BETWEEN_COUNTS)
+    return ray.wait(references, num_returns=len(references), timeout=0)[0]
+
+
+def _amounts(wanted: Resources) -> dict[str, float]:
+    amounts = {"CPU": wanted.cpus, "GPU": wanted.gpus, "memory": int(wanted.memory_gb * 2**30)}
+    return {name: amount for name, amount in amounts.items() if amount}

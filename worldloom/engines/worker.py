@@ -1,0 +1,75 @@
+"""A worker process. Every engine makes its calls in these, so that one can be ended by force."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import Any
+
+from worldloom.core import vitals
+from worldloom.engines.engine import Started, attempt
+from worldloom.engines.garbage import Sweeper
+
+_SECONDS_BETWEEN_SIGNS = 0.5
+
+
+class _Line:
+    """The way to the driver, for a call's own threads too."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._last_sign: float | None = None  # None between calls
+
+    def begin(self) -> None:
+        with self._lock:
+            self._sign()
+
+    def renew(self) -> None:
+        with self._lock, suppress(ConnectionError):
+            if self._last_sign and time.monotonic() - self._last_sign >= _SECONDS_BETWEEN_SIGNS:
+                self._sign()
+
+    def end(self, result: Any) -> None:
+        with self._lock:
+            self._last_sign = None
+            self._connection.send(result)
+
+    def _sign(self) -> None:
+        self._last_sign = time.monotonic()
+        self._connection.send(Started())
+
+
+def serve(connection: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
+    threading.Thread(target=_end_with_driver, args=[os.dup(0)], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    line, sweeper = _Line(connection), Sweeper()
+    vitals.listeners.append(line.renew)
+    try:
+        while True:
+            with sweeper.around_call():
+                line.end(attempt(partial(_make, connection.recv_bytes(), line)))
+    except (EOFError, ConnectionError):
+        return
+
+
+def _make(message: bytes, line: _Line) -> Any:
+    call = pickle.loads(message)  # which imports what the call needs
+    line.begin()
+    return call()
+
+
+def _end_with_driver(lifeline: int) -> None:
+    """The pipe closes when the driver dies, even by kill -9, so no worker is left behind."""
+    os.read(lifeline, 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))

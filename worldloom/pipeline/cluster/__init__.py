@@ -1,0 +1,1 @@
+"""Processes beside the workers: Kubernetes jobs, trainer ranks and model servers."""

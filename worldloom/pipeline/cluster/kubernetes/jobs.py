@@ -1,0 +1,187 @@
+"""Starting, listing and ending jobs."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from worldloom.core.errors import InputError, WorldloomError, suggest
+from worldloom.core.settings import Json
+from worldloom.pipeline.cluster.kubernetes.api import AbsentError, ForbiddenError, Namespace
+from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import companion_manifests
+from worldloom.pipeline.cluster.kubernetes.manifests import (
+    KEEP_SECONDS,
+    OUTPUT,
+    files_manifest,
+    job_manifest,
+)
+from worldloom.pipeline.cluster.kubernetes.pods import MANAGED_BY
+from worldloom.pipeline.cluster.kubernetes.submission import Submission
+
+_OURS = f"{MANAGED_BY}=worldloom"
+_SECONDS_TO_VANISH = 120
+_RAY_STATES = {
+    "Running": "running",
+    "Retrying": "retrying",
+    "Suspending": "queued",
+    "Suspended": "queued",
+    "Complete": "succeeded",
+    "Failed": "failed",
+    "ValidationFailed": "failed",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    kind: str
+    state: str
+    """queued, starting, running, retrying, succeeded, failed or stopping."""
+    reason: str
+    failures: int
+    output: str
+    created: datetime
+    manifest: Json
+
+    @property
+    def finished(self) -> bool:
+        return self.state in ("succeeded", "failed")
+
+    def describe(self) -> Json:
+        shown = ("name", "kind", "state", "reason", "failures", "output")
+        return {key: getattr(self, key) for key in shown} | {"created": self.created.isoformat()}
+
+    @classmethod
+    def of(cls, manifest: Json) -> "Job":
+        metadata, status = manifest["metadata"], manifest.get("status", {})
+        state, reason = (_ray_state if manifest["kind"] == "RayJob" else _plain_state)(status)
+        if "deletionTimestamp" in metadata:
+            state = "stopping"
+        elif manifest["spec"].get("suspend") and state not in ("succeeded", "failed"):
+            state = "queued"
+        return cls(
+            name=metadata["name"],
+            kind=manifest["kind"],
+            state=state,
+            reason=reason,
+            failures=status.get("failed", 0),
+            output=metadata.get("annotations", {}).get(OUTPUT, ""),
+            created=datetime.fromisoformat(metadata["creationTimestamp"]),
+            manifest=manifest,
+        )
+
+
+def list_jobs(namespace: Namespace) -> list[Job]:
+    """Oldest first. The Job that KubeRay makes for a RayJob is no job of its own."""
+    found = [*namespace.select("RayJob", _OURS), *namespace.select("Job", _OURS)]
+    jobs = [Job.of(item) for item in found if not item["metadata"].get("ownerReferences")]
+    return sorted(jobs, key=lambda job: (job.created, job.name))
+
+
+def find_job(namespace: Namespace, name: str) -> Job:
+    jobs = {job.name: job for job in list_jobs(namespace)}
+    if name not in jobs:
+        raise AbsentError(f"namespace {namespace.name} has no job '{name}'; {suggest(name, jobs)}")
+    return jobs[name]
+
+
+def submit(namespace: Namespace, job: Submission) -> Job:
+    """Create a job, in place of a finished one of the same run."""
+    _check_prerequisites(namespace, job)
+    for manifest in companion_manifests(job):  # or a mistake would show only hours from now
+        if manifest["kind"] == "Job":
+            stem = manifest["metadata"]["name"]  # an earlier submission's may still be there
+            namespace.rehearse(
+                manifest | {"metadata": manifest["metadata"] | {"name": f"{stem}-x"}}
+            )
+    _make_way(namespace, job.name)
+    try:
+        created = namespace.create(job_manifest(job))
+    except AbsentError as error:
+        remedy = "install the KubeRay operator, or use --engine local"
+        raise InputError(f"{error}; {remedy}" if job.on_ray else str(error)) from error
+    try:
+        # Second, so that it is never without an owner. A pod waits for its volumes.
+        namespace.create(files_manifest(job, owner=created))
+    except BaseException:
+        with suppress(WorldloomError):
+            namespace.delete(created["kind"], created)
+        raise
+    return Job.of(created)
+
+
+def cancel(namespace: Namespace, name: str) -> None:
+    job = find_job(namespace, name)
+    namespace.delete(job.kind, job.manifest)
+
+
+def prune(namespace: Namespace) -> list[str]:
+    """Delete the RayJobs that were kept long enough. Unlike Jobs, they never delete themselves."""
+    expired = [job for job in map(Job.of, namespace.select("RayJob", _OURS)) if _has_expired(job)]
+    for job in expired:
+        namespace.delete(job.kind, job.manifest)
+    return [job.name for job in expired]
+
+
+def _has_expired(job: Job) -> bool:
+    keep = job.manifest["metadata"].get("annotations", {}).get(KEEP_SECONDS)
+    if not job.finished or keep is None:
+        return False
+    end = job.manifest["status"].get("endTime")
+    ended = datetime.fromisoformat(end) if end else job.created
+    return datetime.now(UTC) >= ended + timedelta(seconds=int(keep))
+
+
+def _check_prerequisites(namespace: Namespace, job: Submission) -> None:
+    """A cluster accepts a job that lacks these, and then never starts it."""
+    cluster = job.cluster
+    set_up = "apply k8s/base, or set cluster.namespace and cluster.service_account"
+    needs = [("ServiceAccount", cluster.service_account, set_up)]
+    for volume in cluster.volumes.values():
+        needs.append(("PersistentVolumeClaim", volume.claim, "create it, or name another"))
+    for kind, name, remedy in needs:
+        with suppress(ForbiddenError):
+            if namespace.find(kind, name) is None:
+                raise InputError(f"namespace {namespace.name} has no {kind} '{name}'; {remedy}")
+
+
+def _make_way(namespace: Namespace, name: str) -> None:
+    give_up = time.monotonic() + _SECONDS_TO_VANISH
+    while earlier := next((job for job in list_jobs(namespace) if job.name == name), None):
+        if earlier.finished:
+            namespace.delete(earlier.kind, earlier.manifest)
+        elif earlier.state != "stopping":
+            raise InputError(
+                f"job {name} already writes this run, and is {earlier.state}; to replace it, "
+                f"first run: worldloom jobs cancel {name} --namespace {namespace.name}"
+            )
+        if time.monotonic() > give_up:
+            raise WorldloomError(f"the earlier job {name} is still stopping; try again later")
+        time.sleep(0.5)
+    files = namespace.find("ConfigMap", name)
+    if files and files["metadata"].get("labels", {}).get(MANAGED_BY) == "worldloom":
+        namespace.delete("ConfigMap", files)
+
+
+def _ray_state(status: Json) -> tuple[str, str]:
+    state = _RAY_STATES.get(status.get("jobDeploymentStatus", ""), "starting")
+    if state == "succeeded" and status.get("jobStatus") != "SUCCEEDED":
+        state = "failed"  # a job that was stopped through Ray is complete too
+    reason = status.get("message") or status.get("reason") or status.get("jobStatus", "")
+    return state, reason + _remedy(status) if state == "failed" else ""
+
+
+def _remedy(failure: Json) -> str:
+    is_late = failure.get("reason") == "DeadlineExceeded"
+    return "; to allow more time, raise cluster.deadline_hours" if is_late else ""
+
+
+def _plain_state(status: Json) -> tuple[str, str]:
+    holds = {c["type"]: c for c in status.get("conditions", []) if c["status"] == "True"}
+    if "Complete" in holds:
+        return "succeeded", ""
+    if "Failed" in holds:
+        return "failed", holds["Failed"].get("message", "") + _remedy(holds["Failed"])
+    if status.get("ready"):
+        return "running", ""
+    return "retrying" if status.get("failed") else "starting", ""

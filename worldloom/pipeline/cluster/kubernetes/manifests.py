@@ -1,0 +1,159 @@
+"""The objects that make up a job: a RayJob or a Job, and a ConfigMap with its files."""
+
+import base64
+import shlex
+
+from worldloom.core.settings import Json
+from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import companion_manifests
+from worldloom.pipeline.cluster.kubernetes.pods import (
+    QUEUE,
+    UNPRIVILEGED,
+    bare_pod,
+    file_keys,
+    labels,
+    seconds,
+    variables,
+    working_pod,
+)
+from worldloom.pipeline.cluster.kubernetes.submission import COMPANIONS_FILE, Submission
+from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
+from worldloom.pipeline.recipe.cluster import ATTACHMENT_FOLDER, Pod, WorkerGroup, in_bytes
+
+OUTPUT = "worldloom/output"
+KEEP_SECONDS = "worldloom/keep-seconds"
+COMPANIONS = "WORLDLOOM_COMPANIONS"  # tells a driver where their manifests lie
+
+_BAD_INPUT = 2
+_OLDEST_RAY = "2.61.0"  # that an image may have; it tells KubeRay which features to count on
+_SECONDS_TO_FLUSH_LOGS = 30  # KubeRay keeps the whole cluster for a finished job's time to live
+
+
+def job_manifest(job: Submission) -> Json:
+    cluster = job.cluster
+    kind, spec = ("RayJob", _ray_job(job)) if job.on_ray else ("Job", _plain_job(job))
+    metadata = _metadata(job)
+    metadata["annotations"] = {OUTPUT: job.output, KEEP_SECONDS: str(seconds(cluster.keep_hours))}
+    lifetime = {
+        "activeDeadlineSeconds": seconds(cluster.deadline_hours),
+        "backoffLimit": cluster.retries,
+    }
+    if cluster.queue:
+        metadata["labels"][QUEUE] = cluster.queue
+        lifetime["suspend"] = True  # until Kueue admits it
+    version = "ray.io/v1" if job.on_ray else "batch/v1"
+    return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": lifetime | spec}
+
+
+def files_manifest(job: Submission, owner: Json | None = None) -> Json:
+    """With the job as its owner, Kubernetes deletes it when the job goes."""
+    metadata = _metadata(job)
+    if owner is not None:
+        metadata["ownerReferences"] = [owner_reference(owner)]
+    files = job.files | {COMPANIONS_FILE: to_yaml(*companion_manifests(job)).encode()}
+    manifest: Json = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+    for path, key in file_keys(job).items():
+        try:
+            field, text = "data", files[path].decode()
+        except UnicodeDecodeError:
+            field, text = "binaryData", base64.b64encode(files[path]).decode()
+        manifest.setdefault(field, {})[key] = text
+    return manifest | {"immutable": True}
+
+
+def owner_reference(owner: Json) -> Json:
+    reference = {key: owner[key] for key in ("apiVersion", "kind")}
+    return reference | {key: owner["metadata"][key] for key in ("name", "uid")}
+
+
+def _driver_pod(job: Submission, container: Json) -> Json:
+    """The only one that gets the account's token, and only if it has something to start."""
+    template = working_pod(job, job.cluster.head, container)
+    if job.has_companions:
+        template["spec"]["automountServiceAccountToken"] = True
+        place = variables({COMPANIONS: f"{ATTACHMENT_FOLDER}/{COMPANIONS_FILE}"})
+        template["spec"]["containers"][0]["env"] += place
+    return template
+
+
+def _metadata(job: Submission) -> Json:
+    return {"name": job.name, "namespace": job.cluster.namespace, "labels": labels(job)}
+
+
+def _plain_job(job: Submission) -> Json:
+    container = {"name": "driver", "command": job.command}
+    return {
+        "ttlSecondsAfterFinished": seconds(job.cluster.keep_hours),
+        "podFailurePolicy": {
+            "rules": [
+                # An eviction spends no retry, and bad input would fail again.
+                {
+                    "action": "Ignore",
+                    "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}],
+                },
+                {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [_BAD_INPUT]}},
+            ]
+        },
+        "template": _driver_pod(job, container),
+    }
+
+
+def _ray_job(job: Submission) -> Json:
+    cluster = job.cluster
+    # Kueue admits a fixed quota, and refuses a cluster that could outgrow it.
+    autoscales = not cluster.queue and any(g.min < g.max for g in cluster.workers.values())
+    head = _driver_pod(job, {"name": "ray-head"})
+    head["spec"]["automountServiceAccountToken"] |= autoscales
+    ray_cluster: Json = {
+        "rayVersion": _OLDEST_RAY,
+        # Ray does not start without a token. KubeRay makes one, and gives it to each pod.
+        "authOptions": {"mode": "token"},
+        "enableInTreeAutoscaling": autoscales,
+        "headGroupSpec": {
+            "rayStartParams": _ray_start(cluster.head) | {"num-cpus": "0", "num-gpus": "0"},
+            "template": head,
+        },
+        "workerGroupSpecs": [
+            _worker_group(job, name, group, autoscales) for name, group in cluster.workers.items()
+        ],
+    }
+    if autoscales:
+        ray_cluster["autoscalerOptions"] = {
+            "version": "v2",
+            "idleTimeoutSeconds": 120,  # outlasts the lull between two stages
+            "securityContext": UNPRIVILEGED,
+        }
+    return {
+        "entrypoint": shlex.join(job.command),
+        "shutdownAfterJobFinishes": True,
+        "ttlSecondsAfterFinished": _SECONDS_TO_FLUSH_LOGS,
+        "submitterPodTemplate": _submitter(job),
+        "rayClusterSpec": ray_cluster,
+    }
+
+
+def _worker_group(job: Submission, name: str, group: WorkerGroup, autoscales: bool) -> Json:
+    container = {"name": "ray-worker", "image": group.image or job.cluster.image}
+    least = group.min if autoscales else group.max
+    return {
+        "groupName": name,
+        "replicas": least,
+        "minReplicas": least,
+        "maxReplicas": group.max,
+        "rayStartParams": _ray_start(group),
+        "template": working_pod(job, group, container, spot=group.spot),
+    }
+
+
+def _ray_start(pod: Pod) -> dict[str, str]:
+    return {
+        "num-cpus": str(pod.cpus),
+        "num-gpus": str(pod.gpus),
+        "object-store-memory": str(in_bytes(pod.object_store)),
+    }
+
+
+def _submitter(job: Submission) -> Json:
+    """The pod that hands the command to the head and relays its log. KubeRay's own runs as root."""
+    limits = {"cpu": "500m", "memory": "512Mi"}
+    container = {"name": "ray-job-submitter", "resources": {"requests": limits, "limits": limits}}
+    return bare_pod(job, job.cluster.head, container)

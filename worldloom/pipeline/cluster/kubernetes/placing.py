@@ -1,0 +1,97 @@
+"""Where a submitted recipe's trainer and servers go, and what could not work there."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from worldloom.core.errors import InputError
+from worldloom.engines.distributed import Distributed
+from worldloom.pipeline.cluster.kubernetes.sizing import works_in_its_pod
+from worldloom.pipeline.cluster.serving.fleets import fleets_of
+from worldloom.pipeline.recipe.cluster import Cluster
+from worldloom.pipeline.recipe.document import Key
+from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.storage.files import Store
+from worldloom.training import Trainer
+from worldloom.training.files import files_below
+
+
+def trains_in_own_job(trainer: Trainer) -> bool:
+    if trainer.launcher is not None:
+        return trainer.launcher == "kubernetes"
+    return bool(trainer.gpus or trainer.image or trainer.nodes > 1)
+
+
+def trainer_files(loaded: LoadedRecipe, taken: Sequence[str]) -> dict[str, bytes]:
+    trainer = loaded.recipe.train
+    try:
+        names = files_below(loaded.folder, trainer.files_needed if trainer else ())
+        for name in set(names) & set(taken):
+            raise InputError(f"a job has its own {name}; rename this file")
+    except InputError as error:
+        raise loaded.document.error(("train", "files"), str(error)) from error
+    return {name: Store(loaded.folder).read(name) for name in names}
+
+
+def check_placeable(loaded: LoadedRecipe, cluster: Cluster) -> None:
+    """`cluster` has its pods' sizes filled in."""
+    engine = loaded.recipe.engine
+    for fleet in fleets_of(loaded.recipe):
+        if not getattr(engine, "on_this_machine", True):
+            problem = "the workers of this runner cannot reach a cluster's pods; give `endpoints`"
+            raise loaded.document.error(fleet.section, problem)
+        for key in fleet.section, (*fleet.section[:-1], "model"):
+            _check_written_out(loaded, key)
+        name = fleet.model.model
+        if Path(name).exists() and not any(map(Path(name).is_relative_to, cluster.volumes)):
+            problem = "is a folder that no pod has; put it on one of cluster.volumes, or on the Hub"
+            raise loaded.document.error((*fleet.section[:-1], "model"), problem)
+    if trainer := loaded.recipe.train:
+        _check_written_out(loaded, ("train", "image"))
+        _check_room(loaded, trainer, cluster)
+    if loaded.recipe.render.backend == "gl":
+        _check_cards(loaded, cluster)
+
+
+def _check_cards(loaded: LoadedRecipe, cluster: Cluster) -> None:
+    """With no GPU, OpenGL would draw in software, and far more slowly than the rasteriser."""
+    engine, missing = loaded.recipe.engine, []
+    if works_in_its_pod(loaded):
+        missing = [] if cluster.head.gpus else ["cluster.head.gpus"]
+    elif isinstance(engine, Distributed) and engine.kind == "ray":
+        stages = ["explore", "evaluate"] if loaded.recipe.evaluate else ["explore"]
+        missing = [f"engine.resources.{s}.gpus" for s in stages if not engine.resources_of(s).gpus]
+    if missing:
+        problem = f"its tasks would get no GPU; set {' and '.join(missing)}, or use `cpu`"
+        raise loaded.document.error(("render", "backend"), problem)
+
+
+def _check_written_out(loaded: LoadedRecipe, above: Key) -> None:
+    for key, reference in loaded.document.references.items():
+        value = loaded.document.tree
+        if key[: len(above)] == above:
+            for part in key:
+                value = value[int(part) if isinstance(value, list) else part]
+            if isinstance(value, str):
+                problem = f"goes into a manifest, and {reference} may be a secret; write it out"
+                raise loaded.document.error(key, f"{problem}, or give it with --set")
+
+
+def _check_room(loaded: LoadedRecipe, trainer: Trainer, cluster: Cluster) -> None:
+    """A trainer that fits no pod would fail after a round's work, or wait until the deadline."""
+    gpus, each = trainer.gpus or 0, (trainer.gpus or 0) // trainer.ranks
+    if trainer.launcher == "local" and gpus > cluster.head.gpus:
+        problem = (
+            f"is above cluster.head.gpus ({cluster.head.gpus}); raise that, or drop `launcher`"
+        )
+        raise loaded.document.error(("train", "gpus"), problem)
+    if trainer.launcher == "ray":
+        if loaded.recipe.engine.kind != "ray":
+            problem = "needs `engine: {kind: ray}`, for the job to have a Ray cluster"
+            raise loaded.document.error(("train", "launcher"), problem)
+        groups = cluster.workers.values()
+        room = sum(g.max * min(g.cpus, g.gpus // each if each else g.cpus) for g in groups)
+        if room < trainer.ranks:
+            problem = (
+                f"cluster.workers has room for {room} of the trainer's {trainer.ranks} workers"
+            )
+            raise loaded.document.error(("train", "gpus" if gpus else "workers"), problem)

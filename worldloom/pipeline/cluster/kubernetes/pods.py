@@ -1,0 +1,163 @@
+"""Pod templates, all of which meet the restricted Pod Security Standard."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from worldloom.core.settings import Json
+from worldloom.pipeline.cluster.kubernetes.submission import (
+    COMPANIONS_FILE,
+    RECIPE_FILE,
+    Submission,
+)
+from worldloom.pipeline.recipe.cluster import (
+    ATTACHMENT_FOLDER,
+    SPOT_LABELS,
+    Pod,
+    SecretKey,
+    Toleration,
+    as_size,
+)
+
+MANAGED_BY = "app.kubernetes.io/managed-by"
+JOB_LABEL = "worldloom/job"
+QUEUE = "kueue.x-k8s.io/queue-name"
+GPU = "nvidia.com/gpu"
+UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+
+# Each pod's cores are shared out as one for each task.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_VARIABLES = {"PYTHONUNBUFFERED": "1", "RAY_USAGE_STATS_ENABLED": "0"}
+
+
+def labels(job: Submission) -> dict[str, str]:
+    return {MANAGED_BY: "worldloom", JOB_LABEL: job.name}
+
+
+def seconds(hours: float) -> int:
+    return math.ceil(hours * 3600)
+
+
+def file_keys(job: Submission) -> dict[str, str]:
+    """Each attached file's key in the ConfigMap, which allows no slash."""
+    return {
+        path: path
+        if path in (RECIPE_FILE, COMPANIONS_FILE)
+        else f"{number}-{re.sub(r'[^A-Za-z0-9_]', '.', path)[-200:]}"
+        for number, path in enumerate([*job.files, *[COMPANIONS_FILE] * job.has_companions])
+    }
+
+
+def bare_pod(job: Submission, pod: Pod, container: Json, *, spot: bool = False) -> Json:
+    """A template with no access to the run: neither its files nor its secrets."""
+    cluster = job.cluster
+    tolerations = [*pod.tolerations]
+    tolerations += [Toleration(key=GPU)] if pod.gpus else []
+    tolerations += [Toleration(key=k, value=v) for k, v in SPOT_LABELS.items()] if spot else []
+    spec = {
+        "restartPolicy": "Never",
+        "serviceAccountName": cluster.service_account,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": cluster.user,
+            "runAsGroup": cluster.user,
+            "fsGroup": cluster.user,
+            "fsGroupChangePolicy": "OnRootMismatch",
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "affinity": {"nodeAffinity": _towards_spot_nodes() if spot else _off_spot_nodes()},
+        "containers": [{"image": cluster.image, **container, "securityContext": UNPRIVILEGED}],
+    }
+    optional = {
+        "imagePullSecrets": [{"name": name} for name in cluster.pull_secrets],
+        "nodeSelector": pod.node_selector,
+        "tolerations": [_toleration(toleration) for toleration in tolerations],
+    }
+    spec |= {key: value for key, value in optional.items() if value}
+    # A node autoscaler would otherwise evict a busy pod to pack its nodes more tightly.
+    annotations = {
+        "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+        "karpenter.sh/do-not-disrupt": "true",
+    }
+    return {"metadata": {"labels": labels(job), "annotations": annotations}, "spec": spec}
+
+
+def working_pod(
+    job: Submission,
+    pod: Pod,
+    container: Json,
+    *,
+    spot: bool = False,
+    defaults: Mapping[str, str] = _ONE_THREAD,
+) -> Json:
+    """A template with the recipe, the variables and the volumes."""
+    values: dict[str, str | SecretKey] = {**defaults, **_VARIABLES, **job.cluster.env}
+    if isinstance(further := values.get("PYTHONPATH", ""), str):
+        values["PYTHONPATH"] = f"{ATTACHMENT_FOLDER}:{further}".rstrip(":")
+    limits = {"cpu": str(pod.cpus), "memory": pod.memory}
+    limits |= {GPU: str(pod.gpus)} if pod.gpus else {}
+    volumes = _volumes(job, pod)
+    container = container | {
+        "env": variables(values),
+        "resources": {"requests": limits, "limits": limits},
+        "volumeMounts": [mount for mount, _ in volumes],
+    }
+    if job.cluster.secrets:
+        container["envFrom"] = [{"secretRef": {"name": name}} for name in job.cluster.secrets]
+    template = bare_pod(job, pod, container, spot=spot)
+    template["spec"]["volumes"] = [{"name": mount["name"], **source} for mount, source in volumes]
+    return template
+
+
+def variables(values: Mapping[str, str | SecretKey]) -> list[Json]:
+    return [
+        {"name": name, "value": value.replace("$", "$$")}  # or Kubernetes expands $(NAME)
+        if isinstance(value, str)
+        else {
+            "name": name,
+            "valueFrom": {"secretKeyRef": {"name": value.secret, "key": value.key or name}},
+        }
+        for name, value in values.items()
+    ]
+
+
+def _volumes(job: Submission, pod: Pod) -> list[tuple[Json, Json]]:
+    """Each mount, with the source of its volume."""
+    items = [{"key": key, "path": path} for path, key in file_keys(job).items()]
+    volumes: list[tuple[Json, Json]] = [
+        (
+            {"name": "recipe", "mountPath": ATTACHMENT_FOLDER, "readOnly": True},
+            {"configMap": {"name": job.name, "items": items}},
+        ),
+        (
+            {"name": "shared-mem", "mountPath": "/dev/shm"},
+            {"emptyDir": {"medium": "Memory", "sizeLimit": as_size(pod.shared_bytes)}},
+        ),
+    ]
+    for number, (path, volume) in enumerate(job.cluster.volumes.items()):
+        mount = {"name": f"volume-{number}", "mountPath": path, "readOnly": volume.read_only}
+        claim = {"claimName": volume.claim, "readOnly": volume.read_only}
+        volumes.append((mount, {"persistentVolumeClaim": claim}))
+    return volumes
+
+
+def _toleration(toleration: Toleration) -> Json:
+    operator = toleration.operator or ("Exists" if toleration.value is None else "Equal")
+    return toleration.model_dump(exclude_none=True) | {"operator": operator}
+
+
+def _spot_terms(operator: str) -> list[Json]:
+    return [{"key": k, "operator": operator, "values": [v]} for k, v in SPOT_LABELS.items()]
+
+
+def _towards_spot_nodes() -> Json:
+    terms = [{"weight": 100, "preference": {"matchExpressions": [t]}} for t in _spot_terms("In")]
+    return {"preferredDuringSchedulingIgnoredDuringExecution": terms}
+
+
+def _off_spot_nodes() -> Json:
+    """Not every cloud taints its spot nodes, so lacking a toleration is not enough."""
+    terms = [{"matchExpressions": _spot_terms("NotIn")}]
+    return {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}

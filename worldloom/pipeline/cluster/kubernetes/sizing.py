@@ -1,0 +1,98 @@
+"""Filling in the sizes that a recipe leaves out. docs/cluster.md has the measurements."""
+
+import math
+from typing import TypeVar
+
+from worldloom.engines.distributed import Distributed
+from worldloom.pipeline.recipe.cluster import (
+    GIB,
+    Cluster,
+    Companion,
+    Pod,
+    WorkerGroup,
+    as_size,
+    in_bytes,
+)
+from worldloom.pipeline.recipe.loading import LoadedRecipe
+
+P = TypeVar("P", bound=Pod)
+
+_TASK_MEMORY = 3 * GIB // 2
+_DRIVER_MEMORY = 2 * GIB
+_RAY_HEAD_MEMORY = 4 * GIB
+_RAY_NODE_MEMORY = GIB
+_DRIVER_CPUS = 2
+_LONE_POD_CPUS = 4
+_CPUS_PER_GPU = 4
+_MEMORY_PER_GPU = 24 * GIB
+_SHARED_PER_GPU = 2 * GIB  # for NCCL, and for the workers of data loaders
+
+
+def sized_for_ray(loaded: LoadedRecipe) -> Cluster:
+    cluster = loaded.recipe.cluster
+    head = _sized(cluster.head, cluster.head.cpus or _DRIVER_CPUS, _RAY_HEAD_MEMORY)
+    groups = cluster.workers or {"cpu": _group_for(loaded.recipe.engine.workers)}
+    groups = {
+        name: _sized(group, group.cpus, _RAY_NODE_MEMORY + group.cpus * _TASK_MEMORY)
+        for name, group in groups.items()
+    }
+    _check_room(loaded, list(groups.values()))
+    return cluster.model_copy(update={"head": head, "workers": groups})
+
+
+def sized_for_one_pod(loaded: LoadedRecipe) -> Cluster:
+    cluster = loaded.recipe.cluster
+    if works_in_its_pod(loaded):
+        tasks = loaded.recipe.engine.workers or cluster.head.cpus or _LONE_POD_CPUS
+        cpus, memory = tasks, _DRIVER_MEMORY + tasks * _TASK_MEMORY
+    else:
+        cpus, memory = _DRIVER_CPUS, _DRIVER_MEMORY
+    head = _sized(cluster.head, cluster.head.cpus or cpus, memory)
+    return cluster.model_copy(update={"head": head, "workers": {}})
+
+
+def sized_companion(shape: Companion, gpus: int) -> Pod:
+    shares = max(gpus, 1)
+    shared = shares * _SHARED_PER_GPU
+    if shape.shared_memory:
+        shared = in_bytes(shape.shared_memory)
+    elif shape.memory:
+        shared = min(shared, in_bytes(shape.memory) // 4)
+    place = Pod(gpus=gpus, node_selector=shape.node_selector, tolerations=shape.tolerations)
+    place = place.model_copy(update={"memory": shape.memory, "shared_memory": as_size(shared)})
+    return _sized(place, shape.cpus or shares * _CPUS_PER_GPU, shares * _MEMORY_PER_GPU)
+
+
+def works_in_its_pod(loaded: LoadedRecipe) -> bool:
+    """Whether tasks run beside the driver, and not on Ray's nodes or on a Beam runner's."""
+    engine = loaded.recipe.engine
+    return engine.kind != "ray" and getattr(engine, "on_this_machine", True)
+
+
+def _sized(pod: P, cpus: int, for_processes: int) -> P:
+    memory = pod.memory or as_size(for_processes + pod.shared_bytes)
+    return pod.model_copy(update={"cpus": cpus, "memory": memory})
+
+
+def _group_for(tasks: int | None) -> WorkerGroup:
+    usual = WorkerGroup()
+    if tasks is None:
+        return usual
+    pods = math.ceil(tasks / usual.cpus)
+    return WorkerGroup(max=pods, cpus=math.ceil(tasks / pods))
+
+
+def _check_room(loaded: LoadedRecipe, groups: list[WorkerGroup]) -> None:
+    """A task that fits no pod would wait until the job's deadline."""
+    engine = loaded.recipe.engine
+    assert isinstance(engine, Distributed)
+    for stage in engine.resources:
+        wanted = engine.resources_of(stage)
+        if not any(
+            group.cpus >= wanted.cpus
+            and group.gpus >= wanted.gpus
+            and in_bytes(str(group.memory)) >= wanted.memory_gb * GIB
+            for group in groups
+        ):
+            problem = f"no worker pod has room for such a task ({wanted}); add to cluster.workers"
+            raise loaded.document.error(("engine", "resources", stage), problem)

@@ -1,0 +1,140 @@
+"""A recipe made ready for a cluster: checked, named, and packed with its files."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from worldloom.core.errors import InputError
+from worldloom.core.seeds import stable_id
+from worldloom.engines.user_code import modules_by_key, packages_in
+from worldloom.pipeline.cluster.kubernetes.placing import (
+    check_placeable,
+    trainer_files,
+    trains_in_own_job,
+)
+from worldloom.pipeline.cluster.kubernetes.reach import check_reachable
+from worldloom.pipeline.cluster.kubernetes.sizing import (
+    sized_for_one_pod,
+    sized_for_ray,
+    works_in_its_pod,
+)
+from worldloom.pipeline.cluster.kubernetes.variables import pod_variables, without_secrets
+from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
+from worldloom.pipeline.cluster.serving.fleets import Fleet, fleets_of
+from worldloom.pipeline.recipe.cluster import ATTACHMENT_FOLDER, Cluster
+from worldloom.pipeline.recipe.loading import LoadedRecipe, load_recipe
+from worldloom.training import Trainer
+
+RECIPE_FILE = "recipe.yaml"
+RECIPE_PATH = f"{ATTACHMENT_FOLDER}/{RECIPE_FILE}"
+COMPANIONS_FILE = "companions.yaml"
+COMMAND = ("worldloom", "run", RECIPE_PATH, "--keep-log")
+
+_MOST_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
+_LONGEST_STEM = 32  # KubeRay allows a name of 47 characters, hash included
+
+
+@dataclass(frozen=True)
+class Submission:
+    name: str
+    """The same for every submission of one run, so that a second is noticed."""
+    output: str
+    """As written, with no variable expanded."""
+    cluster: Cluster
+    """With every pod's size filled in."""
+    on_ray: bool
+    files: dict[str, bytes]
+    """By their paths below the attachment's folder."""
+    notes: tuple[str, ...]
+    """Settings that do not have their usual effect in this job."""
+    fleets: tuple[Fleet, ...] = ()
+    trainer: Trainer | None = None
+    """The recipe's, if it trains in a job of its own."""
+    accept_changes: bool = False
+
+    @property
+    def command(self) -> list[str]:
+        """The driver's."""
+        return [*COMMAND, *(["--accept-changes"] if self.accept_changes else [])]
+
+    @property
+    def has_companions(self) -> bool:
+        return bool(self.fleets or self.trainer)
+
+
+def prepare(
+    location: str,
+    *,
+    output: str | None = None,
+    engine: str | None = None,
+    workers: int | None = None,
+    overrides: Sequence[str] = (),
+    accept_changes: bool = False,
+) -> Submission:
+    """Takes what `load_recipe` does. Asks nothing of the cluster or of the run's storage."""
+    loaded = load_recipe(
+        location,
+        output=output,
+        engine=engine,
+        workers=workers,
+        overrides=overrides,
+        variables=pod_variables(location, overrides),
+    )
+    recipe, on_ray = loaded.recipe, loaded.recipe.engine.kind == "ray"
+    _check_complete(loaded)
+    tree = without_secrets(loaded)
+    check_reachable(loaded)
+    cluster = sized_for_ray(loaded) if on_ray else sized_for_one_pod(loaded)
+    if recipe.engine.workers is None and works_in_its_pod(loaded):
+        # Left alone, the engine would count the node's cores and not the pod's.
+        section = tree.get("engine") or "local"
+        section = section if isinstance(section, dict) else {"kind": section}
+        tree["engine"] = section | {"workers": cluster.head.cpus}
+    check_placeable(loaded, cluster)
+    files = {RECIPE_FILE: to_yaml(tree).encode(), **_plugin_files(loaded)}
+    files |= trainer_files(loaded, taken=(RECIPE_FILE, COMPANIONS_FILE))
+    if (size := sum(map(len, files.values()))) > _MOST_BYTES:
+        raise InputError(
+            f"the recipe and its plug-ins and files take {size:,} bytes, and a job can carry "
+            f"{_MOST_BYTES:,}; put them in the image, and move them away from the recipe"
+        )
+    name = _job_name("" if tree["name"] != recipe.name else recipe.name, recipe.output)
+    trainer = recipe.train if recipe.train and trains_in_own_job(recipe.train) else None
+    notes, fleets = _notes(recipe.cluster, on_ray), tuple(fleets_of(recipe))
+    return Submission(
+        name, tree["output"], cluster, on_ray, files, notes, fleets, trainer, accept_changes
+    )
+
+
+def _plugin_files(loaded: LoadedRecipe) -> dict[str, bytes]:
+    """The modules beside the recipe that it names, and those that they import, by their paths."""
+    modules = (name for named in modules_by_key(loaded.recipe).values() for name in named)
+    try:
+        files = packages_in({Path(loaded.folder), Path.cwd()}, modules)
+        return {name: file.read_bytes() for name, file in files.items()}
+    except OSError as error:
+        raise InputError(f"cannot attach {error.filename} to the job: {error}") from error
+
+
+def _check_complete(loaded: LoadedRecipe) -> None:
+    if loaded.recipe.cluster.image is None:
+        problem = "is required to submit, as in --set cluster.image=lab/worldloom:0.1"
+        raise loaded.document.error(("cluster", "image"), problem)
+    if loaded.recipe.engine.kind == "ray" and getattr(loaded.recipe.engine, "address", None):
+        problem = "a job starts a Ray cluster of its own; remove this, or use `worldloom run`"
+        raise loaded.document.error(("engine", "address"), problem)
+
+
+def _job_name(run_name: str, output: str) -> str:
+    stem = "-".join(re.findall(r"[a-z0-9]+", run_name.lower()))
+    stem = stem if stem[:1].isalpha() else f"run-{stem}"
+    return f"{stem[:_LONGEST_STEM].rstrip('-')}-{stable_id(output)[:8]}"
+
+
+def _notes(cluster: Cluster, on_ray: bool) -> tuple[str, ...]:
+    if cluster.workers and not on_ray:
+        return ("only the ray engine uses cluster.workers; this job is one pod, cluster.head",)
+    if cluster.queue and any(group.min < group.max for group in cluster.workers.values()):
+        return ("a queued job does not autoscale; each worker group starts at its max",)
+    return ()

@@ -1,0 +1,52 @@
+"""Launchers, which only decide where a trainer's ranks run."""
+
+from worldloom.core.errors import InputError
+from worldloom.core.machine import visible_gpus
+from worldloom.engines.ray import Ray
+from worldloom.pipeline.cluster.kubernetes.launching import Companions, is_submitted
+from worldloom.pipeline.cluster.kubernetes.placing import trains_in_own_job
+from worldloom.pipeline.cluster.kubernetes.training import train_on_kubernetes
+from worldloom.pipeline.cluster.launchers.local import train_locally
+from worldloom.pipeline.planning.plan import Plan
+from worldloom.training import Job, Trainer
+
+
+def launch(plan: Plan, trainer: Trainer, job: Job) -> None:
+    """Return once the job has committed."""
+    launcher = _launcher(trainer)
+    if launcher == "kubernetes":
+        train_on_kubernetes(Companions(), job, trainer.retries)
+    elif launcher == "ray":
+        from worldloom.pipeline.cluster.launchers.ray import train_on_ray
+
+        train_on_ray(trainer, job, plan.recipe.engine, plan.workload)
+    else:
+        train_locally(trainer, job)
+
+
+def check_launchable(plan: Plan) -> None:
+    """Not a part of planning, since a recipe may be planned here and run elsewhere."""
+    trainer = plan.recipe.train
+    if trainer is None or all(step.stage != "train" for step in plan.steps_left()):
+        return
+    launcher, engine = _launcher(trainer), plan.recipe.engine
+    if launcher == "kubernetes" and is_submitted():
+        Companions()  # which fails unless the driver has its role
+        return
+    if launcher == "kubernetes" or trainer.nodes > 1:
+        key = "launcher" if trainer.launcher else "nodes"
+        raise plan.error(("train", key), "is for `worldloom submit`; remove it to train here")
+    try:
+        trainer.check_installed()
+    except InputError as error:
+        raise plan.error(("train", "kind"), str(error)) from error
+    elsewhere = launcher == "ray" and (engine if isinstance(engine, Ray) else Ray()).cluster_address
+    if trainer.gpus and not elsewhere and trainer.gpus > (present := len(visible_gpus())):
+        problem = f"this machine has {present} GPUs; lower it, or use `worldloom submit`"
+        raise plan.error(("train", "gpus"), problem)
+
+
+def _launcher(trainer: Trainer) -> str:
+    if is_submitted() and trains_in_own_job(trainer):
+        return "kubernetes"
+    return trainer.launcher or "local"

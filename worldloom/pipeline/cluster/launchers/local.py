@@ -1,0 +1,101 @@
+"""A trainer's ranks on this machine, which may be one of a Kubernetes job's several."""
+
+import gc
+import os
+import pickle
+import sys
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.machine import available_cores
+from worldloom.core.processes import Program, ending, reserved_port
+from worldloom.core.scratch import scratch_folder
+from worldloom.pipeline.stored.console_log import kept_transcript
+from worldloom.training import Job, Trainer
+from worldloom.training.running import run_job
+
+_POLL_SECONDS = 0.2
+
+
+def log_prefix(job: Job) -> str:
+    return f"train-{job.round:04}-"
+
+
+def train_locally(trainer: Trainer, job: Job, node: int = 0) -> None:
+    with kept_transcript(job.run, log_prefix(job) + (f"node{node}-" if node else ""), job.secrets):
+        # Only the end of a process is sure to give its GPUs back.
+        if trainer.ranks > 1 or (trainer.gpus and not trainer.external):
+            _run_ranks(trainer, job, node)
+        else:
+            run_job(trainer, job)
+            _release_gpu_memory()
+
+
+def _run_ranks(trainer: Trainer, job: Job, node: int) -> None:
+    here = trainer.ranks // trainer.nodes
+    with ExitStack() as stack:
+        scratch = stack.enter_context(scratch_folder())
+        shared = _variables(trainer, here)
+        ranks = {}
+        for local, rank in enumerate(range(node * here, (node + 1) * here)):
+            order = scratch / f"{rank}.pickle"
+            order.write_bytes(
+                pickle.dumps((trainer, replace(job, rank=rank, world_size=trainer.ranks)))
+            )
+            program = Program(
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "worldloom.pipeline.cluster.launchers.rank",
+                    str(order),
+                ],
+                partial(_relay, f"[rank {rank}] " if trainer.ranks > 1 else ""),
+                variables=shared | {"RANK": str(rank), "LOCAL_RANK": str(local)},
+            )
+            ranks[rank] = stack.enter_context(closing(program))
+        while not any((statuses := {r: p.status() for r, p in ranks.items()}).values()):
+            if None not in statuses.values():
+                return
+            time.sleep(_POLL_SECONDS)
+        raise _cause(statuses, scratch)
+
+
+def _variables(trainer: Trainer, here: int) -> dict[str, str]:
+    """Those of torchrun, which libraries look for."""
+    defaults = {"OMP_NUM_THREADS": str(max(1, available_cores() // here))}
+    fixed = {
+        "WORLD_SIZE": str(trainer.ranks),
+        "LOCAL_WORLD_SIZE": str(here),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
+    if trainer.nodes == 1:  # a job of several pods has its meeting place in its manifest
+        with reserved_port() as free:
+            fixed |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
+        loopback = "lo0" if sys.platform == "darwin" else "lo"
+        defaults |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    return {name: os.environ.get(name, value) for name, value in defaults.items()} | fixed
+
+
+def _cause(statuses: dict[int, int | None], scratch: Path) -> WorldloomError:
+    """The others fail too when one has, so the first to be killed or to raise is the cause."""
+    for rank, status in statuses.items():
+        if status and not (scratch / f"{rank}.error").exists():
+            return WorldloomError(f"rank {rank} of the trainer {ending(status)}")
+    first = min(scratch.glob("*.error"), key=lambda path: path.stat().st_mtime_ns)
+    kind, _, message = first.read_text().partition("\n")
+    return (InputError if kind == "input" else WorldloomError)(message)
+
+
+def _relay(prefix: str, line: str) -> None:
+    print(f"{prefix}{line}\n", end="")  # in one write, as other ranks print too
+
+
+def _release_gpu_memory() -> None:
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()

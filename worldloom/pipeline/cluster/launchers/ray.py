@@ -1,0 +1,81 @@
+"""A trainer's ranks as the workers of Ray Train."""
+
+import os
+import pickle
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from worldloom.core.errors import WorldloomError, import_extra
+from worldloom.engines.engine import Engine, Workload
+from worldloom.engines.ray import Ray
+from worldloom.pipeline.cluster.launchers.local import log_prefix
+from worldloom.pipeline.cluster.launchers.rank import PATIENCE
+from worldloom.pipeline.stored.console_log import kept_transcript
+from worldloom.training import Job, Trainer
+from worldloom.training.running import run_job
+
+
+def train_on_ray(trainer: Trainer, job: Job, engine: Engine, workload: Workload) -> None:
+    """On the engine's Ray, or else on the one at RAY_ADDRESS, or on a private one."""
+    ray = import_extra("ray", "ray")
+    train, torch = (import_extra(name, "ray,train") for name in ("ray.train", "ray.train.torch"))
+    from worldloom.engines.ray.session import session
+
+    os.environ.setdefault("RAY_CHDIR_TO_TRIAL_DIR", "0")  # a model may be named by a relative path
+    engine = engine if isinstance(engine, Ray) else Ray(workers=trainer.ranks)
+    with session(engine, workload) as kit, tempfile.TemporaryDirectory() as scratch:
+        # A private Ray cannot grow, and its engine is idle, so the ranks share what it has.
+        cores = trainer.ranks if engine.cluster_address else ray.cluster_resources()["CPU"]
+        each = {"CPU": min(1, 100 * cores // trainer.ranks / 100)}
+        each |= {"GPU": trainer.gpus // trainer.ranks} if trainer.gpus else {}
+        placed = trainer.model_copy(update={"gpus": trainer.gpus or 0})
+        fit = torch.TorchTrainer(
+            _work,
+            train_loop_config={"kit": kit, "order": pickle.dumps((placed, job))},
+            torch_config=torch.TorchConfig(
+                backend="cpu:gloo,cuda:nccl" if trainer.gpus else "gloo",
+                timeout_s=int(PATIENCE.total_seconds()),
+            ),
+            scaling_config=train.ScalingConfig(
+                num_workers=trainer.ranks, use_gpu=bool(trainer.gpus), resources_per_worker=each
+            ),
+            # State and checkpoints go to the run, so Ray's own storage stays empty.
+            run_config=train.RunConfig(
+                storage_path=scratch,
+                failure_config=train.FailureConfig(max_failures=trainer.retries),
+            ),
+        ).fit
+        try:
+            with _interruptible():
+                fit()
+        except train.TrainingFailedError as error:
+            causes = getattr(error, "worker_failures", {}).values()
+            ours = (cause for cause in causes if isinstance(cause, WorldloomError))
+            raise next(ours, WorldloomError(f"Ray Train failed: {error}")) from None
+
+
+def _work(config: dict[str, Any]) -> None:
+    """Runs in each of Ray's workers."""
+    _code = config["kit"].unpack()  # a folder that lasts as long as this name
+    trainer, job = pickle.loads(config["order"])
+    job = replace(job, rank=int(os.environ["RANK"]), world_size=int(os.environ["WORLD_SIZE"]))
+    with kept_transcript(job.run, f"{log_prefix(job)}rank{job.rank}-", job.secrets):
+        run_job(trainer, job)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ray Train takes over Ctrl-C for good, and answers it by exiting as if all were done."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit:
+        raise KeyboardInterrupt from None
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, handler)

@@ -1,0 +1,160 @@
+"""Keeping a recipe's servers up, on the newest weights, for the stages that ask a model."""
+
+import http.client
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING, Protocol
+from urllib.parse import urlsplit
+
+from worldloom.core.errors import WorldloomError
+from worldloom.core.machine import visible_gpus
+from worldloom.models.serving import ADDRESSES
+from worldloom.pipeline.cluster.kubernetes.launching import Companions, is_submitted
+from worldloom.pipeline.cluster.kubernetes.replicas import PodReplicas
+from worldloom.pipeline.cluster.serving.fleets import Fleet, fleets_of
+from worldloom.pipeline.cluster.serving.local import LocalReplicas
+from worldloom.storage.records import SPLITS, Checkpoint
+
+if TYPE_CHECKING:
+    from worldloom.pipeline.planning.plan import Plan
+
+STAGES_WITH_MODELS = ("explore", "reason", "diagnose", "evaluate")
+_POLL_SECONDS = 1.0
+_SECONDS_FOR_STRAGGLERS = 120  # after which a stage starts, and takes them in as they come
+
+
+class Replicas(Protocol):
+    urls: list[str]  # the same after every start
+
+    def start(self, checkpoint: Checkpoint | None) -> None:
+        """Those that already serve these weights are left running."""
+
+    def tend(self) -> None:
+        """Called while they start. Raises WorldloomError if they never will."""
+
+    def stop(self) -> None:
+        """Return once their GPUs are free."""
+
+
+class Servers:
+    def __init__(self, plan: "Plan", fleets: list[tuple[Fleet, Replicas]]) -> None:
+        self._plan, self._fleets = plan, fleets
+
+    def prepare(self, stage: str) -> None:
+        """Before the plan's next step."""
+        if stage == "explore" and self._fleets and not self._explorers_ask():
+            return  # as in a curriculum's first stage with an expert
+        if stage in STAGES_WITH_MODELS:
+            self.serve(self._plan.log.checkpoint())
+        elif stage == "train":
+            for _, replicas in self._fleets:
+                replicas.stop()
+
+    def serve(self, checkpoint: Checkpoint | None) -> None:
+        """Return once the servers answer, the agents' with these weights."""
+        for fleet, replicas in self._fleets:
+            replicas.start(checkpoint if fleet.learns else None)
+        for fleet, replicas in self._fleets:
+            _await(fleet, replicas, checkpoint.version if checkpoint and fleet.learns else None)
+
+    def _explorers_ask(self) -> bool:
+        plan, stage = self._plan, self._plan.stage(self._plan.steps_left()[0].round)
+        agents = (plan.agent_in(stage, name, split) for name in plan.explored for split in SPLITS)
+        return any(map(fleets_of, agents))
+
+
+@contextmanager
+def managed_servers(plan: "Plan", fleets: list[Fleet] | None = None) -> Iterator[Servers]:
+    """Enter this before an engine starts, so that its workers learn the addresses."""
+    fleets = fleets_of(plan.recipe) if fleets is None else fleets
+    with ExitStack() as stack:
+        placed = list(zip(fleets, _place(plan, fleets), strict=True))
+        for _, replicas in placed:
+            stack.callback(replicas.stop)
+        if placed:
+            os.environ[ADDRESSES] = json.dumps({f.key: replicas.urls for f, replicas in placed})
+            stack.callback(os.environ.pop, ADDRESSES, None)
+        yield Servers(plan, placed)
+
+
+def check_servable(plan: "Plan") -> None:
+    """Not a part of planning, since a recipe may be planned here and run elsewhere."""
+    if any(step.stage in STAGES_WITH_MODELS for step in plan.steps_left()):
+        check_fleets(plan, fleets_of(plan.recipe))
+
+
+def check_fleets(plan: "Plan", fleets: list[Fleet]) -> None:
+    if is_submitted():
+        return
+    engine, wanted = plan.recipe.engine, 0
+    otherwise = "or use `worldloom submit`, or give `endpoints` in place of `serve`"
+    for fleet in fleets:
+        wanted += fleet.serve.replicas * fleet.serve.gpus
+        if getattr(engine, "cluster_address", None) or not getattr(engine, "on_this_machine", True):
+            problem = f"workers elsewhere cannot reach servers here; change the engine, {otherwise}"
+            raise plan.error(fleet.section, problem)
+        if wanted and wanted > (present := len(visible_gpus())):
+            problem = f"needs {wanted} GPUs, and this machine has {present}; lower it, {otherwise}"
+            raise plan.error(fleet.section, problem)
+        if not shutil.which(program := fleet.serve.command[0]):
+            problem = f"there is no program '{program}'; pip install '.[vllm]', {otherwise}"
+            raise plan.error(fleet.section, problem)
+
+
+def _place(plan: "Plan", fleets: list[Fleet]) -> Iterator[Replicas]:
+    gpus = visible_gpus() if fleets else []
+    for fleet in fleets:
+        if is_submitted():
+            yield PodReplicas(fleet, Companions(), plan.log.url)
+        else:
+            yield LocalReplicas(fleet, gpus, plan.log.url)
+            gpus = gpus[fleet.serve.replicas * fleet.serve.gpus :]
+
+
+def _await(fleet: Fleet, replicas: Replicas, version: str | None) -> None:
+    version, urls = version or fleet.model.model, replicas.urls
+    give_up, announced = time.monotonic() + 60 * fleet.serve.start_minutes, False
+    while True:
+        with ThreadPoolExecutor(32) as pool:
+            answers = dict(zip(urls, pool.map(lambda url: _served(fleet, url), urls), strict=True))
+        for url, names in answers.items():
+            if names is not None and version not in names:
+                raise WorldloomError(f"{url} serves {', '.join(names)}, and not {version}")
+        if (ready := sum(names is not None for names in answers.values())) == len(urls):
+            return
+        if not announced:
+            print(f"Waiting for servers of {version}: {ready} of {len(urls)} answer", flush=True)
+            announced = True
+        if ready:
+            give_up = min(give_up, time.monotonic() + _SECONDS_FOR_STRAGGLERS)
+        if time.monotonic() > give_up:
+            break
+        replicas.tend()
+        time.sleep(_POLL_SECONDS)
+    if not ready:
+        raise WorldloomError(
+            f"no server of {version} answered in {fleet.serve.start_minutes:g} minutes; if they "
+            f"only need longer, raise {'.'.join(fleet.section)}.start_minutes"
+        )
+    print(f"Going on with {ready} of {len(urls)} servers", flush=True)
+
+
+def _served(fleet: Fleet, url: str) -> list[str] | None:
+    """The names of a replica's weights, or None while it does not answer."""
+    key = fleet.model.api_key
+    headers = {"Authorization": f"Bearer {key.get_secret_value().strip()}"} if key else {}
+    try:
+        with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=10)) as connection:
+            connection.request("GET", "/v1/models", headers=headers)
+            if (answer := connection.getresponse()).status in (401, 403):
+                raise WorldloomError(f"{url} refuses the model's `api_key`, or the lack of one")
+            if answer.status != 200:
+                return None
+            return [entry["id"] for entry in json.load(answer)["data"]]
+    except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError):
+        return None

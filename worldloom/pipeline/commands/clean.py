@@ -1,0 +1,183 @@
+"""Removing the files of a run that nothing can use again."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from worldloom.core.errors import WorldloomError
+from worldloom.pipeline.commands import ownership
+from worldloom.storage import presence
+from worldloom.storage.checkpoints import UNCOMMITTED
+from worldloom.storage.files import Listed, Store, is_staging_file, is_url
+from worldloom.storage.log import Log
+from worldloom.storage.records import Checkpoint, TaskRecord
+from worldloom.storage.tables import INDEXES, SCHEMAS
+from worldloom.training.states import stored_state_files
+
+T = TypeVar("T")
+
+# A path of one of these forms only makes a file a candidate. Its content has to prove it ours.
+_TABLE_FOLDER = rf"data/(?P<table>{'|'.join(SCHEMAS)})"
+_STEP_FOLDER = r"tasks/(?P<round>\d{4,})-(?P<stage>[a-z_]+)-[0-9a-f]{20}"
+_SHARD = re.compile(rf"{_TABLE_FOLDER}/[0-9a-f]{{32}}\.parquet")
+_RECORD = re.compile(rf"{_STEP_FOLDER}/[\w.-]+\.json")
+_STATE = re.compile(rf"{_STEP_FOLDER}/state(\.latest|/.+)")
+_WEIGHTS = re.compile(r"checkpoints/round-\d+-[0-9a-f]+/.+")
+_NOTE = re.compile(r"mail/[0-9a-f]{32}/(open|\d+)")
+_HALF_WRITTEN = re.compile(
+    rf"((data|tasks|mail|manifests|assets|checkpoints|files|logs|tensorboard|{presence.FOLDER})"
+    r"/(.+/)?)?\.[0-9a-f]{32}\.part"
+)
+_LONGEST_TASK = 3600.0  # where the stored recipe does not say
+
+
+class Cleaning(NamedTuple):
+    removed: dict[str, list[Listed]]  # by what they were
+    too_new: list[Listed]  # a task of a dead driver may still be running, and commit these
+    unproven: list[Listed]  # named like leftovers, with no evidence that Worldloom wrote them
+
+
+def clean(url: str, *, dry_run: bool = False, old_indexes: bool = False) -> Cleaning:
+    """`old_indexes` also removes what only a run that started from an earlier round would read."""
+    log = Log.open(url)
+    with nullcontext() if dry_run else presence.present(log.store, "cleaner"):
+        if driver := presence.at_work(log.store, "driver"):
+            raise WorldloomError(
+                f"{log.url} is being written by {driver}; clean it when that has ended (one that "
+                f"died on another machine is given {presence.SILENT_SECONDS / 60:g} minutes)"
+            )
+        log.load()
+        cleaning = _Survey(log, old_indexes).sort()
+        if not dry_run:
+            # Records go before their shards, so that none is ever left to point at nothing.
+            for files in cleaning.removed.values():
+                _remove(log.store, [file.name for file in files])
+    return cleaning
+
+
+class _Survey:
+    def __init__(self, log: Log, old_indexes: bool) -> None:
+        self._log, self._store = log, log.store
+        self._files = log.store.listing()
+        self._old_indexes = old_indexes
+        self._committed = {shard.path for manifest in log.manifests for shard in manifest.shards}
+        self._current = {shard.path for shard in log.all_shards() if shard.root == log.url}
+        self._unproven: list[Listed] = []
+        names = [file.name for file in self._like(_RECORD)]
+        self._record_data = dict(zip(names, _in_threads(log.store.read, names), strict=True))
+        self._records = ownership.parse_task_records(self._record_data)
+
+    def sort(self) -> Cleaning:
+        spent, pending = self._task_records()
+        awaited = {shard.path for record in pending for shard in record.shards}
+        shards = [file for file in self._like(_SHARD) if file.name not in awaited]
+        is_shard = partial(ownership.is_shard, self._store)
+        loose = self._proven([f for f in shards if f.name not in self._committed], is_shard)
+        loose += self._uncommitted_weights(pending)
+        halves = self._proven(self._like(_HALF_WRITTEN), is_staging_file)
+        finished = bool(self._log.manifests) and self._log.manifests[-1].final and not pending
+        horizon = float("inf") if finished else time.time() - self._task_deadline()
+        dead = {name for name, card in presence.cards(self._store).items() if not card.alive}
+        notes = self._proven(self._like(_NOTE), partial(ownership.is_mail, self._store))
+        removed = {
+            "notes of dead drivers": notes + [file for file in self._files if file.name in dead],
+            "spent task records": self._proven(spent, self._is_task_record),
+            "states of finished trainings": self._spent_states(),
+            "half-written files": [file for file in halves if file.time < horizon],
+            "uncommitted shards and drafts": [file for file in loose if file.time < horizon],
+            "superseded indexes": self._proven(filter(self._is_superseded, shards), is_shard),
+        }
+        too_new = [file for file in (*loose, *halves) if file.time >= horizon]
+        unproven = sorted(set(self._unproven) - set(halves))
+        return Cleaning({what: fs for what, fs in removed.items() if fs}, too_new, unproven)
+
+    def _proven(self, candidates: Iterable[Listed], is_ours: Callable[[str], bool]) -> list[Listed]:
+        """The candidates that Worldloom wrote. The others are noted, for the user to judge."""
+
+        def prove(file: Listed) -> bool:
+            return not ownership.is_behind_link(self._store, file.name) and is_ours(file.name)
+
+        files = list(candidates)
+        verdicts = dict(zip(files, _in_threads(prove, files), strict=True))
+        self._unproven += [file for file in files if not verdicts[file]]
+        return [file for file in files if verdicts[file]]
+
+    def _is_task_record(self, name: str) -> bool:
+        record = self._records.get(name)
+        return record is not None and ownership.is_task_record(record, self._record_data[name])
+
+    def _task_records(self) -> tuple[list[Listed], list[TaskRecord]]:
+        """The files of committed steps, and the records that a resume may use."""
+        folders: dict[str, list[Listed]] = defaultdict(list)
+        for file in self._like(_RECORD):
+            folders[file.name.rpartition("/")[0]].append(file)
+        done = {(manifest.round, manifest.stage) for manifest in self._log.manifests}
+        spent: list[Listed] = []
+        pending: list[TaskRecord] = []
+        for folder, files in folders.items():
+            round, stage, _ = folder.removeprefix("tasks/").split("-")
+            records = [self._records[file.name] for file in files if file.name in self._records]
+            if (int(round), stage) in done and (int(round) or self._made_blocks(records)):
+                spent += files
+            else:
+                pending += records
+        return spent, pending
+
+    def _uncommitted_weights(self, pending: list[TaskRecord]) -> list[Listed]:
+        """The files that an upload's own list or a spent record names, and no others."""
+        needed = {r.checkpoint.path for r in (*self._log.manifests, *pending) if r.checkpoint}
+        files = [f for f in self._like(_WEIGHTS) if "/".join(f.name.split("/")[:2]) not in needed]
+        uploads = [record.checkpoint for record in self._records.values() if record.checkpoint]
+        for file in files:
+            if file.name.endswith(f"/{UNCOMMITTED}"):
+                with suppress(ValidationError):
+                    uploads.append(Checkpoint.model_validate_json(self._store.read(file.name)))
+        listed = {f"{c.path}/{name}" for c in uploads for name in (*c.files, UNCOMMITTED)}
+        return self._proven(files, listed.__contains__)
+
+    def _spent_states(self) -> list[Listed]:
+        trained = {f"tasks/{m.round:04}" for m in self._log.manifests if m.stage == "train"}
+        files = [file for file in self._like(_STATE) if file.name.partition("-")[0] in trained]
+        folders = {"/".join(file.name.split("/")[:2]) for file in files}
+        listed = {name for folder in folders for name in stored_state_files(self._store, folder)}
+        return self._proven(files, listed.__contains__)
+
+    def _made_blocks(self, records: list[TaskRecord]) -> bool:
+        """Steps outside the rounds recur for new scenes, so their names do not tell."""
+        blocks = [block.id for record in records for block in record.blocks]
+        grown = [block for record in records for block in record.totals]
+        return any(block in self._log.blocks for block in (*blocks, *grown))
+
+    def _is_superseded(self, file: Listed) -> bool:
+        """Snapshots read no index, but other runs inherit all except that of samples."""
+        table = file.name.split("/")[1]
+        removable = table in INDEXES and (self._old_indexes or table == "sample_index")
+        return removable and file.name in self._committed and file.name not in self._current
+
+    def _task_deadline(self) -> float:
+        stored = self._log.recipe.get("deadlines", {}).get("task")
+        return stored if isinstance(stored, int | float) else _LONGEST_TASK
+
+    def _like(self, form: re.Pattern[str]) -> list[Listed]:
+        return [file for file in self._files if form.fullmatch(file.name)]
+
+
+def _in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(function, items))
+
+
+def _remove(store: Store, names: list[str]) -> None:
+    _in_threads(store.delete, names)
+    if not is_url(store.url):
+        for folder in {Path(name).parent for name in names} - {Path(), Path(presence.FOLDER)}:
+            with suppress(OSError):  # it is not empty
+                Path(store.url, folder).rmdir()

@@ -1,0 +1,139 @@
+"""`worldloom diagnose`: measuring a stored run's reasoning, in this process."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from worldloom.agents import AGENTS
+from worldloom.core.errors import InputError
+from worldloom.core.parsing import parse_settings
+from worldloom.core.plugins import UntrustedKindError
+from worldloom.core.settings import Json, operational_keys, without
+from worldloom.core.trees import settings_within
+from worldloom.models import Model
+from worldloom.models.local import LocalModel
+from worldloom.models.openai import OpenAI
+from worldloom.pipeline.recipe.document import Document, variables_in
+from worldloom.pipeline.stages.diagnose.stage import SCORING, diagnosis_tasks, measured_episodes
+from worldloom.pipeline.stored.notes import commit_note, played_round
+from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
+from worldloom.pipeline.work.progress import Progress
+from worldloom.storage.log import Log
+from worldloom.storage.presence import writing
+from worldloom.storage.records import Block
+from worldloom.supervision.collapse.diagnostics import Diagnostics
+
+_TRUST = "add --trust, or give --scorer"
+_SCORER = "give a model to score with, as in --scorer '{kind: transformers, model: NAME}'"
+
+
+def diagnose(
+    run: str | os.PathLike[str],
+    *,
+    round: int | None = None,
+    trust: bool = False,
+    progress: Progress | None = None,
+    **keys: object,
+) -> list[Json]:
+    """Measure a round, by default the last. Returns the new rows of `metrics`.
+
+    `keys` are those of the recipe's `diagnostics`. With no `scorer`, the round's own model scores.
+    `trust` lets the run say where that is served, and name modules and environment variables.
+    """
+    settings, log = parse_settings(Diagnostics, keys, "diagnose"), Log.open(os.fspath(run))
+    played = {shard.round for shard in measured_episodes(log)}
+    if not played:
+        raise InputError(f"{log.url} has no train episodes so far")
+    round = played_round(log, round, max(played))
+    if round not in played:
+        raise InputError(f"--round: {log.url} has no train episodes in round {round}")
+
+    def scorer(environment: str) -> Model:
+        found = settings.scorer or _own_model(log, environment, round, trust)
+        found.check_installed()
+        found.check(SCORING)
+        return found
+
+    def scenes(block: Block) -> BlockScenes | None:
+        with suppress(InputError, KeyError):
+            stored = log.environments()[block.environment]
+            world = restore_environment(block.environment, stored, trusted=trust)
+            return BlockScenes.of(log, block, world)
+        return None
+
+    tasks, shards = list(diagnosis_tasks(log, settings, round, scorer, scenes)), []
+    progress = progress or Progress()
+    progress.begin(f"round {round} diagnose", len(tasks), 0, "fields")
+    with writing(log.store):
+        for task in tasks:
+            shards += task.run(log.url).shards
+            progress.advance(1)
+        return commit_note(log, shards)
+
+
+def _own_model(log: Log, environment: str, round: int, trust: bool) -> Model:
+    log = _player(log, environment, round)
+    stored = next(filter(None, _agents(log, environment, round)), None)
+    stored = stored and stored | {"rules": None}  # whose rewards need not be imported
+    if stored is not None and trust:
+        stored = Document(json.dumps(stored), log.url).tree
+    try:
+        agent = stored and AGENTS.restore(stored, trusted=trust)
+    except UntrustedKindError as error:
+        raise InputError(f"{error}; {_TRUST}") from error
+    except ValueError as error:
+        raise InputError(f"the agent that {log.url} stores is not valid: {error}") from error
+    if not isinstance(agent, Model):
+        raise InputError(f"no model played '{environment}' in round {round}; {_SCORER}")
+    if not trust:
+        # Endpoints and keys are operational. A run may not send the user's key where it likes.
+        agent = AGENTS.restore(without(stored, operational_keys(agent)), trusted=False)
+        assert isinstance(agent, Model)
+        if reason := _needs_trust(agent):
+            raise InputError(f"the run's model {reason}; {_TRUST}")
+    checkpoint = log.checkpoint(before=round)
+    return agent.trained(checkpoint) if checkpoint else agent
+
+
+def _needs_trust(model: Model) -> str | None:
+    if variables_in(model.model):
+        return f"is {model.model}"
+    if isinstance(model, OpenAI):
+        return "is behind servers that the run names"
+    # Sizes and switches are harmless, but a loader also takes places, and leave to run code.
+    options = model.processor if isinstance(model, LocalModel) else {}
+    for key, value in options.items():
+        if key == "trust_remote_code" or any(settings_within(value, str)):
+            return f"is loaded with `processor.{key}`"
+    return None
+
+
+def _player(log: Log, environment: str, round: int) -> Log:
+    """The run that played a round's episodes, which may be one that this run starts from."""
+    shards = measured_episodes(log)
+    roots = {s.root for s in shards if (s.environment, s.round) == (environment, round)}
+    if len(roots) > 1:
+        raise InputError(f"several runs played '{environment}' in round {round}; {_SCORER}")
+    return next(run for run in _lineage(log) if run.url in roots)
+
+
+def _lineage(log: Log) -> Iterator[Log]:
+    yield log
+    for source in log.sources:
+        yield from _lineage(source)
+
+
+def _agents(log: Log, environment: str, round: int) -> Iterator[Json | None]:
+    """The stored settings that may have chosen a round's agent, the strongest first."""
+    recipe: Json = {}
+    for manifest in log.manifests:
+        recipe = manifest.recipe or recipe
+        if (manifest.stage, manifest.round) == ("explore", round):
+            yield recipe["environments"].get(environment, {}).get("agent")
+            stages, name = (
+                recipe["curriculum"].get("stages", []),
+                (manifest.course or {}).get("stage"),
+            )
+            yield from (stage["agent"] for stage in stages if stage["name"] == name)
+            yield recipe["agent"]

@@ -1,0 +1,116 @@
+"""Probes of libraries, renderers and programs."""
+
+import importlib.util
+import logging
+import platform
+from collections.abc import Callable
+from importlib.metadata import version
+
+import numpy as np
+
+from worldloom.core.errors import InputError, WorldloomError, import_extra
+from worldloom.core.machine import available_cores, visible_gpus
+from worldloom.pipeline.commands.doctor.examination import AbsentError
+
+# The modules that each extra is for.
+EXTRAS = {
+    "beam": ("apache_beam",),
+    "gl": ("moderngl",),
+    "gym": ("gymnasium",),
+    "huggingface": ("datasets",),
+    "k8s": ("kubernetes",),
+    "meshopt": ("meshopt",),
+    "ray": ("ray", "ray.data"),
+    "robots": ("mujoco",),
+    "scans": ("open3d",),
+    "svg": ("resvg_py",),
+    "train": ("torch", "transformers", "peft"),
+    "vllm": ("vllm",),
+    "web": ("playwright", "playwright.async_api"),
+}
+_BROWSER_SECONDS = 120
+
+
+def machine() -> str:
+    return (
+        f"Worldloom {version('worldloom')}, Python {platform.python_version()}, "
+        f"{platform.system()} {platform.machine()}, cores: {available_cores()}, "
+        f"GPUs: {len(visible_gpus())}"
+    )
+
+
+def extra(name: str) -> str:
+    """An extra that is there in part is absent, since other packages bring some of the same."""
+    from worldloom.render.scans.surfaces import load_open3d
+
+    packages = [module for module in EXTRAS[name] if "." not in module]
+    if lacking := [package for package in packages if not importlib.util.find_spec(package)]:
+        part = f"this needs {' and '.join(lacking)}; " if lacking != packages else ""
+        raise AbsentError(f"{part}in a clone of Worldloom, run: pip install '.[{name}]'")
+    logging.disable(logging.WARNING)  # libraries warn of parts of theirs that we do not use
+    if name == "scans":
+        load_open3d()  # which names the system's libraries that it needs
+    loaded = {module: import_extra(module, name) for module in EXTRAS[name]}
+    versions = (f"{p} {getattr(loaded[p], '__version__', '')}".strip() for p in packages)
+    return ", ".join(versions)
+
+
+def optional(probe: Callable[[], str]) -> str:
+    """For what only some recipes need. It is absent if the probe finds it missing."""
+    try:
+        return probe()
+    except InputError as error:
+        raise AbsentError(str(error)) from error
+
+
+def cpu_renderer() -> str:
+    from worldloom.render.camera import Intrinsics
+    from worldloom.render.images import decode_image, encode_image
+    from worldloom.render.mesh import NO_TEXTURE, Mesh
+    from worldloom.render.rasteriser import Rasteriser
+
+    colour, metres = (200, 100, 50), 2
+    wall = Mesh(
+        vertices=np.array([(-9, -9, metres), (0, 9, metres), (9, -9, metres)], np.float32),
+        triangles=np.array([(0, 1, 2)], np.int32),
+        colours=np.full((3, 3), colour, np.uint8),
+        uvs=np.zeros((3, 2), np.float32),
+        texture_ids=np.array([NO_TEXTURE], np.int32),
+        object_ids=np.zeros(1, np.int32),
+    )
+    view = Rasteriser(wall).render(np.eye(4), Intrinsics.from_field_of_view(32, 32, 60))
+    stored = decode_image(encode_image(view.pixels, "jpeg"))
+    if not (np.allclose(stored, colour, atol=4) and np.allclose(view.depth, metres)):
+        raise WorldloomError(
+            "a known frame came out wrong; set NUMBA_CACHE_DIR to an empty folder to compile "
+            "afresh, and report it if that does not help"
+        )
+    return f"drew a known frame with Numba {version('numba')}"
+
+
+def gl_renderer() -> str:
+    from worldloom.render.gl.probe import probe_gl
+
+    card = probe_gl()
+    return f"drew a known frame on {card.name}" + ", which is no GPU" * card.is_software
+
+
+def browser(program: str | None = None, sandbox: bool = False) -> str:
+    from worldloom.generators.web.browser.chromium import BrowserError, Launch, find_chromium, pool
+    from worldloom.generators.web.browser.hosts import Reach
+
+    launch, browsers = Launch(find_chromium(program), sandbox), pool()
+    try:
+        started = browsers.call(browsers.take(launch, Reach()), _BROWSER_SECONDS)
+    except BrowserError as error:
+        raise WorldloomError(f"{error}; to see why, run: {launch.program} --headless") from error
+    found = f"started {launch.program} {started.browser.version}"
+    browsers.call(browsers.give_back(started, is_sound=False), _BROWSER_SECONDS)
+    return found
+
+
+def sandbox() -> str:
+    from worldloom.generators.robot_code.sandbox.confinement import check_sandbox
+
+    check_sandbox()
+    return "confined a program"

@@ -1,0 +1,190 @@
+"""Scaling measured rates up to a plan's rounds."""
+
+import functools
+import math
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from worldloom.agents import Agent
+from worldloom.agents.model import ModelAgent
+from worldloom.core.settings import Json
+from worldloom.curricula.adaptive import Adaptive
+from worldloom.pipeline.commands.estimates.rates import Rates, Talk, file_bytes
+from worldloom.pipeline.commands.estimates.trial import (
+    NoTrialError,
+    Trial,
+    is_scripted,
+    try_environment,
+)
+from worldloom.pipeline.planning.plan import Plan
+from worldloom.supervision import Dataset, GraphDataset
+
+FIGURES = ("episodes", "turns", "frames", "bytes", "prompt_tokens", "reply_tokens", "sample_tokens")
+_FEWEST_BLOCKS = 8
+_BYTES_PER_TOKEN = 2  # stored ids and log-probabilities, once compressed
+
+Figures = dict[str, float]
+
+
+class _NoRatesError(Exception):
+    pass
+
+
+def estimate(plan: Plan, *, trial: bool = True) -> Json:
+    """For each round with work to do, and in all. `most` lets adaptive horizons always grow."""
+    with tempfile.TemporaryDirectory(prefix="worldloom-trial-") as folder:
+        estimator = _Estimator(plan, Path(folder) if trial else None)
+        stages: dict[int, set[str]] = {}
+        for step in plan.steps_left():
+            if step.stage in ("explore", "distill"):
+                stages.setdefault(step.round, set()).add(step.stage)
+        held = {r: estimator.round(r, due, plan.horizons(r)) for r, due in stages.items()}
+        grown = [estimator.round(r, due, plan.horizons(r, grown=True)) for r, due in stages.items()]
+    return {
+        "rounds": [{"round": round, **_whole([found])} for round, found in held.items()],
+        "total": _whole(list(held.values())),
+        "most": _whole(grown),
+        "basis": estimator.basis,
+        "unknown": estimator.unknown,
+    }
+
+
+def _whole(parts: list[Counter[str]]) -> dict[str, int]:
+    return {name: round(sum(part[name] for part in parts)) for name in FIGURES}
+
+
+class _Estimator:
+    def __init__(self, plan: Plan, folder: Path | None) -> None:
+        self.plan, self._folder = plan, folder
+        self.basis: dict[str, str] = {}  # by environment: "run" or "trial"
+        self.unknown: dict[str, str] = {}  # by environment: why it has only its episodes counted
+        self._trials: dict[tuple[str, str], Trial] = {}
+        self._measured = functools.cache(functools.partial(Rates, plan.log))
+        self._held_out = plan.recipe.held_out.share * len(self._held_out_splits())
+
+    def round(self, round: int, stages: set[str], horizons: dict[str, int]) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for name in self.plan.environments:
+            share = self._share(round, name, self.plan.explored) * ("explore" in stages)
+            played: Figures = {}
+            try:
+                if share:
+                    played = self._played(round, name, share, horizons.get(name, 1))
+                    total.update(played)
+                for dataset in self.plan.datasets(round):
+                    total.update(self._made(round, name, dataset, played))
+            except _NoRatesError as error:
+                self.unknown[name] = str(error)
+                episodes = (self.plan.recipe.curriculum.episodes or 0) * (1 + self._held_out)
+                total.update({} if played else {"episodes": share * episodes})
+        return total
+
+    def _played(self, round: int, name: str, share: float, horizon: int) -> Figures:
+        plan, curriculum = self.plan, self.plan.recipe.curriculum
+        agent, rates = plan.agent_in(plan.stage(round), name), self._rates(round, name)
+        schedule = plan.course.schedule(plan.stage(round), name)
+        probe, longest = 0.0, horizon
+        if isinstance(schedule, Adaptive):
+            probe, longest = schedule.probe, max(schedule.max, horizon)
+        # How soon a model will be done is not known before it has played.
+        is_known = is_scripted(agent) or rates is self._measured(name)
+        alive = rates.survival(longest) if is_known else np.ones(longest)
+        alive = alive * np.where(np.arange(longest) < horizon, 1, probe)
+        train = share * (curriculum.episodes or (curriculum.steps or 0) / alive.sum())
+        episodes = train * (1 + self._held_out)
+        turns = train * alive.sum() + (episodes - train) * alive[:horizon].sum()
+        frames = (turns + episodes) * rates.frames_per_look
+        size = frames * rates.frame_bytes + (turns + episodes) * rates.bytes_per_look
+        size += self._blocks(name) * rates.bytes_per_block
+        figures = {"episodes": episodes, "turns": turns, "frames": frames, "bytes": size}
+        if isinstance(agent, ModelAgent):
+            talk = rates.talk or self._guessed_talk(round, name, agent)
+            prompts = np.minimum(talk.prompts(longest, agent.window), agent.token_budget or np.inf)
+            figures["prompt_tokens"] = train * float(alive @ prompts)
+            figures["reply_tokens"] = train * alive.sum() * talk.reply
+            if not rates.talk:
+                figures["bytes"] += 3 * figures["reply_tokens"] * _BYTES_PER_TOKEN
+        return figures
+
+    def _made(self, round: int, name: str, dataset: Dataset, played: Figures) -> Figures:
+        sources = self.plan.environments_for(dataset)
+        if name not in sources:
+            return {}
+        sample = self._measured(name).sample(dataset.name)
+        if isinstance(dataset, GraphDataset):
+            sample = sample or self._trial(round, name).rates.sample(dataset.name)
+            share = self._share(round, name, sources)
+            rows = (dataset.samples or 0) * (1 + self._held_out) * share
+            rows += (dataset.per_scene or 0) * self._scenes(name) * bool(share)
+        elif sample:
+            rows = self._measured(name).rows_made(dataset.name)
+        else:  # until one has been made: a copy of every turn
+            rates = self._rates(round, name)
+            rows = played.get("turns", rates.turns) / (1 + self._held_out)
+            tokens = rates.observation_tokens + played.get("reply_tokens", 0) / (rows or 1)
+            sample = rates.pictures_per_turn * rates.frame_bytes + tokens * _BYTES_PER_TOKEN, tokens
+        if not (sample and rows):
+            return {}
+        files = min(rows, self._blocks(name)) * file_bytes(dataset.table)
+        return {"bytes": rows * sample[0] + files, "sample_tokens": rows * sample[1]}
+
+    def _guessed_talk(self, round: int, name: str, agent: ModelAgent) -> Talk:
+        rates, opening = self._trial(round, name)
+        return rates.talk_with(opening, agent.max_tokens)
+
+    def _rates(self, round: int, name: str) -> Rates:
+        """The run's own, unless it has been played by scripted agents and a model is to follow."""
+        measured = self._measured(name)
+        is_new = isinstance(self._agent(round, name), ModelAgent) and not (
+            measured and measured.talk
+        )
+        if measured and not is_new:
+            self.basis.setdefault(name, "run")
+            return measured
+        return self._trial(round, name).rates
+
+    def _trial(self, round: int, name: str) -> Trial:
+        agent = self._agent(round, name)
+        if (key := (name, repr(agent))) not in self._trials:
+            if self._folder is None or name in self.unknown:
+                raise _NoRatesError(self.unknown.get(name, "there was no trial"))
+            horizon = self.plan.horizons(self.plan.itinerary.last, grown=True)[name]
+            folder = self._folder / str(len(self._trials) + len(self.unknown))
+            try:
+                self._trials[key] = try_environment(self.plan, name, agent, horizon, folder)
+            except NoTrialError as error:
+                raise _NoRatesError(f"there was no trial: {error}") from error
+            except Exception as error:  # the recipe is valid all the same
+                cause = str(error).strip().splitlines() or [type(error).__name__]
+                raise _NoRatesError(f"its trial failed: {cause[-1]}") from error
+            self.basis[name] = "trial"
+        if not self._trials[key].rates:
+            raise _NoRatesError("its trial played no turn")
+        return self._trials[key]
+
+    def _agent(self, round: int, name: str) -> Agent:
+        return self.plan.agent_in(self.plan.stage(round), name)
+
+    def _share(self, round: int, name: str, among: list[str]) -> float:
+        weights = self.plan.weights(round)
+        return weights[name] / (sum(weights[other] for other in among) or 1) * (name in among)
+
+    def _held_out_splits(self) -> set[str]:
+        made: set[str] = {block.split for block in self.plan.log.blocks.values()}
+        asked = {
+            split for split in ("validation", "test") if getattr(self.plan.recipe.splits, split)
+        }
+        return (made or asked) - {"train"}
+
+    def _scenes(self, name: str) -> int:
+        made = sum(b.scenes for b in self.plan.log.blocks.values() if b.environment == name)
+        files = sum(environment == name for environment, _ in self.plan.matched)
+        return max(made, files, self.plan.environments[name].scenes.procedural or 0)
+
+    def _blocks(self, name: str) -> int:
+        scenes, most = self._scenes(name), self.plan.environments[name].scenes_per_block
+        fewest = _FEWEST_BLOCKS * (1 + len(self._held_out_splits()))
+        return max(min(scenes, fewest), math.ceil(scenes / most))

@@ -1,0 +1,84 @@
+"""What Worldloom's containers run in the pods of servers and trainers."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from worldloom.core.errors import InputError, WorldloomError
+from worldloom.pipeline.recipe.document import Document
+from worldloom.storage.files import Store
+from worldloom.storage.log import Log
+from worldloom.storage.presence import at_work
+
+_SECONDS_BETWEEN_LOOKS = 30
+_SECONDS_FOR_A_NEW_DRIVER = 600
+
+
+def weights(recipe: str, version: str | None = None, folder: str = "") -> None:
+    """Put a checkpoint where the server looks for it."""
+    if version is not None:
+        manifests = Log.open(_output(recipe)).manifests
+        found = {m.checkpoint.version: m.checkpoint for m in manifests if m.checkpoint}
+        Path(folder).unlink(missing_ok=True)
+        Path(folder).symlink_to(found[version].for_playing.fetch())
+
+
+def watch(recipe: str) -> None:
+    """End once the run has no driver. One that was killed could not give the GPUs back."""
+    store, seen = Store(_output(recipe)), time.monotonic()
+    while time.monotonic() - seen < _SECONDS_FOR_A_NEW_DRIVER:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        with suppress(WorldloomError):
+            seen = time.monotonic() if at_work(store, "driver") else seen
+    print(f"Stopping, since no driver is at work on {store.url}", flush=True)
+
+
+def train(recipe: str, folder: str) -> None:
+    """Run this pod's ranks of the training whose records lie in `folder`."""
+    from worldloom.pipeline.cluster.launchers.local import train_locally
+    from worldloom.pipeline.planning.plan import Plan
+    from worldloom.pipeline.recipe.loading import load_recipe
+    from worldloom.pipeline.stages.train import job_of
+    from worldloom.training.running import result_of
+
+    plan = Plan(load_recipe(recipe), checked=False)
+    trainer, job = plan.recipe.train, job_of(plan, int(Path(folder).name.partition("-")[0]))
+    if trainer is None or job.folder != folder:
+        raise InputError(
+            "the trainer's pod and the driver disagree about the work; build both images from one "
+            "version of Worldloom"
+        )
+    if result_of(job) is None:
+        trainer.check_installed()
+        threading.Thread(target=_stop_without_driver, args=[recipe], daemon=True).start()
+        train_locally(trainer, job, node=int(os.environ.get("JOB_COMPLETION_INDEX", 0)))
+
+
+def _output(recipe: str) -> str:
+    """Read without the recipe's kinds, which a server's small container need not load."""
+    return Document(Path(recipe).read_text(encoding="utf-8"), recipe).tree["output"]
+
+
+def _stop_without_driver(recipe: str) -> None:
+    watch(recipe)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def main(role: str, *arguments: str) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        {"weights": weights, "watch": watch, "train": train}[role](*arguments)  # type: ignore[operator]
+    except KeyboardInterrupt:
+        return 128 + signal.SIGTERM
+    except WorldloomError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,1 +1,0 @@
-"""Scoring a policy on held-out instances."""

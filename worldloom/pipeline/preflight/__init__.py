@@ -1,0 +1,1 @@
+"""Checks that a plan must pass before any work starts."""

@@ -1,0 +1,161 @@
+"""What a plan must pass before any work is done. Each refusal names its key and its remedy."""
+
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from worldloom.core.errors import InputError, suggest
+from worldloom.core.plugins import UntrustedKindError
+from worldloom.pipeline.planning.instance_files import check_pinned
+from worldloom.pipeline.planning.pins import check_variables
+from worldloom.pipeline.planning.workload import check_engine
+from worldloom.pipeline.preflight.curriculum import check_curriculum, rewritten_rounds
+from worldloom.pipeline.preflight.evaluation import check_measurements, check_player
+from worldloom.pipeline.preflight.limits import check_limits
+from worldloom.pipeline.preflight.reasoning import check_reasoning
+from worldloom.pipeline.preflight.renderer import check_renderer
+from worldloom.pipeline.preflight.trainer import check_trainer
+from worldloom.pipeline.recipe.changes import refusals
+from worldloom.storage.inputs import InputFiles
+from worldloom.storage.records import Input
+
+if TYPE_CHECKING:
+    from worldloom.pipeline.planning.plan import Plan
+
+
+def check_plan(plan: "Plan") -> None:
+    check_limits(plan)
+    _check_inherited_variables(plan)
+    _check_installed(plan)
+    check_renderer(plan)
+    _check_effects(plan)
+    check_curriculum(plan)
+    _check_pairings(plan)
+    check_reasoning(plan)
+    check_trainer(plan)
+    check_measurements(plan)
+    _check_changes(plan)
+    _check_pins(plan)
+    _check_inputs(plan)
+    _check_together(plan)
+    _check_instance_files(plan)
+    check_engine(plan)
+
+
+def _check_installed(plan: "Plan") -> None:
+    for name, found in plan.environments.items():
+        try:
+            found.check_installed()
+        except InputError as error:
+            raise plan.error(("environments", name, "kind"), str(error)) from error
+
+
+def _check_effects(plan: "Plan") -> None:
+    """With `from`, some keys could be given and silently do nothing."""
+    if plan.recipe.agent is not None and not plan.explored:
+        raise plan.error(
+            ("agent",),
+            "the runs in `from` hold no task to play; remove this key or, if they are "
+            "imported, import the logs with --scenes",
+        )
+    inherited = {name for source in plan.sources for name in source.environments()}
+    for name in plan.environments:
+        if name not in inherited and name not in plan.explored:
+            problem = "is new, and with `from` nothing is played unless there is an `agent`"
+            raise plan.error(("environments", name), problem)
+    if "splits" in plan.recipe.model_fields_set and not plan.recipe.environments:
+        splits = plan.loaded.stored["splits"]
+        if all(source.recipe.get("splits") != splits for source in plan.sources):
+            problem = "scenes keep the splits that they have in the runs in `from`"
+            raise plan.error(("splits",), f"{problem}; remove this key")
+
+
+def _check_pairings(plan: "Plan") -> None:
+    for key, agent, name in plan.pairings():
+        check_player(plan, key, agent, name)
+    for number, dataset in enumerate(plan.recipe.datasets):
+        key = ("datasets", str(number))
+        for name in plan.environments_for(dataset) or plan.environments:
+            if name not in plan.environments:
+                problem = f"there is no '{name}'; {suggest(name, plan.environments)}"
+                raise plan.error((*key, "environments"), problem)
+            if reason := dataset.obstacle(plan.environments[name]):
+                raise plan.error(key, f"'{dataset.kind}' cannot be made from '{name}': {reason}")
+
+
+def _check_changes(plan: "Plan") -> None:
+    left = {step.stage for step in plan.steps_left()}
+    refused = [*refusals(plan.loaded, plan.log, plan.changed, left), *rewritten_rounds(plan)]
+    if refused:
+        references = plan.loaded.document.references
+        lines = [
+            f"  {plan.error(key, problem)}"
+            + (f" (this key reads {references[key]})" if key in references else "")
+            for key, problem in dict(reversed(refused)).items()
+        ]
+        heading = f"the recipe would change work that {plan.log.url} has committed:"
+        raise InputError("\n".join([heading, *reversed(lines)]))
+
+
+def _check_pins(plan: "Plan") -> None:
+    if plan.accept_changes or not (changed := plan.changed_pins):
+        return
+    lines = [f"  {plan.error(tuple(pin.keys[0]), f'the {pin} has changed')}" for pin in changed]
+    remedy = (
+        "Undo the change, or write to another output. To go on and mix both in one run, which "
+        "the run records, use `run --accept-changes`."
+    )
+    if any(pin.kind == "variable" for pin in changed):
+        remedy += " A plug-in's key that is marked `secret` or `operational` may always change."
+    heading = f"what shaped the data in {plan.log.url} has changed:"
+    raise InputError("\n".join([heading, *lines, remedy]))
+
+
+def _check_inherited_variables(plan: "Plan") -> None:
+    """A source is data, so only this recipe may say which variables are read."""
+    for source in plan.sources:
+        for name in source.environments().keys() - plan.recipe.environments.keys():
+            try:
+                check_variables(source, name, trusted=False)
+            except UntrustedKindError as error:
+                problem = f"in {source.url}, {error}; to have it read, repeat '{name}' under"
+                raise plan.error(("from",), f"{problem} `environments`") from error
+
+
+def _check_inputs(plan: "Plan") -> None:
+    """Files that the run has read must still be there, unchanged, wherever they now lie."""
+    own = {(b.environment, b.input) for b in plan.log.blocks.values() if b.root == plan.log.url}
+
+    def check(known: Input) -> None:
+        key = (known.environment, known.name)
+        try:
+            if key in plan.matched:
+                InputFiles(plan.located(known), plan.log.url).check_unchanged()
+            elif key in own:
+                raise InputError(f"no longer matches {known.url}, which the run has scenes from")
+        except InputError as error:
+            path = ("environments", known.environment, "scenes", "path")
+            raise plan.error(path, str(error)) from error
+
+    inherited = [found for source in plan.sources for found in source.inputs.values()]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(check, plan.log.inputs.values() or inherited))
+
+
+def _check_together(plan: "Plan") -> None:
+    """Each kind of environment sees the inputs of all its environments at once."""
+    by_kind = defaultdict(list)
+    for (name, _), matched in plan.matched.items():
+        environment = plan.recipe.environments[name]
+        by_kind[type(environment)].append((environment, matched.url))
+    for kind, inputs in by_kind.items():
+        kind.check_together(inputs)
+
+
+def _check_instance_files(plan: "Plan") -> None:
+    for name, found in plan.recipe.environments.items():
+        try:
+            check_pinned(name, found, plan.log)
+        except InputError as error:
+            key = ("environments", name, "instances", "path")
+            raise plan.error(key, str(error)) from error

@@ -1,0 +1,1 @@
+"""The diagnose stage: whether reasoning depends on its input."""

@@ -1,0 +1,163 @@
+"""Whether a round's reasoning depends on its input, for each environment and field."""
+
+import json
+import logging
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from worldloom.core.errors import WorldloomError
+from worldloom.core.seeds import seeded
+from worldloom.core.settings import Json
+from worldloom.models import Model
+from worldloom.models.client import Ability, RequestError
+from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.diagnose.sampling import BlockEpisodes, draw_exchanges
+from worldloom.pipeline.stored.scenes import BlockScenes
+from worldloom.pipeline.work.item import Task, combined
+from worldloom.storage.log import Log
+from worldloom.storage.metrics import Metric, write_metrics
+from worldloom.storage.records import Block, Manifest, Shard, TaskRecord
+from worldloom.storage.shards import read_table
+from worldloom.supervision.archive import ARCHIVE_TABLES
+from worldloom.supervision.collapse.diagnostics import HEADLINE, Diagnostics, metric_name
+from worldloom.supervision.collapse.fields import ReplyField, passage_of
+from worldloom.supervision.collapse.regimes import COLLAPSES, MEANINGS, Regime
+
+SCORING: Mapping[Ability, str] = {"prompt log-probabilities": "the diagnostic scores stored text"}
+
+_log = logging.getLogger("worldloom")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnose(Task):
+    settings: Diagnostics
+    scorer: Model
+    environment: str
+    field: ReplyField
+    blocks: tuple[BlockEpisodes, ...]
+    round: int
+    before: Mapping[str, float]
+
+    def run(self, root: str) -> TaskRecord:
+        rng = seeded("diagnose", self.environment, self.round)
+        exchanges, share = draw_exchanges(self.blocks, self.settings.samples, self._is_fit, rng)
+        metrics = [Metric("share_with_field", share, condition={"field": self.field})]
+        if len(exchanges) > 1:
+            client = self.scorer.client()
+            threads = 1 if client.scores_in_turn else self.slots or 1
+            try:
+                metrics += self.settings.measure(
+                    exchanges, self.field, client, self.before, threads
+                )
+            except RequestError as error:
+                raise WorldloomError(
+                    f"{self.scorer.version} cannot score the {self.field} of "
+                    f"'{self.environment}': {error}; if it is too long, give a `scorer` with a "
+                    "longer context, or set `turns` to first"
+                ) from error
+        labels = {"environment": self.environment, "split": "train", "policy": self.scorer.version}
+        metrics = [metric._replace(**labels) for metric in metrics]  # type: ignore[arg-type]
+        return TaskRecord(shards=write_metrics(root, "diagnose", self.round, metrics))
+
+    def _is_fit(self, turn: int, reply: str) -> bool:
+        return (turn == 1 or self.settings.turns == "any") and bool(passage_of(reply, self.field))
+
+
+def diagnose(context: Context) -> Manifest:
+    settings, plan, round = context.recipe.diagnostics, context.plan, context.round
+    assert settings is not None
+
+    def scorer(environment: str) -> Model | None:
+        found = settings.scorer or plan.agent(environment, "train", round)
+        return found if isinstance(found, Model) else None
+
+    tasks = list(diagnosis_tasks(context.log, settings, round, scorer, context.scenes))
+    shards = combined(context.run(tasks, "fields"))["shards"]
+    rows = read_table("metrics", shards).to_pylist()
+    for warning in collapse_warnings(rows):
+        _log.warning(warning)
+    counts = {f"collapse/{'/'.join(found)}": 1.0 for found in _collapses(rows)}
+    return Manifest(
+        stage="diagnose", round=round, shards=shards, metrics=_headline(rows), counts=counts
+    )
+
+
+def measured_episodes(log: Log) -> list[Shard]:
+    """A run's own train episodes or, if it has played none, those that it inherits.
+
+    Its sources' rounds have the same numbers as its own, and other policies played them.
+    """
+    shards = [shard for shard in log.shards("episodes") if shard.split == "train"]
+    return [shard for shard in shards if shard.root == log.url] or shards
+
+
+def diagnosis_tasks(
+    log: Log,
+    settings: Diagnostics,
+    round: int,
+    scorer: Callable[[str], Model | None],
+    scenes: Callable[[Block], BlockScenes | None],
+) -> Iterator[Diagnose]:
+    """Environments are measured apart, since telling those apart would pass for reasoning."""
+    blocks: dict[str, list[BlockEpisodes]] = defaultdict(list)
+    roots = {shard.root for shard in measured_episodes(log)}
+    for block in log.blocks.values():
+        archived = log.block_shards(block.id, *ARCHIVE_TABLES)
+        played = [
+            s for s in archived if s.round == round and s.root in roots and s.table != "instances"
+        ]
+        if played and block.split == "train":
+            lasting = log.block_shards(block.id, "instances", "frame_index", "frames")
+            blocks[block.environment].append(BlockEpisodes(scenes(block), (*played, *lasting)))
+    earlier = _last_figures(log, round)
+    for name, found in blocks.items():
+        for field in dict.fromkeys(settings.fields) if (model := scorer(name)) else ():
+            assert model is not None
+            yield Diagnose(
+                label=f"{name}-{field}",
+                slots=model.concurrency,
+                settings=settings,
+                scorer=model,
+                environment=name,
+                field=field,
+                blocks=tuple(found),
+                round=round,
+                before=earlier[name, field],
+            )
+
+
+def collapse_warnings(rows: Sequence[Json]) -> Iterator[str]:
+    """Given one round's rows of `metrics`."""
+    for name, field, regime in _collapses(rows):
+        where = f"the {field} of '{name}' in round {rows[0]['round']}"
+        yield f"warning: {regime} in {where}: {MEANINGS[regime]}"
+
+
+def _collapses(rows: Sequence[Json]) -> Iterator[tuple[str, str, Regime]]:
+    for row in rows:
+        found = json.loads(row["condition"])
+        if row["name"] == HEADLINE[0] and found["regime"] in COLLAPSES:
+            yield row["environment"], found["field"], found["regime"]
+
+
+def _last_figures(log: Log, round: int) -> dict[tuple[str, str], dict[str, float]]:
+    """By environment and field, as the last round before this one measured them."""
+    figures: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    measured = [m for m in log.manifests if m.stage == "diagnose" and m.round < round]
+    for row in read_table("metrics", measured[-1].shards if measured else ()).to_pylist():
+        figures[row["environment"], json.loads(row["condition"])["field"]][row["name"]] = row[
+            "value"
+        ]
+    return figures
+
+
+def _headline(rows: Sequence[Json]) -> dict[str, float]:
+    """Means over the environments."""
+    values = defaultdict(list)
+    for row in rows:
+        if row["name"] in HEADLINE:
+            name = metric_name(row["name"], json.loads(row["condition"])["field"])
+            values[name].append(row["value"])
+    return {name: statistics.fmean(found) for name, found in values.items()}

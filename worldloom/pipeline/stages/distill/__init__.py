@@ -1,0 +1,1 @@
+"""The distill stage: a round's samples."""

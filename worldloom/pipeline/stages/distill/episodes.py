@@ -1,0 +1,163 @@
+"""The part of distilling that chooses whole episodes, and has their blocks write them as rows."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from worldloom.core.seeds import seeded_numpy
+from worldloom.core.settings import Json
+from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.distill.group_filter import Passed, filter_groups
+from worldloom.pipeline.stages.distill.rows import write_drafts
+from worldloom.pipeline.stored.scenes import BlockScenes
+from worldloom.pipeline.stored.status import empty_dataset
+from worldloom.pipeline.work.item import Task
+from worldloom.storage.records import Counts, Shard, TaskRecord
+from worldloom.storage.shards import read_rows
+from worldloom.supervision import EpisodeDataset
+from worldloom.supervision.archive import ARCHIVE_TABLES, Archive
+
+_EPISODES_PER_TASK = 1000  # bounds the work that a kill loses
+_OFFERED = "episode environment scene instance policy group turns success reward".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True, kw_only=True)
+class WriteEpisodes(Task):
+    scenes: BlockScenes
+    shards: tuple[Shard, ...]  # the block's instances and frames, and the rounds of these episodes
+    dataset: EpisodeDataset
+    chosen: Mapping[str, Json]
+    round: int
+
+    def run(self, root: str) -> TaskRecord:
+        archive, scene = Archive(self.shards), self.scenes.load()
+        drafts = (
+            draft
+            for id, notes in self.chosen.items()
+            for draft in self.dataset.drafts(
+                archive.played(id, scene(archive.scene_of(id))), notes, self.round
+            )
+        )
+        block = self.scenes.block
+        return write_drafts(root, block, self.round, [(self.dataset, drafts)], self.shards)
+
+
+def passed_groups(context: Context, due: Sequence[EpisodeDataset]) -> Passed:
+    shards = [s for found in due if found.takes_groups for s in _episode_shards(context, found)]
+    return filter_groups(context, shards) if shards else Passed(None)
+
+
+def from_episodes(
+    context: Context, due: Sequence[EpisodeDataset], passed: Passed
+) -> list[TaskRecord]:
+    offered = {dataset.name: _offers(context, dataset, passed.scales) for dataset in due}
+    tasks = [task for dataset in due for task in _tasks(context, dataset, offered[dataset.name])]
+    records = context.run(tasks, "episodes")
+    counts: Counts = {}
+    for dataset in due:
+        counts[key := f"samples/{dataset.name}/train"] = 0
+        if not any(record.counts.get(key) for record in records):
+            any_chosen = any(task.dataset is dataset for task in tasks)
+            cause = _why_empty(context, dataset, offered[dataset.name], any_chosen)
+            counts |= empty_dataset(dataset.name, cause)
+    return [TaskRecord(counts=counts), *records]
+
+
+def _why_empty(
+    context: Context, dataset: EpisodeDataset, offered: Mapping[Shard, pa.Table], any_chosen: bool
+) -> str:
+    if any_chosen:
+        return "the episodes that it chose gave no rows, as when all their replies are left out"
+    if not offered:
+        return "its environments have no train episodes in the rounds that it reads"
+    if episodes := pa.concat_tables(offered.values()):
+        return dataset.why_empty(episodes) or "it chose none of the train episodes"
+    if any(map(len, _offers(context, dataset, None).values())):
+        return "no group passed curriculum.filter; the `decisions` table has the statistics"
+    return "every train episode ended in a fault, or was imported without being replayed"
+
+
+def _episode_shards(context: Context, dataset: EpisodeDataset) -> dict[Shard, int]:
+    """The train episodes that a dataset chooses from, and the round that each shard counts as."""
+    log, environments = context.log, context.plan.environments_for(dataset)
+    shards = [s for s in log.shards("episodes") if s.split == "train"]
+    inherited = max((shard.round for shard in shards if shard.root != log.url), default=0)
+    rounds = {s: s.round - (0 if s.root == log.url else inherited) for s in shards}
+    # A run that only distils has no round of its own to count back from.
+    latest = context.round if context.plan.explored else 0
+    return {
+        shard: round
+        for shard, round in rounds.items()
+        if shard.environment in environments
+        and (dataset.rounds_read is None or round > latest - dataset.rounds_read)
+    }
+
+
+def _offers(
+    context: Context, dataset: EpisodeDataset, scales: Mapping[str, float] | None
+) -> dict[Shard, pa.Table]:
+    """`scales` has the groups that passed the filter, if there is one."""
+    return {
+        shard: _offered(shard, round, dataset, scales)
+        for shard, round in _episode_shards(context, dataset).items()
+    }
+
+
+def _tasks(
+    context: Context, dataset: EpisodeDataset, offered: Mapping[Shard, pa.Table]
+) -> list[WriteEpisodes]:
+    if not offered:
+        return []
+    rng = seeded_numpy(context.recipe.seed, dataset.name, context.round)
+    chosen = dataset.choose(pa.concat_tables(offered.values()).sort_by("episode"), rng)
+    by_block: dict[str, list[tuple[Shard, str]]] = defaultdict(list)
+    for shard, rows in offered.items():
+        by_block[shard.block] += [(shard, id) for id in rows["episode"].to_pylist() if id in chosen]
+    return [
+        _task(context, dataset, found[start : start + _EPISODES_PER_TASK], chosen, start)
+        for found in by_block.values()
+        for start in range(0, len(found), _EPISODES_PER_TASK)
+    ]
+
+
+def _offered(
+    shard: Shard, round: int, dataset: EpisodeDataset, scales: Mapping[str, float] | None
+) -> pa.Table:
+    rows = pa.concat_tables(read_rows(shard, [*_OFFERED, "seed"]))
+    # An imported episode with no seed was never played here, so its words are another program's.
+    rows = rows.filter(pc.field("reward").is_valid() & pc.field("seed").is_valid()).select(_OFFERED)
+    rows = rows.append_column("round", pa.array([round] * len(rows), pa.int32()))
+    if not dataset.takes_groups:
+        return rows
+    found = [1.0 if scales is None else scales.get(group) for group in rows["group"].to_pylist()]
+    return rows.append_column("scale", pa.array(found, pa.float64())).filter(
+        pc.field("scale").is_valid()
+    )
+
+
+def _task(
+    context: Context,
+    dataset: EpisodeDataset,
+    found: Sequence[tuple[Shard, str]],
+    chosen: Mapping[str, Json],
+    start: int,
+) -> WriteEpisodes:
+    log, block = context.log, found[0][0].block
+    rounds = {(shard.root, shard.round) for shard, _ in found}
+    archived = [
+        shard
+        for shard in log.block_shards(block, *ARCHIVE_TABLES)
+        if shard.table == "instances" or (shard.root, shard.round) in rounds
+    ]
+    return WriteEpisodes(
+        label=f"{block}-{dataset.name}-episodes-{start}",
+        work=len(found),
+        scenes=context.scenes(log.blocks[block]),
+        shards=(*archived, *log.block_shards(block, "frame_index", "frames")),
+        dataset=dataset,
+        chosen={id: chosen[id] for _, id in found},
+        round=context.round,
+    )

@@ -1,0 +1,205 @@
+"""A round's samples.
+
+For the kinds made from graphs, blocks are asked for equal shares. What some cannot give is asked of
+the others in a further pass, and what nobody can give is reported as a shortfall.
+"""
+
+import itertools
+import math
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from worldloom.core.seeds import derive_seed, seeded, unit_interval
+from worldloom.core.shares import apportion
+from worldloom.graphs.index import INDEX_TABLES
+from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.distill.episodes import from_episodes, passed_groups
+from worldloom.pipeline.stages.distill.rows import write_drafts
+from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scenes import BlockScenes
+from worldloom.pipeline.stored.status import empty_dataset
+from worldloom.pipeline.work.item import Task, combined
+from worldloom.storage.records import SPLITS, Block, Counts, Manifest, Shard, Split, TaskRecord
+from worldloom.storage.shards import ShardWriter, read_table
+from worldloom.supervision import Drawer, EpisodeDataset, GraphDataset
+from worldloom.supervision.drawing import Ledger
+from worldloom.supervision.samples import Draft
+
+_MOST_PER_PASS = 5000  # samples of one dataset from one block; bounds a task's time and memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distill(Task):
+    scenes: BlockScenes
+    shards: tuple[Shard, ...]  # the block's indexes, instances, frames and recent episodes
+    orders: tuple[tuple[GraphDataset, int], ...]
+    round: int
+    horizon: int
+    seed: int
+
+    def run(self, root: str) -> TaskRecord:
+        block = self.scenes.block
+        materials = Materials(self.scenes.load(), self.shards, self.horizon)
+        ids = set(read_table("sample_index", self.shards)["id"].to_pylist())
+        drafts = [
+            (dataset, list(itertools.islice(self._drafts(dataset, materials, ids), count)))
+            for dataset, count in self.orders
+        ]
+        record = write_drafts(root, block, self.round, drafts, self.shards)
+        writer = ShardWriter(root, block, self.round)
+        writer.write("sample_index", pa.table({"id": pa.array(sorted(ids), pa.string())}))
+        return TaskRecord(shards=record.shards + writer.close(), counts=record.counts)
+
+    def _drafts(
+        self, dataset: GraphDataset, materials: Materials, ids: set[str]
+    ) -> Iterator[Draft]:
+        """Scenes take turns, and drop out when they have no more to give."""
+        ledger = Ledger(dataset.name, ids, seeded(self.seed, dataset.name))
+
+        def from_scene(name: str) -> Iterator[Draft]:
+            material = materials(name)
+            for evidence in dataset.draw(Drawer(material, ledger)):
+                id = ledger.sample_id(evidence.source, evidence.target)
+                if id not in ids:
+                    ledger.note(*evidence.path)
+                    if draft := dataset.draft(evidence, material, id):
+                        yield draft
+
+        names = ledger.rng.sample(list(materials.index.spans), len(materials.index.spans))
+        turns = deque(itertools.islice(from_scene(name), dataset.per_scene) for name in names)
+        while turns:
+            if draft := next(turns[0], None):
+                turns.rotate(-1)
+                yield draft
+            else:
+                turns.popleft()
+
+
+class _Demand:
+    """What one dataset still wants of one split, and the blocks that may still give it."""
+
+    def __init__(self, context: Context, dataset: GraphDataset, split: Split) -> None:
+        self.dataset, self.split, self._context = dataset, split, context
+        weights = context.plan.weights(context.round)  # a stage may leave an environment out
+        environments = [name for name in context.plan.environments_for(dataset) if weights[name]]
+        known = context.log.blocks.values()
+        blocks = [b for b in known if b.split == split and b.environment in environments]
+        share = 1.0 if split == "train" else context.recipe.held_out.share
+        if not (blocks and share):
+            self.left = 0
+        elif dataset.per_scene:
+            self.left = dataset.per_scene * sum(block.scenes for block in blocks)
+        else:
+            self.left = math.ceil((dataset.samples or 0) * share - 1e-9)
+        self._has_scenes, self._made = bool(blocks), 0
+        self._blocks = {b.id: b for b in blocks if context.log.shards("node_index", b.id)}
+
+    def orders(self, number: int) -> dict[str, int]:
+        """What to ask of each block in a pass."""
+        blocks, context = list(self._blocks.values()), self._context
+        if self.dataset.per_scene:
+            return {
+                b.id: self.dataset.per_scene * b.scenes for b in blocks if self.left and not number
+            }
+        scenes: Counter[str] = Counter()
+        for block in blocks:
+            scenes[block.environment] += block.scenes
+        shares = context.plan.weights(context.round)
+        weights = [shares[b.environment] * b.scenes / scenes[b.environment] for b in blocks]
+        offset = unit_interval(context.recipe.seed, self.dataset.name, context.round, number)
+        parts = zip(blocks, apportion(self.left, weights, offset), strict=True)
+        return {block.id: min(part, _MOST_PER_PASS) for block, part in parts if part}
+
+    def receive(self, block: str, ordered: int, record: TaskRecord) -> None:
+        made = int(record.counts[f"samples/{self.dataset.name}/{self.split}"])
+        self.left -= made
+        self._made += made
+        if made < ordered:
+            del self._blocks[block]
+
+    def counts(self) -> Counts:
+        """The shortfall and, if the train split got nothing, the cause."""
+        name = self.dataset.name
+        counts = {f"short/samples/{name}/{self.split}": float(self.left)} if self.left else {}
+        if self.split == "train" and not self._made:
+            counts |= empty_dataset(name, self._why_empty())
+        return counts
+
+    def _why_empty(self) -> str:
+        if not self._has_scenes:
+            return "none of its environments has a train scene and a weight above 0"
+        log, environments = self._context.log, self._context.plan.environments_for(self.dataset)
+        blocks = (b for b in log.blocks.values() if b.split == "train")
+        totals = (log.totals.get(b.id, {}) for b in blocks if b.environment in environments)
+        if not any(total.get("observed_edges") for total in totals):
+            return "no train episode made a move; look at malformed turns and faults"
+        return (
+            "the graphs hold no new path with usable views that fits its settings; explore more, "
+            "raise the horizon, or ask for shorter paths"
+        )
+
+
+def distill(context: Context) -> Manifest:
+    due = context.plan.datasets(context.round)
+    records = _from_graphs(context, [found for found in due if isinstance(found, GraphDataset)])
+    of_episodes = [found for found in due if isinstance(found, EpisodeDataset)]
+    passed = passed_groups(context, of_episodes)
+    made = combined(records + from_episodes(context, of_episodes, passed))
+    horizons = context.plan.horizons(context.round)
+    return passed.recorded(
+        Manifest(stage="distill", round=context.round, horizons=horizons, **made)
+    )
+
+
+def _from_graphs(context: Context, due: list[GraphDataset]) -> list[TaskRecord]:
+    demands = [_Demand(context, dataset, split) for dataset in due for split in SPLITS]
+    records: list[TaskRecord] = []
+    indexes: dict[str, list[Shard]] = {}  # of the samples so far, where a pass has added some
+    for number in itertools.count():
+        orders: dict[str, list[tuple[_Demand, int]]] = {}
+        for demand in demands:
+            for block, count in demand.orders(number).items():
+                orders.setdefault(block, []).append((demand, count))
+        if not orders:
+            break
+        blocks = context.log.blocks
+        tasks = [_task(context, blocks[id], asked, number, indexes) for id, asked in orders.items()]
+        for (block, asked), record in zip(
+            orders.items(), context.run(tasks, "samples"), strict=True
+        ):
+            records.append(record)
+            indexes[block] = [shard for shard in record.shards if shard.table == "sample_index"]
+            for demand, count in asked:
+                demand.receive(block, count, record)
+    return [*records, *(TaskRecord(counts=demand.counts()) for demand in demands)]
+
+
+def _task(
+    context: Context,
+    block: Block,
+    asked: list[tuple[_Demand, int]],
+    number: int,
+    indexes: dict[str, list[Shard]],
+) -> Distill:
+    log, round = context.log, context.round
+    episodes = log.block_shards(block.id, "episodes", "steps")
+    # Episodes that an earlier round has distilled are not read again, unless none are newer.
+    distilled = round - max(demand.dataset.every for demand, _ in asked)
+    recent = [shard for shard in episodes if shard.root == log.url and shard.round > distilled]
+    return Distill(
+        label=f"{block.id}-{number}",
+        work=sum(count for _, count in asked),
+        scenes=context.scenes(block),
+        shards=(
+            *log.block_shards(block.id, *INDEX_TABLES, "instances", "frame_index", "frames"),
+            *indexes.get(block.id, log.shards("sample_index", block.id)),
+            *(recent if distilled and recent else episodes),
+        ),
+        orders=tuple((demand.dataset, count) for demand, count in asked),
+        round=round,
+        horizon=context.plan.horizons(round).get(block.environment, 0),
+        seed=derive_seed(context.recipe.seed, block.id, round, number),
+    )

@@ -1,0 +1,1 @@
+"""The explore stage: a round's episodes."""

@@ -1,0 +1,255 @@
+"""A round's episodes."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from worldloom.agents import Agent
+from worldloom.core.errors import WorldloomError
+from worldloom.core.seeds import content_hash, derive_seed, seeded_numpy, stable_id, unit_interval
+from worldloom.core.settings import essence
+from worldloom.core.shares import apportion
+from worldloom.curricula.course import Draws
+from worldloom.curricula.decisions import Decision
+from worldloom.curricula.history import History, Pool
+from worldloom.curricula.samplers import Uniform
+from worldloom.engines.engine import Failure
+from worldloom.graphs.index import INDEX_TABLES, BlockIndex
+from worldloom.pipeline.preflight.models import probe_players
+from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.decisions import with_decisions
+from worldloom.pipeline.stages.explore.task_index import TaskIndex
+from worldloom.pipeline.stages.rollouts import Planned, play
+from worldloom.pipeline.stored.malformed import warn_if_nearly_all, with_example
+from worldloom.pipeline.stored.scenes import BlockScenes
+from worldloom.pipeline.work.item import Task, combined
+from worldloom.storage.records import SPLITS, Block, Manifest, Shard, Split, TaskRecord
+from worldloom.storage.shards import ShardWriter, read_table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explore(Task):
+    scenes: BlockScenes
+    shards: tuple[Shard, ...]  # the block's instances and index
+    agent: Agent
+    round: int
+    seed: int
+    salt: str  # keeps apart the ids of runs that share a seed but not their settings or past
+    draws: (
+        np.ndarray
+    )  # rows of: its number in the round, its instance's row in the block, a horizon
+    group: int
+    turns: int | None  # a budget, which may end the task before its draws do
+    deadline: float
+
+    def run(self, root: str) -> TaskRecord:
+        writer = ShardWriter(root, self.scenes.block, self.round)
+        counts = play(
+            self.agent,
+            self._planned(),
+            self.scenes.load(),
+            BlockIndex.read(self.shards),
+            writer,
+            deadline=self.deadline,
+            slots=self.slots,
+            turns=self.turns,
+        )
+        return TaskRecord(shards=writer.close(), counts=dict(counts))
+
+    def _planned(self) -> Iterator[Planned]:
+        block = self.scenes.block
+        instances = read_table("instances", self.shards, ["scene", "instance", "spec"]).to_pylist()
+        shared = {"environment": block.environment, "split": block.split, "round": self.round}
+        for number, row, horizon in self.draws.tolist():
+            scene, instance, spec = instances[row].values()
+            group = stable_id(self.salt, instance, self.round, number)
+            for member in range(self.group):
+                labels = shared | {"scene": scene, "instance": instance, "group": group}
+                labels["episode"] = stable_id(group, member)
+                labels["seed"] = derive_seed(self.seed, number, member)
+                labels["horizon"] = horizon
+                yield Planned(json.loads(spec), labels)
+
+    @property
+    def episodes(self) -> int:
+        """Exact for a budget in episodes; for one in turns, the fewest that it can hold."""
+        longest = int(self.draws[:, 2].max())
+        return math.ceil(self.turns / longest) if self.turns else len(self.draws) * self.group
+
+
+def explore(context: Context) -> Manifest:
+    plan, round = context.plan, context.round
+    probe_players(plan, round)
+    position = plan.itinerary.position(round)
+    index = TaskIndex(plan, _blocks(context, "train")) if plan.course.follows_tasks else None
+    drawn = [found for split in SPLITS for found in _draw_split(context, split, index)]
+    records = _play(context, [task for tasks, _ in drawn for task in tasks])
+    made = combined(records)
+    if index:
+        position, shards = index.observe(position, made["shards"])
+        made["shards"] += shards
+    horizons, course = plan.horizons(round), plan.itinerary.stored(position)
+    manifest = Manifest(stage="explore", round=round, horizons=horizons, course=course, **made)
+    manifest = with_example(manifest, records)
+    warn_if_nearly_all(manifest)
+    decisions = [*plan.itinerary.decisions(round), *(d for _, found in drawn for d in found)]
+    return with_decisions(manifest, context.log.url, decisions)
+
+
+def _play(context: Context, tasks: Sequence[Explore]) -> list[TaskRecord]:
+    kept = context.committed(tasks)
+    if _over_budget(context, tasks, kept):
+        # The run stopped on these faults, so whatever caused them may be mended by now.
+        for position, record in kept.items():
+            if record.counts.get("faults"):
+                context.discard(tasks[position])
+    records: dict[int, TaskRecord] = {}
+    unit = "turns" if context.recipe.curriculum.steps else "episodes"
+    with closing(context.results(tasks, unit)) as results:
+        for position, result in results:
+            if isinstance(result, Failure):
+                result = _set_aside(context, tasks[position], result)
+            records[position] = result
+            if result.counts.get("faults") and _over_budget(context, tasks, records):
+                raise _budget_error(context, records)
+    if _over_budget(context, tasks, records):
+        raise _budget_error(context, records)
+    return [records[position] for position in range(len(tasks))]
+
+
+def _blocks(context: Context, split: Split) -> dict[str, list[Block]]:
+    """Those with a task to play, by environment."""
+    blocks: dict[str, list[Block]] = {name: [] for name in context.plan.explored}
+    for block in context.log.blocks.values():
+        if block.split == split and block.instances and block.environment in blocks:
+            blocks[block.environment].append(block)
+    return {name: found for name, found in blocks.items() if found}
+
+
+def _draw_split(
+    context: Context, split: Split, index: TaskIndex | None
+) -> Iterator[tuple[list[Explore], list[Decision]]]:
+    """Divide a split's budget among the environments, by weight."""
+    recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
+    blocks = _blocks(context, split)
+    pools = index.pools if index and split == "train" else {}
+    budget, group = curriculum.steps or curriculum.episodes or 0, curriculum.group
+    if split != "train":
+        budget, group = math.ceil(budget * recipe.held_out.share - 1e-9), 1
+    weights = [weight for name, weight in plan.weights(context.round).items() if name in blocks]
+    if pools:
+        weights = plan.course.shares(plan.itinerary.position(context.round), pools)
+    offset = unit_interval(recipe.seed, "environments", context.round)
+    parts = apportion(budget if curriculum.steps else budget // group, weights, offset)
+    for (name, found), part in zip(blocks.items(), parts, strict=True):
+        if part:
+            yield _draw_environment(context, found, pools.get(name), part, group)
+
+
+def _draw_environment(
+    context: Context, blocks: list[Block], pool: Pool | None, budget: int, group: int
+) -> tuple[list[Explore], list[Decision]]:
+    """With no pool, instances are drawn uniformly and share one horizon."""
+    recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
+    name, split = blocks[0].environment, blocks[0].split
+    agent = plan.earlier_replies.tell(plan.agent(name, split, context.round), name, context.round)
+    horizon = plan.horizons(context.round)[name]
+    # A run from others must not replay their draws. Their digests would tie its ids to pixels.
+    lineage = [source.rows["steps"] for source in plan.sources]
+    seed = derive_seed(recipe.seed, *lineage, name, split, context.round)
+    settings = essence(curriculum) | {"rounds": None, "horizon": horizon, "agent": essence(agent)}
+    if agent.version != agent.kind:
+        settings["version"] = agent.version
+    del settings["filter"], settings["stages"], settings["stop"]
+    # Agents go by the graph so far, so after other rounds the same settings play other episodes.
+    past = [shard.digest for block in blocks for shard in context.log.shards("edges", block.id)]
+
+    # Under a budget of turns, each task gets draws enough even if every episode ends at once.
+    count = math.ceil(budget / group) if curriculum.steps else budget
+    if pool:
+        draws = plan.course.draw(plan.itinerary.position(context.round), name, pool, count, seed)
+        past.append(content_hash(draws.tasks.tobytes() + draws.horizons.tobytes()))
+    else:
+        blank = History.blank(sum(block.instances for block in blocks))
+        drawn = Uniform().draw(count, blank, context.round, seeded_numpy(seed, "draws"))
+        draws = Draws(drawn, np.full(count, horizon), [])
+    salt = stable_id(seed, budget, json.dumps(settings), *past)
+    turns = np.full(count, group) if curriculum.steps else group * draws.horizons
+    most_turns = curriculum.turns_per_task or plan.environments[name].turns_per_task
+    pieces = list(_pieces(blocks, draws, turns, most_turns))
+    budgets = apportion(budget, [len(rows) for _, rows in pieces])
+    tasks = [
+        Explore(
+            label=f"{block.id}-{rows[0, 0]}",
+            work=share if curriculum.steps else len(rows) * group,
+            scenes=context.scenes(block),
+            shards=context.log.block_shards(block.id, "instances", *INDEX_TABLES),
+            agent=agent,
+            slots=agent.slots,
+            round=context.round,
+            seed=seed,
+            salt=salt,
+            draws=rows,
+            group=group,
+            turns=share if curriculum.steps else None,
+            deadline=recipe.deadlines.episode,
+        )
+        for (block, rows), share in zip(pieces, budgets, strict=True)
+        if share
+    ]
+    return tasks, draws.decisions
+
+
+def _pieces(
+    blocks: list[Block], draws: Draws, turns: np.ndarray, most_turns: int
+) -> Iterator[tuple[Block, np.ndarray]]:
+    """Cut the draws by block and then by size, given the turns that each may take."""
+    starts = np.cumsum([0, *(block.instances for block in blocks)])
+    numbers = np.argsort(draws.tasks, kind="stable")
+    by_block = np.split(numbers, np.searchsorted(draws.tasks[numbers], starts[1:-1]))
+    for block, start, mine in zip(blocks, starts, by_block, strict=False):
+        parts = min(len(mine), math.ceil(turns[mine].sum() / most_turns))
+        for part in map(np.sort, np.array_split(mine, parts) if parts else ()):
+            yield block, np.column_stack([part, draws.tasks[part] - start, draws.horizons[part]])
+
+
+def _set_aside(context: Context, task: Explore, failure: Failure) -> TaskRecord:
+    """All the episodes of a task that keeps failing count as faults."""
+    block = task.scenes.block
+    writer = ShardWriter(context.log.url, block, context.round)
+    where = {"stage": "explore", "round": context.round, "environment": block.environment}
+    writer.add("faults", {**where, "task": task.label, **failure._asdict()})
+    counts = {"faults": task.episodes, "set_aside/tasks": 1, "set_aside/episodes": task.episodes}
+    return TaskRecord(shards=writer.close(), counts=dict(counts))
+
+
+def _over_budget(
+    context: Context, tasks: Sequence[Explore], records: dict[int, TaskRecord]
+) -> bool:
+    faults = sum(record.counts.get("faults", 0) for record in records.values())
+    # A task still to come is taken to play all it could, so that stopping early is never wrong.
+    episodes = sum(
+        _episodes_in(records[i]) if i in records else task.work for i, task in enumerate(tasks)
+    )
+    return faults > context.recipe.failure_budget * episodes
+
+
+def _episodes_in(record: TaskRecord) -> float:
+    played = sum(shard.rows for shard in record.shards if shard.table == "episodes")
+    return played + record.counts.get("set_aside/episodes", 0)
+
+
+def _budget_error(context: Context, records: dict[int, TaskRecord]) -> WorldloomError:
+    faults = sum(record.counts.get("faults", 0) for record in records.values())
+    shards = [s for record in records.values() for s in record.shards if s.table == "faults"]
+    example = read_table("faults", shards[:1]).to_pylist()[0]
+    return WorldloomError(
+        f"{context.step}: {faults:,.0f} episodes ended in a fault, more than the failure_budget of "
+        f"{context.recipe.failure_budget:.0%} allows. Fix the cause or raise the budget, then run "
+        f"the same command again. One fault, in '{example['environment']}':\n"
+        f"{example['traceback'].strip() or example['error']}"
+    )

@@ -1,0 +1,97 @@
+"""The train instances as a curriculum sees them: a row each, with its difficulty and history.
+
+Each round rewrites the index from the one before and its own episodes. So the driver reads an
+instance's spec once, an episode once, and never a past round.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from worldloom.core.errors import InputError
+from worldloom.curricula.course import Position
+from worldloom.curricula.history import History, Outcomes, Pool
+from worldloom.pipeline.planning.plan import Plan
+from worldloom.storage.records import Block, Shard
+from worldloom.storage.shards import ShardWriter, read_columns, read_table
+from worldloom.storage.tables import SCHEMAS
+
+_HISTORY = [field.name for field in fields(History)]
+_OUTCOME = ["instance", "group", "horizon", "turns", "success", "reward", "stop_reason"]
+
+
+class TaskIndex:
+    """`pools` has each environment's instances, in the order of its blocks and of their rows."""
+
+    def __init__(self, plan: Plan, blocks: Mapping[str, Sequence[Block]]) -> None:
+        self._plan = plan
+        stored = read_table("task_index", plan.log.shards("task_index"))
+        runs = pc.run_end_encode(stored["block"].combine_chunks())
+        ends = runs.run_ends.to_pylist()
+        known = {
+            block: stored[start:end]
+            for block, start, end in zip(runs.values.to_pylist(), [0, *ends], ends, strict=False)
+        }
+        self._rows = {
+            name: pa.concat_tables(known.get(block.id) or self._read(block) for block in found)
+            for name, found in blocks.items()
+        }
+        self.pools = {name: self._pool(name, rows) for name, rows in self._rows.items()}
+
+    def observe(self, position: Position, played: Sequence[Shard]) -> tuple[Position, list[Shard]]:
+        """Take in a round's episodes, and write the new index."""
+        parts = []
+        for name, pool in self.pools.items():
+            outcomes = self._outcomes(name, played)
+            position = self._plan.course.observe(position, name, pool, outcomes)
+            labels = self._rows[name].drop_columns(_HISTORY)
+            parts.append(
+                pa.table(
+                    dict(zip(labels.column_names, labels.columns, strict=True)) | vars(pool.history)
+                )
+            )
+        writer = ShardWriter(self._plan.log.url, None, position.round)
+        writer.write("task_index", pa.concat_tables(parts))
+        return position, writer.close()
+
+    def _read(self, block: Block) -> pa.Table:
+        environment = self._plan.environments[block.environment]
+        shards = self._plan.log.shards("instances", block.id)
+        rows, grades = (
+            read_table("instances", shards, ["instance", "spec"]),
+            environment.difficulties,
+        )
+        difficulties = (
+            [environment.difficulty_of(json.loads(spec)) for spec in rows["spec"].to_pylist()]
+            if len(grades) > 1
+            else [next(iter(grades), "")] * len(rows)
+        )
+        columns = {"block": [block.id] * len(rows), "instance": rows["instance"]}
+        columns |= {"difficulty": difficulties, **vars(History.blank(len(rows)))}
+        return pa.table(columns, SCHEMAS["task_index"])
+
+    def _pool(self, name: str, rows: pa.Table) -> Pool:
+        known = self._plan.course.subjects[name].grades
+        grades = pc.index_in(rows["difficulty"], pa.array(known))
+        if grades.null_count:
+            other = rows["difficulty"].filter(grades.is_null())[0]
+            raise InputError(
+                f"a task of '{name}' has the difficulty '{other}', which is not among that "
+                f"environment's `difficulties` ({', '.join(known)})"
+            )
+        # A column of one chunk comes as a view that cannot be written, even from `np.array`.
+        history = History(*(rows[column].to_numpy().copy() for column in _HISTORY))
+        return Pool(grades.to_numpy(), history)
+
+    def _outcomes(self, name: str, played: Sequence[Shard]) -> Outcomes:
+        own = [
+            s for s in played if (s.table, s.environment, s.split) == ("episodes", name, "train")
+        ]
+        rows = read_columns("episodes", own, _OUTCOME)
+        # A fault, or the end of a budget of turns, says nothing about a task or a horizon.
+        rows = rows.filter(pc.field("reward").is_valid() & (pc.field("stop_reason") != "budget"))
+        tasks = pc.index_in(rows["instance"], self._rows[name]["instance"].combine_chunks())
+        return Outcomes(tasks.to_numpy(), *(rows[column].to_numpy() for column in _OUTCOME[1:-1]))

@@ -1,0 +1,299 @@
+"""Scenes and their instances.
+
+Workers draft scenes, the driver picks among them by name and split key alone, and workers settle
+each block of picks by drawing its instances.
+"""
+
+import itertools
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from worldloom.core.environment import Generator, Scene, SceneDraft
+from worldloom.core.errors import InputError, WorldloomError, suggest
+from worldloom.core.seeds import seeded, stable_id
+from worldloom.core.settings import Json, essence
+from worldloom.pipeline.planning.instance_files import (
+    Listed,
+    held_out_by_files,
+    instance_files,
+    read_listed,
+)
+from worldloom.pipeline.preflight.evaluation import check_validation_scenes
+from worldloom.pipeline.preflight.leaks import check_held_out
+from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.generate.selection import Selection
+from worldloom.pipeline.stored.skipped import lacks_library, nothing_usable, skipped_counts
+from worldloom.pipeline.work.item import Task, combined
+from worldloom.storage.inputs import InputFiles
+from worldloom.storage.records import Block, Counts, Input, Manifest, Shard, TaskRecord
+from worldloom.storage.shards import ShardWriter, read_shard
+from worldloom.storage.splits import read_scene_splits
+
+_FEWEST_BLOCKS = 8  # where there are scenes enough, so that small runs use several workers too
+_FRUITLESS_DRAWS = 1000  # in one wave, after which the generator counts as exhausted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draw(Task):
+    environment: Generator
+    seed: int
+    numbers: range
+
+    def run(self, root: str) -> TaskRecord:
+        drafts = (self.environment.draw_scene(seeded(self.seed, "scene", n)) for n in self.numbers)
+        return TaskRecord(shards=_write_drafts(root, drafts, name=None))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Read(Task):
+    environment: Generator
+    input: Input
+    may_skip: bool = False  # whether an input that cannot be read is left out, or is an error
+
+    def run(self, root: str) -> TaskRecord:
+        files = InputFiles(self.input, root)
+        try:
+            shards = _write_drafts(root, self.environment.read_scenes(files), self.input.name)
+        except InputError as error:  # readers name the file, but not its folder
+            folder = self.input.url.removesuffix(files.name)
+            message = f"{folder if str(error).startswith(files.name) else ''}{error}"
+            if not self.may_skip or files.is_unreachable or lacks_library(error):
+                raise InputError(message) from error
+            # As in "FILE: reason" or "FILE, line 3: reason".
+            parts = re.fullmatch(rf"{re.escape(self.input.url)}(?:, (.+?))?: (.+)", message, re.S)
+            item, reason = parts.groups("") if parts else ("", message)
+            files.skip(reason, item)
+            shards = []
+        return TaskRecord(shards=shards, inputs=[files.pinned(unused=not shards)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settle(Task):
+    block: Block
+    environment: Generator
+    seed: int
+    drafts: tuple[tuple[Shard, tuple[int, ...]], ...]
+    input: Input | None
+    listed: dict[str, list[Listed]] | None = None  # by scene name, in place of drawn instances
+
+    def run(self, root: str) -> TaskRecord:
+        block, environment = self.block, self.environment
+        writer, instances, wanted = ShardWriter(root, block, 0), 0, 0
+        files = InputFiles(self.input, root) if self.input else None
+        drafts = pa.concat_tables(read_shard(shard).take(list(rows)) for shard, rows in self.drafts)
+        for draft in drafts.to_pylist():
+            id = f"{block.environment}/{draft['name']}"
+            labels = {"environment": block.environment, "scene": id, "split": block.split}
+            writer.add("scenes", labels | draft)
+            scene = environment.scene_class(environment, id, json.loads(draft["spec"]), files)
+            wanted += scene.instances_wanted
+            for name, spec in self._instances(scene, draft["name"]):
+                writer.add("instances", labels | {"instance": name, "spec": json.dumps(spec)})
+                instances += 1
+        missing = wanted - instances if self.listed is None else 0
+        short = {f"short/instances/{block.environment}": missing}
+        settled = block.model_copy(update={"instances": instances})
+        return TaskRecord(shards=writer.close(), blocks=[settled], counts=short)
+
+    def _instances(self, scene: Scene, name: str) -> Iterator[tuple[str, Json]]:
+        if self.listed is None:
+            wanted = scene.instances_wanted
+            drawn = scene.draw_instances(seeded(self.seed, "instances", name), wanted)
+            for number, spec in enumerate(itertools.islice(drawn, wanted)):
+                yield stable_id(scene.id, self.seed, wanted, number), spec
+            return
+        for number, (place, spec) in enumerate(self.listed[name]):
+            try:
+                with closing(scene.start(spec, seed=0)) as trial:
+                    trial.opening()
+                scene.settings.difficulty_of(spec)
+            except WorldloomError:
+                raise
+            except Exception as error:  # a value from a file can break an environment in any way
+                raise InputError(f"{place}: this is no task in '{name}' ({error!r})") from error
+            yield stable_id(scene.id, json.dumps(spec), number), spec
+
+
+def _write_drafts(root: str, drafts: Iterable[SceneDraft], name: str | None) -> list[Shard]:
+    """Generated scenes are named by their content, so that one drawn twice is seen to be one."""
+    nowhere = Block(id="", environment="", split="train", scenes=0, instances=0)
+    writer = ShardWriter(root, nowhere, 0)
+    for draft in drafts:
+        spec = json.dumps(draft.spec, ensure_ascii=False)
+        named = "/".join(filter(None, [name, draft.part])) or stable_id(spec)[:12]
+        writer.add("drafts", {"name": named, "split_key": draft.split_key, "spec": spec})
+    return writer.close()
+
+
+def generate(context: Context) -> Manifest:
+    listed, texts = {}, dict[str, str]()
+    files = {name: instance_files(found) for name, found in context.recipe.environments.items()}
+    for name in filter(files.get, files):
+        listed[name] = read_listed(context.plan.environments[name], files[name])
+        texts |= files[name]
+    selection = Selection(context.plan, {name: held_out_by_files(listed[name]) for name in listed})
+    inputs, skipped = _read_inputs(context, selection)
+    wanted = context.plan.scenes_wanted()
+    short = _draw_scenes(context, selection, wanted)
+    selection.check_lists((context.log.inputs | inputs).values())
+    tasks = list(_settle_tasks(context, selection, inputs))
+    for name, instances in listed.items():
+        short[f"short/listed instances/{name}"] = _hand_out(
+            context, name, files[name], instances, tasks
+        )
+    records = context.run(tasks, "scenes")
+    blocks = [block for record in records for block in record.blocks]
+    _check_trainable(context, blocks)
+    check_validation_scenes(context.plan, blocks)
+    check_held_out(context.plan, _new_scenes(tasks, records))
+    records.append(TaskRecord(inputs=list(inputs.values()), counts=short | skipped))
+    return Manifest(stage="generate", requested=wanted, texts=texts, **combined(records))
+
+
+def _new_scenes(tasks: list[Settle], records: list[TaskRecord]) -> Iterator[pa.Table]:
+    shards = [shard for record in records for shard in record.shards if shard.table == "scenes"]
+    yield read_scene_splits(shards, {task.block.id: task.input for task in tasks})
+
+
+def _read_inputs(
+    context: Context, selection: Selection
+) -> tuple[dict[tuple[str, str], Input], Counts]:
+    """The inputs that are new or have moved, and the change in the counts of skipped items."""
+    inputs, tasks, known = {}, [], context.log.inputs
+    for found in context.plan.new_inputs():
+        key, environment = (
+            (found.environment, found.name),
+            context.plan.environments[found.environment],
+        )
+        if key in known and not known[key].unused:  # it has only moved
+            inputs[key] = known[key].model_copy(update={"url": found.url})
+        else:
+            label = _label("read", environment, *key, found.url)
+            tasks.append(Read(label=label, environment=environment, input=found, may_skip=True))
+    for position, record in context.committed(tasks).items():
+        # It may have been fixed since, and nothing rests on it yet.
+        if record.inputs[0].unused or InputFiles(record.inputs[0], context.log.url).has_changed():
+            context.discard(tasks[position])
+    drafts = [(record.inputs[0], record.shards) for record in context.run(tasks, "files")]
+    read = {(source.environment, source.name): source for source, _ in drafts}
+    inputs |= read
+    usable = {source.environment for source in (known | inputs).values() if not source.unused}
+    usable |= {block.environment for block in context.log.blocks.values()}
+    if empty := sorted({environment for environment, _ in read} - usable):
+        raise nothing_usable(empty[0], [s for s in read.values() if s.environment == empty[0]])
+    selection.take_read(drafts)
+    counts = Counter(skipped_counts(read.values()))
+    counts.subtract(skipped_counts(known[key] for key in read if key in known))
+    return inputs, dict(counts)
+
+
+def _draw_scenes(
+    context: Context, selection: Selection, wanted: dict[str, int]
+) -> dict[str, float]:
+    """Draw in growing waves until each split has its share. Returns the shortfalls."""
+    waves = {name: range(math.ceil(1.3 * count) + 16) for name, count in wanted.items()}
+    while waves := {n: wave for n, wave in waves.items() if selection.missing(n, wanted[n])}:
+        tasks = {name: list(_draw_tasks(context, name, wave)) for name, wave in waves.items()}
+        records = iter(context.run(list(itertools.chain(*tasks.values())), "drafts"))
+        for name, wave in list(waves.items()):
+            shards = [s for r in itertools.islice(records, len(tasks[name])) for s in r.shards]
+            is_ample = len(wave) >= _FRUITLESS_DRAWS
+            taken = selection.take_drawn(name, wanted[name], shards, is_ample=is_ample)
+            waves[name] = range(wave.stop, 2 * wave.stop)
+            if is_ample and (not taken or wave.stop > 50 * wanted[name]):
+                del waves[name]
+    return {f"short/scenes/{n}": selection.missing(n, count).total() for n, count in wanted.items()}
+
+
+def _draw_tasks(context: Context, name: str, wave: range) -> Iterator[Draw]:
+    environment, seed = context.plan.environments[name], context.plan.scene_seed(name)
+    size = min(4 * environment.scenes_per_block, math.ceil(len(wave) / 2))
+    for start in range(0, len(wave), size):
+        numbers = wave[start : start + size]
+        label = _label("draw", environment, name, numbers.start, numbers.stop)
+        yield Draw(
+            label=label, work=len(numbers), environment=environment, seed=seed, numbers=numbers
+        )
+
+
+def _settle_tasks(
+    context: Context, selection: Selection, inputs: dict[tuple[str, str], Input]
+) -> Iterator[Settle]:
+    for (name, input, split), picks in selection.picks.items():
+        environment, found = context.plan.environments[name], inputs.get((name, input or ""))
+        size = min(environment.scenes_per_block, math.ceil(len(picks) / _FEWEST_BLOCKS))
+        for start in range(0, len(picks), size):
+            part = picks[start : start + size]
+            content = [part[0].shard.sha256] if found else []
+            id = stable_id(name, split, *content, *(pick.name for pick in part))
+            by_shard = itertools.groupby(part, key=lambda pick: pick.shard)
+            yield Settle(
+                label=_label("settle", environment, id),
+                work=len(part),
+                block=Block(
+                    id=id, environment=name, split=split, scenes=len(part), instances=0, input=input
+                ),
+                environment=environment,
+                seed=context.plan.scene_seed(name),
+                drafts=tuple((shard, tuple(pick.row for pick in run)) for shard, run in by_shard),
+                input=found,
+            )
+
+
+def _hand_out(
+    context: Context,
+    name: str,
+    files: dict[str, str],
+    listed: dict[str, list[Listed]],
+    tasks: list[Settle],
+) -> int:
+    """Give an environment's tasks the listed instances. Returns how many found no scene."""
+    left, names = dict(listed), []
+    for position, task in enumerate(tasks):
+        if task.block.environment == name:
+            drafts = (read_shard(shard, ["name"]).take(list(rows)) for shard, rows in task.drafts)
+            scenes = pa.concat_tables(drafts)["name"].to_pylist()
+            own = {scene: left.pop(scene, []) for scene in scenes}
+            label = f"{task.label}-{stable_id(*files.values())}"
+            tasks[position] = replace(task, label=label, listed=own)
+            names += scenes
+    if any(block.environment == name for block in context.log.blocks.values()):
+        return 0  # scenes are being added, and the first ones' count stands
+    if len(left) == len(listed):
+        scene, (first, *_) = next(iter(left.items()))
+        raise InputError(
+            f"{first.place}: there is no scene '{scene}', nor any other that is listed; "
+            f"{suggest(scene, names[:5000])}"
+        )
+    return sum(map(len, left.values()))
+
+
+def _label(verb: str, environment: Generator, *parts: str | int) -> str:
+    settings = essence(environment)
+    settings |= {"agent": None, "horizon": None, "weight": None}
+    settings["scenes"] |= {"procedural": None, "path": None}
+    return f"{verb}-{stable_id(json.dumps(settings), *parts)}"
+
+
+def _check_trainable(context: Context, new: list[Block]) -> None:
+    instances: Counter[str] = Counter()
+    for block in (*context.log.blocks.values(), *new):
+        instances[block.environment] += block.instances * (block.split == "train")
+    for name, environment in context.recipe.environments.items():
+        if not instances[name]:
+            by_name = (
+                ". A file of instances named like `tasks_test.jsonl` holds out its scenes, unless "
+                "`splits` lists them or is {train: 1}"
+            )
+            raise context.plan.loaded.document.error(
+                ("environments", name),
+                "no train scene has an instance; check `splits`, `instances`, and for files `up` "
+                f"and `units`{by_name if environment.instances else ''}",
+            )

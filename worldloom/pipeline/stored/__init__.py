@@ -1,0 +1,1 @@
+"""Reading a stored run, and writing the files that describe it."""

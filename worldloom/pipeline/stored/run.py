@@ -1,0 +1,238 @@
+"""A stored run, for reading. Opening one imports nothing that it names."""
+
+import functools
+import json
+import os
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+from pyarrow.fs import FSSpecHandler, PyFileSystem
+
+from worldloom.core.errors import InputError, import_extra, suggest
+from worldloom.core.settings import Json
+from worldloom.pipeline.stored import adapters as readers
+from worldloom.pipeline.stored.status import describe_run
+from worldloom.storage.files import Store, is_url
+from worldloom.storage.frames import read_frames
+from worldloom.storage.log import Log
+from worldloom.storage.records import Block, Shard
+from worldloom.storage.selection import Selection
+from worldloom.storage.shards import read_shard, read_table
+from worldloom.storage.tables import TABLES
+
+if TYPE_CHECKING:
+    from worldloom.agents import Episode
+    from worldloom.agents.gym import GymnasiumEnvironment
+    from worldloom.agents.rules import Rules
+    from worldloom.core.environment import Scene
+    from worldloom.graphs import Graph
+    from worldloom.pipeline.stored.grading import Judge
+    from worldloom.pipeline.stored.scenes import Scenes
+
+_BLOCKS_KEPT = 16  # an RL batch draws from all over a run, and a mesh is slow to load
+
+
+def open_run(location: str | os.PathLike[str]) -> "Run":
+    """The run in a folder or at a URL, as it is now."""
+    return Run(Log.open(os.fspath(location)))
+
+
+class Run:
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self._blocks: dict[str, Block] = {}  # by scene, for those looked through so far
+        self._unread = iter(log.shards("scenes"))
+        self._loaded: OrderedDict[tuple[str, bool], Scenes] = OrderedDict()
+
+    def __repr__(self) -> str:
+        return f"Run({self.url!r})"
+
+    def __fspath__(self) -> str:
+        """So a run will do wherever its location does, as for the Loader and `verify`."""
+        return self.url
+
+    @property
+    def url(self) -> str:
+        return self.log.url
+
+    @property
+    def recipe(self) -> Json:
+        """The latest recipe, with its defaults filled in."""
+        return self.log.recipe
+
+    @property
+    def digest(self) -> str:
+        return self.log.digest
+
+    def status(self) -> Json:
+        """What `worldloom status --json` prints."""
+        return describe_run(self.log)
+
+    def table(self, name: str) -> ds.Dataset:
+        """All committed rows of a table, inherited ones included."""
+        _check_table(name)
+        urls: dict[str, list[str]] = {}
+        for shard in self.log.shards(name):
+            urls.setdefault(shard.root, []).append(shard.url)
+        parts = [_dataset(name, root, files) for root, files in urls.items()]
+        if len(parts) > 1:
+            return ds.dataset(parts)
+        return parts[0] if parts else ds.dataset([], TABLES[name], "parquet")
+
+    def to_ray(self, table: str = "samples", **filters: Any) -> Any:
+        """A `ray.data.Dataset`. The filters are the Loader's, with the train split by default."""
+        return readers.to_ray(self._select(table, filters))
+
+    def to_huggingface(
+        self, table: str = "samples", *, streaming: bool = False, **filters: Any
+    ) -> Any:
+        """A `datasets.Dataset` whose images decode, filtered as in `to_ray`.
+
+        With `streaming` it is an `IterableDataset`, and nothing is copied to the disk.
+        """
+        return readers.to_huggingface(self._select(table, filters), streaming)
+
+    def graph(self, scene: str) -> "Graph":
+        """A scene's graph, with its neighbours and paths."""
+        from worldloom.graphs.index import INDEX_TABLES, BlockIndex
+
+        shards = self.log.block_shards(self._block_of(scene).id, *INDEX_TABLES)
+        return BlockIndex.read(shards).graph(scene)
+
+    def frames(self, scene: str, frames: Iterable[str]) -> dict[str, bytes]:
+        """The encoded pictures of some of a scene's frames."""
+        shards = self.log.block_shards(self._block_of(scene).id, "frame_index", "frames")
+        return dict(read_frames(shards, frames))
+
+    def weights(self) -> Path:
+        """A folder on this machine with the newest checkpoint. It must not be written to."""
+        if (checkpoint := self.log.checkpoint()) is None:
+            raise InputError(f"{self.url} has no checkpoint; its recipe's `train` leaves those")
+        return checkpoint.fetch()
+
+    def instances(self, environment: str | None = None, split: str = "train") -> list[Json]:
+        """The rows of a split's instances, in the order of their ids."""
+        shards = self._select("instances", {"environment": environment, "split": split})
+        return read_table("instances", shards).sort_by("instance").to_pylist()
+
+    def scene(self, scene: str, *, trust: bool = False) -> "Scene":
+        """`trust` allows importing an environment that the run names, and reading its variables."""
+        key = (self._block_of(scene).id, trust)
+        scenes = self._loaded[key] = self._loaded.get(key) or self._load_scenes(*key)
+        self._loaded.move_to_end(key)
+        if len(self._loaded) > _BLOCKS_KEPT:
+            self._loaded.popitem(last=False)
+        return scenes(scene)
+
+    def scene_to_play(self, scene: str, *, trust: bool = False) -> "Scene":
+        """A live site or a judge is of the run's choosing, and so is reached only with trust."""
+        found = self.scene(scene, trust=trust)
+        if found.unreplayable and not trust:
+            raise InputError(
+                f"'{scene}' depends on more than its run holds ({found.unreplayable}); "
+                "if you trust the run to choose what it reaches, set `trust` to true"
+            )
+        return found
+
+    def environment(
+        self,
+        instance: str | Mapping[str, Any],
+        horizon: int = 10,
+        *,
+        seed: int = 0,
+        rules: "Rules | Mapping[str, Any] | None" = None,
+        trust: bool = False,
+    ) -> "Episode":
+        """An episode for a loop of your own, given an instance's id or its row.
+
+        `rules` are written as an agent's are in a recipe.
+        """
+        from worldloom.agents import Episode
+        from worldloom.agents.rules import Rules
+        from worldloom.core.parsing import parse_settings
+
+        if isinstance(horizon, bool) or not isinstance(horizon, Integral) or horizon < 1:
+            raise InputError(f"the horizon should be a number of turns, from 1, not {horizon!r}")
+        if not (rules is None or isinstance(rules, Rules)):
+            rules = parse_settings(Rules, rules, "rules")
+        row = self._instance(instance) if isinstance(instance, str) else instance
+        scene = self.scene_to_play(row["scene"], trust=trust)
+        return Episode(scene, json.loads(row["spec"]), horizon, seed, rules)
+
+    def to_gymnasium(
+        self, environment: str, horizon: int = 10, *, split: str = "train", trust: bool = False
+    ) -> "GymnasiumEnvironment":
+        """One of the run's environments for Gymnasium. Each reset draws a stored instance."""
+        import_extra("gymnasium", "gym")
+        from worldloom.agents.gym import GymnasiumEnvironment
+
+        start = functools.partial(self.environment, horizon=horizon, trust=trust)
+        return GymnasiumEnvironment(self.instances(environment, split), start)
+
+    def accepts(self, sample: Mapping[str, Any], reply: str, *, trust: bool = False) -> bool:
+        """Whether a reply to a sample's question is right, though it may differ from the label."""
+        self._check_variables(None, trust)
+        return self._judge.accepts(sample, self._block_of(sample["scene"]).id, reply, trust)
+
+    @functools.cached_property
+    def _judge(self) -> "Judge":
+        from worldloom.pipeline.stored.grading import Judge
+
+        return Judge(self.log)
+
+    def _instance(self, id: str) -> Json:
+        rows = self.table("instances").to_table(filter=pc.field("instance") == id)
+        if not len(rows):
+            raise InputError(f"{self.url} has no instance '{id}'")
+        return rows.to_pylist()[0]
+
+    def _load_scenes(self, block: str, trust: bool) -> "Scenes":
+        from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
+
+        found = self.log.blocks[block]
+        self._check_variables(found.environment, trust)
+        stored = self.log.environments()[found.environment]
+        environment = restore_environment(found.environment, stored, trusted=trust)
+        return BlockScenes.of(self.log, found, environment).load()
+
+    def _check_variables(self, environment: str | None, trust: bool) -> None:
+        from worldloom.core.plugins import UntrustedKindError
+        from worldloom.pipeline.planning.pins import check_variables
+
+        try:
+            check_variables(self.log, environment, trusted=trust)
+        except UntrustedKindError as error:
+            raise UntrustedKindError(f"{error}; if you trust the run, pass trust=True") from None
+
+    def _select(self, table: str, filters: dict[str, Any]) -> list[Shard]:
+        _check_table(table)
+        selection = Selection(table, **filters)
+        selection.check([self.log])
+        return selection.shards(self.log)
+
+    def _block_of(self, scene: str) -> Block:
+        while scene not in self._blocks:
+            if (shard := next(self._unread, None)) is None:
+                hint = suggest(scene, list(self._blocks)[:5000])
+                raise InputError(f"{self.url} has no scene '{scene}'; {hint}")
+            names = read_shard(shard, ["scene"])["scene"].to_pylist()
+            self._blocks |= dict.fromkeys(names, self.log.blocks[shard.block])
+        return self._blocks[scene]
+
+
+def _check_table(name: str) -> None:
+    if name not in TABLES:
+        raise InputError(f"there is no table '{name}'; {suggest(name, TABLES)}")
+
+
+def _dataset(table: str, root: str, urls: list[str]) -> ds.Dataset:
+    if not is_url(root):
+        return ds.dataset(urls, TABLES[table], "parquet")
+    remote = Store(root).filesystem
+    paths = [remote._strip_protocol(url) for url in urls]
+    return ds.dataset(paths, TABLES[table], "parquet", PyFileSystem(FSSpecHandler(remote)))

@@ -1,0 +1,150 @@
+"""Checking a whole run."""
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from worldloom.core.errors import CorruptRunError, InputError
+from worldloom.core.plugins import UntrustedKindError
+from worldloom.engines.engine import Failure
+from worldloom.engines.local import Local
+from worldloom.pipeline.planning.pins import changed_modules, check_variables
+from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
+from worldloom.pipeline.stored.stop_reasons import is_complete
+from worldloom.pipeline.verification.block import CheckBlock
+from worldloom.pipeline.verification.findings import Findings
+from worldloom.pipeline.work.progress import Progress
+from worldloom.render.backends import GL_COUNTS
+from worldloom.storage.checkpoints import check_folder, is_discarded
+from worldloom.storage.files import absolute
+from worldloom.storage.log import Log
+from worldloom.storage.records import Shard
+from worldloom.storage.shards import read_shard
+from worldloom.supervision import DATASETS, Dataset
+
+_BLOCK_DEADLINE = 24 * 3600.0
+
+T = TypeVar("T")
+
+
+def verify(
+    run: str | os.PathLike[str],
+    *,
+    trust: bool = False,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Findings:
+    """Check checksums, references and splits, and replay episodes, frames, edges and labels.
+
+    `trust` allows importing the kinds that the run names by module path. The result is `verified`
+    if the run is finished and every row replayed, and `ok` if a part replayed and none failed.
+    """
+    log, findings, progress = Log.open(os.fspath(run)), Findings(), progress or Progress()
+    findings.complete = is_complete(log)
+    if trust and absolute("") not in sys.path:
+        sys.path.append(absolute(""))
+    checks = _checks(log, trust, findings)
+    progress.begin("verify", sum(check.block.scenes for check in checks), 0, "scenes")
+    results = {}
+    with Local(workers=workers, attempts=1).start() as pool:
+        for position, result in pool.map(checks, _BLOCK_DEADLINE):
+            results[position] = result
+            progress.advance(checks[position].block.scenes)
+    for position, result in sorted(results.items()):
+        if isinstance(result, Failure):
+            findings.problem(f"block {checks[position].block.id} cannot be checked: {result.error}")
+        else:
+            findings.add(result)
+    _check_splits(log, findings)
+    _check_checkpoints(log, findings)
+    if trust and findings.problem_count:  # the likeliest cause comes first
+        changes = list(changed_modules(log))
+        findings.problems[:0] = changes
+        findings.problem_count += len(changes)
+    return findings
+
+
+def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
+    def restored(restore: Callable[..., T], *stored: object) -> T | None:
+        try:
+            return restore(*stored, trusted=trust)
+        except UntrustedKindError as error:
+            findings.reasons.add(str(error))
+            findings.needs_trust = True
+            return None
+        except ValueError as error:
+            raise InputError(f"the recipe stored in {log.url} is not valid: {error}") from error
+
+    has_variables = restored(check_variables, log)
+    environments = {
+        name: restored(restore_environment, name, stored) if has_variables else None
+        for name, stored in log.environments().items()
+    }
+    datasets: dict[tuple[int, str | None], Dataset] = {}
+    in_force: list[Dataset | None] = []
+    for manifest in log.manifests:
+        if manifest.recipe is not None and has_variables:
+            in_force = [
+                restored(DATASETS.restore, stored) for stored in manifest.recipe["datasets"]
+            ]
+        if manifest.stage == "distill":
+            datasets |= {(manifest.round, found.name): found for found in in_force if found}
+    shards: dict[str, list[Shard]] = defaultdict(list)
+    for shard in log.all_shards():
+        shards[shard.block].append(shard)
+    for shard in shards.pop("", ()):
+        _check_whole(shard, findings)
+    for block in set(shards) - set(log.blocks):
+        findings.problem(f"shard {shards[block][0].url} belongs to no block")
+    stages, used_gl = [manifest.stage for manifest in log.manifests], _used_gl(log)
+    return [
+        CheckBlock(
+            block=block,
+            shards=tuple(shards[block.id]),
+            scenes=BlockScenes.of(log, block, found)
+            if (found := environments[block.environment])
+            else None,
+            datasets=datasets,
+            graphed=stages.count("explore") == stages.count("graph"),
+            used_gl=used_gl,
+            trust=trust,
+        )
+        for block in log.blocks.values()
+    ]
+
+
+def _used_gl(log: Log) -> bool:
+    counted = (name for manifest in log.manifests for name in manifest.counts)
+    return any(name.startswith(GL_COUNTS) for name in counted) or any(map(_used_gl, log.sources))
+
+
+def _check_whole(shard: Shard, findings: Findings) -> None:
+    """What is about the whole run has nothing to replay."""
+    try:
+        read_shard(shard)
+        findings.shards += 1
+    except CorruptRunError as error:
+        findings.problem(str(error))
+
+
+def _check_checkpoints(log: Log, findings: Findings) -> None:
+    for checkpoint in filter(None, (manifest.checkpoint for manifest in log.manifests)):
+        try:
+            if not is_discarded(checkpoint.url):
+                check_folder(checkpoint.url, checkpoint.files)
+        except CorruptRunError as error:
+            findings.problem(str(error))
+
+
+def _check_splits(log: Log, findings: Findings) -> None:
+    splits: dict[str, str] = {}
+    for shard in log.shards("scenes"):
+        with suppress(CorruptRunError):  # its block's check has reported it
+            for row in read_shard(shard, ["scene", "split", "split_key"]).to_pylist():
+                if (other := splits.setdefault(row["split_key"], row["split"])) != row["split"]:
+                    findings.problem(
+                        f"scene {row['scene']} is in {row['split']}, and its like in {other}"
+                    )

@@ -1,0 +1,1 @@
+"""Work items, and running them on an engine."""
