@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from worldloom.core.errors import CorruptRunError, InputError, WorldloomError
-from worldloom.core.exports import lazy_exports
+from worldloom.core.util.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from os import PathLike

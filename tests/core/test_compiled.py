@@ -7,7 +7,7 @@ import pytest
 from tests.needs import ROOT
 
 CALLEE = """
-from worldloom.core.compiled import compiled
+from worldloom.core.util.compiled import compiled
 
 @compiled(fastmath=True)
 def step():
@@ -16,7 +16,7 @@ def step():
 PROGRAM = """
 import ast, sys
 from callee import step
-from worldloom.core.compiled import compiled
+from worldloom.core.util.compiled import compiled
 
 @compiled
 def advance(x):

@@ -9,7 +9,7 @@ from worldloom import InputError
 from worldloom.core.errors import import_extra
 from worldloom.core.search import shortest_actions
 from worldloom.core.seeds import derive_seed, stable_id, unit_interval
-from worldloom.core.shares import apportion
+from worldloom.core.util.shares import apportion
 
 
 def test_ids_and_seeds_never_change():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from worldloom.core.intervals import mcnemar, mean_of, share_of
+from worldloom.core.util.intervals import mcnemar, mean_of, share_of
 
 
 @pytest.mark.parametrize(("wins", "count"), [(0, 20), (20, 20), (7, 20), (130, 200)])

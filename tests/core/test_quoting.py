@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from worldloom.core.errors import InputError
-from worldloom.core.quoting import fill_script
+from worldloom.core.util.quoting import fill_script
 
 PLACE = re.compile("@@")
 VALUES = ["plain", "", "a  b;touch x", 'it\'s "$HOME" `id` $(id) \\n\\', "*\n# {output} )"]

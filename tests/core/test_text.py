@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from worldloom.core.errors import InputError
-from worldloom.core.text import decode_text
+from worldloom.core.util.text import decode_text
 
 CLEAN = "name: café\nseed: 7\n"
 

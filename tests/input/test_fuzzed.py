@@ -30,11 +30,11 @@ from tests.render.test_mesh_damage import SAMPLES
 from tests.render.test_scans import wall_recording
 from tests.runs import make_run
 from worldloom.agents.replies import parse_reply
-from worldloom.core import text
 from worldloom.core.environment import BadActionError
 from worldloom.core.errors import InputError
 from worldloom.core.facts import Fact
 from worldloom.core.representations import parse_facts, write_facts
+from worldloom.core.util import text
 from worldloom.generators import ENVIRONMENTS
 from worldloom.generators.sokoban.files import read_levels
 from worldloom.generators.svg.documents import clean_svg

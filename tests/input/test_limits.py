@@ -23,10 +23,10 @@ from tests.render.sample_files import (
 from tests.render.test_mesh_damage import instanced_glb
 from tests.runs import make_run
 from worldloom.agents.rules import Rules
-from worldloom.core import text
 from worldloom.core.environment import BadActionError
 from worldloom.core.errors import InputError
 from worldloom.core.facts import Fact
+from worldloom.core.util import text
 from worldloom.generators.sokoban.files import read_levels
 from worldloom.generators.web.actions import parse_action
 from worldloom.pipeline import load_recipe

@@ -7,7 +7,7 @@ import pytest
 
 from tests.runs import LAKES, make_run, rows
 from worldloom.agents import Earnings, Reward
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 from worldloom.storage.files import Store
 
 LAKE = {"lakes": LAKES | {"scenes": {"procedural": 1}, "observation": "text"}}

@@ -13,13 +13,13 @@ from tests.pipeline.kubernetes.recipes import GPUS, dry_run, recipe
 from tests.render.shapes import chequers, level
 from tests.runs import ROOMS, make_run, rows
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.core.machine import worker_number
 from worldloom.core.observations import Batchable, Drawing
+from worldloom.core.util.machine import worker_number
 from worldloom.engines.local import Local
-from worldloom.graphs.darkroom import Darkroom
 from worldloom.pipeline.preflight import renderer as rendering
 from worldloom.pipeline.verification.verify import verify
 from worldloom.render import backends
+from worldloom.render.cache import Darkroom
 from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.gl import guard, probe
 from worldloom.render.gl.context import Context

@@ -17,7 +17,7 @@ from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.verification.verify import verify
 from worldloom.storage.shards import ShardWriter
 from worldloom.supervision import DATASETS, WrongLabelError
-from worldloom.supervision.filtered_bc import FilteredBc
+from worldloom.supervision.episodes.filtered_bc import FilteredBc
 
 SEPARATOR, END = 10, 2
 

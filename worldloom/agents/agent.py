@@ -9,7 +9,7 @@ from worldloom.agents.episode import Episode
 from worldloom.agents.rules import Rules
 from worldloom.core.environment import Generator
 from worldloom.core.plugins import Plugin
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 from worldloom.models import Completion
 from worldloom.storage.records import Checkpoint
 

@@ -8,7 +8,7 @@ from worldloom.agents.replies import format_reply
 from worldloom.agents.scripted import answer_now
 from worldloom.core.environment import BadActionError
 from worldloom.core.errors import InputError
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 
 
 class Constant(Agent):

@@ -15,7 +15,7 @@ from worldloom.agents.replies import format_reply
 from worldloom.agents.scripted import Explorer, answer_now
 from worldloom.core.abilities import Dynamics
 from worldloom.core.environment import Generator
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 
 _REMEMBERED = 20_000  # earlier nodes that inform the guesses; more would only slow the start
 _SEARCHED = 200  # known nodes to look through for one that still has an untried action

@@ -8,7 +8,7 @@ from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode
 from worldloom.core.observations import Message, Picture
 from worldloom.core.settings import Count
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 from worldloom.models import Completion, Model
 from worldloom.models.client import RequestError, TooLongError
 from worldloom.models.openai import OpenAI

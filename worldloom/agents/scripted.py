@@ -9,7 +9,7 @@ from worldloom.agents.replies import format_reply, most_actions
 from worldloom.core.abilities import Answers, HasExpert
 from worldloom.core.environment import Generator
 from worldloom.core.settings import Count, Share
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 
 
 def answer_now(episode: Episode) -> str | None:

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from worldloom.core.errors import InputError
-from worldloom.core.numbers import validate
 from worldloom.core.settings import Settings, explain
+from worldloom.core.util.numbers import validate
 
 S = TypeVar("S", bound=Settings)
 

@@ -9,9 +9,9 @@ from importlib.metadata import entry_points
 from typing import Any, Generic, TypeVar
 
 from worldloom.core.errors import InputError, suggest
-from worldloom.core.numbers import validate
 from worldloom.core.references import expanded, is_secret_field, variables_in
 from worldloom.core.settings import Settings, is_marked, refusal
+from worldloom.core.util.numbers import validate
 
 
 class Plugin(Settings):

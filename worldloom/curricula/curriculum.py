@@ -10,11 +10,11 @@ from pydantic import ValidationError
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed, seeded_numpy, stable_id, unit_interval
 from worldloom.core.settings import Json, explain
-from worldloom.core.shares import apportion
-from worldloom.curricula.course import Course, Position
+from worldloom.core.util.shares import apportion
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import Filtered, apply_filter
 from worldloom.curricula.history import History
+from worldloom.curricula.logic import Course, Position
 from worldloom.curricula.plain import Played, Task, TaskList, figures_of
 from worldloom.curricula.problems import conditions_in, stage_problems, unknown_metric
 from worldloom.curricula.settings import CurriculumSettings

@@ -10,8 +10,8 @@ import numpy as np
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.settings import Json
 from worldloom.curricula.adaptive import Adaptive
-from worldloom.curricula.course import Course, Position, Subject
 from worldloom.curricula.history import History, Outcomes, Pool
+from worldloom.curricula.logic import Course, Position, Subject
 
 Task = Mapping[str, Any] | str | int
 _UNNAMED = "tasks"  # the environment of tasks that name none

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from worldloom.core.errors import suggest
 from worldloom.curricula.conditions import Condition
-from worldloom.curricula.course import Course, Subject
+from worldloom.curricula.logic import Course, Subject
 from worldloom.curricula.settings import CurriculumSettings
 
 Place = tuple[str | int, ...]  # a key below `curriculum`

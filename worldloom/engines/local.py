@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from worldloom.core.machine import available_cores
+from worldloom.core.util.machine import available_cores
 from worldloom.engines.engine import Engine, Workload
 from worldloom.engines.pool import Pool
 

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
 from worldloom.core.errors import WorldloomError
-from worldloom.core.machine import WORKER_NUMBER
+from worldloom.core.util.machine import WORKER_NUMBER
 from worldloom.engines.engine import Call, Failure, Started, pack
 
 # Each worker has one core, so libraries' own thread pools would only get in each other's way.

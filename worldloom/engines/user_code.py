@@ -16,7 +16,7 @@ from types import ModuleType
 from pydantic import BaseModel
 
 from worldloom.core.plugins import Plugin
-from worldloom.core.trees import Key, settings_within
+from worldloom.core.util.trees import Key, settings_within
 
 _MODULE_PATH = re.compile(r"([^\W\d][\w.]*):[\w.]+")
 _IMPORTERS = ("import_module", "__import__")

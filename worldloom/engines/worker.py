@@ -11,7 +11,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
-from worldloom.core import vitals
+from worldloom.core.util import heartbeat as vitals
 from worldloom.engines.engine import Started, attempt
 from worldloom.engines.garbage import Sweeper
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from worldloom.core.vitals import sign_of_life
+from worldloom.core.util.heartbeat import sign_of_life
 
 _running = threading.local()
 

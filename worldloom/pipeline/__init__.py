@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from worldloom.core.exports import lazy_exports
+from worldloom.core.util.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from worldloom.pipeline.commands.check_environment import ContractError, check_environment

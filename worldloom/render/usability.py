@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldloom.core.compiled import compiled
+from worldloom.core.util.compiled import compiled
 from worldloom.render.rasteriser import View
 
 MOST_VOID = 0.5  # Share of the view.

@@ -14,7 +14,7 @@ from worldloom.core.observations import IMAGE
 from worldloom.core.plugins import UntrustedKindError
 from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
-from worldloom.graphs.atlas import picture_id
+from worldloom.graphs.explored import picture_id
 from worldloom.pipeline.stored.scenes import restore_environment
 from worldloom.report.layout import lay_out
 from worldloom.report.scanning import find_frames, rows_with

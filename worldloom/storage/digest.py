@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from worldloom.core.compiled import compiled
 from worldloom.core.seeds import derive_seed
+from worldloom.core.util.compiled import compiled
 
 
 def digest_rows(name: str, table: pa.Table) -> int:

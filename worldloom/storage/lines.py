@@ -7,7 +7,7 @@ from typing import Any
 
 from worldloom.core.errors import InputError
 from worldloom.core.settings import Json
-from worldloom.core.text import decode_lines
+from worldloom.core.util.text import decode_lines
 from worldloom.storage.files import Store
 
 MOST_DEPTH = 100  # what reads a value later does so by recursion

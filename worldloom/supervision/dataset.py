@@ -10,7 +10,7 @@ from worldloom.core.abilities import Dynamics, HasFacts, HasState
 from worldloom.core.environment import Generator
 from worldloom.core.plugins import Plugin
 from worldloom.core.settings import Count, Name
-from worldloom.supervision.material import Material
+from worldloom.supervision.scene_data import Material
 
 _NO_GRAPH = "it has no graph whose edges can be replayed"
 _WITHOUT: dict[type, str] = {

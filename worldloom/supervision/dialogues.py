@@ -12,7 +12,6 @@ from worldloom.core.environment import Generator
 from worldloom.core.observations import Message
 from worldloom.core.settings import Count
 from worldloom.supervision.dataset import require
-from worldloom.supervision.drawing import Path
 from worldloom.supervision.graph_dataset import (
     Evidence,
     GraphDataset,
@@ -20,7 +19,8 @@ from worldloom.supervision.graph_dataset import (
     PathLength,
     check_path,
 )
-from worldloom.supervision.material import Material
+from worldloom.supervision.sampling import Path
+from worldloom.supervision.scene_data import Material
 from worldloom.supervision.templates import fill, list_options
 
 

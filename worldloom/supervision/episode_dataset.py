@@ -11,10 +11,10 @@ import pyarrow as pa
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
 from worldloom.storage.tables import TABLES
-from worldloom.supervision.archive import Played
 from worldloom.supervision.dataset import Dataset, require
-from worldloom.supervision.material import Material
+from worldloom.supervision.episode_reader import Played
 from worldloom.supervision.samples import Draft, frames_of
+from worldloom.supervision.scene_data import Material
 
 
 class EpisodeDataset(Dataset):

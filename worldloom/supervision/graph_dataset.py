@@ -15,11 +15,11 @@ from worldloom.core.observations import Message, Observation
 from worldloom.core.ranges import Range
 from worldloom.core.secrets import redact_data
 from worldloom.core.settings import Count, refusal
-from worldloom.graphs.atlas import picture_id
+from worldloom.graphs.explored import picture_id
 from worldloom.supervision.dataset import Dataset, require
-from worldloom.supervision.drawing import LETTERS, Drawer, Path, is_likeliest_end
-from worldloom.supervision.material import Material
 from worldloom.supervision.samples import Draft, frames_of
+from worldloom.supervision.sampling import LETTERS, Drawer, Path, is_likeliest_end
+from worldloom.supervision.scene_data import Material
 from worldloom.supervision.templates import fill, template_problem
 
 # Proving that no shorter way exists takes five times as long for each two actions more.

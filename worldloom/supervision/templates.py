@@ -5,7 +5,7 @@ from string import Formatter
 
 from worldloom.core.errors import suggest
 from worldloom.core.observations import IMAGE, Observation, joined
-from worldloom.supervision.drawing import LETTERS
+from worldloom.supervision.sampling import LETTERS
 
 
 def template_problem(template: str, required: Sequence[str], optional: Sequence[str]) -> str | None:

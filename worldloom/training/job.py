@@ -11,7 +11,7 @@ from typing import Any
 from worldloom.agents import Agent
 from worldloom.core.environment import Generator
 from worldloom.core.errors import import_extra
-from worldloom.core.scratch import scratch_folder
+from worldloom.core.util.scratch import scratch_folder
 from worldloom.storage.checkpoints import fetch_folder, folder_id, hash_folder, upload_folder
 from worldloom.storage.files import Store, is_url
 from worldloom.storage.loader import Loader

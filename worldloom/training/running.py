@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from worldloom.core.errors import WorldloomError
-from worldloom.core.scratch import scratch_folder
+from worldloom.core.util.scratch import scratch_folder
 from worldloom.storage.checkpoints import confirm_checkpoint, save_checkpoint
 from worldloom.storage.files import Store
 from worldloom.storage.log import parse_record, rooted

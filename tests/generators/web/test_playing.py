@@ -13,8 +13,8 @@ from tests.models.weights import tiny_vision_model
 from tests.runs import make_run, rows
 from worldloom import pipeline
 from worldloom.agents import Episode
+from worldloom.agents.environment_specific.searcher import Search
 from worldloom.agents.scripted import Expert, answer_now
-from worldloom.agents.searcher import Search
 from worldloom.core.errors import InputError
 from worldloom.generators.web.sites.site import Site
 

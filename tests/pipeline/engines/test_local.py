@@ -12,7 +12,7 @@ from tests.pipeline.engines.job import wait_for
 from tests.room_files import write_room
 from tests.runs import ROOMS, make_run
 from worldloom import pipeline
-from worldloom.core import machine
+from worldloom.core.util import machine
 from worldloom.engines.local import Local
 from worldloom.storage.files import Store
 

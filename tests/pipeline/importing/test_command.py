@@ -13,8 +13,8 @@ from tests.pipeline.importing.logs import (
     write_trainer_log,
 )
 from tests.runs import LAKES, cli, make_run
-from worldloom.core import text
 from worldloom.core.errors import InputError
+from worldloom.core.util import text
 from worldloom.pipeline.importing.formats import find_logs
 from worldloom.pipeline.importing.log_index import survey
 from worldloom.pipeline.work.progress import Progress

@@ -10,7 +10,7 @@ import pytest
 
 from tests.pipeline.kubernetes import kubelet
 from tests.pipeline.kubernetes.control_plane import NAMESPACE
-from worldloom.core.processes import Program
+from worldloom.core.util.processes import Program
 from worldloom.pipeline.cluster.kubernetes.api import Namespace
 
 

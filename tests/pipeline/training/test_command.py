@@ -15,7 +15,7 @@ from tests.pipeline.training.trainers import WORK, logs
 from tests.runs import command, environment, make_run, rows, write_recipe
 from tests.weights import PACK, WEIGHTS, pack, unpack
 from worldloom.core.errors import CorruptRunError, InputError, WorldloomError
-from worldloom.core.processes import Program
+from worldloom.core.util.processes import Program
 from worldloom.pipeline import load_recipe, verify
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.storage.files import Store

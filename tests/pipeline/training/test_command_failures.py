@@ -13,7 +13,7 @@ from tests.pipeline.engines.job import wait_for
 from tests.runs import LAKES, command, environment, make_run, write_recipe
 from tests.weights import PACK, WEIGHTS, unpack
 from worldloom.core.errors import WorldloomError
-from worldloom.core.scratch import scratch_folder
+from worldloom.core.util.scratch import scratch_folder
 from worldloom.storage.log import Log
 from worldloom.training import Trainer
 
@@ -120,7 +120,7 @@ def test_only_the_scratch_folders_of_dead_processes_are_removed(tmp_path, monkey
     (mine := tmp_path / "worldloom-scratch-mine").mkdir()
     (mine / ".lock").write_text("mine")
     dying = (
-        "import os; from worldloom.core.scratch import scratch_folder\n"
+        "import os; from worldloom.core.util.scratch import scratch_folder\n"
         "with scratch_folder() as folder: print(folder, end='', flush=True); os._exit(0)"
     )
     with scratch_folder() as live:

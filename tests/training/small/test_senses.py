@@ -18,7 +18,7 @@ from worldloom.generators.views.poses import pose_of, state_of
 from worldloom.render.images import decode_image
 from worldloom.supervision import DATASETS
 from worldloom.training.small.examples import Example, draw_examples, stacks
-from worldloom.training.small.trails import Trails
+from worldloom.training.small.trajectories import Trails
 from worldloom.training.small.world import World
 
 ENVIRONMENT_KEYS = {

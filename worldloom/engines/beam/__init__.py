@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from worldloom.core.errors import import_extra
-from worldloom.core.machine import available_cores
+from worldloom.core.util.machine import available_cores
 from worldloom.engines.distributed import Distributed
 from worldloom.engines.engine import Workers, Workload
 from worldloom.storage.files import is_url

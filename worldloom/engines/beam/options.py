@@ -9,7 +9,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners import create_runner
 
 from worldloom.core.errors import suggest
-from worldloom.core.machine import available_cores
+from worldloom.core.util.machine import available_cores
 from worldloom.engines.beam import Beam
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import apache_beam as beam
 
 from worldloom.core.errors import WorldloomError
-from worldloom.core.machine import available_cores
+from worldloom.core.util.machine import available_cores
 from worldloom.engines.beam import Beam
 from worldloom.engines.beam.mailbox import Mailbox
 from worldloom.engines.beam.options import pipeline_options

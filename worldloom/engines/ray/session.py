@@ -18,7 +18,7 @@ from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.core.machine import available_cores
+from worldloom.core.util.machine import available_cores
 from worldloom.engines.engine import Workload
 from worldloom.engines.ray import Ray
 from worldloom.engines.ray.workers import room_for

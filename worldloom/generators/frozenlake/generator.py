@@ -7,7 +7,7 @@ from pydantic import Field
 
 from worldloom.core.environment import SceneDraft
 from worldloom.core.settings import Count, Json, Share
-from worldloom.generators.frozenlake.lake import GOAL, HOLE, ICE, Lake, distances_to_goal
+from worldloom.generators.frozenlake.scene import GOAL, HOLE, ICE, Lake, distances_to_goal
 from worldloom.generators.grids import up_to_symmetry
 from worldloom.generators.grids.world import GridGenerator
 

@@ -14,7 +14,7 @@ from worldloom.core.secrets import as_references
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Json, refusal
 from worldloom.generators.graded import ShownGenerator
-from worldloom.generators.gym.adapter import GymScene
+from worldloom.generators.gym.scene import GymScene
 from worldloom.generators.gym.session import render_modes
 from worldloom.generators.gym.trial import try_out
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from worldloom.core.environment import SceneDraft, SceneSource
 from worldloom.core.ranges import Range
 from worldloom.core.seeds import stable_id
-from worldloom.generators.houses.draw import draw_house
+from worldloom.generators.houses.sampling import draw_house
 from worldloom.generators.houses.spec import House
 
 _RoomCount = Annotated[int, Field(ge=1, le=4)]

@@ -15,7 +15,7 @@ from worldloom.core.observations import IMAGE, Batchable, Observation, Picture
 from worldloom.core.representations import write_facts
 from worldloom.core.settings import Json
 from worldloom.generators.houses import House
-from worldloom.generators.navigation import sight
+from worldloom.generators.navigation import visibility as sight
 from worldloom.generators.navigation.environment import Errand
 from worldloom.generators.navigation.instances import draw_instances, instance_along
 from worldloom.generators.navigation.walking import ACTIONS, TILT, Cell, Floor, Stance

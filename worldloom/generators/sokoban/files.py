@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError
-from worldloom.core.text import decode_text
+from worldloom.core.util.text import decode_text
 from worldloom.generators.grids import DIRECTIONS, Cell, up_to_symmetry
 from worldloom.generators.sokoban.rules import FLOOR, TARGET, WALL
 from worldloom.storage.inputs import files_among

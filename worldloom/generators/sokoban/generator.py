@@ -15,7 +15,7 @@ from worldloom.generators.grids.world import GridGenerator
 from worldloom.generators.sokoban.files import LARGEST, find_level_files, read_levels
 from worldloom.generators.sokoban.rooms import carve_room, draw_starts
 from worldloom.generators.sokoban.rules import FLOOR, TARGET, WALL
-from worldloom.generators.sokoban.warehouse import Warehouse
+from worldloom.generators.sokoban.scene import Warehouse
 
 _Side = Annotated[int, Field(ge=3, le=LARGEST)]
 _Moves = Annotated[int, Field(ge=1, le=1000)]

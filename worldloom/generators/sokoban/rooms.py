@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldloom.core.compiled import compiled
+from worldloom.core.util.compiled import compiled
 from worldloom.generators.sokoban.search import (
     DEPTH,
     FLOOR,

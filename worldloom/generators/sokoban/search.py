@@ -7,7 +7,7 @@ finds after that is still a solution, but perhaps not the shortest.
 
 import numpy as np
 
-from worldloom.core.compiled import compiled
+from worldloom.core.util.compiled import compiled
 
 WALL, FLOOR, TARGET, LINE_END = b"#_O\n"
 # The columns of a tree. MOVE, as a number in DIRECTIONS, is the move between a row and its parent.

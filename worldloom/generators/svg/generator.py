@@ -10,12 +10,12 @@ from worldloom.core.environment import BadActionError, SceneDraft, SceneFiles
 from worldloom.core.errors import InputError, import_extra
 from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Count, Settings, Share
-from worldloom.core.text import decode_text
+from worldloom.core.util.text import decode_text
 from worldloom.generators.graded import GradedGenerator
 from worldloom.generators.svg.documents import clean_svg, rasterise
-from worldloom.generators.svg.drawing import Icon
 from worldloom.generators.svg.icons import draw_icon
-from worldloom.generators.svg.likeness import is_blank
+from worldloom.generators.svg.scene import Icon
+from worldloom.generators.svg.similarity import is_blank
 from worldloom.storage.inputs import files_among, suffix_of
 
 _LIKENESS_SIZE = 32  # icons that agree in their ink at this size share a split

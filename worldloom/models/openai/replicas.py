@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed
-from worldloom.core.vitals import sign_of_life
+from worldloom.core.util.heartbeat import sign_of_life
 from worldloom.models.client import OutageError, RequestError
 from worldloom.models.openai.http import (
     BrokenError,

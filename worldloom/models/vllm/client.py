@@ -19,7 +19,7 @@ from worldloom.core.settings import Json
 from worldloom.models.client import Client, Completion, OutageError, Request, TooLongError
 from worldloom.models.local import Residents, adapter_rank_limit, adapter_settings
 from worldloom.models.vllm import Vllm
-from worldloom.models.vllm.lifeline import Lifeline
+from worldloom.models.vllm.reaper import Lifeline
 
 # The engine's core is a process of its own, and a fork of one that has threads may hang.
 os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")

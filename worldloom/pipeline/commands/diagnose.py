@@ -10,7 +10,7 @@ from worldloom.core.errors import InputError
 from worldloom.core.parsing import parse_settings
 from worldloom.core.plugins import UntrustedKindError
 from worldloom.core.settings import Json, operational_keys, without
-from worldloom.core.trees import settings_within
+from worldloom.core.util.trees import settings_within
 from worldloom.models import Model
 from worldloom.models.local import LocalModel
 from worldloom.models.openai import OpenAI

@@ -8,7 +8,7 @@ from worldloom.agents import Agent
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json, essence
-from worldloom.core.trees import settings_within
+from worldloom.core.util.trees import settings_within
 from worldloom.models import Model
 from worldloom.pipeline.cluster.serving.fleets import fleets_of
 from worldloom.pipeline.cluster.serving.servers import check_fleets, managed_servers

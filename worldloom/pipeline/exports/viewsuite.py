@@ -21,7 +21,7 @@ from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.overhead import overhead_camera
 from worldloom.storage.shards import read_shard
-from worldloom.supervision.drawing import LETTERS
+from worldloom.supervision.sampling import LETTERS
 
 P2V, V2P, IVP = "path_to_view", "view_to_path", "interactive_view_planning"
 _SPLIT_NAMES = {"train": "train", "validation": "dev", "test": "test"}

@@ -12,7 +12,7 @@ from worldloom.core.abilities import Dynamics
 from worldloom.core.environment import Generator, SceneDraft
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.seeds import seeded, stable_id, unit_interval
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 from worldloom.graphs.index import BlockIndex
 from worldloom.pipeline.importing.log_index import LoggedScene
 from worldloom.pipeline.importing.logged import first_problem

@@ -11,7 +11,7 @@ from PIL import Image
 from worldloom.core.errors import AbsentSceneError, WorldloomError
 from worldloom.core.observations import IMAGE, Drawing, Observation, Picture
 from worldloom.core.seeds import content_hash
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 from worldloom.pipeline.importing.logged import Sighting
 from worldloom.render.images import decode_image
 from worldloom.render.rasteriser import View

@@ -13,7 +13,7 @@ from worldloom.core.environment import is_answer
 from worldloom.core.errors import AbsentSceneError, WorldloomError
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 from worldloom.pipeline.importing.images import Album
 from worldloom.pipeline.importing.logged import (
     LoggedEpisode,

@@ -17,7 +17,7 @@ from worldloom.core.plugins import UntrustedKindError
 from worldloom.core.references import looks_like_credential, variables_in
 from worldloom.core.secrets import is_secret_name
 from worldloom.core.settings import operational_keys
-from worldloom.core.trees import Key, value_at
+from worldloom.core.util.trees import Key, value_at
 from worldloom.engines.user_code import module_file, modules_by_key
 from worldloom.pipeline.recipe.changes import stage_that_reads
 from worldloom.pipeline.recipe.loading import LoadedRecipe

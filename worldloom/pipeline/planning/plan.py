@@ -14,7 +14,7 @@ from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.settings import Json, essence
 from worldloom.curricula import Horizon
-from worldloom.curricula.course import UNSTAGED, Course, Subject
+from worldloom.curricula.logic import UNSTAGED, Course, Subject
 from worldloom.curricula.settings import Stage
 from worldloom.engines.engine import Workload
 from worldloom.pipeline.planning.as_json import outline_of

@@ -2,8 +2,8 @@
 
 from worldloom.core.settings import Json
 from worldloom.curricula.adaptive import Adaptive
-from worldloom.curricula.course import Course, Position
 from worldloom.curricula.decisions import Decision
+from worldloom.curricula.logic import Course, Position
 from worldloom.pipeline.stored.status import measurements
 from worldloom.storage.log import Log
 

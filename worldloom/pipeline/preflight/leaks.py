@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from worldloom.core.errors import InputError
-from worldloom.core.trees import settings_within
+from worldloom.core.util.trees import settings_within
 from worldloom.pipeline.recipe.document import Key
 from worldloom.storage.files import absolute, is_url
 from worldloom.storage.log import HEAD, Log

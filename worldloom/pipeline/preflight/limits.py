@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import BaseModel
 
-from worldloom.core.trees import settings_within
+from worldloom.core.util.trees import settings_within
 from worldloom.pipeline.recipe.document import Key
 from worldloom.supervision import GraphDataset
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from worldloom.agents import Agent
 from worldloom.core.errors import InputError
-from worldloom.core.trees import settings_within
+from worldloom.core.util.trees import settings_within
 from worldloom.engines.local import Local
 from worldloom.models import Model
 from worldloom.models.client import Ability

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from worldloom.core.settings import operational_keys, without
-from worldloom.core.trees import Key, value_at
+from worldloom.core.util.trees import Key, value_at
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.recipe.model import OPTIONAL_STAGES
 from worldloom.storage.log import Log

@@ -10,9 +10,9 @@ from ruamel.yaml.composer import Composer
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from worldloom.core.errors import InputError
-from worldloom.core.numbers import parse_number
 from worldloom.core.references import REFERENCE, variables_in
-from worldloom.core.trees import Key
+from worldloom.core.util.numbers import parse_number
+from worldloom.core.util.trees import Key
 
 __all__ = ["MOST_BYTES", "Document", "Key", "variables_in"]
 

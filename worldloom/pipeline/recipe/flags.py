@@ -6,8 +6,8 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from worldloom.core.errors import InputError
-from worldloom.core.numbers import validate
 from worldloom.core.settings import Settings
+from worldloom.core.util.numbers import validate
 from worldloom.pipeline.recipe.document import Document
 from worldloom.pipeline.recipe.model import explain
 

@@ -10,8 +10,6 @@ from pathlib import Path, PurePosixPath
 from pydantic import ValidationError
 
 from worldloom.core.errors import InputError, suggest
-from worldloom.core.numbers import validate
-from worldloom.core.quoting import fill_script
 from worldloom.core.references import REFERENCE, variables_in
 from worldloom.core.secrets import (
     Secret,
@@ -21,8 +19,10 @@ from worldloom.core.secrets import (
     without_url_credentials,
 )
 from worldloom.core.settings import Json, explain
-from worldloom.core.text import decode_text
-from worldloom.core.trees import settings_within, value_at, with_value
+from worldloom.core.util.numbers import validate
+from worldloom.core.util.quoting import fill_script
+from worldloom.core.util.text import decode_text
+from worldloom.core.util.trees import settings_within, value_at, with_value
 from worldloom.pipeline.recipe.bundled import bundled_recipes
 from worldloom.pipeline.recipe.cluster import SecretKey
 from worldloom.pipeline.recipe.document import MOST_BYTES, Document

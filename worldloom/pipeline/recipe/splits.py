@@ -6,7 +6,7 @@ from pydantic import field_validator, model_validator
 
 from worldloom.core.seeds import unit_interval
 from worldloom.core.settings import Settings, refusal
-from worldloom.core.shares import apportion
+from worldloom.core.util.shares import apportion
 from worldloom.storage.records import SPLITS, Split
 
 

@@ -13,7 +13,7 @@ from worldloom.core.references import (
 )
 from worldloom.core.secrets import Secret, is_secret_name, url_credentials
 from worldloom.core.settings import choices_of, is_marked
-from worldloom.core.trees import Key, value_at
+from worldloom.core.util.trees import Key, value_at
 from worldloom.pipeline.recipe.cluster import SecretKey
 from worldloom.pipeline.recipe.document import Document
 from worldloom.pipeline.recipe.model import Recipe

@@ -9,7 +9,7 @@ from functools import partial
 from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import derive_seed, seeded
 from worldloom.core.settings import Json
-from worldloom.core.shares import apportion
+from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import INDEX_TABLES
 from worldloom.models.client import RequestError, TooLongError
 from worldloom.models.reasoning import split_reply

@@ -11,8 +11,8 @@ from worldloom.pipeline.stored.scene_data import Materials
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.storage.log import Log
 from worldloom.supervision import DATASETS, Dataset, Evidence, GraphDataset
-from worldloom.supervision.material import WALK_COLUMNS
 from worldloom.supervision.reasoning.case import SUFFIX
+from worldloom.supervision.scene_data import WALK_COLUMNS
 
 _BLOCKS_KEPT = 16
 

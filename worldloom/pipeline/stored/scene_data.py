@@ -10,8 +10,8 @@ from worldloom.pipeline.stored.scenes import Scenes
 from worldloom.storage.records import Shard
 from worldloom.storage.shards import read_table
 from worldloom.supervision import Material
-from worldloom.supervision.archive import Archive
-from worldloom.supervision.material import WALK_COLUMNS, Walk, walks_by_scene
+from worldloom.supervision.episode_reader import Archive
+from worldloom.supervision.scene_data import WALK_COLUMNS, Walk, walks_by_scene
 
 
 class Materials:

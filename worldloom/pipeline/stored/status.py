@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from worldloom.core.settings import Json
-from worldloom.curricula.course import PLAY_METRICS
 from worldloom.curricula.filters import FILTER_METRICS
+from worldloom.curricula.logic import PLAY_METRICS
 from worldloom.pipeline.stored.malformed import malformed_turns
 from worldloom.pipeline.stored.skipped import skipped_items
 from worldloom.pipeline.stored.stop_reasons import is_complete, why_stopped

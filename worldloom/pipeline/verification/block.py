@@ -15,7 +15,7 @@ from worldloom.core.errors import CorruptRunError, InputError
 from worldloom.core.observations import Observation
 from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
-from worldloom.graphs.atlas import picture_id
+from worldloom.graphs.explored import picture_id
 from worldloom.graphs.index import Sight
 from worldloom.pipeline.stored.scene_data import Materials
 from worldloom.pipeline.stored.scenes import BlockScenes

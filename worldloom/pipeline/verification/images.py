@@ -7,7 +7,7 @@ import numpy as np
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Drawing, Picture
 from worldloom.core.seeds import content_hash
-from worldloom.graphs.atlas import picture_id
+from worldloom.graphs.explored import picture_id
 from worldloom.graphs.index import Sight
 from worldloom.pipeline.verification.findings import Findings, NotReplayableError
 from worldloom.render.images import decode_image

@@ -8,7 +8,7 @@ import sys
 from typing import NamedTuple
 
 from worldloom.core.errors import InputError, import_extra
-from worldloom.core.machine import worker_number
+from worldloom.core.util.machine import worker_number
 from worldloom.render.gl.devices import SYSTEM_PACKAGES, own_device
 
 _SECONDS = 120

@@ -6,7 +6,6 @@ import numpy as np
 
 from worldloom.core.errors import InputError
 from worldloom.render.mesh import Mesh
-from worldloom.render.mesh_files.companions import Read, read_named
 from worldloom.render.mesh_files.gltf import read_gltf
 from worldloom.render.mesh_files.obj import read_obj
 from worldloom.render.mesh_files.packing import pack_mesh, unpack_mesh
@@ -14,6 +13,7 @@ from worldloom.render.mesh_files.parts import assemble
 from worldloom.render.mesh_files.placement import Placement, Units, Up
 from worldloom.render.mesh_files.ply import read_ply
 from worldloom.render.mesh_files.refusals import NoFacesError
+from worldloom.render.mesh_files.sidecars import Read, read_named
 
 __all__ = [
     "MESH_SUFFIXES",

@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import ValidationError
 
 from worldloom.core.errors import InputError
-from worldloom.render.mesh_files.companions import CompanionError, Read, reading_material
 from worldloom.render.mesh_files.gltf_file import GltfFile
 from worldloom.render.mesh_files.gltf_schema import Diffuse, Material, Node, Primitive, TextureUse
 from worldloom.render.mesh_files.parts import Part, check_indices, colour_bytes, is_one_grey
 from worldloom.render.mesh_files.refusals import check_triangle_count, damaged
+from worldloom.render.mesh_files.sidecars import CompanionError, Read, reading_material
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 _MAX_PLACED_PARTS = 200_000

@@ -10,17 +10,17 @@ import numpy as np
 from pydantic import ValidationError
 
 from worldloom.core.errors import InputError
-from worldloom.core.text import decode_text
-from worldloom.render.mesh_files.companions import (
+from worldloom.core.util.text import decode_text
+from worldloom.render.mesh_files.gltf_compression import decode_draco, decode_meshopt
+from worldloom.render.mesh_files.gltf_schema import ByteRange, Document, Primitive, Requirements
+from worldloom.render.mesh_files.refusals import check_point_count, damaged
+from worldloom.render.mesh_files.sidecars import (
     CompanionError,
     Read,
     decode_image,
     read_companion,
     rgb_pixels,
 )
-from worldloom.render.mesh_files.gltf_compression import decode_draco, decode_meshopt
-from worldloom.render.mesh_files.gltf_schema import ByteRange, Document, Primitive, Requirements
-from worldloom.render.mesh_files.refusals import check_point_count, damaged
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from worldloom.core.text import decode_text
+from worldloom.core.util.text import decode_text
 from worldloom.render.mesh_files.number_text import parse_number
 from worldloom.render.mesh_files.parts import PLASTER, Colour
 from worldloom.render.mesh_files.refusals import damaged

@@ -7,15 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from worldloom.core.text import decode_text
-from worldloom.render.mesh_files.companions import (
-    CompanionError,
-    Read,
-    find_companion,
-    read_companion,
-    read_texture,
-    reading_material,
-)
+from worldloom.core.util.text import decode_text
 from worldloom.render.mesh_files.mtl import Material, parse_mtl
 from worldloom.render.mesh_files.obj_text import NO_UV, Contents, parse_obj
 from worldloom.render.mesh_files.parts import (
@@ -27,6 +19,14 @@ from worldloom.render.mesh_files.parts import (
 )
 from worldloom.render.mesh_files.polygons import triangulate
 from worldloom.render.mesh_files.refusals import check_triangle_count
+from worldloom.render.mesh_files.sidecars import (
+    CompanionError,
+    Read,
+    find_companion,
+    read_companion,
+    read_texture,
+    reading_material,
+)
 
 # What exporters write after `usemtl` for faces with no material.
 _NO_MATERIAL = ("", "(null)", "none", "default", "off")

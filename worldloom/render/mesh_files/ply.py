@@ -2,12 +2,6 @@
 
 import numpy as np
 
-from worldloom.render.mesh_files.companions import (
-    CompanionError,
-    Read,
-    read_texture,
-    reading_material,
-)
 from worldloom.render.mesh_files.parts import (
     Part,
     check_indices,
@@ -18,6 +12,12 @@ from worldloom.render.mesh_files.parts import (
 from worldloom.render.mesh_files.ply_tables import Lists, PlyFile, Table, parse_ply
 from worldloom.render.mesh_files.polygons import triangulate
 from worldloom.render.mesh_files.refusals import NoFacesError, damaged
+from worldloom.render.mesh_files.sidecars import (
+    CompanionError,
+    Read,
+    read_texture,
+    reading_material,
+)
 
 _COLOUR_COLUMNS = ("red green blue", "r g b", "diffuse_red diffuse_green diffuse_blue")
 _UV_COLUMNS = ("s t", "u v", "texture_u texture_v", "texture_s texture_t")

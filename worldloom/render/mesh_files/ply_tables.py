@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldloom.core.text import decode_text
+from worldloom.core.util.text import decode_text
 from worldloom.render.mesh_files.number_text import parse_number
 from worldloom.render.mesh_files.refusals import check_point_count, check_triangle_count, damaged
 

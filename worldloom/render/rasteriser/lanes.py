@@ -20,7 +20,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numpy.typing import DTypeLike
 
-from worldloom.core.compiled import compiled
+from worldloom.core.util.compiled import compiled
 
 LANES = 16
 

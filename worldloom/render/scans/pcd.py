@@ -8,7 +8,7 @@ import struct
 
 import numpy as np
 
-from worldloom.core.text import decode_text
+from worldloom.core.util.text import decode_text
 from worldloom.render.mesh_files.ply_tables import text_numbers
 from worldloom.render.mesh_files.refusals import check_point_count, damaged
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from worldloom.core.errors import InputError
-from worldloom.core.text import decode_text
-from worldloom.render.mesh_files.companions import Read, decode_image, read_named, rgb_pixels
+from worldloom.core.util.text import decode_text
 from worldloom.render.mesh_files.refusals import damaged
+from worldloom.render.mesh_files.sidecars import Read, decode_image, read_named, rgb_pixels
 
 # Neighbouring frames of a video add little, and a ScanNet room has thousands.
 MOST_FRAMES = 300

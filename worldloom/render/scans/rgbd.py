@@ -7,9 +7,9 @@ import numpy as np
 
 from worldloom.core.errors import InputError
 from worldloom.render.mesh import Mesh
-from worldloom.render.mesh_files.companions import Read
 from worldloom.render.mesh_files.parts import Part, assemble, colour_bytes
 from worldloom.render.mesh_files.placement import Placement, Units, Up
+from worldloom.render.mesh_files.sidecars import Read
 from worldloom.render.scans.conventions import Convention, FrameComparison
 from worldloom.render.scans.recording import Recording
 from worldloom.render.scans.surfaces import in_canonical_order, load_open3d, without_specks

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from worldloom.core.errors import InputError
-from worldloom.core.shares import apportion
+from worldloom.core.util.shares import apportion
 from worldloom.storage.loader.order import Order, Pool, Shape
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard

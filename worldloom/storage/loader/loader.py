@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from worldloom.core.errors import InputError, suggest
-from worldloom.core.machine import available_cores
 from worldloom.core.seeds import stable_id
+from worldloom.core.util.machine import available_cores
 from worldloom.storage.files import is_url
 from worldloom.storage.loader import ranks
 from worldloom.storage.loader.cache import DiskCache

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from worldloom.core.intervals import Estimate, mean_of
+from worldloom.core.util.intervals import Estimate, mean_of
 from worldloom.supervision.collapse.estimators import Scores
 
 Regime = Literal["input-driven", "compressed", "template collapse", "entropy collapse", "unclear"]

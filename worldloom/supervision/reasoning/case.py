@@ -15,8 +15,8 @@ from worldloom.core.representations import Representation, explain, parse_facts,
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
 from worldloom.supervision.dataset import WrongLabelError, require
-from worldloom.supervision.material import Material
 from worldloom.supervision.reasoning.claims import verdicts
+from worldloom.supervision.scene_data import Material
 
 SUFFIX = ".reasoned"  # of a dataset's name
 

@@ -10,7 +10,7 @@ from worldloom.core.facts import Fact, same_facts
 from worldloom.core.observations import Message, Observation
 from worldloom.core.representations import Representation, explain, parse_facts, write_facts
 from worldloom.supervision.graph_dataset import GraphDataset
-from worldloom.supervision.material import Material
+from worldloom.supervision.scene_data import Material
 from worldloom.supervision.templates import fill
 
 

@@ -9,13 +9,13 @@ from worldloom.agents.replies import ReplyStyle, format_actions, reply_instructi
 from worldloom.core.environment import Generator, is_answer
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
-from worldloom.supervision.drawing import Drawer
 from worldloom.supervision.graph_dataset import Evidence
-from worldloom.supervision.material import Material, Walk
+from worldloom.supervision.sampling import Drawer
+from worldloom.supervision.scene_data import Material, Walk
 from worldloom.supervision.templates import fill
 from worldloom.supervision.world_model.descriptions import Describing, world_of
 from worldloom.supervision.world_model.reasoning import Foresight, reasoning_for
-from worldloom.supervision.world_model.stretches import replay, unlisted_chance
+from worldloom.supervision.world_model.segments import replay, unlisted_chance
 
 
 class WorldModelDialogue(Describing):

@@ -9,10 +9,10 @@ from worldloom.core.environment import BadActionError, Scene, is_answer
 from worldloom.core.facts import same_facts
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
-from worldloom.supervision.drawing import Drawer
 from worldloom.supervision.graph_dataset import Evidence, question
-from worldloom.supervision.material import Material
-from worldloom.supervision.world_model.stretches import (
+from worldloom.supervision.sampling import Drawer
+from worldloom.supervision.scene_data import Material
+from worldloom.supervision.world_model.segments import (
     MARGIN,
     FromStretches,
     chance_of,

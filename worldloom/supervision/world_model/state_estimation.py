@@ -6,9 +6,9 @@ from typing import ClassVar
 from worldloom.core.facts import Fact
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
-from worldloom.supervision.drawing import Drawer
 from worldloom.supervision.graph_dataset import Evidence
-from worldloom.supervision.material import Material
+from worldloom.supervision.sampling import Drawer
+from worldloom.supervision.scene_data import Material
 from worldloom.supervision.world_model.descriptions import Describing, world_of
 
 

@@ -10,12 +10,12 @@ from worldloom.core.facts import Fact, unmatched
 from worldloom.core.observations import Message
 from worldloom.core.representations import explain
 from worldloom.supervision.dataset import require
-from worldloom.supervision.drawing import LETTERS, Drawer
 from worldloom.supervision.graph_dataset import Evidence, question, split_options
-from worldloom.supervision.material import Material
+from worldloom.supervision.sampling import LETTERS, Drawer
+from worldloom.supervision.scene_data import Material
 from worldloom.supervision.templates import list_options
 from worldloom.supervision.world_model.descriptions import Describing, world_of
-from worldloom.supervision.world_model.stretches import (
+from worldloom.supervision.world_model.segments import (
     MARGIN,
     FromStretches,
     chance_of,

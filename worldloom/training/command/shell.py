@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from worldloom.core.errors import WorldloomError
-from worldloom.core.processes import Program
+from worldloom.core.util.processes import Program
 
 HANDOVER = "WORLDLOOM_HANDOVER"  # the shared folder, in both containers
 # Kubernetes starts it again after a kill, which is when it finds a start with no status.

@@ -11,14 +11,14 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from worldloom.core.errors import WorldloomError, suggest
-from worldloom.core.processes import ending
 from worldloom.core.secrets import redact
 from worldloom.core.settings import Name, Positive, operational, refusal
+from worldloom.core.util.processes import ending
 from worldloom.storage.files import Store, is_url
 from worldloom.storage.log import Log
 from worldloom.storage.records import Split
 from worldloom.storage.weights import InvalidWeightsError, check_weights
-from worldloom.training.command.figures import collect_figures
+from worldloom.training.command.metrics import collect_figures
 from worldloom.training.command.output import KeptOutput
 from worldloom.training.command.shell import start_shell
 from worldloom.training.files import files_below

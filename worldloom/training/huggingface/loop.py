@@ -20,8 +20,8 @@ from worldloom.training.huggingface.examples import UNFIT, Context
 from worldloom.training.huggingface.learner import Learner
 from worldloom.training.huggingface.losses import policy_terms, value_losses
 from worldloom.training.huggingface.ranks import Ranks
+from worldloom.training.huggingface.scoring_pass import Survey, load_targets, save_targets
 from worldloom.training.huggingface.settings import HuggingFace
-from worldloom.training.huggingface.survey import Survey, load_targets, save_targets
 from worldloom.training.huggingface.targets import Columns, add_advantages
 from worldloom.training.huggingface.weights import Networks, restore_learners, save_learners
 from worldloom.training.job import Job

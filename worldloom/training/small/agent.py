@@ -10,9 +10,9 @@ from worldloom.agents.agent import Policy
 from worldloom.core.abilities import Dynamics, Goals
 from worldloom.core.environment import Generator
 from worldloom.core.errors import import_extra
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 from worldloom.storage.records import Checkpoint
-from worldloom.training.small import senses
+from worldloom.training.small import features as senses
 
 SETTINGS_FILE, WEIGHTS_FILE = "policy.json", "policy.safetensors"
 
@@ -57,7 +57,7 @@ class SmallAgent(Agent):
         check_installed()
 
     def policy(self, atlas: Atlas) -> Policy:
-        from worldloom.training.small.playing import Player
+        from worldloom.training.small.policy import Player
 
         return Player(self, self._checkpoint, atlas)
 

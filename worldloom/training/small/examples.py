@@ -9,8 +9,8 @@ import numpy as np
 
 from worldloom.core.abilities import Dynamics, HasFacts, Mirrors, Offsets
 from worldloom.core.environment import Scene
-from worldloom.training.small.senses import Layout, board_of
-from worldloom.training.small.trails import Stop, Trail
+from worldloom.training.small.features import Layout, board_of
+from worldloom.training.small.trajectories import Stop, Trail
 
 _PARTS = 4  # of a shortest way, in one step; more are too alike to be worth their cost
 

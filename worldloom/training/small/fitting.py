@@ -14,17 +14,17 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from worldloom.core.errors import WorldloomError
-from worldloom.core.machine import keep_freed_memory
 from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
+from worldloom.core.util.machine import keep_freed_memory
 from worldloom.storage.log import Log
 from worldloom.training.job import Job
 from worldloom.training.small.examples import draw_examples, stacks
-from worldloom.training.small.lessons import Lesson, plan_lessons
 from worldloom.training.small.losses import FIGURES, measure
 from worldloom.training.small.networks import Network, load_networks, new_networks, save_networks
-from worldloom.training.small.trails import Trails
+from worldloom.training.small.phases import Lesson, plan_lessons
 from worldloom.training.small.trainer import PolicyGradient, SmallTrainer
+from worldloom.training.small.trajectories import Trails
 from worldloom.training.small.world import World
 
 _REPORTS = 20  # of a lesson's figures, each averaged over the steps since the last

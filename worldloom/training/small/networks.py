@@ -14,7 +14,7 @@ from torch.nn import functional
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed
 from worldloom.training.small.agent import SETTINGS_FILE, WEIGHTS_FILE
-from worldloom.training.small.senses import CELLS, Layout
+from worldloom.training.small.features import CELLS, Layout
 
 _FORMAT = 1  # goes up with any change to the networks or to what they are given
 _CHANNELS, _SUMMARY = 32, 128

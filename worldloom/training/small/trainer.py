@@ -9,12 +9,12 @@ from worldloom.core.errors import suggest
 from worldloom.core.settings import Count, Positive, Settings, operational, refusal
 from worldloom.models import Model
 from worldloom.supervision import Dataset
-from worldloom.supervision.action_sequence import ActionSequence
 from worldloom.supervision.dialogues import Dialogue
-from worldloom.supervision.filtered_bc import FilteredBc
-from worldloom.supervision.rl_groups import RlGroups
+from worldloom.supervision.episodes.filtered_bc import FilteredBc
+from worldloom.supervision.episodes.rl_groups import RlGroups
+from worldloom.supervision.views.action_sequence import ActionSequence
 from worldloom.training.job import Job
-from worldloom.training.small import senses
+from worldloom.training.small import features as senses
 from worldloom.training.small.agent import SmallAgent, check_installed
 from worldloom.training.trainer import Setting, Trainer
 

@@ -10,7 +10,7 @@ from worldloom.core.errors import InputError
 from worldloom.core.settings import Json
 from worldloom.storage.log import Log
 from worldloom.storage.shards import read_table
-from worldloom.training.small.senses import Layout
+from worldloom.training.small.features import Layout
 
 
 class World:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from worldloom.core.machine import available_cores
+from worldloom.core.util.machine import available_cores
 from worldloom.generators.robot_code.sandbox.confinement import (
     PACKAGES,
     VARIABLES,

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, StringConstraints, ValidationError
 
 from worldloom.core.errors import InputError
-from worldloom.core.text import decode_text
+from worldloom.core.util.text import decode_text
 from worldloom.generators.web.tasks.checks import IMPOSSIBLE, Checks
 from worldloom.storage.lines import parse_json
 

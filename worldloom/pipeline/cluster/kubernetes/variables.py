@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from worldloom.core.settings import Json
-from worldloom.core.trees import with_value
+from worldloom.core.util.trees import with_value
 from worldloom.pipeline.recipe.cluster import SecretKey
 from worldloom.pipeline.recipe.document import Key, variables_in
 from worldloom.pipeline.recipe.loading import LoadedRecipe, read_document

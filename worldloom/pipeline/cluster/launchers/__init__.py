@@ -1,7 +1,7 @@
 """Launchers, which only decide where a trainer's ranks run."""
 
 from worldloom.core.errors import InputError
-from worldloom.core.machine import visible_gpus
+from worldloom.core.util.machine import visible_gpus
 from worldloom.engines.ray import Ray
 from worldloom.pipeline.cluster.kubernetes.launching import Companions, is_submitted
 from worldloom.pipeline.cluster.kubernetes.placing import trains_in_own_job

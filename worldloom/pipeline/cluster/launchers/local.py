@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.core.machine import available_cores
-from worldloom.core.processes import Program, ending, reserved_port
-from worldloom.core.scratch import scratch_folder
+from worldloom.core.util.machine import available_cores
+from worldloom.core.util.processes import Program, ending, reserved_port
+from worldloom.core.util.scratch import scratch_folder
 from worldloom.pipeline.stored.console_log import kept_transcript
 from worldloom.training import Job, Trainer
 from worldloom.training.running import run_job

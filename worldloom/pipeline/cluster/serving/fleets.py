@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from worldloom.agents import Agent
 from worldloom.core.errors import WorldloomError
-from worldloom.core.trees import settings_within
+from worldloom.core.util.trees import settings_within
 from worldloom.models.local import adapter_rank_limit
 from worldloom.models.openai import OpenAI
 from worldloom.models.serving import Serve

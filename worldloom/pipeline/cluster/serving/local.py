@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from worldloom.core.errors import WorldloomError
-from worldloom.core.processes import Program, ending, reserved_port
+from worldloom.core.util.processes import Program, ending, reserved_port
 from worldloom.pipeline.cluster.serving.fleets import Fleet
 from worldloom.pipeline.stored.console_log import Transcript
 from worldloom.storage.records import Checkpoint

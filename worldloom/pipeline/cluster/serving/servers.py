@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlsplit
 
 from worldloom.core.errors import WorldloomError
-from worldloom.core.machine import visible_gpus
+from worldloom.core.util.machine import visible_gpus
 from worldloom.models.serving import ADDRESSES
 from worldloom.pipeline.cluster.kubernetes.launching import Companions, is_submitted
 from worldloom.pipeline.cluster.kubernetes.replicas import PodReplicas

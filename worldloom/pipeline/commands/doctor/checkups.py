@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from worldloom.core.plugins import Plugin
-from worldloom.core.trees import settings_within
+from worldloom.core.util.trees import settings_within
 from worldloom.engines.ray import Ray
 from worldloom.generators.web.browsing import BrowserGenerator
 from worldloom.models.openai import OpenAI

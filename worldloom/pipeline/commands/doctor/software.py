@@ -9,7 +9,7 @@ from importlib.metadata import version
 import numpy as np
 
 from worldloom.core.errors import InputError, WorldloomError, import_extra
-from worldloom.core.machine import available_cores, visible_gpus
+from worldloom.core.util.machine import available_cores, visible_gpus
 from worldloom.pipeline.commands.doctor.examination import AbsentError
 
 # The modules that each extra is for.

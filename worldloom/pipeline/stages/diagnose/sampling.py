@@ -7,13 +7,13 @@ from functools import partial
 from typing import NamedTuple
 
 from worldloom.core.observations import IMAGE, Drawing, Message, Picture
-from worldloom.core.shares import apportion
+from worldloom.core.util.shares import apportion
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.storage.frames import read_frames
 from worldloom.storage.records import Shard
 from worldloom.storage.shards import read_table
-from worldloom.supervision.archive import Archive
 from worldloom.supervision.collapse.diagnostics import Exchange
+from worldloom.supervision.episode_reader import Archive
 
 
 class BlockEpisodes(NamedTuple):

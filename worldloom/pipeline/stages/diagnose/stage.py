@@ -20,10 +20,10 @@ from worldloom.storage.log import Log
 from worldloom.storage.metrics import Metric, write_metrics
 from worldloom.storage.records import Block, Manifest, Shard, TaskRecord
 from worldloom.storage.shards import read_table
-from worldloom.supervision.archive import ARCHIVE_TABLES
 from worldloom.supervision.collapse.diagnostics import HEADLINE, Diagnostics, metric_name
 from worldloom.supervision.collapse.fields import ReplyField, passage_of
 from worldloom.supervision.collapse.regimes import COLLAPSES, MEANINGS, Regime
+from worldloom.supervision.episode_reader import ARCHIVE_TABLES
 
 SCORING: Mapping[Ability, str] = {"prompt log-probabilities": "the diagnostic scores stored text"}
 

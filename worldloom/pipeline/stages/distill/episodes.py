@@ -18,7 +18,7 @@ from worldloom.pipeline.work.item import Task
 from worldloom.storage.records import Counts, Shard, TaskRecord
 from worldloom.storage.shards import read_rows
 from worldloom.supervision import EpisodeDataset
-from worldloom.supervision.archive import ARCHIVE_TABLES, Archive
+from worldloom.supervision.episode_reader import ARCHIVE_TABLES, Archive
 
 _EPISODES_PER_TASK = 1000  # bounds the work that a kill loses
 _OFFERED = "episode environment scene instance policy group turns success reward".split()  # noqa: SIM905

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from worldloom.core.seeds import derive_seed, seeded, unit_interval
-from worldloom.core.shares import apportion
+from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import INDEX_TABLES
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.distill.episodes import from_episodes, passed_groups
@@ -25,8 +25,8 @@ from worldloom.pipeline.work.item import Task, combined
 from worldloom.storage.records import SPLITS, Block, Counts, Manifest, Shard, Split, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_table
 from worldloom.supervision import Drawer, EpisodeDataset, GraphDataset
-from worldloom.supervision.drawing import Ledger
 from worldloom.supervision.samples import Draft
+from worldloom.supervision.sampling import Ledger
 
 _MOST_PER_PASS = 5000  # samples of one dataset from one block; bounds a task's time and memory
 

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from worldloom.core.intervals import mcnemar, mean_of, share_of
 from worldloom.core.settings import Json
+from worldloom.core.util.intervals import mcnemar, mean_of, share_of
 from worldloom.storage.metrics import Metric
 
 COLUMNS = (

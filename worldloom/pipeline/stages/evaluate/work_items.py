@@ -9,7 +9,7 @@ from typing import Any
 from worldloom.agents import Agent
 from worldloom.agents.rules import Rules
 from worldloom.core.seeds import derive_seed, stable_id
-from worldloom.core.shares import apportion
+from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import BlockIndex
 from worldloom.pipeline.recipe.evaluation import Condition, Evaluation, switched
 from worldloom.pipeline.stages.context import Context

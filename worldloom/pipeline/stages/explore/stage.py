@@ -12,10 +12,10 @@ from worldloom.agents import Agent
 from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import content_hash, derive_seed, seeded_numpy, stable_id, unit_interval
 from worldloom.core.settings import essence
-from worldloom.core.shares import apportion
-from worldloom.curricula.course import Draws
+from worldloom.core.util.shares import apportion
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.history import History, Pool
+from worldloom.curricula.logic import Draws
 from worldloom.curricula.samplers import Uniform
 from worldloom.engines.engine import Failure
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from worldloom.core.errors import InputError
-from worldloom.curricula.course import Position
 from worldloom.curricula.history import History, Outcomes, Pool
+from worldloom.curricula.logic import Position
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.storage.records import Block, Shard
 from worldloom.storage.shards import ShardWriter, read_columns, read_table

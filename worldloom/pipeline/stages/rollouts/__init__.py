@@ -8,12 +8,12 @@ from fractions import Fraction
 from worldloom.agents import Agent
 from worldloom.core.environment import Scene
 from worldloom.core.settings import Json
-from worldloom.graphs.darkroom import Darkroom
 from worldloom.graphs.index import BlockIndex
 from worldloom.models.sharing import sharing
 from worldloom.pipeline.stages.rollouts.concurrent import AtOnce
 from worldloom.pipeline.stages.rollouts.recorder import Planned, Recorder
 from worldloom.pipeline.stages.rollouts.sequential import play_in_order
+from worldloom.render.cache import Darkroom
 from worldloom.storage.shards import ShardWriter
 
 __all__ = ["Planned", "play"]

@@ -20,11 +20,11 @@ from worldloom.agents.episode import Turn
 from worldloom.core.errors import WorldloomError
 from worldloom.core.observations import Drawing, Observation, Picture
 from worldloom.core.settings import Json
-from worldloom.graphs.darkroom import Draw
 from worldloom.models import Completion
 from worldloom.models.waiting import Clock, waiting
 from worldloom.pipeline.stages.rollouts.recorder import EpisodeTimeout, Recorder, Rollout
 from worldloom.pipeline.stages.rollouts.sequential import Alarm
+from worldloom.render.cache import Draw
 
 _SECONDS_BETWEEN_LOOKS = 0.2  # at the deadlines
 

@@ -13,10 +13,10 @@ from worldloom.core.environment import Scene
 from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.engines.engine import failure_of
-from worldloom.graphs.atlas import Atlas
-from worldloom.graphs.darkroom import Darkroom
+from worldloom.graphs.explored import Atlas
 from worldloom.graphs.index import BlockIndex
 from worldloom.models import Completion
+from worldloom.render.cache import Darkroom
 from worldloom.storage.shards import ShardWriter
 
 _SEQUENCE_LABELS = ("episode", "environment", "scene", "split", "round", "policy")

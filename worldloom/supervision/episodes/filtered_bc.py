@@ -9,8 +9,8 @@ import pyarrow as pa
 from worldloom.core.observations import IMAGE
 from worldloom.core.settings import Count, Json
 from worldloom.curricula.replay import Replay
-from worldloom.supervision.archive import Conversation, Played
 from worldloom.supervision.episode_dataset import EpisodeDataset
+from worldloom.supervision.episode_reader import Conversation, Played
 from worldloom.supervision.samples import Draft
 
 

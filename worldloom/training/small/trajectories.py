@@ -10,9 +10,9 @@ from worldloom.core.environment import Scene
 from worldloom.core.observations import IMAGE
 from worldloom.core.settings import Json
 from worldloom.supervision import Dataset
-from worldloom.supervision.action_sequence import ActionSequence
 from worldloom.supervision.dialogues import Dialogue
-from worldloom.training.small.senses import Glimpse, Layout
+from worldloom.supervision.views.action_sequence import ActionSequence
+from worldloom.training.small.features import Glimpse, Layout
 from worldloom.training.small.world import World
 
 _TRAILS_KEPT = 100_000  # so that a row is decoded once, and not in every epoch

@@ -6,7 +6,6 @@ from typing import ClassVar
 from worldloom.agents.replies import format_actions
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
-from worldloom.supervision.drawing import Drawer
 from worldloom.supervision.graph_dataset import (
     Evidence,
     GraphDataset,
@@ -14,7 +13,8 @@ from worldloom.supervision.graph_dataset import (
     check_path,
     question,
 )
-from worldloom.supervision.material import Material
+from worldloom.supervision.sampling import Drawer
+from worldloom.supervision.scene_data import Material
 
 
 class ActionSequence(GraphDataset):

@@ -15,9 +15,9 @@ from worldloom.core.observations import Message
 from worldloom.core.ranges import Range
 from worldloom.core.settings import Count
 from worldloom.supervision.dataset import require
-from worldloom.supervision.drawing import LETTERS, Drawer
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset, question, split_options
-from worldloom.supervision.material import Material, Walk
+from worldloom.supervision.sampling import LETTERS, Drawer
+from worldloom.supervision.scene_data import Material, Walk
 from worldloom.supervision.templates import fill, list_options
 
 Step = tuple[str, str, str]  # source, action, target

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from worldloom.core.settings import Json
 from worldloom.curricula.advantages import grpo
-from worldloom.supervision.archive import Played
 from worldloom.supervision.episode_dataset import EpisodeDataset
+from worldloom.supervision.episode_reader import Played
 from worldloom.supervision.samples import Draft
 
 _COPIED = ("episode", "instance", "group", "policy", "success", "reward")

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from worldloom.core.trees import Key, value_at
+from worldloom.core.util.trees import Key, value_at
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from worldloom.core.scratch import scratch_folders_in_use
+from worldloom.core.util.scratch import scratch_folders_in_use
 
 _SECONDS_TO_END = 30
 # The command starts only once it is watched.

@@ -6,7 +6,6 @@ from typing import ClassVar, Literal
 from worldloom.agents.replies import format_actions
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
-from worldloom.supervision.drawing import LETTERS, Drawer, Path
 from worldloom.supervision.graph_dataset import (
     Evidence,
     GraphDataset,
@@ -15,7 +14,8 @@ from worldloom.supervision.graph_dataset import (
     question,
     split_options,
 )
-from worldloom.supervision.material import Material
+from worldloom.supervision.sampling import LETTERS, Drawer, Path
+from worldloom.supervision.scene_data import Material
 from worldloom.supervision.templates import list_options
 
 _CANDIDATES = 24

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from worldloom.core.seeds import stable_id
-from worldloom.supervision.material import Material
-from worldloom.supervision.tells import Tells
+from worldloom.supervision.distractors import Tells
+from worldloom.supervision.scene_data import Material
 
 LETTERS = "ABCD"
 _BALANCED_TRIES, _TRIES = 12, 80  # walks for one path; the later ones take whatever they find

@@ -9,9 +9,9 @@ from worldloom.agents.replies import format_reply
 from worldloom.core.abilities import Dynamics, HasState, ShowsStates
 from worldloom.core.environment import Generator, is_answer
 from worldloom.supervision.dataset import require
-from worldloom.supervision.drawing import Drawer
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset, Lengths, check_actions
-from worldloom.supervision.material import Material, Walk
+from worldloom.supervision.sampling import Drawer
+from worldloom.supervision.scene_data import Material, Walk
 
 # A chance must beat the next by this much to be the likeliest, and not a tie blurred by rounding.
 MARGIN = 1e-9

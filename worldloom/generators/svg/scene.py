@@ -12,7 +12,7 @@ from worldloom.core.environment import Outcome, Scene
 from worldloom.core.observations import Drawing, Observation, joined
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
-from worldloom.generators.svg import likeness
+from worldloom.generators.svg import similarity as likeness
 from worldloom.generators.svg.documents import clean_svg, rasterise
 from worldloom.generators.svg.icons import CANVAS, PALETTE, draw_icon
 from worldloom.render.images import encode_image

@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from worldloom.supervision.dataset import require
 from worldloom.supervision.dialogues import Dialogue, play
-from worldloom.supervision.drawing import LETTERS, Drawer
 from worldloom.supervision.graph_dataset import Evidence, split_options
-from worldloom.supervision.material import Material
+from worldloom.supervision.sampling import LETTERS, Drawer
+from worldloom.supervision.scene_data import Material
 
 Move = Sequence[str]
 

@@ -17,12 +17,12 @@ from worldloom.agents.scripted import answer_now
 from worldloom.core.abilities import Dynamics
 from worldloom.core.errors import InputError
 from worldloom.core.observations import Observation
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 from worldloom.models import Completion
 from worldloom.storage.checkpoints import fetch_folder
 from worldloom.storage.records import Checkpoint
+from worldloom.training.small.features import ANSWER, Glimpse, Layout
 from worldloom.training.small.networks import Network, load_networks
-from worldloom.training.small.senses import ANSWER, Glimpse, Layout
 
 if TYPE_CHECKING:
     from worldloom.training.small.agent import SmallAgent

@@ -8,8 +8,8 @@ from types import MappingProxyType
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Drawing, Picture
 from worldloom.core.seeds import content_hash, stable_id
-from worldloom.graphs.darkroom import Darkroom
 from worldloom.graphs.index import BlockIndex, Sight
+from worldloom.render.cache import Darkroom
 from worldloom.storage.shards import ShardWriter
 
 

@@ -9,7 +9,7 @@ from worldloom.core.environment import Generator
 from worldloom.generators.robot_code.generator import RobotCode
 from worldloom.generators.robot_code.scene import Exam
 from worldloom.generators.robot_code.solutions.programs import novice_program
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 
 
 class Novice(Agent):

@@ -18,7 +18,7 @@ from worldloom.generators.web.generator import Web
 from worldloom.generators.web.pages import Page, read_page
 from worldloom.generators.web.sites.scene import fill_in
 from worldloom.generators.web.sites.shop import MERITS
-from worldloom.graphs.atlas import Atlas
+from worldloom.graphs.explored import Atlas
 
 T = TypeVar("T")
 Steps = Coroutine[Action, None, T]  # after each action, `Search.page` is the page that it led to

@@ -14,7 +14,7 @@ from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.graphs.graph import Graph
 from worldloom.graphs.index import Sight
-from worldloom.supervision.archive import Archive
+from worldloom.supervision.episode_reader import Archive
 
 
 class Walk(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from worldloom.supervision.dataset import require
 from worldloom.supervision.dialogues import Dialogue
-from worldloom.supervision.drawing import Drawer, Path
 from worldloom.supervision.graph_dataset import Evidence
-from worldloom.supervision.material import Material, Walk
+from worldloom.supervision.sampling import Drawer, Path
+from worldloom.supervision.scene_data import Material, Walk
 
 
 class Hindsight(Dialogue):

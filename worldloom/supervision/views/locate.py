@@ -10,9 +10,9 @@ from worldloom.core.abilities import Places
 from worldloom.core.environment import Generator
 from worldloom.core.observations import Message, joined
 from worldloom.supervision.dataset import require
-from worldloom.supervision.drawing import Drawer
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset, question
-from worldloom.supervision.material import Material
+from worldloom.supervision.sampling import Drawer
+from worldloom.supervision.scene_data import Material
 
 _CANDIDATES = 16
 _MISSES_BEFORE_GIVING_UP = 40

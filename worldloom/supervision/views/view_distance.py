@@ -8,7 +8,6 @@ from pydantic import model_validator
 from worldloom.core.observations import Message
 from worldloom.core.settings import refusal
 from worldloom.supervision.dataset import require
-from worldloom.supervision.drawing import LETTERS, Drawer
 from worldloom.supervision.graph_dataset import (
     Evidence,
     GraphDataset,
@@ -18,7 +17,8 @@ from worldloom.supervision.graph_dataset import (
     question,
     split_options,
 )
-from worldloom.supervision.material import Material
+from worldloom.supervision.sampling import LETTERS, Drawer
+from worldloom.supervision.scene_data import Material
 from worldloom.supervision.templates import list_options
 
 

@@ -1,0 +1,1 @@
+"""Scripted agents that each know one environment."""

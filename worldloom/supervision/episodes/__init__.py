@@ -1,0 +1,1 @@
+"""Dataset kinds made from whole episodes."""

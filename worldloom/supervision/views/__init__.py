@@ -1,0 +1,1 @@
+"""Dataset kinds made from the paths of a graph."""

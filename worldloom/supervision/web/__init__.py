@@ -1,0 +1,1 @@
+"""Dataset kinds made from visited web pages."""
