@@ -23,7 +23,7 @@ test-exports: .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/llamafactory
 
 # vLLM pins its own libraries, so it lives in an environment of yours.
 test-vllm: .tools/smollm/.fetched .tools/smolvlm/.fetched  ## Check a real vLLM; VLLM_PYTHON=a Python that has it and Worldloom
-	$(BIN)/pytest tests/models/vllm/check_vllm.py tests/pipeline/training/check_served.py
+	$(BIN)/pytest tests/models/vllm/check_vllm.py tests/pipeline/stages/train/check_served.py
 
 test-install: .venv/.dev .tools/smolvlm/.fetched  ## Install the last commit, and each extra, in clean environments; ONLY=ray for one
 	$(BIN)/python -m tests.install $(ONLY)

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests.agents.rewards.boards import LAKE, ROOM, episode_on, reply
-from tests.pipeline.test_verify import forge, problems
+from tests.pipeline.verification.test_verify import forge, problems
 from tests.runs import LAKES, ROOMS, make_run, rows
 from tests.scenes import make_scene
 from worldloom.agents import Episode

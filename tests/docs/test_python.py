@@ -14,12 +14,12 @@ from worldloom import pipeline
 # These pages' examples are run by tests that also check what they do.
 RUN_ELSEWHERE = {
     "docs/curricula.md": "tests/curricula/test_docs.py",
-    "docs/exports.md": "tests/pipeline/test_readers.py",
+    "docs/exports.md": "tests/pipeline/stored/test_adapters.py",
     "docs/extending.md": "tests/generators/test_contract.py",
     "docs/format.md": "tests/storage/test_format.py",
     "docs/training.md": "tests/storage/loader/test_docs.py",
-    "docs/rewards.md": "tests/pipeline/test_loops.py",
-    "docs/rl-loops.md": "tests/pipeline/test_loops.py",
+    "docs/rewards.md": "tests/pipeline/loops/test_loops.py",
+    "docs/rl-loops.md": "tests/pipeline/loops/test_loops.py",
 }
 SMALLER = [
     "environments.rooms.scenes={procedural: 1}",

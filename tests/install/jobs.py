@@ -86,8 +86,8 @@ def huggingface(installed):
 
 
 def k8s(installed):
-    from tests.pipeline.kubernetes.control_plane import ControlPlane
-    from tests.pipeline.kubernetes.recipes import kustomized
+    from tests.pipeline.cluster.kubernetes.control_plane import ControlPlane
+    from tests.pipeline.cluster.kubernetes.recipes import kustomized
 
     with ControlPlane(Path.cwd()) as plane:
         plane.start()

@@ -10,8 +10,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.engines.job import IN_PROCESS, JOB, Once, expected_digest, files_in, undisturbed
 from tests.needs import ROOT, program
-from tests.pipeline.engines.job import IN_PROCESS, JOB, Once, expected_digest, files_in, undisturbed
 from tests.runs import LAKES, command, environment, make_run, write_recipe
 from worldloom import pipeline
 from worldloom.core.errors import WorldloomError
@@ -33,7 +33,7 @@ def test_the_driver_is_killed_at_20_seeded_moments(tmp_path):
     rng, stages = random.Random(20), set()
     for part in range(20):
         moment = max(int(0.92 * files * (part + rng.random()) / 20), files_in(output) + 1)
-        driver = [sys.executable, "-m", "tests.pipeline.engines.doomed_driver", recipe, str(moment)]
+        driver = [sys.executable, "-m", "tests.engines.doomed_driver", recipe, str(moment)]
         # The pipes close only when the workers have ended too.
         killed = subprocess.run(driver, env=environment(), capture_output=True, cwd=ROOT)
         assert killed.returncode == -signal.SIGKILL, killed.stderr

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.pipeline.evaluation.test_evaluate import KINDS, ROADS
+from tests.pipeline.stages.evaluate.test_evaluate import KINDS, ROADS
 from tests.runs import make_run
 from tests.supervision.collapse.test_diagnose import ECHO, reasoning
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.models.simulated import Simulated
 from tests.models.weights import tiny_vision_model
-from tests.pipeline.test_verify import forge
+from tests.pipeline.verification.test_verify import forge
 from tests.runs import make_run, rows
 from worldloom import pipeline
 from worldloom.generators.robot_code.solutions import perception

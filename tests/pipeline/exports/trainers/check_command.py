@@ -5,7 +5,7 @@ import os
 from safetensors.numpy import load_file
 
 from tests.needs import tool
-from tests.pipeline.training.trainers import logs
+from tests.pipeline.stages.train.trainers import logs
 from worldloom import pipeline
 from worldloom.storage.log import Log
 
