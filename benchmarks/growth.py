@@ -22,7 +22,7 @@ from typing import NamedTuple
 from benchmarks.runs import peak_mib, recipe_in
 from worldloom import pipeline
 from worldloom.engines.engine import Engine
-from worldloom.engines.pool import Pool
+from worldloom.engines.pool import WorkerPool
 
 MOST_TIME, MOST_MEMORY = 12, 1.2  # for ten times the work; "flat" is as for the Loader
 
@@ -66,7 +66,7 @@ class Cost(NamedTuple):
         return self.rounds + self.generating * (axis == "scenes")
 
 
-_pool = Pool(size=1, attempts=1)
+_pool = WorkerPool(size=1, attempts=1)
 
 
 class Lasting(Engine):

@@ -70,7 +70,7 @@ class Logged(Agent):
 
     file: str
 
-    def policy(self, atlas):
+    def policy(self, explored):
         def reply(episode, rng):
             if not episode.turns:
                 with Path(self.file).open("a") as log:

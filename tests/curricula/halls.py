@@ -29,7 +29,7 @@ class Walker(Agent):
 
     lost: float = 0.25
 
-    def policy(self, atlas):
+    def policy(self, explored):
         def reply(episode, rng):
             is_lost = (
                 "back" in episode.turns[0].reply if episode.turns else rng.random() < self.lost

@@ -19,7 +19,7 @@ from worldloom.agents import Agent
 from worldloom.agents.model import OMITTED
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.observations import Message
-from worldloom.engines.pool import Pool
+from worldloom.engines.pool import WorkerPool
 from worldloom.models import MODELS
 from worldloom.models.client import OutageError
 
@@ -199,7 +199,7 @@ class Consulting(Agent):
 
     url: str
 
-    def policy(self, atlas):
+    def policy(self, explored):
         client = MODELS.parse({"kind": "openai", "model": "m", "endpoints": self.url}).client()
         return lambda episode, rng: client.complete(episode.messages(), seed=0).text
 
@@ -248,7 +248,7 @@ def test_the_limit_holds_over_all_workers(tmp_path, limit):
 
 
 def test_a_task_outlasts_its_deadline_while_its_model_answers():
-    with Simulated(lambda body: time.sleep(0.5) or ON) as server, closing(Pool(1, 1)) as pool:
+    with Simulated(lambda body: time.sleep(0.5) or ON) as server, closing(WorkerPool(1, 1)) as pool:
         list(pool.map([partial(_ask_often, server.url, 0)], 600))  # which imports what it needs
         assert list(pool.map([partial(_ask_often, server.url, 12)], 4)) == [(0, [ON] * 12)]
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.runs import LAKES, make_run, rows
 from worldloom.agents import Earnings, Reward
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 from worldloom.storage.files import Store
 
 LAKE = {"lakes": LAKES | {"scenes": {"procedural": 1}, "observation": "text"}}
@@ -56,8 +56,10 @@ def test_rewards_hear_all_earlier_replies_and_each_is_read_once(tmp_path, reads)
 
 
 def test_frontier_stops_searching_a_scene_that_has_nothing_left_to_try(tmp_path, monkeypatch):
-    looks, times_taken = [], Atlas.times_taken
-    monkeypatch.setattr(Atlas, "times_taken", lambda *args: looks.append(1) or times_taken(*args))
+    looks, times_taken = [], ExploredScene.times_taken
+    monkeypatch.setattr(
+        ExploredScene, "times_taken", lambda *args: looks.append(1) or times_taken(*args)
+    )
     lake = {"lakes": LAKE["lakes"] | {"size": 6, "slip": 0.0}}
     curriculum = {"rounds": 1, "episodes": 400, "horizon": 10}
     run = make_run(tmp_path, environments=lake, agent="frontier", curriculum=curriculum)

@@ -68,5 +68,5 @@ class Talker(Agent):
     action: str = "up"
     endpoint: str = operational("")
 
-    def policy(self, atlas):
+    def policy(self, explored):
         return lambda episode, rng: f"{self.says * self.times}<action>{self.action}</action>"

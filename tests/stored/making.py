@@ -23,7 +23,7 @@ _LEFT_OUT = ("logs", "present", "tasks", "tensorboard")
 class Sampler(Agent):
     """Acts by chance and tells of tokens, as a model would. Now and then it fails."""
 
-    def policy(self, atlas):
+    def policy(self, explored):
         sys.tracebacklimit = 0  # a fault's traceback would name this machine's folders
 
         def reply(episode, rng):

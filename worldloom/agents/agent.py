@@ -9,7 +9,7 @@ from worldloom.agents.episode import Episode
 from worldloom.agents.rules import Rules
 from worldloom.core.environment import Generator
 from worldloom.core.plugins import Plugin
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 from worldloom.models import Completion
 from worldloom.storage.records import Checkpoint
 
@@ -23,7 +23,7 @@ class Agent(Plugin):
     """How replies are read, and what they earn."""
 
     @abstractmethod
-    def policy(self, atlas: Atlas) -> Policy:
+    def policy(self, explored: ExploredScene) -> Policy:
         """A policy for the episodes that one task plays in `atlas.scene`."""
 
     @property

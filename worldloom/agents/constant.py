@@ -8,7 +8,7 @@ from worldloom.agents.replies import format_reply
 from worldloom.agents.scripted import answer_now
 from worldloom.core.environment import BadActionError
 from worldloom.core.errors import InputError
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 
 
 class Constant(Agent):
@@ -21,9 +21,9 @@ class Constant(Agent):
     def version(self) -> str:
         return f"always {self.action}"
 
-    def policy(self, atlas: Atlas) -> Policy:
+    def policy(self, explored: ExploredScene) -> Policy:
         try:
-            action = atlas.scene.parse_action(self.action)
+            action = explored.scene.parse_action(self.action)
         except BadActionError as error:
             raise InputError(f"the agent '{self.kind}' cannot play: {error}") from error
 

@@ -15,7 +15,7 @@ from worldloom.agents.replies import format_reply
 from worldloom.agents.scripted import Explorer, answer_now
 from worldloom.core.abilities import Dynamics
 from worldloom.core.environment import Generator
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 
 _REMEMBERED = 20_000  # earlier nodes that inform the guesses; more would only slow the start
 _SEARCHED = 200  # known nodes to look through for one that still has an untried action
@@ -31,8 +31,8 @@ class Frontier(Explorer):
     def obstacle(self, environment: Generator) -> str | None:
         return None if environment.can(Dynamics) else "it cannot tell where an action leads"
 
-    def policy(self, atlas: Atlas) -> Policy:
-        scout = _Scout(atlas)
+    def policy(self, explored: ExploredScene) -> Policy:
+        scout = _Scout(explored)
 
         def reply(episode: Episode, rng: random.Random) -> str:
             if episode.turns_left <= episode.answers_left and (answer := answer_now(episode)):
@@ -45,34 +45,34 @@ class Frontier(Explorer):
 
 
 class _Scout:
-    def __init__(self, atlas: Atlas) -> None:
-        assert isinstance(atlas.scene, Dynamics)
-        self._atlas = atlas
-        self._scene: Dynamics = atlas.scene
+    def __init__(self, explored: ExploredScene) -> None:
+        assert isinstance(explored.scene, Dynamics)
+        self._explored = explored
+        self._scene: Dynamics = explored.scene
         self._views: Counter[Hashable] = Counter()  # by region
         self._usable: Counter[Hashable] = Counter()
         self._studied = 0
         self._chosen: Counter[str] = Counter()
         self._spent: set[str] = set()  # nodes from which a search is known to find nothing
         self._exits = functools.lru_cache(maxsize=1024)(self._find_exits)
-        for node, state in atlas.earlier(_REMEMBERED):
+        for node, state in explored.earlier(_REMEMBERED):
             self._study(node, state)
 
     def route(self, state: str, length: int, rng: random.Random) -> list[str]:
-        for node, found in self._atlas.found[self._studied :]:
+        for node, found in self._explored.found[self._studied :]:
             self._study(node, found)
-        self._studied = len(self._atlas.found)
+        self._studied = len(self._explored.found)
         actions: list[str] = []
         passed = set()
         while len(actions) < length and (exits := self._exits(state)):
-            passed.add(self._atlas.node(state))
+            passed.add(self._explored.node(state))
             actions.append(self._choose(state, passed, rng))
             self._chosen[actions[-1]] += 1
             state = exits[actions[-1]][1]
         return actions
 
     def _choose(self, state: str, passed: set[str], rng: random.Random) -> str:
-        taken = self._atlas.times_taken(self._atlas.node(state))
+        taken = self._explored.times_taken(self._explored.node(state))
         exits = self._exits(state)
         if all(taken[action] for action in exits):
             return self._towards_untried(state) or rng.choice(list(exits))
@@ -81,7 +81,7 @@ class _Scout:
 
         def worth(action: str) -> float:
             node, after = exits[action]
-            if node not in self._atlas:
+            if node not in self._explored:
                 gain = self._promise(after)
             elif self._is_flawed(node):
                 gain = 0.0
@@ -104,13 +104,13 @@ class _Scout:
 
     def _towards_untried(self, state: str) -> str | None:
         """The first action on a shortest way to a usable node that has an untried action."""
-        start = self._atlas.node(state)
+        start = self._explored.node(state)
         if start in self._spent:
             return None
         queue: list[tuple[str, str | None]] = [(state, None)]
         reached = {start}
         for current, first in queue:
-            taken = self._atlas.times_taken(self._atlas.node(current))
+            taken = self._explored.times_taken(self._explored.node(current))
             for action, (node, after) in self._exits(current).items():
                 if not taken[action]:
                     return first
@@ -126,14 +126,14 @@ class _Scout:
         scene = self._scene
         outcomes = {action: scene.outcomes(state, action) for action in scene.actions_at(state)}
         likeliest = {action: found[0][0] for action, found in outcomes.items() if found}
-        return {action: (self._atlas.node(after), after) for action, after in likeliest.items()}
+        return {action: (self._explored.node(after), after) for action, after in likeliest.items()}
 
     def _is_flawed(self, node: str) -> bool:
-        sight = self._atlas.sight(node)
-        return sight is not None and sight.flaw is not None
+        frame_ref = self._explored.frame_ref(node)
+        return frame_ref is not None and frame_ref.flaw is not None
 
     def _study(self, node: str, state: str) -> None:
-        if sight := self._atlas.sight(node):
+        if frame_ref := self._explored.frame_ref(node):
             for region in (_EVERYWHERE, *self._scene.regions(state)):
                 self._views[region] += 1
-                self._usable[region] += sight.flaw is None
+                self._usable[region] += frame_ref.flaw is None

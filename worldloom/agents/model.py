@@ -8,7 +8,7 @@ from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode
 from worldloom.core.observations import Message, Picture
 from worldloom.core.settings import Count
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 from worldloom.models import Completion, Model
 from worldloom.models.client import RequestError, TooLongError
 from worldloom.models.openai import OpenAI
@@ -30,11 +30,11 @@ class ModelAgent(Model, Agent):
     def slots(self) -> int:
         return self.concurrency
 
-    def policy(self, atlas: Atlas) -> Policy:
+    def policy(self, explored: ExploredScene) -> Policy:
         client = self.client()
 
         def shared(message: Message) -> Message:
-            pictures = (Picture(p.key, partial(atlas.drawing, p)) for p in message.pictures)
+            pictures = (Picture(p.key, partial(explored.drawing, p)) for p in message.pictures)
             return message._replace(pictures=tuple(pictures))
 
         def reply(episode: Episode, rng: random.Random) -> Completion | None:

@@ -12,7 +12,7 @@ from worldloom.agents.rewards.exact import Exact
 from worldloom.core.environment import Generator
 from worldloom.core.plugins import UntrustedKindError
 from worldloom.core.secrets import as_references
-from worldloom.core.settings import Count, Settings, essence, refusal
+from worldloom.core.settings import Count, Settings, data_settings, refusal
 
 _EXACT = Exact(kind="exact")
 _FORMAT_REWARD = 0.5
@@ -60,7 +60,7 @@ class Rules(Settings):
 
     def stored(self) -> str:
         """What `episodes.rules` holds. Endpoints, secrets and the like are left out."""
-        stored = essence(self)
+        stored = data_settings(self)
         stored["rewards"] = as_references(stored["rewards"])
         return json.dumps(stored, sort_keys=True, ensure_ascii=False)
 

@@ -9,7 +9,7 @@ from worldloom.agents.replies import format_reply, most_actions
 from worldloom.core.abilities import Answers, HasExpert
 from worldloom.core.environment import Generator
 from worldloom.core.settings import Count, Share
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 
 
 def answer_now(episode: Episode) -> str | None:
@@ -34,7 +34,7 @@ class Explorer(Agent):
 class Random(Explorer):
     """Acts by chance: by default, each action is as likely as any other."""
 
-    def policy(self, atlas: Atlas) -> Policy:
+    def policy(self, explored: ExploredScene) -> Policy:
         def reply(episode: Episode, rng: random.Random) -> str:
             if episode.turns_left <= episode.answers_left and (answer := answer_now(episode)):
                 return answer
@@ -53,7 +53,7 @@ class Expert(Agent):
     def obstacle(self, environment: Generator) -> str | None:
         return None if environment.can(HasExpert) else "it has no expert"
 
-    def policy(self, atlas: Atlas) -> Policy:
+    def policy(self, explored: ExploredScene) -> Policy:
         def reply(episode: Episode, rng: random.Random) -> str:
             assert isinstance(episode.environment, HasExpert)
             plan, answer = episode.environment.expert_actions(), answer_now(episode)
@@ -63,7 +63,7 @@ class Expert(Agent):
             if not plan or rng.random() < self.noise:
                 return format_reply(episode.environment.random_actions(rng, 1), episode.style)
             pace = math.ceil(len(plan) / turns)
-            most = min(pace, most_actions(atlas.scene) or pace)
+            most = min(pace, most_actions(explored.scene) or pace)
             return format_reply(plan[:most], episode.style)
 
         return reply

@@ -108,7 +108,7 @@ def operational_keys(value: Any, above: tuple[str, ...] = ()) -> set[tuple[str, 
     return found.union(*(operational_keys(v, (*above, k)) for k, v in children.items()))
 
 
-def essence(settings: BaseModel) -> Json:
+def data_settings(settings: BaseModel) -> Json:
     """The settings that decide what is made: all but the operational ones."""
     return without(settings.model_dump(mode="json", by_alias=True), operational_keys(settings))
 

@@ -14,7 +14,7 @@ from worldloom.core.util.shares import apportion
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import Filtered, apply_filter
 from worldloom.curricula.history import History
-from worldloom.curricula.logic import Course, Position
+from worldloom.curricula.logic import CurriculumLogic, CurriculumState
 from worldloom.curricula.plain import Played, Task, TaskList, figures_of
 from worldloom.curricula.problems import conditions_in, stage_problems, unknown_metric
 from worldloom.curricula.settings import CurriculumSettings
@@ -39,12 +39,12 @@ class Curriculum:
         metrics: Iterable[str] = (),
     ) -> None:
         self._tasks, self._seed = TaskList(tasks), seed
-        self._course = Course(_validated(settings), self._tasks.subjects)
+        self._course = CurriculumLogic(_validated(settings), self._tasks.environments)
         self._check([metrics] if isinstance(metrics, str) else [*metrics])
         self._pools = self._tasks.blank_pools()
         self._measured: list[dict[str, float]] = []
         self._draws = 0  # calls in this round
-        self._position = Position()
+        self._position = CurriculumState()
         self.stopped: str | None = None
         """Why the curriculum has ended, once it has."""
         self.decisions: list[Json] = []
@@ -144,7 +144,7 @@ class Curriculum:
         """Tasks may have been added or removed since."""
         pools = self._tasks.blank_pools()
         try:
-            position = Position.model_validate(state["position"])
+            position = CurriculumState.model_validate(state["position"])
             measured = [dict(found) for found in state["measured"]]
             rest = int(state["draws"]), state["stopped"], list(state["decisions"])
             for name in pools.keys() & state["history"].keys():
@@ -185,8 +185,8 @@ class Curriculum:
 
     def _check(self, metrics: list[str]) -> None:
         settings = self._course.settings
-        problems = list(stage_problems(settings, self._tasks.subjects))
-        known = {*metrics, *self._course.metric_names(self._tasks.subjects)}
+        problems = list(stage_problems(settings, self._tasks.environments))
+        known = {*metrics, *self._course.metric_names(self._tasks.environments)}
         for where, condition in conditions_in(settings):
             if problem := unknown_metric(condition.metric, known):
                 problems.append((where, f"{problem} (name your own in `metrics=[...]`)"))

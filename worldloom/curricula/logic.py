@@ -19,10 +19,10 @@ from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.curricula.history import Outcomes, Pool
 from worldloom.curricula.horizons import Horizon
 from worldloom.curricula.samplers import Scored, TaskSampler, Uniform
-from worldloom.curricula.settings import CurriculumSettings, Stage
+from worldloom.curricula.settings import CurriculumSettings, CurriculumStage
 
 
-class Subject(NamedTuple):
+class EnvironmentSpec(NamedTuple):
     """An environment, as a curriculum sees it."""
 
     weight: float = 1.0
@@ -43,27 +43,29 @@ class Cap(BaseModel, frozen=True):
     tallies: list[Tally] = []  # of the latest rounds that played it
 
 
-class Position(BaseModel, frozen=True):
+class CurriculumState(BaseModel, frozen=True):
     round: int = 0
     stage: str | None = None
     began: int = 1  # the stage's first round
     caps: dict[str, dict[str, Cap]] = {}
 
 
-class Draws(NamedTuple):
+class SampledTasks(NamedTuple):
     tasks: np.ndarray
     horizons: np.ndarray
     decisions: list[Decision]
 
 
-UNSTAGED = Stage(name="all")
+UNSTAGED = CurriculumStage(name="all")
 PLAY_METRICS = ("episodes", "steps", "success", "reward")
 
 
-class Course:
-    def __init__(self, settings: CurriculumSettings, subjects: Mapping[str, Subject]) -> None:
+class CurriculumLogic:
+    def __init__(
+        self, settings: CurriculumSettings, environments: Mapping[str, EnvironmentSpec]
+    ) -> None:
         self.settings = settings
-        self.subjects = subjects
+        self.environments = environments
         self._stages = {stage.name: stage for stage in settings.stages}
 
     @property
@@ -72,7 +74,7 @@ class Course:
         settings, stages = self.settings, self.settings.stages
         samplers = [settings.tasks, *(stage.tasks for stage in stages if stage.tasks)]
         horizons = [settings.horizon, *(stage.horizon for stage in stages)]
-        horizons += [subject.horizon for subject in self.subjects.values()]
+        horizons += [subject.horizon for subject in self.environments.values()]
         return (
             any(type(sampler) is not Uniform for sampler in samplers)
             or any(isinstance(horizon, Adaptive) for horizon in horizons)
@@ -85,42 +87,42 @@ class Course:
         names = {metric + part for metric in PLAY_METRICS for part in parts}
         return names | set(FILTER_METRICS if self.settings.filter else ())
 
-    def stage(self, position: Position) -> Stage:
+    def stage(self, position: CurriculumState) -> CurriculumStage:
         """With no stages, one that changes nothing."""
         return self._stages.get(position.stage or "", UNSTAGED)
 
-    def schedule(self, stage: Stage, environment: str) -> Horizon:
-        return self.subjects[environment].horizon or stage.horizon or self.settings.horizon
+    def schedule(self, stage: CurriculumStage, environment: str) -> Horizon:
+        return self.environments[environment].horizon or stage.horizon or self.settings.horizon
 
-    def difficulties(self, stage: Stage, environment: str) -> list[str]:
+    def difficulties(self, stage: CurriculumStage, environment: str) -> list[str]:
         """Those that a stage plays. An environment with no grades has the one called ''."""
-        grades = self.subjects[environment].grades
+        grades = self.environments[environment].grades
         return [grade for grade in grades if grade in ("", *(stage.difficulty or grades))]
 
-    def weights(self, stage: Stage) -> dict[str, float]:
+    def weights(self, stage: CurriculumStage) -> dict[str, float]:
         return {
             name: (subject.weight if stage.weights is None else stage.weights.get(name, 0.0))
             * bool(self.difficulties(stage, name))
-            for name, subject in self.subjects.items()
+            for name, subject in self.environments.items()
         }
 
-    def horizons(self, position: Position, environment: str) -> dict[str, int]:
+    def horizons(self, position: CurriculumState, environment: str) -> dict[str, int]:
         """By difficulty. An environment that the stage leaves out has one for each."""
         stage = self.stage(position)
         schedule = self.schedule(stage, environment)
-        grades = self.difficulties(stage, environment) or self.subjects[environment].grades
+        grades = self.difficulties(stage, environment) or self.environments[environment].grades
         if isinstance(schedule, Adaptive):
             caps = self._caps(position, environment)
             return {grade: caps[grade].turns for grade in grades}
         before = position.began - 1 if schedule is stage.horizon else 0
         return dict.fromkeys(grades, schedule.at(position.round - before))
 
-    def eligible(self, position: Position, environment: str, pool: Pool) -> np.ndarray:
+    def eligible(self, position: CurriculumState, environment: str, pool: Pool) -> np.ndarray:
         wanted = self.difficulties(self.stage(position), environment)
-        grades = self.subjects[environment].grades
+        grades = self.environments[environment].grades
         return np.flatnonzero(np.array([grade in wanted for grade in grades])[pool.grades])
 
-    def shares(self, position: Position, pools: Mapping[str, Pool]) -> list[float]:
+    def shares(self, position: CurriculumState, pools: Mapping[str, Pool]) -> list[float]:
         """The weight of each pool that has tasks for this round."""
         stage = self.stage(position)
         weights = self.weights(stage)
@@ -132,8 +134,8 @@ class Course:
         return shares
 
     def draw(
-        self, position: Position, environment: str, pool: Pool, count: int, seed: int
-    ) -> Draws:
+        self, position: CurriculumState, environment: str, pool: Pool, count: int, seed: int
+    ) -> SampledTasks:
         """The task and the horizon of each of `count` groups."""
         stage, eligible = self.stage(position), self.eligible(position, environment, pool)
         sampler = stage.tasks or self.settings.tasks
@@ -141,21 +143,23 @@ class Course:
         tasks = eligible[sampler.draw(count, history, position.round, seeded_numpy(seed, "draws"))]
         turns, schedule = self.horizons(position, environment), self.schedule(stage, environment)
         grades = pool.grades[tasks]
-        horizons = np.array([turns.get(g, 0) for g in self.subjects[environment].grades])[grades]
+        horizons = np.array([turns.get(g, 0) for g in self.environments[environment].grades])[
+            grades
+        ]
         if isinstance(schedule, Adaptive):
             # Spread evenly along each difficulty's draws, so that each gets its part of the probe.
             marks = np.arange(count + 1) * schedule.probe + seeded_numpy(seed, "probe").random()
             is_probe = np.diff(np.floor(marks)) > 0
             horizons[np.argsort(grades, kind="stable")[is_probe]] = schedule.max
         if type(sampler) is Uniform:
-            return Draws(tasks, horizons, [])
-        return Draws(
+            return SampledTasks(tasks, horizons, [])
+        return SampledTasks(
             tasks, horizons, [_drawn(position, environment, sampler, pool, eligible, tasks)]
         )
 
     def observe(
-        self, position: Position, environment: str, pool: Pool, outcomes: Outcomes
-    ) -> Position:
+        self, position: CurriculumState, environment: str, pool: Pool, outcomes: Outcomes
+    ) -> CurriculumState:
         """The position with a round's outcomes in it. The pool's history takes them in too."""
         stage = self.stage(position)
         samplers = (stage.tasks, self.settings.tasks, *(s.tasks for s in self.settings.stages))
@@ -165,7 +169,7 @@ class Course:
         if not isinstance(schedule, Adaptive):
             return position
         caps = self._caps(position, environment)
-        for number, grade in enumerate(self.subjects[environment].grades):
+        for number, grade in enumerate(self.environments[environment].grades):
             own, cap = outcomes.take(pool.grades[outcomes.tasks] == number), caps[grade]
             if len(own.tasks):
                 tallies = [*cap.tallies, Tally.of(own, cap.turns)][-schedule.window :]
@@ -173,8 +177,8 @@ class Course:
         return position.model_copy(update={"caps": {**position.caps, environment: caps}})
 
     def after(
-        self, position: Position, measured: Measured = ()
-    ) -> tuple[Position | None, list[Decision]]:
+        self, position: CurriculumState, measured: Measured = ()
+    ) -> tuple[CurriculumState | None, list[Decision]]:
         """The next round's position, or None if the curriculum ends; and the decisions made."""
         decision = self._stop(position, measured) or self._next_stage(position, measured)
         if decision and decision.kind == "stop":
@@ -183,22 +187,22 @@ class Course:
         began = position.began if name == position.stage else round
         stage, caps = self._stages.get(name or "", UNSTAGED), dict(position.caps)
         decisions = [decision] if decision else []
-        for environment in self.subjects:
+        for environment in self.environments:
             moved = list(self._next_caps(position, stage, environment))
             if moved:
                 caps[environment] = {grade: cap for grade, cap, _ in moved}
             decisions += [made for _, _, made in moved if made]
-        return Position(round=round, stage=name, began=began, caps=caps), decisions
+        return CurriculumState(round=round, stage=name, began=began, caps=caps), decisions
 
-    def _caps(self, position: Position, environment: str) -> dict[str, Cap]:
+    def _caps(self, position: CurriculumState, environment: str) -> dict[str, Cap]:
         """Tasks may have joined since the position was reached, with a difficulty of their own."""
         stage, known = self.stage(position), position.caps.get(environment, {})
         schedule = self.schedule(stage, environment)
         owner = stage.name if schedule is stage.horizon else None
         first = Cap(turns=schedule.at(1), since=position.round, stage=owner)
-        return {grade: known.get(grade, first) for grade in self.subjects[environment].grades}
+        return {grade: known.get(grade, first) for grade in self.environments[environment].grades}
 
-    def _stop(self, position: Position, measured: Measured) -> Decision | None:
+    def _stop(self, position: CurriculumState, measured: Measured) -> Decision | None:
         watched = [(condition, measured) for condition in self.settings.stop]
         watched += [(c, measured[position.began - 1 :]) for c in self.stage(position).stop]
         for condition, rounds in watched:
@@ -206,7 +210,7 @@ class Course:
                 return Decision(position.round, "stop", "stop", found.reason, found.evidence)
         return None
 
-    def _next_stage(self, position: Position, measured: Measured) -> Decision | None:
+    def _next_stage(self, position: CurriculumState, measured: Measured) -> Decision | None:
         names, stage, round = list(self._stages), self.stage(position), position.round + 1
         if stage is UNSTAGED:
             return Decision(round, "stage", names[0], "it is the first stage") if names else None
@@ -225,14 +229,14 @@ class Course:
         return Decision(round, "stage", names[names.index(stage.name) + 1], reason, evidence)
 
     def _next_caps(
-        self, position: Position, stage: Stage, environment: str
+        self, position: CurriculumState, stage: CurriculumStage, environment: str
     ) -> Iterator[tuple[str, Cap, Decision | None]]:
         schedule, round = self.schedule(stage, environment), position.round + 1
         if not isinstance(schedule, Adaptive):
             return
         owner = stage.name if schedule is stage.horizon else None
         played = self.difficulties(stage, environment) if self.weights(stage)[environment] else []
-        for grade in self.subjects[environment].grades:
+        for grade in self.environments[environment].grades:
             cap = position.caps.get(environment, {}).get(grade)
             if cap is None or cap.stage != owner:
                 cap = Cap(turns=schedule.min, since=round, stage=owner)
@@ -262,7 +266,7 @@ def _review(schedule: Adaptive, cap: Cap, round: int) -> tuple[int, str, dict[st
 
 
 def _drawn(
-    position: Position,
+    position: CurriculumState,
     environment: str,
     sampler: TaskSampler,
     pool: Pool,

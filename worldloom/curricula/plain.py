@@ -11,7 +11,7 @@ from worldloom.core.errors import InputError, suggest
 from worldloom.core.settings import Json
 from worldloom.curricula.adaptive import Adaptive
 from worldloom.curricula.history import History, Outcomes, Pool
-from worldloom.curricula.logic import Course, Position, Subject
+from worldloom.curricula.logic import CurriculumLogic, CurriculumState, EnvironmentSpec
 
 Task = Mapping[str, Any] | str | int
 _UNNAMED = "tasks"  # the environment of tasks that name none
@@ -34,12 +34,12 @@ class TaskList:
         self.ids = dict(sorted(grouped.items()))
         self.rows = {name: [by_id[id] for id in ids] for name, ids in self.ids.items()}
         self._places = {id: (name, n) for name in self.ids for n, id in enumerate(self.ids[name])}
-        self.subjects = {}
+        self.environments = {}
         for name, rows in self.rows.items():
             grades = sorted({self.difficulty(name, number) for number in range(len(rows))})
             if len(grades) > 1 and "" in grades:
                 raise InputError(f"only some tasks of '{name}' have a `difficulty`; give all one")
-            self.subjects[name] = Subject(difficulties=[*filter(None, grades)])
+            self.environments[name] = EnvironmentSpec(difficulties=[*filter(None, grades)])
 
     def difficulty(self, environment: str, number: int) -> str:
         given = self.rows[environment][number].get("difficulty")
@@ -53,7 +53,7 @@ class TaskList:
     def blank_pools(self) -> dict[str, Pool]:
         pools = {}
         for name, rows in self.rows.items():
-            codes = {grade: code for code, grade in enumerate(self.subjects[name].grades)}
+            codes = {grade: code for code, grade in enumerate(self.environments[name].grades)}
             grades = [codes[self.difficulty(name, number)] for number in range(len(rows))]
             pools[name] = Pool(np.array(grades), History.blank(len(rows)))
         return pools
@@ -77,12 +77,14 @@ class Played:
         self,
         outcomes: Iterable[Mapping[str, Any]],
         tasks: TaskList,
-        course: Course,
-        position: Position,
+        curriculum: CurriculumLogic,
+        position: CurriculumState,
     ) -> None:
         self._tasks = tasks
-        self._horizons = {name: course.horizons(position, name) for name in tasks.subjects}
-        schedules = (course.schedule(course.stage(position), name) for name in tasks.subjects)
+        self._horizons = {name: curriculum.horizons(position, name) for name in tasks.environments}
+        schedules = (
+            curriculum.schedule(curriculum.stage(position), name) for name in tasks.environments
+        )
         self._needs_turns = any(isinstance(schedule, Adaptive) for schedule in schedules)
         self.episodes: list[Episode | None] = []
         for outcome in outcomes:
@@ -111,7 +113,7 @@ class Played:
 
     def metrics(self) -> dict[str, float]:
         metrics: dict[str, float] = {}
-        for environment in (None, *self._tasks.subjects):
+        for environment in (None, *self._tasks.environments):
             own, of = self._of(environment), f"/{environment}" if environment else ""
             metrics |= {f"episodes{of}": len(own), f"steps{of}": sum(e.turns for e in own)}
             if own:

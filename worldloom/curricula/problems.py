@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from worldloom.core.errors import suggest
 from worldloom.curricula.conditions import Condition
-from worldloom.curricula.logic import Course, Subject
+from worldloom.curricula.logic import CurriculumLogic, EnvironmentSpec
 from worldloom.curricula.settings import CurriculumSettings
 
 Place = tuple[str | int, ...]  # a key below `curriculum`
@@ -14,19 +14,19 @@ Problem = tuple[Place, str]
 
 
 def stage_problems(
-    settings: CurriculumSettings, subjects: Mapping[str, Subject]
+    settings: CurriculumSettings, environments: Mapping[str, EnvironmentSpec]
 ) -> Iterator[Problem]:
-    grades = {grade for subject in subjects.values() for grade in subject.difficulties}
+    grades = {grade for subject in environments.values() for grade in subject.difficulties}
     for number, stage in enumerate(settings.stages):
         for name in stage.weights or ():
-            if name not in subjects:
-                problem = f"no environment of this name is played; {suggest(name, subjects)}"
+            if name not in environments:
+                problem = f"no environment of this name is played; {suggest(name, environments)}"
                 yield ("stages", number, "weights", name), problem
         for grade in stage.difficulty or ():
             if grade not in grades:
                 problem = f"no environment has the difficulty '{grade}'; {suggest(grade, grades)}"
                 yield ("stages", number, "difficulty"), problem
-        if not any(Course(settings, subjects).weights(stage).values()):
+        if not any(CurriculumLogic(settings, environments).weights(stage).values()):
             yield ("stages", number), "its `weights` and `difficulty` leave no environment to play"
 
 

@@ -31,7 +31,7 @@ AnyFilter = Annotated[SerializeAsAny[GroupFilter], BeforeValidator(FILTERS.parse
 _Rounds = Annotated[int, Field(ge=1, le=100_000)]  # a plan lists them all
 
 
-class Stage(Settings):
+class CurriculumStage(Settings):
     """Some rounds with settings of their own. A key that is left out keeps the recipe's value."""
 
     name: Name
@@ -73,7 +73,7 @@ class CurriculumSettings(Settings):
     """Which tasks are played."""
     filter: AnyFilter | None = None
     """Which groups reach `rl_groups`. All of them feed the graph."""
-    stages: list[Stage] = []
+    stages: list[CurriculumStage] = []
     """One after another. The run ends with the last."""
     stop: Conditions = []
     """The run ends as soon as one of these holds."""

@@ -9,7 +9,7 @@ from pydantic import Field
 from worldloom.core.errors import suggest
 from worldloom.core.settings import Positive, Settings
 from worldloom.engines.engine import Engine, Workload
-from worldloom.engines.runtime_env import Kit, forwarded_variables, user_code
+from worldloom.engines.runtime_env import RuntimeEnv, forwarded_variables, user_code
 
 
 class Resources(Settings):
@@ -46,12 +46,12 @@ class Distributed(Engine):
                 return f"`resources` names no stage '{name}'; {suggest(name, names)}"
         return None
 
-    def kit_for_this_machine(self) -> Kit:
-        return Kit(search_path=tuple(map(os.path.abspath, sys.path)))
+    def kit_for_this_machine(self) -> RuntimeEnv:
+        return RuntimeEnv(search_path=tuple(map(os.path.abspath, sys.path)))
 
-    def kit_for_other_machines(self, workload: Workload, *, secrets: bool) -> Kit:
-        return Kit(
-            landmarks=workload.local_paths,
+    def kit_for_other_machines(self, workload: Workload, *, secrets: bool) -> RuntimeEnv:
+        return RuntimeEnv(
+            required_paths=workload.local_paths,
             variables=forwarded_variables(self.variables, secrets=secrets),
             code=user_code() if self.send_code else b"",
         )

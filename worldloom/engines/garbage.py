@@ -12,7 +12,7 @@ _WORK_PER_FULL_SWEEP = 50  # as a multiple of its cost, which is about a tenth o
 _OLDEST_GENERATION = 2
 
 
-class Sweeper:
+class GarbageCollector:
     def __init__(self) -> None:
         self._full_sweep_due = 0.0
 

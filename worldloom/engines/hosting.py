@@ -13,15 +13,15 @@ from contextlib import contextmanager
 from typing import Any
 
 from worldloom.engines.engine import Call
-from worldloom.engines.pool import Pool
-from worldloom.engines.runtime_env import Kit
+from worldloom.engines.pool import WorkerPool
+from worldloom.engines.runtime_env import RuntimeEnv
 
 _lock = threading.Lock()
 _unpacked: dict[str, object] = {}  # by kit
-_spare: dict[tuple[object, ...], list[Pool]] = defaultdict(list)
+_spare: dict[tuple[object, ...], list[WorkerPool]] = defaultdict(list)
 
 
-class Sealed:
+class PickledCall:
     """A pickled call, which a host passes on without importing what the call needs."""
 
     def __init__(self, data: bytes) -> None:
@@ -35,15 +35,19 @@ class Sealed:
 
 
 @contextmanager
-def borrowed_pool(kit: Kit, attempts: int) -> Iterator[Pool]:
+def borrowed_pool(runtime_env: RuntimeEnv, attempts: int) -> Iterator[WorkerPool]:
     """A pool of one worker. It stays in this process afterwards, with its scenes loaded."""
     # A worker cannot change its GPU or its number of threads, but Ray may assign it others.
-    key = (kit.id, attempts, *map(os.environ.get, ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")))
+    key = (
+        runtime_env.id,
+        attempts,
+        *map(os.environ.get, ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")),
+    )
     close_spare_pools(but=key)
     with _lock:
-        if kit.id not in _unpacked:
-            _unpacked[kit.id] = kit.unpack()
-        pool = _spare[key].pop() if _spare[key] else Pool(1, attempts)
+        if runtime_env.id not in _unpacked:
+            _unpacked[runtime_env.id] = runtime_env.unpack()
+        pool = _spare[key].pop() if _spare[key] else WorkerPool(1, attempts)
     try:
         yield pool
     finally:

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from worldloom.core.util.machine import available_cores
 from worldloom.engines.engine import Engine, Workload
-from worldloom.engines.pool import Pool
+from worldloom.engines.pool import WorkerPool
 
 
 class Local(Engine):
@@ -14,5 +14,5 @@ class Local(Engine):
     def size(self) -> int:
         return self.workers or available_cores()
 
-    def start(self, workload: Workload | None = None) -> closing[Pool]:
-        return closing(Pool(self.size, self.attempts))
+    def start(self, workload: Workload | None = None) -> closing[WorkerPool]:
+        return closing(WorkerPool(self.size, self.attempts))

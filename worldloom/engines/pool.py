@@ -60,7 +60,7 @@ class _Worker:
         return self.process.returncode
 
 
-class Pool:
+class WorkerPool:
     """Workers start when there is work for them, and stay for the next map."""
 
     def __init__(self, size: int, attempts: int) -> None:

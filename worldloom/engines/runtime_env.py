@@ -22,8 +22,8 @@ _MOST_CODE_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kit:
-    landmarks: tuple[str, ...] = ()  # local paths, which prove that a worker shares our disks
+class RuntimeEnv:
+    required_paths: tuple[str, ...] = ()  # local paths, which prove that a worker shares our disks
     variables: dict[str, str] = field(default_factory=dict, repr=False)
     search_path: tuple[str, ...] = ()  # for workers on the driver's machine
     code: bytes = field(default=b"", repr=False)  # a zip archive, for those elsewhere
@@ -46,7 +46,7 @@ class Kit:
         machine = f"the worker on {os.uname().nodename}"
         if (theirs := version("worldloom")) != self.release:
             raise InputError(f"{machine} has Worldloom {theirs}, and the driver {self.release}")
-        for path in self.landmarks:
+        for path in self.required_paths:
             if not Path(path).exists():
                 raise InputError(
                     f"{machine} cannot see {path}; on a cluster, the output and all inputs must be "

@@ -11,9 +11,9 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
-from worldloom.core.util import heartbeat as vitals
+from worldloom.core.util import heartbeat
 from worldloom.engines.engine import Started, attempt
-from worldloom.engines.garbage import Sweeper
+from worldloom.engines.garbage import GarbageCollector
 
 _SECONDS_BETWEEN_SIGNS = 0.5
 
@@ -49,8 +49,8 @@ def serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
     threading.Thread(target=_end_with_driver, args=[os.dup(0)], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    line, sweeper = _Line(connection), Sweeper()
-    vitals.listeners.append(line.renew)
+    line, sweeper = _Line(connection), GarbageCollector()
+    heartbeat.listeners.append(line.renew)
     try:
         while True:
             with sweeper.around_call():

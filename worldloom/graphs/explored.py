@@ -8,21 +8,25 @@ from types import MappingProxyType
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Drawing, Picture
 from worldloom.core.seeds import content_hash, stable_id
-from worldloom.graphs.index import BlockIndex, Sight
-from worldloom.render.cache import Darkroom
+from worldloom.graphs.index import BlockIndex, FrameRef
+from worldloom.render.cache import RenderCache
 from worldloom.storage.shards import ShardWriter
 
 
-def picture_id(scene: Scene, picture: Picture) -> str:
+def image_id(scene: Scene, picture: Picture) -> str:
     """A state's own picture has the id of its node."""
     return stable_id(scene.id, picture.key)
 
 
-class Atlas:
+class ExploredScene:
     """Notes each node and picture once, and draws only pictures that the run does not hold."""
 
     def __init__(
-        self, scene: Scene, index: BlockIndex, writer: ShardWriter, darkroom: Darkroom | None = None
+        self,
+        scene: Scene,
+        index: BlockIndex,
+        writer: ShardWriter,
+        render_cache: RenderCache | None = None,
     ) -> None:
         self.scene = scene
         self.graph = index.graph(scene.id)
@@ -30,10 +34,10 @@ class Atlas:
         self.drawn: Counter[str | None] = Counter()  # this task's new pictures, by flaw
         self.node = functools.lru_cache(maxsize=4096)(scene.node)
         self._writer = writer
-        self._darkroom = darkroom
+        self._render_cache = render_cache
         self._known = set(self.graph.nodes["node"].to_pylist())
-        self._sights = index.sights(scene.id)
-        self._frames = {sight.frame for sight in self._sights.values()}
+        self._frame_refs = index.frame_refs(scene.id)
+        self._frames = {frame_ref.frame for frame_ref in self._frame_refs.values()}
         self._taken: dict[str, Counter[str]] = {}  # actions, by node
         self._uncounted: list[tuple[str, str]] = []
         self._unsaved: list[tuple[str, dict[str, object], int]] = []
@@ -55,25 +59,25 @@ class Atlas:
 
     def drawing(self, picture: Picture) -> Drawing:
         """A picture's pixels, for a policy that looks at it. Any thread may ask."""
-        if self._darkroom is None:
+        if self._render_cache is None:
             return picture.draw()
-        return self._darkroom.develop(picture_id(self.scene, picture), picture.draw)
+        return self._render_cache.render(image_id(self.scene, picture), picture.draw)
 
     def has_seen(self, picture: Picture) -> bool:
-        return picture_id(self.scene, picture) in self._sights
+        return image_id(self.scene, picture) in self._frame_refs
 
     def see_all(self, pictures: Sequence[Picture]) -> list[str]:
         """Their frames. New ones are drawn as a batch, where they can be."""
-        if self._darkroom and len(pictures) > 1:
+        if self._render_cache and len(pictures) > 1:
             for picture in pictures:
                 if not self.has_seen(picture):
-                    self._darkroom.order(picture_id(self.scene, picture), picture.draw)
+                    self._render_cache.enqueue(image_id(self.scene, picture), picture.draw)
         return [*map(self.see, pictures)]
 
     def see(self, picture: Picture) -> str:
         """The picture's frame."""
-        name = picture_id(self.scene, picture)
-        if name not in self._sights:
+        name = image_id(self.scene, picture)
+        if name not in self._frame_refs:
             data, flaw = self.drawing(picture)
             frame = content_hash(data)
             if frame not in self._frames:
@@ -81,18 +85,18 @@ class Atlas:
                 self._frames.add(frame)
             row = {"picture": name, "frame": frame, "flaw": flaw}
             self._unsaved.append(("found_pictures", dict(row), 0))
-            self._sights[name] = Sight(frame, flaw)
+            self._frame_refs[name] = FrameRef(frame, flaw)
             self.drawn[flaw] += 1
-        return self._sights[name].frame
+        return self._frame_refs[name].frame
 
     def save(self) -> None:
         """Write the finds. Done between episodes, so that a storage error is not their fault."""
-        for table, row, picture_bytes in self._unsaved:
-            self._writer.add(table, {"scene": self.scene.id, **row}, picture_bytes)
+        for table, row, image_bytes in self._unsaved:
+            self._writer.add(table, {"scene": self.scene.id, **row}, image_bytes)
         self._unsaved.clear()
 
-    def sight(self, node: str) -> Sight | None:
-        return self._sights.get(node)
+    def frame_ref(self, node: str) -> FrameRef | None:
+        return self._frame_refs.get(node)
 
     def times_taken(self, node: str) -> Mapping[str, int]:
         """How often each action was taken from a node, which is 0 for one never tried."""

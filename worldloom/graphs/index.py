@@ -15,7 +15,7 @@ from worldloom.storage.shards import ShardWriter, read_table
 INDEX_TABLES = ("node_index", "edge_index", "picture_index")
 
 
-class Sight(NamedTuple):
+class FrameRef(NamedTuple):
     frame: str
     flaw: str | None
 
@@ -64,12 +64,14 @@ class BlockIndex:
         )
         return Graph(self.nodes[span], edges, self.actions)
 
-    def sights(self, scene: str) -> dict[str, Sight]:
+    def frame_refs(self, scene: str) -> dict[str, FrameRef]:
         """The pictures that were drawn in a scene, by id."""
         if scene not in self._picture_spans:
             return {}
         found = self.pictures[self._picture_spans[scene]].to_pydict()
-        return dict(zip(found["picture"], map(Sight, found["frame"], found["flaw"]), strict=True))
+        return dict(
+            zip(found["picture"], map(FrameRef, found["frame"], found["flaw"]), strict=True)
+        )
 
     @functools.cached_property
     def _picture_spans(self) -> dict[str, slice]:

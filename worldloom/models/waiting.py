@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from worldloom.core.util.heartbeat import sign_of_life
+from worldloom.core.util.heartbeat import beat
 
 _running = threading.local()
 
@@ -43,6 +43,6 @@ def waiting() -> Iterator[None]:
     try:
         yield
     finally:
-        sign_of_life()
+        beat()
         if clock:
             clock.start()

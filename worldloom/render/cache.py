@@ -6,35 +6,37 @@ from collections.abc import Callable
 
 from worldloom.core.observations import Batchable, Drawing
 
-Draw = Callable[[], Drawing]
+Render = Callable[[], Drawing]
 
 _BATCH = 16
 
 
-class Darkroom:
+class RenderCache:
     """`delegate` has a drawing made, by the one thread that may use the scenes' renderers."""
 
-    def __init__(self, most_bytes: int, delegate: Callable[[Draw], Drawing] | None = None) -> None:
+    def __init__(
+        self, most_bytes: int, delegate: Callable[[Render], Drawing] | None = None
+    ) -> None:
         self._room = most_bytes
         self._delegate = delegate
         self._kept: OrderedDict[str, Drawing] = OrderedDict()
         self._ordered: dict[str, Batchable] = {}
         self._lock = threading.Lock()
 
-    def order(self, name: str, draw: Draw) -> None:
+    def enqueue(self, name: str, draw: Render) -> None:
         """Say that a picture is about to be wanted, so that it can join an earlier one's batch."""
         with self._lock:
             if isinstance(draw, Batchable) and name not in self._kept:
                 self._ordered[name] = draw
 
-    def develop(self, name: str, draw: Draw) -> Drawing:
+    def render(self, name: str, draw: Render) -> Drawing:
         def made() -> Drawing:
             return self._find(name) or self._draw(name, draw)
 
-        self.order(name, draw)  # While it waits for the delegate, another's turn may come.
+        self.enqueue(name, draw)  # While it waits for the delegate, another's turn may come.
         return self._find(name) or self._delegate(made) if self._delegate else made()
 
-    def _draw(self, name: str, draw: Draw) -> Drawing:
+    def _draw(self, name: str, draw: Render) -> Drawing:
         if not isinstance(draw, Batchable):
             return self._keep(name, draw())
         with self._lock:

@@ -31,13 +31,15 @@ def read_excerpt(log: Log, block: str, scene: str, visited: Sequence[str], most:
     nodes = dict(zip(sorted(chosen), rows_at(node_index, chosen, ["node", "state"]), strict=True))
     ids = [node["node"] for node in nodes.values()]
     # A state's own picture has the id of its node.
-    sights = {
+    frame_refs = {
         r["picture"]: r for r in rows_with(log.shards("picture_index", block), "picture", ids)
     }
     for position, node in nodes.items():
-        sight = sights.get(node["node"], {})
+        frame_ref = frame_refs.get(node["node"], {})
         degree = len(edges.rows_from(position))
-        node.update(frame=sight.get("frame"), flaw=sight.get("flaw"), degree=degree, edges=[])
+        node.update(
+            frame=frame_ref.get("frame"), flaw=frame_ref.get("flaw"), degree=degree, edges=[]
+        )
     for edge in edges.leaving(chosen):
         shown = [clipped(edge["action"], 200), places.get(edge["target"]), edge["count"]]
         nodes[edge["source"]]["edges"].append(shown)

@@ -14,7 +14,7 @@ from worldloom.core.observations import IMAGE
 from worldloom.core.plugins import UntrustedKindError
 from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
-from worldloom.graphs.explored import picture_id
+from worldloom.graphs.explored import image_id
 from worldloom.pipeline.stored.scenes import restore_environment
 from worldloom.report.layout import lay_out
 from worldloom.report.scanning import find_frames, rows_with
@@ -69,7 +69,7 @@ def _backdrop(log: Log, block: str, scene: Dynamics) -> tuple[Json, list[tuple[s
     if not shown.pictures:
         return {"grid": shown.text.splitlines()}, []
     picture = shown.pictures[0]
-    stored = rows_with(log.shards("picture_index", block), "picture", [picture_id(scene, picture)])
+    stored = rows_with(log.shards("picture_index", block), "picture", [image_id(scene, picture)])
     found = dict(find_frames(log, block, [row["frame"] for row in stored]))
     try:
         data = next(iter(found.values()), None) or picture.draw().data

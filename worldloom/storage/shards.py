@@ -54,14 +54,14 @@ class ShardWriter:
         self._packed_bytes: dict[str, int] = defaultdict(int)
         self._shards: list[Shard] = []
 
-    def add(self, table: str, row: Mapping[str, Any], picture_bytes: int = 0) -> None:
+    def add(self, table: str, row: Mapping[str, Any], image_bytes: int = 0) -> None:
         """Add a row; columns that it lacks are null."""
-        self.extend(table, (row,), picture_bytes)
+        self.extend(table, (row,), image_bytes)
 
-    def extend(self, table: str, rows: Iterable[Mapping[str, Any]], picture_bytes: int = 0) -> None:
+    def extend(self, table: str, rows: Iterable[Mapping[str, Any]], image_bytes: int = 0) -> None:
         waiting = self._rows.setdefault(table, [])
         waiting += rows
-        self._bytes[table] += picture_bytes
+        self._bytes[table] += image_bytes
         if len(waiting) >= _ROWS_PER_CHUNK or self._bytes[table] >= SHARD_BYTES:
             self._pack(table)
             if self._bytes[table] >= SHARD_BYTES:

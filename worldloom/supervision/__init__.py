@@ -3,20 +3,20 @@
 from worldloom.core.plugins import Family
 from worldloom.supervision.dataset import Dataset, WrongLabelError
 from worldloom.supervision.episode_dataset import EpisodeDataset
-from worldloom.supervision.episode_reader import Played
+from worldloom.supervision.episode_reader import StoredEpisode
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset
 from worldloom.supervision.samples import Draft
-from worldloom.supervision.sampling import Drawer
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.sampling import PathSampler
+from worldloom.supervision.scene_data import SceneData
 
 __all__ = [
     "Draft",
-    "Drawer",
     "EpisodeDataset",
     "Evidence",
     "GraphDataset",
-    "Material",
-    "Played",
+    "PathSampler",
+    "SceneData",
+    "StoredEpisode",
     "WrongLabelError",
 ]
 

@@ -10,7 +10,7 @@ from worldloom.core.abilities import Dynamics, HasFacts, HasState
 from worldloom.core.environment import Generator
 from worldloom.core.plugins import Plugin
 from worldloom.core.settings import Count, Name
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.scene_data import SceneData
 
 _NO_GRAPH = "it has no graph whose edges can be replayed"
 _WITHOUT: dict[type, str] = {
@@ -51,7 +51,7 @@ class Dataset(Plugin):
         return {"name": str(given.get("kind", cls.__name__)).rpartition(":")[2], **given}
 
     @abstractmethod
-    def check_row(self, row: Mapping[str, Any], material: Material) -> None:
+    def check_row(self, row: Mapping[str, Any], scene_data: SceneData) -> None:
         """Raise WrongLabelError unless a stored row says just what its evidence implies."""
 
     def obstacle(self, environment: Generator) -> str | None:

@@ -20,7 +20,7 @@ from worldloom.supervision.graph_dataset import (
     check_path,
 )
 from worldloom.supervision.sampling import Path
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import fill, list_options
 
 
@@ -51,20 +51,20 @@ class Dialogue(GraphDataset):
         no_goals = None if environment.can(Goals) else "its tasks cannot be given another goal"
         return super().obstacle(environment) or no_goals
 
-    def check(self, evidence: Evidence, material: Material) -> None:
-        path, details = check_path(evidence, material), evidence.details
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
+        path, details = check_path(evidence, scene_data), evidence.details
         taken = [action for turn in details["turns"] for action in turn]
         require(tuple(taken) == path.actions, "its turns are not its path")
-        episode = play(path, details["turns"], details["horizon"], material)
+        episode = play(path, details["turns"], details["horizon"], scene_data)
         require(episode, "it is not an episode that succeeds")
         assert episode is not None
-        shown = [material.scene.node(turn.states[-1]) for turn in episode.turns[:-1]]
-        require(all(map(material.is_usable, shown)), "it shows a view that is not usable")
+        shown = [scene_data.scene.node(turn.states[-1]) for turn in episode.turns[:-1]]
+        require(all(map(scene_data.is_usable, shown)), "it shows a view that is not usable")
         require(evidence.answer == final_answer(episode), "its answer is not the episode's")
 
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         path, details = evidence.path, evidence.details
-        episode = play(path, details["turns"], details["horizon"], material)
+        episode = play(path, details["turns"], details["horizon"], scene_data)
         assert episode is not None
         messages = episode.messages()
         messages[0] = Message("system", fill(template, episode.system_fields()).text)
@@ -75,19 +75,19 @@ class Dialogue(GraphDataset):
                 messages[2 * turn + 2] = Message("assistant", _choose(choice["answer"]))
         return messages
 
-    def staged(self, path: Path, material: Material, rng: random.Random) -> Evidence | None:
+    def staged(self, path: Path, scene_data: SceneData, rng: random.Random) -> Evidence | None:
         """The evidence for a path's dialogue, if it makes one that succeeds within the horizon."""
-        turns = self._split_into_turns(path, material, rng)
-        episode = turns and play(path, turns, material.horizon, material)
+        turns = self._split_into_turns(path, scene_data, rng)
+        episode = turns and play(path, turns, scene_data.horizon, scene_data)
         if not episode:
             return None
-        details = {"horizon": material.horizon, "turns": turns}
+        details = {"horizon": scene_data.horizon, "turns": turns}
         return Evidence(*path, final_answer(episode), details=details)
 
     def _split_into_turns(
-        self, path: Path, material: Material, rng: random.Random
+        self, path: Path, scene_data: SceneData, rng: random.Random
     ) -> list[list[str]] | None:
-        scene, state = material.scene, material.state(path.source)
+        scene, state = scene_data.scene, scene_data.state(path.source)
         limit = scene.settings.actions_per_turn or len(path.actions)
         turns: list[list[str]] = []
         wanted, can_stop = 0, True
@@ -97,17 +97,17 @@ class Dialogue(GraphDataset):
                 wanted = rng.randint(1, min(self.actions_per_turn, limit))
             turns[-1].append(action)
             state = scene.outcomes(state, action)[0][0]
-            can_stop = material.is_usable(scene.node(state))
+            can_stop = scene_data.is_usable(scene.node(state))
         return turns if max(map(len, turns)) <= limit else None
 
 
 def play(
-    path: Path, turns: Sequence[Sequence[str]], horizon: int, material: Material
+    path: Path, turns: Sequence[Sequence[str]], horizon: int, scene_data: SceneData
 ) -> Episode | None:
     """The episode that takes these turns towards the path's target, if it succeeds."""
-    scene = material.scene
+    scene = scene_data.scene
     assert isinstance(scene, Goals)
-    start, goal = map(material.state, path[:2])
+    start, goal = map(scene_data.state, path[:2])
     instance = scene.instance_between(start, goal, path.actions)
     if instance is None:
         return None

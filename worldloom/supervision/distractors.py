@@ -14,13 +14,13 @@ from collections.abc import Hashable, Iterable, Sequence
 Traits = Sequence[Hashable]
 
 
-class Tells:
+class DistractorBalancer:
     def __init__(self) -> None:
         self.offers = 0
         self._balance: Counter[Hashable] = Counter()
         self._seen: Counter[Hashable] = Counter()
 
-    def suspicion(self, traits: Iterable[Hashable]) -> float:
+    def bias(self, traits: Iterable[Hashable]) -> float:
         """How strongly an option's traits have so far pointed to the right one."""
         return sum(self._balance[trait] / math.sqrt(self._seen[trait] + 4) for trait in traits)
 

@@ -12,9 +12,9 @@ from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
 from worldloom.storage.tables import TABLES
 from worldloom.supervision.dataset import Dataset, require
-from worldloom.supervision.episode_reader import Played
+from worldloom.supervision.episode_reader import StoredEpisode
 from worldloom.supervision.samples import Draft, frames_of
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.scene_data import SceneData
 
 
 class EpisodeDataset(Dataset):
@@ -35,14 +35,14 @@ class EpisodeDataset(Dataset):
         """
 
     @abstractmethod
-    def write(self, played: Played, notes: Json) -> Iterator[Draft]:
+    def write(self, played: StoredEpisode, notes: Json) -> Iterator[Draft]:
         """An episode's rows, with `details` as a mapping. Ids and labels are added afterwards."""
 
     def why_empty(self, episodes: pa.Table) -> str | None:
         """Why `choose` takes none of these episodes, for `status`, if the kind can tell."""
         return None
 
-    def drafts(self, played: Played, notes: Json, round: int) -> Iterator[Draft]:
+    def drafts(self, played: StoredEpisode, notes: Json, round: int) -> Iterator[Draft]:
         """An episode may be chosen again in a later round, and its rows then have new ids."""
         episode = played.row
         for number, (row, frames) in enumerate(self.write(played, notes)):
@@ -56,12 +56,12 @@ class EpisodeDataset(Dataset):
             }
             yield Draft(row | labels, frames)
 
-    def check_row(self, row: Mapping[str, Any], material: Material) -> None:
+    def check_row(self, row: Mapping[str, Any], scene_data: SceneData) -> None:
         """The episode is replayed by itself, so a row need only follow from it."""
         details = json.loads(row["details"])
         episode = details["episode"]
-        require(episode in material.archive, f"there is no episode {episode}")
-        draft = self._draft_of(row, details, material)
+        require(episode in scene_data.reader, f"there is no episode {episode}")
+        draft = self._draft_of(row, details, scene_data)
         require(draft, f"episode {episode} gives no such row")
         assert draft is not None
         require(frames_of(row) == draft.frames, "its images are not those of its episode")
@@ -75,15 +75,17 @@ class EpisodeDataset(Dataset):
             ours, theirs = (cell[skip] if skip else cell for cell in (written, row[column]))
             require(ours == theirs, f"its `{column}` does not follow from episode {episode}")
 
-    def _draft_of(self, row: Mapping[str, Any], details: Json, material: Material) -> Draft | None:
+    def _draft_of(
+        self, row: Mapping[str, Any], details: Json, scene_data: SceneData
+    ) -> Draft | None:
         """Rows are stored in drafting order, so the search goes on from the last row checked."""
-        archive, notes = material.archive, details.get("notes", {})
-        played = archive.played(details["episode"], material.scene)
+        reader, notes = scene_data.reader, details.get("notes", {})
+        played = reader.played(details["episode"], scene_data.scene)
         source = (self, details["episode"], notes, row["round"])
-        last_source, rest = archive.cursor
+        last_source, rest = reader.cursor
         fresh = self.drafts(played, notes, row["round"])
         for drafts in (rest, fresh) if source == last_source else (fresh,):
-            archive.cursor = source, drafts
+            reader.cursor = source, drafts
             if draft := next((draft for draft in drafts if draft.row["id"] == row["id"]), None):
                 return draft
         return None

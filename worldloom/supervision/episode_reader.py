@@ -18,7 +18,7 @@ from worldloom.storage.records import Shard
 from worldloom.storage.shards import read_shard, read_table
 from worldloom.supervision.samples import Draft
 
-ARCHIVE_TABLES = ("instances", "episodes", "steps", "sequences")
+EPISODE_TABLES = ("instances", "episodes", "steps", "sequences")
 
 
 class Conversation(NamedTuple):
@@ -27,7 +27,7 @@ class Conversation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Played:
+class StoredEpisode:
     """One episode. Turns count from 0 here."""
 
     row: Json  # of `episodes`
@@ -68,7 +68,7 @@ class Played:
         return _message("assistant", without_image_marks(step["reply"]))
 
 
-class Archive:
+class EpisodeReader:
     """Turns are read a shard at a time, so ask for episodes in their stored order."""
 
     def __init__(self, shards: Sequence[Shard]) -> None:
@@ -86,7 +86,7 @@ class Archive:
     def __contains__(self, episode: str) -> bool:
         return episode in self._places
 
-    def _read_played(self, episode: str, scene: Scene | None) -> Played:
+    def _read_played(self, episode: str, scene: Scene | None) -> StoredEpisode:
         shard, row = self._row(episode)
         steps, sequences = (
             {
@@ -98,7 +98,7 @@ class Archive:
         )
         numbers = range(1, row["turns"] + 1)
         first = (sequences.get(1, {}).get("messages") or [{"role": None}])[0]
-        return Played(
+        return StoredEpisode(
             row=row,
             steps=[steps[number] for number in numbers],
             sequences=[sequences.get(number) for number in numbers],

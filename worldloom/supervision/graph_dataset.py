@@ -15,11 +15,11 @@ from worldloom.core.observations import Message, Observation
 from worldloom.core.ranges import Range
 from worldloom.core.secrets import redact_data
 from worldloom.core.settings import Count, refusal
-from worldloom.graphs.explored import picture_id
+from worldloom.graphs.explored import image_id
 from worldloom.supervision.dataset import Dataset, require
 from worldloom.supervision.samples import Draft, frames_of
-from worldloom.supervision.sampling import LETTERS, Drawer, Path, is_likeliest_end
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.sampling import LETTERS, Path, PathSampler, is_likeliest_end
+from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import fill, template_problem
 
 # Proving that no shorter way exists takes five times as long for each two actions more.
@@ -93,17 +93,17 @@ class GraphDataset(Dataset):
         """The fields without which a template would not pose the question."""
 
     @abstractmethod
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         """Evidence for fresh samples of one scene, for as long as it has any."""
 
     @abstractmethod
-    def check(self, evidence: Evidence, material: Material) -> None:
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         """Replay the evidence in the environment, and raise WrongLabelError if it does not hold."""
 
     @abstractmethod
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]: ...
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]: ...
 
-    def accepts(self, reply: str, evidence: Evidence, material: Material) -> bool:
+    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
         """Whether a reply to a sample is right, though it may differ from the label."""
         if evidence.options is None:
             raise InputError(f"replies to '{self.kind}' cannot be judged: it offers no options")
@@ -113,18 +113,18 @@ class GraphDataset(Dataset):
             return False
         return chosen.lower() == f"answer({evidence.answer})".lower()
 
-    def draft(self, evidence: Evidence, material: Material, id: str) -> Draft | None:
+    def draft(self, evidence: Evidence, scene_data: SceneData, id: str) -> Draft | None:
         """None if the sample would show a picture that the run does not hold."""
         wording = int(id, 16) % len(self.template_choices)
-        messages = self.write(evidence, material, self.template_choices[wording])
-        frames = _frames(messages, material)
+        messages = self.write(evidence, scene_data, self.template_choices[wording])
+        frames = _frames(messages, scene_data)
         if frames is None:
             return None
         row = {
             "id": id,
             "dataset": self.name,
             "kind": self.kind,
-            "scene": material.scene.id,
+            "scene": scene_data.scene.id,
             "messages": _plain(messages),
             "answer": evidence.answer,
             "labelled_by": "environment",
@@ -136,17 +136,17 @@ class GraphDataset(Dataset):
         }
         return Draft(row, frames)
 
-    def check_row(self, row: Mapping[str, Any], material: Material) -> None:
+    def check_row(self, row: Mapping[str, Any], scene_data: SceneData) -> None:
         evidence = Evidence.of(row)
-        self.check(evidence, material)
+        self.check(evidence, scene_data)
         template = self.template_choices[evidence.details["wording"]]
-        messages = self.write(evidence, material, template)
+        messages = self.write(evidence, scene_data, template)
         # The system message holds no label, and its wording may improve between releases.
         masked = [message._replace(content=redact_data(message.content)) for message in messages]
         is_same = _plain(masked)[1:] == row["messages"][1:]
         require(is_same, "its messages do not match its evidence")
         require(
-            frames_of(row) == _frames(messages, material), "its images are not those of its nodes"
+            frames_of(row) == _frames(messages, scene_data), "its images are not those of its nodes"
         )
 
     @property
@@ -164,7 +164,7 @@ class GraphDataset(Dataset):
 
 
 def question(
-    material: Material,
+    scene_data: SceneData,
     template: str,
     reply: str,
     example: str,
@@ -172,7 +172,7 @@ def question(
     **fields: Observation | str,
 ) -> list[Message]:
     """A sample of one turn."""
-    scene = material.scene
+    scene = scene_data.scene
     chance = f" {chance_note}" if scene.settings.stochastic else ""
     system = f"{scene.rules}\n\nReply in the form {format_reply([example])}.{chance}"
     return [
@@ -182,14 +182,14 @@ def question(
     ]
 
 
-def check_path(evidence: Evidence, material: Material) -> Path:
+def check_path(evidence: Evidence, scene_data: SceneData) -> Path:
     """The actions join two usable nodes, with no detour or by the likeliest outcome."""
-    path, scene = evidence.path, material.scene
-    require(all(map(material.is_usable, path[:2])), "it shows a node that is not a usable view")
+    path, scene = evidence.path, scene_data.scene
+    require(all(map(scene_data.is_usable, path[:2])), "it shows a node that is not a usable view")
     check_actions(path.actions, scene)
-    require(is_likeliest_end(material, path), "its actions do not lead to its target")
+    require(is_likeliest_end(scene_data, path), "its actions do not lead to its target")
     if scene.settings.has_distances:
-        shorter = material.shortest(path.source, path.target, len(path.actions) - 1)
+        shorter = scene_data.shortest(path.source, path.target, len(path.actions) - 1)
         require(shorter is None, f"{shorter} is a shorter way to its target")
     return path
 
@@ -217,8 +217,8 @@ def _plain(messages: Sequence[Message]) -> list[dict[str, str]]:
     return [{"role": message.role, "content": message.content} for message in messages]
 
 
-def _frames(messages: Sequence[Message], material: Material) -> list[str] | None:
-    names = [picture_id(material.scene, p) for message in messages for p in message.pictures]
-    if not all(name in material.sights for name in names):
+def _frames(messages: Sequence[Message], scene_data: SceneData) -> list[str] | None:
+    names = [image_id(scene_data.scene, p) for message in messages for p in message.pictures]
+    if not all(name in scene_data.frame_refs for name in names):
         return None
-    return [material.sights[name].frame for name in names]
+    return [scene_data.frame_refs[name].frame for name in names]

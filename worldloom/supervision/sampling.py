@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from worldloom.core.seeds import stable_id
-from worldloom.supervision.distractors import Tells
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.distractors import DistractorBalancer
+from worldloom.supervision.scene_data import SceneData
 
 LETTERS = "ABCD"
 _BALANCED_TRIES, _TRIES = 12, 80  # walks for one path; the later ones take whatever they find
@@ -25,7 +25,7 @@ class Path(NamedTuple):
     actions: tuple[str, ...]
 
 
-class Ledger:
+class SamplingState:
     """What one dataset has drawn so far from a block's scenes."""
 
     def __init__(self, dataset: str, earlier_samples: set[str], rng: random.Random) -> None:
@@ -35,7 +35,7 @@ class Ledger:
         self.lengths: Counter[int] = Counter()
         self.actions: Counter[str] = Counter()
         self.letters: Counter[int] = Counter()
-        self.tells = Tells()
+        self.balancer = DistractorBalancer()
 
     def sample_id(self, source: str, target: str) -> str:
         """A pair of nodes makes one sample in a dataset, however it is worded or connected."""
@@ -47,20 +47,20 @@ class Ledger:
         self.actions.update(actions)
 
 
-class Drawer:
+class PathSampler:
     """Draws from one scene."""
 
-    def __init__(self, material: Material, ledger: Ledger) -> None:
-        self.material = material
-        self.rng = ledger.rng
-        self.tells = ledger.tells
+    def __init__(self, scene_data: SceneData, sampling: SamplingState) -> None:
+        self.scene_data = scene_data
+        self.rng = sampling.rng
+        self.balancer = sampling.balancer
         self._balanced_tries = _BALANCED_TRIES
-        self._ledger = ledger
+        self._sampling = sampling
         self._spares: dict[int, list[Path]] = defaultdict(list)
         self._detours: set[tuple[int, int, int]] = set()
 
     def is_fresh(self, source: str, target: str) -> bool:
-        return self._ledger.sample_id(source, target) not in self._ledger.samples
+        return self._sampling.sample_id(source, target) not in self._sampling.samples
 
     def keep_plain(self, is_odd: Callable[[str], bool]) -> None:
         """Draw paths that are hard to foresee: through no odd state, and favouring no rare action.
@@ -68,14 +68,14 @@ class Drawer:
         Call it before the first is drawn.
         """
         self._balanced_tries = 0
-        states = self.material.graph.nodes["state"].to_pylist()
+        states = self.scene_data.graph.nodes["state"].to_pylist()
         self._passable = self._passable & ~np.fromiter(map(is_odd, states), bool, len(states))
 
     def by_length(self, lengths: Iterable[int], draw: Callable[[int], T | None]) -> Iterator[T]:
         """Draws of the least used length, until every length has run out."""
         left = list(lengths)
         while left:
-            length = self._rarest(left, self._ledger.lengths)
+            length = self._rarest(left, self._sampling.lengths)
             drawn = draw(length)
             if drawn is None:
                 left.remove(length)
@@ -85,15 +85,15 @@ class Drawer:
     def lettered(self, right: T, wrong: Sequence[T]) -> tuple[list[T], str]:
         """Shuffled options, and the right one's letter."""
         options = self.rng.sample(list(wrong), len(wrong))
-        slot = self._rarest(range(len(LETTERS)), self._ledger.letters)
-        self._ledger.letters[slot] += 1
+        slot = self._rarest(range(len(LETTERS)), self._sampling.letters)
+        self._sampling.letters[slot] += 1
         options.insert(slot, right)
         return options, LETTERS[slot]
 
     def usable_nodes(self, count: int) -> list[str]:
         positions = self._usable
         chosen = self.rng.sample(range(len(positions)), min(count, len(positions)))
-        return [self.material.graph.node_at(positions[i]) for i in chosen]
+        return [self.scene_data.graph.node_at(positions[i]) for i in chosen]
 
     def path(self, length: int) -> Path | None:
         """A path between usable nodes that no sample has joined yet.
@@ -125,8 +125,8 @@ class Drawer:
 
     def _walk(self, length: int, balanced: bool) -> tuple[list[int], list[str]] | None:
         """Start from an edge with a rare action, and grow at either end."""
-        graph, rng = self.material.graph, self.rng
-        counts = self._ledger.actions.copy() if balanced else Counter()
+        graph, rng = self.scene_data.graph, self.rng
+        counts = self._sampling.actions.copy() if balanced else Counter()
         action = self._rarest(self._edges, counts)
         edge = self._edges[action][rng.randrange(len(self._edges[action]))]
         nodes, actions = [int(graph.edges.sources[edge]), int(graph.edges.targets[edge])], [action]
@@ -148,16 +148,16 @@ class Drawer:
         return nodes, actions
 
     def _proven(self, nodes: list[int], actions: list[str]) -> Path | None:
-        material, graph, scene = self.material, self.material.graph, self.material.scene
+        scene_data, graph, scene = self.scene_data, self.scene_data.graph, self.scene_data.scene
         first, last = nodes[0], nodes[-1]
         pair = (first, last, len(actions))
         if not (graph.usable[first] and graph.usable[last]) or pair in self._detours:
             return None
         path = Path(graph.node_at(first), graph.node_at(last), tuple(actions))
-        if not self.is_fresh(*path[:2]) or material.look_the_same(*path[:2]):
+        if not self.is_fresh(*path[:2]) or scene_data.look_the_same(*path[:2]):
             return None
         if not scene.settings.has_distances:
-            return path if is_likeliest_end(material, path) else None
+            return path if is_likeliest_end(scene_data, path) else None
         if scene.shortest(graph.state_at(first), graph.state_at(last), len(actions) - 1) is None:
             return path
         self._detours.add(pair)
@@ -165,23 +165,23 @@ class Drawer:
 
     @functools.cached_property
     def _usable(self) -> np.ndarray:
-        return np.flatnonzero(self.material.graph.usable)
+        return np.flatnonzero(self.scene_data.graph.usable)
 
     @functools.cached_property
     def _passable(self) -> np.ndarray:
-        return pc.is_null(self.material.graph.nodes["flaw"]).to_numpy()
+        return pc.is_null(self.scene_data.graph.nodes["flaw"]).to_numpy()
 
     @functools.cached_property
     def _edges(self) -> dict[str, np.ndarray]:
         """The rows of each action's edges that lead somewhere, and not through a flawed view."""
-        graph = self.material.graph
+        graph = self.scene_data.graph
         sources, actions, targets, _ = graph.edges
         fit = self._passable[sources] & self._passable[targets] & (sources != targets)
         rows = {name: np.flatnonzero(fit & (actions == i)) for i, name in enumerate(graph.actions)}
         return {name: rows[name] for name in sorted(rows) if len(rows[name])}
 
 
-def is_likeliest_end(material: Material, path: Path) -> bool:
-    ends = material.ends(path.source, path.actions)
-    chance = sum(p for state, p in ends.items() if material.scene.node(state) == path.target)
+def is_likeliest_end(scene_data: SceneData, path: Path) -> bool:
+    ends = scene_data.ends(path.source, path.actions)
+    chance = sum(p for state, p in ends.items() if scene_data.scene.node(state) == path.target)
     return chance >= max(ends.values()) - 1e-9

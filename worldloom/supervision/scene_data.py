@@ -13,11 +13,11 @@ from worldloom.core.abilities import Dynamics
 from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.graphs.graph import Graph
-from worldloom.graphs.index import Sight
-from worldloom.supervision.episode_reader import Archive
+from worldloom.graphs.index import FrameRef
+from worldloom.supervision.episode_reader import EpisodeReader
 
 
-class Walk(NamedTuple):
+class EpisodePath(NamedTuple):
     """A stored episode, with all that is needed to play it again."""
 
     episode: str
@@ -32,18 +32,18 @@ class Walk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Material:
+class SceneData:
     scene: Dynamics  # for a kind whose `needs` leave that out, it has only what they name
     graph: Graph
-    sights: dict[str, Sight]
+    frame_refs: dict[str, FrameRef]
     horizon: int  # what an episode of this round would be allowed
-    walks: Callable[[], Sequence[Walk]]  # the scene's episodes, read on first use
-    archive: Archive  # the block's episodes in full
+    episode_paths: Callable[[], Sequence[EpisodePath]]  # the scene's episodes, read on first use
+    reader: EpisodeReader  # the block's episodes in full
 
     def state(self, node: str) -> str:
         return self.graph.state_at(self.graph.position(node))
 
-    def walk(self, episode: str) -> Walk | None:
+    def walk(self, episode: str) -> EpisodePath | None:
         return self._by_episode.get(episode)
 
     def show(self, node: str) -> Observation:
@@ -64,8 +64,10 @@ class Material:
         return any(self.scene.separation(state, other) <= 1 for other in others)
 
     def look_the_same(self, first: str, second: str) -> bool:
-        sight = self.sights.get(first)
-        return first == second or (sight is not None and sight == self.sights.get(second))
+        frame_ref = self.frame_refs.get(first)
+        return first == second or (
+            frame_ref is not None and frame_ref == self.frame_refs.get(second)
+        )
 
     def nearby(self, node: str) -> Iterator[str]:
         """Usable nodes in order of how many edges, taken either way, they are from one."""
@@ -80,21 +82,21 @@ class Material:
                         yield graph.node_at(found)
 
     @functools.cached_property
-    def _by_episode(self) -> dict[str, Walk]:
-        return {walk.episode: walk for walk in self.walks()}
+    def _by_episode(self) -> dict[str, EpisodePath]:
+        return {walk.episode: walk for walk in self.episode_paths()}
 
 
 # The columns that walks are made from.
-WALK_COLUMNS = {
+PATH_COLUMNS = {
     "episodes": ["episode", "scene", "instance", "start", "horizon", "seed", "success"],
     "steps": ["episode", "actions", "via", "source", "target"],
     "instances": ["instance", "spec"],
 }
 
 
-def walks_by_scene(
+def episode_paths_by_scene(
     episodes: pa.Table, steps: pa.Table, instances: pa.Table
-) -> dict[str, list[Walk]]:
+) -> dict[str, list[EpisodePath]]:
     turns: dict[str, list[list[str]]] = defaultdict(list)
     nodes: dict[str, list[str]] = defaultdict(list)
     broken = set()  # a walk ends where an imported episode moved in a way that did not replay
@@ -106,11 +108,11 @@ def walks_by_scene(
             nodes[episode] += via
     specs = dict(zip(*instances.to_pydict().values(), strict=True))
     instance_of = functools.cache(lambda instance: json.loads(specs.get(instance, "{}")))
-    walks = defaultdict(list)
+    episode_paths = defaultdict(list)
     for row in episodes.to_pylist():
         if row["start"] is not None:
             episode = row["episode"]
-            walk = Walk(
+            walk = EpisodePath(
                 episode=episode,
                 nodes=[row["start"], *nodes[episode]],
                 actions=[action for turn in turns[episode] for action in turn],
@@ -121,5 +123,5 @@ def walks_by_scene(
                 success=bool(row["success"]),
                 can_replay=row["seed"] is not None,
             )
-            walks[row["scene"]].append(walk)
-    return walks
+            episode_paths[row["scene"]].append(walk)
+    return episode_paths

@@ -57,7 +57,7 @@ class Writer(Parrot):
 class Waffler(Agent):
     """Acts by chance, and describes every state in the same words."""
 
-    def policy(self, atlas):
+    def policy(self, explored):
         def reply(episode, rng):
             if len(episode.turns) == 2 and rng.random() < 0.5:
                 return episode.stop("context")

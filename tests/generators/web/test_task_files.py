@@ -29,7 +29,7 @@ LOCATOR = {"url": "last", "locator": "fetch('/ran')", "required_contents": {"exa
 class Obedient(Agent):
     """Takes the actions that its task lists, and then scrolls until its turns run out."""
 
-    def policy(self, atlas):
+    def policy(self, explored):
         def reply(episode, rng):
             left = episode.environment.task.split("; ")[len(episode.turns) :]
             return f"<action>{[*left, 'scroll(down)'][0]}</action>"

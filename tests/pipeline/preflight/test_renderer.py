@@ -19,7 +19,7 @@ from worldloom.engines.local import Local
 from worldloom.pipeline.preflight import renderer as rendering
 from worldloom.pipeline.verification.verify import verify
 from worldloom.render import backends
-from worldloom.render.cache import Darkroom
+from worldloom.render.cache import RenderCache
 from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.gl import guard, probe
 from worldloom.render.gl.context import Context
@@ -199,9 +199,9 @@ def test_pictures_that_episodes_wait_for_together_are_drawn_in_batches():
             return draw()
 
     def episode(subject):
-        found[subject] = darkroom.develop(str(subject), Batchable(draw_many, subject)).data[0]
+        found[subject] = render_cache.render(str(subject), Batchable(draw_many, subject)).data[0]
 
-    darkroom = Darkroom(1000, delegate)
+    render_cache = RenderCache(1000, delegate)
     threads = [threading.Thread(target=episode, args=[subject]) for subject in range(20)]
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, threads))

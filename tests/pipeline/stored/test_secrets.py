@@ -27,7 +27,7 @@ SMALL = {
 class Remote(Agent):
     badge: Annotated[str, Field(pattern=r"^Z")]  # which a reference does not match
 
-    def policy(self, atlas):
+    def policy(self, explored):
         def reply(episode, rng):
             basic = base64.b64encode(f"me:{self.badge}".encode())
             raise ConnectionError(self.badge, quote(self.badge), json.dumps(self.badge), basic)

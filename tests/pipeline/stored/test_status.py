@@ -37,7 +37,7 @@ class Scripted(Agent):
     replies: list[str] = ["<action>Left</action>"]
     sleep: float = 0
 
-    def policy(self, atlas):
+    def policy(self, explored):
         def reply(episode, rng):
             if Scripted.trouble:
                 raise Scripted.trouble

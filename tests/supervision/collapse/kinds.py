@@ -16,8 +16,8 @@ class Reasoner(Agent):
 
     generic: list[str] = []
 
-    def policy(self, atlas):
-        scene = atlas.scene
+    def policy(self, explored):
+        scene = explored.scene
 
         def reply(episode, rng):
             action = episode.environment.expert_actions()[0]

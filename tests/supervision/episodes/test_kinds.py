@@ -12,7 +12,7 @@ from worldloom.agents import Agent
 from worldloom.agents.model import OMITTED, windowed
 from worldloom.core.errors import InputError
 from worldloom.models import Completion
-from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.verification.verify import verify
 from worldloom.storage.shards import ShardWriter
@@ -28,7 +28,7 @@ class Speller(Agent):
     window: int | None = None
     marks: bool = False
 
-    def policy(self, atlas):
+    def policy(self, explored):
         def reply(episode, rng):
             messages, prompt = windowed(episode.messages(), self.window), []
             for role, content, _ in messages:
@@ -221,7 +221,7 @@ def test_an_altered_row_fails_its_check(tmp_path):
     [block] = run.log.blocks.values()
     environment = restore_environment("doors", run.recipe["environments"]["doors"], trusted=True)
     scenes = BlockScenes.of(run.log, block, environment).load()
-    material = Materials(scenes, list(run.log.all_shards()), 0)(scenes.ids[0])
+    scene_data = SceneDataCache(scenes, list(run.log.all_shards()), 0)(scenes.ids[0])
     sample, trajectory = rows(run, "samples")[1], rows(run, "trajectories")[0]
     assert trajectory["scale"] == 2 / 8
     lost = next(row["episode"] for row in rows(run, "episodes") if not row["success"])
@@ -237,9 +237,9 @@ def test_an_altered_row_fails_its_check(tmp_path):
     ]
     for row, change in changes:
         dataset = DATASETS.parse(row["kind"])
-        dataset.check_row(row, material)
+        dataset.check_row(row, scene_data)
         with pytest.raises(WrongLabelError):
-            dataset.check_row(row | change, material)
+            dataset.check_row(row | change, scene_data)
 
 
 def test_long_episodes_are_written_in_pieces_and_each_row_is_drafted_once(tmp_path, monkeypatch):

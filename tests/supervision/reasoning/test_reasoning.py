@@ -11,7 +11,7 @@ from tests.pipeline.verification.test_verify import forge, problems
 from tests.runs import LAKES, ROOMS, make_run, rows
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline import verify
-from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.supervision.reasoning.case import Case, RejectedError
 from worldloom.supervision.reasoning.claims import verdicts
@@ -122,9 +122,13 @@ def test_each_way_of_failing_has_its_cause(run):
     block = next(b for b in run.log.blocks.values() if b.split == sample["split"])
     lakes = restore_environment("lakes", run.log.environments()["lakes"], trusted=False)
     shards = [shard for shard in run.log.all_shards() if shard.block == block.id]
-    material = Materials(BlockScenes.of(run.log, block, lakes).load(), shards, 0)(sample["scene"])
-    case = Case(sample, material, "symbolic")
-    start, end = (json.loads(material.state(sample[key]))["board"] for key in ("source", "target"))
+    scene_data = SceneDataCache(BlockScenes.of(run.log, block, lakes).load(), shards, 0)(
+        sample["scene"]
+    )
+    case = Case(sample, scene_data, "symbolic")
+    start, end = (
+        json.loads(scene_data.state(sample[key]))["board"] for key in ("source", "target")
+    )
     other = "A" if sample["answer"] != "A" else "B"
 
     def cause(observation=start, reasoning="I step.", prediction=end, least_claims=1):

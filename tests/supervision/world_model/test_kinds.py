@@ -9,7 +9,7 @@ from worldloom.agents.formats import read_reply
 from worldloom.core.errors import InputError
 from worldloom.core.facts import same_facts
 from worldloom.core.representations import parse_facts
-from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.verification.verify import verify
 from worldloom.supervision import DATASETS, WrongLabelError
@@ -48,15 +48,15 @@ def run(tmp_path_factory):
 
 def samples(run, dataset, environment=None):
     """Rows, each with what it was made from."""
-    materials = {}
+    scene_cache = {}
     for block in run.log.blocks.values():
         stored = run.log.environments()[block.environment]
         found = restore_environment(block.environment, stored, trusted=True)
         scenes = BlockScenes.of(run.log, block, found).load()
         shards = [shard for shard in run.log.all_shards() if shard.block == block.id]
-        materials |= dict.fromkeys(scenes.ids, Materials(scenes, shards, 0))
+        scene_cache |= dict.fromkeys(scenes.ids, SceneDataCache(scenes, shards, 0))
     chosen = [
-        (row, materials[row["scene"]](row["scene"]))
+        (row, scene_cache[row["scene"]](row["scene"]))
         for row in rows(run, "samples")
         if row["dataset"] == dataset and environment in (None, row["environment"])
     ]
@@ -77,13 +77,13 @@ def test_every_kind_is_made_wherever_it_can_be_and_verifies(run):
 def test_a_label_or_an_action_that_is_changed_does_not_verify(run, kind):
     dataset = DATASETS.parse(kind)
     made = samples(run, dataset.name)
-    for row, material in made:
-        dataset.check_row(row, material)
+    for row, scene_data in made:
+        dataset.check_row(row, scene_data)
         other = next(found["answer"] for found, _ in made if found["answer"] != row["answer"])
         changes = [{"answer": other}, {"actions": ["Fly"]} if row["actions"] else {"target": ""}]
         for change in changes:
             with pytest.raises(WrongLabelError):
-                dataset.check_row(row | change, material)
+                dataset.check_row(row | change, scene_data)
 
 
 @pytest.mark.parametrize("dataset", NAMES[:4])
@@ -99,8 +99,8 @@ def test_a_label_is_accepted_and_other_replies_are_not(run, dataset):
 
 
 def test_inverse_dynamics_accepts_any_way_that_gets_there(run):
-    for row, material in samples(run, "inverse_dynamics", "street"):
-        start, end = (json.loads(material.state(row[key]))["at"] for key in ("source", "target"))
+    for row, scene_data in samples(run, "inverse_dynamics", "street"):
+        start, end = (json.loads(scene_data.state(row[key]))["at"] for key in ("source", "target"))
         way = "|".join(["Back"] * 5 + ["On"] * (5 + end - start))
         if end <= 12:  # single steps leave the street there
             assert run.accepts(row, f"<action>{way}</action>", trust=True)
@@ -108,13 +108,13 @@ def test_inverse_dynamics_accepts_any_way_that_gets_there(run):
 
 
 def test_labels_on_slippery_ice_come_from_the_distribution(run):
-    for row, material in samples(run, "transition_prediction", "slippery"):
-        ends = material.ends(row["source"], row["actions"])
+    for row, scene_data in samples(run, "transition_prediction", "slippery"):
+        ends = scene_data.ends(row["source"], row["actions"])
         assert row["answer"] == json.loads(max(ends, key=ends.get))["board"]
         assert json.loads(row["details"])["chance"] == pytest.approx(max(ends.values()))
-    for row, material in samples(run, "choice", "slippery"):
-        ends = material.ends(row["source"], row["actions"])
-        possible = [material.state(node) in ends for node in json.loads(row["options"])]
+    for row, scene_data in samples(run, "choice", "slippery"):
+        ends = scene_data.ends(row["source"], row["actions"])
+        possible = [scene_data.state(node) in ends for node in json.loads(row["options"])]
         assert possible == [letter == row["answer"] for letter in "ABCD"]
 
 
@@ -126,9 +126,9 @@ def test_right_letters_and_lengths_are_spread(run):
 
 def test_a_prediction_names_only_what_was_seen(run):
     hidden = 0
-    for row, material in samples(run, "transition_prediction", "street"):
+    for row, scene_data in samples(run, "transition_prediction", "street"):
         before, after = (
-            {fact.thing for fact in material.scene.facts(material.state(row[end]))}
+            {fact.thing for fact in scene_data.scene.facts(scene_data.state(row[end]))}
             for end in ("source", "target")
         )
         assert set(re.findall(r"lamp \d+", row["answer"])) == before & after
@@ -138,8 +138,8 @@ def test_a_prediction_names_only_what_was_seen(run):
 
 @pytest.mark.parametrize("environment", ["dry", "slippery"])
 def test_a_dialogue_observes_what_is_shown_and_predicts_the_likeliest(run, environment):
-    for row, material in samples(run, "world_model_dialogue", environment):
-        lake, (_, *messages) = material.scene, row["messages"]
+    for row, scene_data in samples(run, "world_model_dialogue", environment):
+        lake, (_, *messages) = scene_data.scene, row["messages"]
         for prompt, message in zip(messages[::2], messages[1::2], strict=True):
             board = prompt["content"].rpartition("\n")[0]
             state = json.dumps({"board": board}, ensure_ascii=False)
@@ -150,7 +150,7 @@ def test_a_dialogue_observes_what_is_shown_and_predicts_the_likeliest(run, envir
                 claims = parse_facts(text, lake.terms, "natural")
                 assert same_facts(claims, lake.facts(truth), lake.terms)
             assert all(action in reply.reasoning for action in reply.answer.split("|"))
-        assert "√" in material.state(row["target"])
+        assert "√" in scene_data.state(row["target"])
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from worldloom.agents.model import TransformersAgent
 class Terse(TransformersAgent):
     """Takes its first `max_tokens` tokens as a whole reply. A cut-off reply would be malformed."""
 
-    def policy(self, atlas):
-        sample = super().policy(atlas)
+    def policy(self, explored):
+        sample = super().policy(explored)
 
         def reply(episode, rng):
             made = sample(episode, rng)

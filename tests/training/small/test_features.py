@@ -18,7 +18,7 @@ from worldloom.generators.views.poses import pose_of, state_of
 from worldloom.render.images import decode_image
 from worldloom.supervision import DATASETS
 from worldloom.training.small.examples import Example, draw_examples, stacks
-from worldloom.training.small.trajectories import Trails
+from worldloom.training.small.trajectories import Trajectories
 from worldloom.training.small.world import World
 
 ENVIRONMENT_KEYS = {
@@ -50,7 +50,7 @@ def run(tmp_path_factory):
 @pytest.fixture(scope="module")
 def trails(run):
     world = World(run.log, {name: ENVIRONMENTS.parse(k) for name, k in ENVIRONMENT_KEYS.items()})
-    read = Trails(world, [DATASETS.parse(keys) for keys in DATASET_KEYS])
+    read = Trajectories(world, [DATASETS.parse(keys) for keys in DATASET_KEYS])
     return [(row, read(row)) for table in ("samples", "trajectories") for row in rows(run, table)]
 
 
@@ -162,8 +162,8 @@ def test_actions_are_sampled_with_the_chances_that_are_recorded(run):
     instance = next(row for row in rows(run, "instances") if row["environment"] == "lakes")
     episode = run.environment(instance)
     agent = AGENTS.parse("small").trained(run.log.checkpoint())
-    atlas, rng = SimpleNamespace(scene=episode.scene, **ATLAS), random.Random(0)
-    drawn = Counter(agent.policy(atlas)(episode, rng).logprobs[0] for _ in range(600))
+    explored, rng = SimpleNamespace(scene=episode.scene, **ATLAS), random.Random(0)
+    drawn = Counter(agent.policy(explored)(episode, rng).logprobs[0] for _ in range(600))
     assert len(drawn) == 4
     for logprob, count in drawn.items():
         assert count / 600 == pytest.approx(math.exp(logprob), abs=0.06)

@@ -7,9 +7,9 @@ from worldloom.agents.episode import Episode
 from worldloom.agents.replies import format_reply
 from worldloom.core.environment import Generator
 from worldloom.generators.robot_code.generator import RobotCode
-from worldloom.generators.robot_code.scene import Exam
+from worldloom.generators.robot_code.scene import RobotCodeScene
 from worldloom.generators.robot_code.solutions.programs import novice_program
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 
 
 class Novice(Agent):
@@ -18,10 +18,10 @@ class Novice(Agent):
     def obstacle(self, environment: Generator) -> str | None:
         return None if isinstance(environment, RobotCode) else "it plays only `robot_code`"
 
-    def policy(self, atlas: Atlas) -> Policy:
+    def policy(self, explored: ExploredScene) -> Policy:
         def reply(episode: Episode, rng: random.Random) -> str:
             exam = episode.scene
-            assert isinstance(exam, Exam)
+            assert isinstance(exam, RobotCodeScene)
             program = novice_program(exam.table.task, exam.settings.state, exam.settings.resets)
             return format_reply([program], episode.style)
 

@@ -18,7 +18,7 @@ from worldloom.generators.web.generator import Web
 from worldloom.generators.web.pages import Page, read_page
 from worldloom.generators.web.sites.scene import fill_in
 from worldloom.generators.web.sites.shop import MERITS
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 
 T = TypeVar("T")
 Steps = Coroutine[Action, None, T]  # after each action, `Search.page` is the page that it led to
@@ -32,7 +32,7 @@ class Searcher(Agent):
             return "it can search only generated sites, of the kind 'web'"
         return "it reads text, not screenshots" if environment.observation == "image" else None
 
-    def policy(self, atlas: Atlas) -> Policy:
+    def policy(self, explored: ExploredScene) -> Policy:
         searches: WeakKeyDictionary[Episode, Search] = WeakKeyDictionary()
 
         def reply(episode: Episode, rng: random.Random) -> str:

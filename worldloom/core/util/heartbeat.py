@@ -5,6 +5,6 @@ from collections.abc import Callable
 listeners: list[Callable[[], None]] = []  # a worker's, which has its task's deadline start anew
 
 
-def sign_of_life() -> None:
+def beat() -> None:
     for listener in listeners:
         listener()

@@ -10,23 +10,25 @@ from apache_beam.metrics import Metrics
 from worldloom.core.errors import WorldloomError
 from worldloom.engines.beam.mailbox import Mailbox
 from worldloom.engines.engine import Failure
-from worldloom.engines.hosting import Sealed, borrowed_pool
-from worldloom.engines.pool import Pool
-from worldloom.engines.runtime_env import Kit
+from worldloom.engines.hosting import PickledCall, borrowed_pool
+from worldloom.engines.pool import WorkerPool
+from worldloom.engines.runtime_env import RuntimeEnv
 from worldloom.storage.records import TaskRecord
 
 NAMESPACE = "worldloom"  # of the counters
 
 # By kit. A pipeline in the driver's own process uses its pool, which outlasts the pipeline.
-drivers_pools: dict[str, Pool] = {}
+drivers_pools: dict[str, WorkerPool] = {}
 
 
 class MakeCalls(beam.DoFn):
     """Takes batches of numbered, pickled calls, and posts each result as it comes."""
 
-    def __init__(self, kit: Kit, mailbox: Mailbox, deadline: float, attempts: int) -> None:
+    def __init__(
+        self, runtime_env: RuntimeEnv, mailbox: Mailbox, deadline: float, attempts: int
+    ) -> None:
         super().__init__()
-        self._kit, self._mailbox = kit, mailbox
+        self._runtime_env, self._mailbox = runtime_env, mailbox
         self._deadline, self._attempts = deadline, attempts
 
     def process(self, batch: list[tuple[int, bytes]]) -> Iterator[int]:
@@ -34,7 +36,7 @@ class MakeCalls(beam.DoFn):
         with self._pool() as pool:
             if not self._mailbox.is_open:
                 return
-            with closing(pool.map(list(map(Sealed, calls)), self._deadline)) as results:
+            with closing(pool.map(list(map(PickledCall, calls)), self._deadline)) as results:
                 try:
                     for number, result in results:
                         _count(result)
@@ -43,9 +45,9 @@ class MakeCalls(beam.DoFn):
                 except WorldloomError as error:  # raising it would only make the runner try again
                     self._mailbox.post(positions[0], error)
 
-    def _pool(self) -> AbstractContextManager[Pool]:
-        own = drivers_pools.get(self._kit.id)
-        return nullcontext(own) if own else borrowed_pool(self._kit, self._attempts)
+    def _pool(self) -> AbstractContextManager[WorkerPool]:
+        own = drivers_pools.get(self._runtime_env.id)
+        return nullcontext(own) if own else borrowed_pool(self._runtime_env, self._attempts)
 
 
 def _count(result: Any) -> None:

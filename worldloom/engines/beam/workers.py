@@ -17,7 +17,7 @@ from worldloom.engines.beam.options import pipeline_options
 from worldloom.engines.beam.transform import NAMESPACE, MakeCalls, drivers_pools
 from worldloom.engines.engine import Call, Workload, pack
 from worldloom.engines.hosting import close_spare_pools
-from worldloom.engines.pool import Pool
+from worldloom.engines.pool import WorkerPool
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 
@@ -26,9 +26,9 @@ class BeamWorkers:
     def __init__(self, engine: Beam, workload: Workload) -> None:
         self.counters: Counter[str] = Counter()  # over all pipelines so far
         self._engine, self._output = engine, workload.output
-        self._pool: Pool | None = None
+        self._pool: WorkerPool | None = None
         # A runner stores and shows its pipelines, so a secret goes along only if it is named.
-        self._kit = (
+        self._runtime_env = (
             engine.kit_for_this_machine()
             if engine.on_this_machine
             else engine.kit_for_other_machines(workload, secrets=False)
@@ -69,7 +69,7 @@ class BeamWorkers:
             )
 
     def close(self) -> None:
-        if pool := drivers_pools.pop(self._kit.id, None):
+        if pool := drivers_pools.pop(self._runtime_env.id, None):
             pool.close()
         close_spare_pools()
 
@@ -78,7 +78,7 @@ class BeamWorkers:
     ) -> beam.Pipeline:
         pipeline = beam.Pipeline(options=pipeline_options(self._engine, stage))
         batch = len(calls) if self._pool else 1
-        make = beam.ParDo(MakeCalls(self._kit, mailbox, deadline, self._engine.attempts))
+        make = beam.ParDo(MakeCalls(self._runtime_env, mailbox, deadline, self._engine.attempts))
         _ = (
             pipeline
             | "Tasks" >> beam.Create(list(enumerate(map(pack, calls))), reshuffle=False)
@@ -106,7 +106,9 @@ class BeamWorkers:
     def _renew_pool(self) -> None:
         if self._engine.in_this_process:
             size = self._engine.workers or available_cores()
-            self._pool = drivers_pools[self._kit.id] = Pool(size, self._engine.attempts)
+            self._pool = drivers_pools[self._runtime_env.id] = WorkerPool(
+                size, self._engine.attempts
+            )
 
 
 class _Launch:

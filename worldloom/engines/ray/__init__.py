@@ -35,5 +35,5 @@ class Ray(Distributed):
         from worldloom.engines.ray.session import session
         from worldloom.engines.ray.workers import RayWorkers
 
-        with session(self, workload) as kit:
-            yield RayWorkers(self, kit)
+        with session(self, workload) as runtime_env:
+            yield RayWorkers(self, runtime_env)

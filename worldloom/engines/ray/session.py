@@ -22,7 +22,7 @@ from worldloom.core.util.machine import available_cores
 from worldloom.engines.engine import Workload
 from worldloom.engines.ray import Ray
 from worldloom.engines.ray.workers import room_for
-from worldloom.engines.runtime_env import Kit
+from worldloom.engines.runtime_env import RuntimeEnv
 
 _OBJECT_STORE_BYTES = 200 << 20  # it holds only descriptions of tasks, and their records
 _PRIVATE = {
@@ -34,7 +34,7 @@ _PRIVATE = {
 
 
 @contextmanager
-def session(engine: Ray, workload: Workload) -> Iterator[Kit]:
+def session(engine: Ray, workload: Workload) -> Iterator[RuntimeEnv]:
     """Gives the kit for the workers. A connection that the caller has made is used, and kept."""
     if ray.is_initialized():
         yield engine.kit_for_other_machines(workload, secrets=True)

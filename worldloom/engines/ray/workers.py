@@ -12,9 +12,9 @@ from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 from worldloom.core.errors import WorldloomError
 from worldloom.engines.distributed import Resources
 from worldloom.engines.engine import Call, Failure, pack
-from worldloom.engines.hosting import Sealed, borrowed_pool
+from worldloom.engines.hosting import PickledCall, borrowed_pool
 from worldloom.engines.ray import Ray
-from worldloom.engines.runtime_env import Kit
+from worldloom.engines.runtime_env import RuntimeEnv
 
 _FEWEST_IN_FLIGHT = 16  # tasks that wait are what makes an empty cluster grow
 _SECONDS_BETWEEN_COUNTS = 2.0
@@ -25,9 +25,9 @@ _log = logging.getLogger("worldloom")
 
 
 class RayWorkers:
-    def __init__(self, engine: Ray, kit: Kit) -> None:
+    def __init__(self, engine: Ray, runtime_env: RuntimeEnv) -> None:
         self._engine = engine
-        self._kit = ray.put(kit)
+        self._runtime_env = ray.put(runtime_env)
         # Ray cannot tell a lost machine from a call's own failure, so neither is left to it.
         self._host = ray.remote(max_retries=0, max_calls=0)(host)
 
@@ -48,7 +48,9 @@ class RayWorkers:
             while waiting or flying:
                 for _ in range(min(window.size() - len(flying), len(waiting))):
                     call = pack(calls[waiting[0]])
-                    flying[task.remote(self._kit, call, deadline, attempts)] = waiting.popleft()
+                    flying[task.remote(self._runtime_env, call, deadline, attempts)] = (
+                        waiting.popleft()
+                    )
                 for reference in _finished(list(flying)):
                     position = flying.pop(reference)
                     try:
@@ -65,11 +67,11 @@ class RayWorkers:
                 ray.cancel(reference, force=True)
 
 
-def host(kit: Kit, call: bytes, deadline: float, attempts: int) -> Any:
+def host(runtime_env: RuntimeEnv, call: bytes, deadline: float, attempts: int) -> Any:
     """Runs in one of Ray's workers."""
     try:
-        with borrowed_pool(kit, attempts) as pool:
-            [(_, result)] = pool.map([Sealed(call)], deadline)
+        with borrowed_pool(runtime_env, attempts) as pool:
+            [(_, result)] = pool.map([PickledCall(call)], deadline)
     except WorldloomError as error:
         return error
     if isinstance(result, Failure) and not result.traceback:

@@ -7,7 +7,13 @@ from pydantic import Field
 
 from worldloom.core.environment import SceneDraft
 from worldloom.core.settings import Count, Json, Share
-from worldloom.generators.frozenlake.scene import GOAL, HOLE, ICE, Lake, distances_to_goal
+from worldloom.generators.frozenlake.scene import (
+    GOAL,
+    HOLE,
+    ICE,
+    FrozenLakeScene,
+    distances_to_goal,
+)
 from worldloom.generators.grids import up_to_symmetry
 from worldloom.generators.grids.world import GridGenerator
 
@@ -15,7 +21,7 @@ from worldloom.generators.grids.world import GridGenerator
 class FrozenLake(GridGenerator):
     """Cross slippery ice to the goal without falling into a hole."""
 
-    scene_class = Lake
+    scene_class = FrozenLakeScene
     presets: ClassVar = {"medium": {"size": 6, "ice": 0.8}, "hard": {"size": 8, "ice": 0.7}}
 
     size: Annotated[int, Field(ge=2, le=32)] = 4

@@ -12,7 +12,7 @@ from worldloom.core.facts import Rubric
 from worldloom.core.settings import Json
 from worldloom.generators.frozenlake.tiles import TILES
 from worldloom.generators.grids import DIRECTIONS, Cell
-from worldloom.generators.grids.world import GridEpisode, GridScene, state_of
+from worldloom.generators.grids.world import GridEnvironment, GridScene, state_of
 
 ICE, HOLE, GOAL = "_", "O", "G"
 _PLAYER_ON = {ICE: "P", HOLE: "X", GOAL: "√"}
@@ -38,10 +38,10 @@ def distances_to_goal(terrain: Sequence[str]) -> dict[Cell, int]:
     return distances
 
 
-class Crossing(GridEpisode):
-    scene: "Lake"
+class FrozenLakeEnvironment(GridEnvironment):
+    scene: "FrozenLakeScene"
 
-    def __init__(self, scene: "Lake", instance: Json, seed: int) -> None:
+    def __init__(self, scene: "FrozenLakeScene", instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         self._cell: Cell = (instance["start"][0], instance["start"][1])
         self._rng = random.Random(seed) if scene.spec["slip"] else None
@@ -69,8 +69,8 @@ class Crossing(GridEpisode):
         return actions
 
 
-class Lake(GridScene):
-    environment_class = Crossing
+class FrozenLakeScene(GridScene):
+    environment_class = FrozenLakeEnvironment
     task = "Reach the goal without falling into a hole."
     symbols = {
         HOLE: frozenset({"hole"}),

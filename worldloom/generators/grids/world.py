@@ -49,7 +49,7 @@ def board_of(state: str) -> str:
     return json.loads(state)["board"]
 
 
-class GridEpisode(HasState, HasExpert):
+class GridEnvironment(HasState, HasExpert):
     """An instance with a `goal` asks for that board, in place of the world's own task."""
 
     scene: "GridScene"

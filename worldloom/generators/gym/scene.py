@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from worldloom.generators.gym.generator import Gymnasium
 
 
-class GymEpisode(HasState):
+class GymEnvironment(HasState):
     """An episode in a Gymnasium environment of its own."""
 
     scene: "GymScene"
@@ -67,7 +67,7 @@ class GymEpisode(HasState):
 class GymScene(Scene):
     """Its spec holds what the trial rollouts showed, so that a replay does not depend on them."""
 
-    environment_class = GymEpisode
+    environment_class = GymEnvironment
     settings: "Gymnasium"
 
     @functools.cached_property

@@ -13,16 +13,16 @@ from worldloom.generators.manipulation.spec import Arrangement
 from worldloom.generators.manipulation.tasks import is_solved, progress
 
 if TYPE_CHECKING:
-    from worldloom.generators.manipulation.scene import Tabletop
+    from worldloom.generators.manipulation.scene import ManipulationScene
 
 _LONGEST_PLAN = 14
 _UNSTEADY, _TREMOR = 0.3, 15  # the share of random actions that are off, and by how many mm
 
 
-class TabletopEnvironment(HasState, HasExpert):
-    scene: "Tabletop"
+class ManipulationEnvironment(HasState, HasExpert):
+    scene: "ManipulationScene"
 
-    def __init__(self, scene: "Tabletop", instance: Json, seed: int) -> None:
+    def __init__(self, scene: "ManipulationScene", instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         start, names = Arrangement(**instance["start"]), [t.name for t in scene.table.things]
         if set(start.poses) != set(names) or not set(start.held) <= set(names):

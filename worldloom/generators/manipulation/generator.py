@@ -13,7 +13,7 @@ from worldloom.generators.graded import GradedGenerator
 from worldloom.generators.manipulation.camera import TableImage
 from worldloom.generators.manipulation.layouts import draw_table
 from worldloom.generators.manipulation.mjcf import load_mujoco
-from worldloom.generators.manipulation.scene import Tabletop
+from worldloom.generators.manipulation.scene import ManipulationScene
 from worldloom.generators.manipulation.spec import TRAVEL, TaskName
 from worldloom.generators.manipulation.tasks import TASKS
 
@@ -34,7 +34,7 @@ class _Task(BaseModel):
 class Manipulation(GradedGenerator):
     """Pick, place and push things on a table with a simulated arm."""
 
-    scene_class = Tabletop
+    scene_class = ManipulationScene
     scenes_per_block: ClassVar[int] = 16
     turns_per_task: ClassVar[int] = 500
     presets: ClassVar[Mapping[str, Json]] = {

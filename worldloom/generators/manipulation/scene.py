@@ -14,7 +14,7 @@ from worldloom.core.settings import Json
 from worldloom.generators.manipulation.actions import WORKSPACE, read_action
 from worldloom.generators.manipulation.bench import Bench
 from worldloom.generators.manipulation.camera import GRID, Camera, Square, solids_in
-from worldloom.generators.manipulation.environment import TabletopEnvironment
+from worldloom.generators.manipulation.environment import ManipulationEnvironment
 from worldloom.generators.manipulation.layouts import draw_starts
 from worldloom.generators.manipulation.moves import sensible_actions
 from worldloom.generators.manipulation.spec import DRAWER, Arrangement, Table
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 _STEPS_KEPT = 4096  # groups, the expert's plans and the checks of labels all repeat steps
 
 
-class Tabletop(Dynamics, HasFacts):
-    environment_class = TabletopEnvironment
+class ManipulationScene(Dynamics, HasFacts):
+    environment_class = ManipulationEnvironment
     settings: "Manipulation"
     terms = Terms(
         axes=(

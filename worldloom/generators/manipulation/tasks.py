@@ -19,7 +19,7 @@ _OFF_LINE, _HIGHEST_ALIGNED = 10, 50
 _RESTING = 5  # how far from touching two surfaces may seem, after rounding and a slight tilt
 
 
-class Task(NamedTuple):
+class ManipulationTask(NamedTuple):
     instruction: str
     things: tuple[str, ...]
     stages: Callable[[Table, Arrangement], list[bool]]  # the last is success
@@ -80,21 +80,23 @@ def _drawer(table: Table, now: Arrangement) -> list[bool]:
     return [now.opened >= OPEN, inside, inside and now.opened <= SHUT]
 
 
-TASKS: dict[TaskName, Task] = {
-    "align": Task(
+TASKS: dict[TaskName, ManipulationTask] = {
+    "align": ManipulationTask(
         f"Put the red cube and the green cube on the table within {_OFF_LINE} mm of x = 0.",
         (RED, GREEN),
         _align,
     ),
-    "place": Task(
+    "place": ManipulationTask(
         "Put the red cube on the red target, and the green cube on the green target.",
         (RED, GREEN),
         _place,
     ),
-    "stack": Task(
+    "stack": ManipulationTask(
         "Stack the red cube on the green cube, and the purple cube on the red cube.",
         (RED, GREEN, PURPLE),
         _stack,
     ),
-    "drawer": Task("Put the apple in the drawer, and shut the drawer.", (APPLE,), _drawer),
+    "drawer": ManipulationTask(
+        "Put the apple in the drawer, and shut the drawer.", (APPLE,), _drawer
+    ),
 }

@@ -9,13 +9,13 @@ from worldloom.core.settings import Json
 from worldloom.generators.navigation.walking import MOVES
 
 if TYPE_CHECKING:
-    from worldloom.generators.navigation.scene import Home
+    from worldloom.generators.navigation.scene import NavigationScene
 
 
-class Errand(HasState, HasExpert):
-    scene: "Home"
+class NavigationEnvironment(HasState, HasExpert):
+    scene: "NavigationScene"
 
-    def __init__(self, scene: "Home", instance: Json, seed: int) -> None:
+    def __init__(self, scene: "NavigationScene", instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         self._stance = scene.floor.stance(instance["start"])
         self._moves = scene.moves_to(tuple(instance["targets"]))

@@ -13,7 +13,7 @@ from worldloom.core.settings import Count, Json
 from worldloom.generators.graded import GradedGenerator
 from worldloom.generators.houses.source import HouseSource
 from worldloom.generators.navigation.instructions import Style
-from worldloom.generators.navigation.scene import Home
+from worldloom.generators.navigation.scene import NavigationScene
 from worldloom.generators.views.camera import ImageSettings
 
 
@@ -34,7 +34,7 @@ class Distance(Range):
 class Navigation(GradedGenerator):
     """Walk through a house to the object that an instruction asks for."""
 
-    scene_class = Home
+    scene_class = NavigationScene
     scenes_per_block: ClassVar[int] = 8
     turns_per_task: ClassVar[int] = 2_000
     presets: ClassVar[Mapping[str, Json]] = {

@@ -11,12 +11,12 @@ from worldloom.generators.navigation.instructions import Instruction, Style, ins
 from worldloom.generators.navigation.walking import MOVES, Stance
 
 if TYPE_CHECKING:
-    from worldloom.generators.navigation.scene import Home
+    from worldloom.generators.navigation.scene import NavigationScene
 
 _GOALS_TRIED, _STARTS_TRIED = 40, 8
 
 
-def draw_instances(scene: "Home", rng: random.Random, count: int) -> Iterator[Json]:
+def draw_instances(scene: "NavigationScene", rng: random.Random, count: int) -> Iterator[Json]:
     """Gives fewer in a house that is too small for the distance, or lacks the objects."""
     drawn = set()
     for style in itertools.islice(itertools.cycle(_styles(scene, rng)), count):
@@ -27,7 +27,7 @@ def draw_instances(scene: "Home", rng: random.Random, count: int) -> Iterator[Js
                 break
 
 
-def instance_along(scene: "Home", start: Stance, actions: Sequence[str]) -> Json | None:
+def instance_along(scene: "NavigationScene", start: Stance, actions: Sequence[str]) -> Json | None:
     """A task that these actions just solve with the fewest moves. Its object is seen at one end."""
     stances = list(itertools.accumulate(actions, scene.floor.after, initial=start))
     rng, furniture = seeded(scene.id, str(stances)), scene.house.furniture
@@ -46,12 +46,12 @@ def instance_along(scene: "Home", start: Stance, actions: Sequence[str]) -> Json
     return None
 
 
-def _styles(scene: "Home", rng: random.Random) -> list[Style]:
+def _styles(scene: "NavigationScene", rng: random.Random) -> list[Style]:
     wanted, every = scene.settings.instructions, get_args(Style)
     return rng.sample(every, len(every)) if wanted == "mixed" else [wanted]
 
 
-def _candidates(scene: "Home", style: Style, rng: random.Random) -> Iterator[Json]:
+def _candidates(scene: "NavigationScene", style: Style, rng: random.Random) -> Iterator[Json]:
     furniture, wanted = scene.house.furniture, scene.settings.distance
     for piece in rng.sample(furniture, min(_GOALS_TRIED, len(furniture))):
         if instruction := instruction_for(scene.house, piece, style, rng):
@@ -62,13 +62,15 @@ def _candidates(scene: "Home", style: Style, rng: random.Random) -> Iterator[Jso
                     yield _instance(scene, start, instruction, style)
 
 
-def _is_fair(scene: "Home", start: Stance, instruction: Instruction) -> bool:
+def _is_fair(scene: "NavigationScene", start: Stance, instruction: Instruction) -> bool:
     wanted = scene.settings.in_view
     is_visible = not scene.in_view(start).isdisjoint(instruction.targets)
     return wanted in (None, is_visible) and scene.camera.seems_usable(scene.floor.pose(start))
 
 
-def _instance(scene: "Home", start: Stance, instruction: Instruction, style: Style) -> Json:
+def _instance(
+    scene: "NavigationScene", start: Stance, instruction: Instruction, style: Style
+) -> Json:
     return {
         "start": list(scene.floor.pose(start)),
         "instruction": instruction.text,

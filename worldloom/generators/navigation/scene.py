@@ -15,8 +15,8 @@ from worldloom.core.observations import IMAGE, Batchable, Observation, Picture
 from worldloom.core.representations import write_facts
 from worldloom.core.settings import Json
 from worldloom.generators.houses import House
-from worldloom.generators.navigation import visibility as sight
-from worldloom.generators.navigation.environment import Errand
+from worldloom.generators.navigation import visibility
+from worldloom.generators.navigation.environment import NavigationEnvironment
 from worldloom.generators.navigation.instances import draw_instances, instance_along
 from worldloom.generators.navigation.walking import ACTIONS, TILT, Cell, Floor, Stance
 from worldloom.generators.views.camera import Camera
@@ -41,8 +41,8 @@ _OLDER_NAMES = {
 _MAP_PIXELS = 1280
 
 
-class Home(Dynamics, HasFacts, Goals):
-    environment_class = Errand
+class NavigationScene(Dynamics, HasFacts, Goals):
+    environment_class = NavigationEnvironment
     settings: "Navigation"
     actions = ACTIONS
     terms = Terms(
@@ -60,7 +60,7 @@ class Home(Dynamics, HasFacts, Goals):
         self.floor = Floor(self.house, settings.step)
         self._site = HouseSite(spec)
         self.camera = Camera(self._site, settings.image)
-        self._landmarks = sight.landmarks_of(self.house)
+        self._landmarks = visibility.landmarks_of(self.house)
         self.in_view = functools.lru_cache(4096)(self._look)
         self.moves_to = functools.lru_cache(64)(self._count_moves)
         self.task = (
@@ -107,7 +107,7 @@ class Home(Dynamics, HasFacts, Goals):
         told = [self._landmarks[number] for number in self.in_view(self._stance(state)) & known]
         pose = pose_of(state)
         told.sort(key=lambda landmark: (math.dist(landmark.centre[:2], pose[:2]), landmark))
-        return [sight.fact_about(landmark, pose) for landmark in told]
+        return [visibility.fact_about(landmark, pose) for landmark in told]
 
     def regions(self, state: str) -> Sequence[Hashable]:
         x, y, _, pitch, _, yaw = pose_of(state)
@@ -134,8 +134,8 @@ class Home(Dynamics, HasFacts, Goals):
         return self.floor.stance(pose_of(state))
 
     def _look(self, stance: Stance) -> frozenset[int]:
-        lens = self.settings.image.intrinsics(sight.SIDE)
-        return sight.in_view(self.house, self.camera, lens, self.floor.pose(stance))
+        lens = self.settings.image.intrinsics(visibility.SIDE)
+        return visibility.in_view(self.house, self.camera, lens, self.floor.pose(stance))
 
     def _count_moves(self, targets: tuple[int, ...]) -> dict[Cell, int]:
         """From each cell to the nearest of some objects; empty if none can be reached."""

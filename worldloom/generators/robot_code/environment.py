@@ -21,13 +21,13 @@ from worldloom.generators.robot_code.service import RefusedError, Service
 from worldloom.generators.robot_code.solutions.programs import reference_program
 
 if TYPE_CHECKING:
-    from worldloom.generators.robot_code.scene import Exam
+    from worldloom.generators.robot_code.scene import RobotCodeScene
 
 
-class ExamEnvironment(HasExpert, KeepsRecords):
-    scene: "Exam"
+class RobotCodeEnvironment(HasExpert, KeepsRecords):
+    scene: "RobotCodeScene"
 
-    def __init__(self, scene: "Exam", instance: Json, seed: int) -> None:
+    def __init__(self, scene: "RobotCodeScene", instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         self.service = Service(scene, [Prop.model_validate(prop) for prop in instance["props"]])
         self._seed, self._turns = seed, 0

@@ -16,7 +16,7 @@ from worldloom.generators.manipulation.mjcf import load_mujoco
 from worldloom.generators.robot_code.props import Prop
 from worldloom.generators.robot_code.sandbox.confinement import check_sandbox
 from worldloom.generators.robot_code.sandbox.limits import Limits
-from worldloom.generators.robot_code.scene import Exam, Table
+from worldloom.generators.robot_code.scene import RobotCodeScene, TableSpec
 from worldloom.generators.robot_code.tasks import TASKS, TaskName
 
 _PRIVILEGED: Json = {"state": True, "resets": 50, "snapshots": True}
@@ -29,7 +29,7 @@ class _Task(BaseModel):
 class RobotCode(Generator, HasSwitches):
     """Drive a simulated arm by writing Python, which runs in a sandbox."""
 
-    scene_class = Exam
+    scene_class = RobotCodeScene
     scenes_per_block: ClassVar[int] = 16
     turns_per_task: ClassVar[int] = 200
 
@@ -78,6 +78,6 @@ class RobotCode(Generator, HasSwitches):
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         task = rng.choice(list(TASKS)) if self.task == "mixed" else self.task
         props = tuple(TASKS[task].draw_setting(rng))
-        table = Table(task=task, rgb=rng.choice(TABLE_TOPS), props=props)
+        table = TableSpec(task=task, rgb=rng.choice(TABLE_TOPS), props=props)
         layout = table.model_dump_json(include={"task", "props"})
         return SceneDraft(table.model_dump(mode="json"), split_key=stable_id(layout))

@@ -12,7 +12,7 @@ from worldloom.core.settings import Json
 from worldloom.generators.manipulation.camera import FRONT, Camera
 from worldloom.generators.manipulation.mjcf import Rgb
 from worldloom.generators.manipulation.spec import Spec
-from worldloom.generators.robot_code.environment import ExamEnvironment
+from worldloom.generators.robot_code.environment import RobotCodeEnvironment
 from worldloom.generators.robot_code.props import Prop
 from worldloom.generators.robot_code.rules import rules_for
 from worldloom.generators.robot_code.tasks import TASKS, TaskName
@@ -27,14 +27,14 @@ _HAS_EFFECT = re.compile(r"\b(?:robot|print)\b")
 _UNSTORABLE = re.compile(f"{IMAGE}|[\0\ud800-\udfff]")
 
 
-class Table(Spec):
+class TableSpec(Spec):
     task: TaskName
     rgb: Rgb
     props: tuple[Prop, ...]
 
 
-class Exam(Scene):
-    environment_class = ExamEnvironment
+class RobotCodeScene(Scene):
+    environment_class = RobotCodeEnvironment
     settings: "RobotCode"
     separator = None
 
@@ -42,7 +42,7 @@ class Exam(Scene):
         self, settings: "RobotCode", id: str, spec: Json, files: SceneFiles | None = None
     ) -> None:
         super().__init__(settings, id, spec, files)
-        self.table = Table.model_validate(spec)
+        self.table = TableSpec.model_validate(spec)
         self.exam_task = TASKS[self.table.task]
         self.task = self.exam_task.instruction
         self.rules = rules_for(settings, self.exam_task.workspace)

@@ -18,7 +18,7 @@ from worldloom.generators.manipulation.simulation import Moment, Simulation
 from worldloom.generators.robot_code.props import KINDS, Prop, body_of
 
 if TYPE_CHECKING:
-    from worldloom.generators.robot_code.scene import Exam
+    from worldloom.generators.robot_code.scene import RobotCodeScene
 
 HOME = (-0.25, -0.17, 0.25)  # out of both cameras' way
 SPEEDS = (0.02, 1.2)
@@ -40,7 +40,7 @@ class _Snapshot(NamedTuple):
 
 
 class Service:
-    def __init__(self, scene: "Exam", things: Sequence[Prop]) -> None:
+    def __init__(self, scene: "RobotCodeScene", things: Sequence[Prop]) -> None:
         self._scene, self._settings = scene, scene.settings
         self._props = [*scene.table.props, *things]
         self.simulation = Simulation(map(body_of, self._props), is_fine=True)

@@ -19,7 +19,7 @@ _LEVEL = 0.003  # how far a thing may be from the height at which it should rest
 _ON_THE_LANE = KINDS["lane"].size[2]
 
 
-class Task(NamedTuple):
+class RobotTask(NamedTuple):
     instruction: str  # it spells out the test, since agents are never told the verdict
     draw_setting: Callable[[random.Random], list[Prop]]  # what a scene fixes
     draw_things: Callable[[random.Random, Sequence[Prop]], list[Prop]]  # what an instance adds
@@ -112,29 +112,29 @@ def _is_balanced(simulation: Simulation) -> bool:
     return bool(is_level) and _rests_at(simulation, "bar", KINDS["post"].size[2])
 
 
-TASKS: dict[TaskName, Task] = {
-    "reach": Task(
+TASKS: dict[TaskName, RobotTask] = {
+    "reach": RobotTask(
         "A red ball, 0.03 across, floats over the table, and the hand can pass through it. Leave "
         "the tip within 0.01 of its centre.",
         lambda rng: [_placed(rng, "blue cube")],
         lambda rng, setting: [_placed(rng, "marker", setting, above=_between(rng, 0.03, 0.18))],
         _is_reached,
     ),
-    "stack": Task(
+    "stack": RobotTask(
         "Put the red cube on the green cube, with their centres within 0.01 of each other as seen "
         "from above. Each is 0.04 across.",
         lambda rng: [_placed(rng, "green cube")],
         lambda rng, setting: [_placed(rng, "red cube", setting)],
         _is_stacked,
     ),
-    "insert": Task(
+    "insert": RobotTask(
         "The yellow block is 0.06 long, 0.03 wide and 0.05 high. The purple socket is fixed and "
         "0.02 high, and its opening is 0.066 by 0.036. Stand the block on the table inside it.",
         lambda rng: [_placed(rng, "socket")],
         lambda rng, setting: [_placed(rng, "block", setting, 0.14)],
         _is_inserted,
     ),
-    "heaviest": Task(
+    "heaviest": RobotTask(
         "The red, green and blue cubes are 0.04 across and differ in mass. Put the heaviest, and "
         "no other, at the bottom of the purple bin. The bin is fixed, 0.066 wide inside and 0.13 "
         "deep, so nothing can be taken out of it.",
@@ -142,7 +142,7 @@ TASKS: dict[TaskName, Task] = {
         _draw_cubes,
         _holds_the_heaviest,
     ),
-    "slide": Task(
+    "slide": RobotTask(
         "The red puck, 0.04 square and 0.02 high, lies on an icy lane that is 0.004 high. Make it "
         "stop with its centre over the green target, which is 0.07 long in y. You are not told "
         "its friction, and the tip cannot pass y = 0, so a puck that stops far beyond is lost.",
@@ -151,7 +151,7 @@ TASKS: dict[TaskName, Task] = {
         lambda simulation: _is_inside(simulation, "puck", "target"),
         workspace=(_WHOLE_TABLE[0], (-0.3, 0.0), _WHOLE_TABLE[2]),
     ),
-    "balance": Task(
+    "balance": RobotTask(
         "The yellow bar is 0.16 long and 0.024 thick, and its centre of mass is not at its middle. "
         "The purple post is fixed, 0.016 square and 0.05 high. Leave the bar lying level "
         "on top of the post.",

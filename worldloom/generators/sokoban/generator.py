@@ -15,7 +15,7 @@ from worldloom.generators.grids.world import GridGenerator
 from worldloom.generators.sokoban.files import LARGEST, find_level_files, read_levels
 from worldloom.generators.sokoban.rooms import carve_room, draw_starts
 from worldloom.generators.sokoban.rules import FLOOR, TARGET, WALL
-from worldloom.generators.sokoban.scene import Warehouse
+from worldloom.generators.sokoban.scene import SokobanScene
 
 _Side = Annotated[int, Field(ge=3, le=LARGEST)]
 _Moves = Annotated[int, Field(ge=1, le=1000)]
@@ -40,7 +40,7 @@ class SolutionLengths(Range):
 class Sokoban(GridGenerator):
     """Push every box onto a target."""
 
-    scene_class = Warehouse
+    scene_class = SokobanScene
     presets: ClassVar = {
         "medium": {"size": 8, "boxes": 2, "walls": 0.35, "solution": {"min": 10, "max": 30}},
         "hard": {"size": 10, "boxes": 4, "walls": 0.45, "solution": {"min": 25, "max": 60}},

@@ -7,7 +7,7 @@ from worldloom.core.environment import Outcome
 from worldloom.core.facts import Rubric
 from worldloom.core.search import shortest_actions
 from worldloom.core.settings import Json
-from worldloom.generators.grids.world import GridEpisode, GridScene
+from worldloom.generators.grids.world import GridEnvironment, GridScene
 from worldloom.generators.sokoban import rules
 from worldloom.generators.sokoban.rooms import CELLS, IS_SHORTEST, LENGTH, draw_starts
 from worldloom.generators.sokoban.solver import MOVES, solve, terrain_bytes
@@ -18,10 +18,10 @@ _PLAIN_MOVE = Outcome(MOVE_REWARD)
 _WAY_BACK = 12  # the most moves in which the expert tries to rejoin a solution that it knows
 
 
-class Shift(GridEpisode):
-    scene: "Warehouse"
+class SokobanEnvironment(GridEnvironment):
+    scene: "SokobanScene"
 
-    def __init__(self, scene: "Warehouse", instance: Json, seed: int) -> None:
+    def __init__(self, scene: "SokobanScene", instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         self._loose = self.board.count(rules.BOX)
         self._plans: dict[str, list[str]] = {}  # what is left of known solutions, by board
@@ -75,10 +75,10 @@ class Shift(GridEpisode):
         return way + self._plans[board]
 
 
-class Warehouse(GridScene):
+class SokobanScene(GridScene):
     """The spec of a level from a file also has that `level`'s own start."""
 
-    environment_class = Shift
+    environment_class = SokobanEnvironment
     task = "Push every box onto a target."
     symbols = {
         rules.TARGET: frozenset({"target"}),

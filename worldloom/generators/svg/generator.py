@@ -14,7 +14,7 @@ from worldloom.core.util.text import decode_text
 from worldloom.generators.graded import GradedGenerator
 from worldloom.generators.svg.documents import clean_svg, rasterise
 from worldloom.generators.svg.icons import draw_icon
-from worldloom.generators.svg.scene import Icon
+from worldloom.generators.svg.scene import SvgScene
 from worldloom.generators.svg.similarity import is_blank
 from worldloom.storage.inputs import files_among, suffix_of
 
@@ -38,7 +38,7 @@ class Dino(Settings):
 class Svg(GradedGenerator):
     """Redraw an icon as SVG, over several turns."""
 
-    scene_class = Icon
+    scene_class = SvgScene
     scenes_per_block: ClassVar[int] = 100
     turns_per_task: ClassVar[int] = 2_000
     presets: ClassVar = {"medium": {"shapes": 5}, "hard": {"shapes": 9}}

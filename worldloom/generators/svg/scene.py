@@ -12,7 +12,7 @@ from worldloom.core.environment import Outcome, Scene
 from worldloom.core.observations import Drawing, Observation, joined
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
-from worldloom.generators.svg import similarity as likeness
+from worldloom.generators.svg import similarity
 from worldloom.generators.svg.documents import clean_svg, rasterise
 from worldloom.generators.svg.icons import CANVAS, PALETTE, draw_icon
 from worldloom.render.images import encode_image
@@ -25,10 +25,10 @@ _SYMBOLS = {".": "white", "#": "black"} | {name[0]: name for name in PALETTE if 
 _COLOURS = np.array([PALETTE.get(name, (255, 255, 255)) for name in _SYMBOLS.values()])
 
 
-class Copying(HasExpert):
-    scene: "Icon"
+class SvgEnvironment(HasExpert):
+    scene: "SvgScene"
 
-    def __init__(self, scene: "Icon", instance: Json, seed: int) -> None:
+    def __init__(self, scene: "SvgScene", instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         self._latest: tuple[str, float] | None = None
         self._best = 0.0
@@ -53,8 +53,8 @@ class Copying(HasExpert):
         return [self.scene.spec["svg"]]
 
 
-class Icon(Scene):
-    environment_class = Copying
+class SvgScene(Scene):
+    environment_class = SvgEnvironment
     settings: "Svg"
 
     @property
@@ -89,9 +89,9 @@ class Icon(Scene):
             _scored_pixels(svg),
             self.settings.dino,
         )
-        score = likeness.structure(target, drawing)
+        score = similarity.structure(target, drawing)
         if dino.weight:
-            score += dino.weight * (likeness.dino(dino.model, target, drawing) - score)
+            score += dino.weight * (similarity.dino(dino.model, target, drawing) - score)
         return round(score, 3)
 
     def shown(self, svg: str) -> Observation:
@@ -104,7 +104,7 @@ class Icon(Scene):
 
 @functools.lru_cache(maxsize=16)
 def _scored_pixels(svg: str) -> np.ndarray:
-    return rasterise(svg, likeness.SCORED_SIZE)
+    return rasterise(svg, similarity.SCORED_SIZE)
 
 
 def _as_text(image: np.ndarray) -> str:

@@ -75,7 +75,7 @@ class BrowserGenerator(ShownGenerator):
         return Launch(find_chromium(self.chromium), sandbox)
 
 
-class Browsing(HasState):
+class BrowserEnvironment(HasState):
     """An episode in a fresh browser context."""
 
     scene: "BrowserScene"

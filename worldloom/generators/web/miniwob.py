@@ -17,7 +17,7 @@ from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
 from worldloom.generators.web.browser.hosts import Reach, Response
 from worldloom.generators.web.browser.window import Visit
-from worldloom.generators.web.browsing import BrowserGenerator, BrowserScene, Browsing
+from worldloom.generators.web.browsing import BrowserEnvironment, BrowserGenerator, BrowserScene
 from worldloom.generators.web.pages import harmless
 
 # These are known to go the same way for the same seed and actions.
@@ -41,7 +41,7 @@ _START = """() => {
 _RESULT = "() => [WOB_DONE_GLOBAL, WOB_RAW_REWARD_GLOBAL]"
 
 
-class MiniwobEpisode(Browsing):
+class MiniwobEnvironment(BrowserEnvironment):
     def __init__(self, scene: "MiniwobScene", instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         said = self.tab.evaluate("() => core.getUtterance()")
@@ -65,7 +65,7 @@ class MiniwobEpisode(Browsing):
 
 
 class MiniwobScene(BrowserScene):
-    environment_class = MiniwobEpisode
+    environment_class = MiniwobEnvironment
     settings: "Miniwob"
 
     @property

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed
-from worldloom.core.util.heartbeat import sign_of_life
+from worldloom.core.util.heartbeat import beat
 from worldloom.models.client import OutageError, RequestError
 from worldloom.models.openai.http import (
     BrokenError,
@@ -99,7 +99,7 @@ class Replicas:
         with self._changed:
             is_retry, since = troubled_since is not None, troubled_since or time.monotonic()
             while True:
-                sign_of_life()  # this wait has a limit of its own
+                beat()  # this wait has a limit of its own
                 now = time.monotonic()
                 if is_retry:
                     self._check_hope(now - max(since, self._last_answer), now)

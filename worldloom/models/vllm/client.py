@@ -19,7 +19,7 @@ from worldloom.core.settings import Json
 from worldloom.models.client import Client, Completion, OutageError, Request, TooLongError
 from worldloom.models.local import Residents, adapter_rank_limit, adapter_settings
 from worldloom.models.vllm import Vllm
-from worldloom.models.vllm.reaper import Lifeline
+from worldloom.models.vllm.reaper import ChildReaper
 
 # The engine's core is a process of its own, and a fork of one that has threads may hang.
 os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
@@ -42,7 +42,7 @@ class Engine:
         async def start() -> Any:
             return vllm.AsyncLLMEngine.from_engine_args(vllm.AsyncEngineArgs(**arguments))
 
-        lifeline, started = Lifeline(), asyncio.run_coroutine_threadsafe(start(), self._loop)
+        lifeline, started = ChildReaper(), asyncio.run_coroutine_threadsafe(start(), self._loop)
         try:
             while not wait([started], timeout=1).done:
                 lifeline.adopt()
@@ -171,7 +171,7 @@ def _logprobs(places: Sequence[Any], tokens: Sequence[int]) -> list[float]:
     return [place[token].logprob for place, token in zip(places, tokens, strict=True)]
 
 
-def _end(engine: Any, loop: asyncio.AbstractEventLoop, lifeline: Lifeline) -> None:
+def _end(engine: Any, loop: asyncio.AbstractEventLoop, lifeline: ChildReaper) -> None:
     async def drain() -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}
         for task in others:

@@ -7,7 +7,7 @@ import subprocess
 _SCRIPT = 'while read -r one; do all="$all $one"; done; kill -TERM $all'
 
 
-class Lifeline:
+class ChildReaper:
     def __init__(self) -> None:
         self._known = {child.pid for child in multiprocessing.active_children()}
         self._guard = subprocess.Popen(

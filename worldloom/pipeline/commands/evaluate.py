@@ -7,7 +7,7 @@ from dataclasses import replace
 from worldloom.agents import Agent
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.seeds import stable_id
-from worldloom.core.settings import Json, essence
+from worldloom.core.settings import Json, data_settings
 from worldloom.core.util.trees import settings_within
 from worldloom.models import Model
 from worldloom.pipeline.cluster.serving.fleets import fleets_of
@@ -77,7 +77,10 @@ def evaluate(
     if split != "train":
         _check_unseen(plan, agents, split, trained if checkpoint else None)
     # Asking again plays again, since a server's weights may have changed. A kill resumes.
-    asked = [essence(settings), *([essence(agent), agent.version] for agent in agents.values())]
+    asked = [
+        data_settings(settings),
+        *([data_settings(agent), agent.version] for agent in agents.values()),
+    ]
     request = f"asked/{stable_id(split, round, plan.recipe.seed, json.dumps(asked))}"
     salt = stable_id(request, sum(request in manifest.counts for manifest in log.manifests))
     folder = f"tasks/0000-note-{salt}"
@@ -158,5 +161,5 @@ def _settings(plan: Plan) -> Evaluation:
     is_in_recipe = plan.recipe.evaluate and not plan.loaded.document.was_set(("evaluate",))
     if "horizon" in settings.model_fields_set or (is_in_recipe and not plan.log.recipe):
         return settings
-    horizon = stored["horizon"] if stored else max(plan.horizons(plan.itinerary.last).values())
+    horizon = stored["horizon"] if stored else max(plan.horizons(plan.round_schedule.last).values())
     return settings.model_copy(update={"horizon": horizon})

@@ -12,7 +12,7 @@ from worldloom.core.abilities import Dynamics
 from worldloom.core.environment import Generator, SceneDraft
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.seeds import seeded, stable_id, unit_interval
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 from worldloom.graphs.index import BlockIndex
 from worldloom.pipeline.importing.log_index import LoggedScene
 from worldloom.pipeline.importing.logged import first_problem
@@ -153,16 +153,18 @@ class ImportBlock(Task):
         )
         for logged, _, _ in self.scenes:
             labels = self._labels(logged)
-            atlas = Atlas(scenes.load()(labels["scene"]), nothing, writer)
-            recorder = SceneRecorder(atlas, writer, labels | {"round": ROUND}, self.salt)
-            for top in atlas.scene.overview().pictures if isinstance(atlas.scene, Dynamics) else ():
+            explored = ExploredScene(scenes.load()(labels["scene"]), nothing, writer)
+            recorder = SceneRecorder(explored, writer, labels | {"round": ROUND}, self.salt)
+            for top in (
+                explored.scene.overview().pictures if isinstance(explored.scene, Dynamics) else ()
+            ):
                 if recorder.album.store(top, logged.overview, judge=False) is None:
                     raise logged.place.error("its `spec` calls for an `overview` image")
             for number, episode in logged.episodes():
                 recorder.record(episode, stable_id(self.salt, number), self.longest)
             counts.update(recorder.counts)
             counts.update({f"import/images/{how}": n for how, n in recorder.album.lost.items()})
-            counts.update({f"pictures/{flaw or 'usable'}": n for flaw, n in atlas.drawn.items()})
+            counts.update({f"pictures/{flaw or 'usable'}": n for flaw, n in explored.drawn.items()})
         return TaskRecord(shards=writer.close(), counts=dict(counts))
 
     def _labels(self, scene: LoggedScene) -> dict[str, str]:

@@ -11,7 +11,7 @@ from PIL import Image
 from worldloom.core.errors import AbsentSceneError, WorldloomError
 from worldloom.core.observations import IMAGE, Drawing, Observation, Picture
 from worldloom.core.seeds import content_hash
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 from worldloom.pipeline.importing.logged import Sighting
 from worldloom.render.images import decode_image
 from worldloom.render.rasteriser import View
@@ -62,12 +62,12 @@ def judged(data: bytes) -> Drawing:
     return Drawing(data, flaw_of(View(pixels, depth, np.zeros(depth.shape, np.int32), 0.0)))
 
 
-class Album:
+class ImageImporter:
     """Stores one scene's pictures, and counts the logged ones that are lost."""
 
-    def __init__(self, atlas: Atlas) -> None:
+    def __init__(self, explored: ExploredScene) -> None:
         self.lost: Counter[str] = Counter()
-        self._atlas = atlas
+        self._explored = explored
 
     def store(self, picture: Picture, url: str | None, judge: bool = True) -> str | None:
         """The frame of one of the scene's pictures, given the log's version of it."""
@@ -79,7 +79,7 @@ class Album:
                 return (judged if judge else Drawing)(read_image(url))
 
         try:
-            return self._atlas.see(Picture(picture.key, draw))
+            return self._explored.see(Picture(picture.key, draw))
         except LostImageError as error:
             self.lost[str(error)] += 1
             return None
@@ -108,4 +108,4 @@ class Album:
         except LostImageError as error:
             self.lost[str(error)] += 1
             return None
-        return self._atlas.see(Picture(content_hash(data), functools.partial(Drawing, data)))
+        return self._explored.see(Picture(content_hash(data), functools.partial(Drawing, data)))

@@ -11,13 +11,13 @@ from pathlib import Path
 from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.seeds import derive_seed, stable_id
-from worldloom.core.settings import essence
+from worldloom.core.settings import data_settings
 from worldloom.engines.engine import Call, Engine, Failure, Workers, Workload
 from worldloom.engines.local import Local
 from worldloom.pipeline.importing import blocks
 from worldloom.pipeline.importing.blocks import ROUND, Drafted, ImportBlock
 from worldloom.pipeline.importing.formats import LogFile, find_logs
-from worldloom.pipeline.importing.log_index import Survey, survey
+from worldloom.pipeline.importing.log_index import LogIndex, survey
 from worldloom.pipeline.importing.logged import Skipped
 from worldloom.pipeline.importing.recording import fault_row
 from worldloom.pipeline.importing.settings import import_recipe, sole_environment
@@ -67,7 +67,7 @@ class _Import:
         self._recipe, self._logs, self._progress = recipe, logs, progress
         self._name, self._environment = sole_environment(recipe)
         self._hashes = {log.url: text_hash(log.url) for log in logs}
-        settings = json.dumps(essence(recipe) | {"name": None})
+        settings = json.dumps(data_settings(recipe) | {"name": None})
         self._salt = stable_id(settings, *self._hashes.values())
 
     def is_done(self) -> bool:
@@ -138,7 +138,7 @@ class _Import:
         is_same = old is not None and all(new.get(key) == value for key, value in old.items())
         return is_same and all(stored[key] == given[key] for key in ("splits", "seed"))
 
-    def _draft_scenes(self, found: Survey, workers: Workers) -> list[Drafted]:
+    def _draft_scenes(self, found: LogIndex, workers: Workers) -> list[Drafted]:
         environment, names = self._environment, sorted(found.scenes)
         meshes = blocks.match_meshes(self._name, environment, names)
         drafted = {

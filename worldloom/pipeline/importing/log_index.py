@@ -42,15 +42,15 @@ class LoggedScene:
 
 
 @dataclass
-class Survey:
+class LogIndex:
     scenes: dict[str, LoggedScene] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
     episodes: int = 0
     longest: int = 1  # turns; stands in for the horizon where a log has none
 
 
-def survey(logs: Sequence[LogFile], spool: Path, progress: Progress) -> Survey:
-    found = Survey()
+def survey(logs: Sequence[LogFile], spool: Path, progress: Progress) -> LogIndex:
+    found = LogIndex()
     progress.begin("read", len(logs), 0, "logs")
     with spool.open("wb") as file:
         for log in logs:

@@ -13,8 +13,8 @@ from worldloom.core.environment import is_answer
 from worldloom.core.errors import AbsentSceneError, WorldloomError
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
-from worldloom.graphs.explored import Atlas
-from worldloom.pipeline.importing.images import Album
+from worldloom.graphs.explored import ExploredScene
+from worldloom.pipeline.importing.images import ImageImporter
 from worldloom.pipeline.importing.logged import (
     LoggedEpisode,
     LoggedTurn,
@@ -36,10 +36,12 @@ _REFUSALS = {
 class SceneRecorder:
     """An episode is played again if its log says all that this needs, and else it is traced."""
 
-    def __init__(self, atlas: Atlas, writer: ShardWriter, labels: Json, salt: str) -> None:
-        self.album = Album(atlas)
+    def __init__(
+        self, explored: ExploredScene, writer: ShardWriter, labels: Json, salt: str
+    ) -> None:
+        self.album = ImageImporter(explored)
         self.counts: Counter[str] = Counter()
-        self._atlas, self._scene = atlas, atlas.scene
+        self._explored, self._scene = explored, explored.scene
         self._writer, self._labels, self._salt = writer, labels, salt
         self._instances: set[str] = set()
 
@@ -61,7 +63,7 @@ class SceneRecorder:
                     steps = self._play(episode, logged, row)
         if steps is None:
             steps = self._trace(start, logged, row)
-        self._atlas.save()
+        self._explored.save()
         self._writer.add("episodes", row | {"turns": len(steps)})
         for number, step in enumerate(steps, start=1):
             self._writer.add("steps", step | {"episode": id, "turn": number})
@@ -90,17 +92,17 @@ class SceneRecorder:
             return False
         try:
             for picture in episode.opening.pictures:
-                self._atlas.see(picture)
+                self._explored.see(picture)
         except AbsentSceneError:
             return False
         return True
 
     def _play(self, episode: Episode, logged: LoggedEpisode, row: Json) -> list[Json]:
         """The rows are the environment's own, up to the first turn in which the log departs."""
-        atlas, steps = self._atlas, list[Json]()
-        node = episode.start and atlas.visit(episode.start)
+        explored, steps = self._explored, list[Json]()
+        node = episode.start and explored.visit(episode.start)
         row |= {"start": node, "seed": logged.seed or 0, "observation": episode.opening.text}
-        row["frames"] = [atlas.see(picture) for picture in episode.opening.pictures]
+        row["frames"] = [explored.see(picture) for picture in episode.opening.pictures]
         row |= {"success": False, "reward": 0.0, "stop_reason": "budget"}
         for number, turn in enumerate(logged.turns, start=1):
             played = None if episode.stop_reason else episode.respond(self._reply(turn))
@@ -119,14 +121,14 @@ class SceneRecorder:
         return _storable(turn.reply if turn.actions is None else format_reply(turn.actions))
 
     def _played_step(self, turn: Turn, source: str | None) -> Json:
-        via = [self._atlas.visit(state) for state in turn.states]
+        via = [self._explored.visit(state) for state in turn.states]
         return {
             "source": source,
             "actions": turn.actions,
             "via": via,
             "target": via[-1] if via else source,
             "observation": turn.observation.text,
-            "frames": [self._atlas.see(picture) for picture in turn.observation.pictures],
+            "frames": [self._explored.see(picture) for picture in turn.observation.pictures],
             "reward": turn.reward,
             "rewards": turn.rewards,
             "error": turn.error and _storable(turn.error),
@@ -135,11 +137,11 @@ class SceneRecorder:
 
     def _trace(self, start: str | None, logged: LoggedEpisode, row: Json) -> list[Json]:
         """The rows hold the log's own words and rewards, and only the moves that replay."""
-        scene, atlas, steps = self._scene, self._atlas, list[Json]()
+        scene, explored, steps = self._scene, self._explored, list[Json]()
         if not isinstance(scene, Dynamics):
             raise logged.place.error("this kind of environment needs an `instance` and a `seed`")
         state = start or scene.adopt_state(logged.opening.state or {})
-        node = atlas.visit(state)
+        node = explored.visit(state)
         row |= {"start": node, "success": logged.success, "reward": logged.reward}
         row |= self._observed(scene, state, logged.opening)
         has_ended = False
@@ -147,8 +149,8 @@ class SceneRecorder:
             if traced.refusal:
                 self._refuse(logged, row, len(steps) + 1, traced.refusal)
             step: Json = {"source": node, "actions": traced.actions, "reply": _storable(turn.reply)}
-            step |= {"via": [atlas.visit(passed) for passed in traced.states]}
-            node = atlas.visit(traced.end)
+            step |= {"via": [explored.visit(passed) for passed in traced.states]}
+            node = explored.visit(traced.end)
             step |= {"target": node, "reward": turn.reward, "rewards": {}}
             steps.append(step | self._observed(scene, traced.end, turn.seen))
             is_final = not any(scene.outcomes(traced.end, a) for a in scene.actions[:1])

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
 
 
 def outline_of(plan: "Plan") -> Json:
-    recipe, itinerary = plan.recipe, plan.itinerary
-    is_over = itinerary.stop and itinerary.last == itinerary.begun
+    recipe, round_schedule = plan.recipe, plan.round_schedule
+    is_over = round_schedule.stop and round_schedule.last == round_schedule.begun
     return {
         "name": recipe.name,
         "output": plan.log.url,
@@ -24,13 +24,13 @@ def outline_of(plan: "Plan") -> Json:
             }
             for name, found in plan.environments.items()
         },
-        "rounds": [_round(plan, round) for round in range(1, itinerary.last + 1)],
+        "rounds": [_round(plan, round) for round in range(1, round_schedule.last + 1)],
         "stages": [
             {"name": stage.name, "until": [*map(str, stage.until)], "stop": [*map(str, stage.stop)]}
             for stage in recipe.curriculum.stages
         ],
         "stop": [*map(str, recipe.curriculum.stop)],
-        "stopped": itinerary.stop.reason if itinerary.stop and is_over else None,
+        "stopped": round_schedule.stop.reason if round_schedule.stop and is_over else None,
         "changed_keys": [".".join(key) for key in plan.changed],
         "kept": [step._asdict() for step in plan.steps_done()],
         "to_do": [step._asdict() for step in plan.steps_left()],
@@ -39,7 +39,7 @@ def outline_of(plan: "Plan") -> Json:
 
 def _agents(plan: "Plan", environment: str) -> str | None:
     stages = plan.recipe.curriculum.stages or [plan.stage(1)]
-    played = [stage for stage in stages if plan.course.weights(stage)[environment]]
+    played = [stage for stage in stages if plan.curriculum.weights(stage)[environment]]
     kinds = dict.fromkeys(plan.agent_in(stage, environment).kind for stage in played)
     return ", ".join(kinds) if kinds and environment in plan.explored else None
 
@@ -48,9 +48,9 @@ def _round(plan: "Plan", round: int) -> Json:
     curriculum = plan.recipe.curriculum
     return {
         "round": round,
-        "stage": plan.itinerary.position(round).stage,
+        "stage": plan.round_schedule.state(round).stage,
         "horizons": plan.horizons(round),
-        "difficulties": plan.itinerary.difficulties(round),
+        "difficulties": plan.round_schedule.difficulties(round),
         "longest": plan.horizons(round, grown=True),
         "episodes": curriculum.episodes if plan.explored else 0,
         "steps": curriculum.steps if plan.explored else 0,

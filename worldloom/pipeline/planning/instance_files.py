@@ -20,7 +20,7 @@ from worldloom.storage.records import Split
 _HELD_OUT_FILE = re.compile(r"[/_.-](test|dev|val|valid|validation)\.\w+, line \d+$", re.IGNORECASE)
 
 
-class Listed(NamedTuple):
+class FileInstance(NamedTuple):
     place: str  # its file and line
     instance: Json
 
@@ -47,7 +47,7 @@ def check_pinned(name: str, environment: Generator, log: Log) -> None:
                 )
 
 
-def held_out_by_files(listed: Mapping[str, Sequence[Listed]]) -> dict[str, Split]:
+def held_out_by_files(listed: Mapping[str, Sequence[FileInstance]]) -> dict[str, Split]:
     """The scenes that have a task in a benchmark's test or validation file. Test comes first."""
     splits: dict[str, Split] = {}
     for scene, instances in listed.items():
@@ -57,9 +57,9 @@ def held_out_by_files(listed: Mapping[str, Sequence[Listed]]) -> dict[str, Split
     return splits
 
 
-def read_listed(environment: Generator, urls: Collection[str]) -> dict[str, list[Listed]]:
+def read_listed(environment: Generator, urls: Collection[str]) -> dict[str, list[FileInstance]]:
     """The instances of each scene, by its name."""
-    listed: dict[str, list[Listed]] = defaultdict(list)
+    listed: dict[str, list[FileInstance]] = defaultdict(list)
     for url in urls:
         for number, line in json_lines(url):
             place = f"{url}, line {number}"
@@ -71,7 +71,7 @@ def read_listed(environment: Generator, urls: Collection[str]) -> dict[str, list
                 raise InputError(f"{place}: {key}: {explain(first)}") from error
             except ValueError as error:
                 raise InputError(f"{place}: {error}") from error
-            listed[scene].append(Listed(place, instance))
+            listed[scene].append(FileInstance(place, instance))
     if not listed:
         raise InputError(f"{', '.join(urls)} holds no instances")
     return dict(listed)

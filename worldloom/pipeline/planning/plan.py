@@ -12,15 +12,15 @@ from typing import NamedTuple, cast
 from worldloom.agents import AGENTS, Agent
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed, stable_id
-from worldloom.core.settings import Json, essence
+from worldloom.core.settings import Json, data_settings
 from worldloom.curricula import Horizon
-from worldloom.curricula.logic import UNSTAGED, Course, Subject
-from worldloom.curricula.settings import Stage
+from worldloom.curricula.logic import UNSTAGED, CurriculumLogic, EnvironmentSpec
+from worldloom.curricula.settings import CurriculumStage
 from worldloom.engines.engine import Workload
 from worldloom.pipeline.planning.as_json import outline_of
 from worldloom.pipeline.planning.pins import changed_pins, last_change, pins_of
 from worldloom.pipeline.planning.reply_history import EarlierReplies
-from worldloom.pipeline.planning.round_schedule import Itinerary
+from worldloom.pipeline.planning.round_schedule import RoundSchedule
 from worldloom.pipeline.planning.sources import environments_of, open_sources
 from worldloom.pipeline.planning.workload import workload_of
 from worldloom.pipeline.preflight.plan import check_plan
@@ -65,12 +65,14 @@ class Plan:
         self.environments = environments_of(loaded, self.sources)
         self.changed = changed_keys(loaded, self.log)
         subjects = {
-            name: Subject(found.weight, found.difficulties, cast(Horizon | None, found.horizon))
+            name: EnvironmentSpec(
+                found.weight, found.difficulties, cast(Horizon | None, found.horizon)
+            )
             for name, found in self.environments.items()
         }
-        self.course = Course(self.recipe.curriculum, subjects)
+        self.curriculum = CurriculumLogic(self.recipe.curriculum, subjects)
         self.earlier_replies = EarlierReplies(self.log)
-        self._itineraries: dict[str, Itinerary] = {}
+        self._round_schedules: dict[str, RoundSchedule] = {}
         if checked:
             check_plan(self)
 
@@ -83,19 +85,19 @@ class Plan:
         return changed_pins(self.pins, self.log, self.sources)
 
     @property
-    def itinerary(self) -> Itinerary:
-        if self.log.checksum not in self._itineraries:
+    def round_schedule(self) -> RoundSchedule:
+        if self.log.checksum not in self._round_schedules:
             begun = self._furthest()[0]
-            found = Itinerary(self.course, self.log, begun, is_whole=not self._due([begun]))
-            self._itineraries = {self.log.checksum: found}
-        return self._itineraries[self.log.checksum]
+            found = RoundSchedule(self.curriculum, self.log, begun, is_whole=not self._due([begun]))
+            self._round_schedules = {self.log.checksum: found}
+        return self._round_schedules[self.log.checksum]
 
     def steps_left(self) -> list[Step]:
         """If the curriculum's conditions end the run sooner, some of them will not be taken."""
-        itinerary, done = self.itinerary, self.steps_done()
-        steps = self._due(range(itinerary.begun, itinerary.last + 1))
-        stop = Step("stop", itinerary.last)
-        if itinerary.stop and (steps or [step for step in done if step.round][-1:] != [stop]):
+        round_schedule, done = self.round_schedule, self.steps_done()
+        steps = self._due(range(round_schedule.begun, round_schedule.last + 1))
+        stop = Step("stop", round_schedule.last)
+        if round_schedule.stop and (steps or [step for step in done if step.round][-1:] != [stop]):
             steps.append(stop)
         if self.sources and Step("inherit") not in done:
             steps.insert(0, Step("inherit"))
@@ -108,10 +110,10 @@ class Plan:
 
     def task_folder(self, step: Step) -> str:
         """Where a step's task records lie. It is named by all that their work depends on."""
-        settings = essence(self.recipe)
+        settings = data_settings(self.recipe)
         del settings["name"], settings["curriculum"]["rounds"], settings["curriculum"]["stop"]
         if step.round and self.recipe.curriculum.stages:  # when a stage ends changes no work
-            own = essence(self.stage(step.round))
+            own = data_settings(self.stage(step.round))
             settings["curriculum"]["stages"] = own | dict.fromkeys(("rounds", "until", "stop"))
         if step.stage != "distill":
             del settings["curriculum"]["filter"]
@@ -152,11 +154,13 @@ class Plan:
         asked = [s for s, section in OPTIONAL_STAGES.items() if getattr(self.recipe, section, None)]
         return workload_of(self, (*STAGES, *asked))
 
-    def stage(self, round: int) -> Stage:
+    def stage(self, round: int) -> CurriculumStage:
         """The curriculum's stage in a round, as it was or as it is foreseen."""
         if not self.recipe.curriculum.stages:
             return UNSTAGED
-        return self.course.stage(self.itinerary.position(min(round, self.itinerary.last)))
+        return self.curriculum.stage(
+            self.round_schedule.state(min(round, self.round_schedule.last))
+        )
 
     def agent(self, environment: str, split: Split, round: int | None = None) -> Agent:
         """Who explores in a round, with the newest weights before it.
@@ -169,7 +173,7 @@ class Plan:
         checkpoint = self.log.checkpoint(before=round)
         return agent.trained(checkpoint) if checkpoint else agent
 
-    def agent_in(self, stage: Stage, environment: str, split: Split = "train") -> Agent:
+    def agent_in(self, stage: CurriculumStage, environment: str, split: Split = "train") -> Agent:
         """Untrained."""
         found = self.environments[environment]
         chosen = found.agent or stage.agent or self.recipe.agent
@@ -192,7 +196,7 @@ class Plan:
         for name in self.explored:
             own = ("environments", name, "agent") if self.environments[name].agent else None
             for number, stage in enumerate((*self.recipe.curriculum.stages, UNSTAGED)):
-                if self.course.weights(stage)[name]:
+                if self.curriculum.weights(stage)[name]:
                     staged = ("curriculum", "stages", str(number), "agent") if stage.agent else None
                     found[own or staged or ("agent",), name] = self.agent_in(stage, name)
             found[("held_out", "agent"), name] = self.agent(name, "test")
@@ -209,14 +213,14 @@ class Plan:
 
     def weights(self, round: int) -> dict[str, float]:
         """Each environment's part of a round's episodes and samples. It may be 0."""
-        return self.course.weights(self.stage(round))
+        return self.curriculum.weights(self.stage(round))
 
     def horizons(self, round: int, *, grown: bool = False) -> dict[str, int]:
         """As they were played, or else as foreseen. Of several difficulties, the longest."""
         played = (m.horizons for m in self.log.manifests if m.round == round and m.horizons)
         if found := next(played, None):
             return found
-        foreseen = self.itinerary.horizons(round, grown=grown)
+        foreseen = self.round_schedule.horizons(round, grown=grown)
         return {name: max(turns.values()) for name, turns in foreseen.items()}
 
     def scene_seed(self, environment: str) -> int:

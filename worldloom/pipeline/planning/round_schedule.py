@@ -3,36 +3,36 @@
 from worldloom.core.settings import Json
 from worldloom.curricula.adaptive import Adaptive
 from worldloom.curricula.decisions import Decision
-from worldloom.curricula.logic import Course, Position
+from worldloom.curricula.logic import CurriculumLogic, CurriculumState
 from worldloom.pipeline.stored.status import measurements
 from worldloom.storage.log import Log
 
 
-class Itinerary:
+class RoundSchedule:
     """Holds for one state of the log.
 
     The round after the last whole one is decided. Those after it are foreseen as if no horizon grew
     and no condition came to hold, so the true end can only come sooner.
     """
 
-    def __init__(self, course: Course, log: Log, begun: int, is_whole: bool) -> None:
-        self.course = course
+    def __init__(self, curriculum: CurriculumLogic, log: Log, begun: int, is_whole: bool) -> None:
+        self.curriculum = curriculum
         self.begun = begun
         self.stop: Decision | None = None  # if it ends before its last round
         self._stored = {m.round: m.course for m in log.manifests if m.course}
-        self._foreseen: list[tuple[Position, list[Decision]]] = []
-        settings = course.settings
+        self._foreseen: list[tuple[CurriculumState, list[Decision]]] = []
+        settings = curriculum.settings
         is_gated = settings.stop or any(stage.until or stage.stop for stage in settings.stages)
         self._measured = measurements(log) if is_gated and is_whole else []
         self._foresee(settings.rounds if settings.stages else begun + 1)
 
     @property
     def last(self) -> int:
-        return self.stop.round if self.stop else self.course.settings.rounds
+        return self.stop.round if self.stop else self.curriculum.settings.rounds
 
-    def position(self, round: int) -> Position:
+    def state(self, round: int) -> CurriculumState:
         if round <= self.begun:
-            return Position.model_validate(self._stored.get(round) or {"round": round})
+            return CurriculumState.model_validate(self._stored.get(round) or {"round": round})
         self._foresee(round)
         return self._foreseen[round - self.begun - 1][0]
 
@@ -46,10 +46,10 @@ class Itinerary:
 
         With `grown`, adaptive ones are taken to grow whenever they may.
         """
-        course, position = self.course, self.position(round)
-        horizons = {name: course.horizons(position, name) for name in course.subjects}
+        curriculum, position = self.curriculum, self.state(round)
+        horizons = {name: curriculum.horizons(position, name) for name in curriculum.environments}
         for name, found in horizons.items() if grown else ():
-            schedule = course.schedule(course.stage(position), name)
+            schedule = curriculum.schedule(curriculum.stage(position), name)
             if not isinstance(schedule, Adaptive):
                 continue
             for grade in found:
@@ -64,7 +64,7 @@ class Itinerary:
             return self._stored.get(round, {}).get("difficulties", {})
         return {name: turns for name, turns in self.horizons(round).items() if "" not in turns}
 
-    def stored(self, position: Position) -> Json | None:
+    def stored(self, position: CurriculumState) -> Json | None:
         """What a round's manifest keeps, if the next round needs more than its number."""
         if not (position.stage or position.caps):
             return None
@@ -72,10 +72,10 @@ class Itinerary:
         return position.model_dump(mode="json") | {"difficulties": difficulties}
 
     def _foresee(self, round: int) -> None:
-        until = min(round, self.course.settings.rounds)
+        until = min(round, self.curriculum.settings.rounds)
         while not self.stop and (known := self.begun + len(self._foreseen)) < until:
             measured = self._measured if known == self.begun else ()
-            position, decisions = self.course.after(self.position(known), measured)
+            position, decisions = self.curriculum.after(self.state(known), measured)
             if position is None:
                 self.stop = decisions[0]
             else:

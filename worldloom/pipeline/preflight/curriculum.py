@@ -35,13 +35,13 @@ def check_curriculum(plan: "Plan") -> None:
 
 def rewritten_rounds(plan: "Plan") -> Iterator[tuple[tuple[str, ...], str]]:
     """A schedule that spells out each round must agree with those that were played."""
-    course, names = plan.course, [stage.name for stage in plan.recipe.curriculum.stages]
-    for manifest in (m for m in plan.log.manifests if m.round <= plan.itinerary.begun):
+    curriculum, names = plan.curriculum, [stage.name for stage in plan.recipe.curriculum.stages]
+    for manifest in (m for m in plan.log.manifests if m.round <= plan.round_schedule.begun):
         for name in manifest.horizons.keys() & plan.environments.keys():
-            position, turns = plan.itinerary.position(manifest.round), manifest.horizons[name]
-            stage = course.stage(position)
-            schedule = course.schedule(stage, name)
-            if schedule.names_rounds and turns not in course.horizons(position, name).values():
+            position, turns = plan.round_schedule.state(manifest.round), manifest.horizons[name]
+            stage = curriculum.stage(position)
+            schedule = curriculum.schedule(stage, name)
+            if schedule.names_rounds and turns not in curriculum.horizons(position, name).values():
                 key: tuple[str, ...] = ("curriculum",)
                 if plan.environments[name].horizon:
                     key = ("environments", name)
@@ -57,14 +57,14 @@ def _stages(plan: "Plan") -> Iterator[Problem]:
         yield ("stages",), "with `from`, nothing is played unless there is an `agent`"
     if curriculum.stages and "rounds" not in curriculum.model_fields_set:
         yield ("stages",), "a stage has no `rounds`, so give curriculum.rounds, the most of all"
-    subjects = {name: plan.course.subjects[name] for name in plan.explored}
+    subjects = {name: plan.curriculum.environments[name] for name in plan.explored}
     yield from stage_problems(curriculum, subjects)
 
 
 def _stage_effects(plan: "Plan") -> Iterator[Problem]:
     stages, names = plan.recipe.curriculum.stages, [found.name for found in plan.recipe.datasets]
     for number, stage in enumerate(stages):
-        weights = plan.course.weights(stage)
+        weights = plan.curriculum.weights(stage)
         played = [plan.environments[name] for name in plan.explored if weights[name]]
         for key in ("agent", "horizon"):
             if getattr(stage, key) and all(getattr(found, key) for found in played):
@@ -80,7 +80,7 @@ def _stage_effects(plan: "Plan") -> Iterator[Problem]:
 
 def _metrics(plan: "Plan") -> Iterator[Problem]:
     recipe = plan.recipe
-    known = {"samples", *plan.course.metric_names(plan.explored)}
+    known = {"samples", *plan.curriculum.metric_names(plan.explored)}
     if any(plan.environments[name].can(HasState) for name in plan.explored):
         known |= set(GRAPH_METRICS)
     grades = {name: found.difficulties for name, found in plan.environments.items()}

@@ -95,7 +95,7 @@ def _rounds(plan: "Plan") -> Iterator[_Limit]:
         yield _Limit("episodes in all", MOST_IN_A_RUN, episodes | rounds)
         if (curriculum.episodes or 0) <= _FEW_EPISODES:
             return
-        ends = (plan.horizons(round) for round in (1, plan.itinerary.last))
+        ends = (plan.horizons(round) for round in (1, plan.round_schedule.last))
         longest = max((n for horizons in ends for n in horizons.values()), default=1)
         turns = episodes | {("curriculum", "horizon"): longest}
         yield _Limit("turns in a round", MOST_TURNS, turns)

@@ -156,7 +156,7 @@ class Pod(Settings):
         return [key for key, value in self.node_selector.items() if SPOT_LABELS.get(key) == value]
 
 
-class Head(Pod):
+class HeadPod(Pod):
     """The driver's pod: Ray's head, or the only pod of a job on another engine."""
 
     @model_validator(mode="before")
@@ -196,7 +196,7 @@ class WorkerGroup(Pod):
         return self
 
 
-class Companion(Settings):
+class AuxiliaryPod(Settings):
     """The size and place of each pod of the vLLM servers, or of the trainer."""
 
     cpus: Count | None = None
@@ -231,12 +231,12 @@ class Cluster(Settings):
     """The pods' account. Annotate it to give them a cloud identity in place of keys."""
     queue: Label | None = None
     """A Kueue LocalQueue. A queued job does not autoscale: each group has its `max`."""
-    head: Head = Head()
+    head: HeadPod = HeadPod()
     workers: dict[Label, WorkerGroup] = {}
     """By a name of your choice. Only the `ray` engine uses them."""
-    servers: Companion = Companion()
+    servers: AuxiliaryPod = AuxiliaryPod()
     """The pods that a model's `serve` asks for."""
-    trainer: Companion = Companion()
+    trainer: AuxiliaryPod = AuxiliaryPod()
     """The pods of `train`, where that is a job of its own."""
     env: dict[Variable, Annotated[str | SecretKey, BeforeValidator(_parse_value)]] = {}
     """The pods' variables: plain text, or `{secret: NAME, key: KEY}`."""

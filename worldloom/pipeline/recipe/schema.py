@@ -30,7 +30,7 @@ _FAMILIES: tuple[Family[Any], ...] = (
 )
 _ONE_OR_MORE = {
     "CurriculumSettings": ["stop"],
-    "Stage": ["until", "stop", "difficulty", "datasets"],
+    "CurriculumStage": ["until", "stop", "difficulty", "datasets"],
 }
 _MODULE_PATH = {"type": "string", "pattern": ":"}
 
@@ -59,7 +59,7 @@ def recipe_schema() -> Json:
             (("agent", "Agent"), ("horizon", "Horizon")) if family is ENVIRONMENTS else ()
         ):
             found["properties"][key]["anyOf"][0] = {"$ref": f"#/$defs/{base}"}
-    definitions["Stage"]["properties"]["agent"]["anyOf"][0] = {"$ref": "#/$defs/Agent"}
+    definitions["CurriculumStage"]["properties"]["agent"]["anyOf"][0] = {"$ref": "#/$defs/Agent"}
     format_alone = definitions["ReplyStyle"]["properties"]["format"]["enum"]
     definitions["Rules"]["properties"]["replies"]["anyOf"].append({"enum": format_alone})
     for section, keys in _ONE_OR_MORE.items():

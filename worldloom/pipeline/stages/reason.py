@@ -14,7 +14,7 @@ from worldloom.graphs.index import INDEX_TABLES
 from worldloom.models.client import RequestError, TooLongError
 from worldloom.models.reasoning import split_reply
 from worldloom.pipeline.stages.context import Context
-from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.work.item import Task, combined
 from worldloom.storage.records import Manifest, Shard, TaskRecord
@@ -37,10 +37,10 @@ class Reason(Task):
     seed: int
 
     def run(self, root: str) -> TaskRecord:
-        materials = Materials(self.scenes.load(), self.indexes, horizon=0)
+        scene_cache = SceneDataCache(self.scenes.load(), self.indexes, horizon=0)
         groups = read_rows(self.samples, TABLES["samples"].names, self.positions)
         samples = [sample for group in groups for sample in group.to_pylist()]
-        cases = [Case(s, materials(s["scene"]), self.settings.representation) for s in samples]
+        cases = [Case(s, scene_cache(s["scene"]), self.settings.representation) for s in samples]
         name = f"{self.samples.dataset}{SUFFIX}"
         writer = ShardWriter(root, self.scenes.block, self.round, name)
         counts = Counter({f"samples/{name}/train": 0})

@@ -6,6 +6,6 @@ from worldloom.storage.records import Manifest
 
 
 def stop(context: Context) -> Manifest:
-    decision = context.plan.itinerary.stop
+    decision = context.plan.round_schedule.stop
     assert decision is not None
     return with_decisions(Manifest(stage="stop", round=context.round), context.log.url, [decision])

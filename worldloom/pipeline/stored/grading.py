@@ -7,12 +7,12 @@ from typing import Any
 from worldloom.core.errors import InputError, suggest
 from worldloom.graphs.index import INDEX_TABLES
 from worldloom.models.reasoning import split_reply
-from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.storage.log import Log
 from worldloom.supervision import DATASETS, Dataset, Evidence, GraphDataset
 from worldloom.supervision.reasoning.case import SUFFIX
-from worldloom.supervision.scene_data import WALK_COLUMNS
+from worldloom.supervision.scene_data import PATH_COLUMNS
 
 _BLOCKS_KEPT = 16
 
@@ -20,22 +20,22 @@ _BLOCKS_KEPT = 16
 class Judge:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._materials = functools.lru_cache(_BLOCKS_KEPT)(self._read_materials)
+        self._scene_cache = functools.lru_cache(_BLOCKS_KEPT)(self._read_materials)
         self._dataset = functools.cache(self._restore_dataset)
 
     def accepts(self, sample: Mapping[str, Any], block: str, reply: str, trust: bool) -> bool:
         dataset = self._dataset(sample["dataset"].removesuffix(SUFFIX), sample["round"], trust)
         if not isinstance(dataset, GraphDataset):
             raise InputError(f"replies to '{dataset.kind}' cannot be judged: it poses no question")
-        material = self._materials(block, trust)(sample["scene"])
-        return dataset.accepts(split_reply(reply).answer, Evidence.of(sample), material)
+        scene_data = self._scene_cache(block, trust)(sample["scene"])
+        return dataset.accepts(split_reply(reply).answer, Evidence.of(sample), scene_data)
 
-    def _read_materials(self, id: str, trust: bool) -> Materials:
+    def _read_materials(self, id: str, trust: bool) -> SceneDataCache:
         log, block = self._log, self._log.blocks[id]
         stored = log.environments()[block.environment]
         environment = restore_environment(block.environment, stored, trusted=trust)
         scenes = BlockScenes.of(log, block, environment).load()
-        return Materials(scenes, log.block_shards(id, *INDEX_TABLES, *WALK_COLUMNS), horizon=0)
+        return SceneDataCache(scenes, log.block_shards(id, *INDEX_TABLES, *PATH_COLUMNS), horizon=0)
 
     def _restore_dataset(self, name: str, round: int, trust: bool) -> Dataset:
         """With the settings that it had in that round."""

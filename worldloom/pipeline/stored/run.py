@@ -15,7 +15,7 @@ from pyarrow.fs import FSSpecHandler, PyFileSystem
 
 from worldloom.core.errors import InputError, import_extra, suggest
 from worldloom.core.settings import Json
-from worldloom.pipeline.stored import adapters as readers
+from worldloom.pipeline.stored import adapters
 from worldloom.pipeline.stored.status import describe_run
 from worldloom.storage.files import Store, is_url
 from worldloom.storage.frames import read_frames
@@ -86,7 +86,7 @@ class Run:
 
     def to_ray(self, table: str = "samples", **filters: Any) -> Any:
         """A `ray.data.Dataset`. The filters are the Loader's, with the train split by default."""
-        return readers.to_ray(self._select(table, filters))
+        return adapters.to_ray(self._select(table, filters))
 
     def to_huggingface(
         self, table: str = "samples", *, streaming: bool = False, **filters: Any
@@ -95,7 +95,7 @@ class Run:
 
         With `streaming` it is an `IterableDataset`, and nothing is copied to the disk.
         """
-        return readers.to_huggingface(self._select(table, filters), streaming)
+        return adapters.to_huggingface(self._select(table, filters), streaming)
 
     def graph(self, scene: str) -> "Graph":
         """A scene's graph, with its neighbours and paths."""

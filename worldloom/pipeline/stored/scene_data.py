@@ -9,33 +9,33 @@ from worldloom.graphs.index import BlockIndex
 from worldloom.pipeline.stored.scenes import Scenes
 from worldloom.storage.records import Shard
 from worldloom.storage.shards import read_table
-from worldloom.supervision import Material
-from worldloom.supervision.episode_reader import Archive
-from worldloom.supervision.scene_data import WALK_COLUMNS, Walk, walks_by_scene
+from worldloom.supervision import SceneData
+from worldloom.supervision.episode_reader import EpisodeReader
+from worldloom.supervision.scene_data import PATH_COLUMNS, EpisodePath, episode_paths_by_scene
 
 
-class Materials:
+class SceneDataCache:
     def __init__(self, scenes: Scenes, shards: Sequence[Shard], horizon: int) -> None:
         self.index = BlockIndex.read(shards)
         self._scenes = scenes
         self._shards = shards
         self._horizon = horizon
-        self._archive = Archive(shards)
-        self._made: dict[str, Material] = {}
+        self._reader = EpisodeReader(shards)
+        self._made: dict[str, SceneData] = {}
 
-    def __call__(self, name: str) -> Material:
+    def __call__(self, name: str) -> SceneData:
         if name not in self._made:
-            self._made[name] = Material(
+            self._made[name] = SceneData(
                 scene=cast(Dynamics, self._scenes(name)),
                 graph=self.index.graph(name),
-                sights=self.index.sights(name),
+                frame_refs=self.index.frame_refs(name),
                 horizon=self._horizon,
-                walks=lambda: self._walks.get(name, []),
-                archive=self._archive,
+                episode_paths=lambda: self._episode_paths.get(name, []),
+                reader=self._reader,
             )
         return self._made[name]
 
     @functools.cached_property
-    def _walks(self) -> dict[str, list[Walk]]:
-        tables = {name: read_table(name, self._shards, of) for name, of in WALK_COLUMNS.items()}
-        return walks_by_scene(**tables)
+    def _episode_paths(self) -> dict[str, list[EpisodePath]]:
+        tables = {name: read_table(name, self._shards, of) for name, of in PATH_COLUMNS.items()}
+        return episode_paths_by_scene(**tables)

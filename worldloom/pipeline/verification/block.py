@@ -15,9 +15,9 @@ from worldloom.core.errors import CorruptRunError, InputError
 from worldloom.core.observations import Observation
 from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
-from worldloom.graphs.explored import picture_id
-from worldloom.graphs.index import Sight
-from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.graphs.explored import image_id
+from worldloom.graphs.index import FrameRef
+from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.verification.episodes import EpisodeReplayer, replayable
 from worldloom.pipeline.verification.findings import Findings
@@ -134,14 +134,14 @@ class _Replay:
     def __init__(self, check: CheckBlock, scenes: BlockScenes, findings: Findings) -> None:
         self._check, self._shards, self._findings = check, check.shards, findings
         self._block_scenes, self._scenes = scenes, scenes.load()
-        self._materials = Materials(self._scenes, check.shards, horizon=0)
+        self._scene_cache = SceneDataCache(self._scenes, check.shards, horizon=0)
         pictures = [
             read_table(table, check.shards) for table in ("picture_index", "found_pictures")
         ]
         rows = _rows(pa.concat_tables(reversed(pictures)))  # the index's own come last, and hold
-        self._sights = {row["picture"]: Sight(row["frame"], row["flaw"]) for row in rows}
+        self._frame_refs = {row["picture"]: FrameRef(row["frame"], row["flaw"]) for row in rows}
         self._drawn = {(row["picture"], row["frame"]) for row in _rows(pa.concat_tables(pictures))}
-        self._redrawer = Redrawer(self._sights, check.shards, findings, check.used_gl)
+        self._redrawer = Redrawer(self._frame_refs, check.shards, findings, check.used_gl)
         self._taken: Counter[Edge] = Counter()
         self._sample_places = functools.cache(self._find_samples)
 
@@ -172,13 +172,13 @@ class _Replay:
         """Two tasks of a round may each have drawn a picture, so either's frame will do."""
         for picture in observation.pictures:
             self._redrawer.frame(scene, picture)
-        names = [picture_id(scene, picture) for picture in observation.pictures]
+        names = [image_id(scene, picture) for picture in observation.pictures]
         return len(names) == len(row["frames"]) and self._drawn.issuperset(
             zip(names, row["frames"], strict=True)
         )
 
     def _nodes(self) -> dict[str, str]:
-        indexed = self._materials.index.nodes
+        indexed = self._scene_cache.index.nodes
         states = dict(zip(indexed["node"].to_pylist(), indexed["state"].to_pylist(), strict=True))
         rows = read_table("nodes", self._shards)
         if len(rows) != len(states):
@@ -189,8 +189,10 @@ class _Replay:
                 require(scene.node(row["state"]) == row["node"], "its state is another node's")
                 require(states.get(row["node"]) == row["state"], "the index has another state")
                 if row["frame"] is not None:
-                    stored = Sight(row["frame"], row["flaw"])
-                    require(self._sights.get(row["node"]) == stored, "its frame is another view's")
+                    stored = FrameRef(row["frame"], row["flaw"])
+                    require(
+                        self._frame_refs.get(row["node"]) == stored, "its frame is another view's"
+                    )
                     if isinstance(scene, Dynamics) and not scene.unreplayable:
                         for picture in scene.show(row["state"]).pictures:
                             self._redrawer.frame(scene, picture)
@@ -233,7 +235,7 @@ class _Replay:
                     (row["dataset"], row["kind"]) == (dataset.name, dataset.kind),
                     "it is mislabelled",
                 )
-                dataset.check_row(row, self._materials(row["scene"]))
+                dataset.check_row(row, self._scene_cache(row["scene"]))
 
     def _reasoned(self, shard: Shard) -> None:
         """The samples that these were made from are checked in their own right."""
@@ -246,8 +248,8 @@ class _Replay:
                 require(origin["sample"] in places, "the sample that it reasons about is gone")
                 source, position = places[origin["sample"]]
                 [sample] = read(source).slice(position, 1).to_pylist()
-                material = self._materials(sample["scene"])
-                Case(sample, material, origin["representation"]).check_row(row)
+                scene_data = self._scene_cache(sample["scene"])
+                Case(sample, scene_data, origin["representation"]).check_row(row)
 
     def _find_samples(self, dataset: str) -> dict[str, tuple[Shard, int]]:
         return {

@@ -7,8 +7,8 @@ import numpy as np
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Drawing, Picture
 from worldloom.core.seeds import content_hash
-from worldloom.graphs.explored import picture_id
-from worldloom.graphs.index import Sight
+from worldloom.graphs.explored import image_id
+from worldloom.graphs.index import FrameRef
 from worldloom.pipeline.verification.findings import Findings, NotReplayableError
 from worldloom.render.images import decode_image
 from worldloom.storage.frames import read_frames
@@ -26,9 +26,13 @@ _WRONG = "it is not what the scene shows there"
 
 class Redrawer:
     def __init__(
-        self, sights: dict[str, Sight], shards: Sequence[Shard], findings: Findings, used_gl: bool
+        self,
+        frame_refs: dict[str, FrameRef],
+        shards: Sequence[Shard],
+        findings: Findings,
+        used_gl: bool,
     ) -> None:
-        self._sights = sights
+        self._frame_refs = frame_refs
         self._shards = [shard for shard in shards if shard.table in ("frames", "frame_index")]
         self._findings = findings
         self._used_gl = used_gl
@@ -36,10 +40,10 @@ class Redrawer:
 
     def frame(self, scene: Scene, picture: Picture) -> str | None:
         """The frame that the run holds for a picture, which is checked the first time."""
-        name = picture_id(scene, picture)
-        if name not in self._sights:
+        name = image_id(scene, picture)
+        if name not in self._frame_refs:
             return None
-        frame, flaw = self._sights[name]
+        frame, flaw = self._frame_refs[name]
         if name not in self._checked:
             self._checked.add(name)
             with self._findings.replaying(

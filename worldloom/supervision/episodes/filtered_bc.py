@@ -10,7 +10,7 @@ from worldloom.core.observations import IMAGE
 from worldloom.core.settings import Count, Json
 from worldloom.curricula.replay import Replay
 from worldloom.supervision.episode_dataset import EpisodeDataset
-from worldloom.supervision.episode_reader import Conversation, Played
+from worldloom.supervision.episode_reader import Conversation, StoredEpisode
 from worldloom.supervision.samples import Draft
 
 
@@ -39,7 +39,7 @@ class FilteredBc(EpisodeDataset):
     def why_empty(self, episodes: pa.Table) -> str | None:
         return "no train episode succeeded; try a stronger agent, a longer horizon or easier tasks"
 
-    def write(self, played: Played, notes: Json) -> Iterator[Draft]:
+    def write(self, played: StoredEpisode, notes: Json) -> Iterator[Draft]:
         steps = played.steps if played.row["success"] else ()
         if self.per == "episode":
             if steps and all(map(self._is_cloned, steps)):
@@ -58,7 +58,9 @@ class FilteredBc(EpisodeDataset):
         return IMAGE not in step["reply"] and (self.keep_malformed or not step["error"])
 
 
-def _sample(played: Played, conversation: Conversation, turns: slice, details: Json) -> Draft:
+def _sample(
+    played: StoredEpisode, conversation: Conversation, turns: slice, details: Json
+) -> Draft:
     steps = played.steps[turns]
     row = {
         "messages": conversation.messages,

@@ -9,7 +9,7 @@ import pyarrow as pa
 from worldloom.core.settings import Json
 from worldloom.curricula.advantages import grpo
 from worldloom.supervision.episode_dataset import EpisodeDataset
-from worldloom.supervision.episode_reader import Played
+from worldloom.supervision.episode_reader import StoredEpisode
 from worldloom.supervision.samples import Draft
 
 _COPIED = ("episode", "instance", "group", "policy", "success", "reward")
@@ -28,7 +28,7 @@ class RlGroups(EpisodeDataset):
         rows = episodes.select(["episode", "scale", "turns"]).to_pylist()
         return {row["episode"]: {"scale": row["scale"]} for row in rows if row["turns"]}
 
-    def write(self, played: Played, notes: Json) -> Iterator[Draft]:
+    def write(self, played: StoredEpisode, notes: Json) -> Iterator[Draft]:
         rewards = sorted(played.group_rewards)  # sums then round alike in any order of episodes
         relative = grpo(rewards, normalise=self.normalise)[rewards.index(played.row["reward"])]
         advantage = notes["scale"] * float(relative)
@@ -39,7 +39,7 @@ class RlGroups(EpisodeDataset):
         yield Draft(row, frames)
 
 
-def _join_turns(played: Played, frames: Sequence[str]) -> Json:
+def _join_turns(played: StoredEpisode, frames: Sequence[str]) -> Json:
     """Lay the turns end to end. Nothing is tokenised again, so no token can change.
 
     A turn whose prompt goes on from the last reply adds only what is new. Any other, as after a

@@ -16,7 +16,7 @@ from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
 from worldloom.supervision.dataset import WrongLabelError, require
 from worldloom.supervision.reasoning.claims import verdicts
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.scene_data import SceneData
 
 SUFFIX = ".reasoned"  # of a dataset's name
 
@@ -41,16 +41,16 @@ class Case:
     """A stored sample of one question and its reply."""
 
     def __init__(
-        self, sample: Mapping[str, Any], material: Material, representation: Representation
+        self, sample: Mapping[str, Any], scene_data: SceneData, representation: Representation
     ) -> None:
         self._sample, self._representation = sample, representation
         self._system, self._question, self._reply = (m["content"] for m in sample["messages"])
-        self._scene = scene = material.scene if isinstance(material.scene, HasFacts) else None
+        self._scene = scene = scene_data.scene if isinstance(scene_data.scene, HasFacts) else None
         self._truths: dict[str, Sequence[Fact]] = {}  # by field
         self._told: dict[str, Sequence[Fact]] = {}  # as far as the question lets them be known
         self._passed: list[Sequence[Fact]] = []
         if scene:
-            start, end = material.state(sample["source"]), material.state(sample["target"])
+            start, end = scene_data.state(sample["source"]), scene_data.state(sample["target"])
             self._truths["observation"] = self._told["observation"] = scene.facts(start)
             if sample["actions"] and (foreseeable := scene.foreseeable(end, [start])):
                 self._truths["prediction"], self._told["prediction"] = scene.facts(end), foreseeable

@@ -13,8 +13,8 @@ from worldloom.supervision.graph_dataset import (
     check_path,
     question,
 )
-from worldloom.supervision.sampling import Drawer
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.sampling import PathSampler
+from worldloom.supervision.scene_data import SceneData
 
 
 class ActionSequence(GraphDataset):
@@ -37,20 +37,20 @@ class ActionSequence(GraphDataset):
     def required_fields(self) -> Sequence[str]:
         return ("start", "target")
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
-        for path in drawer.by_length(self.length.all, drawer.path):
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
+        for path in sampler.by_length(self.length.all, sampler.path):
             yield Evidence(*path, format_actions(path.actions))
 
-    def check(self, evidence: Evidence, material: Material) -> None:
-        path = check_path(evidence, material)
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
+        path = check_path(evidence, scene_data)
         require(evidence.answer == format_actions(path.actions), "its answer is not its path")
 
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         return question(
-            material,
+            scene_data,
             template,
             reply=evidence.answer,
             example=format_actions(["FIRST", "SECOND", "..."]),
-            start=material.show(evidence.source),
-            target=material.show(evidence.target),
+            start=scene_data.show(evidence.source),
+            target=scene_data.show(evidence.target),
         )

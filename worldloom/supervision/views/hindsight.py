@@ -5,46 +5,52 @@ from collections.abc import Iterator
 from worldloom.supervision.dataset import require
 from worldloom.supervision.dialogues import Dialogue
 from worldloom.supervision.graph_dataset import Evidence
-from worldloom.supervision.sampling import Drawer, Path
-from worldloom.supervision.scene_data import Material, Walk
+from worldloom.supervision.sampling import Path, PathSampler
+from worldloom.supervision.scene_data import EpisodePath, SceneData
 
 
 class Hindsight(Dialogue):
     """Any episode, failed ones too, with a goal that it did reach and its detours removed."""
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
-        material, rng = drawer.material, drawer.rng
-        walks = [walk for walk in material.walks() if material.is_usable(walk.nodes[0])]
-        rng.shuffle(walks)
-        goals = ((walk, goal) for walk in walks for goal in dict.fromkeys(reversed(walk.nodes)))
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
+        scene_data, rng = sampler.scene_data, sampler.rng
+        episode_paths = [
+            walk for walk in scene_data.episode_paths() if scene_data.is_usable(walk.nodes[0])
+        ]
+        rng.shuffle(episode_paths)
+        goals = (
+            (walk, goal) for walk in episode_paths for goal in dict.fromkeys(reversed(walk.nodes))
+        )
         # Goals are sorted by their true distance, and only as many as the draws call for.
-        waiting: dict[int, list[tuple[Walk, Path]]] = {length: [] for length in self.length.all}
+        waiting: dict[int, list[tuple[EpisodePath, Path]]] = {
+            length: [] for length in self.length.all
+        }
 
         def draw_one(length: int) -> Evidence | None:
             while True:
                 while not waiting[length]:
                     if (reached := next(goals, None)) is None:
                         return None
-                    path = self._shortcut(reached[0].nodes[0], reached[1], drawer)
+                    path = self._shortcut(reached[0].nodes[0], reached[1], sampler)
                     if path and len(path.actions) in waiting:
                         waiting[len(path.actions)].append((reached[0], path))
                 walk, path = waiting[length].pop()
-                if drawer.is_fresh(*path[:2]) and (evidence := self.staged(path, material, rng)):
+                if sampler.is_fresh(*path[:2]) and (evidence := self.staged(path, scene_data, rng)):
                     return evidence._replace(details={**evidence.details, "episode": walk.episode})
 
-        return drawer.by_length(self.length.all, draw_one)
+        return sampler.by_length(self.length.all, draw_one)
 
-    def check(self, evidence: Evidence, material: Material) -> None:
-        super().check(evidence, material)
-        walk = material.walk(episode := evidence.details["episode"])
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
+        super().check(evidence, scene_data)
+        walk = scene_data.walk(episode := evidence.details["episode"])
         reached = walk and walk.nodes[0] == evidence.source and evidence.target in walk.nodes
         require(reached, f"episode {episode} did not go from its source to its target")
 
-    def _shortcut(self, start: str, goal: str, drawer: Drawer) -> Path | None:
-        material, graph = drawer.material, drawer.material.graph
-        if not (material.is_usable(goal) and drawer.is_fresh(start, goal)):
+    def _shortcut(self, start: str, goal: str, sampler: PathSampler) -> Path | None:
+        scene_data, graph = sampler.scene_data, sampler.scene_data.graph
+        if not (scene_data.is_usable(goal) and sampler.is_fresh(start, goal)):
             return None
-        shortest = material.shortest(start, goal, self.length.max)
+        shortest = scene_data.shortest(start, goal, self.length.max)
         if not shortest:
             return None
         # A way that is as short and stays in the graph has pictures along it.

@@ -11,8 +11,8 @@ from worldloom.core.environment import Generator
 from worldloom.core.observations import Message, joined
 from worldloom.supervision.dataset import require
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset, question
-from worldloom.supervision.sampling import Drawer
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.sampling import PathSampler
+from worldloom.supervision.scene_data import SceneData
 
 _CANDIDATES = 16
 _MISSES_BEFORE_GIVING_UP = 40
@@ -42,54 +42,60 @@ class Locate(GraphDataset):
         no_places = None if environment.can(Places) else "its states are not viewpoints"
         return super().obstacle(environment) or no_places
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
-        material, misses = drawer.material, 0
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
+        scene_data, misses = sampler.scene_data, 0
         while misses < _MISSES_BEFORE_GIVING_UP:
             misses += 1
-            for target in drawer.usable_nodes(1):
+            for target in sampler.usable_nodes(1):
                 apart = (
-                    node for node in material.nearby(target) if _is_apart(node, target, material)
+                    node
+                    for node in scene_data.nearby(target)
+                    if _is_apart(node, target, scene_data)
                 )
                 candidates = list(itertools.islice(apart, _CANDIDATES))
                 if len(candidates) < self.views:
                     continue
-                views = drawer.rng.sample(candidates, self.views)
+                views = sampler.rng.sample(candidates, self.views)
                 if (
-                    drawer.is_fresh(views[0], target)
-                    and _seen(target, views, material) >= self.seen
+                    sampler.is_fresh(views[0], target)
+                    and _seen(target, views, scene_data) >= self.seen
                 ):
                     misses = 0
-                    answer = _places(material).answer_for(material.state(target))
+                    answer = _places(scene_data).answer_for(scene_data.state(target))
                     yield Evidence(views[0], target, None, answer, details={"views": views})
 
-    def check(self, evidence: Evidence, material: Material) -> None:
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         target, views = evidence.target, evidence.details["views"]
-        require(all(map(material.is_usable, [target, *views])), "it shows an unusable view")
-        require(all(_is_apart(view, target, material) for view in views), "a view is at the target")
-        answer = _places(material).answer_for(material.state(target))
+        require(all(map(scene_data.is_usable, [target, *views])), "it shows an unusable view")
+        require(
+            all(_is_apart(view, target, scene_data) for view in views), "a view is at the target"
+        )
+        answer = _places(scene_data).answer_for(scene_data.state(target))
         require(evidence.answer == answer, f"the target is at {answer}")
-        seen = _seen(target, views, material)
+        seen = _seen(target, views, scene_data)
         require(seen >= self.seen - _OTHER_RENDERER, f"only {seen:.0%} of the target was seen")
 
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
-        views = [_places(material).describe(material.state(v)) for v in evidence.details["views"]]
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
+        views = [
+            _places(scene_data).describe(scene_data.state(v)) for v in evidence.details["views"]
+        ]
         return question(
-            material,
+            scene_data,
             template,
             reply=evidence.answer,
             example="answer(POSE)",
-            target=material.show(evidence.target),
+            target=scene_data.show(evidence.target),
             views=joined(*views, separator="\n"),
         )
 
 
-def _places(material: Material) -> Places:
-    return cast(Places, material.scene)
+def _places(scene_data: SceneData) -> Places:
+    return cast(Places, scene_data.scene)
 
 
-def _is_apart(node: str, target: str, material: Material) -> bool:
-    return not material.passes_for(material.state(node), [material.state(target)])
+def _is_apart(node: str, target: str, scene_data: SceneData) -> bool:
+    return not scene_data.passes_for(scene_data.state(node), [scene_data.state(target)])
 
 
-def _seen(target: str, views: Sequence[str], material: Material) -> float:
-    return _places(material).share_seen(material.state(target), [*map(material.state, views)])
+def _seen(target: str, views: Sequence[str], scene_data: SceneData) -> float:
+    return _places(scene_data).share_seen(scene_data.state(target), [*map(scene_data.state, views)])

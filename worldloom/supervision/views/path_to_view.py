@@ -15,8 +15,8 @@ from worldloom.supervision.graph_dataset import (
     question,
     split_options,
 )
-from worldloom.supervision.sampling import LETTERS, Drawer, Path
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.sampling import LETTERS, Path, PathSampler
+from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import list_options
 
 _CANDIDATES = 24
@@ -44,63 +44,63 @@ class PathToView(GraphDataset):
     def required_fields(self) -> Sequence[str]:
         return ("start", "actions", "options")
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         def draw_one(length: int) -> Evidence | None:
             for _ in range(_PATHS_TRIED):
-                if (path := drawer.path(length)) is None:
+                if (path := sampler.path(length)) is None:
                     return None
-                if wrong := self._distractors(path, drawer):
-                    options, letter = drawer.lettered(path.target, wrong)
+                if wrong := self._distractors(path, sampler):
+                    options, letter = sampler.lettered(path.target, wrong)
                     return Evidence(*path, letter, options)
             return None
 
-        return drawer.by_length(self.length.all, draw_one)
+        return sampler.by_length(self.length.all, draw_one)
 
-    def check(self, evidence: Evidence, material: Material) -> None:
-        path = check_path(evidence, material)
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
+        path = check_path(evidence, scene_data)
         right, wrong = split_options(evidence.options, evidence.answer)
         require(right == path.target, f"option {evidence.answer} is not its target")
-        ends = material.ends(path.source, path.actions)
+        ends = scene_data.ends(path.source, path.actions)
         for node in wrong:
-            require(_is_wrong(node, path, ends, material), f"the distractor {node} is unfit")
+            require(_is_wrong(node, path, ends, scene_data), f"the distractor {node} is unfit")
 
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         return question(
-            material,
+            scene_data,
             template,
             reply=f"answer({evidence.answer})",
             example="answer(LETTER)",
-            start=material.show(evidence.source),
+            start=scene_data.show(evidence.source),
             actions=format_actions(evidence.actions or ()),
-            options=list_options([material.show(node) for node in evidence.options or ()]),
+            options=list_options([scene_data.show(node) for node in evidence.options or ()]),
         )
 
-    def _distractors(self, path: Path, drawer: Drawer) -> list[str] | None:
-        material = drawer.material
+    def _distractors(self, path: Path, sampler: PathSampler) -> list[str] | None:
+        scene_data = sampler.scene_data
         if self.distractors == "hard":
-            target = material.state(path.target)
-            candidates = list(itertools.islice(material.nearby(path.source), _CANDIDATES))
+            target = scene_data.state(path.target)
+            candidates = list(itertools.islice(scene_data.nearby(path.source), _CANDIDATES))
             candidates.sort(
-                key=lambda node: material.scene.separation(material.state(node), target)
+                key=lambda node: scene_data.scene.separation(scene_data.state(node), target)
             )
         else:
-            candidates = drawer.usable_nodes(_CANDIDATES)
-        avoided, chosen = list(material.ends(path.source, path.actions)), []
+            candidates = sampler.usable_nodes(_CANDIDATES)
+        avoided, chosen = list(scene_data.ends(path.source, path.actions)), []
         for node in candidates:
-            if _is_wrong(node, path, avoided, material):
+            if _is_wrong(node, path, avoided, scene_data):
                 chosen.append(node)
                 # Otherwise a pair of look-alikes could be ruled out at a glance.
-                avoided.append(material.state(node))
+                avoided.append(scene_data.state(node))
                 if len(chosen) == len(LETTERS) - 1:
                     return chosen
         return None
 
 
 def _is_wrong(
-    node: str, path: Path, ends: Sequence[str] | dict[str, float], material: Material
+    node: str, path: Path, ends: Sequence[str] | dict[str, float], scene_data: SceneData
 ) -> bool:
     return (
-        material.is_usable(node)
-        and not any(material.look_the_same(node, shown) for shown in path[:2])
-        and not material.passes_for(material.state(node), ends)
+        scene_data.is_usable(node)
+        and not any(scene_data.look_the_same(node, shown) for shown in path[:2])
+        and not scene_data.passes_for(scene_data.state(node), ends)
     )

@@ -17,8 +17,8 @@ from worldloom.supervision.graph_dataset import (
     question,
     split_options,
 )
-from worldloom.supervision.sampling import LETTERS, Drawer
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.sampling import LETTERS, PathSampler
+from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import list_options
 
 
@@ -61,36 +61,38 @@ class ViewDistance(GraphDataset):
     def required_fields(self) -> Sequence[str]:
         return ("start", "target", "options") if self.format == "choice" else ("start", "target")
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         if self.format == "choice":
-            return self._draw_choices(drawer)
-        paths = drawer.by_length(self.length.all, drawer.path)
+            return self._draw_choices(sampler)
+        paths = sampler.by_length(self.length.all, sampler.path)
         return (Evidence(*path, str(len(path.actions))) for path in paths)
 
-    def check(self, evidence: Evidence, material: Material) -> None:
-        distance = len(check_path(evidence, material).actions)
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
+        distance = len(check_path(evidence, scene_data).actions)
         if self.format == "choice":
             right, wrong = split_options(evidence.options, evidence.answer)
             require(right == distance and distance not in wrong, f"the distance is {distance}")
         else:
             require(evidence.answer == str(distance), f"the distance is {distance}")
 
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         options = evidence.options
         return question(
-            material,
+            scene_data,
             template,
             reply=f"answer({evidence.answer})",
             example="answer(LETTER)" if options else "answer(NUMBER)",
-            start=material.show(evidence.source),
-            target=material.show(evidence.target),
+            start=scene_data.show(evidence.source),
+            target=scene_data.show(evidence.target),
             options=list_options([str(option) for option in options]) if options else "",
         )
 
-    def _draw_choices(self, drawer: Drawer) -> Iterator[Evidence]:
+    def _draw_choices(self, sampler: PathSampler) -> Iterator[Evidence]:
         """Each option has a pair of views ready before chance picks one, so none is likelier."""
-        rng = drawer.rng
-        while len(left := [n for n in self.length.all if drawer.spare_paths(n, 1)]) >= len(LETTERS):
+        rng = sampler.rng
+        while len(left := [n for n in self.length.all if sampler.spare_paths(n, 1)]) >= len(
+            LETTERS
+        ):
             if self.distractors == "hard":
                 # The window wraps round, or the middle distances would be asked most.
                 first = rng.randrange(len(left))
@@ -98,5 +100,5 @@ class ViewDistance(GraphDataset):
             else:
                 offered = rng.sample(left, len(LETTERS))
             distance = offered.pop(rng.randrange(len(offered)))
-            options, letter = drawer.lettered(distance, offered)
-            yield Evidence(*drawer.spare_paths(distance, 1)[0], letter, options)
+            options, letter = sampler.lettered(distance, offered)
+            yield Evidence(*sampler.spare_paths(distance, 1)[0], letter, options)

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 from worldloom.supervision.dataset import require
 from worldloom.supervision.dialogues import Dialogue, play
 from worldloom.supervision.graph_dataset import Evidence, split_options
-from worldloom.supervision.sampling import LETTERS, Drawer
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.sampling import LETTERS, PathSampler
+from worldloom.supervision.scene_data import SceneData
 
 Move = Sequence[str]
 
@@ -46,53 +46,53 @@ class ViewPlanning(Dialogue):
     distractors: Literal["easy", "hard"] = "easy"
     """For choices: any moves that lose ground, or those that stay closest to the target."""
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         if self.format == "open":
-            return drawer.by_length(
-                self.length.all, lambda n: next(self._dialogues(n, drawer), None)
+            return sampler.by_length(
+                self.length.all, lambda n: next(self._dialogues(n, sampler), None)
             )
-        drawer.keep_plain(lambda state: _is_odd(state, drawer))
+        sampler.keep_plain(lambda state: _is_odd(state, sampler))
         for _ in range(_REHEARSED):
-            if drawer.tells.offers < _REHEARSED:
-                self._with_choices(drawer.rng.choice(self.length.all), drawer)
-        return drawer.by_length(self.length.all, lambda n: self._lettered(n, drawer))
+            if sampler.balancer.offers < _REHEARSED:
+                self._with_choices(sampler.rng.choice(self.length.all), sampler)
+        return sampler.by_length(self.length.all, lambda n: self._lettered(n, sampler))
 
-    def check(self, evidence: Evidence, material: Material) -> None:
-        super().check(evidence, material)
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
+        super().check(evidence, scene_data)
         choices = evidence.details.get("choices", ())
-        for fork, choice in zip(_forks(evidence, material), choices, strict=False):
+        for fork, choice in zip(_forks(evidence, scene_data), choices, strict=False):
             if choice is not None:
                 right, wrong = split_options(choice["options"], choice["answer"])
                 require(right == fork.move, f"option {choice['answer']} is not its move")
                 for move in wrong:
-                    require(_loses_ground(fork, move, material), f"{move} is a right move too")
+                    require(_loses_ground(fork, move, scene_data), f"{move} is a right move too")
 
-    def _dialogues(self, length: int, drawer: Drawer) -> Iterator[Evidence]:
+    def _dialogues(self, length: int, sampler: PathSampler) -> Iterator[Evidence]:
         for _ in range(_PATHS_TRIED):
-            if (path := drawer.path(length)) is None:
+            if (path := sampler.path(length)) is None:
                 return
-            if evidence := self.staged(path, drawer.material, drawer.rng):
+            if evidence := self.staged(path, sampler.scene_data, sampler.rng):
                 yield evidence
 
-    def _lettered(self, length: int, drawer: Drawer) -> Evidence | None:
-        if (drawn := self._with_choices(length, drawer)) is None:
+    def _lettered(self, length: int, sampler: PathSampler) -> Evidence | None:
+        if (drawn := self._with_choices(length, sampler)) is None:
             return None
         evidence, offers = drawn
         choices: list[dict[str, Any] | None] = [None] * len(offers)
         for turn, offer in enumerate(offers):
             if offer:
-                options, letter = drawer.lettered(offer.moves[0], offer.moves[1:])
+                options, letter = sampler.lettered(offer.moves[0], offer.moves[1:])
                 choices[turn] = {"options": [list(move) for move in options], "answer": letter}
         return evidence._replace(details={**evidence.details, "choices": choices})
 
     def _with_choices(
-        self, length: int, drawer: Drawer
+        self, length: int, sampler: PathSampler
     ) -> tuple[Evidence, list[_Offer | None]] | None:
         """A dialogue, and an offer for each turn that is a choice."""
-        is_choice = [self.format == "choice" or drawer.rng.random() < 0.5 for _ in range(length)]
+        is_choice = [self.format == "choice" or sampler.rng.random() < 0.5 for _ in range(length)]
         rivals: list[tuple[float, Evidence, list[_Offer | None]]] = []
-        for evidence in self._dialogues(length, drawer):
-            if offers := self._offers(evidence, is_choice, drawer):
+        for evidence in self._dialogues(length, sampler):
+            if offers := self._offers(evidence, is_choice, sampler):
                 tell = sum(offer.tell for offer in offers if offer)
                 rivals.append((tell, evidence, offers))
                 if tell <= 0 or len(rivals) == _RIVAL_PATHS:
@@ -101,42 +101,42 @@ class ViewPlanning(Dialogue):
             return None
         _, evidence, offers = min(rivals, key=lambda rival: rival[0])
         for offer in filter(None, offers):
-            drawer.tells.note(offer.traits[0], offer.traits[1:])
+            sampler.balancer.note(offer.traits[0], offer.traits[1:])
         return evidence, offers
 
     def _offers(
-        self, evidence: Evidence, is_choice: Sequence[bool], drawer: Drawer
+        self, evidence: Evidence, is_choice: Sequence[bool], sampler: PathSampler
     ) -> list[_Offer | None] | None:
-        forks = list(_forks(evidence, drawer.material))
+        forks = list(_forks(evidence, sampler.scene_data))
         asked = [turn for turn in range(len(forks)) if is_choice[turn]]
         offers: list[_Offer | None] = [None] * len(forks)
         for turn in reversed(asked):  # near the goal, wrong moves run out soonest
-            offers[turn] = self._offer(forks[turn], drawer)
+            offers[turn] = self._offer(forks[turn], sampler)
             if offers[turn] is None:
                 return None
         return offers
 
-    def _offer(self, fork: _Fork, drawer: Drawer) -> _Offer | None:
-        material, wrong = drawer.material, self._wrong_moves(fork, drawer)
-        own = {move: _own_traits(fork, move, material) for move in (tuple(fork.move), *wrong)}
+    def _offer(self, fork: _Fork, sampler: PathSampler) -> _Offer | None:
+        scene_data, wrong = sampler.scene_data, self._wrong_moves(fork, sampler)
+        own = {move: _own_traits(fork, move, scene_data) for move in (tuple(fork.move), *wrong)}
         sets = list(itertools.combinations(wrong, len(LETTERS) - 1))
 
         def offer(others: Sequence[tuple[str, ...]]) -> _Offer:
             moves = (tuple(fork.move), *others)
             traits = [[*own[move], *_shared_traits(move, moves)] for move in moves]
-            right, *rest = map(drawer.tells.suspicion, traits)
+            right, *rest = map(sampler.balancer.bias, traits)
             return _Offer(moves, traits, len(rest) * right - sum(rest))
 
-        tried = drawer.rng.sample(sets, min(len(sets), _SETS_TRIED))
+        tried = sampler.rng.sample(sets, min(len(sets), _SETS_TRIED))
         return min(map(offer, tried), key=lambda offer: offer.tell, default=None)
 
-    def _wrong_moves(self, fork: _Fork, drawer: Drawer) -> list[tuple[str, ...]]:
-        material, scene, rng = drawer.material, drawer.material.scene, drawer.rng
+    def _wrong_moves(self, fork: _Fork, sampler: PathSampler) -> list[tuple[str, ...]]:
+        scene_data, scene, rng = sampler.scene_data, sampler.scene_data.scene, sampler.rng
         tries = (tuple(rng.choices(scene.actions, k=len(fork.move))) for _ in range(_MOVES_TRIED))
         wrong = {}
         for move in list(dict.fromkeys(tries))[:_CANDIDATES]:
-            end = _end(fork, move, material)
-            if _is_odd(end, drawer) or not _loses_ground(fork, move, material):
+            end = _end(fork, move, scene_data)
+            if _is_odd(end, sampler) or not _loses_ground(fork, move, scene_data):
                 continue
             # A move that undoes an earlier one could be ruled out without the pictures.
             if scene.shortest(fork.start, end, len(fork.done) + len(move) - 1) is None:
@@ -145,13 +145,13 @@ class ViewPlanning(Dialogue):
         return nearest_first[:_NEAREST] if self.distractors == "hard" else nearest_first
 
 
-def _is_odd(state: str, drawer: Drawer) -> bool:
+def _is_odd(state: str, sampler: PathSampler) -> bool:
     """Paths seldom enter an odd state, such as a tilted one, and leave it the way they came."""
-    return drawer.material.scene.appeal(state) < 1
+    return sampler.scene_data.scene.appeal(state) < 1
 
 
-def _own_traits(fork: _Fork, move: Move, material: Material) -> list[Hashable]:
-    contexts = [(), *material.scene.hints(fork.here), *fork.done, ("last", *fork.done[-1:])]
+def _own_traits(fork: _Fork, move: Move, scene_data: SceneData) -> list[Hashable]:
+    contexts = [(), *scene_data.scene.hints(fork.here), *fork.done, ("last", *fork.done[-1:])]
     repeats = [("repeats", fork.done.count(action)) for action in move]
     return [*repeats, *itertools.product(move, contexts)]
 
@@ -160,24 +160,24 @@ def _shared_traits(move: Move, moves: Sequence[Move]) -> list[Hashable]:
     return [(a, "beside", b) for other in moves if other is not move for a in move for b in other]
 
 
-def _forks(evidence: Evidence, material: Material) -> Iterator[_Fork]:
+def _forks(evidence: Evidence, scene_data: SceneData) -> Iterator[_Fork]:
     path, turns = evidence.path, evidence.details["turns"]
-    episode = play(path, turns, evidence.details["horizon"], material)
+    episode = play(path, turns, evidence.details["horizon"], scene_data)
     assert episode is not None
-    start, goal = map(material.state, path[:2])
+    start, goal = map(scene_data.state, path[:2])
     here, done = start, 0
     for move, turn in zip(turns, episode.turns, strict=False):
         yield _Fork(start, here, goal, path.actions[:done], len(path.actions) - done, move)
         here, done = turn.states[-1], done + len(move)
 
 
-def _end(fork: _Fork, move: Sequence[str], material: Material) -> str:
-    return next(iter(material.scene.distribution(fork.here, move)))
+def _end(fork: _Fork, move: Sequence[str], scene_data: SceneData) -> str:
+    return next(iter(scene_data.scene.distribution(fork.here, move)))
 
 
-def _loses_ground(fork: _Fork, move: Sequence[str], material: Material) -> bool:
+def _loses_ground(fork: _Fork, move: Sequence[str], scene_data: SceneData) -> bool:
     """Whether a move is on no shortest way to the goal, and does not end within its tolerance."""
-    end = _end(fork, move, material)
-    if material.passes_for(end, [fork.goal]):
+    end = _end(fork, move, scene_data)
+    if scene_data.passes_for(end, [fork.goal]):
         return False
-    return material.scene.shortest(end, fork.goal, fork.left - len(move)) is None
+    return scene_data.scene.shortest(end, fork.goal, fork.left - len(move)) is None

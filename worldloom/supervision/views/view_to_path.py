@@ -14,8 +14,8 @@ from worldloom.supervision.graph_dataset import (
     question,
     split_options,
 )
-from worldloom.supervision.sampling import LETTERS, Drawer, Path
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.sampling import LETTERS, Path, PathSampler
+from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import list_options
 
 _CANDIDATES = 24
@@ -45,69 +45,69 @@ class ViewToPath(GraphDataset):
     def required_fields(self) -> Sequence[str]:
         return ("start", "target", "options")
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         def draw_one(length: int) -> Evidence | None:
             for _ in range(_PATHS_TRIED):
-                spares = drawer.spare_paths(length, _CANDIDATES)
+                spares = sampler.spare_paths(length, _CANDIDATES)
                 if len(spares) < len(LETTERS):
                     return None
-                if rivals := self._rivals(spares, drawer):
+                if rivals := self._rivals(spares, sampler):
                     # Any of them could be the answer, and chance picks one only now. So nothing
                     # in the options' text can point to it.
-                    by_chance = 0 if _has_chance(drawer) else drawer.rng.randrange(len(rivals))
+                    by_chance = 0 if _has_chance(sampler) else sampler.rng.randrange(len(rivals))
                     path = rivals.pop(by_chance)
-                    options, letter = drawer.lettered(path.actions, [r.actions for r in rivals])
+                    options, letter = sampler.lettered(path.actions, [r.actions for r in rivals])
                     return Evidence(*path, letter, [list(option) for option in options])
-                drawer.discard(spares[0])
+                sampler.discard(spares[0])
             return None
 
-        return drawer.by_length(self.length.all, draw_one)
+        return sampler.by_length(self.length.all, draw_one)
 
-    def check(self, evidence: Evidence, material: Material) -> None:
-        path = check_path(evidence, material)
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
+        path = check_path(evidence, scene_data)
         right, wrong = split_options(evidence.options, evidence.answer)
         require(tuple(right) == path.actions, f"option {evidence.answer} is not its path")
         for actions in wrong:
-            require(_miss(path, actions, material) > 1, f"the distractor {actions} is right too")
+            require(_miss(path, actions, scene_data) > 1, f"the distractor {actions} is right too")
 
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         return question(
-            material,
+            scene_data,
             template,
             reply=f"answer({evidence.answer})",
             example="answer(LETTER)",
-            start=material.show(evidence.source),
-            target=material.show(evidence.target),
+            start=scene_data.show(evidence.source),
+            target=scene_data.show(evidence.target),
             options=list_options([format_actions(option) for option in evidence.options or ()]),
         )
 
-    def _rivals(self, spares: list[Path], drawer: Drawer) -> list[Path] | None:
+    def _rivals(self, spares: list[Path], sampler: PathSampler) -> list[Path] | None:
         """The oldest path and three more, such that each one's actions are wrong for the others."""
-        material, first = drawer.material, spares[0]
-        others = drawer.rng.sample(spares[1:], len(spares) - 1)
+        scene_data, first = sampler.scene_data, spares[0]
+        others = sampler.rng.sample(spares[1:], len(spares) - 1)
         if self.distractors == "hard":
-            others.sort(key=lambda other: _miss(first, other.actions, material))
+            others.sort(key=lambda other: _miss(first, other.actions, scene_data))
         rivals = [first]
         for other in others:
             # With chance, lists reach too many states for that, and only the first can be right.
             pairs = [(first, other)]
-            if not _has_chance(drawer):
+            if not _has_chance(sampler):
                 pairs = [pair for rival in rivals for pair in ((rival, other), (other, rival))]
             is_new = all(other.actions != rival.actions for rival in rivals)
-            if is_new and all(_miss(path, by.actions, material) > 1 for path, by in pairs):
+            if is_new and all(_miss(path, by.actions, scene_data) > 1 for path, by in pairs):
                 rivals.append(other)
                 if len(rivals) == len(LETTERS):
                     return rivals
         return None
 
 
-def _has_chance(drawer: Drawer) -> bool:
-    return bool(drawer.material.scene.settings.stochastic)
+def _has_chance(sampler: PathSampler) -> bool:
+    return bool(sampler.scene_data.scene.settings.stochastic)
 
 
-def _miss(path: Path, actions: Sequence[str], material: Material) -> float:
+def _miss(path: Path, actions: Sequence[str], scene_data: SceneData) -> float:
     """How near to a path's target other actions can come, in tolerances."""
-    target = material.state(path.target)
+    target = scene_data.state(path.target)
     return min(
-        material.scene.separation(end, target) for end in material.ends(path.source, actions)
+        scene_data.scene.separation(end, target) for end in scene_data.ends(path.source, actions)
     )

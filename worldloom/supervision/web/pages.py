@@ -16,8 +16,8 @@ from worldloom.core.ranges import Range
 from worldloom.core.settings import Count
 from worldloom.supervision.dataset import require
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset, question, split_options
-from worldloom.supervision.sampling import LETTERS, Drawer
-from worldloom.supervision.scene_data import Material, Walk
+from worldloom.supervision.sampling import LETTERS, PathSampler
+from worldloom.supervision.scene_data import EpisodePath, SceneData
 from worldloom.supervision.templates import fill, list_options
 
 Step = tuple[str, str, str]  # source, action, target
@@ -44,51 +44,57 @@ class NextPage(GraphDataset):
     def required_fields(self) -> Sequence[str]:
         return ("start", "action", "options") if self.format == "choice" else ("start", "action")
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
-        material = drawer.material
-        taken = {step: walk.episode for walk in material.walks() for step in _steps(walk, material)}
-        for (source, action, target), episode in drawer.rng.sample(list(taken.items()), len(taken)):
-            if not drawer.is_fresh(source, target) or material.look_the_same(source, target):
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
+        scene_data = sampler.scene_data
+        taken = {
+            step: walk.episode
+            for walk in scene_data.episode_paths()
+            for step in _steps(walk, scene_data)
+        }
+        for (source, action, target), episode in sampler.rng.sample(
+            list(taken.items()), len(taken)
+        ):
+            if not sampler.is_fresh(source, target) or scene_data.look_the_same(source, target):
                 continue
-            exits = material.graph.neighbours(source)
+            exits = scene_data.graph.neighbours(source)
             if any(edge.action == action and edge.target != target for edge in exits):
                 continue  # it has also led elsewhere, so either label would be luck
             found = Evidence(source, target, [action], "", details={"episode": episode})
             if self.format == "open":
-                yield found._replace(answer=_pages(material).page_text(material.state(target)))
-            elif wrong := _distractors(found, drawer):
-                options, letter = drawer.lettered(target, wrong)
+                yield found._replace(answer=_pages(scene_data).page_text(scene_data.state(target)))
+            elif wrong := _distractors(found, sampler):
+                options, letter = sampler.lettered(target, wrong)
                 yield found._replace(answer=letter, options=options)
 
-    def check(self, evidence: Evidence, material: Material) -> None:
-        _check_way([evidence.source, evidence.target], evidence, material)
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
+        _check_way([evidence.source, evidence.target], evidence, scene_data)
         if self.format == "open":
-            truth = _pages(material).page_text(material.state(evidence.target))
+            truth = _pages(scene_data).page_text(scene_data.state(evidence.target))
             require(evidence.answer == truth, "its answer is not its target's text")
             return
         right, wrong = split_options(evidence.options, evidence.answer)
         require(right == evidence.target, f"option {evidence.answer} is not its target")
         for node in wrong:
-            require(_differ(node, right, material), f"the distractor {node} is unfit")
+            require(_differ(node, right, scene_data), f"the distractor {node} is unfit")
 
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
-        start, [action] = material.show(evidence.source), evidence.path.actions
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
+        start, [action] = scene_data.show(evidence.source), evidence.path.actions
         if self.format == "choice":
-            options = list_options([material.show(node) for node in evidence.options or ()])
+            options = list_options([scene_data.show(node) for node in evidence.options or ()])
             reply, fields = f"answer({evidence.answer})", {"start": start, "options": options}
             note = "The site may since have changed."
             return question(
-                material, template, reply, "answer(LETTER)", note, action=action, **fields
+                scene_data, template, reply, "answer(LETTER)", note, action=action, **fields
             )
         return [
-            Message("system", f"{material.scene.rules}\n\nReply with the text of the next page."),
+            Message("system", f"{scene_data.scene.rules}\n\nReply with the text of the next page."),
             Message("user", *fill(template, {"start": start, "action": action, "options": ""})),
             Message("assistant", evidence.answer),
         ]
 
-    def accepts(self, reply: str, evidence: Evidence, material: Material) -> bool:
+    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
         if self.format == "choice":
-            return super().accepts(reply, evidence, material)
+            return super().accepts(reply, evidence, scene_data)
         return reply.split() == evidence.answer.split()
 
 
@@ -114,64 +120,64 @@ class PageHindsight(GraphDataset):
     def required_fields(self) -> Sequence[str]:
         return ("task",)
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
-        material, lengths = drawer.material, self.length.all
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
+        scene_data, lengths = sampler.scene_data, self.length.all
         shortest: dict[tuple[str, str], Evidence] = {}
-        for walk in material.walks():
-            for nodes, actions in _ways(walk, material):
+        for walk in scene_data.episode_paths():
+            for nodes, actions in _ways(walk, scene_data):
                 known = shortest.get(ends := (nodes[0], nodes[-1]))
                 if known is None or len(actions) < len(known.path.actions):
-                    horizon = max(material.horizon, len(actions))
+                    horizon = max(scene_data.horizon, len(actions))
                     details = {"episode": walk.episode, "nodes": nodes, "horizon": horizon}
                     shortest[ends] = Evidence(*ends, actions, actions[-1], details=details)
         waiting: dict[int, list[Evidence]] = {length: [] for length in lengths}
-        for found in drawer.rng.sample(list(shortest.values()), len(shortest)):
-            if len(found.path.actions) in waiting and drawer.is_fresh(*found.path[:2]):
+        for found in sampler.rng.sample(list(shortest.values()), len(shortest)):
+            if len(found.path.actions) in waiting and sampler.is_fresh(*found.path[:2]):
                 waiting[len(found.path.actions)].append(found)
-        return drawer.by_length(lengths, lambda n: waiting[n].pop() if waiting[n] else None)
+        return sampler.by_length(lengths, lambda n: waiting[n].pop() if waiting[n] else None)
 
-    def check(self, evidence: Evidence, material: Material) -> None:
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         nodes = evidence.details["nodes"]
         require((nodes[0], nodes[-1]) == evidence.path[:2], "its way has other ends")
-        _check_way(nodes, evidence, material)
-        require(_arrives(nodes, material), "it is at its goal before its last action")
+        _check_way(nodes, evidence, scene_data)
+        require(_arrives(nodes, scene_data), "it is at its goal before its last action")
         require(evidence.answer == evidence.path.actions[-1], "its answer is not its last action")
 
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
-        scene, details = _pages(material), evidence.details
-        task = scene.task_to_reach(material.state(evidence.target))
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
+        scene, details = _pages(scene_data), evidence.details
+        task = scene.task_to_reach(scene_data.state(evidence.target))
         fields = {"rules": scene.rules, "task": task, "reply_format": reply_instructions(scene)}
         messages = [Message("system", fill(template, fields).text)]
         for turn, action in enumerate(evidence.path.actions):
-            text, pictures = material.show(details["nodes"][turn])
+            text, pictures = scene_data.show(details["nodes"][turn])
             prompt = Message("user", turn_prompt(text, turn + 1, details["horizon"]), pictures)
             messages += [prompt, Message("assistant", format_reply([action]))]
         return messages
 
 
-def _pages(material: Material) -> Pages:
-    return cast(Pages, material.scene)
+def _pages(scene_data: SceneData) -> Pages:
+    return cast(Pages, scene_data.scene)
 
 
-def _address(node: str, material: Material) -> str:
-    return _pages(material).address(material.state(node))
+def _address(node: str, scene_data: SceneData) -> str:
+    return _pages(scene_data).address(scene_data.state(node))
 
 
-def _steps(walk: Walk, material: Material) -> list[Step]:
+def _steps(walk: EpisodePath, scene_data: SceneData) -> list[Step]:
     """Those that changed the page, and would do the same however it had been reached."""
     return [
         (source, action, target)
         for source, action, target in zip(walk.nodes, walk.actions, walk.nodes[1:], strict=False)
         if source != target
-        and not (is_answer(action) or _pages(material).uses_history(action))
-        and material.is_usable(source)
-        and material.is_usable(target)
+        and not (is_answer(action) or _pages(scene_data).uses_history(action))
+        and scene_data.is_usable(source)
+        and scene_data.is_usable(target)
     ]
 
 
-def _ways(walk: Walk, material: Material) -> Iterator[tuple[list[str], list[str]]]:
+def _ways(walk: EpisodePath, scene_data: SceneData) -> Iterator[tuple[list[str], list[str]]]:
     """The shortest way to each page that an episode opened, among that episode's own steps."""
-    steps, reached = _steps(walk, material), {walk.nodes[0]}
+    steps, reached = _steps(walk, scene_data), {walk.nodes[0]}
     queue = deque([([walk.nodes[0]], list[str]())])
     while queue:
         nodes, actions = queue.popleft()
@@ -179,36 +185,36 @@ def _ways(walk: Walk, material: Material) -> Iterator[tuple[list[str], list[str]
             if source == nodes[-1] and target not in reached:
                 reached.add(target)
                 queue.append(([*nodes, target], [*actions, action]))
-                if _arrives(queue[-1][0], material):
+                if _arrives(queue[-1][0], scene_data):
                     yield queue[-1]
 
 
-def _arrives(nodes: Sequence[str], material: Material) -> bool:
-    *before, last = (_address(node, material) for node in nodes)
+def _arrives(nodes: Sequence[str], scene_data: SceneData) -> bool:
+    *before, last = (_address(node, scene_data) for node in nodes)
     return last not in before
 
 
-def _check_way(nodes: Sequence[str], evidence: Evidence, material: Material) -> None:
-    walk, actions = material.walk(episode := evidence.details["episode"]), evidence.path.actions
+def _check_way(nodes: Sequence[str], evidence: Evidence, scene_data: SceneData) -> None:
+    walk, actions = scene_data.walk(episode := evidence.details["episode"]), evidence.path.actions
     require(actions and len(nodes) == len(actions) + 1, "its actions do not match its pages")
-    taken = set(_steps(walk, material) if walk else ())
+    taken = set(_steps(walk, scene_data) if walk else ())
     is_taken = taken.issuperset(zip(nodes, actions, nodes[1:], strict=False))
     require(is_taken, f"episode {episode} did not take these steps")
 
 
-def _distractors(found: Evidence, drawer: Drawer) -> list[str] | None:
+def _distractors(found: Evidence, sampler: PathSampler) -> list[str] | None:
     """Pages from around the start, where the site has enough of them."""
-    material, chosen = drawer.material, [found.target]
-    near = list(itertools.islice(material.nearby(found.source), _CANDIDATES))
-    for node in (*near, *drawer.usable_nodes(_CANDIDATES)):
-        if node != found.source and all(_differ(node, other, material) for other in chosen):
+    scene_data, chosen = sampler.scene_data, [found.target]
+    near = list(itertools.islice(scene_data.nearby(found.source), _CANDIDATES))
+    for node in (*near, *sampler.usable_nodes(_CANDIDATES)):
+        if node != found.source and all(_differ(node, other, scene_data) for other in chosen):
             chosen.append(node)
             if len(chosen) == len(LETTERS):
                 return chosen[1:]
     return None
 
 
-def _differ(node: str, other: str, material: Material) -> bool:
-    pages = [_pages(material).page_text(material.state(found)) for found in (node, other)]
-    looks_right = pages[0] == pages[1] or material.look_the_same(node, other)
-    return material.is_usable(node) and not looks_right
+def _differ(node: str, other: str, scene_data: SceneData) -> bool:
+    pages = [_pages(scene_data).page_text(scene_data.state(found)) for found in (node, other)]
+    looks_right = pages[0] == pages[1] or scene_data.look_the_same(node, other)
+    return scene_data.is_usable(node) and not looks_right

@@ -10,12 +10,12 @@ from worldloom.core.facts import Fact, same_facts
 from worldloom.core.observations import Message, Observation
 from worldloom.core.representations import Representation, explain, parse_facts, write_facts
 from worldloom.supervision.graph_dataset import GraphDataset
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import fill
 
 
-def world_of(material: Material) -> HasFacts:
-    return cast(HasFacts, material.scene)
+def world_of(scene_data: SceneData) -> HasFacts:
+    return cast(HasFacts, scene_data.scene)
 
 
 class Describing(GraphDataset):
@@ -27,12 +27,12 @@ class Describing(GraphDataset):
     representation: Representation = "natural"
     """Sentences; a grid of symbols, or predicates where there is no grid; or JSON."""
 
-    def worded(self, facts: Sequence[Fact], material: Material) -> str:
-        return write_facts(facts, world_of(material).terms, self.representation)
+    def worded(self, facts: Sequence[Fact], scene_data: SceneData) -> str:
+        return write_facts(facts, world_of(scene_data).terms, self.representation)
 
-    def says(self, reply: str, tag: str, facts: Sequence[Fact], material: Material) -> bool:
+    def says(self, reply: str, tag: str, facts: Sequence[Fact], scene_data: SceneData) -> bool:
         """Whether one field of a reply claims these facts and no others, in any order."""
-        parts, terms = re.split(f"</?{tag}>", reply), world_of(material).terms
+        parts, terms = re.split(f"</?{tag}>", reply), world_of(scene_data).terms
         field = parts[1] if len(parts) == 3 else None
         return field is not None and same_facts(
             parse_facts(field, terms, self.representation), facts, terms
@@ -40,7 +40,7 @@ class Describing(GraphDataset):
 
     def question(
         self,
-        material: Material,
+        scene_data: SceneData,
         template: str,
         tag: str,
         answer: str,
@@ -48,7 +48,7 @@ class Describing(GraphDataset):
         **fields: Observation | str,
     ) -> list[Message]:
         """A sample of one turn, whose reply is one field of the world-modelling format."""
-        scene = world_of(material)
+        scene = world_of(scene_data)
         how = f"Reply in the form <{tag}>STATE</{tag}>. {explain(scene.terms, self.representation)}"
         return [
             Message("system", f"{scene.rules}\n\n{how}{note}"),

@@ -10,8 +10,8 @@ from worldloom.core.environment import Generator, is_answer
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
 from worldloom.supervision.graph_dataset import Evidence
-from worldloom.supervision.sampling import Drawer
-from worldloom.supervision.scene_data import Material, Walk
+from worldloom.supervision.sampling import PathSampler
+from worldloom.supervision.scene_data import EpisodePath, SceneData
 from worldloom.supervision.templates import fill
 from worldloom.supervision.world_model.descriptions import Describing, world_of
 from worldloom.supervision.world_model.reasoning import Foresight, reasoning_for
@@ -37,26 +37,26 @@ class WorldModelDialogue(Describing):
     def obstacle(self, environment: Generator) -> str | None:
         return super().obstacle(environment) or unlisted_chance(environment)
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
-        material, walks = drawer.material, drawer.material.walks()
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
+        scene_data, episode_paths = sampler.scene_data, sampler.scene_data.episode_paths()
         # A start and an end make one sample, so the episode with the fewest detours goes first.
-        best = {(w.nodes[0], w.nodes[-1]): w for w in self._wanted(walks)}
-        for (start, end), walk in drawer.rng.sample(list(best.items()), len(best)):
-            if drawer.is_fresh(start, end) and self._replayed(walk, material):
+        best = {(w.nodes[0], w.nodes[-1]): w for w in self._wanted(episode_paths)}
+        for (start, end), walk in sampler.rng.sample(list(best.items()), len(best)):
+            if sampler.is_fresh(start, end) and self._replayed(walk, scene_data):
                 yield _evidence_of(walk)
 
-    def check(self, evidence: Evidence, material: Material) -> None:
-        walk = material.walk(evidence.details["episode"])
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
+        walk = scene_data.walk(evidence.details["episode"])
         require(walk and walk.actions, "its episode is not stored")
         assert walk is not None
         stored = _evidence_of(walk)
         is_same = (evidence.path, evidence.answer) == (stored.path, stored.answer)
         require(is_same, "its actions or its ends are not those of its episode")
-        require(self._replayed(walk, material), "its episode does not replay as one that is fit")
+        require(self._replayed(walk, scene_data), "its episode does not replay as one that is fit")
 
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
-        walk = material.walk(evidence.details["episode"])
-        episode = walk and replay(walk, material)
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
+        walk = scene_data.walk(evidence.details["episode"])
+        episode = walk and replay(walk, scene_data)
         assert episode and episode.start
         style = ReplyStyle(format=self.format, representation=self.representation)
         how = {"reply_format": reply_instructions(episode.scene, style)}
@@ -64,42 +64,42 @@ class WorldModelDialogue(Describing):
         messages[0] = Message("system", fill(template, episode.system_fields() | how).text)
         seen = [episode.start]
         for number, turn in enumerate(episode.turns, start=1):
-            reply = write_reply(self._reply(turn, seen, material), self.format)
+            reply = write_reply(self._reply(turn, seen, scene_data), self.format)
             messages[2 * number] = Message("assistant", reply)
             seen.append(turn.states[-1])
         return messages
 
-    def _wanted(self, walks: Sequence[Walk]) -> list[Walk]:
+    def _wanted(self, episode_paths: Sequence[EpisodePath]) -> list[EpisodePath]:
         """Longest first, so that the shortest is the last to claim its start and end."""
-        fit = (w for w in walks if w.actions and (w.success or self.episodes == "all"))
+        fit = (w for w in episode_paths if w.actions and (w.success or self.episodes == "all"))
         return sorted(fit, key=lambda walk: -len(walk.actions))
 
-    def _replayed(self, walk: Walk, material: Material) -> Episode | None:
-        episode = replay(walk, material)
+    def _replayed(self, walk: EpisodePath, scene_data: SceneData) -> Episode | None:
+        episode = replay(walk, scene_data)
         if not episode or not (episode.success or self.episodes == "all"):
             return None
-        shown = [walk.nodes[0], *(material.scene.node(t.states[-1]) for t in episode.turns[:-1])]
-        return episode if all(map(material.is_usable, shown)) else None
+        shown = [walk.nodes[0], *(scene_data.scene.node(t.states[-1]) for t in episode.turns[:-1])]
+        return episode if all(map(scene_data.is_usable, shown)) else None
 
-    def _reply(self, turn: Turn, seen: Sequence[str], material: Material) -> Reply:
-        world, steps = world_of(material), []
+    def _reply(self, turn: Turn, seen: Sequence[str], scene_data: SceneData) -> Reply:
+        world, steps = world_of(scene_data), []
         for done, action in enumerate(turn.actions, start=1):
             state, chance = turn.states[done - 1], 1.0
             if world.settings.stochastic:  # what did happen may have been bad luck
                 moves = [move for move in turn.actions[:done] if not is_answer(move)]
-                outcomes = material.scene.distribution(seen[-1], moves)
+                outcomes = scene_data.scene.distribution(seen[-1], moves)
                 state, chance = max(outcomes.items(), key=lambda outcome: outcome[1])
             steps.append(Foresight(action, world.foreseeable(state, seen), chance))
         present = world.facts(seen[-1])
         return Reply(
             answer=format_actions(turn.actions),
-            observation=self.worded(present, material),
+            observation=self.worded(present, scene_data),
             reasoning=reasoning_for(present, steps, world.terms),
-            prediction=self.worded(steps[-1].facts, material),
+            prediction=self.worded(steps[-1].facts, scene_data),
         )
 
 
-def _evidence_of(walk: Walk) -> Evidence:
+def _evidence_of(walk: EpisodePath) -> Evidence:
     last = next(actions for actions in reversed(walk.turns) if actions)
     path = (walk.nodes[0], walk.nodes[-1], walk.actions)
     return Evidence(*path, format_actions(last), details={"episode": walk.episode})

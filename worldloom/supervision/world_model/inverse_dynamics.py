@@ -10,8 +10,8 @@ from worldloom.core.facts import same_facts
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
 from worldloom.supervision.graph_dataset import Evidence, question
-from worldloom.supervision.sampling import Drawer
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.sampling import PathSampler
+from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.world_model.segments import (
     MARGIN,
     FromStretches,
@@ -37,57 +37,57 @@ class InverseDynamics(FromStretches):
     def required_fields(self) -> Sequence[str]:
         return ("start", "target")
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
-        material = drawer.material
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
+        scene_data = sampler.scene_data
 
         def label(found: Evidence) -> Evidence | None:
-            is_fit = self._problem(found, material) is None
+            is_fit = self._problem(found, scene_data) is None
             return found._replace(answer=format_actions(found.path.actions)) if is_fit else None
 
-        return self.stretches(drawer, label)
+        return self.stretches(sampler, label)
 
-    def check(self, evidence: Evidence, material: Material) -> None:
-        problem = self._problem(evidence, material)
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
+        problem = self._problem(evidence, scene_data)
         require(problem is None, problem or "")
         is_own = evidence.answer == format_actions(evidence.path.actions)
         require(is_own, "its answer is not its actions")
 
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         return question(
-            material,
+            scene_data,
             template,
             reply=evidence.answer,
             example=format_actions(["FIRST", "SECOND", "..."]),
             chance_note="The state asked for must be the likeliest result of your actions.",
-            start=material.show(evidence.source),
-            target=material.show(evidence.target),
+            start=scene_data.show(evidence.source),
+            target=scene_data.show(evidence.target),
         )
 
-    def accepts(self, reply: str, evidence: Evidence, material: Material) -> bool:
+    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
         """Any actions that get there, however roundabout."""
         try:
-            actions = parse_actions(action_block(reply), material.scene, _LONGEST_REPLY)
+            actions = parse_actions(action_block(reply), scene_data.scene, _LONGEST_REPLY)
         except BadActionError:
             return False
         if is_answer(actions[-1]):
             return False
-        ends, target = _ends(actions, evidence, material), material.state(evidence.target)
-        arrives = {state: _is_at(state, target, material.scene) for state in ends}
+        ends, target = _ends(actions, evidence, scene_data), scene_data.state(evidence.target)
+        arrives = {state: _is_at(state, target, scene_data.scene) for state in ends}
         chance = sum(p for state, p in ends.items() if arrives[state])
         return chance > max(ends.values()) - MARGIN
 
-    def _problem(self, evidence: Evidence, material: Material) -> str | None:
-        (source, target, actions), scene = evidence.path, material.scene
-        if not material.is_usable(target) or material.look_the_same(source, target):
+    def _problem(self, evidence: Evidence, scene_data: SceneData) -> str | None:
+        (source, target, actions), scene = evidence.path, scene_data.scene
+        if not scene_data.is_usable(target) or scene_data.look_the_same(source, target):
             return "it shows no change"
-        if _is_at(material.state(source), material.state(target), scene):
+        if _is_at(scene_data.state(source), scene_data.state(target), scene):
             return "its start passes for its target"
-        outcomes = outcomes_of(evidence, material)
-        if chance_of(target, outcomes, material) < max(outcomes.values()) - MARGIN:
+        outcomes = outcomes_of(evidence, scene_data)
+        if chance_of(target, outcomes, scene_data) < max(outcomes.values()) - MARGIN:
             return "its actions do not lead to its target"
         # Any way is right, but a label with a detour would teach detours.
         can_prove = isinstance(scene, Dynamics) and scene.settings.has_distances
-        if can_prove and (shorter := material.shortest(source, target, len(actions) - 1)):
+        if can_prove and (shorter := scene_data.shortest(source, target, len(actions) - 1)):
             return f"{shorter} is a shorter way to its target"
         return None
 
@@ -100,13 +100,13 @@ def _is_at(state: str, target: str, scene: Scene) -> bool:
     return scene.key(state) == scene.key(target)
 
 
-def _ends(actions: Sequence[str], evidence: Evidence, material: Material) -> dict[str, float]:
+def _ends(actions: Sequence[str], evidence: Evidence, scene_data: SceneData) -> dict[str, float]:
     """A scene that cannot be stepped at any state gets there by playing the episode again."""
-    if isinstance(material.scene, Dynamics):
-        return material.ends(evidence.source, actions)
-    walk = material.walk(evidence.details["episode"])
+    if isinstance(scene_data.scene, Dynamics):
+        return scene_data.ends(evidence.source, actions)
+    walk = scene_data.walk(evidence.details["episode"])
     assert walk is not None
-    environment = cast(HasState, material.scene.start(walk.instance, walk.seed))
+    environment = cast(HasState, scene_data.scene.start(walk.instance, walk.seed))
     try:
         for action in (*walk.actions[: evidence.details["offset"]], *actions):
             if environment.step(action).ended:

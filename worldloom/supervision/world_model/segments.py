@@ -10,8 +10,8 @@ from worldloom.core.abilities import Dynamics, HasState, ShowsStates
 from worldloom.core.environment import Generator, is_answer
 from worldloom.supervision.dataset import require
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset, Lengths, check_actions
-from worldloom.supervision.sampling import Drawer
-from worldloom.supervision.scene_data import Material, Walk
+from worldloom.supervision.sampling import PathSampler
+from worldloom.supervision.scene_data import EpisodePath, SceneData
 
 # A chance must beat the next by this much to be the likeliest, and not a tie blurred by rounding.
 MARGIN = 1e-9
@@ -29,24 +29,26 @@ class FromStretches(GraphDataset):
         return super().obstacle(environment) or unlisted_chance(environment)
 
     def stretches(
-        self, drawer: Drawer, label: Callable[[Evidence], Evidence | None]
+        self, sampler: PathSampler, label: Callable[[Evidence], Evidence | None]
     ) -> Iterator[Evidence]:
         """Fresh stretches of each length in turn, with `label` giving each its answer or None."""
-        material = drawer.material
-        starts = [(walk, i) for walk in material.walks() for i in range(len(walk.nodes) - 1)]
-        drawer.rng.shuffle(starts)
+        scene_data = sampler.scene_data
+        starts = [
+            (walk, i) for walk in scene_data.episode_paths() for i in range(len(walk.nodes) - 1)
+        ]
+        sampler.rng.shuffle(starts)
 
         def of_length(length: int) -> Iterator[Evidence]:
             tried = set()
             for walk, offset in starts:
                 found = _stretch(walk, offset, length)
-                if found and found.path not in tried and drawer.is_fresh(*found.path[:2]):
+                if found and found.path not in tried and sampler.is_fresh(*found.path[:2]):
                     tried.add(found.path)
-                    if material.is_usable(found.source) and (labelled := label(found)):
+                    if scene_data.is_usable(found.source) and (labelled := label(found)):
                         yield labelled
 
         streams = {length: of_length(length) for length in self.length.all}
-        return drawer.by_length(self.length.all, lambda length: next(streams[length], None))
+        return sampler.by_length(self.length.all, lambda length: next(streams[length], None))
 
 
 def unlisted_chance(environment: Generator) -> str | None:
@@ -56,28 +58,28 @@ def unlisted_chance(environment: Generator) -> str | None:
     return None
 
 
-def outcomes_of(evidence: Evidence, material: Material) -> dict[str, float]:
+def outcomes_of(evidence: Evidence, scene_data: SceneData) -> dict[str, float]:
     """The states in which a stretch may end. A scene that cannot list them has its episode's."""
     path = evidence.path
-    require(material.is_usable(path.source), "it shows a node that is not a usable view")
-    check_actions(path.actions, material.scene)
-    if isinstance(material.scene, Dynamics):
-        return material.ends(path.source, path.actions)
-    walk, offset = material.walk(evidence.details["episode"]), evidence.details["offset"]
+    require(scene_data.is_usable(path.source), "it shows a node that is not a usable view")
+    check_actions(path.actions, scene_data.scene)
+    if isinstance(scene_data.scene, Dynamics):
+        return scene_data.ends(path.source, path.actions)
+    walk, offset = scene_data.walk(evidence.details["episode"]), evidence.details["offset"]
     taken = walk and _stretch(walk, offset, len(path.actions))
     require(taken and taken.path == path, "its episode did not take these actions between them")
-    return {material.state(path.target): 1.0}
+    return {scene_data.state(path.target): 1.0}
 
 
-def chance_of(node: str, outcomes: dict[str, float], material: Material) -> float:
-    return sum(p for state, p in outcomes.items() if material.scene.node(state) == node)
+def chance_of(node: str, outcomes: dict[str, float], scene_data: SceneData) -> float:
+    return sum(p for state, p in outcomes.items() if scene_data.scene.node(state) == node)
 
 
-def replay(walk: Walk, material: Material) -> Episode | None:
+def replay(walk: EpisodePath, scene_data: SceneData) -> Episode | None:
     """A stored episode without its malformed turns, if it goes the way that it went then."""
     if not walk.can_replay:
         return None
-    episode = Episode(material.scene, walk.instance, walk.horizon, walk.seed)
+    episode = Episode(scene_data.scene, walk.instance, walk.horizon, walk.seed)
     try:
         for actions in walk.turns:
             if actions and not episode.stop_reason:
@@ -85,11 +87,11 @@ def replay(walk: Walk, material: Material) -> Episode | None:
     finally:
         episode.close()
     states = itertools.chain([episode.start], *(turn.states for turn in episode.turns))
-    is_same = [state and material.scene.node(state) for state in states] == list(walk.nodes)
+    is_same = [state and scene_data.scene.node(state) for state in states] == list(walk.nodes)
     return episode if is_same else None
 
 
-def _stretch(walk: Walk, offset: int, length: int) -> Evidence | None:
+def _stretch(walk: EpisodePath, offset: int, length: int) -> Evidence | None:
     actions = walk.actions[offset : offset + length]
     if len(actions) < length or any(map(is_answer, actions)):
         return None

@@ -7,8 +7,8 @@ from worldloom.core.facts import Fact
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
 from worldloom.supervision.graph_dataset import Evidence
-from worldloom.supervision.sampling import Drawer
-from worldloom.supervision.scene_data import Material
+from worldloom.supervision.sampling import PathSampler
+from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.world_model.descriptions import Describing, world_of
 
 
@@ -26,25 +26,25 @@ class StateEstimation(Describing):
     def required_fields(self) -> Sequence[str]:
         return ("view",)
 
-    def draw(self, drawer: Drawer) -> Iterator[Evidence]:
-        material = drawer.material
-        for node in drawer.usable_nodes(len(material.graph)):
-            if drawer.is_fresh(node, node) and (facts := _facts(node, material)):
-                yield Evidence(node, node, None, self.worded(facts, material))
+    def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
+        scene_data = sampler.scene_data
+        for node in sampler.usable_nodes(len(scene_data.graph)):
+            if sampler.is_fresh(node, node) and (facts := _facts(node, scene_data)):
+                yield Evidence(node, node, None, self.worded(facts, scene_data))
 
-    def check(self, evidence: Evidence, material: Material) -> None:
+    def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         node = evidence.source
-        require(node == evidence.target and material.is_usable(node), "it shows no usable view")
-        truth = self.worded(_facts(node, material), material)
+        require(node == evidence.target and scene_data.is_usable(node), "it shows no usable view")
+        truth = self.worded(_facts(node, scene_data), scene_data)
         require(evidence.answer == truth, f"the state is: {truth}")
 
-    def write(self, evidence: Evidence, material: Material, template: str) -> list[Message]:
-        view = material.show(evidence.source)
-        return self.question(material, template, "observation", evidence.answer, view=view)
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
+        view = scene_data.show(evidence.source)
+        return self.question(scene_data, template, "observation", evidence.answer, view=view)
 
-    def accepts(self, reply: str, evidence: Evidence, material: Material) -> bool:
-        return self.says(reply, "observation", _facts(evidence.source, material), material)
+    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
+        return self.says(reply, "observation", _facts(evidence.source, scene_data), scene_data)
 
 
-def _facts(node: str, material: Material) -> Sequence[Fact]:
-    return world_of(material).facts(material.state(node))
+def _facts(node: str, scene_data: SceneData) -> Sequence[Fact]:
+    return world_of(scene_data).facts(scene_data.state(node))

@@ -20,7 +20,7 @@ from worldloom.training.huggingface.examples import UNFIT, Context
 from worldloom.training.huggingface.learner import Learner
 from worldloom.training.huggingface.losses import policy_terms, value_losses
 from worldloom.training.huggingface.ranks import Ranks
-from worldloom.training.huggingface.scoring_pass import Survey, load_targets, save_targets
+from worldloom.training.huggingface.scoring_pass import ScoringPass, load_targets, save_targets
 from worldloom.training.huggingface.settings import HuggingFace
 from worldloom.training.huggingface.targets import Columns, add_advantages
 from worldloom.training.huggingface.weights import Networks, restore_learners, save_learners
@@ -89,7 +89,7 @@ class _Round:
             every = (batch for _ in epochs for batch in reader.batches(loader))
             return (batch for _, batch in zip(range(int(self._steps)), every, strict=False))
 
-        survey = Survey(batches, self._ranks)
+        survey = ScoringPass(batches, self._ranks)
         if settings.kl and self._job.previous:  # first, so that its memory is free again
             survey.add_reference(self._networks.reference())
             gc.collect()

@@ -18,7 +18,7 @@ from worldloom.training.huggingface.ranks import Ranks
 from worldloom.training.huggingface.targets import Columns, Outcome
 
 
-class Survey:
+class ScoringPass:
     """Each rank scores its own rows, and then has those of all, whichever it is given later."""
 
     def __init__(self, batches: Callable[[], Iterable[list[Example]]], ranks: Ranks) -> None:

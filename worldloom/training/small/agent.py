@@ -10,9 +10,9 @@ from worldloom.agents.agent import Policy
 from worldloom.core.abilities import Dynamics, Goals
 from worldloom.core.environment import Generator
 from worldloom.core.errors import import_extra
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 from worldloom.storage.records import Checkpoint
-from worldloom.training.small import features as senses
+from worldloom.training.small import features
 
 SETTINGS_FILE, WEIGHTS_FILE = "policy.json", "policy.safetensors"
 
@@ -51,15 +51,15 @@ class SmallAgent(Agent):
             return "`revisits: false` needs to know where an action leads, and it cannot tell"
         if self.wrong_target and not environment.can(Goals):
             return "its tasks have no target for `wrong_target` to change"
-        return senses.obstacle(environment)
+        return features.obstacle(environment)
 
     def check_installed(self) -> None:
         check_installed()
 
-    def policy(self, atlas: Atlas) -> Policy:
-        from worldloom.training.small.policy import Player
+    def policy(self, explored: ExploredScene) -> Policy:
+        from worldloom.training.small.policy import SmallPolicy
 
-        return Player(self, self._checkpoint, atlas)
+        return SmallPolicy(self, self._checkpoint, explored)
 
 
 def check_installed() -> None:

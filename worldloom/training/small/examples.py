@@ -10,15 +10,15 @@ import numpy as np
 from worldloom.core.abilities import Dynamics, HasFacts, Mirrors, Offsets
 from worldloom.core.environment import Scene
 from worldloom.training.small.features import Layout, board_of
-from worldloom.training.small.trajectories import Stop, Trail
+from worldloom.training.small.trajectories import Trajectory, TrajectoryStep
 
 _PARTS = 4  # of a shortest way, in one step; more are too alike to be worth their cost
 
 
 class Example(NamedTuple):
-    trail: Trail
-    stop: Stop
-    goal: Stop
+    trail: Trajectory
+    stop: TrajectoryStep
+    goal: TrajectoryStep
     is_mirrored: bool
 
     @property
@@ -61,7 +61,7 @@ class Example(NamedTuple):
         return planes[..., ::-1] if self.is_mirrored else planes
 
 
-def draw_examples(trail: Trail, rng: random.Random, may_mirror: bool) -> list[Example]:
+def draw_examples(trail: Trajectory, rng: random.Random, may_mirror: bool) -> list[Example]:
     stops = [stop for stop in trail.stops if stop.action is not None and stop.seen is not None]
     pairs = [(stop, trail.goal) for stop in stops]
     if trail.is_shortest and trail.goal.seen is not None:
@@ -94,7 +94,7 @@ def _stack(examples: Sequence[Example]) -> Stack:
     glimpses: list[np.ndarray] = []
     places: dict[tuple[int, bool], int] = {}
 
-    def place(stop: Stop, is_mirrored: bool) -> int:
+    def place(stop: TrajectoryStep, is_mirrored: bool) -> int:
         assert stop.seen is not None
         if (key := (id(stop.seen), is_mirrored)) not in places:
             places[key] = len(glimpses)

@@ -19,7 +19,7 @@ from worldloom.core.seeds import seeded, stable_id
 from worldloom.generators.graded import ShownGenerator
 
 # A picture as (rows, columns, 3) colours, or a board as (rows, columns) symbols; both uint8.
-Glimpse = np.ndarray
+Input = np.ndarray
 
 ANSWER = "answer"  # the action that takes the present state for the goal
 CELLS = 8  # along each side of a picture's features
@@ -68,7 +68,7 @@ class Layout(NamedTuple):
 
     def look(
         self, scene: Scene, text: str, pictures: Iterable[bytes], is_opening: bool = False
-    ) -> tuple[Glimpse | None, Glimpse | None]:
+    ) -> tuple[Input | None, Input | None]:
         """The present and the goal in one observation. The answer to a bad reply has neither."""
         board, most = board_of(scene), 2 if is_opening and isinstance(scene, Goals) else 1
         if board and self.sense == "board":
@@ -102,20 +102,20 @@ def obstacle(environment: Generator) -> str | None:
     return f"{_BLIND}; set `observation: image`" if is_text and not board_of(scene) else None
 
 
-def _boards_in(text: str, board: Board) -> list[Glimpse]:
+def _boards_in(text: str, board: Board) -> list[Input]:
     height, width = len(board.background), len(board.background[0])
     alphabet = {*board.symbols, *"".join(board.background)}
     rows = [line for line in text.split("\n") if len(line) == width and alphabet.issuperset(line)]
     return [_symbols(rows[top : top + height]) for top in range(0, len(rows) - height + 1, height)]
 
 
-def _symbols(rows: Sequence[str]) -> Glimpse:
+def _symbols(rows: Sequence[str]) -> Input:
     """Each symbol as the low byte of its code point, which needs no list of all that may occur."""
     return np.frombuffer("".join(rows).encode("utf-32-le"), np.uint8)[::4].reshape(len(rows), -1)
 
 
 @functools.lru_cache(maxsize=_PICTURES_KEPT)
-def _pixels(data: bytes, cells: tuple[int, int]) -> Glimpse:
+def _pixels(data: bytes, cells: tuple[int, int]) -> Input:
     image = Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]).convert("RGB")
     size = (cells[0] * CELL_PIXELS, cells[1] * CELL_PIXELS)
     return np.asarray(image.resize(size, Image.Resampling.BOX))

@@ -22,9 +22,9 @@ from worldloom.training.job import Job
 from worldloom.training.small.examples import draw_examples, stacks
 from worldloom.training.small.losses import FIGURES, measure
 from worldloom.training.small.networks import Network, load_networks, new_networks, save_networks
-from worldloom.training.small.phases import Lesson, plan_lessons
+from worldloom.training.small.phases import Phase, plan_lessons
 from worldloom.training.small.trainer import PolicyGradient, SmallTrainer
-from worldloom.training.small.trajectories import Trails
+from worldloom.training.small.trajectories import Trajectories
 from worldloom.training.small.world import World
 
 _REPORTS = 20  # of a lesson's figures, each averaged over the steps since the last
@@ -58,7 +58,7 @@ def fit(trainer: SmallTrainer, job: Job) -> None:
 class _Fitting:
     def __init__(self, trainer: SmallTrainer, job: Job, world: World) -> None:
         self._trainer, self._job = trainer, job
-        self._trails = Trails(world, job.datasets)
+        self._trails = Trajectories(world, job.datasets)
         self._saved = job.restore_state()
         start, layouts = (
             self._saved or (job.previous and job.previous.fetch()),
@@ -72,7 +72,7 @@ class _Fitting:
         self._at = _Position(**stored)
         self._saved_at = self._told_at = time.monotonic()
 
-    def run(self, lessons: Sequence[Lesson]) -> None:
+    def run(self, lessons: Sequence[Phase]) -> None:
         at, job = self._at, self._job
         while at.lesson < len(lessons):
             self._learn(lessons[at.lesson], sum(lesson.steps for lesson in lessons[: at.lesson]))
@@ -82,7 +82,7 @@ class _Fitting:
         if job.rank == 0 and at.examples:
             save_networks(self._networks, job.output)
 
-    def _learn(self, lesson: Lesson, steps_before: int) -> None:
+    def _learn(self, lesson: Phase, steps_before: int) -> None:
         at = self._at
         optimiser = torch.optim.AdamW(
             self._networks.parameters(), betas=(0.9, 0.98), weight_decay=0.05, fused=True
@@ -102,7 +102,7 @@ class _Fitting:
                 self._save_if_due(lesson, optimiser)
                 totals, began = torch.zeros_like(totals), time.process_time()
 
-    def _step(self, lesson: Lesson, rows: list[Json], optimiser: torch.optim.Optimizer) -> Tensor:
+    def _step(self, lesson: Phase, rows: list[Json], optimiser: torch.optim.Optimizer) -> Tensor:
         """Returns the sums of FIGURES over all ranks, and then the number of examples."""
         job, at = self._job, self._at
         # An action was sampled for what was seen, and says nothing about its mirror image.
@@ -136,7 +136,7 @@ class _Fitting:
             optimiser.step()
         return sums
 
-    def _report(self, lesson: Lesson, steps_before: int, totals: Tensor) -> None:
+    def _report(self, lesson: Phase, steps_before: int, totals: Tensor) -> None:
         job, at, (*sums, count) = self._job, self._at, totals.tolist()
         at.examples += round(count)
         means = {name: total / count for name, total in zip(FIGURES, sums, strict=True) if total}
@@ -146,7 +146,7 @@ class _Fitting:
             print(f"round {job.round} train: {done}", file=sys.stderr, flush=True)
             self._told_at = time.monotonic()
 
-    def _save_if_due(self, lesson: Lesson, optimiser: torch.optim.Optimizer) -> None:
+    def _save_if_due(self, lesson: Phase, optimiser: torch.optim.Optimizer) -> None:
         if self._job.rank or time.monotonic() - self._saved_at < self._trainer.save_seconds:
             return
         self._at.loader = lesson.loader.state_dict()
@@ -162,7 +162,7 @@ class _Fitting:
         self._saved_at = time.monotonic()
 
 
-def _batches(lesson: Lesson) -> Iterator[list[Json]]:
+def _batches(lesson: Phase) -> Iterator[list[Json]]:
     while True:
         yield from lesson.loader
 

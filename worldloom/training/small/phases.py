@@ -13,7 +13,7 @@ from worldloom.training.small.trainer import PolicyGradient, SmallTrainer, Updat
 _WARM_UP = 30  # steps
 
 
-class Lesson(NamedTuple):
+class Phase(NamedTuple):
     update: Update
     loader: Loader
     steps: int
@@ -28,7 +28,7 @@ class Lesson(NamedTuple):
 
 def plan_lessons(
     trainer: SmallTrainer, job: Job, log: Log, environments: Sequence[str]
-) -> Iterator[Lesson]:
+) -> Iterator[Phase]:
     """Policy gradients come first, while the weights are still those that played."""
     teachers = trainer.teachers(job.datasets)
     updates = {"trajectories": trainer.policy_gradient, "samples": trainer.supervised}
@@ -45,7 +45,7 @@ def plan_lessons(
                 round=rounds,
                 drop_last=False,
             )
-            yield Lesson(update, loader, min(update.steps, update.epochs * len(loader)))
+            yield Phase(update, loader, min(update.steps, update.epochs * len(loader)))
 
 
 def _rounds(datasets: Sequence[Dataset], job: Job) -> range:

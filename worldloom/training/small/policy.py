@@ -17,11 +17,11 @@ from worldloom.agents.scripted import answer_now
 from worldloom.core.abilities import Dynamics
 from worldloom.core.errors import InputError
 from worldloom.core.observations import Observation
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 from worldloom.models import Completion
 from worldloom.storage.checkpoints import fetch_folder
 from worldloom.storage.records import Checkpoint
-from worldloom.training.small.features import ANSWER, Glimpse, Layout
+from worldloom.training.small.features import ANSWER, Input, Layout
 from worldloom.training.small.networks import Network, load_networks
 
 if TYPE_CHECKING:
@@ -49,15 +49,17 @@ def _plain_convolutions() -> Iterator[None]:
         backend.enabled = before
 
 
-class Player:
+class SmallPolicy:
     """Plays one episode after another. It has no memory, so it judges each sight only once."""
 
-    _now: Glimpse
+    _now: Input
     _goal: Tensor | None
     _goal_key: bytes | None
 
-    def __init__(self, agent: "SmallAgent", checkpoint: Checkpoint | None, atlas: Atlas) -> None:
-        self._agent, self._atlas, self._scene = agent, atlas, atlas.scene
+    def __init__(
+        self, agent: "SmallAgent", checkpoint: Checkpoint | None, explored: ExploredScene
+    ) -> None:
+        self._agent, self._explored, self._scene = agent, explored, explored.scene
         self._weights = checkpoint and _Weights(checkpoint.url, tuple(checkpoint.files.items()))
         self._episode: Episode | None = None
         self._judged: dict[object, np.ndarray] = {}
@@ -96,15 +98,15 @@ class Player:
 
     def _look(
         self, observation: Observation, is_opening: bool = False
-    ) -> tuple[Glimpse | None, Glimpse | None]:
-        pictures = (self._atlas.drawing(picture).data for picture in observation.pictures)
+    ) -> tuple[Input | None, Input | None]:
+        pictures = (self._explored.drawing(picture).data for picture in observation.pictures)
         return self._layout.look(self._scene, observation.text, pictures, is_opening)
 
-    def _features(self, glimpse: Glimpse) -> Tensor:
+    def _features(self, glimpse: Input) -> Tensor:
         assert self._network is not None
         return self._network.see(torch.tensor(glimpse[None]))
 
-    def _other_goal(self, goal: Glimpse | None, rng: random.Random) -> Glimpse:
+    def _other_goal(self, goal: Input | None, rng: random.Random) -> Input:
         for instance in self._scene.draw_instances(rng, _OTHER_TASKS) if goal is not None else ():
             with Episode(self._scene, instance, horizon=1, seed=0) as other:
                 _, shown = self._look(other.opening, is_opening=True)
@@ -115,13 +117,13 @@ class Player:
     def _logprobs(self) -> np.ndarray:
         if self._network is None:
             return np.full(len(self._layout.actions), -np.log(len(self._layout.actions)))
-        sight = (self._layout, self._now.tobytes(), self._goal_key)
-        if sight not in self._judged:
+        frame_ref = (self._layout, self._now.tobytes(), self._goal_key)
+        if frame_ref not in self._judged:
             if len(self._judged) == _SIGHTS_KEPT:
                 self._judged.clear()
             logits = self._network(self._features(self._now), self._goal).logits[0]
-            self._judged[sight] = logits.log_softmax(0).numpy()
-        return self._judged[sight]
+            self._judged[frame_ref] = logits.log_softmax(0).numpy()
+        return self._judged[frame_ref]
 
     def _choose(self, logprobs: np.ndarray, episode: Episode, rng: random.Random) -> int:
         """The Gumbel trick puts all actions in order, so only the first few are looked into."""

@@ -14,7 +14,7 @@ from worldloom.supervision.episodes.filtered_bc import FilteredBc
 from worldloom.supervision.episodes.rl_groups import RlGroups
 from worldloom.supervision.views.action_sequence import ActionSequence
 from worldloom.training.job import Job
-from worldloom.training.small import features as senses
+from worldloom.training.small import features
 from worldloom.training.small.agent import SmallAgent, check_installed
 from worldloom.training.trainer import Setting, Trainer
 
@@ -118,12 +118,12 @@ class SmallTrainer(Trainer):
                 "network's own chances: leave `temperature`, `revisits` and `wrong_target` as "
                 "they are, and set them in `evaluate.agent`"
             )
-        reasons = {name: senses.obstacle(found) for name, found in setting.environments.items()}
+        reasons = {name: features.obstacle(found) for name, found in setting.environments.items()}
         if reasons and all(reasons.values()):
             return "it cannot learn '{}': {}".format(*next(iter(reasons.items())))
         playable = [found for name, found in setting.environments.items() if not reasons[name]]
         wants_board = self.auxiliary.state or self.auxiliary.transition
-        if wants_board and not any(senses.board_of(senses.sample_scene(e)) for e in playable):
+        if wants_board and not any(features.board_of(features.sample_scene(e)) for e in playable):
             return "auxiliary `state` and `transition` need an environment with a board"
         return None
 

@@ -12,14 +12,14 @@ from worldloom.core.settings import Json
 from worldloom.supervision import Dataset
 from worldloom.supervision.dialogues import Dialogue
 from worldloom.supervision.views.action_sequence import ActionSequence
-from worldloom.training.small.features import Glimpse, Layout
+from worldloom.training.small.features import Input, Layout
 from worldloom.training.small.world import World
 
 _TRAILS_KEPT = 100_000  # so that a row is decoded once, and not in every epoch
 
 
-class Stop(NamedTuple):
-    seen: Glimpse | None
+class TrajectoryStep(NamedTuple):
+    seen: Input | None
     state: str | None  # for auxiliary targets alone
     action: int | None = None  # the first of its turn; None if there is nothing to learn here
     logprob: float = 0.0  # with which it was played
@@ -29,21 +29,21 @@ class Stop(NamedTuple):
     openers: Sequence[tuple[int, int]] = ()  # each one's place in the way, and its number
 
 
-class Trail(NamedTuple):
+class Trajectory(NamedTuple):
     layout: Layout
     scene: Scene
-    stops: Sequence[Stop]
-    goal: Stop
+    stops: Sequence[TrajectoryStep]
+    goal: TrajectoryStep
     is_shortest: bool  # then so is each part of it, and any later stop will do for a goal
 
 
-class Trails:
+class Trajectories:
     def __init__(self, world: World, datasets: Sequence[Dataset]) -> None:
         self._world = world
         self._datasets = {dataset.name: dataset for dataset in datasets}
-        self._kept: dict[str, Trail] = {}
+        self._kept: dict[str, Trajectory] = {}
 
-    def __call__(self, row: Json) -> Trail:
+    def __call__(self, row: Json) -> Trajectory:
         if (trail := self._kept.get(row["id"])) is None:
             layout, scene = self._world.layouts[row["environment"]], self._world.scene(row)
             dataset = self._datasets[row["dataset"]]
@@ -57,7 +57,7 @@ class Trails:
                 self._kept[row["id"]] = trail
         return trail
 
-    def _between_nodes(self, row: Json, layout: Layout, scene: Scene) -> Trail:
+    def _between_nodes(self, row: Json, layout: Layout, scene: Scene) -> Trajectory:
         """A wording may show the two in any order, so pictures are found by their frames."""
         assert isinstance(scene, Dynamics)
         held = {image["path"].partition(".")[0]: image["bytes"] for image in row["images"]}
@@ -68,11 +68,11 @@ class Trails:
                 layout.look(scene, scene.show(state).text, [held[frame]] if frame else [])[0]
             )
         first, *_, last = _way(layout, scene, self._world.states[row["source"]], row["actions"])
-        return Trail(
+        return Trajectory(
             layout, scene, [first._replace(seen=ends[0])], last._replace(seen=ends[1]), True
         )
 
-    def _along_path(self, row: Json, layout: Layout, scene: Scene) -> Trail:
+    def _along_path(self, row: Json, layout: Layout, scene: Scene) -> Trajectory:
         assert isinstance(scene, Dynamics)
         way = _way(layout, scene, self._world.states[row["source"]], row["actions"])
         way[-1] = way[-1]._replace(action=layout.number(row["answer"]))  # if it goes on to answer
@@ -80,9 +80,9 @@ class Trails:
         starts = itertools.accumulate(map(len, json.loads(row["details"])["turns"]), initial=0)
         # A task may end before its path does, on coming near its goal.
         stops = [way[done]._replace(seen=now) for now, done in zip(seen, starts, strict=False)]
-        return Trail(layout, scene, stops, way[-1]._replace(seen=goal), is_shortest=True)
+        return Trajectory(layout, scene, stops, way[-1]._replace(seen=goal), is_shortest=True)
 
-    def _as_played(self, row: Json, layout: Layout, scene: Scene) -> Trail:
+    def _as_played(self, row: Json, layout: Layout, scene: Scene) -> Trajectory:
         details = json.loads(row.get("details") or "{}")
         seen, goal = _glimpses(row, layout, scene)
         if "tokens" in row:
@@ -93,28 +93,32 @@ class Trails:
                 seen[-len(turns) :], details.get("nodes", [row["source"]]), turns, strict=False
             )
             stops = [
-                Stop(glimpse, self._state(node), layout.number(actions[0]))
+                TrajectoryStep(glimpse, self._state(node), layout.number(actions[0]))
                 for glimpse, node, actions in taught
                 if actions
             ]
         instance = row.get("instance") or details["instance"]
         spec = self._world.instances.get(instance) if isinstance(scene, Offsets) else None
         target = scene.goal_of(json.loads(spec)) if spec and isinstance(scene, Offsets) else None
-        return Trail(layout, scene, stops, Stop(goal, target), is_shortest=False)
+        return Trajectory(layout, scene, stops, TrajectoryStep(goal, target), is_shortest=False)
 
-    def _sampled(self, row: Json, seen: Sequence[Glimpse | None]) -> Iterator[Stop]:
+    def _sampled(self, row: Json, seen: Sequence[Input | None]) -> Iterator[TrajectoryStep]:
         # Only the small agent has one token for each turn, and none in its prompts.
         if len(row["tokens"]) == len(row["turns"]) and all(row["mask"]):
             columns = (row[name] for name in ("turns", "tokens", "logprobs", "advantages"))
             for glimpse, turn, action, logprob, advantage in zip(seen, *columns, strict=False):
                 if logprob:  # or else it had no choice
-                    yield Stop(glimpse, self._state(turn["source"]), action, logprob, advantage)
+                    yield TrajectoryStep(
+                        glimpse, self._state(turn["source"]), action, logprob, advantage
+                    )
 
     def _state(self, node: str | None) -> str | None:
         return self._world.states.get(node) if node else None
 
 
-def _way(layout: Layout, scene: Dynamics, start: str, actions: Sequence[str]) -> list[Stop]:
+def _way(
+    layout: Layout, scene: Dynamics, start: str, actions: Sequence[str]
+) -> list[TrajectoryStep]:
     """A stop before each action and one after the last, with nothing seen yet."""
 
     def after(state: str | None, action: str) -> str | None:
@@ -132,20 +136,18 @@ def _way(layout: Layout, scene: Dynamics, start: str, actions: Sequence[str]) ->
     states: list[str | None] = [start]
     for action in actions:
         states.append(after(states[-1], action))
-    stops, places = [Stop(None, states[-1], done=len(actions))], list[int]()
+    stops, places = [TrajectoryStep(None, states[-1], done=len(actions))], list[int]()
     for done in reversed(range(len(actions))):
         places = [done, *(place for place in places if commute(done, actions[place]))]
         openers = [(place, layout.actions.index(actions[place])) for place in places]
-        stops.append(Stop(None, states[done], openers[0][1], done=done, openers=openers))
+        stops.append(TrajectoryStep(None, states[done], openers[0][1], done=done, openers=openers))
     return stops[::-1]
 
 
-def _glimpses(
-    row: Json, layout: Layout, scene: Scene
-) -> tuple[list[Glimpse | None], Glimpse | None]:
+def _glimpses(row: Json, layout: Layout, scene: Scene) -> tuple[list[Input | None], Input | None]:
     """What each turn of a conversation showed, and its goal."""
     pictures = (image["bytes"] for image in row["images"])
-    seen: list[Glimpse | None] = []
+    seen: list[Input | None] = []
     goal = None
     for message in row["messages"]:
         own = list(itertools.islice(pictures, message["content"].count(IMAGE)))

@@ -123,7 +123,7 @@ def test_an_eviction_spends_no_retry_and_bad_input_is_not_tried_again(cluster, d
 
     def outcome(retries, *ends):
         with ThreadPoolExecutor() as pool:
-            training = pool.submit(train_on_kubernetes, launching.Companions(), job, retries)
+            training = pool.submit(train_on_kubernetes, launching.AuxiliaryJobs(), job, retries)
             for status, conditions in ends:
                 pods.append(kubelet.next_pod(cluster, f"{name}-train", known=pods))
                 kubelet.end(cluster, pods[-1], status, conditions)
@@ -139,7 +139,7 @@ def test_a_new_driver_takes_over_and_cancelling_takes_all_away(cluster, driving,
     [fleet] = fleets_of(loaded.recipe)
 
     def servers_after_a_start():
-        replicas = PodReplicas(fleet, launching.Companions(), loaded.recipe.output)
+        replicas = PodReplicas(fleet, launching.AuxiliaryJobs(), loaded.recipe.output)
         replicas.start(None)
         [found] = cluster.get("jobs", f"--selector=worldloom/beside={name}")["items"]
         return replicas, found["metadata"]

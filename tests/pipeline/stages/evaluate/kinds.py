@@ -59,7 +59,7 @@ class Walker(Agent):
     hasty: bool = False
     stumbles_at: int | None = None
 
-    def policy(self, atlas):
+    def policy(self, explored):
         def reply(episode, rng):
             if episode.environment.instance["length"] == self.stumbles_at:
                 raise RuntimeError("stumbled")

@@ -71,7 +71,7 @@ def find_chromium(given: str | None) -> str:
     )
 
 
-class Pool:
+class BrowserPool:
     """Its coroutines run on its own thread, by way of `call`."""
 
     def __init__(self) -> None:
@@ -141,14 +141,14 @@ class Pool:
         return Chromium(launch, browser, gate)
 
 
-_pools: dict[int, Pool] = {}  # by process, since a fork has no copy of the thread
+_pools: dict[int, BrowserPool] = {}  # by process, since a fork has no copy of the thread
 _pools_lock = threading.Lock()
 
 
-def pool() -> Pool:
+def pool() -> BrowserPool:
     with _pools_lock:
         if os.getpid() not in _pools:
-            _pools[os.getpid()] = Pool()
+            _pools[os.getpid()] = BrowserPool()
         return _pools[os.getpid()]
 
 

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from worldloom.generators.web.browser.chromium import BrowserError, Chromium, Pool, pool
+from worldloom.generators.web.browser.chromium import BrowserError, BrowserPool, Chromium, pool
 from worldloom.generators.web.browser.reading import Reading
 from worldloom.generators.web.browser.window import Visit, Window
 
@@ -62,5 +62,5 @@ class Tab:
         return result
 
 
-def _abandon(pool: Pool, chromium: Chromium) -> None:
+def _abandon(pool: BrowserPool, chromium: Chromium) -> None:
     pool.submit(pool.give_back(chromium, is_sound=True))

@@ -12,7 +12,7 @@ from worldloom.core.settings import Json
 from worldloom.generators.web.actions import UP, Action
 from worldloom.generators.web.browser.hosts import Reach
 from worldloom.generators.web.browser.window import Visit
-from worldloom.generators.web.browsing import BrowserScene, Browsing, graded
+from worldloom.generators.web.browsing import BrowserEnvironment, BrowserScene, graded
 from worldloom.generators.web.pages import Page
 from worldloom.generators.web.sites.council import Council
 from worldloom.generators.web.sites.shop import Shop
@@ -27,7 +27,7 @@ SITES: dict[str, type[Site]] = {"shop": Shop, "wiki": Wiki, "form": Council}
 WINDOW = (1024, 768)
 
 
-class SiteEpisode(Browsing, HasExpert, Answers):
+class SiteEnvironment(BrowserEnvironment, HasExpert, Answers):
     scene: "SiteScene"
 
     def grade(self, answer: str) -> Outcome:
@@ -69,7 +69,7 @@ class SiteEpisode(Browsing, HasExpert, Answers):
 
 
 class SiteScene(BrowserScene):
-    environment_class = SiteEpisode
+    environment_class = SiteEnvironment
     settings: "Web"
 
     @functools.cached_property

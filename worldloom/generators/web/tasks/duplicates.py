@@ -9,7 +9,7 @@ from typing import NamedTuple
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import stable_id
 from worldloom.generators.web.browser.hosts import endpoint
-from worldloom.generators.web.tasks.files import Task
+from worldloom.generators.web.tasks.files import WebTask
 
 _ORIGIN = re.compile(r"https?://[\w.:@\[\]-]*[\w\]]", re.IGNORECASE)
 
@@ -18,7 +18,7 @@ class TaskFile(NamedTuple):
     """The tasks that an environment takes from one file."""
 
     split_key: str
-    tasks: Sequence[Task]
+    tasks: Sequence[WebTask]
     addresses: Mapping[str, str]  # as filled into the tasks
 
 
@@ -39,10 +39,10 @@ class _Identity(NamedTuple):
         return bool(self.pages & other.pages) and not are_other_sites
 
 
-def split_key(tasks: Iterable[Task]) -> str:
+def split_key(tasks: Iterable[WebTask]) -> str:
     """A file's key, from tasks with no `addresses` filled in. Moving a site does not alter it."""
 
-    def without_own_origin(task: Task) -> str:
+    def without_own_origin(task: WebTask) -> str:
         origin = _ORIGIN.match(task.url)
         return task.task.replace(origin[0], "") if origin else task.task
 
@@ -51,7 +51,7 @@ def split_key(tasks: Iterable[Task]) -> str:
 
 def refuse_duplicates(files: Sequence[TaskFile], *, unless_same_key: bool) -> None:
     """Raise InputError for a task that is in two files, since each file has its own split."""
-    earlier: dict[str, list[tuple[TaskFile, Task, _Identity]]] = defaultdict(list)
+    earlier: dict[str, list[tuple[TaskFile, WebTask, _Identity]]] = defaultdict(list)
     for file in files:
         tasks = [(_portable(t.task, file), t, _identity(t, file)) for t in file.tasks]
         for wording, task, identity in tasks:
@@ -66,7 +66,7 @@ def refuse_duplicates(files: Sequence[TaskFile], *, unless_same_key: bool) -> No
             earlier[wording].append((file, task, identity))
 
 
-def _identity(task: Task, file: TaskFile) -> _Identity:
+def _identity(task: WebTask, file: TaskFile) -> _Identity:
     pages = {_ORIGIN.sub("", task.url).casefold(), _portable(task.url, file)}
     checks = task.checks.model_dump(exclude={"judged"}, exclude_defaults=True)
     references = _portable(json.dumps(checks), file) if checks else None

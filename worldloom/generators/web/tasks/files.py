@@ -47,7 +47,7 @@ class _Line(BaseModel):
         return bool(self.require_login)
 
 
-class Task(NamedTuple):
+class WebTask(NamedTuple):
     place: str  # its file and line
     id: str
     site: str
@@ -58,13 +58,13 @@ class Task(NamedTuple):
     unsupported: list[str]
 
 
-def read_tasks(data: bytes, name: str, addresses: Mapping[str, str]) -> list[Task]:
+def read_tasks(data: bytes, name: str, addresses: Mapping[str, str]) -> list[WebTask]:
     """JSON Lines, or one JSON list or task. `addresses` fills in marks such as __SHOPPING__."""
 
     def filled(text: str) -> str:
         return re.sub(r"__\w+?__", lambda mark: addresses.get(mark[0], mark[0]).rstrip("/"), text)
 
-    tasks: list[Task] = []
+    tasks: list[WebTask] = []
     for place, given in _entries(decode_text(data, name), name):
         try:
             json.dumps(given, ensure_ascii=False).encode()
@@ -85,7 +85,9 @@ def read_tasks(data: bytes, name: str, addresses: Mapping[str, str]) -> list[Tas
         unsupported += ["several start pages"] * ("|AND|" in url)
         id = next((str(id) for id in (line.id, line.task_id) if id is not None), str(len(tasks)))
         site, login = line.web_name or "+".join(line.sites or ()), line.needs_login
-        tasks.append(Task(place, id, site, filled(task), filled(url), checks, login, unsupported))
+        tasks.append(
+            WebTask(place, id, site, filled(task), filled(url), checks, login, unsupported)
+        )
     if not tasks:
         raise InputError(f"{name} holds no tasks")
     return tasks

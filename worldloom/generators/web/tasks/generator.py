@@ -15,7 +15,7 @@ from worldloom.core.settings import Count, Json, Positive, Settings, operational
 from worldloom.generators.web.browser.hosts import Reach, endpoint, entry_for, is_entry
 from worldloom.generators.web.browsing import BrowserGenerator
 from worldloom.generators.web.tasks.duplicates import TaskFile, refuse_duplicates, split_key
-from worldloom.generators.web.tasks.files import Task, read_tasks
+from worldloom.generators.web.tasks.files import WebTask, read_tasks
 from worldloom.generators.web.tasks.scene import TaskScene
 from worldloom.models import AnyModel
 from worldloom.models.client import Ability
@@ -145,14 +145,14 @@ class WebTasks(BrowserGenerator):
         tasks = self._playable(read_tasks(data, url, self.addresses))
         return TaskFile(split_key(read_tasks(data, url, {})), tasks, self.addresses)
 
-    def _skips(self, task: Task) -> bool:
+    def _skips(self, task: WebTask) -> bool:
         if self.unsupported is None:
             return bool(task.unsupported)
         return self.unsupported == "skip" and any(self._lacks(task))
 
-    def _playable(self, tasks: Sequence[Task]) -> list[Task]:
+    def _playable(self, tasks: Sequence[WebTask]) -> list[WebTask]:
         playable = []
-        problems: dict[str, list[Task]] = defaultdict(list)
+        problems: dict[str, list[WebTask]] = defaultdict(list)
         for task in tasks:
             if self._skips(task):
                 continue
@@ -171,7 +171,7 @@ class WebTasks(BrowserGenerator):
             raise InputError("\n".join(["some tasks cannot be played:", *lines]))
         return playable
 
-    def _lacks(self, task: Task) -> Iterator[str]:
+    def _lacks(self, task: WebTask) -> Iterator[str]:
         for name in task.unsupported:
             yield f"`{name}` is unsupported{f' ({_WHY_NOT[name]})' if name in _WHY_NOT else ''}"
         if task.checks.judged and self.judge is None:

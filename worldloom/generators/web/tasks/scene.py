@@ -12,7 +12,7 @@ from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
 from worldloom.generators.web.browser.hosts import Reach
 from worldloom.generators.web.browser.window import Visit
-from worldloom.generators.web.browsing import BrowserScene, Browsing, graded
+from worldloom.generators.web.browsing import BrowserEnvironment, BrowserScene, graded
 from worldloom.generators.web.tasks.checks import IMPOSSIBLE, Checks
 from worldloom.generators.web.tasks.judge import judge
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from worldloom.generators.web.tasks.generator import WebTasks
 
 
-class TaskEpisode(Browsing):
+class TaskEnvironment(BrowserEnvironment):
     scene: "TaskScene"
 
     def __init__(self, scene: "TaskScene", instance: Json, seed: int) -> None:
@@ -60,7 +60,7 @@ class TaskEpisode(Browsing):
 
 
 class TaskScene(BrowserScene):
-    environment_class = TaskEpisode
+    environment_class = TaskEnvironment
     settings: "WebTasks"
 
     @property

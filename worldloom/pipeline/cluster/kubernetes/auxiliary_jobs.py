@@ -17,7 +17,7 @@ from worldloom.pipeline.cluster.kubernetes.pods import (
 from worldloom.pipeline.cluster.kubernetes.sizing import sized_companion
 from worldloom.pipeline.cluster.kubernetes.submission import RECIPE_PATH, Submission
 from worldloom.pipeline.cluster.serving.fleets import Fleet
-from worldloom.pipeline.recipe.cluster import SCRATCH_FOLDER, Companion, SecretKey
+from worldloom.pipeline.recipe.cluster import SCRATCH_FOLDER, AuxiliaryPod, SecretKey
 from worldloom.training import Trainer
 from worldloom.training.command.shell import HANDOVER, WAITER
 
@@ -101,7 +101,7 @@ def _trainer(job: Submission, trainer: Trainer) -> Json:
     return _job(job, name, trainer.nodes, template, spec)
 
 
-def _pod(job: Submission, shape: Companion, gpus: int, arguments: list[str]) -> Json:
+def _pod(job: Submission, shape: AuxiliaryPod, gpus: int, arguments: list[str]) -> Json:
     container = {"name": "worldloom", "command": [*_PROGRAM, *arguments]}
     pod = sized_companion(shape, gpus)
     template = working_pod(job, pod, container, spot=shape.spot, defaults=_SCRATCH)

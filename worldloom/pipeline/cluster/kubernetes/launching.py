@@ -33,7 +33,7 @@ def is_submitted() -> bool:
     return COMPANIONS in os.environ
 
 
-class Companions:
+class AuxiliaryJobs:
     """The job's ConfigMap owns all that is started here, so it goes when the job does."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import (
     unexpanded,
 )
 from worldloom.pipeline.cluster.kubernetes.following import Reporter
-from worldloom.pipeline.cluster.kubernetes.launching import Companions, patiently, show
+from worldloom.pipeline.cluster.kubernetes.launching import AuxiliaryJobs, patiently, show
 from worldloom.pipeline.cluster.kubernetes.pods import JOB_LABEL
 from worldloom.pipeline.cluster.serving.fleets import Fleet
 from worldloom.pipeline.stored.console_log import Transcript
@@ -23,7 +23,7 @@ _KEPT_LINES = 1000  # of each replica's log
 
 
 class PodReplicas:
-    def __init__(self, fleet: Fleet, companions: Companions, run: str) -> None:
+    def __init__(self, fleet: Fleet, companions: AuxiliaryJobs, run: str) -> None:
         self._fleet, self._companions, self._run = fleet, companions, run
         self._name = servers_name(companions.name, fleet)
         hosts = (companions.host(self._name, pod) for pod in range(fleet.serve.replicas))

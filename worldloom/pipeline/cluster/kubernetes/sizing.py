@@ -6,8 +6,8 @@ from typing import TypeVar
 from worldloom.engines.distributed import Distributed
 from worldloom.pipeline.recipe.cluster import (
     GIB,
+    AuxiliaryPod,
     Cluster,
-    Companion,
     Pod,
     WorkerGroup,
     as_size,
@@ -51,7 +51,7 @@ def sized_for_one_pod(loaded: LoadedRecipe) -> Cluster:
     return cluster.model_copy(update={"head": head, "workers": {}})
 
 
-def sized_companion(shape: Companion, gpus: int) -> Pod:
+def sized_companion(shape: AuxiliaryPod, gpus: int) -> Pod:
     shares = max(gpus, 1)
     shared = shares * _SHARED_PER_GPU
     if shape.shared_memory:

@@ -4,7 +4,7 @@ from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline.cluster.kubernetes.api import AbsentError
 from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import trainer_name
 from worldloom.pipeline.cluster.kubernetes.following import until_finished
-from worldloom.pipeline.cluster.kubernetes.launching import Companions, show
+from worldloom.pipeline.cluster.kubernetes.launching import AuxiliaryJobs, show
 from worldloom.training import Job
 from worldloom.training.running import result_of
 
@@ -12,7 +12,7 @@ from worldloom.training.running import result_of
 _EVICTED, _BAD_INPUT = "rule at index 0", "rule at index 1"
 
 
-def train_on_kubernetes(companions: Companions, job: Job, retries: int) -> None:
+def train_on_kubernetes(companions: AuxiliaryJobs, job: Job, retries: int) -> None:
     """A driver that is stopped leaves the Job running, for the next to take over."""
     name = trainer_name(companions.name)
     while True:

@@ -3,7 +3,7 @@
 from worldloom.core.errors import InputError
 from worldloom.core.util.machine import visible_gpus
 from worldloom.engines.ray import Ray
-from worldloom.pipeline.cluster.kubernetes.launching import Companions, is_submitted
+from worldloom.pipeline.cluster.kubernetes.launching import AuxiliaryJobs, is_submitted
 from worldloom.pipeline.cluster.kubernetes.placing import trains_in_own_job
 from worldloom.pipeline.cluster.kubernetes.training import train_on_kubernetes
 from worldloom.pipeline.cluster.launchers.local import train_locally
@@ -15,7 +15,7 @@ def launch(plan: Plan, trainer: Trainer, job: Job) -> None:
     """Return once the job has committed."""
     launcher = _launcher(trainer)
     if launcher == "kubernetes":
-        train_on_kubernetes(Companions(), job, trainer.retries)
+        train_on_kubernetes(AuxiliaryJobs(), job, trainer.retries)
     elif launcher == "ray":
         from worldloom.pipeline.cluster.launchers.ray import train_on_ray
 
@@ -31,7 +31,7 @@ def check_launchable(plan: Plan) -> None:
         return
     launcher, engine = _launcher(trainer), plan.recipe.engine
     if launcher == "kubernetes" and is_submitted():
-        Companions()  # which fails unless the driver has its role
+        AuxiliaryJobs()  # which fails unless the driver has its role
         return
     if launcher == "kubernetes" or trainer.nodes > 1:
         key = "launcher" if trainer.launcher else "nodes"

@@ -28,7 +28,7 @@ def train_on_ray(trainer: Trainer, job: Job, engine: Engine, workload: Workload)
 
     os.environ.setdefault("RAY_CHDIR_TO_TRIAL_DIR", "0")  # a model may be named by a relative path
     engine = engine if isinstance(engine, Ray) else Ray(workers=trainer.ranks)
-    with session(engine, workload) as kit, tempfile.TemporaryDirectory() as scratch:
+    with session(engine, workload) as runtime_env, tempfile.TemporaryDirectory() as scratch:
         # A private Ray cannot grow, and its engine is idle, so the ranks share what it has.
         cores = trainer.ranks if engine.cluster_address else ray.cluster_resources()["CPU"]
         each = {"CPU": min(1, 100 * cores // trainer.ranks / 100)}
@@ -36,7 +36,7 @@ def train_on_ray(trainer: Trainer, job: Job, engine: Engine, workload: Workload)
         placed = trainer.model_copy(update={"gpus": trainer.gpus or 0})
         fit = torch.TorchTrainer(
             _work,
-            train_loop_config={"kit": kit, "order": pickle.dumps((placed, job))},
+            train_loop_config={"kit": runtime_env, "order": pickle.dumps((placed, job))},
             torch_config=torch.TorchConfig(
                 backend="cpu:gloo,cuda:nccl" if trainer.gpus else "gloo",
                 timeout_s=int(PATIENCE.total_seconds()),

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from worldloom.core.errors import WorldloomError
 from worldloom.core.util.machine import visible_gpus
 from worldloom.models.serving import ADDRESSES
-from worldloom.pipeline.cluster.kubernetes.launching import Companions, is_submitted
+from worldloom.pipeline.cluster.kubernetes.launching import AuxiliaryJobs, is_submitted
 from worldloom.pipeline.cluster.kubernetes.replicas import PodReplicas
 from worldloom.pipeline.cluster.serving.fleets import Fleet, fleets_of
 from worldloom.pipeline.cluster.serving.local import LocalReplicas
@@ -110,7 +110,7 @@ def _place(plan: "Plan", fleets: list[Fleet]) -> Iterator[Replicas]:
     gpus = visible_gpus() if fleets else []
     for fleet in fleets:
         if is_submitted():
-            yield PodReplicas(fleet, Companions(), plan.log.url)
+            yield PodReplicas(fleet, AuxiliaryJobs(), plan.log.url)
         else:
             yield LocalReplicas(fleet, gpus, plan.log.url)
             gpus = gpus[fleet.serve.replicas * fleet.serve.gpus :]

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from worldloom.core.errors import WorldloomError
 from worldloom.engines.engine import Failure
-from worldloom.engines.pool import Pool
+from worldloom.engines.pool import WorkerPool
 from worldloom.storage.retries import PATIENCE_VARIABLE
 
 Verdict = Literal["ok", "absent", "failed"]
@@ -35,7 +35,7 @@ class Finding(NamedTuple):
 
 
 def examine(checks: Iterable[Check], deadline: float = _DEADLINE_SECONDS) -> Iterator[Finding]:
-    with closing(Pool(size=1, attempts=1)) as pool:
+    with closing(WorkerPool(size=1, attempts=1)) as pool:
         for subject, probe in checks:
             [(_, result)] = pool.map([partial(_attempt, probe)], deadline)
             if isinstance(result, Failure):

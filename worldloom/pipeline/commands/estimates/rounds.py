@@ -85,7 +85,7 @@ class _Estimator:
     def _played(self, round: int, name: str, share: float, horizon: int) -> Figures:
         plan, curriculum = self.plan, self.plan.recipe.curriculum
         agent, rates = plan.agent_in(plan.stage(round), name), self._rates(round, name)
-        schedule = plan.course.schedule(plan.stage(round), name)
+        schedule = plan.curriculum.schedule(plan.stage(round), name)
         probe, longest = 0.0, horizon
         if isinstance(schedule, Adaptive):
             probe, longest = schedule.probe, max(schedule.max, horizon)
@@ -151,7 +151,7 @@ class _Estimator:
         if (key := (name, repr(agent))) not in self._trials:
             if self._folder is None or name in self.unknown:
                 raise _NoRatesError(self.unknown.get(name, "there was no trial"))
-            horizon = self.plan.horizons(self.plan.itinerary.last, grown=True)[name]
+            horizon = self.plan.horizons(self.plan.round_schedule.last, grown=True)[name]
             folder = self._folder / str(len(self._trials) + len(self.unknown))
             try:
                 self._trials[key] = try_environment(self.plan, name, agent, horizon, folder)

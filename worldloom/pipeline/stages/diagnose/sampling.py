@@ -13,7 +13,7 @@ from worldloom.storage.frames import read_frames
 from worldloom.storage.records import Shard
 from worldloom.storage.shards import read_table
 from worldloom.supervision.collapse.diagnostics import Exchange
-from worldloom.supervision.episode_reader import Archive
+from worldloom.supervision.episode_reader import EpisodeReader
 
 
 class BlockEpisodes(NamedTuple):
@@ -49,9 +49,9 @@ def draw_exchanges(
 
 
 def _exchanges(block: BlockEpisodes, drawn: Sequence[tuple[str, int]]) -> Iterator[Exchange]:
-    archive, scenes = Archive(block.shards), block.scenes and block.scenes.load()
+    reader, scenes = EpisodeReader(block.shards), block.scenes and block.scenes.load()
     conversations = [
-        archive.played(episode, scenes and scenes(archive.scene_of(episode))).as_seen(turn - 1)
+        reader.played(episode, scenes and scenes(reader.scene_of(episode))).as_seen(turn - 1)
         for episode, turn in drawn
     ]
     frames = dict(read_frames(block.shards, {f for seen in conversations for f in seen.frames}))

@@ -23,7 +23,7 @@ from worldloom.storage.shards import read_table
 from worldloom.supervision.collapse.diagnostics import HEADLINE, Diagnostics, metric_name
 from worldloom.supervision.collapse.fields import ReplyField, passage_of
 from worldloom.supervision.collapse.regimes import COLLAPSES, MEANINGS, Regime
-from worldloom.supervision.episode_reader import ARCHIVE_TABLES
+from worldloom.supervision.episode_reader import EPISODE_TABLES
 
 SCORING: Mapping[Ability, str] = {"prompt log-probabilities": "the diagnostic scores stored text"}
 
@@ -104,7 +104,7 @@ def diagnosis_tasks(
     blocks: dict[str, list[BlockEpisodes]] = defaultdict(list)
     roots = {shard.root for shard in measured_episodes(log)}
     for block in log.blocks.values():
-        archived = log.block_shards(block.id, *ARCHIVE_TABLES)
+        archived = log.block_shards(block.id, *EPISODE_TABLES)
         played = [
             s for s in archived if s.round == round and s.root in roots and s.table != "instances"
         ]

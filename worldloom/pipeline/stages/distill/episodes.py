@@ -18,7 +18,7 @@ from worldloom.pipeline.work.item import Task
 from worldloom.storage.records import Counts, Shard, TaskRecord
 from worldloom.storage.shards import read_rows
 from worldloom.supervision import EpisodeDataset
-from worldloom.supervision.episode_reader import ARCHIVE_TABLES, Archive
+from worldloom.supervision.episode_reader import EPISODE_TABLES, EpisodeReader
 
 _EPISODES_PER_TASK = 1000  # bounds the work that a kill loses
 _OFFERED = "episode environment scene instance policy group turns success reward".split()  # noqa: SIM905
@@ -33,12 +33,12 @@ class WriteEpisodes(Task):
     round: int
 
     def run(self, root: str) -> TaskRecord:
-        archive, scene = Archive(self.shards), self.scenes.load()
+        reader, scene = EpisodeReader(self.shards), self.scenes.load()
         drafts = (
             draft
             for id, notes in self.chosen.items()
             for draft in self.dataset.drafts(
-                archive.played(id, scene(archive.scene_of(id))), notes, self.round
+                reader.played(id, scene(reader.scene_of(id))), notes, self.round
             )
         )
         block = self.scenes.block
@@ -149,7 +149,7 @@ def _task(
     rounds = {(shard.root, shard.round) for shard, _ in found}
     archived = [
         shard
-        for shard in log.block_shards(block, *ARCHIVE_TABLES)
+        for shard in log.block_shards(block, *EPISODE_TABLES)
         if shard.table == "instances" or (shard.root, shard.round) in rounds
     ]
     return WriteEpisodes(

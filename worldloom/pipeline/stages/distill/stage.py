@@ -18,15 +18,15 @@ from worldloom.graphs.index import INDEX_TABLES
 from worldloom.pipeline.stages.context import Context
 from worldloom.pipeline.stages.distill.episodes import from_episodes, passed_groups
 from worldloom.pipeline.stages.distill.rows import write_drafts
-from worldloom.pipeline.stored.scene_data import Materials
+from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.stored.status import empty_dataset
 from worldloom.pipeline.work.item import Task, combined
 from worldloom.storage.records import SPLITS, Block, Counts, Manifest, Shard, Split, TaskRecord
 from worldloom.storage.shards import ShardWriter, read_table
-from worldloom.supervision import Drawer, EpisodeDataset, GraphDataset
+from worldloom.supervision import EpisodeDataset, GraphDataset, PathSampler
 from worldloom.supervision.samples import Draft
-from worldloom.supervision.sampling import Ledger
+from worldloom.supervision.sampling import SamplingState
 
 _MOST_PER_PASS = 5000  # samples of one dataset from one block; bounds a task's time and memory
 
@@ -42,10 +42,10 @@ class Distill(Task):
 
     def run(self, root: str) -> TaskRecord:
         block = self.scenes.block
-        materials = Materials(self.scenes.load(), self.shards, self.horizon)
+        scene_cache = SceneDataCache(self.scenes.load(), self.shards, self.horizon)
         ids = set(read_table("sample_index", self.shards)["id"].to_pylist())
         drafts = [
-            (dataset, list(itertools.islice(self._drafts(dataset, materials, ids), count)))
+            (dataset, list(itertools.islice(self._drafts(dataset, scene_cache, ids), count)))
             for dataset, count in self.orders
         ]
         record = write_drafts(root, block, self.round, drafts, self.shards)
@@ -54,21 +54,21 @@ class Distill(Task):
         return TaskRecord(shards=record.shards + writer.close(), counts=record.counts)
 
     def _drafts(
-        self, dataset: GraphDataset, materials: Materials, ids: set[str]
+        self, dataset: GraphDataset, scene_cache: SceneDataCache, ids: set[str]
     ) -> Iterator[Draft]:
         """Scenes take turns, and drop out when they have no more to give."""
-        ledger = Ledger(dataset.name, ids, seeded(self.seed, dataset.name))
+        sampling = SamplingState(dataset.name, ids, seeded(self.seed, dataset.name))
 
         def from_scene(name: str) -> Iterator[Draft]:
-            material = materials(name)
-            for evidence in dataset.draw(Drawer(material, ledger)):
-                id = ledger.sample_id(evidence.source, evidence.target)
+            scene_data = scene_cache(name)
+            for evidence in dataset.draw(PathSampler(scene_data, sampling)):
+                id = sampling.sample_id(evidence.source, evidence.target)
                 if id not in ids:
-                    ledger.note(*evidence.path)
-                    if draft := dataset.draft(evidence, material, id):
+                    sampling.note(*evidence.path)
+                    if draft := dataset.draft(evidence, scene_data, id):
                         yield draft
 
-        names = ledger.rng.sample(list(materials.index.spans), len(materials.index.spans))
+        names = sampling.rng.sample(list(scene_cache.index.spans), len(scene_cache.index.spans))
         turns = deque(itertools.islice(from_scene(name), dataset.per_scene) for name in names)
         while turns:
             if draft := next(turns[0], None):

@@ -26,9 +26,9 @@ _KEPT = EVALUATION_TABLES | {"faults": "faults"}
 class _Apart(ShardWriter):
     """Writes to evaluation's own tables, and drops what would feed a graph or a trainer."""
 
-    def extend(self, table: str, rows: Iterable[Mapping[str, Any]], picture_bytes: int = 0) -> None:
+    def extend(self, table: str, rows: Iterable[Mapping[str, Any]], image_bytes: int = 0) -> None:
         if table in _KEPT:
-            super().extend(_KEPT[table], rows, picture_bytes)
+            super().extend(_KEPT[table], rows, image_bytes)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,11 +11,11 @@ import numpy as np
 from worldloom.agents import Agent
 from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import content_hash, derive_seed, seeded_numpy, stable_id, unit_interval
-from worldloom.core.settings import essence
+from worldloom.core.settings import data_settings
 from worldloom.core.util.shares import apportion
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.history import History, Pool
-from worldloom.curricula.logic import Draws
+from worldloom.curricula.logic import SampledTasks
 from worldloom.curricula.samplers import Uniform
 from worldloom.engines.engine import Failure
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
@@ -84,19 +84,19 @@ class Explore(Task):
 def explore(context: Context) -> Manifest:
     plan, round = context.plan, context.round
     probe_players(plan, round)
-    position = plan.itinerary.position(round)
-    index = TaskIndex(plan, _blocks(context, "train")) if plan.course.follows_tasks else None
+    position = plan.round_schedule.state(round)
+    index = TaskIndex(plan, _blocks(context, "train")) if plan.curriculum.follows_tasks else None
     drawn = [found for split in SPLITS for found in _draw_split(context, split, index)]
     records = _play(context, [task for tasks, _ in drawn for task in tasks])
     made = combined(records)
     if index:
         position, shards = index.observe(position, made["shards"])
         made["shards"] += shards
-    horizons, course = plan.horizons(round), plan.itinerary.stored(position)
+    horizons, course = plan.horizons(round), plan.round_schedule.stored(position)
     manifest = Manifest(stage="explore", round=round, horizons=horizons, course=course, **made)
     manifest = with_example(manifest, records)
     warn_if_nearly_all(manifest)
-    decisions = [*plan.itinerary.decisions(round), *(d for _, found in drawn for d in found)]
+    decisions = [*plan.round_schedule.decisions(round), *(d for _, found in drawn for d in found)]
     return with_decisions(manifest, context.log.url, decisions)
 
 
@@ -142,7 +142,7 @@ def _draw_split(
         budget, group = math.ceil(budget * recipe.held_out.share - 1e-9), 1
     weights = [weight for name, weight in plan.weights(context.round).items() if name in blocks]
     if pools:
-        weights = plan.course.shares(plan.itinerary.position(context.round), pools)
+        weights = plan.curriculum.shares(plan.round_schedule.state(context.round), pools)
     offset = unit_interval(recipe.seed, "environments", context.round)
     parts = apportion(budget if curriculum.steps else budget // group, weights, offset)
     for (name, found), part in zip(blocks.items(), parts, strict=True):
@@ -161,7 +161,11 @@ def _draw_environment(
     # A run from others must not replay their draws. Their digests would tie its ids to pixels.
     lineage = [source.rows["steps"] for source in plan.sources]
     seed = derive_seed(recipe.seed, *lineage, name, split, context.round)
-    settings = essence(curriculum) | {"rounds": None, "horizon": horizon, "agent": essence(agent)}
+    settings = data_settings(curriculum) | {
+        "rounds": None,
+        "horizon": horizon,
+        "agent": data_settings(agent),
+    }
     if agent.version != agent.kind:
         settings["version"] = agent.version
     del settings["filter"], settings["stages"], settings["stop"]
@@ -171,12 +175,14 @@ def _draw_environment(
     # Under a budget of turns, each task gets draws enough even if every episode ends at once.
     count = math.ceil(budget / group) if curriculum.steps else budget
     if pool:
-        draws = plan.course.draw(plan.itinerary.position(context.round), name, pool, count, seed)
+        draws = plan.curriculum.draw(
+            plan.round_schedule.state(context.round), name, pool, count, seed
+        )
         past.append(content_hash(draws.tasks.tobytes() + draws.horizons.tobytes()))
     else:
         blank = History.blank(sum(block.instances for block in blocks))
         drawn = Uniform().draw(count, blank, context.round, seeded_numpy(seed, "draws"))
-        draws = Draws(drawn, np.full(count, horizon), [])
+        draws = SampledTasks(drawn, np.full(count, horizon), [])
     salt = stable_id(seed, budget, json.dumps(settings), *past)
     turns = np.full(count, group) if curriculum.steps else group * draws.horizons
     most_turns = curriculum.turns_per_task or plan.environments[name].turns_per_task
@@ -205,7 +211,7 @@ def _draw_environment(
 
 
 def _pieces(
-    blocks: list[Block], draws: Draws, turns: np.ndarray, most_turns: int
+    blocks: list[Block], draws: SampledTasks, turns: np.ndarray, most_turns: int
 ) -> Iterator[tuple[Block, np.ndarray]]:
     """Cut the draws by block and then by size, given the turns that each may take."""
     starts = np.cumsum([0, *(block.instances for block in blocks)])

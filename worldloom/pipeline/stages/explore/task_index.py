@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from worldloom.core.errors import InputError
 from worldloom.curricula.history import History, Outcomes, Pool
-from worldloom.curricula.logic import Position
+from worldloom.curricula.logic import CurriculumState
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.storage.records import Block, Shard
 from worldloom.storage.shards import ShardWriter, read_columns, read_table
@@ -41,12 +41,14 @@ class TaskIndex:
         }
         self.pools = {name: self._pool(name, rows) for name, rows in self._rows.items()}
 
-    def observe(self, position: Position, played: Sequence[Shard]) -> tuple[Position, list[Shard]]:
+    def observe(
+        self, position: CurriculumState, played: Sequence[Shard]
+    ) -> tuple[CurriculumState, list[Shard]]:
         """Take in a round's episodes, and write the new index."""
         parts = []
         for name, pool in self.pools.items():
             outcomes = self._outcomes(name, played)
-            position = self._plan.course.observe(position, name, pool, outcomes)
+            position = self._plan.curriculum.observe(position, name, pool, outcomes)
             labels = self._rows[name].drop_columns(_HISTORY)
             parts.append(
                 pa.table(
@@ -74,7 +76,7 @@ class TaskIndex:
         return pa.table(columns, SCHEMAS["task_index"])
 
     def _pool(self, name: str, rows: pa.Table) -> Pool:
-        known = self._plan.course.subjects[name].grades
+        known = self._plan.curriculum.environments[name].grades
         grades = pc.index_in(rows["difficulty"], pa.array(known))
         if grades.null_count:
             other = rows["difficulty"].filter(grades.is_null())[0]

@@ -18,9 +18,9 @@ import pyarrow as pa
 from worldloom.core.environment import Generator, Scene, SceneDraft
 from worldloom.core.errors import InputError, WorldloomError, suggest
 from worldloom.core.seeds import seeded, stable_id
-from worldloom.core.settings import Json, essence
+from worldloom.core.settings import Json, data_settings
 from worldloom.pipeline.planning.instance_files import (
-    Listed,
+    FileInstance,
     held_out_by_files,
     instance_files,
     read_listed,
@@ -81,7 +81,9 @@ class Settle(Task):
     seed: int
     drafts: tuple[tuple[Shard, tuple[int, ...]], ...]
     input: Input | None
-    listed: dict[str, list[Listed]] | None = None  # by scene name, in place of drawn instances
+    listed: dict[str, list[FileInstance]] | None = (
+        None  # by scene name, in place of drawn instances
+    )
 
     def run(self, root: str) -> TaskRecord:
         block, environment = self.block, self.environment
@@ -251,7 +253,7 @@ def _hand_out(
     context: Context,
     name: str,
     files: dict[str, str],
-    listed: dict[str, list[Listed]],
+    listed: dict[str, list[FileInstance]],
     tasks: list[Settle],
 ) -> int:
     """Give an environment's tasks the listed instances. Returns how many found no scene."""
@@ -276,7 +278,7 @@ def _hand_out(
 
 
 def _label(verb: str, environment: Generator, *parts: str | int) -> str:
-    settings = essence(environment)
+    settings = data_settings(environment)
     settings |= {"agent": None, "horizon": None, "weight": None}
     settings["scenes"] |= {"procedural": None, "path": None}
     return f"{verb}-{stable_id(json.dumps(settings), *parts)}"

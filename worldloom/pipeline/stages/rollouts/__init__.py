@@ -10,10 +10,10 @@ from worldloom.core.environment import Scene
 from worldloom.core.settings import Json
 from worldloom.graphs.index import BlockIndex
 from worldloom.models.sharing import sharing
-from worldloom.pipeline.stages.rollouts.concurrent import AtOnce
+from worldloom.pipeline.stages.rollouts.concurrent import ConcurrentRunner
 from worldloom.pipeline.stages.rollouts.recorder import Planned, Recorder
 from worldloom.pipeline.stages.rollouts.sequential import play_in_order
-from worldloom.render.cache import Darkroom
+from worldloom.render.cache import RenderCache
 from worldloom.storage.shards import ShardWriter
 
 __all__ = ["Planned", "play"]
@@ -41,9 +41,11 @@ def play(
     `finished`, in the planned order either way. A fault ends its episode alone, which keeps its
     turns so far and has no reward.
     """
-    at_once = AtOnce(slots, deadline) if slots else None
-    darkroom = Darkroom(_MANY_PICTURES, at_once.delegate) if at_once else Darkroom(_FEW_PICTURES)
-    recorder = Recorder(agent, scenes, index, writer, darkroom, stage, finished)
+    at_once = ConcurrentRunner(slots, deadline) if slots else None
+    render_cache = (
+        RenderCache(_MANY_PICTURES, at_once.delegate) if at_once else RenderCache(_FEW_PICTURES)
+    )
+    recorder = Recorder(agent, scenes, index, writer, render_cache, stage, finished)
     rollouts, budget = map(recorder.rollout, planned), turns or math.inf
     if at_once:
         with sharing(Fraction(slots or 1, agent.slots or 1)):  # which holds its judges back too

@@ -24,24 +24,27 @@ from worldloom.models import Completion
 from worldloom.models.waiting import Clock, waiting
 from worldloom.pipeline.stages.rollouts.recorder import EpisodeTimeout, Recorder, Rollout
 from worldloom.pipeline.stages.rollouts.sequential import Alarm
-from worldloom.render.cache import Draw
+from worldloom.render.cache import Render
 
 _SECONDS_BETWEEN_LOOKS = 0.2  # at the deadlines
 
 Ending = Json | BaseException
 
 
-class _Flight(threading.Thread):
+class _EpisodeThread(threading.Thread):
     """An episode in its thread. It keeps what happens until its turn comes to be written."""
 
     def __init__(
-        self, rollout: Rollout, most_turns: float, land: Callable[["_Flight", Ending], None]
+        self,
+        rollout: Rollout,
+        most_turns: float,
+        on_done: Callable[["_EpisodeThread", Ending], None],
     ) -> None:
         super().__init__(daemon=True)  # so that one which hangs does not hold up its process's end
         self.rollout, self.most_turns, self.clock = rollout, most_turns, Clock()
         self.events: list[Callable[[], None]] = []  # the opening, and then each turn
         self.ending: Ending | None = None
-        self._land = land
+        self._on_done = on_done
 
     def run(self) -> None:
         with suppress(EpisodeTimeout):
@@ -52,7 +55,7 @@ class _Flight(threading.Thread):
             except BaseException as error:
                 ending = error
             self.clock.stop()
-            self._land(self, ending)
+            self._on_done(self, ending)
 
     def opened(self, state: str | None, opening: Observation) -> None:
         self._note(partial(self.rollout.opened, state, self._drawn(opening)))
@@ -77,24 +80,24 @@ class _Flight(threading.Thread):
 
     def _drawn(self, observation: Observation) -> Observation:
         """Its new pictures are drawn now, while their environment lasts."""
-        atlas = self.rollout.atlas
+        explored = self.rollout.explored
 
         def drawn(picture: Picture) -> Picture:
-            if atlas.has_seen(picture):
+            if explored.has_seen(picture):
                 return picture
-            drawing = atlas.drawing(picture)
+            drawing = explored.drawing(picture)
             return Picture(picture.key, lambda: drawing)
 
         return observation._replace(pictures=tuple(map(drawn, observation.pictures)))
 
 
-class AtOnce:
+class ConcurrentRunner:
     def __init__(self, slots: int, deadline: float) -> None:
         self._slots, self._deadline, self._alarm = slots, deadline, Alarm(deadline)
         self._owner = threading.current_thread()
-        self._errands: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._flying: set[_Flight] = set()
-        self._unwritten: deque[_Flight] = deque()
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._flying: set[_EpisodeThread] = set()
+        self._unwritten: deque[_EpisodeThread] = deque()
         self._turns_left = 0.0  # less all that the flying episodes might take
         self._next_look = 0.0
         self._is_over = False
@@ -111,20 +114,20 @@ class AtOnce:
                     if not self._unwritten:
                         return
                     # Writing can wait, while an errand holds up a slot.
-                    if self._unwritten[0].ending is not None and self._errands.empty():
+                    if self._unwritten[0].ending is not None and self._jobs.empty():
                         _write(self._unwritten.popleft(), recorder)
                     else:
                         self._attend()
         finally:
             self._give_up()
 
-    def delegate(self, draw: Draw) -> Drawing:
+    def delegate(self, draw: Render) -> Drawing:
         """Have the task's own thread draw a picture."""
         if threading.current_thread() is self._owner:
             return draw()
         result: Future[Drawing] = Future()
 
-        def errand() -> None:
+        def job() -> None:
             try:
                 with self._alarm:
                     drawing = draw()
@@ -133,7 +136,7 @@ class AtOnce:
             else:
                 result.set_result(drawing)
 
-        self._errands.put(errand)
+        self._jobs.put(job)
         with waiting():  # for other episodes' pictures too
             while not self._is_over:
                 with suppress(TimeoutError):
@@ -153,51 +156,53 @@ class AtOnce:
         return len(self._flying) < self._slots and self._turns_left >= rollout.row["horizon"]
 
     def _start(self, rollout: Rollout) -> None:
-        def land(flight: _Flight, ending: Ending) -> None:
-            self._errands.put(partial(self._end, flight, ending))
+        def on_done(episode_thread: _EpisodeThread, ending: Ending) -> None:
+            self._jobs.put(partial(self._end, episode_thread, ending))
 
-        flight = _Flight(rollout, min(rollout.row["horizon"], self._turns_left), land)
-        self._turns_left -= flight.most_turns
-        self._flying.add(flight)
-        self._unwritten.append(flight)
-        flight.start()
+        episode_thread = _EpisodeThread(
+            rollout, min(rollout.row["horizon"], self._turns_left), on_done
+        )
+        self._turns_left -= episode_thread.most_turns
+        self._flying.add(episode_thread)
+        self._unwritten.append(episode_thread)
+        episode_thread.start()
 
     def _attend(self) -> None:
         try:
-            errand = self._errands.get(timeout=_SECONDS_BETWEEN_LOOKS)
+            job = self._jobs.get(timeout=_SECONDS_BETWEEN_LOOKS)
         except queue.Empty:
             pass
         else:
-            errand()
+            job()
         if time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
-            for flight in [f for f in self._flying if f.clock.seconds > self._deadline]:
-                self._end(flight, flight.interrupt(self._deadline))
+            for episode_thread in [f for f in self._flying if f.clock.seconds > self._deadline]:
+                self._end(episode_thread, episode_thread.interrupt(self._deadline))
 
-    def _end(self, flight: _Flight, ending: Ending) -> None:
-        if flight.ending is not None:
+    def _end(self, episode_thread: _EpisodeThread, ending: Ending) -> None:
+        if episode_thread.ending is not None:
             return
         if isinstance(ending, WorldloomError):
             raise ending
-        flight.ending = ending
-        self._flying.remove(flight)
-        self._turns_left += flight.most_turns - max(len(flight.events) - 1, 1)
+        episode_thread.ending = ending
+        self._flying.remove(episode_thread)
+        self._turns_left += episode_thread.most_turns - max(len(episode_thread.events) - 1, 1)
 
     def _give_up(self) -> None:
         """Episodes that are left end after their present turn."""
         self._is_over = True
-        for flight in self._flying:
-            flight.ending = EpisodeTimeout()
+        for episode_thread in self._flying:
+            episode_thread.ending = EpisodeTimeout()
 
 
-def _write(flight: _Flight, recorder: Recorder) -> None:
-    assert flight.ending is not None
-    ending = flight.ending
+def _write(episode_thread: _EpisodeThread, recorder: Recorder) -> None:
+    assert episode_thread.ending is not None
+    ending = episode_thread.ending
     try:
-        for event in flight.events:
+        for event in episode_thread.events:
             event()
     except WorldloomError:
         raise
     except Exception as error:  # from the scene, as it names a node
         ending = error
-    recorder.write(flight.rollout, ending)
+    recorder.write(episode_thread.rollout, ending)

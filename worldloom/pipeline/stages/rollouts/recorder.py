@@ -13,10 +13,10 @@ from worldloom.core.environment import Scene
 from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.engines.engine import failure_of
-from worldloom.graphs.explored import Atlas
+from worldloom.graphs.explored import ExploredScene
 from worldloom.graphs.index import BlockIndex
 from worldloom.models import Completion
-from worldloom.render.cache import Darkroom
+from worldloom.render.cache import RenderCache
 from worldloom.storage.shards import ShardWriter
 
 _SEQUENCE_LABELS = ("episode", "environment", "scene", "split", "round", "policy")
@@ -38,7 +38,7 @@ class EpisodeTimeout(BaseException):
         )
 
 
-class Witness(Protocol):
+class RolloutObserver(Protocol):
     def opened(self, state: str | None, opening: Observation) -> None: ...
 
     def turned(self, turn: Turn, completion: Completion | None) -> None: ...
@@ -47,26 +47,28 @@ class Witness(Protocol):
 class Rollout:
     """An episode to play, and its rows so far. It is its own witness, unless it has a thread."""
 
-    def __init__(self, planned: Planned, atlas: Atlas, policy: Policy, rules: Rules | None) -> None:
-        self.atlas = atlas
+    def __init__(
+        self, planned: Planned, explored: ExploredScene, policy: Policy, rules: Rules | None
+    ) -> None:
+        self.explored = explored
         self.row = dict(planned.labels)
         self.steps: list[Json] = []
         self.sequences: list[Json] = []
         self._instance, self._policy, self._rules = planned.instance, policy, rules
         self._node: str | None = None
 
-    def play(self, most_turns: float, witness: Witness) -> Json:
+    def play(self, most_turns: float, observer: RolloutObserver) -> Json:
         """The columns that say how the episode ended. Only the witness hears of its turns."""
         horizon, seed, policy = self.row["horizon"], self.row["seed"], self._policy
-        with Episode(self.atlas.scene, self._instance, horizon, seed, self._rules) as episode:
-            witness.opened(episode.start, episode.opening)
+        with Episode(self.explored.scene, self._instance, horizon, seed, self._rules) as episode:
+            observer.opened(episode.start, episode.opening)
             rng = random.Random(seed + 1)  # the environment draws from the seed itself
             while not episode.stop_reason and len(episode.turns) < most_turns:
                 reply = policy(episode, rng)
                 if isinstance(reply, str):
-                    witness.turned(episode.respond(reply), None)
+                    observer.turned(episode.respond(reply), None)
                 elif reply is not None:
-                    witness.turned(episode.respond(reply), reply)
+                    observer.turned(episode.respond(reply), reply)
                 elif not episode.stop_reason:
                     raise TypeError("the policy gave no reply, and did not stop the episode")
             task = self._own_task(episode)
@@ -79,15 +81,15 @@ class Rollout:
         }
 
     def opened(self, state: str | None, opening: Observation) -> None:
-        self._node = state and self.atlas.visit(state)
-        frames = self.atlas.see_all(opening.pictures)
+        self._node = state and self.explored.visit(state)
+        frames = self.explored.see_all(opening.pictures)
         self.row.update(start=self._node, observation=opening.text, frames=frames)
 
     def turned(self, turn: Turn, completion: Completion | None) -> None:
-        atlas, source = self.atlas, self._node
-        via = [*map(atlas.visit, turn.states)]
+        explored, source = self.explored, self._node
+        via = [*map(explored.visit, turn.states)]
         if source:
-            atlas.take((source, *via), turn.actions)
+            explored.take((source, *via), turn.actions)
         self._node = via[-1] if via else source
         step = {
             "episode": self.row["episode"],
@@ -97,7 +99,7 @@ class Rollout:
             "via": via,
             "target": self._node,
             "observation": turn.observation.text,
-            "frames": atlas.see_all(turn.observation.pictures),
+            "frames": explored.see_all(turn.observation.pictures),
             "reward": sum(turn.rewards.values()),
             "rewards": turn.rewards,
             "reply": turn.reply,
@@ -120,7 +122,7 @@ class Rollout:
         row = completion._asdict() | {name: self.row[name] for name in _SEQUENCE_LABELS}
         if (messages := completion.messages) is not None:
             row["messages"] = [{"role": role, "content": text} for role, text, _ in messages]
-            row["frames"] = [self.atlas.see(p) for message in messages for p in message.pictures]
+            row["frames"] = [self.explored.see(p) for message in messages for p in message.pictures]
         return row | {"turn": turn, "reply": completion.text}
 
 
@@ -133,28 +135,30 @@ class Recorder:
         scenes: Callable[[str], Scene],
         index: BlockIndex,
         writer: ShardWriter,
-        darkroom: Darkroom,
+        render_cache: RenderCache,
         stage: str,
         finished: Callable[[Json], None] | None,
     ) -> None:
         self._agent, self._scenes, self._index, self._writer = agent, scenes, index, writer
-        self._darkroom, self._stage, self._finished = darkroom, stage, finished
+        self._render_cache, self._stage, self._finished = render_cache, stage, finished
         self._labels = {"policy": agent.version, "rules": agent.rules and agent.rules.stored()}
-        self._players: dict[str, tuple[Atlas, Policy]] = {}
+        self._players: dict[str, tuple[ExploredScene, Policy]] = {}
         self._counts: Counter[str] = Counter()
 
     @property
     def counts(self) -> Counter[str]:
         counts = self._counts.copy()
-        for atlas, _ in self._players.values():
-            counts.update({f"pictures/{flaw or 'usable'}": n for flaw, n in atlas.drawn.items()})
+        for explored, _ in self._players.values():
+            counts.update({f"pictures/{flaw or 'usable'}": n for flaw, n in explored.drawn.items()})
         return counts
 
     def rollout(self, planned: Planned) -> Rollout:
         scene = planned.labels["scene"]
         if scene not in self._players:
-            atlas = Atlas(self._scenes(scene), self._index, self._writer, self._darkroom)
-            self._players[scene] = atlas, self._agent.policy(atlas)
+            explored = ExploredScene(
+                self._scenes(scene), self._index, self._writer, self._render_cache
+            )
+            self._players[scene] = explored, self._agent.policy(explored)
         rollout = Rollout(planned, *self._players[scene], self._agent.rules)
         rollout.row |= self._labels
         return rollout
@@ -166,7 +170,7 @@ class Recorder:
             self._counts["faults"] += 1
             ending = {"stop_reason": "timeout" if isinstance(ending, EpisodeTimeout) else "fault"}
         row.update(ending, turns=len(rollout.steps))
-        rollout.atlas.save()
+        rollout.explored.save()
         writer.add("episodes", row)
         writer.extend("steps", rollout.steps)
         if rollout.sequences:
