@@ -24,11 +24,11 @@ from tests.isolation import isolate
 from worldloom.engines.engine import Engine, Workload
 from worldloom.pipeline.stages.distill.stage import Distill
 from worldloom.pipeline.stages.explore.stage import Explore
-from worldloom.pipeline.stages.generate.stage import Draw, Settle
+from worldloom.pipeline.stages.generate.stage import DrawScenes, WriteBlock
 from worldloom.pipeline.stages.graph import BuildGraphs
-from worldloom.pipeline.work.item import Task
+from worldloom.pipeline.work.item import WorkItem
 from worldloom.storage.log import Log
-from worldloom.storage.records import Block, Shard, TaskRecord
+from worldloom.storage.records import Block, Shard, WorkRecord
 from worldloom.storage.shards import ShardWriter
 
 SCENES, SHARDS, ROUNDS = 1_000_000, 100_000, 5
@@ -46,28 +46,28 @@ class Simulated(Engine):
             yield position, _record(call.task, call.root, call.path)
 
 
-def _record(task: Task, root: str, path: str) -> TaskRecord:
-    if isinstance(task, Draw):  # the driver reads these to choose scenes, so they must exist
+def _record(task: WorkItem, root: str, path: str) -> WorkRecord:
+    if isinstance(task, DrawScenes):  # the driver reads these to choose scenes, so they must exist
         names = [f"{number:012x}" for number in task.numbers]
         nowhere = Block(id="", environment="", split="train", scenes=0, instances=0)
         writer = ShardWriter(root, nowhere, 0)
         writer.write("drafts", pa.table({"name": names, "split_key": names, "spec": names}))
-        return TaskRecord(shards=writer.close())
-    if isinstance(task, Settle):
+        return WorkRecord(shards=writer.close())
+    if isinstance(task, WriteBlock):
         block = task.block.model_copy(update={"instances": 4 * task.block.scenes})
-        return TaskRecord(shards=_shards(path, block, 0, "scenes", "instances"), blocks=[block])
+        return WorkRecord(shards=_shards(path, block, 0, "scenes", "instances"), blocks=[block])
     assert isinstance(task, Explore | BuildGraphs | Distill)
     block, round = task.scenes.block, task.round
     if isinstance(task, Explore):
         counts = {f"episodes/{block.environment}/{block.split}": task.episodes}
         shards = _shards(path, block, round, "episodes", "steps", "found_nodes")
-        return TaskRecord(shards=shards, counts=counts)
+        return WorkRecord(shards=shards, counts=counts)
     if isinstance(task, BuildGraphs):
         tables = ("node_index", "edge_index", "nodes", "edges", "graphs")
         totals = {"nodes": 8000, "observed_edges": 20_000, "inferred_edges": 0, "coverage": 400}
-        return TaskRecord(shards=_shards(path, block, round, *tables), totals={block.id: totals})
+        return WorkRecord(shards=_shards(path, block, round, *tables), totals={block.id: totals})
     counts = {f"samples/{dataset.name}/{block.split}": count for dataset, count in task.orders}
-    return TaskRecord(shards=_shards(path, block, round, "samples", "sample_index"), counts=counts)
+    return WorkRecord(shards=_shards(path, block, round, "samples", "sample_index"), counts=counts)
 
 
 def _shards(task: str, block: Block, round: int, *tables: str) -> list[Shard]:

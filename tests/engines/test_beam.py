@@ -14,7 +14,7 @@ from worldloom.engines import ENGINES
 from worldloom.engines.beam.mailbox import Mailbox
 from worldloom.engines.engine import Workload
 from worldloom.pipeline.planning.plan import Plan
-from worldloom.storage.records import Shard, TaskRecord
+from worldloom.storage.records import Shard, WorkRecord
 
 TWO_PROCESSES = {"options": {"direct_running_mode": "multi_processing"}}
 
@@ -50,7 +50,7 @@ def test_processes_of_beams_own_give_the_same_digest(settings, tmp_path):
 def test_counters_hold_tasks_rows_and_bytes(settings, tmp_path):
     labels = dict.fromkeys(("sha256", "digest", "block", "environment", "split"), "")
     shard = Shard(table="steps", path="data/steps/0.parquet", bytes=70, rows=5, round=1, **labels)
-    made = [partial(TaskRecord, shards=[shard])] * 2 + [partial(int, "many")]
+    made = [partial(WorkRecord, shards=[shard])] * 2 + [partial(int, "many")]
     with ENGINES.parse(settings).start(Workload(str(tmp_path))) as workers:
         results(workers, made)
     counted = {"tasks": 2, "failed_tasks": 1, "rows_steps": 10, "bytes_written": 140}

@@ -74,7 +74,7 @@ def test_what_is_stored_is_what_was_sent_and_sampled(tmp_path):
 def test_a_window_drops_old_pictures_and_each_is_drawn_once(tmp_path, monkeypatch):
     from worldloom.generators.views.camera import Camera
 
-    drawn, draw = [], Camera.draw_many
+    drawn, draw = [], Camera.render_many
 
     def noted(camera, poses):
         drawn.extend((id(camera), pose, threading.current_thread()) for pose in poses)

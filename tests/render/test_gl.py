@@ -25,7 +25,7 @@ from tests.render.shapes import (
 from worldloom.core.errors import WorldloomError
 from worldloom.render.camera import NEAR, VIEWSUITE_INTRINSICS, Intrinsics, pose_matrix
 from worldloom.render.gl import context as module
-from worldloom.render.gl.context import Context
+from worldloom.render.gl.context import GlContext
 from worldloom.render.rasteriser import Rasteriser
 from worldloom.render.usability import flaw_of
 
@@ -61,7 +61,7 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def context():
-    started = Context(opengl().position)
+    started = GlContext(opengl().position)
     yield started
     started.close()
 

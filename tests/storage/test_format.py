@@ -17,7 +17,7 @@ SECTIONS = dict(re.findall(r"^#+ (.*?)\n(.*?)(?=^#|\Z)", SPECIFICATION, re.S | r
 RECORDS = {
     "The head": records.Head,
     "Manifests": records.Manifest,
-    "Task records": records.TaskRecord,
+    "Task records": records.WorkRecord,
     "Blocks": records.Block,
     "Inputs": records.Input,
     "Shards": records.Shard,

@@ -8,7 +8,7 @@ from typer import Option
 from worldloom.cli import options
 
 if TYPE_CHECKING:
-    from worldloom.storage.files import Listed
+    from worldloom.storage.files import FileInfo
 
 
 def clean(
@@ -43,6 +43,6 @@ def clean(
         )
 
 
-def _amount(files: Sequence["Listed"]) -> str:
+def _amount(files: Sequence["FileInfo"]) -> str:
     megabytes = sum(file.bytes for file in files) / 1e6
     return f"{len(files):,} file{'s' * (len(files) != 1)} ({megabytes:,.1f} MB)"

@@ -16,11 +16,11 @@ class Drawing(NamedTuple):
 class Batchable:
     """A way to draw a picture that may be drawn with others that have the same `draw_many`."""
 
-    draw_many: Callable[[Sequence[Any]], Sequence[Drawing]]
+    render_many: Callable[[Sequence[Any]], Sequence[Drawing]]
     subject: Any  # such as a pose
 
     def __call__(self) -> Drawing:
-        return self.draw_many([self.subject])[0]
+        return self.render_many([self.subject])[0]
 
 
 class Picture(NamedTuple):

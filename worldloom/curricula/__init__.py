@@ -13,7 +13,7 @@ HORIZONS = Family(
     Horizon,  # type: ignore[type-abstract]
     {
         "fixed": "worldloom.curricula.horizons:Fixed",
-        "list": "worldloom.curricula.horizons:Listed",
+        "list": "worldloom.curricula.horizons:HorizonList",
         "additive": "worldloom.curricula.horizons:Additive",
         "multiplicative": "worldloom.curricula.horizons:Multiplicative",
         "adaptive": "worldloom.curricula.adaptive:Adaptive",
@@ -25,7 +25,7 @@ SAMPLERS = Family(
     {
         "uniform": "worldloom.curricula.samplers:Uniform",
         "learnability": "worldloom.curricula.samplers:Learnability",
-        "progress": "worldloom.curricula.samplers:Progress",
+        "progress": "worldloom.curricula.samplers:LearningProgress",
         "prioritised": "worldloom.curricula.samplers:Prioritised",
     },
 )

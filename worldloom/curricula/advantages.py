@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from worldloom.core.errors import InputError
 
 
-class Estimate(NamedTuple):
+class AdvantageEstimate(NamedTuple):
     """Both are 0 off the policy's tokens."""
 
     advantages: np.ndarray
@@ -36,12 +36,12 @@ def grpo(rewards: ArrayLike, *, normalise: bool = True) -> np.ndarray:
 
 def token_gae(
     rewards: ArrayLike, values: ArrayLike, mask: ArrayLike, *, gamma: float = 1.0, lam: float = 1.0
-) -> Estimate:
+) -> AdvantageEstimate:
     """Ordinary GAE over the policy's tokens."""
     reward, value, acted = _arrays(rewards, values, mask)
     advantages = np.zeros_like(value)
     advantages[acted] = _gae(reward[acted], value[acted], gamma, lam)
-    return Estimate(advantages, np.where(acted, advantages + value, 0.0))
+    return AdvantageEstimate(advantages, np.where(acted, advantages + value, 0.0))
 
 
 def turn_gae(
@@ -52,13 +52,13 @@ def turn_gae(
     *,
     gamma: float = 1.0,
     lam: float = 1.0,
-) -> Estimate:
+) -> AdvantageEstimate:
     """GAE over turn ends, which alone have returns. A turn's tokens share its advantage."""
     reward, value, acted, last = _arrays(rewards, values, mask, ends)
     by_turn = _gae(reward[last], value[last], gamma, lam)
     turn_of = np.cumsum(last) - last
     advantages = np.where(acted, np.append(by_turn, 0.0)[turn_of], 0.0)
-    return Estimate(advantages, np.where(last, advantages + value, 0.0))
+    return AdvantageEstimate(advantages, np.where(last, advantages + value, 0.0))
 
 
 def bilevel_gae(
@@ -70,7 +70,7 @@ def bilevel_gae(
     gamma_turn: float = 0.95,
     gamma_token: float = 1.0,
     lam: float = 1.0,
-) -> Estimate:
+) -> AdvantageEstimate:
     """GAE over turn ends, and then back from each end through the tokens of its turn."""
     reward, value, acted, last = _arrays(rewards, values, mask, ends)
     if acted.any() and not last[np.flatnonzero(acted)[-1]]:
@@ -82,7 +82,7 @@ def bilevel_gae(
     advantages = np.zeros_like(value)
     for turn in np.split(np.flatnonzero(acted), np.flatnonzero(last[acted]) + 1):
         advantages[turn] = _gae(reward[turn], value[turn], gamma_token, lam)
-    return Estimate(advantages, np.where(acted, advantages + value, 0.0))
+    return AdvantageEstimate(advantages, np.where(acted, advantages + value, 0.0))
 
 
 def whiten(advantages: ArrayLike, mask: ArrayLike) -> np.ndarray:

@@ -11,7 +11,7 @@ from worldloom.core.settings import Count, Settings, refusal
 Measured = Sequence[Mapping[str, float]]  # the metrics of one round after another
 
 
-class Finding(NamedTuple):
+class ConditionResult(NamedTuple):
     holds: bool
     reason: str
     evidence: Mapping[str, float] = {}
@@ -45,18 +45,20 @@ class Condition(Settings):
         times = f" {self.times} times in a row" if self.times > 1 else ""
         return f"{self.metric} is {self._side} {self._value:g}{of}{times}"
 
-    def check(self, measured: Measured) -> Finding:
+    def check(self, measured: Measured) -> ConditionResult:
         values = [m[self.metric] for m in measured if math.isfinite(m.get(self.metric, math.nan))]
         needed = self.times + (self.baseline or 0)
         if len(values) < needed:
-            return Finding(False, f"{self.metric} has {len(values)} of {needed} measurements")
+            return ConditionResult(
+                False, f"{self.metric} has {len(values)} of {needed} measurements"
+            )
         unit = math.fsum(values[: self.baseline]) / self.baseline if self.baseline else 1.0
         bound, latest = self._value * unit, values[-self.times :]
         holds = min(latest) > bound if self.below is None else max(latest) < bound
         verdict = ("" if holds else "not ") + ("all " if self.times > 1 else "") + self._side
         shown = ", ".join(f"{value:.3g}" for value in latest)
         reason = f"{self.metric} was {shown}: {verdict} {bound:.3g}"
-        return Finding(holds, reason, {self.metric: latest[-1]})
+        return ConditionResult(holds, reason, {self.metric: latest[-1]})
 
     @property
     def _side(self) -> str:

@@ -15,7 +15,7 @@ from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import Filtered, apply_filter
 from worldloom.curricula.history import History
 from worldloom.curricula.logic import CurriculumLogic, CurriculumState
-from worldloom.curricula.plain import Played, Task, TaskList, figures_of
+from worldloom.curricula.plain import RoundOutcomes, Task, TaskList, figures_of
 from worldloom.curricula.problems import conditions_in, stage_problems, unknown_metric
 from worldloom.curricula.settings import CurriculumSettings
 
@@ -174,10 +174,10 @@ class Curriculum:
         self.stopped = None if position else decisions[0].reason
         self.decisions = _rows(decisions)
 
-    def _read(self, outcomes: Iterable[Mapping[str, Any]]) -> Played:
-        return Played(outcomes, self._tasks, self._course, self._position)
+    def _read(self, outcomes: Iterable[Mapping[str, Any]]) -> RoundOutcomes:
+        return RoundOutcomes(outcomes, self._tasks, self._course, self._position)
 
-    def _filtered(self, played: Played) -> Filtered:
+    def _filtered(self, played: RoundOutcomes) -> Filtered:
         chosen = self._course.settings.filter
         if chosen is None:
             return Filtered({}, [], {})

@@ -62,7 +62,7 @@ class History:
         self.last[tasks] = round
 
 
-class Pool(NamedTuple):
+class TaskPool(NamedTuple):
     """The tasks of one environment."""
 
     grades: np.ndarray  # each one's position among the environment's difficulties

@@ -47,7 +47,7 @@ class Fixed(Horizon):
         return self.turns
 
 
-class Listed(Horizon):
+class HorizonList(Horizon):
     """One horizon after another; the last repeats."""
 
     names_rounds: ClassVar[bool] = True

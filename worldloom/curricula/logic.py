@@ -16,7 +16,7 @@ from worldloom.curricula.adaptive import Adaptive, Tally
 from worldloom.curricula.conditions import Measured
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import FILTER_METRICS
-from worldloom.curricula.history import Outcomes, Pool
+from worldloom.curricula.history import Outcomes, TaskPool
 from worldloom.curricula.horizons import Horizon
 from worldloom.curricula.samplers import Scored, TaskSampler, Uniform
 from worldloom.curricula.settings import CurriculumSettings, CurriculumStage
@@ -117,12 +117,12 @@ class CurriculumLogic:
         before = position.began - 1 if schedule is stage.horizon else 0
         return dict.fromkeys(grades, schedule.at(position.round - before))
 
-    def eligible(self, position: CurriculumState, environment: str, pool: Pool) -> np.ndarray:
+    def eligible(self, position: CurriculumState, environment: str, pool: TaskPool) -> np.ndarray:
         wanted = self.difficulties(self.stage(position), environment)
         grades = self.environments[environment].grades
         return np.flatnonzero(np.array([grade in wanted for grade in grades])[pool.grades])
 
-    def shares(self, position: CurriculumState, pools: Mapping[str, Pool]) -> list[float]:
+    def shares(self, position: CurriculumState, pools: Mapping[str, TaskPool]) -> list[float]:
         """The weight of each pool that has tasks for this round."""
         stage = self.stage(position)
         weights = self.weights(stage)
@@ -134,7 +134,7 @@ class CurriculumLogic:
         return shares
 
     def draw(
-        self, position: CurriculumState, environment: str, pool: Pool, count: int, seed: int
+        self, position: CurriculumState, environment: str, pool: TaskPool, count: int, seed: int
     ) -> SampledTasks:
         """The task and the horizon of each of `count` groups."""
         stage, eligible = self.stage(position), self.eligible(position, environment, pool)
@@ -158,7 +158,7 @@ class CurriculumLogic:
         )
 
     def observe(
-        self, position: CurriculumState, environment: str, pool: Pool, outcomes: Outcomes
+        self, position: CurriculumState, environment: str, pool: TaskPool, outcomes: Outcomes
     ) -> CurriculumState:
         """The position with a round's outcomes in it. The pool's history takes them in too."""
         stage = self.stage(position)
@@ -269,7 +269,7 @@ def _drawn(
     position: CurriculumState,
     environment: str,
     sampler: TaskSampler,
-    pool: Pool,
+    pool: TaskPool,
     eligible: np.ndarray,
     tasks: np.ndarray,
 ) -> Decision:

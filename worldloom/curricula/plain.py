@@ -10,7 +10,7 @@ import numpy as np
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.settings import Json
 from worldloom.curricula.adaptive import Adaptive
-from worldloom.curricula.history import History, Outcomes, Pool
+from worldloom.curricula.history import History, Outcomes, TaskPool
 from worldloom.curricula.logic import CurriculumLogic, CurriculumState, EnvironmentSpec
 
 Task = Mapping[str, Any] | str | int
@@ -50,16 +50,16 @@ class TaskList:
             raise InputError(f"there is no task '{id}'; {suggest(id, list(self._places)[:5000])}")
         return self._places[id]
 
-    def blank_pools(self) -> dict[str, Pool]:
+    def blank_pools(self) -> dict[str, TaskPool]:
         pools = {}
         for name, rows in self.rows.items():
             codes = {grade: code for code, grade in enumerate(self.environments[name].grades)}
             grades = [codes[self.difficulty(name, number)] for number in range(len(rows))]
-            pools[name] = Pool(np.array(grades), History.blank(len(rows)))
+            pools[name] = TaskPool(np.array(grades), History.blank(len(rows)))
         return pools
 
 
-class Episode(NamedTuple):
+class EpisodeOutcome(NamedTuple):
     task: int
     group: str
     horizon: int
@@ -70,7 +70,7 @@ class Episode(NamedTuple):
     environment: str
 
 
-class Played:
+class RoundOutcomes:
     """A round's outcomes. A fault is None among the `episodes`."""
 
     def __init__(
@@ -86,7 +86,7 @@ class Played:
             curriculum.schedule(curriculum.stage(position), name) for name in tasks.environments
         )
         self._needs_turns = any(isinstance(schedule, Adaptive) for schedule in schedules)
-        self.episodes: list[Episode | None] = []
+        self.episodes: list[EpisodeOutcome | None] = []
         for outcome in outcomes:
             try:
                 self.episodes.append(self._episode(outcome))
@@ -121,10 +121,10 @@ class Played:
                 metrics[f"reward{of}"] = math.fsum(episode.reward for episode in own) / len(own)
         return metrics
 
-    def _of(self, environment: str | None) -> list[Episode]:
+    def _of(self, environment: str | None) -> list[EpisodeOutcome]:
         return [e for e in self.episodes if e and environment in (None, e.environment)]
 
-    def _episode(self, outcome: Mapping[str, Any]) -> Episode | None:
+    def _episode(self, outcome: Mapping[str, Any]) -> EpisodeOutcome | None:
         environment, task = self._tasks.place(outcome["id"])
         if (success := outcome["success"]) is None:
             return None
@@ -141,7 +141,9 @@ class Played:
         if not all(map(math.isfinite, (reward, *(parts or {}).values()))):
             raise ValueError("its reward is not a finite number")
         group = f"{environment}/{outcome.get('group', outcome['id'])}"
-        return Episode(task, group, horizon, turns, bool(success), reward, parts, environment)
+        return EpisodeOutcome(
+            task, group, horizon, turns, bool(success), reward, parts, environment
+        )
 
 
 def figures_of(metrics: Mapping[str, float | None]) -> dict[str, float]:

@@ -84,7 +84,7 @@ class Learnability(Scored):
         return rate * (1 - rate)
 
 
-class Progress(Scored):
+class LearningProgress(Scored):
     """Prefers tasks whose success rate is moving, up or down."""
 
     def scores(self, played: History) -> np.ndarray:

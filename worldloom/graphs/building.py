@@ -14,7 +14,7 @@ from worldloom.graphs.graph import Edges
 from worldloom.graphs.index import BlockIndex, scene_spans
 
 
-class Growth(NamedTuple):
+class GraphUpdate(NamedTuple):
     grown: BlockIndex
     new_nodes: np.ndarray  # positions in the new index
     new_edges: Edges  # with this round's counts, or 0 for those inferred
@@ -42,7 +42,7 @@ def grow(
     found_pictures: pa.Table,
     transitions: pa.Table,
     scene_of: Callable[[str], Scene],
-) -> Growth:
+) -> GraphUpdate:
     """Merge what tasks found, where they overlap too, and close the graphs that gained nodes."""
     columns = ["scene", "node", "state"]
     nodes, origins = _distinct("node", old.nodes.select(columns), found_nodes.select(columns))
@@ -64,7 +64,7 @@ def grow(
 
     index = BlockIndex(nodes, edges, list(actions), pictures)
     repictured = index.nodes["frame"].take(moved).null_count < old.nodes["frame"].null_count
-    return Growth(index, np.flatnonzero(is_new), new_edges, repictured)
+    return GraphUpdate(index, np.flatnonzero(is_new), new_edges, repictured)
 
 
 def _distinct(key: str, *tables: pa.Table) -> tuple[pa.Table, np.ndarray]:

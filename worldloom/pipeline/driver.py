@@ -10,12 +10,12 @@ from worldloom.core.settings import operational_keys
 from worldloom.pipeline.cluster.launchers import check_launchable
 from worldloom.pipeline.cluster.serving.servers import check_servable, managed_servers
 from worldloom.pipeline.planning.pins import latest_pins, pins_of
-from worldloom.pipeline.planning.plan import Plan, Step
+from worldloom.pipeline.planning.plan import Plan, StageRun
 from worldloom.pipeline.preflight.models import probe_at_start
 from worldloom.pipeline.preflight.renderer import probe_renderer
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.loading import LoadedRecipe
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.diagnose.stage import diagnose
 from worldloom.pipeline.stages.distill.stage import distill
 from worldloom.pipeline.stages.evaluate.stage import evaluate
@@ -35,7 +35,7 @@ from worldloom.storage.presence import heartbeat, writing
 from worldloom.storage.records import Manifest
 from worldloom.storage.tensorboard import write_round
 
-STAGES: dict[str, Callable[[Context], Manifest]] = {
+STAGES: dict[str, Callable[[StageContext], Manifest]] = {
     stage.__name__: stage
     for stage in (
         inherit,
@@ -100,7 +100,7 @@ def _take_steps(plan: Plan, until: str | None, progress: Progress) -> None:
             _check_unchanged(plan)
             with heartbeat(functools.partial(log.announce, str(steps[0]))):
                 servers.prepare(steps[0].stage)
-                context = Context(plan, steps[0], workers, progress)
+                context = StageContext(plan, steps[0], workers, progress)
                 manifest = STAGES[steps[0].stage](context)
             write_round(log.store, manifest)
             if not log.commit(manifest.model_copy(update={"final": len(steps) == 1})):
@@ -110,11 +110,11 @@ def _take_steps(plan: Plan, until: str | None, progress: Progress) -> None:
                 break
 
 
-def _comes_up(stage: str, steps: list[Step]) -> bool:
+def _comes_up(stage: str, steps: list[StageRun]) -> bool:
     return any(step.stage == stage for step in steps)
 
 
-def _reaches_a_round(steps: list[Step], until: str | None) -> bool:
+def _reaches_a_round(steps: list[StageRun], until: str | None) -> bool:
     first = next((step for step in steps if step.round or step.stage == until), None)
     return bool(first and first.round)
 

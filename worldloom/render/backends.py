@@ -89,7 +89,7 @@ def _through_gl(
 
 @functools.cache
 def _open_gl() -> tuple[str, "Guard"]:
-    from worldloom.render.gl.context import Context
+    from worldloom.render.gl.context import GlContext
     from worldloom.render.gl.guard import Guard
     from worldloom.render.gl.probe import probe_gl
 
@@ -98,4 +98,4 @@ def _open_gl() -> tuple[str, "Guard"]:
     except InputError as error:
         raise InputError(f"render.backend: {error}") from error
     # A slash would start a folder in the name of a count.
-    return card.name.replace("/", " "), Guard(functools.partial(Context, card.position))
+    return card.name.replace("/", " "), Guard(functools.partial(GlContext, card.position))

@@ -41,9 +41,11 @@ class RenderCache:
             return self._keep(name, draw())
         with self._lock:
             self._ordered.pop(name, None)
-            alike = [n for n, other in self._ordered.items() if other.draw_many == draw.draw_many]
+            alike = [
+                n for n, other in self._ordered.items() if other.render_many == draw.render_many
+            ]
             batch = {name: draw} | {n: self._ordered.pop(n) for n in alike[: _BATCH - 1]}
-        drawings = draw.draw_many([each.subject for each in batch.values()])
+        drawings = draw.render_many([each.subject for each in batch.values()])
         kept = [self._keep(*named) for named in zip(batch, drawings, strict=True)]
         return kept[0]
 

@@ -57,7 +57,7 @@ def is_staging_file(path: str) -> bool:
     return name.isascii() and name == staging_name(name[1:17])
 
 
-class Listed(NamedTuple):
+class FileInfo(NamedTuple):
     name: str
     bytes: int
     time: float  # of its last change
@@ -142,14 +142,14 @@ class Store:
         found = self._ask("list", folder, partial(self.filesystem.find, maxdepth=depth))
         return sorted(self._names_of(found))
 
-    def listing(self) -> list[Listed]:
+    def listing(self) -> list[FileInfo]:
         """All files. Where a store keeps no times, they count as new."""
         found = self._ask("list", "", partial(self.filesystem.find, detail=True))
         listed = []
         for name, info in zip(self._names_of(found), found.values(), strict=True):
             changed = info.get("mtime") or info.get("LastModified") or time.time()
             seconds = changed.timestamp() if isinstance(changed, datetime) else changed
-            listed.append(Listed(name, info["size"], seconds))
+            listed.append(FileInfo(name, info["size"], seconds))
         return listed
 
     def matches(self, pattern: str) -> list[str]:

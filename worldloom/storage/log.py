@@ -26,7 +26,7 @@ from worldloom.storage.records import (
     Record,
     Shard,
     Source,
-    TaskRecord,
+    WorkRecord,
 )
 from worldloom.storage.tables import DATASET_TABLES, EVALUATION_TABLES, INDEXES, RUN_WIDE, TABLES
 
@@ -37,7 +37,7 @@ _MOST_GENERATIONS = 32
 _NOT_A_HEAD = "is not a run's head; if the file is yours, choose another folder for the run"
 
 R = TypeVar("R", bound=Record)
-T = TypeVar("T", bound=TaskRecord)
+T = TypeVar("T", bound=WorkRecord)
 
 
 def manifest_path(number: int) -> str:
@@ -233,7 +233,7 @@ class Log:
             first = self.blocks.get(block.id, block)
             self.blocks[block.id] = first.model_copy(update={"instances": instances})
 
-    def _add(self, record: TaskRecord) -> None:
+    def _add(self, record: WorkRecord) -> None:
         self.blocks |= {block.id: block for block in record.blocks}
         self.inputs |= {(found.environment, found.name): found for found in record.inputs}
         self.totals |= record.totals

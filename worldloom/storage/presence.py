@@ -28,7 +28,7 @@ _CARD_NAME = re.compile(rf"{FOLDER}/[0-9a-f]+\.json")
 Role = Literal["driver", "cleaner"]
 
 
-class Card(Record):
+class Presence(Record):
     role: Role
     machine: str
     process: int
@@ -45,17 +45,17 @@ class Card(Record):
         return f"process {self.process} on {self.machine.partition(' ')[0]}"
 
 
-def cards(store: Store) -> dict[str, Card]:
+def cards(store: Store) -> dict[str, Presence]:
     """By file name. Other files in the folder are the user's, and are passed over."""
     parsed = {}
     for name in store.names(FOLDER, depth=1):
         if _CARD_NAME.fullmatch(name):
             with suppress(ValidationError):
-                parsed[name] = Card.model_validate_json(store.read_if_present(name) or b"")
+                parsed[name] = Presence.model_validate_json(store.read_if_present(name) or b"")
     return parsed
 
 
-def at_work(store: Store, role: Role) -> Card | None:
+def at_work(store: Store, role: Role) -> Presence | None:
     return next((card for card in cards(store).values() if card.role == role and card.alive), None)
 
 
@@ -84,7 +84,7 @@ def present(store: Store, role: Role) -> Iterator[None]:
     name = f"{FOLDER}/{uuid.uuid4().hex}.json"
 
     def leave_card() -> None:
-        card = Card(role=role, machine=_this_machine(), process=os.getpid(), time=time.time())
+        card = Presence(role=role, machine=_this_machine(), process=os.getpid(), time=time.time())
         store.put(name, card.model_dump_json().encode())
 
     try:

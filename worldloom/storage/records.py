@@ -124,7 +124,7 @@ class Checkpoint(Located):
         return self.model_copy(update={"files": files})
 
 
-class TaskRecord(Record):
+class WorkRecord(Record):
     """What one task made. Creating this file is the task's commit."""
 
     shards: list[Shard] = []
@@ -137,7 +137,7 @@ class TaskRecord(Record):
     checkpoint: Checkpoint | None = None
 
 
-class Manifest(TaskRecord):
+class Manifest(WorkRecord):
     """What one stage made, or a recipe that holds from here on."""
 
     stage: str

@@ -13,7 +13,7 @@ from worldloom.storage.files import Store
 from worldloom.storage.log import parse_record, rooted
 from worldloom.storage.metrics import write_metrics
 from worldloom.storage.presence import heartbeat
-from worldloom.storage.records import TaskRecord
+from worldloom.storage.records import WorkRecord
 from worldloom.storage.tensorboard import round_folder, write_events
 from worldloom.storage.weights import InvalidWeightsError, check_weights
 from worldloom.training.job import Job
@@ -33,11 +33,11 @@ def run_job(trainer: Trainer, job: Job) -> None:
             _commit(trainer, job)
 
 
-def result_of(job: Job) -> TaskRecord | None:
+def result_of(job: Job) -> WorkRecord | None:
     """The job's record, once it has committed."""
     store, path = Store(job.run), _record_path(job)
     data = store.read_if_present(path)
-    return rooted(parse_record(TaskRecord, data, store.locate(path)), store.url) if data else None
+    return rooted(parse_record(WorkRecord, data, store.locate(path)), store.url) if data else None
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def _commit(trainer: Trainer, job: Job) -> None:
                 f"it left {', '.join(left[:12])}"
             ) from error
         checkpoint = save_checkpoint(job.run, job.output, job.round, trainer.kind)
-    record = TaskRecord(
+    record = WorkRecord(
         shards=write_metrics(job.run, "train", job.round, job.logged),
         metrics={metric.name: metric.value for metric in job.logged if math.isfinite(metric.value)},
         checkpoint=checkpoint,

@@ -147,7 +147,7 @@ def test_a_live_run_is_refused(tmp_path):
 
 @pytest.mark.parametrize(("silent", "alive"), [(20, True), (400, False)])
 def test_a_driver_elsewhere_counts_as_dead_after_a_silence(copy, silent, alive):
-    card = presence.Card(role="driver", machine="far", process=1, time=time.time() - silent)
+    card = presence.Presence(role="driver", machine="far", process=1, time=time.time() - silent)
     copy.put("present/0.json", card.model_dump_json().encode())
     if alive:
         with pytest.raises(WorldloomError, match="process 1 on far"):

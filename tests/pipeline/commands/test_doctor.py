@@ -14,7 +14,7 @@ from tests.servers import free_port
 from worldloom.core.errors import WorldloomError
 from worldloom.pipeline import load_recipe
 from worldloom.pipeline.commands.doctor import checkups, places, software
-from worldloom.pipeline.commands.doctor.examination import AbsentError, Check, examine
+from worldloom.pipeline.commands.doctor.examination import Check, NotInstalledError, examine
 from worldloom.storage.files import Store
 
 
@@ -109,7 +109,7 @@ def test_extras_are_sound_absent_or_broken_and_a_crash_ends_one_check(tmp_path, 
 
 def test_an_extra_whose_libraries_came_in_part_with_another_is_absent(monkeypatch):
     monkeypatch.setitem(software.EXTRAS, "train", ("numpy", "no_such_library"))
-    with pytest.raises(AbsentError, match="needs no_such_library; "):
+    with pytest.raises(NotInstalledError, match="needs no_such_library; "):
         software.extra("train")
 
 

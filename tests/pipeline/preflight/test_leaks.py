@@ -13,7 +13,7 @@ from worldloom.core.errors import InputError
 from worldloom.generators.sokoban.generator import Sokoban
 from worldloom.pipeline import evaluate, export, load_recipe
 from worldloom.pipeline.recipe.splits import Splits
-from worldloom.pipeline.stages.generate.selection import Selection
+from worldloom.pipeline.stages.generate.selection import SceneSelection
 from worldloom.training import Trainer
 
 HALF, ALL = {"train": 0.5, "test": 0.5}, {"train": 1}
@@ -193,7 +193,7 @@ def test_scenes_linked_by_aliases_share_a_split_and_are_compared_across_runs(tmp
 def test_a_run_with_a_scene_in_two_splits_is_not_exported(tmp_path, monkeypatch):
     write_levels(tmp_path, "set.txt", 1, 1)
     splits = iter(["train", "train", "test"])  # the first is asked whether train has a scene
-    monkeypatch.setattr(Selection, "_split_of", lambda self, key: next(splits))
+    monkeypatch.setattr(SceneSelection, "_split_of", lambda self, key: next(splits))
     run = levels_run(tmp_path, "run", "set.txt")
     with pytest.raises(InputError, match="this export would leak"):
         export(run, "verl-rl", tmp_path / "out")

@@ -22,7 +22,7 @@ from worldloom.render import backends
 from worldloom.render.cache import RenderCache
 from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.gl import guard, probe
-from worldloom.render.gl.context import Context
+from worldloom.render.gl.context import GlContext
 from worldloom.render.images import decode_image
 
 GL = {"backend": "gl"}
@@ -46,7 +46,7 @@ def spoil(gl, monkeypatch):
     """Passes each view, with its context and its number among that context's, through a fault."""
 
     def install(fault):
-        render, numbers = Context.render, Counter()
+        render, numbers = GlContext.render, Counter()
 
         def spoiled(self, *arguments):
             views = render(self, *arguments)
@@ -55,7 +55,7 @@ def spoil(gl, monkeypatch):
                 views[position] = fault(view, list(numbers).index(self), numbers[self])
             return views
 
-        monkeypatch.setattr(Context, "render", spoiled)
+        monkeypatch.setattr(GlContext, "render", spoiled)
         return numbers
 
     return install
@@ -189,7 +189,7 @@ def test_pictures_that_episodes_wait_for_together_are_drawn_in_batches():
     batches, found = [], {}
     everyone_waits, owner = threading.Barrier(20), threading.Lock()
 
-    def draw_many(subjects):
+    def render_many(subjects):
         batches.append(subjects)
         return [Drawing(bytes([subject])) for subject in subjects]
 
@@ -199,7 +199,7 @@ def test_pictures_that_episodes_wait_for_together_are_drawn_in_batches():
             return draw()
 
     def episode(subject):
-        found[subject] = render_cache.render(str(subject), Batchable(draw_many, subject)).data[0]
+        found[subject] = render_cache.render(str(subject), Batchable(render_many, subject)).data[0]
 
     render_cache = RenderCache(1000, delegate)
     threads = [threading.Thread(target=episode, args=[subject]) for subject in range(20)]

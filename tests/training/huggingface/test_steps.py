@@ -20,7 +20,7 @@ from tests.training.huggingface.rounds import (
 )
 from worldloom.core.errors import InputError
 from worldloom.training.huggingface import HuggingFace
-from worldloom.training.huggingface.targets import Outcome, add_advantages
+from worldloom.training.huggingface.targets import EpisodeReturn, add_advantages
 
 
 @pytest.mark.parametrize("average", ["token", "row"])
@@ -120,7 +120,7 @@ def test_the_critic_learns_the_returns_and_is_kept_between_rounds(tmp_path, tiny
 def test_rewards_and_the_cost_of_drifting_are_placed_by_level(level, returns):
     settings = HuggingFace(update="ppo", advantages=level, gamma_turn=0.5, kl=0.1)
     columns = {"old": np.array([0.0, -1, -1]), "reference": np.full(3, -1.0), "values": np.zeros(3)}
-    add_advantages({"a": columns}, {"a": Outcome([2, 1], [1.0, 2.0], 0.0, 0.5)}, settings)
+    add_advantages({"a": columns}, {"a": EpisodeReturn([2, 1], [1.0, 2.0], 0.0, 0.5)}, settings)
     assert columns["returns"] == pytest.approx(returns)
     assert columns["valued"].tolist() == [level != "turn", True, True]
     if level != "turn":  # whitened, and then scaled as the filter asks

@@ -13,7 +13,7 @@ from worldloom.engines.engine import Failure
 from worldloom.engines.hosting import PickledCall, borrowed_pool
 from worldloom.engines.pool import WorkerPool
 from worldloom.engines.runtime_env import RuntimeEnv
-from worldloom.storage.records import TaskRecord
+from worldloom.storage.records import WorkRecord
 
 NAMESPACE = "worldloom"  # of the counters
 
@@ -52,6 +52,6 @@ class MakeCalls(beam.DoFn):
 
 def _count(result: Any) -> None:
     Metrics.counter(NAMESPACE, "failed_tasks" if isinstance(result, Failure) else "tasks").inc()
-    for shard in result.shards if isinstance(result, TaskRecord) else ():
+    for shard in result.shards if isinstance(result, WorkRecord) else ():
         Metrics.counter(NAMESPACE, f"rows_{shard.table}").inc(shard.rows)
         Metrics.counter(NAMESPACE, "bytes_written").inc(shard.bytes)

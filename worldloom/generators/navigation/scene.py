@@ -95,7 +95,7 @@ class NavigationScene(Dynamics, HasFacts, Goals):
 
     def show(self, state: str) -> Observation:
         text = "" if self.settings.observation == "image" else self._describe(state)
-        draw = Batchable(self.camera.draw_many, pose_of(state))
+        draw = Batchable(self.camera.render_many, pose_of(state))
         return self.settings.shown(text, self.key(state), draw)
 
     def facts(self, state: str) -> Sequence[Fact]:
@@ -123,7 +123,7 @@ class NavigationScene(Dynamics, HasFacts, Goals):
         return len(visited) / len(self.floor.cells)
 
     def map(self) -> Observation:
-        draw = functools.partial(self.camera.draw_overhead, _MAP_PIXELS)
+        draw = functools.partial(self.camera.render_overhead, _MAP_PIXELS)
         return Observation(IMAGE, (Picture("map", draw),))
 
     def spot(self, state: str) -> Spot:

@@ -50,14 +50,14 @@ class Camera:
         return Renderer(self._site.mesh)
 
     def draw(self, pose: Pose) -> Drawing:
-        return self.draw_many([pose])[0]
+        return self.render_many([pose])[0]
 
-    def draw_many(self, poses: Sequence[Pose]) -> list[Drawing]:
+    def render_many(self, poses: Sequence[Pose]) -> list[Drawing]:
         lens = self._image.intrinsics(self._image.size)
         views = self._renderer.pictures([*map(pose_matrix, poses)], lens)
         return [Drawing(self._encode(view), flaw_of(view)) for view in views]
 
-    def draw_overhead(self, size: int | None = None) -> Drawing:
+    def render_overhead(self, size: int | None = None) -> Drawing:
         pose, intrinsics, near = overhead_camera(self._site.mesh, size or self._image.size)
         [view] = self._renderer.pictures([pose_matrix(pose)], intrinsics, near)
         return Drawing(self._encode(view))

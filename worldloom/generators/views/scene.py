@@ -120,13 +120,13 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
         return bulk.coverage(self.site.areas, poses_of(states)) if self.site.areas else None
 
     def show(self, state: str) -> Observation:
-        draw = Batchable(self.camera.draw_many, pose_of(state))
+        draw = Batchable(self.camera.render_many, pose_of(state))
         return Observation(IMAGE, (Picture(self.key(state), draw),))
 
     def overview(self) -> Observation:
         if self.site.overhead_pose is None:
             return Observation("")
-        picture = Picture(OVERHEAD, self.camera.draw_overhead)
+        picture = Picture(OVERHEAD, self.camera.render_overhead)
         pose = pose_text(self.site.overhead_pose)
         return Observation(f"Overhead view: {IMAGE}\nOverhead pose: {pose}", (picture,))
 
@@ -134,7 +134,7 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
         """A house needs no files, so it can be drawn sharper than the agent saw it."""
         if not isinstance(self.site, HouseSite):
             return self.overview()
-        draw = functools.partial(self.camera.draw_overhead, _MAP_PIXELS)
+        draw = functools.partial(self.camera.render_overhead, _MAP_PIXELS)
         return Observation(IMAGE, (Picture("map", draw),))
 
     def spot(self, state: str) -> Spot | None:

@@ -28,7 +28,7 @@ vllm = import_extra("vllm", "vllm")
 _FOR_ADAPTERS = ("enable_lora", "max_lora_rank")
 
 
-class Engine:
+class EngineThread:
     """An engine and the thread of its event loop. Both end when it is no longer in use."""
 
     arguments: Json = {}
@@ -156,15 +156,17 @@ class VllmClient(Client):
         return {"prompt_token_ids": tokens, "multi_modal_data": {"image": images}}, length
 
 
-_residents: Residents[Engine] = Residents()
+_residents: Residents[EngineThread] = Residents()
 
 
-def _engine_for(model: str, arguments: Json) -> Engine:
+def _engine_for(model: str, arguments: Json) -> EngineThread:
     """One that takes adapters serves the base weights too, as for a judge beside the policy."""
-    held = (_residents.latest(model) or Engine).arguments
+    held = (_residents.latest(model) or EngineThread).arguments
     if held and arguments == {k: value for k, value in held.items() if k not in _FOR_ADAPTERS}:
         arguments = held
-    return _residents.get(model, json.dumps(arguments, sort_keys=True), lambda: Engine(arguments))
+    return _residents.get(
+        model, json.dumps(arguments, sort_keys=True), lambda: EngineThread(arguments)
+    )
 
 
 def _logprobs(places: Sequence[Any], tokens: Sequence[int]) -> list[float]:

@@ -16,9 +16,9 @@ from worldloom.core.errors import WorldloomError
 from worldloom.pipeline.commands import ownership
 from worldloom.storage import presence
 from worldloom.storage.checkpoints import UNCOMMITTED
-from worldloom.storage.files import Listed, Store, is_staging_file, is_url
+from worldloom.storage.files import FileInfo, Store, is_staging_file, is_url
 from worldloom.storage.log import Log
-from worldloom.storage.records import Checkpoint, TaskRecord
+from worldloom.storage.records import Checkpoint, WorkRecord
 from worldloom.storage.tables import INDEXES, SCHEMAS
 from worldloom.training.states import stored_state_files
 
@@ -40,9 +40,9 @@ _LONGEST_TASK = 3600.0  # where the stored recipe does not say
 
 
 class Cleaning(NamedTuple):
-    removed: dict[str, list[Listed]]  # by what they were
-    too_new: list[Listed]  # a task of a dead driver may still be running, and commit these
-    unproven: list[Listed]  # named like leftovers, with no evidence that Worldloom wrote them
+    removed: dict[str, list[FileInfo]]  # by what they were
+    too_new: list[FileInfo]  # a task of a dead driver may still be running, and commit these
+    unproven: list[FileInfo]  # named like leftovers, with no evidence that Worldloom wrote them
 
 
 def clean(url: str, *, dry_run: bool = False, old_indexes: bool = False) -> Cleaning:
@@ -70,7 +70,7 @@ class _Survey:
         self._old_indexes = old_indexes
         self._committed = {shard.path for manifest in log.manifests for shard in manifest.shards}
         self._current = {shard.path for shard in log.all_shards() if shard.root == log.url}
-        self._unproven: list[Listed] = []
+        self._unproven: list[FileInfo] = []
         names = [file.name for file in self._like(_RECORD)]
         self._record_data = dict(zip(names, _in_threads(log.store.read, names), strict=True))
         self._records = ownership.parse_task_records(self._record_data)
@@ -99,10 +99,12 @@ class _Survey:
         unproven = sorted(set(self._unproven) - set(halves))
         return Cleaning({what: fs for what, fs in removed.items() if fs}, too_new, unproven)
 
-    def _proven(self, candidates: Iterable[Listed], is_ours: Callable[[str], bool]) -> list[Listed]:
+    def _proven(
+        self, candidates: Iterable[FileInfo], is_ours: Callable[[str], bool]
+    ) -> list[FileInfo]:
         """The candidates that Worldloom wrote. The others are noted, for the user to judge."""
 
-        def prove(file: Listed) -> bool:
+        def prove(file: FileInfo) -> bool:
             return not ownership.is_behind_link(self._store, file.name) and is_ours(file.name)
 
         files = list(candidates)
@@ -114,14 +116,14 @@ class _Survey:
         record = self._records.get(name)
         return record is not None and ownership.is_task_record(record, self._record_data[name])
 
-    def _task_records(self) -> tuple[list[Listed], list[TaskRecord]]:
+    def _task_records(self) -> tuple[list[FileInfo], list[WorkRecord]]:
         """The files of committed steps, and the records that a resume may use."""
-        folders: dict[str, list[Listed]] = defaultdict(list)
+        folders: dict[str, list[FileInfo]] = defaultdict(list)
         for file in self._like(_RECORD):
             folders[file.name.rpartition("/")[0]].append(file)
         done = {(manifest.round, manifest.stage) for manifest in self._log.manifests}
-        spent: list[Listed] = []
-        pending: list[TaskRecord] = []
+        spent: list[FileInfo] = []
+        pending: list[WorkRecord] = []
         for folder, files in folders.items():
             round, stage, _ = folder.removeprefix("tasks/").split("-")
             records = [self._records[file.name] for file in files if file.name in self._records]
@@ -131,7 +133,7 @@ class _Survey:
                 pending += records
         return spent, pending
 
-    def _uncommitted_weights(self, pending: list[TaskRecord]) -> list[Listed]:
+    def _uncommitted_weights(self, pending: list[WorkRecord]) -> list[FileInfo]:
         """The files that an upload's own list or a spent record names, and no others."""
         needed = {r.checkpoint.path for r in (*self._log.manifests, *pending) if r.checkpoint}
         files = [f for f in self._like(_WEIGHTS) if "/".join(f.name.split("/")[:2]) not in needed]
@@ -143,20 +145,20 @@ class _Survey:
         listed = {f"{c.path}/{name}" for c in uploads for name in (*c.files, UNCOMMITTED)}
         return self._proven(files, listed.__contains__)
 
-    def _spent_states(self) -> list[Listed]:
+    def _spent_states(self) -> list[FileInfo]:
         trained = {f"tasks/{m.round:04}" for m in self._log.manifests if m.stage == "train"}
         files = [file for file in self._like(_STATE) if file.name.partition("-")[0] in trained]
         folders = {"/".join(file.name.split("/")[:2]) for file in files}
         listed = {name for folder in folders for name in stored_state_files(self._store, folder)}
         return self._proven(files, listed.__contains__)
 
-    def _made_blocks(self, records: list[TaskRecord]) -> bool:
+    def _made_blocks(self, records: list[WorkRecord]) -> bool:
         """Steps outside the rounds recur for new scenes, so their names do not tell."""
         blocks = [block.id for record in records for block in record.blocks]
         grown = [block for record in records for block in record.totals]
         return any(block in self._log.blocks for block in (*blocks, *grown))
 
-    def _is_superseded(self, file: Listed) -> bool:
+    def _is_superseded(self, file: FileInfo) -> bool:
         """Snapshots read no index, but other runs inherit all except that of samples."""
         table = file.name.split("/")[1]
         removable = table in INDEXES and (self._old_indexes or table == "sample_index")
@@ -166,7 +168,7 @@ class _Survey:
         stored = self._log.recipe.get("deadlines", {}).get("task")
         return stored if isinstance(stored, int | float) else _LONGEST_TASK
 
-    def _like(self, form: re.Pattern[str]) -> list[Listed]:
+    def _like(self, form: re.Pattern[str]) -> list[FileInfo]:
         return [file for file in self._files if form.fullmatch(file.name)]
 
 

@@ -15,7 +15,7 @@ from worldloom.models import Model
 from worldloom.models.local import LocalModel
 from worldloom.models.openai import OpenAI
 from worldloom.pipeline.recipe.document import Document, variables_in
-from worldloom.pipeline.stages.diagnose.stage import SCORING, diagnosis_tasks, measured_episodes
+from worldloom.pipeline.stages.diagnose.stage import SCORING, diagnosis_items, measured_episodes
 from worldloom.pipeline.stored.notes import commit_note, played_round
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.work.progress import Progress
@@ -62,7 +62,7 @@ def diagnose(
             return BlockScenes.of(log, block, world)
         return None
 
-    tasks, shards = list(diagnosis_tasks(log, settings, round, scorer, scenes)), []
+    tasks, shards = list(diagnosis_items(log, settings, round, scorer, scenes)), []
     progress = progress or Progress()
     progress.begin(f"round {round} diagnose", len(tasks), 0, "fields")
     with writing(log.store):

@@ -13,7 +13,7 @@ from worldloom.models import Model
 from worldloom.pipeline.cluster.serving.fleets import fleets_of
 from worldloom.pipeline.cluster.serving.servers import check_fleets, managed_servers
 from worldloom.pipeline.driver import run
-from worldloom.pipeline.planning.plan import Plan, Step
+from worldloom.pipeline.planning.plan import Plan, StageRun
 from worldloom.pipeline.preflight.evaluation import check_evaluation
 from worldloom.pipeline.preflight.leaks import check_named_runs, check_trained_on, locate_weights
 from worldloom.pipeline.preflight.limits import check_limits
@@ -22,7 +22,7 @@ from worldloom.pipeline.preflight.plan import check_plan
 from worldloom.pipeline.recipe.document import variables_in
 from worldloom.pipeline.recipe.evaluation import Evaluation
 from worldloom.pipeline.recipe.loading import LoadedRecipe
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.evaluate.stage import evaluated_agents, score_policy
 from worldloom.pipeline.stored.notes import commit_note, played_round
 from worldloom.pipeline.work.progress import Progress
@@ -87,8 +87,8 @@ def evaluate(
     with writing(log.store), managed_servers(plan, fleets) as servers:
         servers.serve(checkpoint)
         with plan.recipe.engine.start(plan.workload) as workers:
-            context = Context(
-                plan, Step("evaluate", round), workers, progress or Progress(), folder
+            context = StageContext(
+                plan, StageRun("evaluate", round), workers, progress or Progress(), folder
             )
             made, metrics = score_policy(context, settings, agents, split, salt)
         shards = made.shards + write_metrics(log.url, "evaluate", round, metrics)

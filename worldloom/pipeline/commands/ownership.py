@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import ValidationError
 
 from worldloom.storage.files import Store, is_url
-from worldloom.storage.records import TaskRecord
+from worldloom.storage.records import WorkRecord
 
 _SIGNATURE_BYTES = 32  # of a letter in a mailbox, which a pickle follows
 _CHUNK = 64 << 20
@@ -25,16 +25,16 @@ def is_shard(store: Store, name: str) -> bool:
     return digest.hexdigest()[:32] == PurePosixPath(name).stem
 
 
-def parse_task_records(files: Mapping[str, bytes]) -> dict[str, TaskRecord]:
+def parse_task_records(files: Mapping[str, bytes]) -> dict[str, WorkRecord]:
     """Those of the files that a resume could read as a task record."""
     records = {}
     for name, data in files.items():
         with suppress(ValidationError):
-            records[name] = TaskRecord.model_validate_json(data)
+            records[name] = WorkRecord.model_validate_json(data)
     return records
 
 
-def is_task_record(record: TaskRecord, data: bytes) -> bool:
+def is_task_record(record: WorkRecord, data: bytes) -> bool:
     """Most JSON objects parse as a record, but only a real one is written back byte for byte."""
     return data != b"{}" and data == record.model_dump_json(exclude_defaults=True).encode()
 

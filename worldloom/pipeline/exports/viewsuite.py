@@ -92,7 +92,7 @@ class _SceneWriter:
         self._folder = quote(self._name if is_alone else scene.id, safe="").replace(".", "%2E")
         pose, intrinsics, _ = overhead_camera(scene.site.mesh, scene.settings.image.size)
         self._top = _Shot(f"{self._folder}/top_down_view.png", pose, intrinsics)
-        self._put(self._top.path, scene.camera.draw_overhead().data)
+        self._put(self._top.path, scene.camera.render_overhead().data)
 
     def write(self, instance: Json, number: int, rng: random.Random) -> Iterator[tuple[str, Json]]:
         """Store an instance's images, and give its line of each task that it makes."""

@@ -20,9 +20,9 @@ from worldloom.pipeline.importing.recording import SceneRecorder
 from worldloom.pipeline.recipe.splits import Splits
 from worldloom.pipeline.stages.graph import BuildGraphs
 from worldloom.pipeline.stored.scenes import BlockScenes
-from worldloom.pipeline.work.item import Task, combined
+from worldloom.pipeline.work.item import WorkItem, combined
 from worldloom.storage.inputs import match_inputs
-from worldloom.storage.records import Block, Input, Split, TaskRecord
+from worldloom.storage.records import Block, Input, Split, WorkRecord
 from worldloom.storage.shards import ShardWriter
 
 ROUND = 1
@@ -101,7 +101,7 @@ def cut_into_blocks(
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImportBlock(Task):
+class ImportBlock(WorkItem):
     block: Block
     environment: Generator
     scenes: Sequence[Drafted]
@@ -109,7 +109,7 @@ class ImportBlock(Task):
     salt: str  # keeps apart the ids of different imports
     longest: int
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         block = self.block.model_copy(update={"root": root})
         # These rows depend on no episode, so that two imports of a scene write the same shards.
         settled = ShardWriter(root, block, 0)
@@ -131,10 +131,10 @@ class ImportBlock(Task):
         ).run(root)
         listed = (s for s in (*drawn.shards, *found.shards) if s.table == "instances")
         block = block.model_copy(update={"instances": sum(shard.rows for shard in listed)})
-        own = TaskRecord(shards=shards, blocks=[block])
-        return TaskRecord(**combined([own, drawn, found, graphs]))
+        own = WorkRecord(shards=shards, blocks=[block])
+        return WorkRecord(**combined([own, drawn, found, graphs]))
 
-    def _draw_instances(self, root: str, scenes: BlockScenes) -> TaskRecord:
+    def _draw_instances(self, root: str, scenes: BlockScenes) -> WorkRecord:
         """A log may have no tasks to play again, so a scene with a mesh gets some of its own."""
         writer, wanted = ShardWriter(root, self.block, 0), self.environment.instances_per_scene
         for logged, _, mesh in self.scenes:
@@ -143,9 +143,9 @@ class ImportBlock(Task):
             for number, spec in enumerate(itertools.islice(drawn, wanted)):
                 id = stable_id(labels["scene"], self.seed, wanted, number)
                 writer.add("instances", labels | {"instance": id, "spec": json.dumps(spec)})
-        return TaskRecord(shards=writer.close())
+        return WorkRecord(shards=writer.close())
 
-    def _record(self, root: str, scenes: BlockScenes) -> TaskRecord:
+    def _record(self, root: str, scenes: BlockScenes) -> WorkRecord:
         writer, counts, nothing = (
             ShardWriter(root, self.block, ROUND),
             Counter[str](),
@@ -165,7 +165,7 @@ class ImportBlock(Task):
             counts.update(recorder.counts)
             counts.update({f"import/images/{how}": n for how, n in recorder.album.lost.items()})
             counts.update({f"pictures/{flaw or 'usable'}": n for flaw, n in explored.drawn.items()})
-        return TaskRecord(shards=writer.close(), counts=dict(counts))
+        return WorkRecord(shards=writer.close(), counts=dict(counts))
 
     def _labels(self, scene: LoggedScene) -> dict[str, str]:
         name = self.block.environment

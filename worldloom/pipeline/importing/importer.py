@@ -22,15 +22,15 @@ from worldloom.pipeline.importing.logged import Skipped
 from worldloom.pipeline.importing.recording import fault_row
 from worldloom.pipeline.importing.settings import import_recipe, sole_environment
 from worldloom.pipeline.recipe.model import Recipe
-from worldloom.pipeline.stages.generate.stage import Read
+from worldloom.pipeline.stages.generate.stage import ReadScenes
 from worldloom.pipeline.stored.contact_sheet import write_contact_sheet
 from worldloom.pipeline.stored.dataset_card import write_card_and_lists
 from worldloom.pipeline.stored.run import Run
-from worldloom.pipeline.work.item import Assignment, Task, combined
+from worldloom.pipeline.work.item import WorkCall, WorkItem, combined
 from worldloom.pipeline.work.progress import Progress
 from worldloom.storage.lines import text_hash
 from worldloom.storage.log import Log
-from worldloom.storage.records import Block, Manifest, TaskRecord
+from worldloom.storage.records import Block, Manifest, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_table
 
 STAGE = "import"
@@ -110,10 +110,10 @@ class _Import:
         ]
         records = self._run(tasks, workers, "episodes")
         records.append(self._report_skipped(found.skipped, tasks[0].block))
-        records.append(TaskRecord(inputs=[scene.input for scene in scenes if scene.input]))
+        records.append(WorkRecord(inputs=[scene.input for scene in scenes if scene.input]))
         if self._environment.scenes.path:
             bare = sum(scene.input is None for scene in scenes)
-            records.append(TaskRecord(counts={"import/scenes_without_mesh": bare}))
+            records.append(WorkRecord(counts={"import/scenes_without_mesh": bare}))
         return Manifest(
             stage=STAGE,
             round=ROUND,
@@ -147,7 +147,9 @@ class _Import:
             if name not in meshes
         }
         tasks = [
-            Read(label=f"read-{stable_id(mesh.url, name)}", environment=environment, input=mesh)
+            ReadScenes(
+                label=f"read-{stable_id(mesh.url, name)}", environment=environment, input=mesh
+            )
             for name, mesh in meshes.items()
         ]
         # Their records are not kept, since a mesh may be mended before the next try.
@@ -160,16 +162,14 @@ class _Import:
         return [drafted[name] for name in names]
 
     def _run(
-        self, tasks: Sequence[Task], workers: Workers, unit: str, kept: bool = True
-    ) -> list[TaskRecord]:
+        self, tasks: Sequence[WorkItem], workers: Workers, unit: str, kept: bool = True
+    ) -> list[WorkRecord]:
         if not tasks:
             return []
         self._progress.begin(STAGE, sum(task.work for task in tasks), 0, unit)
         root, folder = self.log.url, f"tasks/{ROUND:04}-{STAGE}-{self._salt}"
         calls: list[Call] = [
-            Assignment(task, root, f"{folder}/{task.label}.json")
-            if kept
-            else partial(task.run, root)
+            WorkCall(task, root, f"{folder}/{task.label}.json") if kept else partial(task.run, root)
             for task in tasks
         ]
         records = {}
@@ -180,14 +180,14 @@ class _Import:
             self._progress.advance(tasks[position].work)
         return [records[position] for position in range(len(tasks))]
 
-    def _report_skipped(self, skipped: Sequence[Skipped], block: Block) -> TaskRecord:
+    def _report_skipped(self, skipped: Sequence[Skipped], block: Block) -> WorkRecord:
         """They belong to no scene, but every shard needs a block."""
         writer = ShardWriter(self.log.url, block, ROUND)
         for place, reason, detail in skipped:
             where = {"environment": self._name, "round": ROUND}
             writer.add("faults", where | fault_row(place, f"{reason}: {detail}"))
         counts = Counter(f"import/skipped/{entry.reason}" for entry in skipped)
-        return TaskRecord(shards=writer.close(), counts=dict(counts))
+        return WorkRecord(shards=writer.close(), counts=dict(counts))
 
 
 def _nothing_to_import(logs: Sequence[LogFile], skipped: Sequence[Skipped]) -> InputError:

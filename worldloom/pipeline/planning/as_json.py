@@ -38,7 +38,7 @@ def outline_of(plan: "Plan") -> Json:
 
 
 def _agents(plan: "Plan", environment: str) -> str | None:
-    stages = plan.recipe.curriculum.stages or [plan.stage(1)]
+    stages = plan.recipe.curriculum.stages or [plan.curriculum_stage(1)]
     played = [stage for stage in stages if plan.curriculum.weights(stage)[environment]]
     kinds = dict.fromkeys(plan.agent_in(stage, environment).kind for stage in played)
     return ", ".join(kinds) if kinds and environment in plan.explored else None

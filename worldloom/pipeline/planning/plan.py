@@ -39,7 +39,7 @@ _ROUND = (*STAGES[2:], *OPTIONAL_STAGES)
 _ASIDES = ("recipe", "note")  # manifests that are no step of the run
 
 
-class Step(NamedTuple):
+class StageRun(NamedTuple):
     stage: str
     round: int = 0
 
@@ -92,28 +92,28 @@ class Plan:
             self._round_schedules = {self.log.checksum: found}
         return self._round_schedules[self.log.checksum]
 
-    def steps_left(self) -> list[Step]:
+    def steps_left(self) -> list[StageRun]:
         """If the curriculum's conditions end the run sooner, some of them will not be taken."""
         round_schedule, done = self.round_schedule, self.steps_done()
         steps = self._due(range(round_schedule.begun, round_schedule.last + 1))
-        stop = Step("stop", round_schedule.last)
+        stop = StageRun("stop", round_schedule.last)
         if round_schedule.stop and (steps or [step for step in done if step.round][-1:] != [stop]):
             steps.append(stop)
-        if self.sources and Step("inherit") not in done:
-            steps.insert(0, Step("inherit"))
+        if self.sources and StageRun("inherit") not in done:
+            steps.insert(0, StageRun("inherit"))
         if self.new_inputs() or self.scenes_wanted():
-            steps.insert(self._place_for_new_scenes(steps), Step("generate"))
+            steps.insert(self._place_for_new_scenes(steps), StageRun("generate"))
         return steps
 
-    def steps_done(self) -> list[Step]:
-        return [Step(m.stage, m.round) for m in self.log.manifests if m.stage not in _ASIDES]
+    def steps_done(self) -> list[StageRun]:
+        return [StageRun(m.stage, m.round) for m in self.log.manifests if m.stage not in _ASIDES]
 
-    def task_folder(self, step: Step) -> str:
+    def work_folder(self, step: StageRun) -> str:
         """Where a step's task records lie. It is named by all that their work depends on."""
         settings = data_settings(self.recipe)
         del settings["name"], settings["curriculum"]["rounds"], settings["curriculum"]["stop"]
         if step.round and self.recipe.curriculum.stages:  # when a stage ends changes no work
-            own = data_settings(self.stage(step.round))
+            own = data_settings(self.curriculum_stage(step.round))
             settings["curriculum"]["stages"] = own | dict.fromkeys(("rounds", "until", "stop"))
         if step.stage != "distill":
             del settings["curriculum"]["filter"]
@@ -154,7 +154,7 @@ class Plan:
         asked = [s for s, section in OPTIONAL_STAGES.items() if getattr(self.recipe, section, None)]
         return workload_of(self, (*STAGES, *asked))
 
-    def stage(self, round: int) -> CurriculumStage:
+    def curriculum_stage(self, round: int) -> CurriculumStage:
         """The curriculum's stage in a round, as it was or as it is foreseen."""
         if not self.recipe.curriculum.stages:
             return UNSTAGED
@@ -169,7 +169,7 @@ class Plan:
         """
         if not round:
             return self.agent_in(UNSTAGED, environment, split)
-        agent = self.agent_in(self.stage(round), environment, split)
+        agent = self.agent_in(self.curriculum_stage(round), environment, split)
         checkpoint = self.log.checkpoint(before=round)
         return agent.trained(checkpoint) if checkpoint else agent
 
@@ -184,7 +184,7 @@ class Plan:
 
     def learner(self, environment: str, round: int) -> Agent:
         """Whose score a round has, untrained. A scripted stage only gathers data for another."""
-        stages, present = self.recipe.curriculum.stages, self.stage(round)
+        stages, present = self.recipe.curriculum.stages, self.curriculum_stage(round)
         coming = stages[stages.index(present) :] if present in stages else [present]
         agents = [self.agent_in(stage, environment) for stage in (*coming, UNSTAGED)]
         learners = (agent for agent in agents if type(agent).trained is not Agent.trained)
@@ -207,13 +207,13 @@ class Plan:
         return list({repr(agent): agent for _, agent, _ in self.pairings()}.values())
 
     def datasets(self, round: int) -> list[Dataset]:
-        named = self.stage(round).datasets
+        named = self.curriculum_stage(round).datasets
         due = [dataset for dataset in self.recipe.datasets if round % dataset.every == 0]
         return [dataset for dataset in due if named is None or dataset.name in named]
 
     def weights(self, round: int) -> dict[str, float]:
         """Each environment's part of a round's episodes and samples. It may be 0."""
-        return self.curriculum.weights(self.stage(round))
+        return self.curriculum.weights(self.curriculum_stage(round))
 
     def horizons(self, round: int, *, grown: bool = False) -> dict[str, int]:
         """As they were played, or else as foreseen. Of several difficulties, the longest."""
@@ -268,19 +268,19 @@ class Plan:
         done = (_place(step) for step in self.steps_done() if step.stage in _ROUND)
         return max(done, default=(0, len(_ROUND)))
 
-    def _due(self, rounds: Iterable[int]) -> list[Step]:
+    def _due(self, rounds: Iterable[int]) -> list[StageRun]:
         """A round does not go back for a stage that the recipe gained since."""
         stages, past = STAGES[2:] if self.explored else STAGES[4:], self._furthest()
-        steps = (Step(s, r) for r in rounds for s in (*stages, *self.recipe.optional_stages(r)))
+        steps = (StageRun(s, r) for r in rounds for s in (*stages, *self.recipe.optional_stages(r)))
         return [step for step in steps if _place(step) > past]
 
-    def _place_for_new_scenes(self, steps: list[Step]) -> int:
+    def _place_for_new_scenes(self, steps: list[StageRun]) -> int:
         """Before the next round that has not begun."""
         for place, step in enumerate(steps):
             if step.stage == "inherit":
                 continue
             if not self.log.blocks or (
-                step.stage == "explore" and not self.log.store.names(self.task_folder(step))
+                step.stage == "explore" and not self.log.store.names(self.work_folder(step))
             ):
                 return place
         return len(steps)
@@ -325,7 +325,7 @@ def _is_below(url: str, roots: set[str]) -> bool:
     return not roots.isdisjoint(itertools.accumulate(url.split("/"), "{}/{}".format))
 
 
-def _place(step: Step) -> tuple[int, int]:
+def _place(step: StageRun) -> tuple[int, int]:
     return step.round, _ROUND.index(step.stage)
 
 

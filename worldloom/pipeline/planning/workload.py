@@ -8,7 +8,7 @@ from worldloom.storage.files import is_url
 from worldloom.storage.log import Log, manifest_path
 
 if TYPE_CHECKING:
-    from worldloom.pipeline.planning.plan import Plan, Step
+    from worldloom.pipeline.planning.plan import Plan, StageRun
 
 
 def workload_of(plan: "Plan", stages: tuple[str, ...]) -> Workload:
@@ -38,7 +38,7 @@ def _ancestors(sources: list[Log]) -> list[Log]:
     return [run for source in sources for run in (source, *_ancestors(source.sources))]
 
 
-def _fewest_maps(plan: "Plan", step: "Step") -> int:
+def _fewest_maps(plan: "Plan", step: "StageRun") -> int:
     """More are needed where scenes or samples have to be drawn again to fill a share."""
     if step.stage == "generate":  # reading files, drawing scenes, and settling both
         read = any((i.environment, i.name) not in plan.log.inputs for i in plan.new_inputs())

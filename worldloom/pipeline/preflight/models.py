@@ -31,7 +31,10 @@ def probe_players(plan: "Plan", round: int) -> None:
     keys = {id(model): key for key, model in _models(plan)}
     players: dict[Key, Model] = {}
     for name in plan.explored:
-        untrained, agent = plan.agent_in(plan.stage(round), name), plan.agent(name, "train", round)
+        untrained, agent = (
+            plan.agent_in(plan.curriculum_stage(round), name),
+            plan.agent(name, "train", round),
+        )
         if isinstance(agent, Model) and plan.weights(round)[name]:
             players[keys.get(id(untrained), ("agent",))] = agent
     for key, model in players.items():

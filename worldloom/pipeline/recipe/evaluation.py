@@ -14,7 +14,7 @@ from worldloom.core.settings import Count, Json, Settings
 from worldloom.curricula.horizons import Turns
 
 
-class Condition(NamedTuple):
+class EvaluationCondition(NamedTuple):
     """What an instance is played under. All conditions share their instances and seeds."""
 
     horizon: int
@@ -57,9 +57,9 @@ class Evaluation(Settings):
     every: Count = 1
     """Evaluates in every n-th round."""
 
-    def conditions(self, environment: Generator, agent: Agent) -> list[Condition]:
+    def conditions(self, environment: Generator, agent: Agent) -> list[EvaluationCondition]:
         """The main one, and then those that differ from it in one respect."""
-        main = Condition(self.horizon, agent.rules.answers if agent.rules else 1)
+        main = EvaluationCondition(self.horizon, agent.rules.answers if agent.rules else 1)
         found = [
             main,
             *(main._replace(horizon=horizon) for horizon in self.horizons),

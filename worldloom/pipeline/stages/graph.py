@@ -9,28 +9,28 @@ import pyarrow.compute as pc
 
 from worldloom.core.abilities import Dynamics
 from worldloom.core.seeds import stable_id
-from worldloom.graphs.building import Growth, grow, transitions_of
+from worldloom.graphs.building import GraphUpdate, grow, transitions_of
 from worldloom.graphs.graph import Edges
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stored.scenes import BlockScenes, Scenes
-from worldloom.pipeline.work.item import Task, combined
+from worldloom.pipeline.work.item import WorkItem, combined
 from worldloom.storage.frames import index_frames
-from worldloom.storage.records import Counts, Manifest, Shard, TaskRecord
+from worldloom.storage.records import Counts, Manifest, Shard, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_table
 
 _ROWS_PER_SHARD = 250_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildGraphs(Task):
+class BuildGraphs(WorkItem):
     scenes: BlockScenes
     round: int
     index: tuple[Shard, ...]  # as of the last round
     found: tuple[Shard, ...]  # what this round's explore tasks wrote
     node_shards: tuple[str, ...]  # the paths of all earlier ones
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         scenes, writer = self.scenes.load(), ShardWriter(root, self.scenes.block, self.round)
         growth = grow(
             BlockIndex.read(self.index),
@@ -45,7 +45,7 @@ class BuildGraphs(Task):
         )
         return self.commit(growth, scenes, writer)
 
-    def commit(self, growth: Growth, scenes: Scenes, writer: ShardWriter) -> TaskRecord:
+    def commit(self, growth: GraphUpdate, scenes: Scenes, writer: ShardWriter) -> WorkRecord:
         block, index = self.scenes.block, growth.grown
         index.write(writer)
         # Each node has one row in the run, so giving an old one its picture means rewriting them.
@@ -63,7 +63,7 @@ class BuildGraphs(Task):
         pa.default_memory_pool().release_unused()
         totals = self._write_figures(index, scenes, writer)
         retired = list(self.node_shards) if growth.repictured else []
-        return TaskRecord(shards=writer.close(), retired=retired, totals={block.id: totals})
+        return WorkRecord(shards=writer.close(), retired=retired, totals={block.id: totals})
 
     def _edge_rows(self, index: BlockIndex, edges: Edges) -> pa.Table:
         rows = len(edges.counts)
@@ -101,7 +101,7 @@ def _read_transitions(shards: tuple[Shard, ...]) -> pa.Table:
     return pa.concat_tables(map(transitions_of, steps))
 
 
-def graph(context: Context) -> Manifest:
+def graph(context: StageContext) -> Manifest:
     log = context.log
     explored = next(m for m in reversed(log.manifests) if m.stage == "explore")
     found = defaultdict(list)

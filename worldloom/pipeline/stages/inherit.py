@@ -7,12 +7,12 @@ import pyarrow.compute as pc
 
 from worldloom.graphs.building import grow
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.graph import BuildGraphs
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.work.item import combined
 from worldloom.storage.log import Log
-from worldloom.storage.records import Manifest, TaskRecord
+from worldloom.storage.records import Manifest, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_table
 
 _INDEXES = (*INDEX_TABLES, "frame_index")
@@ -22,7 +22,7 @@ _INDEXES = (*INDEX_TABLES, "frame_index")
 class MergeGraphs(BuildGraphs):
     """Grows the first source's index by what the others `found`."""
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         scenes, writer = self.scenes.load(), ShardWriter(root, self.scenes.block, self.round)
         theirs = read_table("edges", self.found, ["source", "action", "target", "count"])
         growth = grow(
@@ -45,7 +45,7 @@ def _names(edges: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(edges["source"], edges["action"], edges["target"], " ")
 
 
-def inherit(context: Context) -> Manifest:
+def inherit(context: StageContext) -> Manifest:
     sources, union = context.plan.sources, Log(context.log.url)
     for source in sources:
         union.inherit(source)

@@ -13,11 +13,11 @@ from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import INDEX_TABLES
 from worldloom.models.client import RequestError, TooLongError
 from worldloom.models.reasoning import split_reply
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes
-from worldloom.pipeline.work.item import Task, combined
-from worldloom.storage.records import Manifest, Shard, TaskRecord
+from worldloom.pipeline.work.item import WorkItem, combined
+from worldloom.storage.records import Manifest, Shard, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_rows
 from worldloom.storage.tables import TABLES
 from worldloom.supervision.reasoning.case import SUFFIX, Case, RejectedError
@@ -27,7 +27,7 @@ _ROWS_PER_TASK = 128  # bounds the paid work that an interruption loses
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reason(Task):
+class Reason(WorkItem):
     settings: Reasoning
     scenes: BlockScenes
     indexes: tuple[Shard, ...]
@@ -36,7 +36,7 @@ class Reason(Task):
     round: int
     seed: int
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         scene_cache = SceneDataCache(self.scenes.load(), self.indexes, horizon=0)
         groups = read_rows(self.samples, TABLES["samples"].names, self.positions)
         samples = [sample for group in groups for sample in group.to_pylist()]
@@ -58,7 +58,7 @@ class Reason(Task):
             pool.shutdown(cancel_futures=True)
         if len(refusals) == len(samples) > 1:  # then it is no matter of one sample
             raise WorldloomError(f"`reasoning.model` refuses every request: {refusals[0]}")
-        return TaskRecord(shards=writer.close(), counts=dict(counts))
+        return WorkRecord(shards=writer.close(), counts=dict(counts))
 
     def _reasoned(self, refusals: list[RequestError], case: Case, id: str) -> Json | str:
         """The new row, or why the last try failed."""
@@ -80,7 +80,7 @@ class Reason(Task):
         return cause
 
 
-def reason(context: Context) -> Manifest:
+def reason(context: StageContext) -> Manifest:
     settings = context.recipe.reasoning
     assert settings is not None
     chosen = [dataset.name for dataset in context.recipe.datasets if settings.chooses(dataset)]
@@ -93,7 +93,7 @@ def reason(context: Context) -> Manifest:
     return Manifest(stage="reason", round=context.round, metrics=metrics, **made)
 
 
-def _tasks(context: Context, settings: Reasoning, dataset: str) -> Iterator[Reason]:
+def _tasks(context: StageContext, settings: Reasoning, dataset: str) -> Iterator[Reason]:
     log, environments = context.log, context.plan.environments
     last = max((m.round for m in log.manifests if m.stage == "reason"), default=0)
     shards = [

@@ -4,15 +4,15 @@ from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import derive_seed
 from worldloom.pipeline.cluster.launchers import launch
 from worldloom.pipeline.exports.formats import export
-from worldloom.pipeline.planning.plan import Plan, Step
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.planning.plan import Plan, StageRun
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.storage.checkpoints import discard_checkpoint
 from worldloom.storage.records import Manifest
 from worldloom.training import Job
 from worldloom.training.running import result_of
 
 
-def train(context: Context) -> Manifest:
+def train(context: StageContext) -> Manifest:
     trainer, job = context.recipe.train, job_of(context.plan, context.round)
     assert trainer is not None
     if result_of(job) is None:
@@ -36,10 +36,10 @@ def job_of(plan: Plan, round: int) -> Job:
         round=round,
         seed=derive_seed(plan.recipe.seed, "train", round),
         environments=plan.environments,
-        agent=plan.agent_in(plan.stage(round), next(iter(played or plan.environments))),
+        agent=plan.agent_in(plan.curriculum_stage(round), next(iter(played or plan.environments))),
         datasets=plan.recipe.all_datasets,
         previous=log.checkpoint(),
-        folder=plan.task_folder(Step("train", round)),
+        folder=plan.work_folder(StageRun("train", round)),
         home=plan.loaded.folder,
         secrets=plan.loaded.secrets,
         exporter=export,

@@ -17,7 +17,7 @@ from worldloom.supervision.scene_data import PATH_COLUMNS
 _BLOCKS_KEPT = 16
 
 
-class Judge:
+class Grader:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._scene_cache = functools.lru_cache(_BLOCKS_KEPT)(self._read_materials)

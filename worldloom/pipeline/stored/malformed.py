@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import pyarrow.compute as pc
 
 from worldloom.core.settings import Json
-from worldloom.storage.records import Manifest, Shard, TaskRecord
+from worldloom.storage.records import Manifest, Shard, WorkRecord
 from worldloom.storage.shards import read_rows
 from worldloom.storage.tables import EVALUATION_TABLES
 
@@ -42,7 +42,7 @@ def malformed_turns(manifest: Manifest) -> list[Json]:
     return sorted(entries, key=lambda entry: -entry["share"])
 
 
-def with_example(manifest: Manifest, records: Sequence[TaskRecord] = ()) -> Manifest:
+def with_example(manifest: Manifest, records: Sequence[WorkRecord] = ()) -> Manifest:
     """The manifest with a turn of the environment that has the highest malformed share.
 
     The stage's task `records` spare reading the shards of tasks that had none.

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from worldloom.agents.rules import Rules
     from worldloom.core.environment import Scene
     from worldloom.graphs import Graph
-    from worldloom.pipeline.stored.grading import Judge
+    from worldloom.pipeline.stored.grading import Grader
     from worldloom.pipeline.stored.scenes import Scenes
 
 _BLOCKS_KEPT = 16  # an RL batch draws from all over a run, and a mesh is slow to load
@@ -180,10 +180,10 @@ class Run:
         return self._judge.accepts(sample, self._block_of(sample["scene"]).id, reply, trust)
 
     @functools.cached_property
-    def _judge(self) -> "Judge":
-        from worldloom.pipeline.stored.grading import Judge
+    def _judge(self) -> "Grader":
+        from worldloom.pipeline.stored.grading import Grader
 
-        return Judge(self.log)
+        return Grader(self.log)
 
     def _instance(self, id: str) -> Json:
         rows = self.table("instances").to_table(filter=pc.field("instance") == id)

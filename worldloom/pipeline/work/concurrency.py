@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from worldloom.pipeline.work.item import Task
+from worldloom.pipeline.work.item import WorkItem
 
 _SLOTS_EACH = 16  # where an engine cannot say how many workers it will have
 
 
-def share_slots(tasks: Sequence[Task], workers: int | None) -> tuple[list[Task], int | None]:
+def share_slots(
+    tasks: Sequence[WorkItem], workers: int | None
+) -> tuple[list[WorkItem], int | None]:
     """The tasks, each with its share of its limit, and the most of them that may run at once."""
     limits = [task.slots for task in tasks if task.slots]
     if not limits:

@@ -9,31 +9,31 @@ from typing import Any
 from worldloom.render.backends import Rendering
 from worldloom.storage.files import Store
 from worldloom.storage.log import parse_record, rooted
-from worldloom.storage.records import TaskRecord
+from worldloom.storage.records import WorkRecord
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task(ABC):
+class WorkItem(ABC):
     label: str  # unique within its stage
     work: int = 1  # in the stage's unit, for progress
     # For a task that waits on a model: the run-wide limit, of which it is then given its share.
     slots: int | None = None
 
     @abstractmethod
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         """Do the work, writing into the run at `root`."""
 
 
 @dataclass(frozen=True)
-class Assignment:
+class WorkCall:
     """A task and the place of its record. Calling it again, here or elsewhere, changes nothing."""
 
-    task: Task
+    task: WorkItem
     root: str
     path: str
     rendering: Rendering = field(default_factory=Rendering)
 
-    def __call__(self) -> TaskRecord:
+    def __call__(self) -> WorkRecord:
         store = Store(self.root)
         data = store.read_if_present(self.path)
         if data is None:
@@ -41,10 +41,10 @@ class Assignment:
                 record = self.task.run(self.root)
             record = record.model_copy(update={"counts": {**record.counts, **+drawn}})
             data = store.create(self.path, record.model_dump_json(exclude_defaults=True).encode())
-        return rooted(parse_record(TaskRecord, data, store.locate(self.path)), store.url)
+        return rooted(parse_record(WorkRecord, data, store.locate(self.path)), store.url)
 
 
-def combined(records: Iterable[TaskRecord]) -> dict[str, Any]:
+def combined(records: Iterable[WorkRecord]) -> dict[str, Any]:
     """The fields of a manifest that holds all of these records."""
     lists: dict[str, list[Any]] = {"shards": [], "retired": [], "blocks": [], "inputs": []}
     counts: Counter[str] = Counter()

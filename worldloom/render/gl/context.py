@@ -28,7 +28,7 @@ class _Upload(NamedTuple):
     lists: list[Any]
 
 
-class Context:
+class GlContext:
     """For one thread at a time, which may be any."""
 
     def __init__(self, device: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from worldloom.core.errors import WorldloomError
 from worldloom.render.camera import NEAR, Intrinsics
-from worldloom.render.gl.context import Context
+from worldloom.render.gl.context import GlContext
 from worldloom.render.mesh import Mesh
 from worldloom.render.rasteriser import View
 
@@ -32,7 +32,7 @@ _COLOUR = np.hstack([_TEXTURE, np.full_like(_TEXTURE, 255)]).astype(np.int16)
 _IS_HIT = np.arange(2 * _SIDE) < _SIDE
 
 
-def draws_known_frame(context: Context) -> bool:
+def draws_known_frame(context: GlContext) -> bool:
     [view] = context.render(_SQUARE, [np.eye(4)], _LENS, NEAR)
     return bool(
         np.abs(view.colour - _COLOUR).max() <= 1
@@ -49,10 +49,10 @@ def is_blank(view: View) -> bool:
 class Guard:
     """Gives out a batch only once a known frame, drawn after it, is right. Threads take turns."""
 
-    def __init__(self, start: Callable[[], Context]) -> None:
+    def __init__(self, start: Callable[[], GlContext]) -> None:
         self.restarts = 0  # for a fault, and not for age
         self._start = start
-        self._context: Context | None = None
+        self._context: GlContext | None = None
         self._frames = 0
         self._lock = threading.Lock()
 

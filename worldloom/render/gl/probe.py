@@ -15,7 +15,7 @@ _SECONDS = 120
 _CHILD = ("-P", "-m", "worldloom.render.gl.probe")
 
 
-class Card(NamedTuple):
+class Gpu(NamedTuple):
     position: int  # in EGL's list of devices
     name: str
     is_software: bool
@@ -25,7 +25,7 @@ def check_installed() -> None:
     import_extra("moderngl", "gl", SYSTEM_PACKAGES)
 
 
-def probe_gl() -> Card:
+def probe_gl() -> Gpu:
     """The card that this process would draw on, once a child has drawn a known frame on it.
 
     Raises InputError, with the cause and a remedy.
@@ -49,18 +49,18 @@ def probe_gl() -> Card:
     if child.returncode:
         cause = (child.stderr.strip().splitlines() or ["it gave no reason"])[-1]
         raise InputError(f"OpenGL cannot be used: {cause}")
-    return Card(*json.loads(child.stdout.splitlines()[-1]))
+    return Gpu(*json.loads(child.stdout.splitlines()[-1]))
 
 
-def _try_card() -> Card:
-    from worldloom.render.gl.context import Context  # The parent can do without Numba.
+def _try_card() -> Gpu:
+    from worldloom.render.gl.context import GlContext  # The parent can do without Numba.
     from worldloom.render.gl.guard import draws_known_frame
 
     position, device = own_device(worker_number())
-    context = Context(position)
+    context = GlContext(position)
     if not draws_known_frame(context):
         raise InputError(f"{context.name} draws a known frame wrongly; check the driver")
-    return Card(position, context.name, device.is_software)
+    return Gpu(position, context.name, device.is_software)
 
 
 if __name__ == "__main__":

@@ -186,7 +186,7 @@ class Node(_Entry):
     extensions: NodeExtensions = Field(default_factory=NodeExtensions)
 
 
-class Scene(_Entry):
+class GltfScene(_Entry):
     nodes: list[Index] = []
 
 
@@ -200,7 +200,7 @@ class Requirements(_Entry):
 class Document(_Entry):
     extensions_required: list[str] = []
     scene: Index = 0
-    scenes: list[Scene] = []
+    scenes: list[GltfScene] = []
     nodes: list[Node] = []
     meshes: list[Shape] = []
     materials: list[Material] = []

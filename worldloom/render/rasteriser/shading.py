@@ -31,7 +31,7 @@ from worldloom.render.rasteriser.lanes import (
     where,
 )
 from worldloom.render.rasteriser.layout import BLUE, GREEN, OBJECT, RED, TEXTURE, Geometry, U, V
-from worldloom.render.rasteriser.textures import Atlas, sample
+from worldloom.render.rasteriser.textures import TextureAtlas, sample
 
 Weights = tuple[Floats, Floats]  # Of a triangle's second and third corner.
 
@@ -39,7 +39,7 @@ Weights = tuple[Floats, Floats]  # Of a triangle's second and third corner.
 @kernel
 def shade(
     geometry: Geometry,
-    atlas: Atlas,
+    atlas: TextureAtlas,
     canvas: Canvas,
     width: int,
     height: int,
@@ -101,7 +101,7 @@ def _paint(
 
 @inlined
 def _texels(
-    geometry: Geometry, atlas: Atlas, canvas: Canvas, tile: int, pixels: Vector, pending: int
+    geometry: Geometry, atlas: TextureAtlas, canvas: Canvas, tile: int, pixels: Vector, pending: int
 ) -> Ints:
     """A tile's packed texture colours at the `pending` bits, and white elsewhere."""
     planes, surfaces = canvas.planes, geometry.surfaces

@@ -24,7 +24,7 @@ from worldloom.render.rasteriser.lanes import (
 LARGEST_SIDE = 2 ** (LANES - 1)  # So that the levels of a texture fit in one row.
 
 
-class Atlas(NamedTuple):
+class TextureAtlas(NamedTuple):
     """Every level of every texture, each with a border that repeats its opposite side."""
 
     texels: np.ndarray  # int32: red in the lowest byte, then green and blue
@@ -32,7 +32,7 @@ class Atlas(NamedTuple):
     sizes: np.ndarray  # (textures, 2) int32: width and height
 
 
-def build_atlas(textures: Sequence[np.ndarray]) -> Atlas:
+def build_atlas(textures: Sequence[np.ndarray]) -> TextureAtlas:
     for texture in textures:
         if texture.shape[2:] != (3,) or not texture.size or max(texture.shape) > LARGEST_SIDE:
             raise ValueError(f"a texture must be RGB, with sides of 1 to {LARGEST_SIDE} pixels")
@@ -41,7 +41,7 @@ def build_atlas(textures: Sequence[np.ndarray]) -> Atlas:
     if areas.sum() >= 2**31:
         raise ValueError("the textures and their mipmaps exceed 2**31 pixels")
     starts = (areas.cumsum().reshape(areas.shape) - areas).astype(np.int32)
-    atlas = Atlas(np.empty(areas.sum(), np.int32), starts, sizes)
+    atlas = TextureAtlas(np.empty(areas.sum(), np.int32), starts, sizes)
     for texture, levels in zip(textures, starts, strict=True):
         _write_levels(read_only(texture, np.uint8), levels, atlas.texels)
     return atlas
@@ -95,7 +95,13 @@ def _wrap_border(texels: np.ndarray, start: int, width: int, height: int) -> Non
 
 @inlined
 def sample(
-    atlas: Atlas, texture: Ints, width: Ints, height: Ints, u: Floats, v: Floats, footprint: Floats
+    atlas: TextureAtlas,
+    texture: Ints,
+    width: Ints,
+    height: Ints,
+    u: Floats,
+    v: Floats,
+    footprint: Floats,
 ) -> Ints:
     """Filtered texels. `footprint` is the square of how many texels one pixel's side spans."""
     # A float's bits are a piecewise linear log2. This is the level, with 8 bits after the point.

@@ -27,7 +27,7 @@ from worldloom.storage.loader.rows import (
     decode_to_array,
 )
 from worldloom.storage.loader.snapshots import Snapshots
-from worldloom.storage.loader.stream import Assignment, Stream
+from worldloom.storage.loader.stream import ProcessShare, Stream
 from worldloom.storage.selection import Names, Numbers, Selection
 
 _STATE_VERSION = 1  # goes up with any change to the order, since a saved step would then mislead
@@ -277,7 +277,7 @@ class Loader:
         reader = RowReader(GroupReader(self._cache(workers)), self._columns)
         stream = Stream(
             catalogue.order(self._shape, self._epoch),
-            Assignment(steps, slots),
+            ProcessShare(steps, slots),
             lambda piece, rows: reader.read(catalogue.piece(piece), rows),
             self._decode,
         )

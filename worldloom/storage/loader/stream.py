@@ -17,7 +17,7 @@ T = TypeVar("T")
 ReadRows = Callable[[int, np.ndarray], list[Row]]
 
 
-class Assignment(NamedTuple):
+class ProcessShare(NamedTuple):
     """The part of an epoch that falls to one process: some slots of some global batches."""
 
     steps: range
@@ -43,7 +43,7 @@ class _Ticket(NamedTuple):
 
 class Stream:
     def __init__(
-        self, order: Order, assignment: Assignment, read: ReadRows, decode: Decoder | None
+        self, order: Order, assignment: ProcessShare, read: ReadRows, decode: Decoder | None
     ) -> None:
         self._order, self._assignment = order, assignment
         self._read, self._decode = read, decode

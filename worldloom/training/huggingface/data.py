@@ -8,7 +8,7 @@ from worldloom.core.settings import Json
 from worldloom.models.pretrained import Encoder
 from worldloom.storage.loader import Loader
 from worldloom.storage.log import Log
-from worldloom.training.huggingface.examples import Context, UnfitRowError, contexts_of
+from worldloom.training.huggingface.examples import TokenSequence, UnfitRowError, contexts_of
 from worldloom.training.huggingface.settings import HuggingFace
 from worldloom.training.job import Job
 from worldloom.training.trainer import rounds_to_read
@@ -16,7 +16,7 @@ from worldloom.training.trainer import rounds_to_read
 
 class Example(NamedTuple):
     row: Json
-    contexts: list[Context]
+    contexts: list[TokenSequence]
 
 
 def selection(settings: HuggingFace, job: Job) -> dict[str, Any] | None:

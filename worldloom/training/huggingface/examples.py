@@ -21,7 +21,7 @@ UNFIT = {
 }
 
 
-class Context(NamedTuple):
+class TokenSequence(NamedTuple):
     """What one pass through the model reads. A row has several if its turns do not share one."""
 
     prompt: Prompt  # replies included
@@ -32,7 +32,7 @@ class UnfitRowError(Exception):
     """A row that is left out. The message is a key of UNFIT."""
 
 
-def contexts_of(row: Json, encoder: Encoder, max_length: int | None) -> list[Context]:
+def contexts_of(row: Json, encoder: Encoder, max_length: int | None) -> list[TokenSequence]:
     """A row is never cut, since a cut could fall inside a picture or take away the goal."""
     read = _sampled if "tokens" in row else _written
     contexts = [context for context in read(row, encoder) if context.places]
@@ -43,9 +43,9 @@ def contexts_of(row: Json, encoder: Encoder, max_length: int | None) -> list[Con
     return contexts
 
 
-def _written(sample: Json, encoder: Encoder) -> list[Context]:
+def _written(sample: Json, encoder: Encoder) -> list[TokenSequence]:
     """Each reply follows the very prompt that a policy would be given in its place."""
-    messages, contexts = _messages(sample), list[Context]()
+    messages, contexts = _messages(sample), list[TokenSequence]()
     for number in range(sample["loss_from"] or 0, len(messages)):
         if messages[number].role != "assistant":
             continue
@@ -54,7 +54,7 @@ def _written(sample: Json, encoder: Encoder) -> list[Context]:
         known = contexts[-1].prompt.tokens if contexts else None
         if known and prompt.tokens[: len(known)] == known:
             places = contexts.pop().places + places
-        contexts.append(Context(prompt.followed_by(reply), places))
+        contexts.append(TokenSequence(prompt.followed_by(reply), places))
     return contexts
 
 
@@ -97,7 +97,7 @@ def _ended(text: str, encoder: Encoder) -> list[int]:
     return [*encoder.tokens(text.rstrip()), encoder.tokenizer.eos_token_id]
 
 
-def _sampled(trajectory: Json, encoder: Encoder) -> Iterator[Context]:
+def _sampled(trajectory: Json, encoder: Encoder) -> Iterator[TokenSequence]:
     """The stored tokens are used as they are."""
     tokens, media = trajectory["tokens"], set(encoder.media_tokens)
     if not media.isdisjoint(itertools.compress(tokens, trajectory["mask"])):
@@ -111,7 +111,9 @@ def _sampled(trajectory: Json, encoder: Encoder) -> Iterator[Context]:
         own = tokens[first : turns[-1]["stop"]]
         pictures = [_picture(trajectory["images"][i]) for i in turns[-1]["images"]]
         places = [i - first for turn in turns for i in range(turn["start"], turn["stop"])]
-        yield Context(Prompt(own, _vision(own, pictures, encoder) if pictures else {}), places)
+        yield TokenSequence(
+            Prompt(own, _vision(own, pictures, encoder) if pictures else {}), places
+        )
 
 
 def _vision(tokens: list[int], pictures: Sequence[Picture], encoder: Encoder) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from torch.distributed.tensor import DTensor, distribute_tensor
 
 from worldloom.core.errors import WorldloomError
 from worldloom.models.pretrained import Encoder, Prompt
-from worldloom.training.huggingface.examples import Context
+from worldloom.training.huggingface.examples import TokenSequence
 from worldloom.training.huggingface.networks import Scorer
 from worldloom.training.huggingface.ranks import Ranks
 from worldloom.training.huggingface.settings import HuggingFace
@@ -53,7 +53,7 @@ class Learner:
         count = int(self._ranks.max(count)) if self._is_sharded else count
         return [items[number * size : (number + 1) * size] for number in range(count)]
 
-    def score(self, contexts: Sequence[Context]) -> Any:
+    def score(self, contexts: Sequence[TokenSequence]) -> Any:
         """What the scorer makes of the contexts' places, one after another."""
         device = self._ranks.device
         batch = self._encoder.batch([context.prompt for context in contexts] or [_IDLE])

@@ -16,7 +16,7 @@ import torch
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.storage.loader import Loader
 from worldloom.training.huggingface.data import Example, Reader, selection
-from worldloom.training.huggingface.examples import UNFIT, Context
+from worldloom.training.huggingface.examples import UNFIT, TokenSequence
 from worldloom.training.huggingface.learner import Learner
 from worldloom.training.huggingface.losses import policy_terms, value_losses
 from worldloom.training.huggingface.ranks import Ranks
@@ -28,7 +28,7 @@ from worldloom.training.job import Job
 
 
 class _Piece(NamedTuple):
-    context: Context
+    context: TokenSequence
     targets: Columns  # for its own places, with their `weight` in the loss
 
 

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save_file
 from worldloom.training.huggingface.data import Example
 from worldloom.training.huggingface.learner import Learner
 from worldloom.training.huggingface.ranks import Ranks
-from worldloom.training.huggingface.targets import Columns, Outcome
+from worldloom.training.huggingface.targets import Columns, EpisodeReturn
 
 
 class ScoringPass:
@@ -23,7 +23,7 @@ class ScoringPass:
 
     def __init__(self, batches: Callable[[], Iterable[list[Example]]], ranks: Ranks) -> None:
         self.episodes: dict[str, Columns] = defaultdict(dict)
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, EpisodeReturn] = {}
         self._batches, self._ranks = batches, ranks
 
     def add_reference(self, reference: Learner) -> None:
@@ -36,7 +36,7 @@ class ScoringPass:
         """Returns how far the recorded log-probabilities are from the policy's, on average."""
         found, outcomes, gap, count = {}, {}, 0.0, 0
         for (row, _), (logprobs, _, plain) in self._scored(policy):
-            found[row["id"]], outcomes[row["id"]] = {"old": logprobs}, Outcome.of(row)
+            found[row["id"]], outcomes[row["id"]] = {"old": logprobs}, EpisodeReturn.of(row)
             gaps = np.abs(np.array(row["logprobs"], float)[np.array(row["mask"])] - plain)
             gap, count = gap + np.nansum(gaps), count + np.isfinite(gaps).sum()
         self._share(found)

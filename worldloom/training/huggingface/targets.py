@@ -14,7 +14,7 @@ from worldloom.training.huggingface.settings import HuggingFace
 Columns = dict[str, np.ndarray]
 
 
-class Outcome(NamedTuple):
+class EpisodeReturn(NamedTuple):
     """Of one episode."""
 
     lengths: Sequence[int]  # of its replies
@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     scale: float
 
     @classmethod
-    def of(cls, trajectory: Json) -> "Outcome":
+    def of(cls, trajectory: Json) -> "EpisodeReturn":
         turns = trajectory["turns"]
         lengths = [turn["stop"] - turn["start"] for turn in turns]
         rewards = [turn["reward"] for turn in turns]
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
 
 def add_advantages(
-    episodes: Mapping[str, Columns], outcomes: Mapping[str, Outcome], settings: HuggingFace
+    episodes: Mapping[str, Columns], outcomes: Mapping[str, EpisodeReturn], settings: HuggingFace
 ) -> None:
     """PPO's are whitened over the whole round, so they do not depend on its batches."""
     ids = sorted(episodes)
@@ -51,7 +51,7 @@ def add_advantages(
         episodes[id]["advantages"] = outcomes[id].scale * own
 
 
-def _estimate(columns: Columns, outcome: Outcome, settings: HuggingFace) -> Columns:
+def _estimate(columns: Columns, outcome: EpisodeReturn, settings: HuggingFace) -> Columns:
     values, lam = columns["values"], settings.lam
     every, ends = np.ones(len(values), bool), np.zeros(len(values), bool)
     ends[np.cumsum(outcome.lengths) - 1] = True

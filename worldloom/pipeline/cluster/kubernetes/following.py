@@ -11,7 +11,7 @@ from worldloom.pipeline.cluster.kubernetes.api import (
     InterruptedRequestError,
     Namespace,
 )
-from worldloom.pipeline.cluster.kubernetes.jobs import Job, find_job
+from worldloom.pipeline.cluster.kubernetes.jobs import SubmittedJob, find_job
 from worldloom.pipeline.cluster.kubernetes.pods import JOB_LABEL
 
 _POLL_SECONDS = 2.0
@@ -30,7 +30,9 @@ def follow(namespace: Namespace, name: str) -> Iterator[str]:
         raise WorldloomError(f"job {name} failed: {job.reason}")
 
 
-def until_finished(namespace: Namespace, find: Callable[[], Job]) -> Generator[str, None, Job]:
+def until_finished(
+    namespace: Namespace, find: Callable[[], SubmittedJob]
+) -> Generator[str, None, SubmittedJob]:
     reporter, silent = Reporter(namespace), 0
     while True:
         try:
@@ -54,7 +56,7 @@ class Reporter:
         self._obstacles: set[str] = set()
         self._read_until: dict[str, str] = {}
 
-    def news(self, job: Job) -> Iterator[str]:
+    def news(self, job: SubmittedJob) -> Iterator[str]:
         if not job.finished:
             yield from self._change_of_state(job)
         pods = self._namespace.select("Pod", f"{JOB_LABEL}={job.name}")
@@ -68,7 +70,7 @@ class Reporter:
                     yield from self._new_lines(pod["metadata"]["name"])
         yield from self._change_of_state(job)
 
-    def _change_of_state(self, job: Job) -> Iterator[str]:
+    def _change_of_state(self, job: SubmittedJob) -> Iterator[str]:
         if job.state != self._state:
             self._state = job.state
             yield f"Job {job.name}: {job.state}"

@@ -32,7 +32,7 @@ _RAY_STATES = {
 
 
 @dataclass(frozen=True)
-class Job:
+class SubmittedJob:
     name: str
     kind: str
     state: str
@@ -52,7 +52,7 @@ class Job:
         return {key: getattr(self, key) for key in shown} | {"created": self.created.isoformat()}
 
     @classmethod
-    def of(cls, manifest: Json) -> "Job":
+    def of(cls, manifest: Json) -> "SubmittedJob":
         metadata, status = manifest["metadata"], manifest.get("status", {})
         state, reason = (_ray_state if manifest["kind"] == "RayJob" else _plain_state)(status)
         if "deletionTimestamp" in metadata:
@@ -71,25 +71,25 @@ class Job:
         )
 
 
-def list_jobs(namespace: Namespace) -> list[Job]:
+def list_jobs(namespace: Namespace) -> list[SubmittedJob]:
     """Oldest first. The Job that KubeRay makes for a RayJob is no job of its own."""
-    found = [*namespace.select("RayJob", _OURS), *namespace.select("Job", _OURS)]
-    jobs = [Job.of(item) for item in found if not item["metadata"].get("ownerReferences")]
+    found = [*namespace.select("RayJob", _OURS), *namespace.select("SubmittedJob", _OURS)]
+    jobs = [SubmittedJob.of(item) for item in found if not item["metadata"].get("ownerReferences")]
     return sorted(jobs, key=lambda job: (job.created, job.name))
 
 
-def find_job(namespace: Namespace, name: str) -> Job:
+def find_job(namespace: Namespace, name: str) -> SubmittedJob:
     jobs = {job.name: job for job in list_jobs(namespace)}
     if name not in jobs:
         raise AbsentError(f"namespace {namespace.name} has no job '{name}'; {suggest(name, jobs)}")
     return jobs[name]
 
 
-def submit(namespace: Namespace, job: Submission) -> Job:
+def submit(namespace: Namespace, job: Submission) -> SubmittedJob:
     """Create a job, in place of a finished one of the same run."""
     _check_prerequisites(namespace, job)
     for manifest in companion_manifests(job):  # or a mistake would show only hours from now
-        if manifest["kind"] == "Job":
+        if manifest["kind"] == "SubmittedJob":
             stem = manifest["metadata"]["name"]  # an earlier submission's may still be there
             namespace.rehearse(
                 manifest | {"metadata": manifest["metadata"] | {"name": f"{stem}-x"}}
@@ -107,7 +107,7 @@ def submit(namespace: Namespace, job: Submission) -> Job:
         with suppress(WorldloomError):
             namespace.delete(created["kind"], created)
         raise
-    return Job.of(created)
+    return SubmittedJob.of(created)
 
 
 def cancel(namespace: Namespace, name: str) -> None:
@@ -117,13 +117,15 @@ def cancel(namespace: Namespace, name: str) -> None:
 
 def prune(namespace: Namespace) -> list[str]:
     """Delete the RayJobs that were kept long enough. Unlike Jobs, they never delete themselves."""
-    expired = [job for job in map(Job.of, namespace.select("RayJob", _OURS)) if _has_expired(job)]
+    expired = [
+        job for job in map(SubmittedJob.of, namespace.select("RayJob", _OURS)) if _has_expired(job)
+    ]
     for job in expired:
         namespace.delete(job.kind, job.manifest)
     return [job.name for job in expired]
 
 
-def _has_expired(job: Job) -> bool:
+def _has_expired(job: SubmittedJob) -> bool:
     keep = job.manifest["metadata"].get("annotations", {}).get(KEEP_SECONDS)
     if not job.finished or keep is None:
         return False

@@ -17,7 +17,7 @@ from worldloom.pipeline.cluster.kubernetes.api import (
     InterruptedRequestError,
     Namespace,
 )
-from worldloom.pipeline.cluster.kubernetes.jobs import Job
+from worldloom.pipeline.cluster.kubernetes.jobs import SubmittedJob
 from worldloom.pipeline.cluster.kubernetes.manifests import COMPANIONS, owner_reference
 
 T = TypeVar("T")
@@ -54,10 +54,10 @@ class AuxiliaryJobs:
     def host(self, name: str, pod: int) -> str:
         return f"{name}-{pod}.{self.name}.{self.namespace.name}.svc"
 
-    def find(self, name: str) -> Job:
-        if (found := self.namespace.find("Job", name)) is None:
+    def find(self, name: str) -> SubmittedJob:
+        if (found := self.namespace.find("SubmittedJob", name)) is None:
             raise AbsentError(f"Job {name} has been deleted")
-        return Job.of(found)
+        return SubmittedJob.of(found)
 
     def start(self, manifest: Json, purpose: str) -> None:
         """One that an earlier driver of this job started for the same purpose is taken over."""
@@ -68,12 +68,14 @@ class AuxiliaryJobs:
 
     def stop(self, name: str) -> None:
         """Return once its pods have gone."""
-        patiently(lambda: self._remove("Job", name))
+        patiently(lambda: self._remove("SubmittedJob", name))
 
     def _bring_about(self, wanted: Json) -> None:
         kind, name = wanted["kind"], wanted["metadata"]["name"]
         if found := self.namespace.find(kind, name):
-            if _marks(found) == _marks(wanted) and (kind != "Job" or not Job.of(found).finished):
+            if _marks(found) == _marks(wanted) and (
+                kind != "SubmittedJob" or not SubmittedJob.of(found).finished
+            ):
                 return
             self._remove(kind, name)
         self.namespace.create(wanted)

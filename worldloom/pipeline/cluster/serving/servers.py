@@ -28,7 +28,7 @@ _POLL_SECONDS = 1.0
 _SECONDS_FOR_STRAGGLERS = 120  # after which a stage starts, and takes them in as they come
 
 
-class Replicas(Protocol):
+class ManagedReplicas(Protocol):
     urls: list[str]  # the same after every start
 
     def start(self, checkpoint: Checkpoint | None) -> None:
@@ -42,7 +42,7 @@ class Replicas(Protocol):
 
 
 class Servers:
-    def __init__(self, plan: "Plan", fleets: list[tuple[Fleet, Replicas]]) -> None:
+    def __init__(self, plan: "Plan", fleets: list[tuple[Fleet, ManagedReplicas]]) -> None:
         self._plan, self._fleets = plan, fleets
 
     def prepare(self, stage: str) -> None:
@@ -63,7 +63,7 @@ class Servers:
             _await(fleet, replicas, checkpoint.version if checkpoint and fleet.learns else None)
 
     def _explorers_ask(self) -> bool:
-        plan, stage = self._plan, self._plan.stage(self._plan.steps_left()[0].round)
+        plan, stage = self._plan, self._plan.curriculum_stage(self._plan.steps_left()[0].round)
         agents = (plan.agent_in(stage, name, split) for name in plan.explored for split in SPLITS)
         return any(map(fleets_of, agents))
 
@@ -106,7 +106,7 @@ def check_fleets(plan: "Plan", fleets: list[Fleet]) -> None:
             raise plan.error(fleet.section, problem)
 
 
-def _place(plan: "Plan", fleets: list[Fleet]) -> Iterator[Replicas]:
+def _place(plan: "Plan", fleets: list[Fleet]) -> Iterator[ManagedReplicas]:
     gpus = visible_gpus() if fleets else []
     for fleet in fleets:
         if is_submitted():
@@ -116,7 +116,7 @@ def _place(plan: "Plan", fleets: list[Fleet]) -> Iterator[Replicas]:
             gpus = gpus[fleet.serve.replicas * fleet.serve.gpus :]
 
 
-def _await(fleet: Fleet, replicas: Replicas, version: str | None) -> None:
+def _await(fleet: Fleet, replicas: ManagedReplicas, version: str | None) -> None:
     version, urls = version or fleet.model.model, replicas.urls
     give_up, announced = time.monotonic() + 60 * fleet.serve.start_minutes, False
     while True:

@@ -13,7 +13,7 @@ from worldloom.models.openai import OpenAI
 from worldloom.pipeline.cluster.launchers import check_launchable
 from worldloom.pipeline.cluster.serving.servers import check_servable
 from worldloom.pipeline.commands.doctor import places, software
-from worldloom.pipeline.commands.doctor.examination import Check, Finding, examine
+from worldloom.pipeline.commands.doctor.examination import Check, CheckResult, examine
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight.models import probe_at_start
 from worldloom.pipeline.recipe.loading import LoadedRecipe
@@ -23,7 +23,7 @@ from worldloom.storage.files import absolute
 _ALWAYS = Check("machine", software.machine), Check("renderer cpu", software.cpu_renderer)
 
 
-def examine_machine(output: str) -> Iterator[Finding]:
+def examine_machine(output: str) -> Iterator[CheckResult]:
     extras = [Check(f"extra {name}", partial(software.extra, name)) for name in software.EXTRAS]
     programs = {
         "renderer gl": software.gl_renderer,
@@ -36,7 +36,7 @@ def examine_machine(output: str) -> Iterator[Finding]:
     )
 
 
-def examine_recipe(load: Callable[[], LoadedRecipe]) -> Iterator[Finding]:
+def examine_recipe(load: Callable[[], LoadedRecipe]) -> Iterator[CheckResult]:
     """`load` is picklable. A recipe that cannot be read is an InputError, and no finding."""
     recipe, is_sound = load().recipe, True
 

@@ -17,7 +17,7 @@ _DEADLINE_SECONDS = 300  # enough to compile the rasteriser or to import vLLM on
 _RETRY_SECONDS = 3  # a run outlasts an outage, which a check should rather report
 
 
-class AbsentError(WorldloomError):
+class NotInstalledError(WorldloomError):
     """Something optional is not installed."""
 
 
@@ -28,19 +28,19 @@ class Check(NamedTuple):
     probe: Callable[[], str]
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     subject: str
     verdict: Verdict
     text: str
 
 
-def examine(checks: Iterable[Check], deadline: float = _DEADLINE_SECONDS) -> Iterator[Finding]:
+def examine(checks: Iterable[Check], deadline: float = _DEADLINE_SECONDS) -> Iterator[CheckResult]:
     with closing(WorkerPool(size=1, attempts=1)) as pool:
         for subject, probe in checks:
             [(_, result)] = pool.map([partial(_attempt, probe)], deadline)
             if isinstance(result, Failure):
                 result = "failed", result.error
-            yield Finding(subject, *result)
+            yield CheckResult(subject, *result)
 
 
 def _attempt(probe: Callable[[], str]) -> tuple[Verdict, str]:
@@ -48,4 +48,4 @@ def _attempt(probe: Callable[[], str]) -> tuple[Verdict, str]:
     try:
         return "ok", probe()
     except WorldloomError as error:
-        return "absent" if isinstance(error, AbsentError) else "failed", str(error)
+        return "absent" if isinstance(error, NotInstalledError) else "failed", str(error)

@@ -10,7 +10,7 @@ import numpy as np
 
 from worldloom.core.errors import InputError, WorldloomError, import_extra
 from worldloom.core.util.machine import available_cores, visible_gpus
-from worldloom.pipeline.commands.doctor.examination import AbsentError
+from worldloom.pipeline.commands.doctor.examination import NotInstalledError
 
 # The modules that each extra is for.
 EXTRAS = {
@@ -46,7 +46,7 @@ def extra(name: str) -> str:
     packages = [module for module in EXTRAS[name] if "." not in module]
     if lacking := [package for package in packages if not importlib.util.find_spec(package)]:
         part = f"this needs {' and '.join(lacking)}; " if lacking != packages else ""
-        raise AbsentError(f"{part}in a clone of Worldloom, run: pip install '.[{name}]'")
+        raise NotInstalledError(f"{part}in a clone of Worldloom, run: pip install '.[{name}]'")
     logging.disable(logging.WARNING)  # libraries warn of parts of theirs that we do not use
     if name == "scans":
         load_open3d()  # which names the system's libraries that it needs
@@ -60,7 +60,7 @@ def optional(probe: Callable[[], str]) -> str:
     try:
         return probe()
     except InputError as error:
-        raise AbsentError(str(error)) from error
+        raise NotInstalledError(str(error)) from error
 
 
 def cpu_renderer() -> str:

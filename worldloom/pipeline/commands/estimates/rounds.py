@@ -84,8 +84,8 @@ class _Estimator:
 
     def _played(self, round: int, name: str, share: float, horizon: int) -> Figures:
         plan, curriculum = self.plan, self.plan.recipe.curriculum
-        agent, rates = plan.agent_in(plan.stage(round), name), self._rates(round, name)
-        schedule = plan.curriculum.schedule(plan.stage(round), name)
+        agent, rates = plan.agent_in(plan.curriculum_stage(round), name), self._rates(round, name)
+        schedule = plan.curriculum.schedule(plan.curriculum_stage(round), name)
         probe, longest = 0.0, horizon
         if isinstance(schedule, Adaptive):
             probe, longest = schedule.probe, max(schedule.max, horizon)
@@ -166,7 +166,7 @@ class _Estimator:
         return self._trials[key]
 
     def _agent(self, round: int, name: str) -> Agent:
-        return self.plan.agent_in(self.plan.stage(round), name)
+        return self.plan.agent_in(self.plan.curriculum_stage(round), name)
 
     def _share(self, round: int, name: str, among: list[str]) -> float:
         weights = self.plan.weights(round)

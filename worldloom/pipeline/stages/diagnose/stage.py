@@ -12,13 +12,13 @@ from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
 from worldloom.models import Model
 from worldloom.models.client import Ability, RequestError
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.diagnose.sampling import BlockEpisodes, draw_exchanges
 from worldloom.pipeline.stored.scenes import BlockScenes
-from worldloom.pipeline.work.item import Task, combined
+from worldloom.pipeline.work.item import WorkItem, combined
 from worldloom.storage.log import Log
 from worldloom.storage.metrics import Metric, write_metrics
-from worldloom.storage.records import Block, Manifest, Shard, TaskRecord
+from worldloom.storage.records import Block, Manifest, Shard, WorkRecord
 from worldloom.storage.shards import read_table
 from worldloom.supervision.collapse.diagnostics import HEADLINE, Diagnostics, metric_name
 from worldloom.supervision.collapse.fields import ReplyField, passage_of
@@ -31,7 +31,7 @@ _log = logging.getLogger("worldloom")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Diagnose(Task):
+class Diagnose(WorkItem):
     settings: Diagnostics
     scorer: Model
     environment: str
@@ -40,7 +40,7 @@ class Diagnose(Task):
     round: int
     before: Mapping[str, float]
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         rng = seeded("diagnose", self.environment, self.round)
         exchanges, share = draw_exchanges(self.blocks, self.settings.samples, self._is_fit, rng)
         metrics = [Metric("share_with_field", share, condition={"field": self.field})]
@@ -59,13 +59,13 @@ class Diagnose(Task):
                 ) from error
         labels = {"environment": self.environment, "split": "train", "policy": self.scorer.version}
         metrics = [metric._replace(**labels) for metric in metrics]  # type: ignore[arg-type]
-        return TaskRecord(shards=write_metrics(root, "diagnose", self.round, metrics))
+        return WorkRecord(shards=write_metrics(root, "diagnose", self.round, metrics))
 
     def _is_fit(self, turn: int, reply: str) -> bool:
         return (turn == 1 or self.settings.turns == "any") and bool(passage_of(reply, self.field))
 
 
-def diagnose(context: Context) -> Manifest:
+def diagnose(context: StageContext) -> Manifest:
     settings, plan, round = context.recipe.diagnostics, context.plan, context.round
     assert settings is not None
 
@@ -73,7 +73,7 @@ def diagnose(context: Context) -> Manifest:
         found = settings.scorer or plan.agent(environment, "train", round)
         return found if isinstance(found, Model) else None
 
-    tasks = list(diagnosis_tasks(context.log, settings, round, scorer, context.scenes))
+    tasks = list(diagnosis_items(context.log, settings, round, scorer, context.scenes))
     shards = combined(context.run(tasks, "fields"))["shards"]
     rows = read_table("metrics", shards).to_pylist()
     for warning in collapse_warnings(rows):
@@ -93,7 +93,7 @@ def measured_episodes(log: Log) -> list[Shard]:
     return [shard for shard in shards if shard.root == log.url] or shards
 
 
-def diagnosis_tasks(
+def diagnosis_items(
     log: Log,
     settings: Diagnostics,
     round: int,

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 
 from worldloom.core.seeds import seeded_numpy
 from worldloom.core.settings import Json
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.distill.group_filter import Passed, filter_groups
 from worldloom.pipeline.stages.distill.rows import write_drafts
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.stored.status import empty_dataset
-from worldloom.pipeline.work.item import Task
-from worldloom.storage.records import Counts, Shard, TaskRecord
+from worldloom.pipeline.work.item import WorkItem
+from worldloom.storage.records import Counts, Shard, WorkRecord
 from worldloom.storage.shards import read_rows
 from worldloom.supervision import EpisodeDataset
 from worldloom.supervision.episode_reader import EPISODE_TABLES, EpisodeReader
@@ -25,14 +25,14 @@ _OFFERED = "episode environment scene instance policy group turns success reward
 
 
 @dataclass(frozen=True, kw_only=True)
-class WriteEpisodes(Task):
+class WriteEpisodes(WorkItem):
     scenes: BlockScenes
     shards: tuple[Shard, ...]  # the block's instances and frames, and the rounds of these episodes
     dataset: EpisodeDataset
     chosen: Mapping[str, Json]
     round: int
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         reader, scene = EpisodeReader(self.shards), self.scenes.load()
         drafts = (
             draft
@@ -45,14 +45,14 @@ class WriteEpisodes(Task):
         return write_drafts(root, block, self.round, [(self.dataset, drafts)], self.shards)
 
 
-def passed_groups(context: Context, due: Sequence[EpisodeDataset]) -> Passed:
+def passed_groups(context: StageContext, due: Sequence[EpisodeDataset]) -> Passed:
     shards = [s for found in due if found.takes_groups for s in _episode_shards(context, found)]
     return filter_groups(context, shards) if shards else Passed(None)
 
 
 def from_episodes(
-    context: Context, due: Sequence[EpisodeDataset], passed: Passed
-) -> list[TaskRecord]:
+    context: StageContext, due: Sequence[EpisodeDataset], passed: Passed
+) -> list[WorkRecord]:
     offered = {dataset.name: _offers(context, dataset, passed.scales) for dataset in due}
     tasks = [task for dataset in due for task in _tasks(context, dataset, offered[dataset.name])]
     records = context.run(tasks, "episodes")
@@ -63,11 +63,14 @@ def from_episodes(
             any_chosen = any(task.dataset is dataset for task in tasks)
             cause = _why_empty(context, dataset, offered[dataset.name], any_chosen)
             counts |= empty_dataset(dataset.name, cause)
-    return [TaskRecord(counts=counts), *records]
+    return [WorkRecord(counts=counts), *records]
 
 
 def _why_empty(
-    context: Context, dataset: EpisodeDataset, offered: Mapping[Shard, pa.Table], any_chosen: bool
+    context: StageContext,
+    dataset: EpisodeDataset,
+    offered: Mapping[Shard, pa.Table],
+    any_chosen: bool,
 ) -> str:
     if any_chosen:
         return "the episodes that it chose gave no rows, as when all their replies are left out"
@@ -80,7 +83,7 @@ def _why_empty(
     return "every train episode ended in a fault, or was imported without being replayed"
 
 
-def _episode_shards(context: Context, dataset: EpisodeDataset) -> dict[Shard, int]:
+def _episode_shards(context: StageContext, dataset: EpisodeDataset) -> dict[Shard, int]:
     """The train episodes that a dataset chooses from, and the round that each shard counts as."""
     log, environments = context.log, context.plan.environments_for(dataset)
     shards = [s for s in log.shards("episodes") if s.split == "train"]
@@ -97,7 +100,7 @@ def _episode_shards(context: Context, dataset: EpisodeDataset) -> dict[Shard, in
 
 
 def _offers(
-    context: Context, dataset: EpisodeDataset, scales: Mapping[str, float] | None
+    context: StageContext, dataset: EpisodeDataset, scales: Mapping[str, float] | None
 ) -> dict[Shard, pa.Table]:
     """`scales` has the groups that passed the filter, if there is one."""
     return {
@@ -107,7 +110,7 @@ def _offers(
 
 
 def _tasks(
-    context: Context, dataset: EpisodeDataset, offered: Mapping[Shard, pa.Table]
+    context: StageContext, dataset: EpisodeDataset, offered: Mapping[Shard, pa.Table]
 ) -> list[WriteEpisodes]:
     if not offered:
         return []
@@ -139,7 +142,7 @@ def _offered(
 
 
 def _task(
-    context: Context,
+    context: StageContext,
     dataset: EpisodeDataset,
     found: Sequence[tuple[Shard, str]],
     chosen: Mapping[str, Json],

@@ -12,7 +12,7 @@ from worldloom.storage.records import Manifest, Shard
 from worldloom.storage.shards import read_columns
 
 if TYPE_CHECKING:
-    from worldloom.pipeline.stages.context import Context
+    from worldloom.pipeline.stages.context import StageContext
 
 
 class Passed(NamedTuple):
@@ -26,7 +26,7 @@ class Passed(NamedTuple):
         return with_decisions(measured, self.root, self.decisions)
 
 
-def filter_groups(context: "Context", shards: Iterable[Shard]) -> Passed:
+def filter_groups(context: "StageContext", shards: Iterable[Shard]) -> Passed:
     """Given the shards of their episodes. An episode that ended in a fault is in no score."""
     chosen, log = context.recipe.curriculum.filter, context.log
     if chosen is None:

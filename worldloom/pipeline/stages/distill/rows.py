@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.storage.frames import FrameSpool, read_frames
-from worldloom.storage.records import Block, Counts, Shard, TaskRecord
+from worldloom.storage.records import Block, Counts, Shard, WorkRecord
 from worldloom.storage.shards import SHARD_BYTES, ShardWriter
 from worldloom.storage.tables import TABLES
 from worldloom.supervision import Dataset
@@ -24,7 +24,7 @@ def write_drafts(
     round: int,
     drafts: Sequence[tuple[Dataset, Iterable[Draft]]],
     frame_shards: Sequence[Shard],
-) -> TaskRecord:
+) -> WorkRecord:
     """Drafts are taken a batch at a time, since one long episode's may not fit in memory."""
     labels = {"environment": block.environment, "split": block.split, "round": round}
     writers = [ShardWriter(root, block, round, dataset.name) for dataset, _ in drafts]
@@ -42,7 +42,7 @@ def write_drafts(
                 writers[0].add(dataset.table, {**row, **labels, "images": images}, size)
                 counts[f"samples/{dataset.name}/{block.split}"] += 1
     shards += [shard for writer in writers for shard in writer.close()]
-    return TaskRecord(shards=shards, counts=counts)
+    return WorkRecord(shards=shards, counts=counts)
 
 
 def _batches(

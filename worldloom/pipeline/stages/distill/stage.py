@@ -15,14 +15,14 @@ import pyarrow as pa
 from worldloom.core.seeds import derive_seed, seeded, unit_interval
 from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import INDEX_TABLES
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.distill.episodes import from_episodes, passed_groups
 from worldloom.pipeline.stages.distill.rows import write_drafts
 from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.stored.status import empty_dataset
-from worldloom.pipeline.work.item import Task, combined
-from worldloom.storage.records import SPLITS, Block, Counts, Manifest, Shard, Split, TaskRecord
+from worldloom.pipeline.work.item import WorkItem, combined
+from worldloom.storage.records import SPLITS, Block, Counts, Manifest, Shard, Split, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_table
 from worldloom.supervision import EpisodeDataset, GraphDataset, PathSampler
 from worldloom.supervision.samples import Draft
@@ -32,7 +32,7 @@ _MOST_PER_PASS = 5000  # samples of one dataset from one block; bounds a task's 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Distill(Task):
+class Distill(WorkItem):
     scenes: BlockScenes
     shards: tuple[Shard, ...]  # the block's indexes, instances, frames and recent episodes
     orders: tuple[tuple[GraphDataset, int], ...]
@@ -40,7 +40,7 @@ class Distill(Task):
     horizon: int
     seed: int
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         block = self.scenes.block
         scene_cache = SceneDataCache(self.scenes.load(), self.shards, self.horizon)
         ids = set(read_table("sample_index", self.shards)["id"].to_pylist())
@@ -51,7 +51,7 @@ class Distill(Task):
         record = write_drafts(root, block, self.round, drafts, self.shards)
         writer = ShardWriter(root, block, self.round)
         writer.write("sample_index", pa.table({"id": pa.array(sorted(ids), pa.string())}))
-        return TaskRecord(shards=record.shards + writer.close(), counts=record.counts)
+        return WorkRecord(shards=record.shards + writer.close(), counts=record.counts)
 
     def _drafts(
         self, dataset: GraphDataset, scene_cache: SceneDataCache, ids: set[str]
@@ -81,7 +81,7 @@ class Distill(Task):
 class _Demand:
     """What one dataset still wants of one split, and the blocks that may still give it."""
 
-    def __init__(self, context: Context, dataset: GraphDataset, split: Split) -> None:
+    def __init__(self, context: StageContext, dataset: GraphDataset, split: Split) -> None:
         self.dataset, self.split, self._context = dataset, split, context
         weights = context.plan.weights(context.round)  # a stage may leave an environment out
         environments = [name for name in context.plan.environments_for(dataset) if weights[name]]
@@ -113,7 +113,7 @@ class _Demand:
         parts = zip(blocks, apportion(self.left, weights, offset), strict=True)
         return {block.id: min(part, _MOST_PER_PASS) for block, part in parts if part}
 
-    def receive(self, block: str, ordered: int, record: TaskRecord) -> None:
+    def receive(self, block: str, ordered: int, record: WorkRecord) -> None:
         made = int(record.counts[f"samples/{self.dataset.name}/{self.split}"])
         self.left -= made
         self._made += made
@@ -142,7 +142,7 @@ class _Demand:
         )
 
 
-def distill(context: Context) -> Manifest:
+def distill(context: StageContext) -> Manifest:
     due = context.plan.datasets(context.round)
     records = _from_graphs(context, [found for found in due if isinstance(found, GraphDataset)])
     of_episodes = [found for found in due if isinstance(found, EpisodeDataset)]
@@ -154,9 +154,9 @@ def distill(context: Context) -> Manifest:
     )
 
 
-def _from_graphs(context: Context, due: list[GraphDataset]) -> list[TaskRecord]:
+def _from_graphs(context: StageContext, due: list[GraphDataset]) -> list[WorkRecord]:
     demands = [_Demand(context, dataset, split) for dataset in due for split in SPLITS]
-    records: list[TaskRecord] = []
+    records: list[WorkRecord] = []
     indexes: dict[str, list[Shard]] = {}  # of the samples so far, where a pass has added some
     for number in itertools.count():
         orders: dict[str, list[tuple[_Demand, int]]] = {}
@@ -174,11 +174,11 @@ def _from_graphs(context: Context, due: list[GraphDataset]) -> list[TaskRecord]:
             indexes[block] = [shard for shard in record.shards if shard.table == "sample_index"]
             for demand, count in asked:
                 demand.receive(block, count, record)
-    return [*records, *(TaskRecord(counts=demand.counts()) for demand in demands)]
+    return [*records, *(WorkRecord(counts=demand.counts()) for demand in demands)]
 
 
 def _task(
-    context: Context,
+    context: StageContext,
     block: Block,
     asked: list[tuple[_Demand, int]],
     number: int,

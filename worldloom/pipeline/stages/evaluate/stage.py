@@ -8,17 +8,17 @@ from worldloom.core.settings import Json
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight.evaluation import held_out_blocks
 from worldloom.pipeline.recipe.evaluation import Evaluation
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.evaluate.scores import COLUMNS, score_environment, summarise
-from worldloom.pipeline.stages.evaluate.work_items import Evaluate, evaluation_tasks
+from worldloom.pipeline.stages.evaluate.work_items import Evaluate, evaluation_items
 from worldloom.pipeline.stored.malformed import warn_if_nearly_all, with_example
 from worldloom.pipeline.work.item import combined
 from worldloom.storage.metrics import Metric, write_metrics
-from worldloom.storage.records import Checkpoint, Manifest, TaskRecord
+from worldloom.storage.records import Checkpoint, Manifest, WorkRecord
 from worldloom.storage.shards import read_table
 
 
-def evaluate(context: Context) -> Manifest:
+def evaluate(context: StageContext) -> Manifest:
     settings = context.recipe.evaluate
     assert settings is not None
     agents = evaluated_agents(context.plan, settings, context.round, context.log.checkpoint())
@@ -36,15 +36,15 @@ def evaluate(context: Context) -> Manifest:
 
 
 def score_policy(
-    context: Context, settings: Evaluation, agents: Mapping[str, Agent], split: str, salt: str
-) -> tuple[TaskRecord, list[Metric]]:
+    context: StageContext, settings: Evaluation, agents: Mapping[str, Agent], split: str, salt: str
+) -> tuple[WorkRecord, list[Metric]]:
     """The episodes and the figures of each environment's agent."""
     plan = context.plan
     blocks = held_out_blocks(plan, settings, split, plan.log.blocks.values())
     tasks = [
         task
         for name, found in blocks.items()
-        for task in evaluation_tasks(context, settings, agents[name], found, salt)
+        for task in evaluation_items(context, settings, agents[name], found, salt)
     ]
     records = context.run(tasks, "episodes")
     _check_faults(context, tasks, records)
@@ -67,7 +67,7 @@ def score_policy(
     if main_episodes:
         policy = ", ".join(dict.fromkeys(row["policy"] for row in main_episodes))
         metrics += [m._replace(split=split, policy=policy) for m in summarise(main_episodes)]
-    return TaskRecord(shards=shards, counts=counts), metrics
+    return WorkRecord(shards=shards, counts=counts), metrics
 
 
 def evaluated_agents(
@@ -93,7 +93,9 @@ def _headline(metrics: Sequence[Metric]) -> dict[str, float]:
     return figures
 
 
-def _check_faults(context: Context, tasks: Sequence[Evaluate], records: list[TaskRecord]) -> None:
+def _check_faults(
+    context: StageContext, tasks: Sequence[Evaluate], records: list[WorkRecord]
+) -> None:
     faults = [record.counts["evaluation/faults"] for record in records]
     if sum(faults) <= context.recipe.failure_budget * sum(task.work for task in tasks):
         return

@@ -11,12 +11,12 @@ from worldloom.agents.rules import Rules
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import BlockIndex
-from worldloom.pipeline.recipe.evaluation import Condition, Evaluation, switched
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.recipe.evaluation import Evaluation, EvaluationCondition, switched
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.rollouts import Planned, play
 from worldloom.pipeline.stored.scenes import BlockScenes
-from worldloom.pipeline.work.item import Task
-from worldloom.storage.records import Block, Counts, Shard, TaskRecord
+from worldloom.pipeline.work.item import WorkItem
+from worldloom.storage.records import Block, Counts, Shard, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_table
 from worldloom.storage.tables import EVALUATION_TABLES
 
@@ -32,19 +32,19 @@ class _Apart(ShardWriter):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluate(Task):
+class Evaluate(WorkItem):
     scenes: BlockScenes
     shards: tuple[Shard, ...]  # the block's instances
     places: range  # among those, in an order that the seed fixes
     agent: Agent
-    condition: Condition
+    condition: EvaluationCondition
     rollouts: int
     round: int
     seed: int
     salt: str  # keeps apart the ids of evaluations of one round
     deadline: float
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         writer = _Apart(root, self.scenes.block, self.round)
         counts = play(
             self.agent,
@@ -60,7 +60,7 @@ class Evaluate(Task):
         kept: Counts = {"evaluation/faults": counts["faults"]}
         for what in ("turns", "malformed"):
             kept[f"evaluation/{what}/{name}"] = counts[f"{what}/{name}/{split}"]
-        return TaskRecord(shards=writer.close(), counts=kept)
+        return WorkRecord(shards=writer.close(), counts=kept)
 
     def _planned(self) -> Iterator[Planned]:
         rows = read_table("instances", self.shards).to_pylist()
@@ -79,8 +79,8 @@ class Evaluate(Task):
                 yield Planned(spec, row | {"episode": stable_id(group, member), "seed": seed})
 
 
-def evaluation_tasks(
-    context: Context, settings: Evaluation, agent: Agent, blocks: Sequence[Block], salt: str
+def evaluation_items(
+    context: StageContext, settings: Evaluation, agent: Agent, blocks: Sequence[Block], salt: str
 ) -> Iterator[Evaluate]:
     """For the blocks of one environment and split."""
     recipe, environment = context.recipe, context.plan.environments[blocks[0].environment]

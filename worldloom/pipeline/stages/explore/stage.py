@@ -14,25 +14,25 @@ from worldloom.core.seeds import content_hash, derive_seed, seeded_numpy, stable
 from worldloom.core.settings import data_settings
 from worldloom.core.util.shares import apportion
 from worldloom.curricula.decisions import Decision
-from worldloom.curricula.history import History, Pool
+from worldloom.curricula.history import History, TaskPool
 from worldloom.curricula.logic import SampledTasks
 from worldloom.curricula.samplers import Uniform
 from worldloom.engines.engine import Failure
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 from worldloom.pipeline.preflight.models import probe_players
-from worldloom.pipeline.stages.context import Context
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.decisions import with_decisions
 from worldloom.pipeline.stages.explore.task_index import TaskIndex
 from worldloom.pipeline.stages.rollouts import Planned, play
 from worldloom.pipeline.stored.malformed import warn_if_nearly_all, with_example
 from worldloom.pipeline.stored.scenes import BlockScenes
-from worldloom.pipeline.work.item import Task, combined
-from worldloom.storage.records import SPLITS, Block, Manifest, Shard, Split, TaskRecord
+from worldloom.pipeline.work.item import WorkItem, combined
+from worldloom.storage.records import SPLITS, Block, Manifest, Shard, Split, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_table
 
 
 @dataclass(frozen=True, kw_only=True)
-class Explore(Task):
+class Explore(WorkItem):
     scenes: BlockScenes
     shards: tuple[Shard, ...]  # the block's instances and index
     agent: Agent
@@ -46,7 +46,7 @@ class Explore(Task):
     turns: int | None  # a budget, which may end the task before its draws do
     deadline: float
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         writer = ShardWriter(root, self.scenes.block, self.round)
         counts = play(
             self.agent,
@@ -58,7 +58,7 @@ class Explore(Task):
             slots=self.slots,
             turns=self.turns,
         )
-        return TaskRecord(shards=writer.close(), counts=dict(counts))
+        return WorkRecord(shards=writer.close(), counts=dict(counts))
 
     def _planned(self) -> Iterator[Planned]:
         block = self.scenes.block
@@ -81,7 +81,7 @@ class Explore(Task):
         return math.ceil(self.turns / longest) if self.turns else len(self.draws) * self.group
 
 
-def explore(context: Context) -> Manifest:
+def explore(context: StageContext) -> Manifest:
     plan, round = context.plan, context.round
     probe_players(plan, round)
     position = plan.round_schedule.state(round)
@@ -100,14 +100,14 @@ def explore(context: Context) -> Manifest:
     return with_decisions(manifest, context.log.url, decisions)
 
 
-def _play(context: Context, tasks: Sequence[Explore]) -> list[TaskRecord]:
+def _play(context: StageContext, tasks: Sequence[Explore]) -> list[WorkRecord]:
     kept = context.committed(tasks)
     if _over_budget(context, tasks, kept):
         # The run stopped on these faults, so whatever caused them may be mended by now.
         for position, record in kept.items():
             if record.counts.get("faults"):
                 context.discard(tasks[position])
-    records: dict[int, TaskRecord] = {}
+    records: dict[int, WorkRecord] = {}
     unit = "turns" if context.recipe.curriculum.steps else "episodes"
     with closing(context.results(tasks, unit)) as results:
         for position, result in results:
@@ -121,7 +121,7 @@ def _play(context: Context, tasks: Sequence[Explore]) -> list[TaskRecord]:
     return [records[position] for position in range(len(tasks))]
 
 
-def _blocks(context: Context, split: Split) -> dict[str, list[Block]]:
+def _blocks(context: StageContext, split: Split) -> dict[str, list[Block]]:
     """Those with a task to play, by environment."""
     blocks: dict[str, list[Block]] = {name: [] for name in context.plan.explored}
     for block in context.log.blocks.values():
@@ -131,7 +131,7 @@ def _blocks(context: Context, split: Split) -> dict[str, list[Block]]:
 
 
 def _draw_split(
-    context: Context, split: Split, index: TaskIndex | None
+    context: StageContext, split: Split, index: TaskIndex | None
 ) -> Iterator[tuple[list[Explore], list[Decision]]]:
     """Divide a split's budget among the environments, by weight."""
     recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
@@ -151,7 +151,7 @@ def _draw_split(
 
 
 def _draw_environment(
-    context: Context, blocks: list[Block], pool: Pool | None, budget: int, group: int
+    context: StageContext, blocks: list[Block], pool: TaskPool | None, budget: int, group: int
 ) -> tuple[list[Explore], list[Decision]]:
     """With no pool, instances are drawn uniformly and share one horizon."""
     recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
@@ -223,18 +223,18 @@ def _pieces(
             yield block, np.column_stack([part, draws.tasks[part] - start, draws.horizons[part]])
 
 
-def _set_aside(context: Context, task: Explore, failure: Failure) -> TaskRecord:
+def _set_aside(context: StageContext, task: Explore, failure: Failure) -> WorkRecord:
     """All the episodes of a task that keeps failing count as faults."""
     block = task.scenes.block
     writer = ShardWriter(context.log.url, block, context.round)
     where = {"stage": "explore", "round": context.round, "environment": block.environment}
     writer.add("faults", {**where, "task": task.label, **failure._asdict()})
     counts = {"faults": task.episodes, "set_aside/tasks": 1, "set_aside/episodes": task.episodes}
-    return TaskRecord(shards=writer.close(), counts=dict(counts))
+    return WorkRecord(shards=writer.close(), counts=dict(counts))
 
 
 def _over_budget(
-    context: Context, tasks: Sequence[Explore], records: dict[int, TaskRecord]
+    context: StageContext, tasks: Sequence[Explore], records: dict[int, WorkRecord]
 ) -> bool:
     faults = sum(record.counts.get("faults", 0) for record in records.values())
     # A task still to come is taken to play all it could, so that stopping early is never wrong.
@@ -244,12 +244,12 @@ def _over_budget(
     return faults > context.recipe.failure_budget * episodes
 
 
-def _episodes_in(record: TaskRecord) -> float:
+def _episodes_in(record: WorkRecord) -> float:
     played = sum(shard.rows for shard in record.shards if shard.table == "episodes")
     return played + record.counts.get("set_aside/episodes", 0)
 
 
-def _budget_error(context: Context, records: dict[int, TaskRecord]) -> WorldloomError:
+def _budget_error(context: StageContext, records: dict[int, WorkRecord]) -> WorldloomError:
     faults = sum(record.counts.get("faults", 0) for record in records.values())
     shards = [s for record in records.values() for s in record.shards if s.table == "faults"]
     example = read_table("faults", shards[:1]).to_pylist()[0]

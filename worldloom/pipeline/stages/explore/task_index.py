@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from worldloom.core.errors import InputError
-from worldloom.curricula.history import History, Outcomes, Pool
+from worldloom.curricula.history import History, Outcomes, TaskPool
 from worldloom.curricula.logic import CurriculumState
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.storage.records import Block, Shard
@@ -75,7 +75,7 @@ class TaskIndex:
         columns |= {"difficulty": difficulties, **vars(History.blank(len(rows)))}
         return pa.table(columns, SCHEMAS["task_index"])
 
-    def _pool(self, name: str, rows: pa.Table) -> Pool:
+    def _pool(self, name: str, rows: pa.Table) -> TaskPool:
         known = self._plan.curriculum.environments[name].grades
         grades = pc.index_in(rows["difficulty"], pa.array(known))
         if grades.null_count:
@@ -86,7 +86,7 @@ class TaskIndex:
             )
         # A column of one chunk comes as a view that cannot be written, even from `np.array`.
         history = History(*(rows[column].to_numpy().copy() for column in _HISTORY))
-        return Pool(grades.to_numpy(), history)
+        return TaskPool(grades.to_numpy(), history)
 
     def _outcomes(self, name: str, played: Sequence[Shard]) -> Outcomes:
         own = [

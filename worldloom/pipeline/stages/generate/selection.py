@@ -19,7 +19,7 @@ class Pick(NamedTuple):
     row: int
 
 
-class Selection:
+class SceneSelection:
     """Scenes that share a split key share a split, across environments and earlier rounds too."""
 
     def __init__(self, plan: Plan, held_out: Mapping[str, Mapping[str, Split]]) -> None:

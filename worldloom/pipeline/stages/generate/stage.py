@@ -27,12 +27,12 @@ from worldloom.pipeline.planning.instance_files import (
 )
 from worldloom.pipeline.preflight.evaluation import check_validation_scenes
 from worldloom.pipeline.preflight.leaks import check_held_out
-from worldloom.pipeline.stages.context import Context
-from worldloom.pipeline.stages.generate.selection import Selection
+from worldloom.pipeline.stages.context import StageContext
+from worldloom.pipeline.stages.generate.selection import SceneSelection
 from worldloom.pipeline.stored.skipped import lacks_library, nothing_usable, skipped_counts
-from worldloom.pipeline.work.item import Task, combined
+from worldloom.pipeline.work.item import WorkItem, combined
 from worldloom.storage.inputs import InputFiles
-from worldloom.storage.records import Block, Counts, Input, Manifest, Shard, TaskRecord
+from worldloom.storage.records import Block, Counts, Input, Manifest, Shard, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_shard
 from worldloom.storage.splits import read_scene_splits
 
@@ -41,23 +41,23 @@ _FRUITLESS_DRAWS = 1000  # in one wave, after which the generator counts as exha
 
 
 @dataclass(frozen=True, kw_only=True)
-class Draw(Task):
+class DrawScenes(WorkItem):
     environment: Generator
     seed: int
     numbers: range
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         drafts = (self.environment.draw_scene(seeded(self.seed, "scene", n)) for n in self.numbers)
-        return TaskRecord(shards=_write_drafts(root, drafts, name=None))
+        return WorkRecord(shards=_write_drafts(root, drafts, name=None))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Read(Task):
+class ReadScenes(WorkItem):
     environment: Generator
     input: Input
     may_skip: bool = False  # whether an input that cannot be read is left out, or is an error
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         files = InputFiles(self.input, root)
         try:
             shards = _write_drafts(root, self.environment.read_scenes(files), self.input.name)
@@ -71,11 +71,11 @@ class Read(Task):
             item, reason = parts.groups("") if parts else ("", message)
             files.skip(reason, item)
             shards = []
-        return TaskRecord(shards=shards, inputs=[files.pinned(unused=not shards)])
+        return WorkRecord(shards=shards, inputs=[files.pinned(unused=not shards)])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settle(Task):
+class WriteBlock(WorkItem):
     block: Block
     environment: Generator
     seed: int
@@ -85,7 +85,7 @@ class Settle(Task):
         None  # by scene name, in place of drawn instances
     )
 
-    def run(self, root: str) -> TaskRecord:
+    def run(self, root: str) -> WorkRecord:
         block, environment = self.block, self.environment
         writer, instances, wanted = ShardWriter(root, block, 0), 0, 0
         files = InputFiles(self.input, root) if self.input else None
@@ -102,7 +102,7 @@ class Settle(Task):
         missing = wanted - instances if self.listed is None else 0
         short = {f"short/instances/{block.environment}": missing}
         settled = block.model_copy(update={"instances": instances})
-        return TaskRecord(shards=writer.close(), blocks=[settled], counts=short)
+        return WorkRecord(shards=writer.close(), blocks=[settled], counts=short)
 
     def _instances(self, scene: Scene, name: str) -> Iterator[tuple[str, Json]]:
         if self.listed is None:
@@ -134,13 +134,15 @@ def _write_drafts(root: str, drafts: Iterable[SceneDraft], name: str | None) -> 
     return writer.close()
 
 
-def generate(context: Context) -> Manifest:
+def generate(context: StageContext) -> Manifest:
     listed, texts = {}, dict[str, str]()
     files = {name: instance_files(found) for name, found in context.recipe.environments.items()}
     for name in filter(files.get, files):
         listed[name] = read_listed(context.plan.environments[name], files[name])
         texts |= files[name]
-    selection = Selection(context.plan, {name: held_out_by_files(listed[name]) for name in listed})
+    selection = SceneSelection(
+        context.plan, {name: held_out_by_files(listed[name]) for name in listed}
+    )
     inputs, skipped = _read_inputs(context, selection)
     wanted = context.plan.scenes_wanted()
     short = _draw_scenes(context, selection, wanted)
@@ -155,17 +157,17 @@ def generate(context: Context) -> Manifest:
     _check_trainable(context, blocks)
     check_validation_scenes(context.plan, blocks)
     check_held_out(context.plan, _new_scenes(tasks, records))
-    records.append(TaskRecord(inputs=list(inputs.values()), counts=short | skipped))
+    records.append(WorkRecord(inputs=list(inputs.values()), counts=short | skipped))
     return Manifest(stage="generate", requested=wanted, texts=texts, **combined(records))
 
 
-def _new_scenes(tasks: list[Settle], records: list[TaskRecord]) -> Iterator[pa.Table]:
+def _new_scenes(tasks: list[WriteBlock], records: list[WorkRecord]) -> Iterator[pa.Table]:
     shards = [shard for record in records for shard in record.shards if shard.table == "scenes"]
     yield read_scene_splits(shards, {task.block.id: task.input for task in tasks})
 
 
 def _read_inputs(
-    context: Context, selection: Selection
+    context: StageContext, selection: SceneSelection
 ) -> tuple[dict[tuple[str, str], Input], Counts]:
     """The inputs that are new or have moved, and the change in the counts of skipped items."""
     inputs, tasks, known = {}, [], context.log.inputs
@@ -178,7 +180,9 @@ def _read_inputs(
             inputs[key] = known[key].model_copy(update={"url": found.url})
         else:
             label = _label("read", environment, *key, found.url)
-            tasks.append(Read(label=label, environment=environment, input=found, may_skip=True))
+            tasks.append(
+                ReadScenes(label=label, environment=environment, input=found, may_skip=True)
+            )
     for position, record in context.committed(tasks).items():
         # It may have been fixed since, and nothing rests on it yet.
         if record.inputs[0].unused or InputFiles(record.inputs[0], context.log.url).has_changed():
@@ -197,7 +201,7 @@ def _read_inputs(
 
 
 def _draw_scenes(
-    context: Context, selection: Selection, wanted: dict[str, int]
+    context: StageContext, selection: SceneSelection, wanted: dict[str, int]
 ) -> dict[str, float]:
     """Draw in growing waves until each split has its share. Returns the shortfalls."""
     waves = {name: range(math.ceil(1.3 * count) + 16) for name, count in wanted.items()}
@@ -214,20 +218,20 @@ def _draw_scenes(
     return {f"short/scenes/{n}": selection.missing(n, count).total() for n, count in wanted.items()}
 
 
-def _draw_tasks(context: Context, name: str, wave: range) -> Iterator[Draw]:
+def _draw_tasks(context: StageContext, name: str, wave: range) -> Iterator[DrawScenes]:
     environment, seed = context.plan.environments[name], context.plan.scene_seed(name)
     size = min(4 * environment.scenes_per_block, math.ceil(len(wave) / 2))
     for start in range(0, len(wave), size):
         numbers = wave[start : start + size]
         label = _label("draw", environment, name, numbers.start, numbers.stop)
-        yield Draw(
+        yield DrawScenes(
             label=label, work=len(numbers), environment=environment, seed=seed, numbers=numbers
         )
 
 
 def _settle_tasks(
-    context: Context, selection: Selection, inputs: dict[tuple[str, str], Input]
-) -> Iterator[Settle]:
+    context: StageContext, selection: SceneSelection, inputs: dict[tuple[str, str], Input]
+) -> Iterator[WriteBlock]:
     for (name, input, split), picks in selection.picks.items():
         environment, found = context.plan.environments[name], inputs.get((name, input or ""))
         size = min(environment.scenes_per_block, math.ceil(len(picks) / _FEWEST_BLOCKS))
@@ -236,7 +240,7 @@ def _settle_tasks(
             content = [part[0].shard.sha256] if found else []
             id = stable_id(name, split, *content, *(pick.name for pick in part))
             by_shard = itertools.groupby(part, key=lambda pick: pick.shard)
-            yield Settle(
+            yield WriteBlock(
                 label=_label("settle", environment, id),
                 work=len(part),
                 block=Block(
@@ -250,11 +254,11 @@ def _settle_tasks(
 
 
 def _hand_out(
-    context: Context,
+    context: StageContext,
     name: str,
     files: dict[str, str],
     listed: dict[str, list[FileInstance]],
-    tasks: list[Settle],
+    tasks: list[WriteBlock],
 ) -> int:
     """Give an environment's tasks the listed instances. Returns how many found no scene."""
     left, names = dict(listed), []
@@ -284,7 +288,7 @@ def _label(verb: str, environment: Generator, *parts: str | int) -> str:
     return f"{verb}-{stable_id(json.dumps(settings), *parts)}"
 
 
-def _check_trainable(context: Context, new: list[Block]) -> None:
+def _check_trainable(context: StageContext, new: list[Block]) -> None:
     instances: Counter[str] = Counter()
     for block in (*context.log.blocks.values(), *new):
         instances[block.environment] += block.instances * (block.split == "train")
