@@ -12,7 +12,7 @@ from collections import Counter
 
 from worldloom import pipeline
 from worldloom.pipeline.commands.estimates.rounds import estimate
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.storage.shards import read_table
 
 ROWS = {"episodes": "episodes", "steps": "turns", "frames": "frames"}
@@ -46,9 +46,9 @@ def main():
     for recipe in options.recipes:
         with tempfile.TemporaryDirectory() as folder:
             loaded = pipeline.load_recipe(recipe, output=folder, overrides=options.set)
-            before = estimate(Plan(loaded))
+            before = estimate(checked_plan(loaded))
             pipeline.run(loaded, until="distill")
-            after = estimate(Plan(loaded))
+            after = estimate(checked_plan(loaded))
             log = pipeline.run(loaded).log
             for basis, estimated, first in (("trial", before, 1), ("run", after, 2)):
                 real = taken(log, first, tokenizer)

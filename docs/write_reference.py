@@ -36,6 +36,7 @@ FAMILIES = {
     "TaskSampler": ("Task samplers", "sampler"),
     "GroupFilter": ("Group filters", "filter"),
     "Dataset": ("Datasets", "dataset"),
+    "Stage": ("Stages", "stage"),
     "Trainer": ("Trainers", "trainer"),
     "Engine": ("Engines", "engine"),
 }
@@ -86,7 +87,8 @@ class Reference:
         counts = Counter(item for keys in kinds.values() for item in keys.items())
         shared = dict(item for item, count in counts.items() if count > len(kinds) / 2)
         yield f"## {title}"
-        yield ", ".join(_link(f"`{kind}`", f"{kind} {noun}") for kind in kinds)
+        links = ", ".join(_link(f"`{kind}`", f"{kind} {noun}") for kind in kinds)
+        yield links or f"None is built in. See [Adding a {noun}]({noun}s.md)."
         if shared:
             yield f"Every {noun} has these keys, unless its own entry says otherwise."
             yield _table(shared)

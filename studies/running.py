@@ -7,7 +7,7 @@ import worldloom
 from studies.study import Study, Trial
 from worldloom import pipeline
 from worldloom.core.settings import Json
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.storage.log import Log
 
@@ -58,7 +58,7 @@ def test(study: Study, trial: Trial) -> Json:
 
 def check_transfer(study: Study, runs: Path) -> None:
     """Refuse a missing file before the hours of training, and not after."""
-    Plan(study.recipe(study.transfer, runs / study.name / "transfer"))
+    checked_plan(study.recipe(study.transfer, runs / study.name / "transfer"))
 
 
 def _success(

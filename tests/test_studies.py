@@ -7,7 +7,7 @@ import worldloom
 from studies import page, running
 from studies.study import HOME, NAMES, Study
 from studies.tables import table
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 
 RECIPE = """
 environments:
@@ -37,7 +37,7 @@ def test_arms_pass_planning_with_equal_steps_scenes_and_scoring(name, tmp_path):
     for case in study.cases:
         shared = set()
         for trial in study.trials(case, tmp_path):
-            recipe, stored = Plan(trial.loaded).recipe, trial.loaded.stored
+            recipe, stored = checked_plan(trial.loaded).recipe, trial.loaded.stored
             if recipe.train:
                 steps = recipe.curriculum.rounds * recipe.curriculum.steps
                 scoring = stored["evaluate"] | {"every": None}

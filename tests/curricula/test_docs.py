@@ -6,7 +6,7 @@ import pytest
 
 from tests.needs import ROOT
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 
 MANUAL = (ROOT / "docs/curricula.md").read_text()
 
@@ -16,8 +16,8 @@ def test_each_recipe_can_be_planned(tmp_path, example):
     if "environments:" not in example:
         example += "environments: {lakes: frozenlake}\n"
     (tmp_path / "recipe.yaml").write_text(example)
-    plan = Plan(load_recipe(tmp_path / "recipe.yaml", output=tmp_path / "run"))
-    assert plan.steps_left()[-1].round == plan.recipe.curriculum.rounds
+    plan = checked_plan(load_recipe(tmp_path / "recipe.yaml", output=tmp_path / "run"))
+    assert plan.schedule.pending()[-1].round == plan.recipe.curriculum.rounds
 
 
 def test_the_training_loop_runs_to_its_end():

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from tests.docs.pages import examples, save_files
 from tests.runs import make_run, rows
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 
 OTHER_PROGRAMS = {"dataset_dir", "env_registry", "envs"}  # LLaMA-Factory's and VAGEN's keys
 READERS_OWN = re.compile(r"\b(path|from|files): |gs://")
@@ -31,7 +31,7 @@ def test_it_is_accepted(example, tmp_path):
     variables = dict.fromkeys(re.findall(r"\$\{env:(\w+)", text), json.dumps({"cookies": []}))
     loaded = load_recipe(tmp_path / "example.yaml", output=tmp_path / "run", variables=variables)
     if not READERS_OWN.search(text):
-        assert Plan(loaded).steps_left()[-1].round == loaded.recipe.curriculum.rounds
+        assert checked_plan(loaded).schedule.pending()[-1].round == loaded.recipe.curriculum.rounds
 
 
 def test_the_guides_curricula_do_what_it_says(tmp_path):

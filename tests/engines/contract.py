@@ -9,6 +9,7 @@ import pytest
 from tests.engines import calls
 from tests.engines.job import JOB, disturbed, expected_digest, wait_for
 from tests.runs import make_run
+from worldloom import pipeline
 from worldloom.core.errors import InputError
 from worldloom.engines import ENGINES
 from worldloom.engines.engine import Failure, Workload
@@ -99,7 +100,11 @@ class RunsRecipes:
         assert Log.open(str(tmp_path / "recipe")).digest != expected_digest()
         assert make_run(tmp_path, **JOB, engine=engine).digest == expected_digest()
 
-    def test_the_digest_is_the_same_on_s3(self, settings, tmp_path, bucket):
+    def test_the_digest_is_the_same_on_s3_and_the_engine_verifies_the_run(
+        self, settings, tmp_path, bucket
+    ):
         run = make_run(tmp_path, **JOB, engine=settings, output=f"{bucket}/run")
         assert (run.url, run.digest) == (f"{bucket}/run", expected_digest())
+        findings = pipeline.verify(run.url, engine=settings)
+        assert findings.verified and findings.rows["samples", "replayed"] == run.log.rows["samples"]
         assert not run.log.store.names("mail") and not run.log.store.names("present")

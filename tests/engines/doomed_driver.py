@@ -9,7 +9,7 @@ import time
 
 from tests.engines.job import die, files_in
 from worldloom import pipeline
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.runner import Progress
 
 
 class Doom(Progress):

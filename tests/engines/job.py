@@ -14,7 +14,7 @@ from worldloom.engines.beam import Beam
 from worldloom.engines.engine import Engine
 from worldloom.engines.local import Local
 from worldloom.engines.ray import Ray
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.runner import Progress
 from worldloom.storage.files import Store
 
 IN_PROCESS = "tests.runs:InProcess"

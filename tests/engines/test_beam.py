@@ -13,7 +13,8 @@ from worldloom.core.errors import CorruptRunError, WorldloomError
 from worldloom.engines import ENGINES
 from worldloom.engines.beam.mailbox import Mailbox
 from worldloom.engines.engine import Workload
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.planning.as_json import plan_as_json
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.storage.records import Shard, WorkRecord
 
 TWO_PROCESSES = {"options": {"direct_running_mode": "multi_processing"}}
@@ -65,10 +66,10 @@ def test_the_plan_counts_the_pipelines_that_a_run_launches(settings, tmp_path, m
     keys = {"environments": {"lakes": LAKES}, "curriculum": {"rounds": 2, "episodes": 20}}
     keys["datasets"] = [{"kind": "path_to_view", "samples": 4, "every": 2}]
     loaded = pipeline.load_recipe(write_recipe(tmp_path, **keys, engine=settings))
-    planned = Plan(loaded).describe()["engine"]["launches"]
+    planned = plan_as_json(checked_plan(loaded))["engine"]["launches"]
     pipeline.run(loaded)
     assert planned == len(launched) == 7
-    assert Plan(loaded).describe()["engine"] == {"kind": "beam", "launches": 0}
+    assert plan_as_json(checked_plan(loaded))["engine"] == {"kind": "beam", "launches": 0}
 
 
 def test_options_reach_beam_and_each_launch_has_its_own_name():

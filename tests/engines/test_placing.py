@@ -12,12 +12,12 @@ from tests.runs import LAKES, cli, write_recipe
 from worldloom import pipeline
 from worldloom.core.errors import InputError
 from worldloom.engines import runtime_env
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 
 
 def planned(folder, engine):
     recipe = write_recipe(folder, environments={"lakes": LAKES}, engine=engine)
-    return Plan(pipeline.load_recipe(recipe))
+    return checked_plan(pipeline.load_recipe(recipe))
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_the_manuals_environment_is_short_keeps_the_contract_and_runs_on_ray(exa
     done = cli("run", example / "jugs.yaml", "--engine", "ray", "--output", example / "out")
     assert done.returncode == 0, done.stderr
     assert worldloom.open(example / "out").status()["samples"]["view_distance"]["train"] == 100
-    assert cli("verify", "out", "--trust", cwd=example).returncode == 0
+    assert cli("verify", "out", "--trust", "--engine", "ray", cwd=example).returncode == 0
 
 
 @pytest.mark.parametrize(

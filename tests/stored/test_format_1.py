@@ -16,7 +16,7 @@ from tests.runs import InProcess, make_run, rows
 from worldloom import pipeline
 from worldloom.engines.local import Local
 from worldloom.pipeline.exports import FORMATS
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.report import write_report
 from worldloom.storage.tables import SCHEMAS, TABLES
 
@@ -111,8 +111,8 @@ def test_it_gives_its_weights(folder):
 def test_its_recipe_still_loads_and_asks_for_nothing_more(folder, tmp_path, monkeypatch):
     monkeypatch.setenv("STORED_RUN", str(folder))
     (tmp_path / "stored.yaml").write_text(json.dumps(worldloom.open(folder).recipe))
-    plan = Plan(pipeline.load_recipe(tmp_path / "stored.yaml"))
-    assert not plan.changed and not plan.steps_left()
+    plan = checked_plan(pipeline.load_recipe(tmp_path / "stored.yaml"))
+    assert not plan.changed and not plan.schedule.pending()
 
 
 def test_a_new_run_starts_from_it(folder, tmp_path):

@@ -17,9 +17,9 @@ from tests.needs import ROOT
 from tests.surface.comparing import REQUIRED, Surface
 from tests.surface.documented import documented_imports
 from worldloom.cli import app
-from worldloom.pipeline.driver import STAGES
 from worldloom.pipeline.exports import FORMATS
 from worldloom.pipeline.recipe.schema import recipe_schema
+from worldloom.pipeline.recipe.stages import BUILT_IN
 from worldloom.storage.tables import TABLES
 
 Entries = Iterator[tuple[str, list[str]]]
@@ -154,7 +154,7 @@ def _commands(command: Any = None, subject: str = "worldloom") -> Entries:
     if command is None:
         command = typer.main.get_command(app)
         yield "worldloom.export.--format", [f"takes {format}" for format in FORMATS]
-        yield "worldloom.run.--until", [f"takes {stage}" for stage in STAGES]
+        yield "worldloom.run.--until", [f"takes {stage}" for stage in BUILT_IN]
     yield subject, ["command"]
     arguments = [found for found in command.params if found.param_type_name == "argument"]
     for found in command.params:

@@ -44,6 +44,11 @@ class Agent(Plugin):
         """The agent that plays with a checkpoint's weights."""
         return self
 
+    @property
+    def learns(self) -> bool:
+        """Whether a checkpoint changes this agent, as it does if `trained` is overridden."""
+        return type(self).trained is not Agent.trained
+
     def obstacle(self, environment: Generator) -> str | None:
         """Why this agent cannot play an environment, if it cannot."""
         return None

@@ -87,12 +87,15 @@ def diagnose(
     trust: Annotated[
         bool, Option("--trust", help="Use the modules, variables and endpoints that the run names.")
     ] = False,
+    engine: options.OwnEngine = "local",
+    workers: options.Workers = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Measure whether a run's reasoning depends on its input, or has collapsed."""
     from worldloom import pipeline
     from worldloom.cli.measurements import show_diagnosis
     from worldloom.cli.progress import shown_progress
+    from worldloom.pipeline.recipe.document import Document
     from worldloom.pipeline.recipe.flags import read_flags
     from worldloom.supervision.collapse.diagnostics import Diagnostics
 
@@ -102,9 +105,11 @@ def diagnose(
         "turns": turns,
         "fields": fields and f"[{fields}]",
     }
-    settings = read_flags(Diagnostics, flags)
+    keys = dict(read_flags(Diagnostics, flags), engine=Document(engine, "--engine").tree)
     with shown_progress() as progress:
-        rows = pipeline.diagnose(run, round=round, trust=trust, progress=progress, **dict(settings))
+        rows = pipeline.diagnose(
+            run, round=round, trust=trust, workers=workers, progress=progress, **keys
+        )
     if as_json:
         print(json.dumps(rows, indent=2))
     else:

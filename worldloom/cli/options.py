@@ -12,6 +12,10 @@ Output = Annotated[
     str | None, Option(metavar="URL", help="Write here, not to the recipe's output.")
 ]
 Engine = Annotated[str | None, Option(metavar="KIND", help="Use this engine, not the recipe's.")]
+OwnEngine = Annotated[
+    str,
+    Option("--engine", metavar="KIND", help="local, ray or beam, or a recipe's `engine` as YAML."),
+]
 Workers = Annotated[int | None, Option(metavar="N", min=1, help="The number of workers.")]
 Overrides = Annotated[
     list[str] | None,

@@ -9,7 +9,7 @@ from datetime import timedelta
 from rich import progress as bars
 from rich.console import Console
 
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.runner import Progress
 
 _SECONDS_BETWEEN_LINES = 10
 

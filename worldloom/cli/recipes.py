@@ -27,13 +27,14 @@ def plan(
     from worldloom.cli.plans import show_plan
     from worldloom.pipeline import load_recipe
     from worldloom.pipeline.commands.estimates.rounds import estimate
-    from worldloom.pipeline.planning.plan import Plan
+    from worldloom.pipeline.planning.as_json import plan_as_json
+    from worldloom.pipeline.preflight.plan import checked_plan
 
     loaded = load_recipe(
         recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()
     )
-    planned = Plan(loaded, accept_changes=accept_changes)
-    described = planned.describe() | {"estimates": estimate(planned, trial=trial)}
+    planned = checked_plan(loaded, accept_changes=accept_changes)
+    described = plan_as_json(planned) | {"estimates": estimate(planned, trial=trial)}
     if as_json:
         print(json.dumps(described, indent=2))
     else:

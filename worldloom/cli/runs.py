@@ -57,12 +57,21 @@ def status(run: options.Run, as_json: options.AsJson = False) -> None:
         show_status(described)
 
 
-def verify(run: options.Run, trust: options.Trust = False, workers: options.Workers = None) -> None:
+def verify(
+    run: options.Run,
+    trust: options.Trust = False,
+    engine: options.OwnEngine = "local",
+    workers: options.Workers = None,
+) -> None:
     """Check a run's files, and replay its episodes, edges and labels."""
     from worldloom import pipeline
     from worldloom.cli.findings import show_verdict
     from worldloom.cli.progress import shown_progress
+    from worldloom.pipeline.recipe.document import Document
 
+    keys = Document(engine, "--engine").tree
     with shown_progress() as progress:
-        findings = pipeline.verify(run, trust=trust, workers=workers, progress=progress)
+        findings = pipeline.verify(
+            run, trust=trust, engine=keys, workers=workers, progress=progress
+        )
     show_verdict(findings, run)

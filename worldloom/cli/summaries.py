@@ -175,6 +175,8 @@ def _dropped(run: Json) -> Iterator[str]:
     for name, causes in run["dropped"].items():
         count = sum(causes.values())
         yield f"{count:,} samples from {name}, whose reasoning failed ({_counted(causes)})"
+    for stage, datasets in run["filtered"].items():
+        yield f"{sum(datasets.values()):,} rows, by the stage '{stage}' ({_counted(datasets)})"
     if aside := run["set_aside"]:
         yield f"{aside['episodes']:,} episodes, in {aside['tasks']:,} tasks that kept failing"
     if run["import"]:

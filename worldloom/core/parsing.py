@@ -17,7 +17,7 @@ def parse_settings(settings: type[S], given: Any, name: str) -> S:
         return validate(settings, _plain(given))
     except ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(map(str, (name, *first["loc"])))
+        key = ".".join(map(str, (name, *first["loc"]))).lstrip(".")
         raise InputError(f"{key}: {explain(first)}") from error
 
 

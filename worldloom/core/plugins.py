@@ -69,7 +69,7 @@ class Family(Generic[P]):
         if isinstance(given, str):
             given = {"kind": given}
         if not isinstance(given, dict):
-            example = next(iter(self.built_in))
+            example = next(iter(self.built_in), "my_module:Name")
             raise refusal(f"should be a mapping such as {{kind: {example}}}, not {given!r}")
         kind = given.get("kind")
         if not isinstance(kind, str):

@@ -1,6 +1,12 @@
 """Engines map independent calls over workers, and know nothing of stages."""
 
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from worldloom.core.parsing import parse_settings
 from worldloom.core.plugins import Family
+from worldloom.core.settings import Json, Settings
 from worldloom.engines.engine import Engine
 
 ENGINES = Family(
@@ -12,3 +18,13 @@ ENGINES = Family(
         "beam": "worldloom.engines.beam:Beam",
     },
 )
+
+
+class _Choice(Settings):
+    engine: Annotated[Engine, BeforeValidator(ENGINES.parse)]
+
+
+def choose_engine(engine: Engine | Json | str, workers: int | None) -> Engine:
+    """The engine of a command that has no recipe: a kind, or the keys of a recipe's `engine`."""
+    chosen = parse_settings(_Choice, {"engine": engine}, "").engine
+    return chosen.model_copy(update={"workers": workers}) if workers else chosen

@@ -23,6 +23,7 @@ class Failure(NamedTuple):
 
     error: str
     traceback: str = ""
+    timed_out: bool = False
 
 
 class Started:

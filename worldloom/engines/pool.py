@@ -118,7 +118,8 @@ class WorkerPool:
             ready: list[Any] = wait(list(self._busy), max(0.0, first_due.due - time.monotonic()))
             if not ready:
                 self._busy.pop(first_due.connection).end()
-                return first_due.position, Failure(f"it passed its deadline of {deadline:g} s")
+                error = f"it passed its deadline of {deadline:g} s"
+                return first_due.position, Failure(error, timed_out=True)
             worker = self._busy[ready[0]]
             result = worker.collect()
             if isinstance(result, Started):

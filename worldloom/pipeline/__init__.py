@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from worldloom.pipeline.exports.formats import export
     from worldloom.pipeline.loops.vagen import VagenEnvironment
     from worldloom.pipeline.recipe.loading import load_recipe
+    from worldloom.pipeline.recipe.stages import Stage
     from worldloom.pipeline.verification.findings import Findings
     from worldloom.pipeline.verification.verify import verify
 
 __all__ = [
     "ContractError",
     "Findings",
+    "Stage",
     "VagenEnvironment",
     "check_environment",
     "diagnose",
@@ -33,6 +35,7 @@ __getattr__ = lazy_exports(
     {
         "ContractError": ".commands.check_environment",
         "Findings": ".verification.findings",
+        "Stage": ".recipe.stages",
         "VagenEnvironment": ".loops.vagen",
         "check_environment": ".commands.check_environment",
         "diagnose": ".commands.diagnose",

@@ -1,4 +1,4 @@
-"""Running a recipe: one step after another, each committed by its manifest."""
+"""Running a recipe: one stage after another, each committed by its manifest."""
 
 import functools
 import platform
@@ -9,13 +9,16 @@ from worldloom.core.errors import InputError, WorldloomError, suggest
 from worldloom.core.settings import operational_keys
 from worldloom.pipeline.cluster.launchers import check_launchable
 from worldloom.pipeline.cluster.serving.servers import check_servable, managed_servers
-from worldloom.pipeline.planning.pins import latest_pins, pins_of
-from worldloom.pipeline.planning.plan import Plan, StageRun
+from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.planning.schedule import StageRun
 from worldloom.pipeline.preflight.models import probe_at_start
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.pipeline.preflight.renderer import probe_renderer
+from worldloom.pipeline.recipe import stages
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.stages.context import StageContext
+from worldloom.pipeline.stages.decisions import stop
 from worldloom.pipeline.stages.diagnose.stage import diagnose
 from worldloom.pipeline.stages.distill.stage import distill
 from worldloom.pipeline.stages.evaluate.stage import evaluate
@@ -23,32 +26,31 @@ from worldloom.pipeline.stages.explore.stage import explore
 from worldloom.pipeline.stages.generate.stage import generate
 from worldloom.pipeline.stages.graph import graph
 from worldloom.pipeline.stages.inherit import inherit
+from worldloom.pipeline.stages.plug_in import run_plug_in
 from worldloom.pipeline.stages.reason import reason
-from worldloom.pipeline.stages.stop import stop
 from worldloom.pipeline.stages.train import train
 from worldloom.pipeline.stored.contact_sheet import write_contact_sheet
 from worldloom.pipeline.stored.dataset_card import write_card_and_lists
+from worldloom.pipeline.stored.pins import latest_pins
 from worldloom.pipeline.stored.run import Run
 from worldloom.pipeline.stored.stop_reasons import recording_stop
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.runner import Progress
 from worldloom.storage.presence import heartbeat, writing
 from worldloom.storage.records import Manifest
 from worldloom.storage.tensorboard import write_round
 
-STAGES: dict[str, Callable[[StageContext], Manifest]] = {
-    stage.__name__: stage
-    for stage in (
-        inherit,
-        generate,
-        explore,
-        graph,
-        distill,
-        reason,
-        diagnose,
-        train,
-        evaluate,
-        stop,
-    )
+_FUNCTIONS: dict[stages.StageSpec, Callable[[StageContext], Manifest]] = {
+    stages.INHERIT: inherit,
+    stages.GENERATE: generate,
+    stages.EXPLORE: explore,
+    stages.GRAPH: graph,
+    stages.DISTILL: distill,
+    stages.PLUG_IN: run_plug_in,
+    stages.REASON: reason,
+    stages.DIAGNOSE: diagnose,
+    stages.TRAIN: train,
+    stages.EVALUATE: evaluate,
+    stages.STOP: stop,
 }
 _LIBRARIES = ("worldloom", "numpy", "numba", "pillow", "pyarrow")  # those that shape the data
 
@@ -65,10 +67,12 @@ def run(
     A run whose plug-in code, trainer's files or variables have changed is refused, unless
     `accept_changes` is true. The run then records what changed.
     """
-    if until is not None and until not in STAGES:
-        raise InputError(f"--until: there is no stage '{until}'; {suggest(until, STAGES)}")
-    plan = Plan(loaded, accept_changes=accept_changes)
-    if until is not None and not _comes_up(until, plan.steps_done() + plan.steps_left()):
+    if until is not None and until not in (known := loaded.recipe.stage_order):
+        raise InputError(f"--until: there is no stage '{until}'; {suggest(until, known)}")
+    plan = checked_plan(loaded, accept_changes=accept_changes)
+    if until is not None and not _comes_up(
+        until, plan.schedule.completed() + plan.schedule.pending()
+    ):
         raise InputError(f"--until: this recipe has no {until} stage; `worldloom plan` lists them")
     plan.check_writable()
     with recording_stop(plan.log, until):
@@ -77,7 +81,7 @@ def run(
 
 
 def _run_plan(plan: Plan, until: str | None, progress: Progress) -> None:
-    if _reaches_a_round(plan.steps_left(), until):  # making scenes needs no model and no GPU
+    if _reaches_a_round(plan.schedule.pending(), until):  # making scenes needs no model and no GPU
         check_servable(plan)
         check_launchable(plan)
         probe_renderer(plan)
@@ -86,36 +90,36 @@ def _run_plan(plan: Plan, until: str | None, progress: Progress) -> None:
     with writing(log.store):
         _record_recipe(plan)
         write_card_and_lists(log)
-        if plan.steps_left():
-            _take_steps(plan, until, progress)
+        if plan.schedule.pending():
+            _run_stages(plan, until, progress)
         if log.head_is_stale:
             log.announce(f"committed {log.manifests[-1].stage}")
         write_contact_sheet(log)
 
 
-def _take_steps(plan: Plan, until: str | None, progress: Progress) -> None:
+def _run_stages(plan: Plan, until: str | None, progress: Progress) -> None:
     log = plan.log
     with managed_servers(plan) as servers, plan.recipe.engine.start(plan.workload) as workers:
-        while (steps := plan.steps_left()) and (until is None or _comes_up(until, steps)):
+        while (pending := plan.schedule.pending()) and (until is None or _comes_up(until, pending)):
             _check_unchanged(plan)
-            with heartbeat(functools.partial(log.announce, str(steps[0]))):
-                servers.prepare(steps[0].stage)
-                context = StageContext(plan, steps[0], workers, progress)
-                manifest = STAGES[steps[0].stage](context)
+            with heartbeat(functools.partial(log.announce, str(pending[0]))):
+                servers.prepare(pending[0].spec)
+                context = StageContext(plan, pending[0], workers, progress)
+                manifest = _FUNCTIONS[pending[0].spec](context)
             write_round(log.store, manifest)
-            if not log.commit(manifest.model_copy(update={"final": len(steps) == 1})):
+            if not log.commit(manifest.model_copy(update={"final": len(pending) == 1})):
                 _follow_other_driver(plan)
             write_card_and_lists(log)
-            if steps[0].stage == until:
+            if pending[0].stage == until:
                 break
 
 
-def _comes_up(stage: str, steps: list[StageRun]) -> bool:
-    return any(step.stage == stage for step in steps)
+def _comes_up(stage: str, pending: list[StageRun]) -> bool:
+    return any(run.stage == stage for run in pending)
 
 
-def _reaches_a_round(steps: list[StageRun], until: str | None) -> bool:
-    first = next((step for step in steps if step.round or step.stage == until), None)
+def _reaches_a_round(pending: list[StageRun], until: str | None) -> bool:
+    first = next((run for run in pending if run.round or run.stage == until), None)
     return bool(first and first.round)
 
 
@@ -131,7 +135,7 @@ def _record_recipe(plan: Plan) -> None:
         changed_pins=[*map(str, plan.changed_pins)],
         versions={"python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
-        final=not plan.steps_left(),
+        final=not plan.schedule.pending(),
     )
     if not plan.log.commit(manifest):
         _follow_other_driver(plan)
@@ -148,7 +152,7 @@ def _check_unchanged(plan: Plan) -> None:
 
 def _differing_pins(plan: Plan) -> list[str]:
     recorded = {str(pin): pin.hash for pin in latest_pins(plan.log)}
-    return [str(pin) for pin in pins_of(plan) if recorded.get(str(pin), pin.hash) != pin.hash]
+    return [str(pin) for pin in plan.current_pins() if recorded.get(str(pin), pin.hash) != pin.hash]
 
 
 def _follow_other_driver(plan: Plan) -> None:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 from worldloom.core.settings import Json
+from worldloom.pipeline.recipe.stages import DIAGNOSE, EVALUATE, TRAIN
 from worldloom.report.choosing import grouped, spread
 from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
@@ -22,16 +23,16 @@ def gather_measurements(log: Log) -> Json:
     notes = [_rows(m) for m in log.manifests if m.stage == "note"][-_MOST_NOTES:]
     evaluated, diagnosed = (
         [*_by_round(log, stage), *(rows for rows in notes if rows and rows[0]["stage"] == stage)]
-        for stage in ("evaluate", "diagnose")
+        for stage in (EVALUATE.name, DIAGNOSE.name)
     )
-    in_rounds = _by_round(log, "evaluate")
+    in_rounds = _by_round(log, EVALUATE.name)
     return {
         "validation": [row for rows in in_rounds for row in rows if row["name"] == "success"],
         # The last round's in full, and all that were asked for.
         "evaluations": [rows for rows in evaluated[max(len(in_rounds) - 1, 0) :] if rows],
         "diagnoses": _latest([row for rows in diagnosed for row in rows]),
         "regimes": {name: [text, name in COLLAPSES] for name, text in MEANINGS.items()},
-        "training": _training_curves(_by_round(log, "train")),
+        "training": _training_curves(_by_round(log, TRAIN.name)),
     }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from worldloom.core.secrets import without_url_credentials
 from worldloom.core.settings import Json
+from worldloom.pipeline.recipe.stages import DISTILL
 from worldloom.pipeline.stored.status import describe_run
 from worldloom.report.choosing import spread
 from worldloom.report.focus import Focus
@@ -63,7 +64,7 @@ def _history(log: Log) -> list[Manifest]:
             yield from inherited(source)
             yield from zip(source.checksums, source.manifests, strict=True)
 
-    return [m for m in dict(inherited(log)).values() if m.stage != "distill"] + log.manifests
+    return [m for m in dict(inherited(log)).values() if m.stage != DISTILL.name] + log.manifests
 
 
 def _below(counts: Counter[str], folder: str) -> dict[str, int]:

@@ -239,8 +239,7 @@ class Log:
         self.totals |= record.totals
         # All are dropped before any is added, since a shard may be written again unchanged.
         if retired := set(record.retired):
-            for table, block in {(shard.table, shard.block) for shard in record.shards}:
-                held = self._shards.get(table, {}).get(block, {})
+            for held in (held for blocks in self._shards.values() for held in blocks.values()):
                 for path in retired.intersection(held):
                     del held[path]
         for shard in record.shards:

@@ -13,7 +13,7 @@ from worldloom.generators import BadActionError
 from worldloom.generators.manipulation.actions import read_action
 from worldloom.generators.manipulation.spec import Arrangement
 from worldloom.generators.manipulation.tasks import APPLE, GREEN, PURPLE, RED, is_solved
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.render.images import decode_image
 
 TABLES = {
@@ -26,7 +26,7 @@ TABLES = {
 
 def planned(folder, environment=TABLES, **keys):
     path = write_recipe(folder, environments={"tables": environment}, **keys)
-    return Plan(pipeline.load_recipe(path))
+    return checked_plan(pipeline.load_recipe(path))
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from worldloom.generators.web.tasks.files import read_tasks
 from worldloom.generators.web.tasks.judge import UnreadableVerdictError
 from worldloom.models import Client, Completion, Model
 from worldloom.pipeline.commands.estimates.rounds import estimate
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.render.images import decode_image
 
 pytestmark = pytest.mark.usefixtures("chromium")
@@ -202,7 +202,7 @@ def test_skipped_tasks_are_counted_once_and_no_trial_is_said_to_fail(tmp_path, s
         string("c", exact_match="x") | {"require_login": True},
     ]
     keys = recipe(tmp_path, serve(), lines, unsupported="skip")
-    estimates = estimate(Plan(pipeline.load_recipe(write_recipe(tmp_path, **keys))))
+    estimates = estimate(checked_plan(pipeline.load_recipe(write_recipe(tmp_path, **keys))))
     assert estimates["unknown"]["mine"].startswith("there was no trial: ")
     status = make_run(tmp_path, until="generate", **keys).status()
     assert sorted(status["skipped"]["mine"].values()) == [1, 2]

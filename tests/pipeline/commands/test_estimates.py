@@ -10,13 +10,13 @@ from tests.runs import LAKES, make_run, write_recipe
 from worldloom.cli.plans import show_plan
 from worldloom.pipeline import load_recipe
 from worldloom.pipeline.commands.estimates.rounds import estimate
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 
 ROWS = {"episodes": "episodes", "steps": "turns", "frames": "frames"}
 
 
 def planned(folder, trial=True, **keys):
-    plan = Plan(load_recipe(write_recipe(folder, **keys)))
+    plan = checked_plan(load_recipe(write_recipe(folder, **keys)))
     return plan.describe() | {"estimates": estimate(plan, trial=trial)}
 
 

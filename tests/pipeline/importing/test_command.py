@@ -17,7 +17,7 @@ from worldloom.core.errors import InputError
 from worldloom.core.util import text
 from worldloom.pipeline.importing.formats import find_logs
 from worldloom.pipeline.importing.log_index import survey
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.runner import Progress
 
 
 def files_of(folder):

@@ -10,7 +10,7 @@ from tests.runs import LAKES, rows, write_recipe
 from worldloom import InputError, WorldloomError, pipeline
 from worldloom.pipeline import driver
 from worldloom.pipeline.recipe.loading import LoadedRecipe
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.runner import Progress
 
 CODE = {
     "halls/__init__.py": "",

@@ -5,14 +5,14 @@ import pytest
 from tests.runs import LAKES, make_run, write_recipe
 from worldloom import pipeline
 from worldloom.core.errors import InputError
-from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight import limits
+from worldloom.pipeline.preflight.plan import checked_plan
 
 BASE = {"environments": {"lakes": LAKES}, "datasets": ["state_estimation"]}
 
 
 def plan(folder, *overrides):
-    return Plan(pipeline.load_recipe(write_recipe(folder, **BASE), overrides=overrides))
+    return checked_plan(pipeline.load_recipe(write_recipe(folder, **BASE), overrides=overrides))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from worldloom import InputError
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.pipeline.recipe.bundled import bundled_recipes
 from worldloom.pipeline.recipe.schema import recipe_schema
 
@@ -118,7 +118,7 @@ def test_bad_recipes_are_refused_with_place_and_cause_before_any_work(
     load, tmp_path, rest, message
 ):
     with pytest.raises(InputError) as refusal:
-        Plan(load(BASE + rest))
+        checked_plan(load(BASE + rest))
     assert message in str(refusal.value)
     assert not (tmp_path / "runs").exists()
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch.distributed as dist
 
 from worldloom import pipeline
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.pipeline.stages.train import job_of
 from worldloom.training.running import run_job
 
@@ -17,8 +17,8 @@ if __name__ == "__main__":
     rank, meeting, *recipes = sys.argv[1:]
     dist.init_process_group("gloo", f"file://{meeting}", rank=int(rank), world_size=2)
     for recipe in recipes:
-        plan = Plan(pipeline.load_recipe(recipe))
-        job = job_of(plan, plan.steps_left()[0].round)
+        plan = checked_plan(pipeline.load_recipe(recipe))
+        job = job_of(plan, plan.schedule.pending()[0].round)
         run_job(plan.recipe.train, replace(job, rank=int(rank), world_size=2))
         dist.barrier()
     dist.destroy_process_group()

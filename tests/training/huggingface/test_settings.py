@@ -7,7 +7,7 @@ from tests.runs import write_recipe
 from tests.training.huggingface.rounds import recipe
 from worldloom import pipeline
 from worldloom.core.errors import InputError
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 
 GRPO = {"update": "grpo"}
 
@@ -30,7 +30,7 @@ GRPO = {"update": "grpo"}
 )
 def test_planning_refuses_what_cannot_be_trained(tmp_path, train, changes, message):
     with pytest.raises(InputError, match=message):
-        Plan(pipeline.load_recipe(write_recipe(tmp_path, **recipe("m", train) | changes)))
+        checked_plan(pipeline.load_recipe(write_recipe(tmp_path, **recipe("m", train) | changes)))
 
 
 def test_the_settings_load_without_torch():

@@ -7,7 +7,7 @@ from tests.runs import write_recipe
 from tests.training.small.recipes import LAKES, ROOMS, small_run
 from worldloom import pipeline
 from worldloom.core.errors import InputError
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 
 RECIPE = {
     "environments": {"lakes": LAKES | {"scenes": {"procedural": 4}}},
@@ -54,7 +54,7 @@ WALKS = {"houses": {"kind": "navigation", "observation": "text"}}
 )
 def test_what_cannot_work_is_refused_at_planning(tmp_path, keys, message):
     with pytest.raises(InputError, match=message):
-        Plan(pipeline.load_recipe(write_recipe(tmp_path, **RECIPE | keys)))
+        checked_plan(pipeline.load_recipe(write_recipe(tmp_path, **RECIPE | keys)))
 
 
 def test_a_constant_agent_is_told_that_its_action_is_none(tmp_path):
@@ -65,7 +65,8 @@ def test_a_constant_agent_is_told_that_its_action_is_none(tmp_path):
 
 def test_planning_does_not_load_torch(tmp_path):
     script = (
-        "import sys; from worldloom import pipeline; from worldloom.pipeline.planning.plan import Plan;"
-        "Plan(pipeline.load_recipe(sys.argv[1])); sys.exit('torch' in sys.modules)"
+        "import sys; from worldloom import pipeline;"
+        "from worldloom.pipeline.preflight.plan import checked_plan;"
+        "checked_plan(pipeline.load_recipe(sys.argv[1])); sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, write_recipe(tmp_path, **RECIPE)], check=True)

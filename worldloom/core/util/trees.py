@@ -22,12 +22,12 @@ def settings_within(
 
 
 def value_at(tree: Any, key: Key) -> Any:
-    """The value at a key of nested dicts and lists, or None if there is none."""
+    """The value at a key of nested settings, dicts and lists, or None if there is none."""
     for part in key:
         if isinstance(tree, list):
             tree = tree[int(part)] if part.isdecimal() and int(part) < len(tree) else None
         else:
-            tree = tree.get(part) if isinstance(tree, dict) else None
+            tree = dict(tree).get(part) if isinstance(tree, dict | BaseModel) else None
     return tree
 
 

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from worldloom.core.errors import WorldloomError
 from worldloom.pipeline.commands import ownership
+from worldloom.pipeline.recipe.stages import TRAIN
 from worldloom.storage import presence
 from worldloom.storage.checkpoints import UNCOMMITTED
 from worldloom.storage.files import FileInfo, Store, is_staging_file, is_url
@@ -146,7 +147,7 @@ class _Survey:
         return self._proven(files, listed.__contains__)
 
     def _spent_states(self) -> list[FileInfo]:
-        trained = {f"tasks/{m.round:04}" for m in self._log.manifests if m.stage == "train"}
+        trained = {f"tasks/{m.round:04}" for m in self._log.manifests if m.stage == TRAIN.name}
         files = [file for file in self._like(_STATE) if file.name.partition("-")[0] in trained]
         folders = {"/".join(file.name.split("/")[:2]) for file in files}
         listed = {name for folder in folders for name in stored_state_files(self._store, folder)}

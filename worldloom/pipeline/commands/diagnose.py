@@ -1,4 +1,4 @@
-"""`worldloom diagnose`: measuring a stored run's reasoning, in this process."""
+"""`worldloom diagnose`: measuring a stored run's reasoning."""
 
 import json
 import os
@@ -10,15 +10,19 @@ from worldloom.core.errors import InputError
 from worldloom.core.parsing import parse_settings
 from worldloom.core.plugins import UntrustedKindError
 from worldloom.core.settings import Json, operational_keys, without
-from worldloom.core.util.trees import settings_within
+from worldloom.core.util.trees import settings_within, value_at
+from worldloom.engines import choose_engine
 from worldloom.models import Model
 from worldloom.models.local import LocalModel
 from worldloom.models.openai import OpenAI
+from worldloom.pipeline.planning.agents import agent_key
 from worldloom.pipeline.recipe.document import Document, variables_in
+from worldloom.pipeline.recipe.stages import DIAGNOSE, EXPLORE
 from worldloom.pipeline.stages.diagnose.stage import SCORING, diagnosis_items, measured_episodes
 from worldloom.pipeline.stored.notes import commit_note, played_round
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.item import combined
+from worldloom.pipeline.work.runner import Progress, start_runner
 from worldloom.storage.log import Log
 from worldloom.storage.presence import writing
 from worldloom.storage.records import Block
@@ -33,6 +37,8 @@ def diagnose(
     *,
     round: int | None = None,
     trust: bool = False,
+    engine: Json | str = "local",
+    workers: int | None = None,
     progress: Progress | None = None,
     **keys: object,
 ) -> list[Json]:
@@ -40,6 +46,7 @@ def diagnose(
 
     `keys` are those of the recipe's `diagnostics`. With no `scorer`, the round's own model scores.
     `trust` lets the run say where that is served, and name modules and environment variables.
+    `engine` is a kind, or the keys of a recipe's `engine`.
     """
     settings, log = parse_settings(Diagnostics, keys, "diagnose"), Log.open(os.fspath(run))
     played = {shard.round for shard in measured_episodes(log)}
@@ -62,19 +69,20 @@ def diagnose(
             return BlockScenes.of(log, block, world)
         return None
 
-    tasks, shards = list(diagnosis_items(log, settings, round, scorer, scenes)), []
-    progress = progress or Progress()
-    progress.begin(f"round {round} diagnose", len(tasks), 0, "fields")
-    with writing(log.store):
-        for task in tasks:
-            shards += task.run(log.url).shards
-            progress.advance(1)
-        return commit_note(log, shards)
+    items, chosen = (
+        list(diagnosis_items(log, settings, round, scorer, scenes)),
+        choose_engine(engine, workers),
+    )
+    with (
+        writing(log.store),
+        start_runner(chosen, log, DIAGNOSE.name, progress or Progress()) as runner,
+    ):
+        return commit_note(log, combined(runner.run(items, "fields"))["shards"])
 
 
 def _own_model(log: Log, environment: str, round: int, trust: bool) -> Model:
     log = _player(log, environment, round)
-    stored = next(filter(None, _agents(log, environment, round)), None)
+    stored = _stored_agent(log, environment, round)
     stored = stored and stored | {"rules": None}  # whose rewards need not be imported
     if stored is not None and trust:
         stored = Document(json.dumps(stored), log.url).tree
@@ -124,16 +132,12 @@ def _lineage(log: Log) -> Iterator[Log]:
         yield from _lineage(source)
 
 
-def _agents(log: Log, environment: str, round: int) -> Iterator[Json | None]:
-    """The stored settings that may have chosen a round's agent, the strongest first."""
+def _stored_agent(log: Log, environment: str, round: int) -> Json | None:
+    """The settings of the agent that explored in a round."""
     recipe: Json = {}
     for manifest in log.manifests:
         recipe = manifest.recipe or recipe
-        if (manifest.stage, manifest.round) == ("explore", round):
-            yield recipe["environments"].get(environment, {}).get("agent")
-            stages, name = (
-                recipe["curriculum"].get("stages", []),
-                (manifest.course or {}).get("stage"),
-            )
-            yield from (stage["agent"] for stage in stages if stage["name"] == name)
-            yield recipe["agent"]
+        if (manifest.stage, manifest.round) == (EXPLORE.name, round):
+            curriculum_stage = (manifest.course or {}).get("stage")
+            return value_at(recipe, agent_key(recipe, environment, curriculum_stage))
+    return None

@@ -13,19 +13,21 @@ from worldloom.models import Model
 from worldloom.pipeline.cluster.serving.fleets import fleets_of
 from worldloom.pipeline.cluster.serving.servers import check_fleets, managed_servers
 from worldloom.pipeline.driver import run
-from worldloom.pipeline.planning.plan import Plan, StageRun
+from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.planning.schedule import StageRun
 from worldloom.pipeline.preflight.evaluation import check_evaluation
 from worldloom.pipeline.preflight.leaks import check_named_runs, check_trained_on, locate_weights
 from worldloom.pipeline.preflight.limits import check_limits
 from worldloom.pipeline.preflight.models import probe_evaluated
-from worldloom.pipeline.preflight.plan import check_plan
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.pipeline.recipe.document import variables_in
 from worldloom.pipeline.recipe.evaluation import Evaluation
 from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.recipe.stages import EVALUATE
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.evaluate.stage import evaluated_agents, score_policy
 from worldloom.pipeline.stored.notes import commit_note, played_round
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.runner import Progress
 from worldloom.storage.log import Log
 from worldloom.storage.metrics import write_metrics
 from worldloom.storage.presence import writing
@@ -60,7 +62,7 @@ def evaluate(
     if weights and round and checkpoint is None:
         raise InputError(f"--weights: {trained.url} has no checkpoint by round {round}")
     # Agents and curricula may differ from the run's, since no round is played. Worlds may not.
-    plan = Plan(loaded, checked=False)
+    plan = Plan(loaded)
     check_limits(plan)
     settings = _settings(plan)
     check_evaluation(plan, settings)
@@ -88,10 +90,10 @@ def evaluate(
         servers.serve(checkpoint)
         with plan.recipe.engine.start(plan.workload) as workers:
             context = StageContext(
-                plan, StageRun("evaluate", round), workers, progress or Progress(), folder
+                plan, StageRun(EVALUATE.name, round), workers, progress or Progress(), folder
             )
             made, metrics = score_policy(context, settings, agents, split, salt)
-        shards = made.shards + write_metrics(log.url, "evaluate", round, metrics)
+        shards = made.shards + write_metrics(log.url, EVALUATE.name, round, metrics)
         rows = commit_note(log, shards, {request: 1, **made.counts})
         for name in log.store.names(folder):
             log.store.delete(name)
@@ -140,9 +142,9 @@ def _with_scenes(plan: Plan, progress: Progress | None) -> Plan:
         loaded = plan.loaded
         if loaded.document.was_set(("evaluate",)):  # by flags, which are no part of the run
             loaded = replace(loaded, recipe=loaded.recipe.model_copy(update={"evaluate": None}))
-        stages = [step.stage for step in plan.steps_left() if not step.round]
+        stages = [step.stage for step in plan.schedule.pending() if not step.round]
         run(loaded, until=stages[-1], progress=progress)
-        return Plan(plan.loaded, checked=False)
+        return Plan(plan.loaded)
     for pin in plan.changed_pins:
         if any(key[0] == "environments" for key in pin.keys):
             raise InputError(
@@ -150,7 +152,7 @@ def _with_scenes(plan: Plan, progress: Progress | None) -> Plan:
                 "it with `worldloom run --accept-changes`"
             )
     if any(key[0] == "environments" and key[2:3] != ("agent",) for key in plan.changed):
-        check_plan(plan)
+        checked_plan(plan.loaded)
     plan.check_writable()
     return plan
 
@@ -161,5 +163,9 @@ def _settings(plan: Plan) -> Evaluation:
     is_in_recipe = plan.recipe.evaluate and not plan.loaded.document.was_set(("evaluate",))
     if "horizon" in settings.model_fields_set or (is_in_recipe and not plan.log.recipe):
         return settings
-    horizon = stored["horizon"] if stored else max(plan.horizons(plan.round_schedule.last).values())
+    horizon = (
+        stored["horizon"]
+        if stored
+        else max(plan.schedule.horizons(plan.schedule.rounds.last).values())
+    )
     return settings.model_copy(update={"horizon": horizon})

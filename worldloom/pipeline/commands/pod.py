@@ -45,7 +45,7 @@ def train(recipe: str, folder: str) -> None:
     from worldloom.pipeline.stages.train import job_of
     from worldloom.training.running import result_of
 
-    plan = Plan(load_recipe(recipe), checked=False)
+    plan = Plan(load_recipe(recipe))
     trainer, job = plan.recipe.train, job_of(plan, int(Path(folder).name.partition("-")[0]))
     if trainer is None or job.folder != folder:
         raise InputError(

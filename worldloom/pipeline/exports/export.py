@@ -10,7 +10,7 @@ from worldloom.core.seeds import seeded
 from worldloom.pipeline.exports.destination import Destination
 from worldloom.pipeline.exports.marks import without_stray_marks
 from worldloom.pipeline.stored.run import Run
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.runner import Progress
 from worldloom.storage.loader import Loader
 from worldloom.storage.loader.groups import GroupReader
 from worldloom.storage.loader.rows import Row

@@ -10,7 +10,7 @@ from worldloom.pipeline.exports import plain, trainers, verl_rl
 from worldloom.pipeline.exports.destination import Destination
 from worldloom.pipeline.exports.export import FILE_BYTES, Export
 from worldloom.pipeline.stored.run import Run, open_run
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.runner import Progress
 from worldloom.storage.records import SPLITS
 from worldloom.storage.selection import Names, Numbers, Selection
 from worldloom.storage.splits import conflict_among

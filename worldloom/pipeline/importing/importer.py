@@ -5,14 +5,14 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 from worldloom.core.environment import SceneDraft
-from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.settings import data_settings
-from worldloom.engines.engine import Call, Engine, Failure, Workers, Workload
+from worldloom.engines.engine import Engine
 from worldloom.engines.local import Local
 from worldloom.pipeline.importing import blocks
 from worldloom.pipeline.importing.blocks import ROUND, Drafted, ImportBlock
@@ -26,15 +26,14 @@ from worldloom.pipeline.stages.generate.stage import ReadScenes
 from worldloom.pipeline.stored.contact_sheet import write_contact_sheet
 from worldloom.pipeline.stored.dataset_card import write_card_and_lists
 from worldloom.pipeline.stored.run import Run
-from worldloom.pipeline.work.item import WorkCall, WorkItem, combined
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.item import combined
+from worldloom.pipeline.work.runner import Progress, WorkRunner, start_runner
 from worldloom.storage.lines import text_hash
 from worldloom.storage.log import Log
 from worldloom.storage.records import Block, Manifest, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_table
 
 STAGE = "import"
-_TASK_DEADLINE = 24 * 3600.0  # one scene may hold all of a large log
 
 
 def import_logs(
@@ -51,20 +50,20 @@ def import_logs(
     """Make a run of rollout logs. The engine's workers must share this machine's files."""
     recipe = import_recipe(os.fspath(output), name, scenes, overrides)
     logs = find_logs([os.fspath(source) for source in sources], format)
-    job = _Import(recipe, logs, progress or Progress())
+    job = _Import(recipe, logs)
     if not job.is_done():
-        pool = (engine or Local()).start(Workload(recipe.output))
-        with tempfile.TemporaryDirectory() as folder, pool as workers:
-            job.commit(job.make(Path(folder, "episodes"), workers))
+        started = start_runner(engine or Local(), job.log, STAGE, progress or Progress())
+        with tempfile.TemporaryDirectory() as folder, started as runner:
+            job.commit(job.make(Path(folder, "episodes"), runner))
     write_card_and_lists(job.log)
     write_contact_sheet(job.log)
     return Run(job.log)
 
 
 class _Import:
-    def __init__(self, recipe: Recipe, logs: Sequence[LogFile], progress: Progress) -> None:
+    def __init__(self, recipe: Recipe, logs: Sequence[LogFile]) -> None:
         self.log = Log(recipe.output)
-        self._recipe, self._logs, self._progress = recipe, logs, progress
+        self._recipe, self._logs = recipe, logs
         self._name, self._environment = sole_environment(recipe)
         self._hashes = {log.url: text_hash(log.url) for log in logs}
         settings = json.dumps(data_settings(recipe) | {"name": None})
@@ -89,11 +88,11 @@ class _Import:
             "(a recipe with `from: [FIRST, SECOND]` joins runs)"
         )
 
-    def make(self, spool: Path, workers: Workers) -> Manifest:
-        found = survey(self._logs, spool, self._progress)
+    def make(self, spool: Path, runner: WorkRunner) -> Manifest:
+        found = survey(self._logs, spool, runner.progress)
         if not found.episodes:
             raise _nothing_to_import(self._logs, found.skipped)
-        scenes = self._draft_scenes(found, workers)
+        scenes = self._draft_scenes(found, runner)
         splits = blocks.splits_of(scenes, self._recipe.splits)
         tasks = [
             ImportBlock(
@@ -108,7 +107,8 @@ class _Import:
             )
             for block, part in blocks.cut_into_blocks(self._name, self._environment, scenes, splits)
         ]
-        records = self._run(tasks, workers, "episodes")
+        folder = f"tasks/{ROUND:04}-{STAGE}-{self._salt}"
+        records = replace(runner, folder=folder).run(tasks, "episodes")
         records.append(self._report_skipped(found.skipped, tasks[0].block))
         records.append(WorkRecord(inputs=[scene.input for scene in scenes if scene.input]))
         if self._environment.scenes.path:
@@ -138,7 +138,7 @@ class _Import:
         is_same = old is not None and all(new.get(key) == value for key, value in old.items())
         return is_same and all(stored[key] == given[key] for key in ("splits", "seed"))
 
-    def _draft_scenes(self, found: LogIndex, workers: Workers) -> list[Drafted]:
+    def _draft_scenes(self, found: LogIndex, runner: WorkRunner) -> list[Drafted]:
         environment, names = self._environment, sorted(found.scenes)
         meshes = blocks.match_meshes(self._name, environment, names)
         drafted = {
@@ -153,32 +153,11 @@ class _Import:
             for name, mesh in meshes.items()
         ]
         # Their records are not kept, since a mesh may be mended before the next try.
-        for name, record in zip(
-            meshes, self._run(tasks, workers, "meshes", kept=False), strict=True
-        ):
+        for name, record in zip(meshes, runner.run(tasks, "meshes"), strict=True):
             row = read_table("drafts", record.shards).to_pylist()[0]
             draft = SceneDraft(json.loads(row["spec"]), row["split_key"])
             drafted[name] = Drafted(found.scenes[name], draft, record.inputs[0])
         return [drafted[name] for name in names]
-
-    def _run(
-        self, tasks: Sequence[WorkItem], workers: Workers, unit: str, kept: bool = True
-    ) -> list[WorkRecord]:
-        if not tasks:
-            return []
-        self._progress.begin(STAGE, sum(task.work for task in tasks), 0, unit)
-        root, folder = self.log.url, f"tasks/{ROUND:04}-{STAGE}-{self._salt}"
-        calls: list[Call] = [
-            WorkCall(task, root, f"{folder}/{task.label}.json") if kept else partial(task.run, root)
-            for task in tasks
-        ]
-        records = {}
-        for position, result in workers.map(calls, _TASK_DEADLINE):
-            if isinstance(result, Failure):
-                raise WorldloomError(f"the import failed: {result.traceback or result.error}")
-            records[position] = result
-            self._progress.advance(tasks[position].work)
-        return [records[position] for position in range(len(tasks))]
 
     def _report_skipped(self, skipped: Sequence[Skipped], block: Block) -> WorkRecord:
         """They belong to no scene, but every shard needs a block."""

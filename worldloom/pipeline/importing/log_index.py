@@ -10,7 +10,7 @@ from worldloom.core.settings import Json
 from worldloom.pipeline.importing.formats import LogFile
 from worldloom.pipeline.importing.images import LostImageError, read_image
 from worldloom.pipeline.importing.logged import LoggedEpisode, Place, Skipped
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.runner import Progress
 
 
 @dataclass

@@ -5,6 +5,7 @@ from worldloom.core.errors import InputError
 from worldloom.core.plugins import UntrustedKindError
 from worldloom.core.settings import Json
 from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.recipe.stages import EXPLORE, NOT_STAGES
 from worldloom.pipeline.stored.scenes import restore_environment
 from worldloom.storage.log import Log
 from worldloom.storage.shards import read_table
@@ -21,7 +22,7 @@ def open_sources(loaded: LoadedRecipe) -> list[Log]:
             source = Log.open(url)
         except InputError as error:
             raise loaded.document.error(("from", str(number)), str(error)) from error
-        unsettled = ("recipe", "note", "explore")  # the first two may follow the third
+        unsettled = (*NOT_STAGES, EXPLORE.name)  # the first two may follow the third
         whole = [n for n, m in enumerate(source.manifests, 1) if m.stage not in unsettled]
         if not whole:
             raise loaded.document.error(("from", str(number)), f"{url} has committed nothing yet")

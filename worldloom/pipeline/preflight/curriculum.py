@@ -2,26 +2,25 @@
 
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 from worldloom.core.abilities import HasState
 from worldloom.core.errors import suggest
+from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.curricula.problems import Problem, conditions_in, stage_problems, unknown_metric
-from worldloom.pipeline.recipe.model import OPTIONAL_STAGES
-from worldloom.pipeline.stored.status import GRAPH_METRICS, SECTION_METRICS
-
-if TYPE_CHECKING:
-    from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.recipe.stages import SECTIONS
+from worldloom.pipeline.stored.status import GRAPH_METRICS
 
 # By the start of their names, so that a refusal can say what is missing.
-_MEASURED_WITH = SECTION_METRICS | {"train": ("loss",)}
+_MEASURED_WITH = {key: spec.metrics for key, spec in SECTIONS.items()}
+_MEASURED_WITH["curriculum.filter"] = FILTER_METRICS
 
 
-def check_curriculum(plan: "Plan") -> None:
+def check_curriculum(plan: Plan) -> None:
     for check in (_stages, _stage_effects, _metrics, _filter):
         for key, problem in check(plan):
             raise plan.error(("curriculum", *map(str, key)), problem)
-    sections = {(key,): getattr(plan.recipe, key, None) for key in OPTIONAL_STAGES.values()}
+    sections = {(key,): getattr(plan.recipe, key, None) for key in SECTIONS}
     datasets = {("datasets", str(n)): found for n, found in enumerate(plan.recipe.datasets)}
     rounds = plan.recipe.curriculum.rounds
     for where, found in (*sections.items(), *datasets.items()):
@@ -33,12 +32,12 @@ def check_curriculum(plan: "Plan") -> None:
             )
 
 
-def rewritten_rounds(plan: "Plan") -> Iterator[tuple[tuple[str, ...], str]]:
+def rewritten_rounds(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
     """A schedule that spells out each round must agree with those that were played."""
     curriculum, names = plan.curriculum, [stage.name for stage in plan.recipe.curriculum.stages]
-    for manifest in (m for m in plan.log.manifests if m.round <= plan.round_schedule.begun):
+    for manifest in (m for m in plan.log.manifests if m.round <= plan.schedule.rounds.begun):
         for name in manifest.horizons.keys() & plan.environments.keys():
-            position, turns = plan.round_schedule.state(manifest.round), manifest.horizons[name]
+            position, turns = plan.schedule.rounds.state(manifest.round), manifest.horizons[name]
             stage = curriculum.stage(position)
             schedule = curriculum.schedule(stage, name)
             if schedule.names_rounds and turns not in curriculum.horizons(position, name).values():
@@ -51,7 +50,7 @@ def rewritten_rounds(plan: "Plan") -> Iterator[tuple[tuple[str, ...], str]]:
                 yield (*key, "horizon"), problem
 
 
-def _stages(plan: "Plan") -> Iterator[Problem]:
+def _stages(plan: Plan) -> Iterator[Problem]:
     curriculum = plan.recipe.curriculum
     if curriculum.stages and not plan.explored:
         yield ("stages",), "with `from`, nothing is played unless there is an `agent`"
@@ -61,7 +60,7 @@ def _stages(plan: "Plan") -> Iterator[Problem]:
     yield from stage_problems(curriculum, subjects)
 
 
-def _stage_effects(plan: "Plan") -> Iterator[Problem]:
+def _stage_effects(plan: Plan) -> Iterator[Problem]:
     stages, names = plan.recipe.curriculum.stages, [found.name for found in plan.recipe.datasets]
     for number, stage in enumerate(stages):
         weights = plan.curriculum.weights(stage)
@@ -78,14 +77,14 @@ def _stage_effects(plan: "Plan") -> Iterator[Problem]:
             yield ("stages",), f"no stage makes the dataset '{name}'; add it to one, or remove it"
 
 
-def _metrics(plan: "Plan") -> Iterator[Problem]:
+def _metrics(plan: Plan) -> Iterator[Problem]:
     recipe = plan.recipe
     known = {"samples", *plan.curriculum.metric_names(plan.explored)}
     if any(plan.environments[name].can(HasState) for name in plan.explored):
         known |= set(GRAPH_METRICS)
     grades = {name: found.difficulties for name, found in plan.environments.items()}
     parts = [*grades, *(f"{name}/{grade}" for name in grades for grade in grades[name])]
-    for key in OPTIONAL_STAGES.values():
+    for key in SECTIONS:
         for name in getattr(getattr(recipe, key, None), "metric_names", ()):
             known |= {name[:-1] + part for part in parts} if name.endswith("/*") else {name}
     for where, condition in conditions_in(recipe.curriculum):
@@ -96,14 +95,14 @@ def _metrics(plan: "Plan") -> Iterator[Problem]:
             yield where, problem
 
 
-def _filter(plan: "Plan") -> Iterator[Problem]:
+def _filter(plan: Plan) -> Iterator[Problem]:
     curriculum = plan.recipe.curriculum
     if curriculum.filter is None:
         return
     if not any(dataset.takes_groups for dataset in plan.recipe.datasets):
         yield ("filter",), "would do nothing, since no dataset takes groups, as `rl_groups` does"
     paid = {"task", "format"}
-    for _, agent, name in plan.pairings():
+    for _, agent, name in plan.agents.pairings():
         for reward in agent.rules.rewards_in(plan.environments[name]) if agent.rules else ():
             paid.update(reward.components)
     for name in curriculum.filter.components or () if plan.explored else ():

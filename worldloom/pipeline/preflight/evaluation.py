@@ -1,32 +1,32 @@
 """What the sections that measure a policy must pass before any work is done."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from worldloom.agents import Agent
 from worldloom.core.errors import InputError, suggest
+from worldloom.curricula.logic import UNSTAGED
 from worldloom.models import Model
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight.leaks import check_held_out
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.evaluation import Evaluation
+from worldloom.pipeline.recipe.stages import EVALUATE, GENERATE
 from worldloom.storage.records import Block
 from worldloom.storage.splits import scene_splits
 
-if TYPE_CHECKING:
-    from worldloom.pipeline.planning.plan import Plan
 
-
-def check_measurements(plan: "Plan") -> None:
+def check_measurements(plan: Plan) -> None:
     if plan.changed or not plan.log.recipe:  # new scenes are checked as they are made
         check_held_out(plan, map(scene_splits, [plan.log, *plan.sources]))
     if settings := plan.recipe.evaluate:
         check_evaluation(plan, settings)
         if not plan.recipe.splits.validation and not plan.sources:
             raise plan.error(("evaluate",), "needs a validation split; give it a share in `splits`")
-        if not any(step.stage == "generate" for step in plan.steps_left()):
+        if not plan.schedule.is_pending(GENERATE):
             check_validation_scenes(plan, (b for run in plan.sources for b in run.blocks.values()))
     if diagnostics := plan.recipe.diagnostics:
-        if diagnostics.scorer is None and not any(isinstance(a, Model) for a in plan.agents()):
+        agents = (agent for _, agent, _ in plan.agents.pairings())
+        if diagnostics.scorer is None and not any(isinstance(agent, Model) for agent in agents):
             raise plan.error(("diagnostics",), "needs a `scorer`, since no agent is a model")
         try:
             if diagnostics.scorer:
@@ -35,16 +35,16 @@ def check_measurements(plan: "Plan") -> None:
             raise plan.error(("diagnostics", "scorer"), str(error)) from error
 
 
-def check_evaluation(plan: "Plan", settings: Evaluation) -> None:
+def check_evaluation(plan: Plan, settings: Evaluation) -> None:
     for name in settings.environments or plan.environments:
         if name not in plan.environments:
             problem = f"there is no '{name}'; {suggest(name, plan.environments)}"
             raise plan.error(("evaluate", "environments"), problem)
         key = ("evaluate", "agent") if settings.agent else ("agent",)
-        check_player(plan, key, settings.agent or plan.agent(name, "train"), name)
+        check_player(plan, key, settings.agent or plan.agents.untrained(UNSTAGED, name), name)
 
 
-def check_player(plan: "Plan", key: Key, agent: Agent, environment: str) -> None:
+def check_player(plan: Plan, key: Key, agent: Agent, environment: str) -> None:
     found = plan.environments[environment]
     if reason := agent.obstacle(found) or (agent.rules and agent.rules.obstacle(found)):
         raise plan.error(key, f"'{agent.kind}' cannot play '{environment}': {reason}")
@@ -56,15 +56,15 @@ def check_player(plan: "Plan", key: Key, agent: Agent, environment: str) -> None
         raise plan.error(key, str(error)) from error
 
 
-def check_validation_scenes(plan: "Plan", coming: Iterable[Block]) -> None:
+def check_validation_scenes(plan: Plan, coming: Iterable[Block]) -> None:
     """As soon as the scenes are known, and so before a round is paid for."""
-    if plan.recipe.evaluate and any(step.stage == "evaluate" for step in plan.steps_left()):
+    if plan.recipe.evaluate and plan.schedule.is_pending(EVALUATE):
         blocks = (*plan.log.blocks.values(), *coming)
         held_out_blocks(plan, plan.recipe.evaluate, "validation", blocks)
 
 
 def held_out_blocks(
-    plan: "Plan", settings: Evaluation, split: str, blocks: Iterable[Block]
+    plan: Plan, settings: Evaluation, split: str, blocks: Iterable[Block]
 ) -> dict[str, list[Block]]:
     """By environment. One that has none is passed over, unless it was asked for by name."""
     found: dict[str, list[Block]] = {}

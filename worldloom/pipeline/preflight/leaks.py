@@ -3,19 +3,17 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from worldloom.core.errors import InputError
 from worldloom.core.util.trees import settings_within
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.recipe.document import Key
 from worldloom.storage.files import absolute, is_url
 from worldloom.storage.log import HEAD, Log
 from worldloom.storage.splits import SAME_SPLITS, scene_splits, scenes_where, split_conflict
-
-if TYPE_CHECKING:
-    from worldloom.pipeline.planning.plan import Plan
 
 _CHECKPOINT = re.compile(r"(?P<run>.+)/checkpoints/(?P<version>round-\d+-[0-9a-f]+)(/.*)?")
 _WORD = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'"=,;]+)""")
@@ -41,7 +39,7 @@ def check_trained_on(run: Log, scored: pa.Table, home: str) -> None:
             )
 
 
-def check_named_runs(plan: "Plan", sections: Any, scored: pa.Table) -> None:
+def check_named_runs(plan: Plan, sections: Any, scored: pa.Table) -> None:
     """`check_trained_on` for each run that agents or a trainer take weights or data from."""
     for key, run in _named_runs(sections, plan.loaded.folder):
         try:
@@ -50,7 +48,7 @@ def check_named_runs(plan: "Plan", sections: Any, scored: pa.Table) -> None:
             raise plan.error(key, str(error)) from error
 
 
-def check_held_out(plan: "Plan", scenes: Iterable[pa.Table]) -> None:
+def check_held_out(plan: Plan, scenes: Iterable[pa.Table]) -> None:
     """Before a run trains or scores anything. `scenes` are read only if a run is named."""
     recipe = plan.recipe
     if (recipe.train or recipe.evaluate) and any(_named_runs(recipe, plan.loaded.folder)):

@@ -5,16 +5,14 @@ The limits are a check of the plan and not of the settings' types, so stored rec
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from worldloom.core.util.trees import settings_within
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.recipe.document import Key
 from worldloom.supervision import GraphDataset
-
-if TYPE_CHECKING:
-    from worldloom.pipeline.planning.plan import Plan
 
 # The driver holds a round's draws and tasks, and the names of all scenes, in memory.
 MOST_SCENES = 10**7
@@ -39,7 +37,7 @@ class _Limit(NamedTuple):
     factors: _Factors  # the keys whose product it bounds
 
 
-def check_limits(plan: "Plan") -> None:
+def check_limits(plan: Plan) -> None:
     """Raise InputError, naming the key, for a count or a product of counts that is too large."""
     for limits in (_scenes, _rounds, _samples, _evaluation, _other_counts):
         for what, most, factors in limits(plan):
@@ -54,13 +52,13 @@ def check_limits(plan: "Plan") -> None:
                 )
 
 
-def _is_under_way(plan: "Plan", factors: _Factors) -> bool:
+def _is_under_way(plan: Plan, factors: _Factors) -> bool:
     """A run that has finished a step of a round with these very counts may go on."""
     is_changed = any(key[: len(new)] == new for key in factors for new in plan.changed)
     return not is_changed and any(manifest.round for manifest in plan.log.manifests)
 
 
-def _scenes(plan: "Plan") -> Iterator[_Limit]:
+def _scenes(plan: Plan) -> Iterator[_Limit]:
     for name, environment in plan.recipe.environments.items():
         scenes = _scene_count(plan, name)
         yield _Limit("scenes", MOST_SCENES, scenes)
@@ -71,12 +69,12 @@ def _scenes(plan: "Plan") -> Iterator[_Limit]:
         yield _Limit("instances", MOST_INSTANCES, scenes | each)
 
 
-def _scene_count(plan: "Plan", name: str) -> _Factors:
+def _scene_count(plan: Plan, name: str) -> _Factors:
     count = plan.environments[name].scenes.procedural or 1
     return {("environments", name, "scenes", "procedural"): count}
 
 
-def _rounds(plan: "Plan") -> Iterator[_Limit]:
+def _rounds(plan: Plan) -> Iterator[_Limit]:
     if not plan.explored:
         return
     curriculum = plan.recipe.curriculum
@@ -95,7 +93,7 @@ def _rounds(plan: "Plan") -> Iterator[_Limit]:
         yield _Limit("episodes in all", MOST_IN_A_RUN, episodes | rounds)
         if (curriculum.episodes or 0) <= _FEW_EPISODES:
             return
-        ends = (plan.horizons(round) for round in (1, plan.round_schedule.last))
+        ends = (plan.schedule.horizons(round) for round in (1, plan.schedule.rounds.last))
         longest = max((n for horizons in ends for n in horizons.values()), default=1)
         turns = episodes | {("curriculum", "horizon"): longest}
         yield _Limit("turns in a round", MOST_TURNS, turns)
@@ -108,7 +106,7 @@ def _rounds(plan: "Plan") -> Iterator[_Limit]:
             raise plan.error(key, f"{problem}; raise it")
 
 
-def _samples(plan: "Plan") -> Iterator[_Limit]:
+def _samples(plan: Plan) -> Iterator[_Limit]:
     rounds: _Factors = {("curriculum", "rounds"): plan.recipe.curriculum.rounds}
     for number, dataset in enumerate(plan.recipe.datasets):
         if not isinstance(dataset, GraphDataset):
@@ -126,7 +124,7 @@ def _samples(plan: "Plan") -> Iterator[_Limit]:
                 yield _Limit("samples in all", MOST_IN_A_RUN, samples | rounds)
 
 
-def _evaluation(plan: "Plan") -> Iterator[_Limit]:
+def _evaluation(plan: Plan) -> Iterator[_Limit]:
     if settings := plan.recipe.evaluate:
         rollouts: _Factors = {("evaluate", "rollouts"): settings.rollouts}
         episodes = rollouts | {("evaluate", "instances"): settings.instances or 1}
@@ -138,7 +136,7 @@ def _evaluation(plan: "Plan") -> Iterator[_Limit]:
         )
 
 
-def _other_counts(plan: "Plan") -> Iterator[_Limit]:
+def _other_counts(plan: Plan) -> Iterator[_Limit]:
     """The whole numbers of Worldloom's own sections. A plug-in's may be sizes in bytes."""
     for where, section in settings_within(plan.recipe, BaseModel):
         if not type(section).__module__.startswith("worldloom."):

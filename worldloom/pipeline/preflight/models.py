@@ -1,7 +1,6 @@
 """Asking models, before any work is paid for, whether they can do what the recipe needs of them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from worldloom.agents import Agent
 from worldloom.core.errors import InputError
@@ -11,37 +10,39 @@ from worldloom.models import Model
 from worldloom.models.client import Ability
 from worldloom.models.openai import OpenAI
 from worldloom.models.vllm import Vllm
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.recipe.document import Key
-
-if TYPE_CHECKING:
-    from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.recipe.stages import EXPLORE
 
 
-def probe_at_start(plan: "Plan") -> None:
+def probe_at_start(plan: Plan) -> None:
     """Every model of a run that has played nothing yet, unless its servers are still to come."""
-    if any(manifest.stage == "explore" for manifest in plan.log.manifests) or plan.log.checkpoint():
+    if (
+        any(manifest.stage == EXPLORE.name for manifest in plan.log.manifests)
+        or plan.log.checkpoint()
+    ):
         return
     for key, model in _models(plan):
         if not (isinstance(model, OpenAI) and model.serve):
             _probe(plan, key, model, _needs(plan, key, model))
 
 
-def probe_players(plan: "Plan", round: int) -> None:
+def probe_players(plan: Plan, round: int) -> None:
     """A round's agents with their weights, which has any adapter loaded into each replica."""
     keys = {id(model): key for key, model in _models(plan)}
     players: dict[Key, Model] = {}
     for name in plan.explored:
         untrained, agent = (
-            plan.agent_in(plan.curriculum_stage(round), name),
-            plan.agent(name, "train", round),
+            plan.agents.untrained(plan.schedule.curriculum_stage(round), name),
+            plan.agents.explorer(name, "train", round),
         )
-        if isinstance(agent, Model) and plan.weights(round)[name]:
+        if isinstance(agent, Model) and plan.schedule.weights(round)[name]:
             players[keys.get(id(untrained), ("agent",))] = agent
     for key, model in players.items():
         _probe(plan, key, model, _needs(plan, key, model))
 
 
-def probe_evaluated(plan: "Plan", agents: Iterable[Agent]) -> None:
+def probe_evaluated(plan: Plan, agents: Iterable[Agent]) -> None:
     """The agents of an evaluation, with their weights and their judges."""
     keys = {id(model): key for key, model in _models(plan)}
     own = ("evaluate", "agent") if plan.recipe.evaluate and plan.recipe.evaluate.agent else None
@@ -51,11 +52,11 @@ def probe_evaluated(plan: "Plan", agents: Iterable[Agent]) -> None:
             _probe(plan, keys.get(id(model), own or ("agent",)), model, {})
 
 
-def _models(plan: "Plan") -> Iterator[tuple[Key, Model]]:
+def _models(plan: Plan) -> Iterator[tuple[Key, Model]]:
     return settings_within(plan.recipe, Model)  # type: ignore[type-abstract]
 
 
-def _probe(plan: "Plan", key: Key, model: Model, needs: Mapping[Ability, str]) -> None:
+def _probe(plan: Plan, key: Key, model: Model, needs: Mapping[Ability, str]) -> None:
     engine = plan.recipe.engine
     shares_gpu = isinstance(engine, Local) and engine.size > 1
     if shares_gpu and isinstance(model, Vllm) and "gpu_memory_utilization" not in model.arguments:
@@ -70,7 +71,7 @@ def _probe(plan: "Plan", key: Key, model: Model, needs: Mapping[Ability, str]) -
         raise plan.error(key, str(error)) from error
 
 
-def _needs(plan: "Plan", key: Key, model: Model) -> dict[Ability, str]:
+def _needs(plan: Plan, key: Key, model: Model) -> dict[Ability, str]:
     recipe, needs = plan.recipe, dict[Ability, str]()
     explores = isinstance(model, Agent) and key[0] not in ("held_out", "evaluate")
     for dataset in recipe.datasets if explores else ():

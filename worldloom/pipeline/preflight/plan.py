@@ -2,13 +2,11 @@
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.plugins import UntrustedKindError
 from worldloom.pipeline.planning.instance_files import check_pinned
-from worldloom.pipeline.planning.pins import check_variables
-from worldloom.pipeline.planning.workload import check_engine
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight.curriculum import check_curriculum, rewritten_rounds
 from worldloom.pipeline.preflight.evaluation import check_measurements, check_player
 from worldloom.pipeline.preflight.limits import check_limits
@@ -16,14 +14,18 @@ from worldloom.pipeline.preflight.reasoning import check_reasoning
 from worldloom.pipeline.preflight.renderer import check_renderer
 from worldloom.pipeline.preflight.trainer import check_trainer
 from worldloom.pipeline.recipe.changes import refusals
+from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.stored.pins import check_variables
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Input
 
-if TYPE_CHECKING:
-    from worldloom.pipeline.planning.plan import Plan
 
+def checked_plan(loaded: LoadedRecipe, *, accept_changes: bool = False) -> Plan:
+    """Raise InputError for a recipe that cannot run, or that its run must refuse.
 
-def check_plan(plan: "Plan") -> None:
+    `accept_changes` lets the run go on with changed code, trainer's files or variables.
+    """
+    plan = Plan(loaded)
     check_limits(plan)
     _check_inherited_variables(plan)
     _check_installed(plan)
@@ -35,14 +37,25 @@ def check_plan(plan: "Plan") -> None:
     check_trainer(plan)
     check_measurements(plan)
     _check_changes(plan)
-    _check_pins(plan)
+    if not accept_changes:
+        _check_pins(plan)
     _check_inputs(plan)
     _check_together(plan)
     _check_instance_files(plan)
-    check_engine(plan)
+    _check_engine(plan)
+    return plan
 
 
-def _check_installed(plan: "Plan") -> None:
+def _check_engine(plan: Plan) -> None:
+    try:
+        plan.recipe.engine.check_installed()
+    except InputError as error:
+        raise plan.error(("engine",), str(error)) from error
+    if reason := plan.recipe.engine.obstacle(plan.workload):
+        raise plan.error(("engine",), reason)
+
+
+def _check_installed(plan: Plan) -> None:
     for name, found in plan.environments.items():
         try:
             found.check_installed()
@@ -50,7 +63,7 @@ def _check_installed(plan: "Plan") -> None:
             raise plan.error(("environments", name, "kind"), str(error)) from error
 
 
-def _check_effects(plan: "Plan") -> None:
+def _check_effects(plan: Plan) -> None:
     """With `from`, some keys could be given and silently do nothing."""
     if plan.recipe.agent is not None and not plan.explored:
         raise plan.error(
@@ -70,8 +83,8 @@ def _check_effects(plan: "Plan") -> None:
             raise plan.error(("splits",), f"{problem}; remove this key")
 
 
-def _check_pairings(plan: "Plan") -> None:
-    for key, agent, name in plan.pairings():
+def _check_pairings(plan: Plan) -> None:
+    for key, agent, name in plan.agents.pairings():
         check_player(plan, key, agent, name)
     for number, dataset in enumerate(plan.recipe.datasets):
         key = ("datasets", str(number))
@@ -83,8 +96,8 @@ def _check_pairings(plan: "Plan") -> None:
                 raise plan.error(key, f"'{dataset.kind}' cannot be made from '{name}': {reason}")
 
 
-def _check_changes(plan: "Plan") -> None:
-    left = {step.stage for step in plan.steps_left()}
+def _check_changes(plan: Plan) -> None:
+    left = {run.spec for run in plan.schedule.pending()}
     refused = [*refusals(plan.loaded, plan.log, plan.changed, left), *rewritten_rounds(plan)]
     if refused:
         references = plan.loaded.document.references
@@ -97,8 +110,8 @@ def _check_changes(plan: "Plan") -> None:
         raise InputError("\n".join([heading, *reversed(lines)]))
 
 
-def _check_pins(plan: "Plan") -> None:
-    if plan.accept_changes or not (changed := plan.changed_pins):
+def _check_pins(plan: Plan) -> None:
+    if not (changed := plan.changed_pins):
         return
     lines = [f"  {plan.error(tuple(pin.keys[0]), f'the {pin} has changed')}" for pin in changed]
     remedy = (
@@ -111,7 +124,7 @@ def _check_pins(plan: "Plan") -> None:
     raise InputError("\n".join([heading, *lines, remedy]))
 
 
-def _check_inherited_variables(plan: "Plan") -> None:
+def _check_inherited_variables(plan: Plan) -> None:
     """A source is data, so only this recipe may say which variables are read."""
     for source in plan.sources:
         for name in source.environments().keys() - plan.recipe.environments.keys():
@@ -122,15 +135,15 @@ def _check_inherited_variables(plan: "Plan") -> None:
                 raise plan.error(("from",), f"{problem} `environments`") from error
 
 
-def _check_inputs(plan: "Plan") -> None:
+def _check_inputs(plan: Plan) -> None:
     """Files that the run has read must still be there, unchanged, wherever they now lie."""
     own = {(b.environment, b.input) for b in plan.log.blocks.values() if b.root == plan.log.url}
 
     def check(known: Input) -> None:
         key = (known.environment, known.name)
         try:
-            if key in plan.matched:
-                InputFiles(plan.located(known), plan.log.url).check_unchanged()
+            if key in plan.inputs.files:
+                InputFiles(plan.inputs.located(known), plan.log.url).check_unchanged()
             elif key in own:
                 raise InputError(f"no longer matches {known.url}, which the run has scenes from")
         except InputError as error:
@@ -142,17 +155,17 @@ def _check_inputs(plan: "Plan") -> None:
         list(pool.map(check, plan.log.inputs.values() or inherited))
 
 
-def _check_together(plan: "Plan") -> None:
+def _check_together(plan: Plan) -> None:
     """Each kind of environment sees the inputs of all its environments at once."""
     by_kind = defaultdict(list)
-    for (name, _), matched in plan.matched.items():
+    for (name, _), matched in plan.inputs.files.items():
         environment = plan.recipe.environments[name]
         by_kind[type(environment)].append((environment, matched.url))
     for kind, inputs in by_kind.items():
         kind.check_together(inputs)
 
 
-def _check_instance_files(plan: "Plan") -> None:
+def _check_instance_files(plan: Plan) -> None:
     for name, found in plan.recipe.environments.items():
         try:
             check_pinned(name, found, plan.log)

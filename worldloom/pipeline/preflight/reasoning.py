@@ -1,19 +1,15 @@
 """What a recipe's `reasoning` must pass before any work is done."""
 
-from typing import TYPE_CHECKING
-
 from worldloom.core.errors import InputError, suggest
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.supervision import Dataset
 from worldloom.supervision.reasoning.case import SUFFIX
 from worldloom.supervision.reasoning.settings import poses_one_question
 
-if TYPE_CHECKING:
-    from worldloom.pipeline.planning.plan import Plan
-
 _NO_FACTS = "has no facts to check reasoning against; to keep it unchecked, set `least_claims: 0`"
 
 
-def check_reasoning(plan: "Plan") -> None:
+def check_reasoning(plan: Plan) -> None:
     datasets, settings = {d.name: d for d in plan.recipe.datasets}, plan.recipe.reasoning
     for number, name in enumerate(datasets):
         if name.endswith(SUFFIX):

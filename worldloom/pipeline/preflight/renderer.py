@@ -1,19 +1,16 @@
 """Refusing `render: {backend: gl}` where it cannot work, before any work is paid for."""
 
 import logging
-from typing import TYPE_CHECKING
 
 from worldloom.core.errors import InputError
 from worldloom.engines.local import Local
+from worldloom.pipeline.planning.plan import Plan
 from worldloom.render.gl.probe import check_installed, probe_gl
-
-if TYPE_CHECKING:
-    from worldloom.pipeline.planning.plan import Plan
 
 _KEY = ("render", "backend")
 
 
-def check_renderer(plan: "Plan") -> None:
+def check_renderer(plan: Plan) -> None:
     if plan.recipe.render.backend == "gl":
         try:
             check_installed()
@@ -21,7 +18,7 @@ def check_renderer(plan: "Plan") -> None:
             raise plan.error(_KEY, str(error)) from error
 
 
-def probe_renderer(plan: "Plan") -> None:
+def probe_renderer(plan: Plan) -> None:
     """Only local workers share the driver's cards. Every worker probes for itself as well."""
     if plan.recipe.render.backend == "gl" and isinstance(plan.recipe.engine, Local):
         try:

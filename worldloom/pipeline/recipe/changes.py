@@ -6,20 +6,22 @@ from typing import Any
 from worldloom.core.settings import operational_keys, without
 from worldloom.core.util.trees import Key, value_at
 from worldloom.pipeline.recipe.loading import LoadedRecipe
-from worldloom.pipeline.recipe.model import OPTIONAL_STAGES
+from worldloom.pipeline.recipe.stages import (
+    DISTILL,
+    EXPLORE,
+    GENERATE,
+    INHERIT,
+    NOT_STAGES,
+    STOP,
+    StageSpec,
+    first_reader,
+    spec_of,
+)
 from worldloom.storage.log import Log
 
 _NEW_OUTPUT = "restore it, or write to another output"
 _FURTHER = "raise curriculum.rounds to use it in further rounds"
 _GOING_ON = "change what stopped the curriculum too, to use it in further rounds"
-_ELSEWHERE = {
-    "explore": "write to another output",
-    "distill": "distil the same episodes anew in another output with `from: [{output}]`",
-    "reason": "distil the same episodes anew in another output with `from: [{output}]`",
-    "train": "train anew on the same episodes in another output with `from: [{output}]`",
-    "diagnose": "use `worldloom diagnose` on the rounds that there are",
-    "evaluate": "use `worldloom evaluate` on the checkpoints that there are",
-}
 _LISTS = (("datasets",), ("curriculum", "stages"))  # whose items are compared one by one
 _ABSENT = object()
 
@@ -35,41 +37,39 @@ def changed_keys(loaded: LoadedRecipe, log: Log) -> list[Key]:
 
 
 def refusals(
-    loaded: LoadedRecipe, log: Log, changed: Sequence[Key], stages_left: set[str]
+    loaded: LoadedRecipe, log: Log, changed: Sequence[Key], stages_left: set[StageSpec]
 ) -> Iterator[tuple[Key, str]]:
     """The changes that would have to reach back into committed work, each with its remedy."""
     recipe = loaded.recipe
-    stages_done = {manifest.stage for manifest in log.manifests}
+    stages_done = {spec_of(m.stage) for m in log.manifests if m.stage not in NOT_STAGES}
     generated = {block.environment for block in log.blocks.values() if block.root == log.url}
     last = next((manifest for manifest in reversed(log.manifests) if manifest.round), None)
-    is_stopped = last is not None and last.stage == "stop"
+    is_stopped = last is not None and last.stage == STOP.name
     for key in changed:
         # Where all scenes are inherited, the seed has still decided episodes and samples.
-        stage = "explore" if key == ("seed",) and not generated else stage_that_reads(key)
+        stage = EXPLORE if key == ("seed",) and not generated else first_reader(key)
         if key == ("curriculum", "rounds"):
-            played = max(
-                manifest.round for manifest in log.manifests if manifest.stage != "generate"
-            )
+            played = max(manifest.round for manifest in log.manifests)
             if recipe.curriculum.rounds < played:
                 yield key, f"the run already has {played} rounds; it can only grow"
-        elif key == ("from",):
-            if stages_done != {"recipe"}:
+        elif stage is INHERIT:
+            if stages_done:
                 yield key, f"the run has already started; {_NEW_OUTPUT}"
-        elif stage == "generate":
+        elif stage is GENERATE:
             affected = generated & {key[1]} if key[0] == "environments" else generated
             if affected and not _adds_scenes(key, log.recipe, loaded.stored):
                 yield key, f"scenes were already made with {_old(log, key)}; {_NEW_OUTPUT}"
         elif problem := _stage_problem(key, loaded, log) or _model_problem(key, loaded, log):
             yield key, problem
-        elif key == ("agent",) and "explore" in stages_done and _only_distils(loaded):
+        elif key == ("agent",) and EXPLORE in stages_done and _only_distils(loaded):
             remedy = f"to distil without playing, write to another output with `from: [{log.url}]`"
             yield key, f"the run has played rounds, so it keeps an agent; restore it or, {remedy}"
         elif stage and not _ends_or_drops(key, loaded, log, stages_left):
-            if stage == "explore" and stage not in stages_done | stages_left:
-                stage = "distill"
+            if stage is EXPLORE and stage not in stages_done | stages_left:
+                stage = DISTILL
             if stage not in stages_left:
-                remedy = f"{_GOING_ON if is_stopped else _FURTHER}, or {_ELSEWHERE[stage]}"
-                problem = f"every round is past {stage}, with {_old(log, key)}"
+                remedy = f"{_GOING_ON if is_stopped else _FURTHER}, or {stage.remedy}"
+                problem = f"every round is past {stage.name}, with {_old(log, key)}"
                 yield key, f"{problem}; {remedy.format(output=log.url)}"
 
 
@@ -80,18 +80,18 @@ def _only_distils(loaded: LoadedRecipe) -> bool:
     return bool(recipe.sources) and not any(agents)
 
 
-def _ends_or_drops(key: Key, loaded: LoadedRecipe, log: Log, stages_left: set[str]) -> bool:
+def _ends_or_drops(key: Key, loaded: LoadedRecipe, log: Log, stages_left: set[StageSpec]) -> bool:
     """Whether the change takes away work that was still to do, which is an effect too."""
     steps = [manifest for manifest in log.manifests if manifest.stage != "note"]
-    is_section = len(key) == 1 and key[0] in OPTIONAL_STAGES.values()
+    is_section = len(key) == 1 and key[0] == getattr(first_reader(key), "section", None)
     is_ending = key[:2] in (("curriculum", "stop"), ("curriculum", "stages"))
-    takes_away = (is_section and value_at(loaded.stored, key) is None) or is_ending
+    takes_away = (is_section and not value_at(loaded.stored, key)) or is_ending
     return takes_away and (not steps[-1].final or bool(stages_left))
 
 
 def _stage_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
     """The curriculum's stages up to the present one are history."""
-    played = next((m.course for m in reversed(log.manifests) if m.stage == "explore"), None)
+    played = next((m.course for m in reversed(log.manifests) if m.stage == EXPLORE.name), None)
     names = [stage["name"] for stage in value_at(log.recipe, ("curriculum", "stages")) or ()]
     if key[:2] != ("curriculum", "stages") or not played or played["stage"] not in names:
         return None
@@ -130,17 +130,6 @@ def _base_model(recipe: Any) -> str | None:
         *(value_at(p, ("agent", "model")) for p in players),
     ]
     return next(filter(None, names), None)
-
-
-def stage_that_reads(key: Key) -> str | None:
-    """The first stage whose data depends on a key."""
-    if key[:2] == ("curriculum", "filter"):
-        return "distill"
-    if key[0] == "environments":
-        return "explore" if key[2:3] in (("agent",), ("horizon",), ("weight",)) else "generate"
-    readers = {"seed": "generate", "splits": "generate", "datasets": "distill", "name": None}
-    readers |= {section: stage for stage, section in OPTIONAL_STAGES.items()}
-    return readers.get(key[0], "explore")
 
 
 def _adds_scenes(key: Key, old: Any, new: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from worldloom.core.settings import Count, Positive, Settings, refusal
+from worldloom.training import Trainer
 
 MIB, GIB = 2**20, 2**30
 NAMESPACE = "worldloom"  # as in k8s/base
@@ -269,3 +270,9 @@ class Cluster(Settings):
         if self.queue and len(self.workers) > _MOST_QUEUED_GROUPS:
             raise refusal(f"a queued job may have {_MOST_QUEUED_GROUPS} groups at most", "workers")
         return self
+
+
+def trains_in_own_job(trainer: Trainer) -> bool:
+    if trainer.launcher is not None:
+        return trainer.launcher == "kubernetes"
+    return bool(trainer.gpus or trainer.image or trainer.nodes > 1)

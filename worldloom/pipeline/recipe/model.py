@@ -13,19 +13,12 @@ from worldloom.generators import ENVIRONMENTS
 from worldloom.pipeline.recipe.cluster import Cluster
 from worldloom.pipeline.recipe.evaluation import Evaluation
 from worldloom.pipeline.recipe.splits import Splits
+from worldloom.pipeline.recipe.stages import BUILT_IN, DISTILL, NOT_STAGES, REASON, STAGES, Stage
 from worldloom.render.backends import Rendering
 from worldloom.supervision import DATASETS, Dataset
 from worldloom.supervision.collapse.diagnostics import Diagnostics
 from worldloom.supervision.reasoning.settings import Reasoning
 from worldloom.training import TRAINERS, Trainer
-
-# The stages that may follow distill, in order, and the section that asks for each.
-OPTIONAL_STAGES = {
-    "reason": "reasoning",
-    "diagnose": "diagnostics",
-    "train": "train",
-    "evaluate": "evaluate",
-}
 
 
 def _parse_environment(given: Any) -> Generator:
@@ -43,6 +36,7 @@ def _parse_environment(given: Any) -> Generator:
 AnyAgent = Annotated[SerializeAsAny[Agent], BeforeValidator(AGENTS.parse)]
 AnyDataset = Annotated[SerializeAsAny[Dataset], BeforeValidator(DATASETS.parse)]
 AnyTrainer = Annotated[SerializeAsAny[Trainer], BeforeValidator(TRAINERS.parse)]
+AnyStage = Annotated[SerializeAsAny[Stage], BeforeValidator(STAGES.parse)]
 AnyEngine = Annotated[SerializeAsAny[Engine], BeforeValidator(ENGINES.parse)]
 AnyEnvironment = Annotated[SerializeAsAny[Generator], BeforeValidator(_parse_environment)]
 
@@ -87,6 +81,8 @@ class Recipe(Settings):
     held_out: HeldOut = HeldOut()
     datasets: list[AnyDataset] = []
     """The samples that each round makes."""
+    stages: list[AnyStage] = []
+    """Stages of your own that filter or edit each round's samples, in order."""
     reasoning: Reasoning | None = None
     """Has a model write the reasoning for samples, and checks it against the facts."""
     diagnostics: Diagnostics | None = None
@@ -111,10 +107,11 @@ class Recipe(Settings):
             *(self.reasoning.made_from(self.datasets) if self.reasoning else ()),
         ]
 
-    def optional_stages(self, round: int) -> list[str]:
-        """The stages that follow distill in a round."""
-        sections = {stage: getattr(self, key, None) for stage, key in OPTIONAL_STAGES.items()}
-        return [stage for stage, found in sections.items() if found and round % found.every == 0]
+    @property
+    def stage_order(self) -> list[str]:
+        """The names of all stages, with each of the recipe's own after the one that it follows."""
+        own = {name: [s.name for s in self.stages if s.after == name] for name in BUILT_IN}
+        return [stage for name in BUILT_IN for stage in (name, *own[name])]
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -125,4 +122,16 @@ class Recipe(Settings):
             if name in names[:number]:
                 problem = f"another dataset is called '{name}' too; give this one a `name`"
                 raise refusal(problem, "datasets", number)
+        taken = {*BUILT_IN, *NOT_STAGES, "import", "default"}
+        for number, stage in enumerate(self.stages):
+            if stage.name in taken:
+                problem = f"the name '{stage.name}' is taken; give this stage another `name`"
+                raise refusal(problem, "stages", number)
+            if not (
+                section := {DISTILL.name: "datasets", REASON.name: "reasoning"}.get(stage.after)
+            ):
+                raise refusal("its class must set `after` to distill or reason", "stages", number)
+            if not getattr(self, section):
+                raise refusal(f"would do nothing, since there is no `{section}`", "stages", number)
+            taken.add(stage.name)
         return self

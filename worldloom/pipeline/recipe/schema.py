@@ -13,6 +13,7 @@ from worldloom.engines import ENGINES
 from worldloom.generators import ENVIRONMENTS
 from worldloom.models import MODELS
 from worldloom.pipeline.recipe.model import Recipe
+from worldloom.pipeline.recipe.stages import STAGES
 from worldloom.supervision import DATASETS
 from worldloom.training import TRAINERS
 
@@ -25,6 +26,7 @@ _FAMILIES: tuple[Family[Any], ...] = (
     FILTERS,
     DATASETS,
     MODELS,
+    STAGES,
     TRAINERS,
     ENGINES,
 )
@@ -48,7 +50,7 @@ def recipe_schema() -> Json:
         # The base of a family stands for each of its kinds, by name or with settings.
         choices = [references[model, "validation"] for f, _, model in kinds if f is family]
         custom = {"type": "object", "properties": {"kind": _MODULE_PATH}, "required": ["kind"]}
-        names = [{"enum": family.kinds()}, _MODULE_PATH]
+        names = [{"enum": family.kinds()}] * bool(family.kinds()) + [_MODULE_PATH]
         definitions[family.base.__name__] = {"anyOf": [*choices, custom, *names]}
     definitions["Horizon"]["anyOf"].append({"type": "integer", "minimum": 1})
     for family, kind, model in kinds:

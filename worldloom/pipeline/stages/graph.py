@@ -12,6 +12,7 @@ from worldloom.core.seeds import stable_id
 from worldloom.graphs.building import GraphUpdate, grow, transitions_of
 from worldloom.graphs.graph import Edges
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
+from worldloom.pipeline.recipe.stages import EXPLORE
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stored.scenes import BlockScenes, Scenes
 from worldloom.pipeline.work.item import WorkItem, combined
@@ -103,7 +104,7 @@ def _read_transitions(shards: tuple[Shard, ...]) -> pa.Table:
 
 def graph(context: StageContext) -> Manifest:
     log = context.log
-    explored = next(m for m in reversed(log.manifests) if m.stage == "explore")
+    explored = next(m for m in reversed(log.manifests) if m.stage == EXPLORE.name)
     found = defaultdict(list)
     for shard in explored.shards:
         if shard.block:
@@ -120,4 +121,4 @@ def graph(context: StageContext) -> Manifest:
         )
         for block, shards in found.items()
     ]
-    return Manifest(stage="graph", round=context.round, **combined(context.run(tasks, "scenes")))
+    return context.manifest(**combined(context.runner.run(tasks, "scenes")))

@@ -65,5 +65,5 @@ def inherit(context: StageContext) -> Manifest:
                 node_shards=tuple(shard.path for shard in union.shards("nodes", block.id)),
             )
             tasks.append(task)
-    made = combined(context.run(tasks, "scenes"))
-    return Manifest(stage="inherit", sources=[source.as_source() for source in sources], **made)
+    made = combined(context.runner.run(tasks, "scenes"))
+    return context.manifest(sources=[source.as_source() for source in sources], **made)

@@ -13,6 +13,7 @@ from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import INDEX_TABLES
 from worldloom.models.client import RequestError, TooLongError
 from worldloom.models.reasoning import split_reply
+from worldloom.pipeline.recipe.stages import REASON
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes
@@ -87,15 +88,15 @@ def reason(context: StageContext) -> Manifest:
     tasks = [task for name in chosen for task in _tasks(context, settings, name)]
     if any(map(_has_images, {task.samples.path: task.samples for task in tasks}.values())):
         settings.model.check({"images": "`reasoning.model` is shown the samples' images"})
-    made = combined(context.run(tasks, "samples"))
+    made = combined(context.runner.run(tasks, "samples"))
     kept = sum(count for key, count in made["counts"].items() if key.startswith("samples/"))
     metrics = {"reasoning_kept": kept / sum(task.work for task in tasks)} if tasks else {}
-    return Manifest(stage="reason", round=context.round, metrics=metrics, **made)
+    return context.manifest(metrics=metrics, **made)
 
 
 def _tasks(context: StageContext, settings: Reasoning, dataset: str) -> Iterator[Reason]:
     log, environments = context.log, context.plan.environments
-    last = max((m.round for m in log.manifests if m.stage == "reason"), default=0)
+    last = max((m.round for m in log.manifests if m.stage == REASON.name), default=0)
     shards = [
         shard
         for shard in log.shards("samples")

@@ -7,6 +7,7 @@ from typing import Any
 from worldloom.core.errors import InputError, suggest
 from worldloom.graphs.index import INDEX_TABLES
 from worldloom.models.reasoning import split_reply
+from worldloom.pipeline.recipe.stages import DISTILL
 from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.storage.log import Log
@@ -43,7 +44,7 @@ class Grader:
         for manifest in self._log.manifests:
             if manifest.recipe is not None:
                 stored = {dataset["name"]: dataset for dataset in manifest.recipe["datasets"]}
-            if (manifest.stage, manifest.round) == ("distill", round):
+            if (manifest.stage, manifest.round) == (DISTILL.name, round):
                 break
         if name not in stored:
             raise InputError(f"{self._log.url} has no dataset '{name}'; {suggest(name, stored)}")

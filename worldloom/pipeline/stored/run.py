@@ -202,7 +202,7 @@ class Run:
 
     def _check_variables(self, environment: str | None, trust: bool) -> None:
         from worldloom.core.plugins import UntrustedKindError
-        from worldloom.pipeline.planning.pins import check_variables
+        from worldloom.pipeline.stored.pins import check_variables
 
         try:
             check_variables(self.log, environment, trusted=trust)

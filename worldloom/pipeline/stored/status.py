@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from worldloom.core.settings import Json
 from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.curricula.logic import PLAY_METRICS
+from worldloom.pipeline.recipe.stages import DIAGNOSE, EXPLORE, SPECS, TRAIN
 from worldloom.pipeline.stored.malformed import malformed_turns
 from worldloom.pipeline.stored.skipped import skipped_items
 from worldloom.pipeline.stored.stop_reasons import is_complete, why_stopped
@@ -15,13 +16,8 @@ from worldloom.storage.records import Counts, Manifest
 from worldloom.storage.tables import TABLES
 
 GRAPH_METRICS = ("nodes", "usable_nodes", "observed_edges", "inferred_edges", "coverage")
-# By the section of a recipe that has them measured. Some go on with /ENVIRONMENT.
-SECTION_METRICS = {
-    "evaluate": ("validation_success", "validation_reward", "validation_turns"),
-    "diagnostics": ("mutual_information", "conditional_entropy", "retrieval_accuracy"),
-    "curriculum.filter": FILTER_METRICS,
-}
-_OWN_METRICS = {"samples", *PLAY_METRICS, *GRAPH_METRICS}.union(*SECTION_METRICS.values())
+_OWN_METRICS = {"samples", *PLAY_METRICS, *GRAPH_METRICS, *FILTER_METRICS}
+_OWN_METRICS |= {name for spec in SPECS if spec is not TRAIN for name in spec.metrics}
 
 
 def describe_run(log: Log) -> Json:
@@ -58,6 +54,7 @@ def describe_run(log: Log) -> Json:
         "skipped_items": skipped_items(log.inputs.values()),
         "set_aside": _nested(counts, "set_aside"),
         "dropped": _nested(counts, "dropped"),
+        "filtered": _nested(counts, "filtered"),
         "import": _nested(counts, "import"),
         "changes": [
             {"time": m.time, "keys": m.changed_keys, "changed_pins": m.changed_pins}
@@ -106,7 +103,7 @@ def _empty_datasets(log: Log, counts: Counts) -> dict[str, Json]:
 
 def _collapses(log: Log) -> list[Json]:
     """Those that the newest diagnosis found."""
-    for manifest in (m for m in reversed(log.manifests) if m.stage == "diagnose"):
+    for manifest in (m for m in reversed(log.manifests) if m.stage == DIAGNOSE.name):
         found = [key.split("/")[1:] for key in manifest.counts if key.startswith("collapse/")]
         names = ("round", "environment", "field", "regime")
         return [dict(zip(names, (manifest.round, *parts), strict=True)) for parts in found]
@@ -123,7 +120,7 @@ def _rounds(log: Log) -> list[Json]:
         scenes += sum(block.scenes for block in manifest.blocks if block.split == "train")
         if manifest.round:
             by_round.setdefault(manifest.round, []).append(manifest)
-        if manifest.round and manifest.stage != "explore":
+        if manifest.round and manifest.stage != EXPLORE.name:
             train = [found for block, found in totals.items() if log.blocks[block].split == "train"]
             graph_metrics[manifest.round] = _graph_metrics(train, scenes)
     return [
@@ -156,7 +153,7 @@ def _malformed_share(counts: Counts) -> float | None:
 
 def _named(metric: str, manifest: Manifest) -> str:
     """A trainer may log any name, such as `reward`, and must not replace the run's own figure."""
-    clashes = manifest.stage == "train" and metric.partition("/")[0] in _OWN_METRICS
+    clashes = manifest.stage == TRAIN.name and metric.partition("/")[0] in _OWN_METRICS
     return f"train_{metric}" if clashes else metric
 
 

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from worldloom.core.errors import WorldloomError
 from worldloom.core.secrets import redact
 from worldloom.core.settings import Json
+from worldloom.pipeline.recipe.stages import STOP
 from worldloom.storage.log import Log
 from worldloom.storage.presence import cards
 from worldloom.storage.records import Record
@@ -49,7 +50,7 @@ def why_stopped(log: Log) -> Json | None:
     """The cause, message and time. None while a driver is at work, or if nothing is known."""
     if is_complete(log):
         steps = [m for m in log.manifests if m.round and m.stage != "note"]
-        if steps and steps[-1].stage == "stop":
+        if steps and steps[-1].stage == STOP.name:
             reason = steps[-1].decisions[0]["reason"]
             return Stop(cause="curriculum", message=reason, time=steps[-1].time).model_dump()
         return None

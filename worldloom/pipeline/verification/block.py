@@ -22,6 +22,7 @@ from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.verification.episodes import EpisodeReplayer, replayable
 from worldloom.pipeline.verification.findings import Findings
 from worldloom.pipeline.verification.images import Redrawer
+from worldloom.pipeline.work.item import WorkItem
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Block, Shard
 from worldloom.storage.shards import digest_of, read_shard, read_table
@@ -47,8 +48,8 @@ _BATCH_BYTES = 4 << 20  # of rows that are Python objects at one time
 Edge = tuple[str, str, str]
 
 
-@dataclass(frozen=True)
-class CheckBlock:
+@dataclass(frozen=True, kw_only=True)
+class CheckBlock(WorkItem):
     block: Block
     shards: tuple[Shard, ...]
     scenes: BlockScenes | None  # None if the environment may not be imported
@@ -57,7 +58,7 @@ class CheckBlock:
     used_gl: bool  # whether OpenGL drew any of the run's pictures
     trust: bool = False  # whether stored rewards may be imported, and stored programs run
 
-    def __call__(self) -> Findings:
+    def run(self, root: str) -> Findings:
         findings = Findings()
         if not all([self._is_readable(shard, findings) for shard in self.shards]):  # noqa: C419
             return findings

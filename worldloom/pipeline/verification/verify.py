@@ -9,14 +9,16 @@ from typing import TypeVar
 
 from worldloom.core.errors import CorruptRunError, InputError
 from worldloom.core.plugins import UntrustedKindError
+from worldloom.core.settings import Json
+from worldloom.engines import choose_engine
 from worldloom.engines.engine import Failure
-from worldloom.engines.local import Local
-from worldloom.pipeline.planning.pins import changed_modules, check_variables
+from worldloom.pipeline.recipe.stages import DISTILL, EXPLORE, GRAPH
+from worldloom.pipeline.stored.pins import changed_modules, check_variables
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.stored.stop_reasons import is_complete
 from worldloom.pipeline.verification.block import CheckBlock
 from worldloom.pipeline.verification.findings import Findings
-from worldloom.pipeline.work.progress import Progress
+from worldloom.pipeline.work.runner import Progress, start_runner
 from worldloom.render.backends import GL_COUNTS
 from worldloom.storage.checkpoints import check_folder, is_discarded
 from worldloom.storage.files import absolute
@@ -25,8 +27,6 @@ from worldloom.storage.records import Shard
 from worldloom.storage.shards import read_shard
 from worldloom.supervision import DATASETS, Dataset
 
-_BLOCK_DEADLINE = 24 * 3600.0
-
 T = TypeVar("T")
 
 
@@ -34,6 +34,7 @@ def verify(
     run: str | os.PathLike[str],
     *,
     trust: bool = False,
+    engine: Json | str = "local",
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Findings:
@@ -41,18 +42,15 @@ def verify(
 
     `trust` allows importing the kinds that the run names by module path. The result is `verified`
     if the run is finished and every row replayed, and `ok` if a part replayed and none failed.
+    `engine` is a kind, or the keys of a recipe's `engine`.
     """
     log, findings, progress = Log.open(os.fspath(run)), Findings(), progress or Progress()
     findings.complete = is_complete(log)
     if trust and absolute("") not in sys.path:
         sys.path.append(absolute(""))
     checks = _checks(log, trust, findings)
-    progress.begin("verify", sum(check.block.scenes for check in checks), 0, "scenes")
-    results = {}
-    with Local(workers=workers, attempts=1).start() as pool:
-        for position, result in pool.map(checks, _BLOCK_DEADLINE):
-            results[position] = result
-            progress.advance(checks[position].block.scenes)
+    with start_runner(choose_engine(engine, workers), log, "verify", progress) as runner:
+        results = dict(runner.results(checks, "scenes"))
     for position, result in sorted(results.items()):
         if isinstance(result, Failure):
             findings.problem(f"block {checks[position].block.id} cannot be checked: {result.error}")
@@ -90,7 +88,7 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
             in_force = [
                 restored(DATASETS.restore, stored) for stored in manifest.recipe["datasets"]
             ]
-        if manifest.stage == "distill":
+        if manifest.stage == DISTILL.name:
             datasets |= {(manifest.round, found.name): found for found in in_force if found}
     shards: dict[str, list[Shard]] = defaultdict(list)
     for shard in log.all_shards():
@@ -102,13 +100,15 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
     stages, used_gl = [manifest.stage for manifest in log.manifests], _used_gl(log)
     return [
         CheckBlock(
+            label=block.id,
+            work=block.scenes,
             block=block,
             shards=tuple(shards[block.id]),
             scenes=BlockScenes.of(log, block, found)
             if (found := environments[block.environment])
             else None,
             datasets=datasets,
-            graphed=stages.count("explore") == stages.count("graph"),
+            graphed=stages.count(EXPLORE.name) == stages.count(GRAPH.name),
             used_gl=used_gl,
             trust=trust,
         )

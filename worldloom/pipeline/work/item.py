@@ -1,4 +1,4 @@
-"""Tasks: small descriptions of work that reads shards, writes shards and commits a record."""
+"""Work items: small descriptions of work that reads shards, writes shards and commits a record."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -14,21 +14,23 @@ from worldloom.storage.records import WorkRecord
 
 @dataclass(frozen=True, kw_only=True)
 class WorkItem(ABC):
+    """Picklable and idempotent: it may run twice, or die at any line."""
+
     label: str  # unique within its stage
     work: int = 1  # in the stage's unit, for progress
-    # For a task that waits on a model: the run-wide limit, of which it is then given its share.
+    # For an item that waits on a model: the run-wide limit, of which it is then given its share.
     slots: int | None = None
 
     @abstractmethod
-    def run(self, root: str) -> WorkRecord:
-        """Do the work, writing into the run at `root`."""
+    def run(self, root: str) -> Any:
+        """Do the work in the run at `root`. An item that writes rows returns their WorkRecord."""
 
 
 @dataclass(frozen=True)
 class WorkCall:
-    """A task and the place of its record. Calling it again, here or elsewhere, changes nothing."""
+    """An item and the place of its record. Calling it again, here or elsewhere, changes nothing."""
 
-    task: WorkItem
+    item: WorkItem
     root: str
     path: str
     rendering: Rendering = field(default_factory=Rendering)
@@ -37,9 +39,9 @@ class WorkCall:
         store = Store(self.root)
         data = store.read_if_present(self.path)
         if data is None:
-            with self.rendering.in_force() as drawn:
-                record = self.task.run(self.root)
-            record = record.model_copy(update={"counts": {**record.counts, **+drawn}})
+            with self.rendering.in_force() as frames:
+                record = self.item.run(self.root)
+            record = record.model_copy(update={"counts": {**record.counts, **+frames}})
             data = store.create(self.path, record.model_dump_json(exclude_defaults=True).encode())
         return rooted(parse_record(WorkRecord, data, store.locate(self.path)), store.url)
 

@@ -10,7 +10,7 @@ from tests.runs import LAKES, make_run, rows, write_recipe
 from worldloom import Curriculum, InputError
 from worldloom.cli.summaries import show_status
 from worldloom.pipeline import load_recipe, verify
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.storage.files import Store
 from worldloom.storage.records import Checkpoint, Manifest
 
@@ -185,7 +185,7 @@ def test_an_environment_that_a_stage_leaves_out_gives_no_samples_and_is_not_shor
 def test_stages_that_were_played_cannot_be_rewritten(adapted, tmp_path, stages, message):
     recipe = write_recipe(tmp_path, **with_curriculum(ADAPTING, stages=stages), output=adapted.url)
     with pytest.raises(InputError, match=message):
-        Plan(load_recipe(recipe))
+        checked_plan(load_recipe(recipe))
 
 
 def staged(**keys):
@@ -275,7 +275,7 @@ def test_checkpoints_hold_an_agent_to_its_model(tmp_path):
     def plan(**keys):
         agent = {"kind": "openai", "endpoints": ["http://127.0.0.1:9/v1"], **keys}
         recipe = HALLWAYS | {"agent": agent, "curriculum": {"rounds": 2}}
-        return Plan(load_recipe(write_recipe(tmp_path, **recipe)))
+        return checked_plan(load_recipe(write_recipe(tmp_path, **recipe)))
 
     first = plan(model="small")
     first.log.commit(Manifest(stage="recipe", recipe=first.loaded.stored))

@@ -17,7 +17,7 @@ from tests.weights import PACK, WEIGHTS, pack, unpack
 from worldloom.core.errors import CorruptRunError, InputError, WorldloomError
 from worldloom.core.util.processes import Program
 from worldloom.pipeline import load_recipe, verify
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.storage.files import Store
 from worldloom.storage.log import Log
 from worldloom.training import Job
@@ -167,7 +167,7 @@ def test_a_round_with_no_samples_does_not_run_the_command(tmp_path):
 def test_mistakes_are_refused_by_planning(tmp_path, keys, message):
     with pytest.raises(InputError, match=message):
         train = {"kind": "command", "run": WEIGHTS} | keys
-        Plan(load_recipe(write_recipe(tmp_path, **WORK, train=train)))
+        checked_plan(load_recipe(write_recipe(tmp_path, **WORK, train=train)))
 
 
 class TestOutputInABucket:

@@ -15,7 +15,7 @@ from tests.runs import make_run, write_recipe
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline import load_recipe
 from worldloom.pipeline.commands.clean import clean
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.storage.checkpoints import save_checkpoint
 from worldloom.storage.files import Store
 from worldloom.storage.metrics import Metric
@@ -102,7 +102,7 @@ def test_what_only_a_cluster_has_passes_plan_and_is_refused_before_any_work(
     with pytest.raises(InputError, match=message):
         trained(tmp_path, **keys)
     assert not (tmp_path / "recipe").exists()
-    assert ("train", 1) in Plan(load_recipe(tmp_path / "recipe.yaml")).steps_left()
+    assert ("train", 1) in checked_plan(load_recipe(tmp_path / "recipe.yaml")).schedule.pending()
 
 
 @pytest.mark.parametrize(

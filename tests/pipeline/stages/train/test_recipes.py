@@ -7,7 +7,7 @@ from tests.runs import make_run, rows, write_recipe
 from tests.weights import WEIGHTS
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.preflight.plan import checked_plan
 
 HALLWAYS = {
     "environments": {"halls": HALLS},
@@ -32,7 +32,7 @@ def recipe_with(**sections):
 
 
 def planned(folder, recipe):
-    return Plan(load_recipe(write_recipe(folder, **recipe)))
+    return checked_plan(load_recipe(write_recipe(folder, **recipe)))
 
 
 def test_a_trainers_figures_do_not_replace_the_runs_own_or_end_it(tmp_path):

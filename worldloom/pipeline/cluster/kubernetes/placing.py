@@ -10,15 +10,10 @@ from worldloom.pipeline.cluster.serving.fleets import fleets_of
 from worldloom.pipeline.recipe.cluster import Cluster
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
+from worldloom.pipeline.recipe.stages import EVALUATE, EXPLORE
 from worldloom.storage.files import Store
 from worldloom.training import Trainer
 from worldloom.training.files import files_below
-
-
-def trains_in_own_job(trainer: Trainer) -> bool:
-    if trainer.launcher is not None:
-        return trainer.launcher == "kubernetes"
-    return bool(trainer.gpus or trainer.image or trainer.nodes > 1)
 
 
 def trainer_files(loaded: LoadedRecipe, taken: Sequence[str]) -> dict[str, bytes]:
@@ -58,7 +53,7 @@ def _check_cards(loaded: LoadedRecipe, cluster: Cluster) -> None:
     if works_in_its_pod(loaded):
         missing = [] if cluster.head.gpus else ["cluster.head.gpus"]
     elif isinstance(engine, Distributed) and engine.kind == "ray":
-        stages = ["explore", "evaluate"] if loaded.recipe.evaluate else ["explore"]
+        stages = [EXPLORE.name, EVALUATE.name] if loaded.recipe.evaluate else [EXPLORE.name]
         missing = [f"engine.resources.{s}.gpus" for s in stages if not engine.resources_of(s).gpus]
     if missing:
         problem = f"its tasks would get no GPU; set {' and '.join(missing)}, or use `cpu`"

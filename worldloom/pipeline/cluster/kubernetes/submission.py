@@ -11,7 +11,6 @@ from worldloom.engines.user_code import modules_by_key, packages_in
 from worldloom.pipeline.cluster.kubernetes.placing import (
     check_placeable,
     trainer_files,
-    trains_in_own_job,
 )
 from worldloom.pipeline.cluster.kubernetes.reach import check_reachable
 from worldloom.pipeline.cluster.kubernetes.sizing import (
@@ -22,7 +21,7 @@ from worldloom.pipeline.cluster.kubernetes.sizing import (
 from worldloom.pipeline.cluster.kubernetes.variables import pod_variables, without_secrets
 from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
 from worldloom.pipeline.cluster.serving.fleets import Fleet, fleets_of
-from worldloom.pipeline.recipe.cluster import ATTACHMENT_FOLDER, Cluster
+from worldloom.pipeline.recipe.cluster import ATTACHMENT_FOLDER, Cluster, trains_in_own_job
 from worldloom.pipeline.recipe.loading import LoadedRecipe, load_recipe
 from worldloom.training import Trainer
 

@@ -4,10 +4,11 @@ from worldloom.core.errors import InputError
 from worldloom.core.util.machine import visible_gpus
 from worldloom.engines.ray import Ray
 from worldloom.pipeline.cluster.kubernetes.launching import AuxiliaryJobs, is_submitted
-from worldloom.pipeline.cluster.kubernetes.placing import trains_in_own_job
 from worldloom.pipeline.cluster.kubernetes.training import train_on_kubernetes
 from worldloom.pipeline.cluster.launchers.local import train_locally
 from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.recipe.cluster import trains_in_own_job
+from worldloom.pipeline.recipe.stages import TRAIN
 from worldloom.training import Job, Trainer
 
 
@@ -27,7 +28,7 @@ def launch(plan: Plan, trainer: Trainer, job: Job) -> None:
 def check_launchable(plan: Plan) -> None:
     """Not a part of planning, since a recipe may be planned here and run elsewhere."""
     trainer = plan.recipe.train
-    if trainer is None or all(step.stage != "train" for step in plan.steps_left()):
+    if trainer is None or not plan.schedule.is_pending(TRAIN):
         return
     launcher, engine = _launcher(trainer), plan.recipe.engine
     if launcher == "kubernetes" and is_submitted():

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from worldloom.core.errors import WorldloomError
@@ -18,12 +18,10 @@ from worldloom.pipeline.cluster.kubernetes.launching import AuxiliaryJobs, is_su
 from worldloom.pipeline.cluster.kubernetes.replicas import PodReplicas
 from worldloom.pipeline.cluster.serving.fleets import Fleet, fleets_of
 from worldloom.pipeline.cluster.serving.local import LocalReplicas
+from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.recipe.stages import EXPLORE, TRAIN, StageSpec
 from worldloom.storage.records import SPLITS, Checkpoint
 
-if TYPE_CHECKING:
-    from worldloom.pipeline.planning.plan import Plan
-
-STAGES_WITH_MODELS = ("explore", "reason", "diagnose", "evaluate")
 _POLL_SECONDS = 1.0
 _SECONDS_FOR_STRAGGLERS = 120  # after which a stage starts, and takes them in as they come
 
@@ -42,16 +40,16 @@ class ManagedReplicas(Protocol):
 
 
 class Servers:
-    def __init__(self, plan: "Plan", fleets: list[tuple[Fleet, ManagedReplicas]]) -> None:
+    def __init__(self, plan: Plan, fleets: list[tuple[Fleet, ManagedReplicas]]) -> None:
         self._plan, self._fleets = plan, fleets
 
-    def prepare(self, stage: str) -> None:
-        """Before the plan's next step."""
-        if stage == "explore" and self._fleets and not self._explorers_ask():
+    def prepare(self, spec: StageSpec) -> None:
+        """Before the next stage."""
+        if spec is EXPLORE and self._fleets and not self._explorers_ask():
             return  # as in a curriculum's first stage with an expert
-        if stage in STAGES_WITH_MODELS:
+        if spec.needs_models:
             self.serve(self._plan.log.checkpoint())
-        elif stage == "train":
+        elif spec is TRAIN:
             for _, replicas in self._fleets:
                 replicas.stop()
 
@@ -63,13 +61,18 @@ class Servers:
             _await(fleet, replicas, checkpoint.version if checkpoint and fleet.learns else None)
 
     def _explorers_ask(self) -> bool:
-        plan, stage = self._plan, self._plan.curriculum_stage(self._plan.steps_left()[0].round)
-        agents = (plan.agent_in(stage, name, split) for name in plan.explored for split in SPLITS)
+        plan, stage = (
+            self._plan,
+            self._plan.schedule.curriculum_stage(self._plan.schedule.pending()[0].round),
+        )
+        agents = (
+            plan.agents.untrained(stage, name, split) for name in plan.explored for split in SPLITS
+        )
         return any(map(fleets_of, agents))
 
 
 @contextmanager
-def managed_servers(plan: "Plan", fleets: list[Fleet] | None = None) -> Iterator[Servers]:
+def managed_servers(plan: Plan, fleets: list[Fleet] | None = None) -> Iterator[Servers]:
     """Enter this before an engine starts, so that its workers learn the addresses."""
     fleets = fleets_of(plan.recipe) if fleets is None else fleets
     with ExitStack() as stack:
@@ -82,13 +85,13 @@ def managed_servers(plan: "Plan", fleets: list[Fleet] | None = None) -> Iterator
         yield Servers(plan, placed)
 
 
-def check_servable(plan: "Plan") -> None:
+def check_servable(plan: Plan) -> None:
     """Not a part of planning, since a recipe may be planned here and run elsewhere."""
-    if any(step.stage in STAGES_WITH_MODELS for step in plan.steps_left()):
+    if any(run.spec.needs_models for run in plan.schedule.pending()):
         check_fleets(plan, fleets_of(plan.recipe))
 
 
-def check_fleets(plan: "Plan", fleets: list[Fleet]) -> None:
+def check_fleets(plan: Plan, fleets: list[Fleet]) -> None:
     if is_submitted():
         return
     engine, wanted = plan.recipe.engine, 0
@@ -106,7 +109,7 @@ def check_fleets(plan: "Plan", fleets: list[Fleet]) -> None:
             raise plan.error(fleet.section, problem)
 
 
-def _place(plan: "Plan", fleets: list[Fleet]) -> Iterator[ManagedReplicas]:
+def _place(plan: Plan, fleets: list[Fleet]) -> Iterator[ManagedReplicas]:
     gpus = visible_gpus() if fleets else []
     for fleet in fleets:
         if is_submitted():

@@ -14,8 +14,8 @@ from worldloom.pipeline.cluster.launchers import check_launchable
 from worldloom.pipeline.cluster.serving.servers import check_servable
 from worldloom.pipeline.commands.doctor import places, software
 from worldloom.pipeline.commands.doctor.examination import Check, CheckResult, examine
-from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight.models import probe_at_start
+from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.recipe.model import Recipe
 from worldloom.storage.files import absolute
@@ -83,7 +83,7 @@ def _installed(part: Any) -> str:
 
 
 def _start(load: Callable[[], LoadedRecipe]) -> str:
-    plan = Plan(load())
+    plan = checked_plan(load())
     check_servable(plan)
     check_launchable(plan)
     probe_at_start(plan)

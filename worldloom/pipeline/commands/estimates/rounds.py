@@ -20,6 +20,7 @@ from worldloom.pipeline.commands.estimates.trial import (
     try_environment,
 )
 from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.recipe.stages import DISTILL, EXPLORE
 from worldloom.supervision import Dataset, GraphDataset
 
 FIGURES = ("episodes", "turns", "frames", "bytes", "prompt_tokens", "reply_tokens", "sample_tokens")
@@ -38,11 +39,14 @@ def estimate(plan: Plan, *, trial: bool = True) -> Json:
     with tempfile.TemporaryDirectory(prefix="worldloom-trial-") as folder:
         estimator = _Estimator(plan, Path(folder) if trial else None)
         stages: dict[int, set[str]] = {}
-        for step in plan.steps_left():
-            if step.stage in ("explore", "distill"):
+        for step in plan.schedule.pending():
+            if step.spec in (EXPLORE, DISTILL):
                 stages.setdefault(step.round, set()).add(step.stage)
-        held = {r: estimator.round(r, due, plan.horizons(r)) for r, due in stages.items()}
-        grown = [estimator.round(r, due, plan.horizons(r, grown=True)) for r, due in stages.items()]
+        held = {r: estimator.round(r, due, plan.schedule.horizons(r)) for r, due in stages.items()}
+        grown = [
+            estimator.round(r, due, plan.schedule.horizons(r, grown=True))
+            for r, due in stages.items()
+        ]
     return {
         "rounds": [{"round": round, **_whole([found])} for round, found in held.items()],
         "total": _whole(list(held.values())),
@@ -68,13 +72,13 @@ class _Estimator:
     def round(self, round: int, stages: set[str], horizons: dict[str, int]) -> Counter[str]:
         total: Counter[str] = Counter()
         for name in self.plan.environments:
-            share = self._share(round, name, self.plan.explored) * ("explore" in stages)
+            share = self._share(round, name, self.plan.explored) * (EXPLORE.name in stages)
             played: Figures = {}
             try:
                 if share:
                     played = self._played(round, name, share, horizons.get(name, 1))
                     total.update(played)
-                for dataset in self.plan.datasets(round):
+                for dataset in self.plan.schedule.datasets(round):
                     total.update(self._made(round, name, dataset, played))
             except _NoRatesError as error:
                 self.unknown[name] = str(error)
@@ -84,8 +88,11 @@ class _Estimator:
 
     def _played(self, round: int, name: str, share: float, horizon: int) -> Figures:
         plan, curriculum = self.plan, self.plan.recipe.curriculum
-        agent, rates = plan.agent_in(plan.curriculum_stage(round), name), self._rates(round, name)
-        schedule = plan.curriculum.schedule(plan.curriculum_stage(round), name)
+        agent, rates = (
+            plan.agents.untrained(plan.schedule.curriculum_stage(round), name),
+            self._rates(round, name),
+        )
+        schedule = plan.curriculum.schedule(plan.schedule.curriculum_stage(round), name)
         probe, longest = 0.0, horizon
         if isinstance(schedule, Adaptive):
             probe, longest = schedule.probe, max(schedule.max, horizon)
@@ -151,7 +158,7 @@ class _Estimator:
         if (key := (name, repr(agent))) not in self._trials:
             if self._folder is None or name in self.unknown:
                 raise _NoRatesError(self.unknown.get(name, "there was no trial"))
-            horizon = self.plan.horizons(self.plan.round_schedule.last, grown=True)[name]
+            horizon = self.plan.schedule.horizons(self.plan.schedule.rounds.last, grown=True)[name]
             folder = self._folder / str(len(self._trials) + len(self.unknown))
             try:
                 self._trials[key] = try_environment(self.plan, name, agent, horizon, folder)
@@ -166,10 +173,10 @@ class _Estimator:
         return self._trials[key]
 
     def _agent(self, round: int, name: str) -> Agent:
-        return self.plan.agent_in(self.plan.curriculum_stage(round), name)
+        return self.plan.agents.untrained(self.plan.schedule.curriculum_stage(round), name)
 
     def _share(self, round: int, name: str, among: list[str]) -> float:
-        weights = self.plan.weights(round)
+        weights = self.plan.schedule.weights(round)
         return weights[name] / (sum(weights[other] for other in among) or 1) * (name in among)
 
     def _held_out_splits(self) -> set[str]:
@@ -181,7 +188,7 @@ class _Estimator:
 
     def _scenes(self, name: str) -> int:
         made = sum(b.scenes for b in self.plan.log.blocks.values() if b.environment == name)
-        files = sum(environment == name for environment, _ in self.plan.matched)
+        files = sum(environment == name for environment, _ in self.plan.inputs.files)
         return max(made, files, self.plan.environments[name].scenes.procedural or 0)
 
     def _blocks(self, name: str) -> int:

@@ -12,6 +12,7 @@ from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
 from worldloom.models import Model
 from worldloom.models.client import Ability, RequestError
+from worldloom.pipeline.recipe.stages import DIAGNOSE
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.diagnose.sampling import BlockEpisodes, draw_exchanges
 from worldloom.pipeline.stored.scenes import BlockScenes
@@ -59,7 +60,7 @@ class Diagnose(WorkItem):
                 ) from error
         labels = {"environment": self.environment, "split": "train", "policy": self.scorer.version}
         metrics = [metric._replace(**labels) for metric in metrics]  # type: ignore[arg-type]
-        return WorkRecord(shards=write_metrics(root, "diagnose", self.round, metrics))
+        return WorkRecord(shards=write_metrics(root, DIAGNOSE.name, self.round, metrics))
 
     def _is_fit(self, turn: int, reply: str) -> bool:
         return (turn == 1 or self.settings.turns == "any") and bool(passage_of(reply, self.field))
@@ -70,18 +71,16 @@ def diagnose(context: StageContext) -> Manifest:
     assert settings is not None
 
     def scorer(environment: str) -> Model | None:
-        found = settings.scorer or plan.agent(environment, "train", round)
+        found = settings.scorer or plan.agents.explorer(environment, "train", round)
         return found if isinstance(found, Model) else None
 
     tasks = list(diagnosis_items(context.log, settings, round, scorer, context.scenes))
-    shards = combined(context.run(tasks, "fields"))["shards"]
+    shards = combined(context.runner.run(tasks, "fields"))["shards"]
     rows = read_table("metrics", shards).to_pylist()
     for warning in collapse_warnings(rows):
         _log.warning(warning)
     counts = {f"collapse/{'/'.join(found)}": 1.0 for found in _collapses(rows)}
-    return Manifest(
-        stage="diagnose", round=round, shards=shards, metrics=_headline(rows), counts=counts
-    )
+    return context.manifest(shards=shards, metrics=_headline(rows), counts=counts)
 
 
 def measured_episodes(log: Log) -> list[Shard]:
@@ -145,7 +144,7 @@ def _collapses(rows: Sequence[Json]) -> Iterator[tuple[str, str, Regime]]:
 def _last_figures(log: Log, round: int) -> dict[tuple[str, str], dict[str, float]]:
     """By environment and field, as the last round before this one measured them."""
     figures: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
-    measured = [m for m in log.manifests if m.stage == "diagnose" and m.round < round]
+    measured = [m for m in log.manifests if m.stage == DIAGNOSE.name and m.round < round]
     for row in read_table("metrics", measured[-1].shards if measured else ()).to_pylist():
         figures[row["environment"], json.loads(row["condition"])["field"]][row["name"]] = row[
             "value"

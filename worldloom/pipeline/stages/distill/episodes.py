@@ -55,7 +55,7 @@ def from_episodes(
 ) -> list[WorkRecord]:
     offered = {dataset.name: _offers(context, dataset, passed.scales) for dataset in due}
     tasks = [task for dataset in due for task in _tasks(context, dataset, offered[dataset.name])]
-    records = context.run(tasks, "episodes")
+    records = context.runner.run(tasks, "episodes")
     counts: Counts = {}
     for dataset in due:
         counts[key := f"samples/{dataset.name}/train"] = 0

@@ -1,7 +1,7 @@
 """Giving a block's drafted rows their images, and writing them."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -52,8 +52,8 @@ def _batches(
     batch, held = [], 0
     for number, (dataset, made) in enumerate(drafts):
         for draft in made:
-            _check_columns(dataset, draft)
-            size = _size(draft.row)
+            check_columns(dataset.table, draft.row, f"the dataset '{dataset.name}'")
+            size = size_in_memory(draft.row)
             batch.append((number, draft, size))
             held += size + _ITEM_BYTES * len(draft.frames)
             if held >= SHARD_BYTES:
@@ -63,24 +63,22 @@ def _batches(
         yield batch
 
 
-def _check_columns(dataset: Dataset, draft: Draft) -> None:
+def check_columns(table: str, row: Mapping[str, Any], author: str) -> None:
     """The shard writer would drop an unknown column, and store a misspelt one as null."""
-    columns = _columns(dataset.table)
-    for column, value in draft.row.items():
+    columns = _columns(table)
+    for column, value in row.items():
         if column not in columns:
-            problem = f"the column '{column}', which `{dataset.table}` lacks"
-            raise _refusal(dataset, f"{problem}; {suggest(column, columns)}")
+            problem = f"the column '{column}', which `{table}` lacks"
+            raise _refusal(author, f"{problem}; {suggest(column, columns)}")
         if (fields := columns[column]) and isinstance(value, list | tuple):
             keys = set().union(*(item for item in value if isinstance(item, dict)))
             for key in keys - fields:
                 problem = f"'{key}' in `{column}`, which has no such field"
-                raise _refusal(dataset, f"{problem}; {suggest(key, fields)}")
+                raise _refusal(author, f"{problem}; {suggest(key, fields)}")
 
 
-def _refusal(dataset: Dataset, problem: str) -> InputError:
-    return InputError(
-        f"the dataset '{dataset.name}' writes {problem}\nValues of your own belong in `details`."
-    )
+def _refusal(author: str, problem: str) -> InputError:
+    return InputError(f"{author} writes {problem}\nValues of your own belong in `details`.")
 
 
 @functools.cache
@@ -93,13 +91,13 @@ def _columns(table: str) -> dict[str, set[str]]:
     }
 
 
-def _size(value: Any) -> int:
+def size_in_memory(value: Any) -> int:
     """Roughly, in bytes of memory."""
     if isinstance(value, str | bytes):
         return len(value)
     if isinstance(value, dict):
-        return _OBJECT_BYTES + sum(map(_size, value.values()))
+        return _OBJECT_BYTES + sum(map(size_in_memory, value.values()))
     if isinstance(value, list | tuple) and value:
         is_flat = not isinstance(value[0], str | bytes | dict | list | tuple)
-        return _ITEM_BYTES * len(value) + (0 if is_flat else sum(map(_size, value)))
+        return _ITEM_BYTES * len(value) + (0 if is_flat else sum(map(size_in_memory, value)))
     return 0

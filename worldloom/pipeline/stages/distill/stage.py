@@ -83,7 +83,9 @@ class _Demand:
 
     def __init__(self, context: StageContext, dataset: GraphDataset, split: Split) -> None:
         self.dataset, self.split, self._context = dataset, split, context
-        weights = context.plan.weights(context.round)  # a stage may leave an environment out
+        weights = context.plan.schedule.weights(
+            context.round
+        )  # a stage may leave an environment out
         environments = [name for name in context.plan.environments_for(dataset) if weights[name]]
         known = context.log.blocks.values()
         blocks = [b for b in known if b.split == split and b.environment in environments]
@@ -107,7 +109,7 @@ class _Demand:
         scenes: Counter[str] = Counter()
         for block in blocks:
             scenes[block.environment] += block.scenes
-        shares = context.plan.weights(context.round)
+        shares = context.plan.schedule.weights(context.round)
         weights = [shares[b.environment] * b.scenes / scenes[b.environment] for b in blocks]
         offset = unit_interval(context.recipe.seed, self.dataset.name, context.round, number)
         parts = zip(blocks, apportion(self.left, weights, offset), strict=True)
@@ -143,15 +145,13 @@ class _Demand:
 
 
 def distill(context: StageContext) -> Manifest:
-    due = context.plan.datasets(context.round)
+    due = context.plan.schedule.datasets(context.round)
     records = _from_graphs(context, [found for found in due if isinstance(found, GraphDataset)])
     of_episodes = [found for found in due if isinstance(found, EpisodeDataset)]
     passed = passed_groups(context, of_episodes)
     made = combined(records + from_episodes(context, of_episodes, passed))
-    horizons = context.plan.horizons(context.round)
-    return passed.recorded(
-        Manifest(stage="distill", round=context.round, horizons=horizons, **made)
-    )
+    horizons = context.plan.schedule.horizons(context.round)
+    return passed.recorded(context.manifest(horizons=horizons, **made))
 
 
 def _from_graphs(context: StageContext, due: list[GraphDataset]) -> list[WorkRecord]:
@@ -168,7 +168,7 @@ def _from_graphs(context: StageContext, due: list[GraphDataset]) -> list[WorkRec
         blocks = context.log.blocks
         tasks = [_task(context, blocks[id], asked, number, indexes) for id, asked in orders.items()]
         for (block, asked), record in zip(
-            orders.items(), context.run(tasks, "samples"), strict=True
+            orders.items(), context.runner.run(tasks, "samples"), strict=True
         ):
             records.append(record)
             indexes[block] = [shard for shard in record.shards if shard.table == "sample_index"]
@@ -200,6 +200,6 @@ def _task(
         ),
         orders=tuple((demand.dataset, count) for demand, count in asked),
         round=round,
-        horizon=context.plan.horizons(round).get(block.environment, 0),
+        horizon=context.plan.schedule.horizons(round).get(block.environment, 0),
         seed=derive_seed(context.recipe.seed, block.id, round, number),
     )

@@ -8,6 +8,7 @@ from worldloom.core.settings import Json
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight.evaluation import held_out_blocks
 from worldloom.pipeline.recipe.evaluation import Evaluation
+from worldloom.pipeline.recipe.stages import EVALUATE
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.evaluate.scores import COLUMNS, score_environment, summarise
 from worldloom.pipeline.stages.evaluate.work_items import Evaluate, evaluation_items
@@ -23,10 +24,8 @@ def evaluate(context: StageContext) -> Manifest:
     assert settings is not None
     agents = evaluated_agents(context.plan, settings, context.round, context.log.checkpoint())
     made, metrics = score_policy(context, settings, agents, "validation", str(context.round))
-    manifest = Manifest(
-        stage="evaluate",
-        round=context.round,
-        shards=made.shards + write_metrics(context.log.url, "evaluate", context.round, metrics),
+    manifest = context.manifest(
+        shards=made.shards + write_metrics(context.log.url, EVALUATE.name, context.round, metrics),
         counts=made.counts,
         metrics=_headline(metrics),
     )
@@ -46,7 +45,7 @@ def score_policy(
         for name, found in blocks.items()
         for task in evaluation_items(context, settings, agents[name], found, salt)
     ]
-    records = context.run(tasks, "episodes")
+    records = context.runner.run(tasks, "episodes")
     _check_faults(context, tasks, records)
     made = combined(records)
     shards = made["shards"]
@@ -75,7 +74,7 @@ def evaluated_agents(
 ) -> dict[str, Agent]:
     agents = {}
     for name in settings.environments or plan.environments:
-        agent = settings.agent or plan.learner(name, max(round, 1))
+        agent = settings.agent or plan.agents.learner(name, max(round, 1))
         agents[name] = agent.trained(checkpoint) if checkpoint else agent
     return agents
 
@@ -102,9 +101,9 @@ def _check_faults(
     example = read_table("faults", records[faults.index(max(faults))].shards).to_pylist()[0]
     for task, count in zip(tasks, faults, strict=True):
         if count:
-            context.discard(task)  # so that they are played again once the cause is mended
+            context.runner.discard(task)  # so that they are played again once the cause is mended
     raise WorldloomError(
-        f"{context.step}: {sum(faults):,.0f} episodes ended in a fault, more than the "
+        f"{context.runner.title}: {sum(faults):,.0f} episodes ended in a fault, more than the "
         f"failure_budget of {context.recipe.failure_budget:.0%} allows. One fault, in "
         f"'{example['environment']}':\n{example['traceback'].strip() or example['error']}"
     )

@@ -12,6 +12,7 @@ from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import BlockIndex
 from worldloom.pipeline.recipe.evaluation import Evaluation, EvaluationCondition, switched
+from worldloom.pipeline.recipe.stages import EVALUATE
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.rollouts import Planned, play
 from worldloom.pipeline.stored.scenes import BlockScenes
@@ -54,7 +55,7 @@ class Evaluate(WorkItem):
             writer,
             deadline=self.deadline,
             slots=self.slots,
-            stage="evaluate",
+            stage=EVALUATE.name,
         )
         name, split = self.scenes.block.environment, self.scenes.block.split
         kept: Counts = {"evaluation/faults": counts["faults"]}

@@ -20,6 +20,7 @@ from worldloom.curricula.samplers import Uniform
 from worldloom.engines.engine import Failure
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 from worldloom.pipeline.preflight.models import probe_players
+from worldloom.pipeline.recipe.stages import EXPLORE
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.decisions import with_decisions
 from worldloom.pipeline.stages.explore.task_index import TaskIndex
@@ -84,7 +85,7 @@ class Explore(WorkItem):
 def explore(context: StageContext) -> Manifest:
     plan, round = context.plan, context.round
     probe_players(plan, round)
-    position = plan.round_schedule.state(round)
+    position = plan.schedule.rounds.state(round)
     index = TaskIndex(plan, _blocks(context, "train")) if plan.curriculum.follows_tasks else None
     drawn = [found for split in SPLITS for found in _draw_split(context, split, index)]
     records = _play(context, [task for tasks, _ in drawn for task in tasks])
@@ -92,24 +93,24 @@ def explore(context: StageContext) -> Manifest:
     if index:
         position, shards = index.observe(position, made["shards"])
         made["shards"] += shards
-    horizons, course = plan.horizons(round), plan.round_schedule.stored(position)
-    manifest = Manifest(stage="explore", round=round, horizons=horizons, course=course, **made)
+    horizons, course = plan.schedule.horizons(round), plan.schedule.rounds.stored(position)
+    manifest = context.manifest(horizons=horizons, course=course, **made)
     manifest = with_example(manifest, records)
     warn_if_nearly_all(manifest)
-    decisions = [*plan.round_schedule.decisions(round), *(d for _, found in drawn for d in found)]
+    decisions = [*plan.schedule.rounds.decisions(round), *(d for _, found in drawn for d in found)]
     return with_decisions(manifest, context.log.url, decisions)
 
 
 def _play(context: StageContext, tasks: Sequence[Explore]) -> list[WorkRecord]:
-    kept = context.committed(tasks)
+    kept = context.runner.committed(tasks)
     if _over_budget(context, tasks, kept):
         # The run stopped on these faults, so whatever caused them may be mended by now.
         for position, record in kept.items():
             if record.counts.get("faults"):
-                context.discard(tasks[position])
+                context.runner.discard(tasks[position])
     records: dict[int, WorkRecord] = {}
     unit = "turns" if context.recipe.curriculum.steps else "episodes"
-    with closing(context.results(tasks, unit)) as results:
+    with closing(context.runner.results(tasks, unit)) as results:
         for position, result in results:
             if isinstance(result, Failure):
                 result = _set_aside(context, tasks[position], result)
@@ -140,9 +141,11 @@ def _draw_split(
     budget, group = curriculum.steps or curriculum.episodes or 0, curriculum.group
     if split != "train":
         budget, group = math.ceil(budget * recipe.held_out.share - 1e-9), 1
-    weights = [weight for name, weight in plan.weights(context.round).items() if name in blocks]
+    weights = [
+        weight for name, weight in plan.schedule.weights(context.round).items() if name in blocks
+    ]
     if pools:
-        weights = plan.curriculum.shares(plan.round_schedule.state(context.round), pools)
+        weights = plan.curriculum.shares(plan.schedule.rounds.state(context.round), pools)
     offset = unit_interval(recipe.seed, "environments", context.round)
     parts = apportion(budget if curriculum.steps else budget // group, weights, offset)
     for (name, found), part in zip(blocks.items(), parts, strict=True):
@@ -156,19 +159,18 @@ def _draw_environment(
     """With no pool, instances are drawn uniformly and share one horizon."""
     recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
     name, split = blocks[0].environment, blocks[0].split
-    agent = plan.earlier_replies.tell(plan.agent(name, split, context.round), name, context.round)
-    horizon = plan.horizons(context.round)[name]
+    agent = plan.earlier_replies.tell(
+        plan.agents.explorer(name, split, context.round), name, context.round
+    )
+    horizon = plan.schedule.horizons(context.round)[name]
     # A run from others must not replay their draws. Their digests would tie its ids to pixels.
     lineage = [source.rows["steps"] for source in plan.sources]
     seed = derive_seed(recipe.seed, *lineage, name, split, context.round)
-    settings = data_settings(curriculum) | {
-        "rounds": None,
-        "horizon": horizon,
-        "agent": data_settings(agent),
-    }
+    settings = {"rounds": None} | EXPLORE.select(data_settings(recipe))["curriculum"]
+    settings |= {"horizon": horizon, "agent": data_settings(agent)}
     if agent.version != agent.kind:
         settings["version"] = agent.version
-    del settings["filter"], settings["stages"], settings["stop"]
+    del settings["stages"]  # a curriculum stage acts through the horizon, agent and draws
     # Agents go by the graph so far, so after other rounds the same settings play other episodes.
     past = [shard.digest for block in blocks for shard in context.log.shards("edges", block.id)]
 
@@ -176,7 +178,7 @@ def _draw_environment(
     count = math.ceil(budget / group) if curriculum.steps else budget
     if pool:
         draws = plan.curriculum.draw(
-            plan.round_schedule.state(context.round), name, pool, count, seed
+            plan.schedule.rounds.state(context.round), name, pool, count, seed
         )
         past.append(content_hash(draws.tasks.tobytes() + draws.horizons.tobytes()))
     else:
@@ -227,7 +229,7 @@ def _set_aside(context: StageContext, task: Explore, failure: Failure) -> WorkRe
     """All the episodes of a task that keeps failing count as faults."""
     block = task.scenes.block
     writer = ShardWriter(context.log.url, block, context.round)
-    where = {"stage": "explore", "round": context.round, "environment": block.environment}
+    where = {"stage": EXPLORE.name, "round": context.round, "environment": block.environment}
     writer.add("faults", {**where, "task": task.label, **failure._asdict()})
     counts = {"faults": task.episodes, "set_aside/tasks": 1, "set_aside/episodes": task.episodes}
     return WorkRecord(shards=writer.close(), counts=dict(counts))
@@ -254,8 +256,8 @@ def _budget_error(context: StageContext, records: dict[int, WorkRecord]) -> Worl
     shards = [s for record in records.values() for s in record.shards if s.table == "faults"]
     example = read_table("faults", shards[:1]).to_pylist()[0]
     return WorldloomError(
-        f"{context.step}: {faults:,.0f} episodes ended in a fault, more than the failure_budget of "
-        f"{context.recipe.failure_budget:.0%} allows. Fix the cause or raise the budget, then run "
-        f"the same command again. One fault, in '{example['environment']}':\n"
+        f"{context.runner.title}: {faults:,.0f} episodes ended in a fault, more than the "
+        f"failure_budget of {context.recipe.failure_budget:.0%} allows. Fix the cause or raise the "
+        f"budget, then run the same command again. One fault, in '{example['environment']}':\n"
         f"{example['traceback'].strip() or example['error']}"
     )

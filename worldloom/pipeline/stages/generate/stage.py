@@ -144,7 +144,7 @@ def generate(context: StageContext) -> Manifest:
         context.plan, {name: held_out_by_files(listed[name]) for name in listed}
     )
     inputs, skipped = _read_inputs(context, selection)
-    wanted = context.plan.scenes_wanted()
+    wanted = context.plan.inputs.scenes_wanted()
     short = _draw_scenes(context, selection, wanted)
     selection.check_lists((context.log.inputs | inputs).values())
     tasks = list(_settle_tasks(context, selection, inputs))
@@ -152,13 +152,13 @@ def generate(context: StageContext) -> Manifest:
         short[f"short/listed instances/{name}"] = _hand_out(
             context, name, files[name], instances, tasks
         )
-    records = context.run(tasks, "scenes")
+    records = context.runner.run(tasks, "scenes")
     blocks = [block for record in records for block in record.blocks]
     _check_trainable(context, blocks)
     check_validation_scenes(context.plan, blocks)
     check_held_out(context.plan, _new_scenes(tasks, records))
     records.append(WorkRecord(inputs=list(inputs.values()), counts=short | skipped))
-    return Manifest(stage="generate", requested=wanted, texts=texts, **combined(records))
+    return context.manifest(requested=wanted, texts=texts, **combined(records))
 
 
 def _new_scenes(tasks: list[WriteBlock], records: list[WorkRecord]) -> Iterator[pa.Table]:
@@ -171,7 +171,7 @@ def _read_inputs(
 ) -> tuple[dict[tuple[str, str], Input], Counts]:
     """The inputs that are new or have moved, and the change in the counts of skipped items."""
     inputs, tasks, known = {}, [], context.log.inputs
-    for found in context.plan.new_inputs():
+    for found in context.plan.inputs.new_files():
         key, environment = (
             (found.environment, found.name),
             context.plan.environments[found.environment],
@@ -183,11 +183,11 @@ def _read_inputs(
             tasks.append(
                 ReadScenes(label=label, environment=environment, input=found, may_skip=True)
             )
-    for position, record in context.committed(tasks).items():
+    for position, record in context.runner.committed(tasks).items():
         # It may have been fixed since, and nothing rests on it yet.
         if record.inputs[0].unused or InputFiles(record.inputs[0], context.log.url).has_changed():
-            context.discard(tasks[position])
-    drafts = [(record.inputs[0], record.shards) for record in context.run(tasks, "files")]
+            context.runner.discard(tasks[position])
+    drafts = [(record.inputs[0], record.shards) for record in context.runner.run(tasks, "files")]
     read = {(source.environment, source.name): source for source, _ in drafts}
     inputs |= read
     usable = {source.environment for source in (known | inputs).values() if not source.unused}
@@ -207,7 +207,7 @@ def _draw_scenes(
     waves = {name: range(math.ceil(1.3 * count) + 16) for name, count in wanted.items()}
     while waves := {n: wave for n, wave in waves.items() if selection.missing(n, wanted[n])}:
         tasks = {name: list(_draw_tasks(context, name, wave)) for name, wave in waves.items()}
-        records = iter(context.run(list(itertools.chain(*tasks.values())), "drafts"))
+        records = iter(context.runner.run(list(itertools.chain(*tasks.values())), "drafts"))
         for name, wave in list(waves.items()):
             shards = [s for r in itertools.islice(records, len(tasks[name])) for s in r.shards]
             is_ample = len(wave) >= _FRUITLESS_DRAWS

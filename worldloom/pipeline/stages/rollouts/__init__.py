@@ -10,6 +10,7 @@ from worldloom.core.environment import Scene
 from worldloom.core.settings import Json
 from worldloom.graphs.index import BlockIndex
 from worldloom.models.sharing import sharing
+from worldloom.pipeline.recipe.stages import EXPLORE
 from worldloom.pipeline.stages.rollouts.concurrent import ConcurrentRunner
 from worldloom.pipeline.stages.rollouts.recorder import Planned, Recorder
 from worldloom.pipeline.stages.rollouts.sequential import play_in_order
@@ -32,7 +33,7 @@ def play(
     deadline: float,
     slots: int | None = None,
     turns: int | None = None,
-    stage: str = "explore",
+    stage: str = EXPLORE.name,
     finished: Callable[[Json], None] | None = None,
 ) -> Counter[str]:
     """Play episodes until they, or a budget of `turns`, run out. Returns the task's counts.

@@ -1,0 +1,78 @@
+"""Which agent explores each environment, split and round."""
+
+from typing import Any
+
+from worldloom.agents import AGENTS, Agent
+from worldloom.core.util.trees import Key, value_at
+from worldloom.curricula.logic import UNSTAGED, CurriculumLogic
+from worldloom.curricula.settings import CurriculumStage
+from worldloom.pipeline.planning.schedule import Schedule
+from worldloom.pipeline.recipe.model import Recipe
+from worldloom.storage.log import Log
+from worldloom.storage.records import Split
+
+_HELD_OUT = ("held_out", "agent")
+
+
+def agent_key(recipe: Any, environment: str, curriculum_stage: str | None) -> Key:
+    """The key that chooses the agent for train scenes, in a recipe or in its stored JSON."""
+    stages = enumerate(value_at(recipe, ("curriculum", "stages")) or ())
+    numbers = [str(n) for n, stage in stages if value_at(stage, ("name",)) == curriculum_stage]
+    keys: list[Key] = [("environments", environment, "agent")]
+    keys += [("curriculum", "stages", number, "agent") for number in numbers]
+    return next((key for key in keys if value_at(recipe, key)), ("agent",))
+
+
+def explored_environments(recipe: Recipe, own: list[str], sources: list[Log]) -> list[str]:
+    """Those that rounds explore. A run that starts from others explores only with an agent."""
+    everywhere = not sources or recipe.agent or any(s.agent for s in recipe.curriculum.stages)
+    blocks = (block for source in sources for block in source.blocks.values())
+    usable = {*own, *(block.environment for block in blocks if block.instances)}
+    environments = recipe.environments.items()
+    return [name for name, keys in environments if name in usable and (everywhere or keys.agent)]
+
+
+class AgentResolver:
+    """`recipe` includes the environments that the run inherits."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        log: Log,
+        curriculum: CurriculumLogic,
+        schedule: Schedule,
+        explored: list[str],
+    ) -> None:
+        self._recipe, self._log, self._curriculum = recipe, log, curriculum
+        self._schedule, self._explored = schedule, explored
+
+    def explorer(self, environment: str, split: Split, round: int) -> Agent:
+        """The agent that explores in a round, with the newest weights before that round."""
+        agent = self.untrained(self._schedule.curriculum_stage(round), environment, split)
+        checkpoint = self._log.checkpoint(before=round)
+        return agent.trained(checkpoint) if checkpoint else agent
+
+    def untrained(self, stage: CurriculumStage, environment: str, split: Split = "train") -> Agent:
+        key = agent_key(self._recipe, environment, stage.name) if split == "train" else _HELD_OUT
+        if chosen := value_at(self._recipe, key):
+            return chosen
+        frontier, generator = AGENTS.parse("frontier"), self._recipe.environments[environment]
+        return AGENTS.parse("random") if frontier.obstacle(generator) else frontier
+
+    def learner(self, environment: str, round: int) -> Agent:
+        """The untrained agent that a round scores. A scripted stage only gathers data for it."""
+        stages, present = self._recipe.curriculum.stages, self._schedule.curriculum_stage(round)
+        coming = stages[stages.index(present) :] if present in stages else [present]
+        agents = [self.untrained(stage, environment) for stage in (*coming, UNSTAGED)]
+        return next((a for a in agents if a.learns and self._recipe.train), agents[0])
+
+    def pairings(self) -> list[tuple[Key, Agent, str]]:
+        """Each agent that may explore, with the key that chooses it and its environment."""
+        agents: dict[tuple[Key, str], Agent] = {}
+        for name in self._explored:
+            for stage in (*self._recipe.curriculum.stages, UNSTAGED):
+                if self._curriculum.weights(stage)[name]:
+                    key = agent_key(self._recipe, name, stage.name)
+                    agents[key, name] = self.untrained(stage, name)
+            agents[_HELD_OUT, name] = self.untrained(UNSTAGED, name, "test")
+        return [(key, agent, name) for (key, name), agent in agents.items()]

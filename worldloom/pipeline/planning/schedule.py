@@ -1,0 +1,149 @@
+"""Which stages a run has completed, which are pending, and what each round holds."""
+
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from worldloom.core.seeds import stable_id
+from worldloom.core.settings import data_settings
+from worldloom.curricula.logic import UNSTAGED, CurriculumLogic
+from worldloom.curricula.settings import CurriculumStage
+from worldloom.pipeline.planning.inputs import Inputs
+from worldloom.pipeline.planning.round_schedule import RoundSchedule
+from worldloom.pipeline.recipe.model import Recipe
+from worldloom.pipeline.recipe.stages import (
+    EXPLORE,
+    GENERATE,
+    INHERIT,
+    NOT_STAGES,
+    SECTIONS,
+    STOP,
+    StageSpec,
+    spec_of,
+)
+from worldloom.pipeline.stored.pins import last_change
+from worldloom.storage.log import Log
+from worldloom.supervision import Dataset
+
+
+class StageRun(NamedTuple):
+    """One stage in one round. Stages outside the rounds have round 0."""
+
+    stage: str
+    round: int = 0
+
+    @property
+    def spec(self) -> StageSpec:
+        return spec_of(self.stage)
+
+    def __str__(self) -> str:
+        return f"round {self.round} {self.stage}" if self.round else self.stage
+
+
+class Schedule:
+    """Follows the log, so its answers change as stages commit."""
+
+    def __init__(
+        self, recipe: Recipe, log: Log, curriculum: CurriculumLogic, inputs: Inputs, explores: bool
+    ) -> None:
+        self._recipe, self._log, self._curriculum = recipe, log, curriculum
+        self._inputs, self._explores = inputs, explores
+        self._order = [name for name in recipe.stage_order if spec_of(name).per_round]
+        self._rounds: dict[str, RoundSchedule] = {}  # by the log's checksum
+
+    @property
+    def rounds(self) -> RoundSchedule:
+        """The curriculum's state in past and future rounds."""
+        if (checksum := self._log.checksum) not in self._rounds:
+            begun = self._furthest()[0]
+            is_whole = not self._due([begun])
+            self._rounds = {checksum: RoundSchedule(self._curriculum, self._log, begun, is_whole)}
+        return self._rounds[checksum]
+
+    def completed(self) -> list[StageRun]:
+        return [
+            StageRun(m.stage, m.round) for m in self._log.manifests if m.stage not in NOT_STAGES
+        ]
+
+    def pending(self) -> list[StageRun]:
+        """If the curriculum's conditions end the run sooner, some of them will not run."""
+        rounds, completed = self.rounds, self.completed()
+        pending = self._due(range(rounds.begun, rounds.last + 1))
+        stop, inherit = StageRun(STOP.name, rounds.last), StageRun(INHERIT.name)
+        if rounds.stop and (pending or [run for run in completed if run.round][-1:] != [stop]):
+            pending.append(stop)
+        if self._inputs.sources and inherit not in completed:
+            pending.insert(0, inherit)
+        if self._inputs.new_files() or self._inputs.scenes_wanted():
+            pending.insert(self._place_for_new_scenes(pending), StageRun(GENERATE.name))
+        return pending
+
+    def is_pending(self, spec: StageSpec) -> bool:
+        return any(run.spec is spec for run in self.pending())
+
+    def work_folder(self, run: StageRun) -> str:
+        """Where a stage's work records lie. It is named by all that their work depends on."""
+        log, settings = self._log, run.spec.select(data_settings(self._recipe))
+        if "curriculum" not in settings:
+            sources = [source.checksum for source in self._inputs.sources]
+            settings |= {"from": sources} if "from" in settings else {}
+        else:  # Later curriculum stages, and environments with no scenes yet, change no work.
+            if self._recipe.curriculum.stages:
+                own = data_settings(self.curriculum_stage(run.round))
+                settings["curriculum"]["stages"] = own | dict.fromkeys(("rounds", "until", "stop"))
+            ready = {block.environment for block in log.blocks.values()}
+            environments = settings["environments"].items()
+            settings["environments"] = {name: keys for name, keys in environments if name in ready}
+        manifests = zip(log.manifests, log.checksums, strict=True)
+        before = [checksum for m, checksum in manifests if m.stage not in NOT_STAGES][-1:]
+        key = stable_id(*before, *last_change(log), json.dumps(settings))
+        return f"tasks/{run.round:04}-{run.stage}-{key}"
+
+    def curriculum_stage(self, round: int) -> CurriculumStage:
+        """The curriculum's stage in a round, as it was or as it is projected."""
+        if not self._recipe.curriculum.stages:
+            return UNSTAGED
+        return self._curriculum.stage(self.rounds.state(min(round, self.rounds.last)))
+
+    def datasets(self, round: int) -> list[Dataset]:
+        named = self.curriculum_stage(round).datasets
+        due = [dataset for dataset in self._recipe.datasets if round % dataset.every == 0]
+        return [dataset for dataset in due if named is None or dataset.name in named]
+
+    def weights(self, round: int) -> dict[str, float]:
+        """Each environment's part of a round's episodes and samples. It may be 0."""
+        return self._curriculum.weights(self.curriculum_stage(round))
+
+    def horizons(self, round: int, *, grown: bool = False) -> dict[str, int]:
+        """As they were used, or else as projected. Of several difficulties, the longest."""
+        used = (m.horizons for m in self._log.manifests if m.round == round and m.horizons)
+        if horizons := next(used, None):
+            return horizons
+        projected = self.rounds.horizons(round, grown=grown)
+        return {name: max(turns.values()) for name, turns in projected.items()}
+
+    def _place(self, run: StageRun) -> tuple[int, int]:
+        return run.round, self._order.index(run.stage)
+
+    def _furthest(self) -> tuple[int, int]:
+        places = (self._place(run) for run in self.completed() if run.stage in self._order)
+        return max(places, default=(0, len(self._order)))
+
+    def _due(self, rounds: Iterable[int]) -> list[StageRun]:
+        """A round does not go back for a stage that the recipe gained since."""
+        runs, past = (StageRun(name, r) for r in rounds for name in self._order), self._furthest()
+        return [run for run in runs if self._is_wanted(run) and self._place(run) > past]
+
+    def _is_wanted(self, run: StageRun) -> bool:
+        if run.spec.section in SECTIONS:
+            section = getattr(self._recipe, run.spec.section)
+            return bool(section) and run.round % section.every == 0
+        return self._explores or not run.spec.needs_agent
+
+    def _place_for_new_scenes(self, pending: list[StageRun]) -> int:
+        """Before the next round that has not begun."""
+        for place, run in enumerate(pending):
+            is_fresh = run.spec is EXPLORE and not self._log.store.names(self.work_folder(run))
+            if run.spec is not INHERIT and (is_fresh or not self._log.blocks):
+                return place
+        return len(pending)
