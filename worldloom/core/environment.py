@@ -99,7 +99,8 @@ class Scene(ABC):
     Construction should be cheap: load meshes and the like on first use.
     """
 
-    environment_class: ClassVar[type[Environment]]
+    # Or set it on the generator, if the environment's module imports the scene's.
+    environment_class: ClassVar[type[Environment] | None] = None
     # Between the actions of a turn. None if a reply holds one action, which may be any text.
     separator: ClassVar[Literal["|"] | None] = "|"
 
@@ -128,7 +129,7 @@ class Scene(ABC):
         return None
 
     def start(self, instance: Json, seed: int) -> Environment:
-        return self.environment_class(self, instance, seed)
+        return (self.environment_class or self.settings.environment_class)(self, instance, seed)
 
     def task_of(self, instance: Json) -> str:
         """An instance's `task`. Override it if starting an environment is costly."""
@@ -202,6 +203,7 @@ class Generator(Plugin):
     """A kind of environment: its recipe keys, and the source of its scenes."""
 
     scene_class: ClassVar[type[Scene]]
+    environment_class: ClassVar[type[Environment]]  # unless the scene class sets its own
     # Sizes of a unit of work. They suit cheap scenes; costly ones should lower them.
     scenes_per_block: ClassVar[int] = 500
     turns_per_task: ClassVar[int] = 20_000
@@ -295,7 +297,7 @@ class Generator(Plugin):
 
     def can(self, ability: type) -> bool:
         """Whether this kind's scenes or environments have one of the optional abilities."""
-        classes = (self.scene_class, self.scene_class.environment_class)
+        classes = (self.scene_class, self.scene_class.environment_class or self.environment_class)
         return any(ability in found.__mro__ for found in classes)
 
 

@@ -25,6 +25,14 @@ class Plugin(Settings):
         """The modules that these settings name. A stored run needs trust to have them imported."""
         return ()
 
+    def self_check(self) -> str | None:
+        """Try out what this part needs from the machine, for `worldloom doctor`.
+
+        Override it to start the simulator or reach the service once. Return what worked, or raise
+        an error that gives the remedy. It runs in a worker process, under a deadline.
+        """
+        return None
+
 
 P = TypeVar("P", bound=Plugin)
 

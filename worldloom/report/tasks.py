@@ -26,7 +26,9 @@ def tasks_of(log: Log, shard: Shard, episodes: Sequence[Json]) -> list[str]:
     with suppress(Exception):  # a plug-in may be untrusted, absent or broken here
         name = episodes[0]["environment"]
         settings = restore_environment(name, log.environments()[name], trusted=False)
-        if settings.scene_class.environment_class.task is Environment.task:
+        if (
+            settings.scene_class.environment_class or settings.environment_class
+        ).task is Environment.task:
             for id, spec in specs("scenes", "scene").items():
                 shared[id] = settings.scene_class(settings, id, spec, None).task
     return [
