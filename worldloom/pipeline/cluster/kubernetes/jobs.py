@@ -73,7 +73,7 @@ class SubmittedJob:
 
 def list_jobs(namespace: Namespace) -> list[SubmittedJob]:
     """Oldest first. The Job that KubeRay makes for a RayJob is no job of its own."""
-    found = [*namespace.select("RayJob", _OURS), *namespace.select("SubmittedJob", _OURS)]
+    found = [*namespace.select("RayJob", _OURS), *namespace.select("Job", _OURS)]
     jobs = [SubmittedJob.of(item) for item in found if not item["metadata"].get("ownerReferences")]
     return sorted(jobs, key=lambda job: (job.created, job.name))
 
@@ -89,7 +89,7 @@ def submit(namespace: Namespace, job: Submission) -> SubmittedJob:
     """Create a job, in place of a finished one of the same run."""
     _check_prerequisites(namespace, job)
     for manifest in companion_manifests(job):  # or a mistake would show only hours from now
-        if manifest["kind"] == "SubmittedJob":
+        if manifest["kind"] == "Job":
             stem = manifest["metadata"]["name"]  # an earlier submission's may still be there
             namespace.rehearse(
                 manifest | {"metadata": manifest["metadata"] | {"name": f"{stem}-x"}}

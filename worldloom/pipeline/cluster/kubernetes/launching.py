@@ -55,7 +55,7 @@ class AuxiliaryJobs:
         return f"{name}-{pod}.{self.name}.{self.namespace.name}.svc"
 
     def find(self, name: str) -> SubmittedJob:
-        if (found := self.namespace.find("SubmittedJob", name)) is None:
+        if (found := self.namespace.find("Job", name)) is None:
             raise AbsentError(f"Job {name} has been deleted")
         return SubmittedJob.of(found)
 
@@ -68,13 +68,13 @@ class AuxiliaryJobs:
 
     def stop(self, name: str) -> None:
         """Return once its pods have gone."""
-        patiently(lambda: self._remove("SubmittedJob", name))
+        patiently(lambda: self._remove("Job", name))
 
     def _bring_about(self, wanted: Json) -> None:
         kind, name = wanted["kind"], wanted["metadata"]["name"]
         if found := self.namespace.find(kind, name):
             if _marks(found) == _marks(wanted) and (
-                kind != "SubmittedJob" or not SubmittedJob.of(found).finished
+                kind != "Job" or not SubmittedJob.of(found).finished
             ):
                 return
             self._remove(kind, name)
