@@ -1,5 +1,6 @@
-"""Programs that run beside this process, and never outlive it."""
+"""Child processes, and the guards that keep a child from outliving its parent."""
 
+import multiprocessing
 import os
 import signal
 import socket
@@ -28,6 +29,8 @@ while kill -0 "-$group"; do
 done
 rm -rf -- "$@"
 """
+# The reaper's stdin closes when this process dies, even by kill -9.
+_REAPER = 'while read -r pid; do pids="$pids $pid"; done; kill -TERM $pids'
 
 
 class Program:
@@ -103,6 +106,51 @@ class Program:
             for line in lines:
                 self.last_lines.append(line.rstrip())
                 relay(line.rstrip())
+
+
+def exit_with_parent() -> None:
+    """Exit this process when its parent dies, even by kill -9.
+
+    The parent must hold a pipe to this process's stdin, and never write to it.
+    """
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def wait_for_end_of_file() -> None:
+        os.read(pipe, 1)
+        os._exit(1)
+
+    threading.Thread(target=wait_for_end_of_file, daemon=True).start()
+
+
+class ChildReaper:
+    """Ends a library's `multiprocessing` children if this process is killed.
+
+    vLLM's processes would otherwise outlive their worker, and keep its GPU.
+    """
+
+    def __init__(self) -> None:
+        self._known = {child.pid for child in multiprocessing.active_children()}
+        self._watcher = subprocess.Popen(
+            ["sh", "-c", _REAPER],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def track(self) -> None:
+        """Watch the children that have started since the last call."""
+        assert self._watcher.stdin
+        for pid in {child.pid for child in multiprocessing.active_children()} - self._known:
+            self._known.add(pid)
+            self._watcher.stdin.write(f"{pid}\n".encode())
+            self._watcher.stdin.flush()
+
+    def close(self) -> None:
+        """Stop watching. Call this once the children have ended, since their ids may be reused."""
+        self._watcher.kill()
+        self._watcher.communicate()
 
 
 def ending(status: int) -> str:
