@@ -14,7 +14,7 @@ AGENTS = Family(
     {
         "frontier": "worldloom.agents.frontier:Frontier",
         "random": "worldloom.agents.scripted:Random",
-        "constant": "worldloom.agents.constant:Constant",
+        "constant": "worldloom.agents.scripted:Constant",
         "expert": "worldloom.agents.scripted:Expert",
         "novice": "worldloom.agents.environment_specific.novice:Novice",
         "searcher": "worldloom.agents.environment_specific.searcher:Searcher",

@@ -7,7 +7,8 @@ from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode
 from worldloom.agents.replies import format_reply, most_actions
 from worldloom.core.abilities import Answers, HasExpert
-from worldloom.core.environment import Generator
+from worldloom.core.environment import BadActionError, Generator
+from worldloom.core.errors import InputError
 from worldloom.core.settings import Count, Share
 from worldloom.graphs.explored import ExploredScene
 
@@ -65,5 +66,29 @@ class Expert(Agent):
             pace = math.ceil(len(plan) / turns)
             most = min(pace, most_actions(explored.scene) or pace)
             return format_reply(plan[:most], episode.style)
+
+        return reply
+
+
+class Constant(Agent):
+    """Takes one action in every turn, and answers in its last turns if an answer is due."""
+
+    action: str
+    """The action, such as `turn_right`."""
+
+    @property
+    def version(self) -> str:
+        return f"always {self.action}"
+
+    def policy(self, explored: ExploredScene) -> Policy:
+        try:
+            action = explored.scene.parse_action(self.action)
+        except BadActionError as error:
+            raise InputError(f"the agent '{self.kind}' cannot play: {error}") from error
+
+        def reply(episode: Episode, rng: random.Random) -> str:
+            if episode.turns_left <= episode.answers_left and (answer := answer_now(episode)):
+                return answer
+            return format_reply([action], episode.style)
 
         return reply

@@ -1,22 +1,51 @@
 """Drawing paths from a graph, so that lengths, actions and right letters come out even."""
 
 import functools
+import itertools
+import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
 
 from worldloom.core.seeds import stable_id
-from worldloom.supervision.distractors import DistractorBalancer
 from worldloom.supervision.scene_data import SceneData
 
+Traits = Sequence[Hashable]
 LETTERS = "ABCD"
 _BALANCED_TRIES, _TRIES = 12, 80  # walks for one path; the later ones take whatever they find
 
 T = TypeVar("T")
+
+
+class DistractorBalancer:
+    """Keeps the correct option from standing out when the option cannot be chosen at random.
+
+    A move in a dialogue is fixed by its path, and some moves are likelier than others given the
+    poses and the moves so far. So each text feature of an option has a balance: how much more
+    often it marked the correct option than it would at random. Distractors are chosen to bring the
+    balances back to zero, where a classifier over these features has nothing to learn.
+    """
+
+    def __init__(self) -> None:
+        self.offers = 0
+        self._balance: Counter[Hashable] = Counter()
+        self._seen: Counter[Hashable] = Counter()
+
+    def bias(self, traits: Iterable[Hashable]) -> float:
+        """How strongly an option's traits have so far pointed to the right one."""
+        return sum(self._balance[trait] / math.sqrt(self._seen[trait] + 4) for trait in traits)
+
+    def note(self, right: Traits, wrong: Sequence[Traits]) -> None:
+        self.offers += 1
+        self._seen.update(itertools.chain(right, *wrong))
+        for trait in right:
+            self._balance[trait] += len(wrong)
+        for traits in wrong:
+            self._balance.subtract(traits)
 
 
 class Path(NamedTuple):

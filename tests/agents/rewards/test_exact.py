@@ -8,8 +8,8 @@ import pytest
 from benchmarks import rewards
 from tests.agents.rewards.boards import LAKE, ROOM, played
 from tests.needs import library
-from worldloom.agents.rewards.descriptions import Description
 from worldloom.agents.rewards.exact import exact_score
+from worldloom.agents.rewards.reward import Description
 from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.representations import Representation
 

@@ -10,10 +10,14 @@ from pydantic import Field, model_serializer, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from worldloom.agents.formats import Reply
-from worldloom.agents.rewards.descriptions import Description, DescriptionReward, descriptions_in
-from worldloom.agents.rewards.exact import Exact
-from worldloom.agents.rewards.published import Relation, relation_f1, relations
-from worldloom.agents.rewards.reward import Earnings, PlayedTurn
+from worldloom.agents.rewards.exact import Exact, Relation, relation_f1, relations
+from worldloom.agents.rewards.reward import (
+    Description,
+    DescriptionReward,
+    Earnings,
+    PlayedTurn,
+    descriptions_in,
+)
 from worldloom.core.facts import Terms
 from worldloom.core.observations import Message
 from worldloom.core.representations import write_facts

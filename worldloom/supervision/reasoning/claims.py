@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from worldloom.agents.rewards.exact import false_claims
-from worldloom.agents.rewards.published import relations
+from worldloom.agents.rewards.exact import false_claims, relations
 from worldloom.core.facts import Fact, Terms, origin_among
 from worldloom.core.representations import parse_facts
 

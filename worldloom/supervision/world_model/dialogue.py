@@ -1,21 +1,20 @@
 """Stored episodes, with each reply rewritten to observe, reason, predict and answer."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from worldloom.agents.episode import SYSTEM_TEMPLATE, Episode, Turn
 from worldloom.agents.formats import Reply, ReplyFormat, write_reply
 from worldloom.agents.replies import ReplyStyle, format_actions, reply_instructions
 from worldloom.core.environment import Generator, is_answer
+from worldloom.core.facts import Fact, Terms, unmatched
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
 from worldloom.supervision.graph_dataset import Evidence
 from worldloom.supervision.sampling import PathSampler
 from worldloom.supervision.scene_data import EpisodePath, SceneData
 from worldloom.supervision.templates import fill
-from worldloom.supervision.world_model.descriptions import Describing, world_of
-from worldloom.supervision.world_model.reasoning import Foresight, reasoning_for
-from worldloom.supervision.world_model.segments import replay, unlisted_chance
+from worldloom.supervision.world_model.base import Describing, replay, unlisted_chance, world_of
 
 
 class WorldModelDialogue(Describing):
@@ -103,3 +102,31 @@ def _evidence_of(walk: EpisodePath) -> Evidence:
     last = next(actions for actions in reversed(walk.turns) if actions)
     path = (walk.nodes[0], walk.nodes[-1], walk.actions)
     return Evidence(*path, format_actions(last), details={"episode": walk.episode})
+
+
+class Foresight(NamedTuple):
+    action: str
+    facts: Sequence[Fact]  # those that can be foreseen after it
+    chance: float
+
+
+def reasoning_for(present: Sequence[Fact], steps: Sequence[Foresight], terms: Terms) -> str:
+    sentences, before = [], present
+    for number, (action, after, chance) in enumerate(steps):
+        changes = [_told(fact, after) for fact in unmatched(after, before, terms)]
+        if not changes:
+            is_gone = len(after) < len(before)
+            changes = ["less of what I have seen is in view" if is_gone else "I expect no change"]
+        odds = f" (a chance of {100 * chance:.3g}%)" if chance < 1 - 1e-9 else ""
+        opening = f"Then after {action}" if number else f"After {action}"
+        sentences.append(f"{opening}, {' and '.join(changes)}{odds}.")
+        before = after
+    return " ".join(sentences)
+
+
+def _told(fact: Fact, among: Sequence[Fact]) -> str:
+    if isinstance(fact.value, str):
+        return f"the {fact.thing} is {fact.value}"
+    alike = sum(thing == fact.thing and not isinstance(value, str) for thing, value in among)
+    place = ", ".join(f"{number + 0:g}" for number in fact.value)  # adding 0 unsigns a -0.0
+    return f"{'one' if alike > 1 else 'the'} {fact.thing} is at ({place})"

@@ -12,7 +12,7 @@ from worldloom.supervision.dataset import require
 from worldloom.supervision.graph_dataset import Evidence, question
 from worldloom.supervision.sampling import PathSampler
 from worldloom.supervision.scene_data import SceneData
-from worldloom.supervision.world_model.segments import (
+from worldloom.supervision.world_model.base import (
     MARGIN,
     FromStretches,
     chance_of,

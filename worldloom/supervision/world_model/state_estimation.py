@@ -9,7 +9,7 @@ from worldloom.supervision.dataset import require
 from worldloom.supervision.graph_dataset import Evidence
 from worldloom.supervision.sampling import PathSampler
 from worldloom.supervision.scene_data import SceneData
-from worldloom.supervision.world_model.descriptions import Describing, world_of
+from worldloom.supervision.world_model.base import Describing, world_of
 
 
 class StateEstimation(Describing):

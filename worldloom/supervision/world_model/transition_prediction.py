@@ -14,12 +14,13 @@ from worldloom.supervision.graph_dataset import Evidence, question, split_option
 from worldloom.supervision.sampling import LETTERS, PathSampler
 from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import list_options
-from worldloom.supervision.world_model.descriptions import Describing, world_of
-from worldloom.supervision.world_model.segments import (
+from worldloom.supervision.world_model.base import (
     MARGIN,
+    Describing,
     FromStretches,
     chance_of,
     outcomes_of,
+    world_of,
 )
 
 _CANDIDATES = 32

@@ -1,1 +1,0 @@
-"""Dataset kinds made from visited web pages."""
