@@ -11,14 +11,12 @@ from worldloom.pipeline.cluster.launchers import check_launchable
 from worldloom.pipeline.cluster.serving.servers import check_servable, managed_servers
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.planning.schedule import StageRun
-from worldloom.pipeline.preflight.models import probe_at_start
+from worldloom.pipeline.preflight.models import probe_at_start, probe_renderer
 from worldloom.pipeline.preflight.plan import checked_plan
-from worldloom.pipeline.preflight.renderer import probe_renderer
 from worldloom.pipeline.recipe import stages
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.loading import LoadedRecipe
-from worldloom.pipeline.stages.context import StageContext
-from worldloom.pipeline.stages.decisions import stop
+from worldloom.pipeline.stages.context import StageContext, stop
 from worldloom.pipeline.stages.diagnose.stage import diagnose
 from worldloom.pipeline.stages.distill.stage import distill
 from worldloom.pipeline.stages.evaluate.stage import evaluate

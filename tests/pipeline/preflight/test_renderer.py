@@ -16,7 +16,7 @@ from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.observations import Batchable, Drawing
 from worldloom.core.util.machine import worker_number
 from worldloom.engines.local import Local
-from worldloom.pipeline.preflight import renderer as rendering
+from worldloom.pipeline.preflight import models
 from worldloom.pipeline.verification.verify import verify
 from worldloom.render import backends
 from worldloom.render.cache import RenderCache
@@ -36,7 +36,7 @@ def gl(monkeypatch):
     """A renderer that has not started yet. The probe is made once for all tests."""
     card = opengl()
     monkeypatch.setattr(probe, "probe_gl", lambda: card)
-    monkeypatch.setattr(rendering, "probe_gl", lambda: card)
+    monkeypatch.setattr(models, "probe_gl", lambda: card)
     monkeypatch.setattr(backends, "_open_gl", functools.cache(backends._open_gl.__wrapped__))
     return f"gl: {card.name}".replace("/", " ")
 

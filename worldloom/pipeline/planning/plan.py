@@ -11,12 +11,10 @@ from worldloom.core.util.trees import Key
 from worldloom.curricula import Horizon
 from worldloom.curricula.logic import CurriculumLogic, EnvironmentSpec
 from worldloom.engines.engine import Workload
-from worldloom.pipeline.planning.agents import AgentResolver, explored_environments
-from worldloom.pipeline.planning.inputs import Inputs
+from worldloom.pipeline.planning.agents import AgentResolver, EarlierReplies, explored_environments
+from worldloom.pipeline.planning.inputs import Inputs, environments_of, open_sources
 from worldloom.pipeline.planning.pins import pins_of
-from worldloom.pipeline.planning.reply_history import EarlierReplies
 from worldloom.pipeline.planning.schedule import Schedule, StageRun
-from worldloom.pipeline.planning.sources import environments_of, open_sources
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.recipe.stages import DISTILL, GENERATE, spec_of

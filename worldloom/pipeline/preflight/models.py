@@ -1,5 +1,6 @@
 """Asking models, before any work is paid for, whether they can do what the recipe needs of them."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 
 from worldloom.agents import Agent
@@ -13,6 +14,9 @@ from worldloom.models.vllm import Vllm
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.stages import EXPLORE
+from worldloom.render.gl.probe import check_installed, probe_gl
+
+_BACKEND_KEY = ("render", "backend")
 
 
 def probe_at_start(plan: Plan) -> None:
@@ -84,3 +88,24 @@ def _needs(plan: Plan, key: Key, model: Model) -> dict[Ability, str]:
     if recipe.diagnostics and (model is scorer if scorer else explores):
         needs["prompt log-probabilities"] = "`diagnostics` scores reasoning with this model"
     return needs
+
+
+def check_renderer(plan: Plan) -> None:
+    if plan.recipe.render.backend == "gl":
+        try:
+            check_installed()
+        except InputError as error:
+            raise plan.error(_BACKEND_KEY, str(error)) from error
+
+
+def probe_renderer(plan: Plan) -> None:
+    """Only local workers share the driver's cards. Every worker probes for itself as well."""
+    if plan.recipe.render.backend == "gl" and isinstance(plan.recipe.engine, Local):
+        try:
+            card = probe_gl()
+        except InputError as error:
+            raise plan.error(_BACKEND_KEY, f"{error}; or use `cpu`") from error
+        if card.is_software:
+            logging.getLogger("worldloom").warning(
+                "render.backend: there is no GPU, so %s will draw; `cpu` is faster", card.name
+            )

@@ -5,19 +5,27 @@ from concurrent.futures import ThreadPoolExecutor
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.plugins import UntrustedKindError
+from worldloom.models import Model
 from worldloom.pipeline.planning.instance_files import check_pinned
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight.curriculum import check_curriculum, rewritten_rounds
 from worldloom.pipeline.preflight.evaluation import check_measurements, check_player
 from worldloom.pipeline.preflight.limits import check_limits
-from worldloom.pipeline.preflight.reasoning import check_reasoning
-from worldloom.pipeline.preflight.renderer import check_renderer
-from worldloom.pipeline.preflight.trainer import check_trainer
+from worldloom.pipeline.preflight.models import check_renderer
 from worldloom.pipeline.recipe.changes import refusals
+from worldloom.pipeline.recipe.cluster import trains_in_own_job
+from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.stored.pins import check_variables
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Input
+from worldloom.supervision import Dataset
+from worldloom.supervision.reasoning.case import SUFFIX
+from worldloom.supervision.reasoning.settings import poses_one_question
+from worldloom.training.files import files_below
+from worldloom.training.trainer import Setting
+
+_NO_FACTS = "has no facts to check reasoning against; to keep it unchecked, set `least_claims: 0`"
 
 
 def checked_plan(loaded: LoadedRecipe, *, accept_changes: bool = False) -> Plan:
@@ -94,6 +102,74 @@ def _check_pairings(plan: Plan) -> None:
                 raise plan.error((*key, "environments"), problem)
             if reason := dataset.obstacle(plan.environments[name]):
                 raise plan.error(key, f"'{dataset.kind}' cannot be made from '{name}': {reason}")
+
+
+def check_reasoning(plan: Plan) -> None:
+    datasets, settings = {d.name: d for d in plan.recipe.datasets}, plan.recipe.reasoning
+    for number, name in enumerate(datasets):
+        if name.endswith(SUFFIX):
+            problem = f"names that end in '{SUFFIX}' are kept for what `reasoning` makes"
+            raise plan.error(("datasets", str(number), "name"), problem)
+    if settings is None:
+        return
+
+    def is_covered(dataset: Dataset) -> bool:
+        return any(settings.covers(plan.environments[e]) for e in plan.environments_for(dataset))
+
+    for name in settings.datasets or ():
+        if name not in datasets:
+            problem = f"there is no '{name}'; {suggest(name, datasets)}"
+        elif not poses_one_question(datasets[name]):
+            problem = f"'{name}' holds episodes, not questions with one known answer"
+        elif not is_covered(datasets[name]):
+            problem = f"the environment of '{name}' {_NO_FACTS}"
+        else:
+            continue
+        raise plan.error(("reasoning", "datasets"), problem)
+    chosen = [dataset for dataset in datasets.values() if settings.chooses(dataset)]
+    if not chosen:
+        problem = (
+            "needs a dataset of questions with one known answer, such as transition_prediction"
+        )
+        raise plan.error(("reasoning",), problem)
+    if not any(map(is_covered, chosen)):
+        raise plan.error(("reasoning",), f"the environment of '{chosen[0].name}' {_NO_FACTS}")
+    try:
+        settings.model.check_installed()
+    except InputError as error:
+        raise plan.error(("reasoning", "model"), str(error)) from error
+
+
+def check_trainer(plan: Plan) -> None:
+    if (trainer := plan.recipe.train) is None:
+        return
+    try:
+        if not trains_in_own_job(trainer):  # whose image may hold what this machine lacks
+            trainer.check_installed()
+    except InputError as error:
+        raise plan.error(("train", "kind"), str(error)) from error
+    try:
+        files_below(plan.loaded.folder, trainer.files_needed)
+    except InputError as error:
+        raise plan.error(("train", "files"), str(error)) from error
+    played = (agent for key, agent, _ in plan.agents.pairings() if key[0] != "held_out")
+    agents = list({repr(agent): agent for agent in played}.values())
+    if reason := trainer.obstacle(Setting(plan.environments, agents, plan.recipe.all_datasets)):
+        raise plan.error(("train",), f"'{trainer.kind}' cannot train here: {reason}")
+    _check_one_model(plan)
+
+
+def _check_one_model(plan: Plan) -> None:
+    """Every agent that is a model is given the checkpoints, which would not fit a second one."""
+    players: list[tuple[Key, object]] = [(key, agent) for key, agent, _ in plan.agents.pairings()]
+    players.append((("evaluate", "agent"), plan.recipe.evaluate and plan.recipe.evaluate.agent))
+    models = {agent.model: key for key, agent in reversed(players) if isinstance(agent, Model)}
+    if len(models) > 1:
+        raise plan.error(
+            next(iter(models.values())),
+            f"{' and '.join(sorted(models))} would be given the same checkpoints; to learn from "
+            "another model, play it in a run of its own, and name that in `from`",
+        )
 
 
 def _check_changes(plan: Plan) -> None:

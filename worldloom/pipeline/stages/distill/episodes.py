@@ -1,22 +1,25 @@
 """The part of distilling that chooses whole episodes, and has their blocks write them as rows."""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from worldloom.core.seeds import seeded_numpy
 from worldloom.core.settings import Json
-from worldloom.pipeline.stages.context import StageContext
-from worldloom.pipeline.stages.distill.group_filter import Passed, filter_groups
+from worldloom.curricula.decisions import Decision
+from worldloom.curricula.filters import apply_filter
+from worldloom.pipeline.stages.context import StageContext, with_decisions
 from worldloom.pipeline.stages.distill.rows import write_drafts
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.stored.status import empty_dataset
 from worldloom.pipeline.work.item import WorkItem
-from worldloom.storage.records import Counts, Shard, WorkRecord
-from worldloom.storage.shards import read_rows
+from worldloom.storage.records import Counts, Manifest, Shard, WorkRecord
+from worldloom.storage.shards import read_columns, read_rows
 from worldloom.supervision import EpisodeDataset
 from worldloom.supervision.episode_reader import EPISODE_TABLES, EpisodeReader
 
@@ -43,6 +46,40 @@ class WriteEpisodes(WorkItem):
         )
         block = self.scenes.block
         return write_drafts(root, block, self.round, [(self.dataset, drafts)], self.shards)
+
+
+class Passed(NamedTuple):
+    scales: dict[str, float] | None  # each group kept, with its advantages' factor; None for all
+    root: str = ""
+    decisions: Sequence[Decision] = ()
+    metrics: dict[str, float] = {}
+
+    def recorded(self, manifest: Manifest) -> Manifest:
+        measured = manifest.model_copy(update={"metrics": manifest.metrics | self.metrics})
+        return with_decisions(measured, self.root, self.decisions)
+
+
+def filter_groups(context: StageContext, shards: Iterable[Shard]) -> Passed:
+    """Given the shards of their episodes. An episode that ended in a fault is in no score."""
+    chosen, log = context.recipe.curriculum.filter, context.log
+    if chosen is None:
+        return Passed(None)
+    episodes = list(dict.fromkeys(shard for shard in shards if shard.table == "episodes"))
+    rows = read_columns("episodes", episodes, ["episode", "environment", "group", "reward"])
+    paid: dict[str, list[float]] = defaultdict(list)
+    if chosen.components:
+        places = {(shard.root, shard.block, shard.round) for shard in episodes}
+        steps = [s for s in log.shards("steps") if (s.root, s.block, s.round) in places]
+        for step in read_columns("steps", steps, ["episode", "rewards"]).to_pylist():
+            parts = step["rewards"] or ()
+            paid[step["episode"]] += [value for name, value in parts if name in chosen.components]
+    rewards: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows.to_pylist():
+        if row["reward"] is not None:
+            reward = math.fsum(paid[row["episode"]]) if chosen.components else row["reward"]
+            rewards[row["environment"]][row["group"]].append(reward)
+    scales, decisions, metrics = apply_filter(chosen, context.round, rewards)
+    return Passed(scales, log.url, decisions, metrics)
 
 
 def passed_groups(context: StageContext, due: Sequence[EpisodeDataset]) -> Passed:

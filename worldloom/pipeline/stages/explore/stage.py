@@ -21,8 +21,7 @@ from worldloom.engines.engine import Failure
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 from worldloom.pipeline.preflight.models import probe_players
 from worldloom.pipeline.recipe.stages import EXPLORE
-from worldloom.pipeline.stages.context import StageContext
-from worldloom.pipeline.stages.decisions import with_decisions
+from worldloom.pipeline.stages.context import StageContext, with_decisions
 from worldloom.pipeline.stages.explore.task_index import TaskIndex
 from worldloom.pipeline.stages.rollouts import Planned, play
 from worldloom.pipeline.stored.malformed import warn_if_nearly_all, with_example
