@@ -11,7 +11,7 @@ from tests.needs import library
 from tests.runs import LAKES, cli, write_recipe
 from worldloom import pipeline
 from worldloom.core.errors import InputError
-from worldloom.engines import runtime_env
+from worldloom.engines import distributed
 from worldloom.pipeline.preflight.plan import checked_plan
 
 
@@ -61,7 +61,7 @@ def test_storage_settings_travel_but_not_those_of_one_machine(monkeypatch):
         monkeypatch.setenv(name, "set")
 
     def sent(named, secrets):
-        return names.intersection(runtime_env.forwarded_variables(named, secrets=secrets))
+        return names.intersection(distributed.forwarded_variables(named, secrets=secrets))
 
     assert sent([], True) == {"AWS_ENDPOINT_URL", "AWS_SECRET_ACCESS_KEY"}
     assert sent([], False) == {"AWS_ENDPOINT_URL"}
@@ -77,14 +77,14 @@ def test_only_code_is_sent_and_only_from_folders_in_use(tmp_path, monkeypatch):
     (tmp_path / "used/kinds/weights.bin").write_bytes(bytes(2 << 20))
     monkeypatch.setattr(sys, "path", [str(tmp_path / "used"), str(tmp_path / "unused")])
     __import__("my_part")
-    sent = zipfile.ZipFile(io.BytesIO(runtime_env.user_code())).namelist()
+    sent = zipfile.ZipFile(io.BytesIO(distributed.user_code())).namelist()
     assert sorted(f"used/{name}" for name in sent) == sorted(code)
-    monkeypatch.setattr(runtime_env, "_MOST_CODE_BYTES", 1)
+    monkeypatch.setattr(distributed, "_MOST_CODE_BYTES", 1)
     with pytest.raises(InputError, match="send_code"):
-        runtime_env.user_code()
+        distributed.user_code()
     del sys.modules["my_part"]
 
 
 def test_a_worker_with_another_release_is_refused():
     with pytest.raises(InputError, match=r"and the driver 0\.0\.1"):
-        runtime_env.Kit(release="0.0.1").unpack()
+        distributed.RuntimeEnv(release="0.0.1").unpack()

@@ -11,8 +11,8 @@ from tests.report.reading import data_in, pixels, report_of
 from tests.runs import LAKES, cli, make_run, rows
 from worldloom.core.errors import InputError
 from worldloom.report import write_report
-from worldloom.report.excerpt import read_excerpt
-from worldloom.report.layout import lay_out
+from worldloom.report.maps import lay_out
+from worldloom.report.scenes import read_excerpt
 from worldloom.storage.files import Store
 
 

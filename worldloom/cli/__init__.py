@@ -6,17 +6,7 @@ from typing import Annotated
 
 import typer
 
-from worldloom.cli import (
-    cleaning,
-    cluster,
-    doctor,
-    export,
-    importing,
-    measuring,
-    recipes,
-    report,
-    runs,
-)
+from worldloom.cli import cluster, data, measuring, recipes, runs
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.secrets import redact
 
@@ -32,19 +22,19 @@ for command in (
     recipes.plan,
     runs.status,
     runs.verify,
-    report.report,
+    data.report,
     measuring.evaluate,
     measuring.diagnose,
-    export.export,
+    data.export,
     cluster.submit,
-    cleaning.clean,
-    doctor.doctor,
+    runs.clean,
+    recipes.doctor,
     recipes.init,
     recipes.recipes,
     recipes.schema,
 ):
     app.command()(command)
-app.command("import")(importing.import_)
+app.command("import")(data.import_)
 app.add_typer(cluster.jobs, name="jobs")
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Option, Typer
 
 from worldloom.cli import options
-from worldloom.cli.stopping import if_stopped
+from worldloom.cli.options import if_stopped
 
 if TYPE_CHECKING:
     from worldloom.pipeline.cluster.kubernetes.api import Namespace
@@ -84,7 +84,7 @@ def follow(
     call: Context, job: JobName, namespace: NamespaceName = None, context: ContextName = None
 ) -> None:
     """Show a job's log until it ends. Exits with 1 unless it succeeds."""
-    from worldloom.pipeline.cluster.kubernetes.following import follow
+    from worldloom.pipeline.cluster.kubernetes.jobs import follow
 
     with if_stopped("Stopped following. The job goes on."):
         for line in follow(_namespace(call, namespace, context), job):

@@ -1,8 +1,11 @@
-"""Arguments that several commands share."""
+"""What several commands share: arguments, and the handling of Ctrl-C."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 Recipe = Annotated[
     str, Argument(metavar="RECIPE", help="A file, a URL or a bundled recipe's name.")
@@ -36,3 +39,13 @@ Trust = Annotated[
         help="Import the run's modules, read its variables and run its programs.",
     ),
 ]
+
+
+@contextmanager
+def if_stopped(message: str) -> Iterator[None]:
+    """Says what is left and how to go on, and exits as a shell's interrupted command does."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(message, file=sys.stderr)
+        raise Exit(130) from None

@@ -1,14 +1,17 @@
-"""Commands about recipes."""
+"""Commands that write and check recipes, and check that a machine can run them."""
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from worldloom.cli import options
-from worldloom.core.errors import InputError, suggest
+from worldloom.core.errors import InputError, WorldloomError, suggest
+
+_SUBJECT_WIDTH = 20
 
 
 def plan(
@@ -75,3 +78,31 @@ def schema() -> None:
     from worldloom.pipeline.recipe.schema import recipe_schema
 
     print(json.dumps(recipe_schema(), indent=2))
+
+
+def doctor(
+    recipe: Annotated[
+        str | None, Argument(metavar="[RECIPE]", help="Check what this recipe needs.")
+    ] = None,
+    output: options.Output = None,
+    engine: options.Engine = None,
+    workers: options.Workers = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Check extras, renderers, storage and endpoints."""
+    from worldloom.pipeline import load_recipe
+    from worldloom.pipeline.commands.doctor.checkups import examine_machine, examine_recipe
+
+    if recipe is not None:
+        load = partial(load_recipe, output=output, engine=engine, workers=workers)
+        findings = examine_recipe(partial(load, recipe, overrides=overrides or ()))
+    elif engine or workers or overrides:
+        raise InputError("--engine, --workers and --set change a recipe; name one")
+    else:
+        findings = examine_machine(output or "runs")
+    failed = []
+    for subject, verdict, text in findings:
+        print(f"{verdict:8}{subject:{_SUBJECT_WIDTH}}  {text}", flush=True)
+        failed += [subject] * (verdict == "failed")
+    if failed:
+        raise WorldloomError(f"these failed their checks: {', '.join(dict.fromkeys(failed))}")

@@ -1,15 +1,93 @@
-"""What the engines that can span machines have in common."""
+"""What the engines that span machines share: resource requests and the workers' runtime env."""
 
+import io
 import os
 import sys
+import tempfile
+import uuid
+import zipfile
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
-from worldloom.core.errors import suggest
+from worldloom.core.errors import InputError, suggest
 from worldloom.core.settings import Positive, Settings
 from worldloom.engines.engine import Engine, Workload
-from worldloom.engines.runtime_env import RuntimeEnv, forwarded_variables, user_code
+from worldloom.engines.user_code import importable_files
+
+_FORWARDED = ("AWS_", "FSSPEC_", "WORLDLOOM_")
+# These name files or roles of the driver's machine, and a worker has its own.
+_OF_ONE_MACHINE = ("_FILE", "_PROFILE", "_CA_BUNDLE", "AWS_CONTAINER_", "AWS_ROLE_")
+_SECRET = ("KEY", "SECRET", "TOKEN", "PASSWORD")
+_LARGEST_DATA_FILE = 1 << 20
+_MOST_CODE_BYTES = 32 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuntimeEnv:
+    required_paths: tuple[str, ...] = ()  # local paths, which prove that a worker shares our disks
+    variables: dict[str, str] = field(default_factory=dict, repr=False)
+    search_path: tuple[str, ...] = ()  # for workers on the driver's machine
+    code: bytes = field(default=b"", repr=False)  # a zip archive, for those elsewhere
+    release: str = field(default_factory=lambda: version("worldloom"))
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def unpack(self) -> "tempfile.TemporaryDirectory[str] | None":
+        """Make this process, and so its children, like the driver. Keep the folder returned."""
+        self._check_machine()
+        os.environ.update(self.variables)
+        sys.path += [entry for entry in self.search_path if entry not in sys.path]
+        if not self.code:
+            return None
+        folder = tempfile.TemporaryDirectory(prefix="worldloom-code-")
+        zipfile.ZipFile(io.BytesIO(self.code)).extractall(folder.name)
+        sys.path.append(folder.name)
+        return folder
+
+    def _check_machine(self) -> None:
+        machine = f"the worker on {os.uname().nodename}"
+        if (theirs := version("worldloom")) != self.release:
+            raise InputError(f"{machine} has Worldloom {theirs}, and the driver {self.release}")
+        for path in self.required_paths:
+            if not Path(path).exists():
+                raise InputError(
+                    f"{machine} cannot see {path}; on a cluster, the output and all inputs must be "
+                    "URLs such as s3://bucket/prefix, or folders that every machine mounts"
+                )
+
+
+def forwarded_variables(named: list[str], *, secrets: bool) -> dict[str, str]:
+    """The driver's storage settings, and the variables that the user names."""
+    kept_back = _OF_ONE_MACHINE if secrets else _OF_ONE_MACHINE + _SECRET
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in named
+        or (name.startswith(_FORWARDED) and not any(part in name for part in kept_back))
+    }
+
+
+def user_code() -> bytes:
+    """An archive of the uninstalled code, with its packages' small data files."""
+    files = {
+        name: file
+        for name, file in importable_files().items()
+        if file.suffix == ".py" or file.stat().st_size <= _LARGEST_DATA_FILE
+    }
+    if sum(file.stat().st_size for file in files.values()) > _MOST_CODE_BYTES:
+        largest = max(files.values(), key=lambda file: file.stat().st_size)
+        raise InputError(
+            f"the plug-in code is over {_MOST_CODE_BYTES >> 20} MiB (with {largest}); install it "
+            "on the workers, and set engine.send_code to false"
+        )
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for name, file in files.items():
+            archive.write(file, name)
+    return data.getvalue() if files else b""
 
 
 class Resources(Settings):

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from worldloom.engines.distributed import RuntimeEnv
 from worldloom.engines.engine import Call
 from worldloom.engines.pool import WorkerPool
-from worldloom.engines.runtime_env import RuntimeEnv
 
 _lock = threading.Lock()
 _unpacked: dict[str, object] = {}  # by kit

@@ -1,21 +1,49 @@
-"""A worker process. Every engine makes its calls in these, so that one can be ended by force."""
+"""A worker process. Every engine runs its calls in these, so that a hung call can be killed."""
 
+import gc
 import os
 import pickle
 import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
 from worldloom.core.util import heartbeat
 from worldloom.engines.engine import Started, attempt
-from worldloom.engines.garbage import GarbageCollector
 
+_WORK_PER_FULL_SWEEP = 50  # as a multiple of its cost, which is about a tenth of a second
+_OLDEST_GENERATION = 2
 _SECONDS_BETWEEN_SIGNS = 0.5
+
+
+class GarbageCollector:
+    def __init__(self) -> None:
+        self._full_sweep_due = 0.0
+
+    @contextmanager
+    def around_call(self) -> Iterator[None]:
+        """Sweeps a call's own objects, which is quick, and older ones now and then."""
+        gc.freeze()
+        gc.callbacks.append(_thaw_for_full_collection)
+        yield
+        gc.callbacks.remove(_thaw_for_full_collection)
+        if (started := time.process_time()) < self._full_sweep_due:
+            gc.collect()
+            return
+        gc.unfreeze()
+        gc.collect()
+        self._full_sweep_due = started + _WORK_PER_FULL_SWEEP * (time.process_time() - started)
+
+
+def _thaw_for_full_collection(phase: str, collection: dict[str, int]) -> None:
+    """A call that collects must reach older objects too, such as the weights that it replaces."""
+    if phase == "start" and collection["generation"] == _OLDEST_GENERATION:
+        gc.unfreeze()
 
 
 class _Line:

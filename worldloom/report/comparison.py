@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from worldloom.core.settings import Json
 from worldloom.pipeline.stored.status import describe_run
-from worldloom.report.choosing import grouped, spread
+from worldloom.report.selection import grouped, spread
 from worldloom.report.space import clipped
 from worldloom.storage.log import Log
 

@@ -1,17 +1,26 @@
-"""Episodes for the player: some of every environment, round and outcome."""
+"""Episodes of every environment, round and outcome, with their tasks and faults."""
 
 import itertools
+import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from worldloom.core.environment import Environment
+from worldloom.core.secrets import redact
 from worldloom.core.settings import Json
-from worldloom.report.choosing import grouped, in_turns, spread
-from worldloom.report.faults import fault_of
-from worldloom.report.focus import Focus
-from worldloom.report.scanning import find_frames, rows_at, rows_with
+from worldloom.pipeline.stored.scenes import restore_environment
 from worldloom.report.scenes import ChosenScene
+from worldloom.report.selection import (
+    Focus,
+    find_frames,
+    grouped,
+    in_turns,
+    rows_at,
+    rows_with,
+    spread,
+)
 from worldloom.report.space import PICTURE_PIXELS, Space, clipped
-from worldloom.report.tasks import tasks_of
 from worldloom.storage.frames import FrameSpool
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard
@@ -21,6 +30,8 @@ _SHARDS_PER_ROUND = 12  # of one environment
 _CANDIDATES_PER_SHARD = 1000
 _OUTCOME = ("success", "stop_reason")
 _LABELS = ("episode", "environment", "scene", "split", "round", "policy", "horizon", "turns")
+_MOST_FAULTS = 100
+_MOST_SHARDS = 30
 
 
 class _Detail(NamedTuple):
@@ -141,3 +152,45 @@ def _turn(step: Json, detail: _Detail) -> Json:
 
 def _frames(episode: Json) -> list[str]:
     return [frame for moment in episode["moments"] for frame in moment["frames"]]
+
+
+def tasks_of(log: Log, shard: Shard, episodes: Sequence[Json]) -> list[str]:
+    """For episodes of one block: the episode's own `task`, or its instance's, or its scene's."""
+
+    def specs(table: str, key: str) -> dict[str, Json]:
+        wanted = {episode[key] for episode in episodes if episode[key]}
+        found = rows_with(log.shards(table, shard.block), key, wanted)
+        return {row[key]: json.loads(row["spec"]) for row in found}
+
+    instances = specs("instances", "instance").items()
+    own = {id: spec["task"] for id, spec in instances if isinstance(spec.get("task"), str)}
+    shared: dict[str, str] = {}
+    with suppress(Exception):  # a plug-in may be untrusted, absent or broken here
+        name = episodes[0]["environment"]
+        settings = restore_environment(name, log.environments()[name], trusted=False)
+        if (
+            settings.scene_class.environment_class or settings.environment_class
+        ).task is Environment.task:
+            for id, spec in specs("scenes", "scene").items():
+                shared[id] = settings.scene_class(settings, id, spec, None).task
+    return [
+        row["task"] or own.get(row["instance"]) or shared.get(row["scene"], "") for row in episodes
+    ]
+
+
+def gather_faults(log: Log, focus: Focus, space: Space, ceiling: int) -> list[Json]:
+    """Different errors take turns, so that a common one does not hide a rare one."""
+    shards = focus.shards(log, "faults")
+    faults = [
+        fault_of(row)
+        for shard in (shards if focus.episode else spread(shards, _MOST_SHARDS))
+        for row in rows_at(shard, spread(focus.positions(shard), _MOST_FAULTS))
+    ]
+    varied = in_turns(grouped(faults, lambda fault: fault["error"].partition(":")[0]))
+    return [fault for fault in varied[:_MOST_FAULTS] if space.admit(fault, ceiling=ceiling)]
+
+
+def fault_of(row: Json) -> Json:
+    """Redacted again, since a report is passed around and an older run may hold secrets."""
+    error, traceback = (row[key] and redact(row[key]) for key in ("error", "traceback"))
+    return row | {"error": clipped(error, 1000), "traceback": clipped(traceback)}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from worldloom.core.settings import Json
 from worldloom.pipeline.recipe.stages import DIAGNOSE, EVALUATE, TRAIN
-from worldloom.report.choosing import grouped, spread
+from worldloom.report.selection import grouped, spread
 from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
 from worldloom.storage.shards import read_table

@@ -8,8 +8,7 @@ from worldloom.core.secrets import without_url_credentials
 from worldloom.core.settings import Json
 from worldloom.pipeline.recipe.stages import DISTILL
 from worldloom.pipeline.stored.status import describe_run
-from worldloom.report.choosing import spread
-from worldloom.report.focus import Focus
+from worldloom.report.selection import Focus, spread
 from worldloom.report.space import clipped
 from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest

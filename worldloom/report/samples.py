@@ -2,9 +2,7 @@
 
 from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
-from worldloom.report.choosing import grouped, in_turns, spread
-from worldloom.report.focus import Focus
-from worldloom.report.scanning import rows_at
+from worldloom.report.selection import Focus, grouped, in_turns, rows_at, spread
 from worldloom.report.space import Space, clipped
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard

@@ -1,22 +1,25 @@
-"""From runs to a stored report."""
+"""Assembles a report as one HTML file with its data, styles and scripts, and stores it."""
 
+import base64
+import hashlib
+import html
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib.resources import files
 from pathlib import Path
+from string import Template
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.settings import Json
 from worldloom.report.comparison import compare_runs
-from worldloom.report.episodes import gather_episodes
-from worldloom.report.faults import gather_faults
-from worldloom.report.focus import Focus
+from worldloom.report.episodes import gather_episodes, gather_faults
 from worldloom.report.measurements import gather_measurements
 from worldloom.report.overview import describe_overview
-from worldloom.report.page import is_report, render_page
 from worldloom.report.samples import gather_samples
 from worldloom.report.scenes import choose_scenes, gather_scenes
-from worldloom.report.space import Space
+from worldloom.report.selection import Focus
+from worldloom.report.space import Space, script_json
 from worldloom.storage.files import Store, absolute, is_url
 from worldloom.storage.log import HEAD, Log
 
@@ -24,6 +27,14 @@ FILE_NAME = "report.html"
 _DATA_BYTES = 19_000_000  # leaves room under 20 MB for the page's own code
 _HEAD_BYTES = 16_384  # hold a page's title
 _RUN_DEPTH = 3  # of the folders in which a run creates files that it reads back
+_STYLES = ("base", "charts", "explorer")
+# They share one scope, and the last starts the page.
+_SCRIPTS = (
+    *("elements", "content", "charts", "map"),
+    *("overview", "scenes", "episodes", "samples", "faults", "policy", "curriculum"),
+    *("comparison", "app"),
+)
+_MARK = ' · Worldloom</title>\n<link rel="icon" href="data:,">\n'.encode()
 
 
 def write_report(
@@ -100,3 +111,24 @@ def _describe_run(log: Log, focus: Focus) -> Json:
     data["episodes"] = gather_episodes(log, focus, scenes, space, episodes_mark)
     data["scenes"] = gather_scenes(log, scenes, data["episodes"], space, _DATA_BYTES)
     return data | {"pictures": space.pictures}
+
+
+def render_page(data: Json) -> str:
+    """The page's policy lets only its own script run, and lets nothing be fetched."""
+    script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
+    return Template(_asset("page.html")).substitute(
+        title=html.escape(data["title"]),
+        style="\n".join(_asset(f"{name}.css") for name in _STYLES),
+        data=script_json(data).decode(),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def is_report(start: bytes) -> bool:
+    """Whether a file that begins so is a page that `render_page` made, in any release."""
+    return start.startswith(b"<!doctype html>\n") and _MARK in start
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")

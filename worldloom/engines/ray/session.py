@@ -19,10 +19,10 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.util.machine import available_cores
+from worldloom.engines.distributed import RuntimeEnv
 from worldloom.engines.engine import Workload
 from worldloom.engines.ray import Ray
 from worldloom.engines.ray.workers import room_for
-from worldloom.engines.runtime_env import RuntimeEnv
 
 _OBJECT_STORE_BYTES = 200 << 20  # it holds only descriptions of tasks, and their records
 _PRIVATE = {

@@ -10,11 +10,10 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from worldloom.core.errors import WorldloomError
-from worldloom.engines.distributed import Resources
+from worldloom.engines.distributed import Resources, RuntimeEnv
 from worldloom.engines.engine import Call, Failure, pack
 from worldloom.engines.hosting import PickledCall, borrowed_pool
 from worldloom.engines.ray import Ray
-from worldloom.engines.runtime_env import RuntimeEnv
 
 _FEWEST_IN_FLIGHT = 16  # tasks that wait are what makes an empty cluster grow
 _SECONDS_BETWEEN_COUNTS = 2.0

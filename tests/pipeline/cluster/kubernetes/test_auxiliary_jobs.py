@@ -32,9 +32,8 @@ from tests.runs import LAKES
 from tests.weights import PACK
 from worldloom import pipeline
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.pipeline.cluster.kubernetes import following, launching
-from worldloom.pipeline.cluster.kubernetes.replicas import PodReplicas
-from worldloom.pipeline.cluster.kubernetes.training import train_on_kubernetes
+from worldloom.pipeline.cluster.kubernetes import jobs, launching
+from worldloom.pipeline.cluster.kubernetes.launching import PodReplicas, train_on_kubernetes
 from worldloom.pipeline.cluster.serving.fleets import fleets_of
 from worldloom.pipeline.commands import pod
 from worldloom.storage import presence
@@ -50,7 +49,7 @@ COMMAND = {"kind": "command", "image": "lab/sft", "gpus": 8, "run": "sft {output
 def elsewhere(monkeypatch, tmp_path):
     """So that the tests' own package is not taken for a plug-in to attach."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(following, "_POLL_SECONDS", 0.5)
+    monkeypatch.setattr(jobs, "_POLL_SECONDS", 0.5)
     monkeypatch.setattr(launching, "_POLL_SECONDS", 0.3)
 
 
@@ -183,10 +182,12 @@ def test_only_the_driver_has_a_token_and_only_the_workers_containers_have_gpus(t
     files, job = dry_run(
         recipe(tmp_path, cluster=cluster, engine="ray", agent=SERVED, train=COMMAND)
     )
-    _, *jobs = companions(files)
-    pods = templates(job) | {found["metadata"]["name"]: found["spec"]["template"] for found in jobs}
+    _, *manifests = companions(files)
+    pods = templates(job) | {
+        found["metadata"]["name"]: found["spec"]["template"] for found in manifests
+    }
     assert [r for r, p in pods.items() if p["spec"]["automountServiceAccountToken"]] == ["head"]
-    for found in jobs:
+    for found in manifests:
         assert found["spec"]["suspend"]
         assert found["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "worldloom"
     sizes = [
@@ -195,7 +196,7 @@ def test_only_the_driver_has_a_token_and_only_the_workers_containers_have_gpus(t
             c["resources"]["limits"].get("nvidia.com/gpu"),
             c["resources"]["limits"]["memory"],
         )
-        for found in jobs
+        for found in manifests
         for c in found["spec"]["template"]["spec"]["initContainers"]
     ]
     assert sizes == [

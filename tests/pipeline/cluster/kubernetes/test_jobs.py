@@ -16,7 +16,7 @@ from tests.pipeline.cluster.kubernetes.recipes import (
     worldloom,
 )
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.pipeline.cluster.kubernetes import following, jobs
+from worldloom.pipeline.cluster.kubernetes import jobs
 from worldloom.pipeline.cluster.kubernetes.api import Namespace
 
 COMPLETE = {"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"}
@@ -142,9 +142,9 @@ def test_a_ray_job_is_listed_once_with_the_state_that_kuberay_reports(cluster, t
 
 
 def test_following_shows_obstacles_and_each_pods_lines_once(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(following, "_POLL_SECONDS", 0.1)
+    monkeypatch.setattr(jobs, "_POLL_SECONDS", 0.1)
     name, logs = submit(recipe(tmp_path)), {}
-    lines = following.follow(Namespace(NAMESPACE), name)
+    lines = jobs.follow(Namespace(NAMESPACE), name)
 
     def next_line():
         return next(line for line in lines if not line.startswith(f"Job {name}"))
@@ -173,13 +173,13 @@ def test_following_shows_obstacles_and_each_pods_lines_once(cluster, tmp_path, m
 
 
 def test_following_fails_when_the_job_does_or_is_cancelled(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(following, "_POLL_SECONDS", 0.1)
+    monkeypatch.setattr(jobs, "_POLL_SECONDS", 0.1)
     path = recipe(tmp_path, engine="ray")
     name = submit(path)
     cluster.set_status("rayjob", name, jobDeploymentStatus="Failed", message="the head is gone")
     with pytest.raises(WorldloomError, match=f"job {name} failed: the head is gone"):
         worldloom("jobs", "follow", name)
-    lines = following.follow(Namespace(NAMESPACE), submit(path))
+    lines = jobs.follow(Namespace(NAMESPACE), submit(path))
     assert next(lines) == f"Job {name}: starting"
     jobs.cancel(Namespace(NAMESPACE), name)
     with pytest.raises(WorldloomError, match="was cancelled"):

@@ -1,9 +1,10 @@
-"""What the driver of a submitted job does with the Jobs that were submitted along with it."""
+"""The driver's side of the auxiliary Jobs: starts, follows and stops servers and the trainer."""
 
 import copy
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -17,8 +18,21 @@ from worldloom.pipeline.cluster.kubernetes.api import (
     InterruptedRequestError,
     Namespace,
 )
-from worldloom.pipeline.cluster.kubernetes.jobs import SubmittedJob
+from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import (
+    SERVER_PORT,
+    WEIGHTS_FOLDER,
+    servers_name,
+    trainer_name,
+    unexpanded,
+)
+from worldloom.pipeline.cluster.kubernetes.jobs import Reporter, SubmittedJob, until_finished
 from worldloom.pipeline.cluster.kubernetes.manifests import COMPANIONS, owner_reference
+from worldloom.pipeline.cluster.kubernetes.pods import JOB_LABEL
+from worldloom.pipeline.cluster.serving.fleets import Fleet
+from worldloom.pipeline.stored.console_log import Transcript
+from worldloom.storage.records import Checkpoint
+from worldloom.training import Job
+from worldloom.training.running import result_of
 
 T = TypeVar("T")
 
@@ -26,6 +40,9 @@ _PURPOSE = "worldloom/purpose"
 _POLL_SECONDS = 1.0
 _SECONDS_TO_VANISH = 900  # longer than a pod may take to end
 _SECONDS_OF_SILENCE = 300
+# A failed Job names the rule of its manifest that ended it.
+_EVICTED, _BAD_INPUT = "rule at index 0", "rule at index 1"
+_KEPT_LINES = 1000  # of each replica's log
 
 
 def is_submitted() -> bool:
@@ -113,3 +130,83 @@ def _marks(manifest: Json) -> tuple[object, ...]:
     metadata = manifest["metadata"]
     purpose = metadata.get("annotations", {}).get(_PURPOSE)
     return purpose, metadata.get("ownerReferences"), "deletionTimestamp" in metadata
+
+
+def train_on_kubernetes(companions: AuxiliaryJobs, job: Job, retries: int) -> None:
+    """A driver that is stopped leaves the Job running, for the next to take over."""
+    name = trainer_name(companions.name)
+    while True:
+        manifest = companions.manifest(name)
+        manifest["spec"]["template"]["spec"]["containers"][0]["command"].append(job.folder)
+        companions.start(manifest, job.folder)
+        try:
+            show(until_finished(companions.namespace, lambda: companions.find(name)))
+            reason = companions.find(name).reason
+        except AbsentError as error:
+            raise WorldloomError(f"{error} while it trained") from None
+        companions.stop(name)
+        if result_of(job) is not None:
+            return
+        failure = f"Job {name} failed: {reason}; its output is under logs/ in the run"
+        if _BAD_INPUT in reason:
+            raise InputError(failure)
+        retries -= _EVICTED not in reason
+        if retries < 0:
+            raise WorldloomError(failure)
+        print(f"Job {name} is started again: {reason}", flush=True)
+
+
+class PodReplicas:
+    def __init__(self, fleet: Fleet, companions: AuxiliaryJobs, run: str) -> None:
+        self._fleet, self._companions, self._run = fleet, companions, run
+        self._name = servers_name(companions.name, fleet)
+        hosts = (companions.host(self._name, pod) for pod in range(fleet.serve.replicas))
+        self.urls = [f"http://{host}:{SERVER_PORT}/v1" for host in hosts]
+        self._reporter = Reporter(companions.namespace, logs=False)
+        self._restarts_before: dict[str, int] = {}
+
+    def start(self, checkpoint: Checkpoint | None) -> None:
+        manifest = self._companions.manifest(self._name)
+        if checkpoint:
+            fetching, server = manifest["spec"]["template"]["spec"]["initContainers"]
+            fetching["command"] += [checkpoint.version, WEIGHTS_FOLDER]
+            command = self._fleet.command("0.0.0.0", SERVER_PORT, checkpoint, WEIGHTS_FOLDER)
+            server["command"] = unexpanded(command)
+        self._companions.start(manifest, checkpoint.version if checkpoint else "untrained")
+        self._restarts_before = {pod: found["restartCount"] for pod, found in self._servers()}
+
+    def tend(self) -> None:
+        job = patiently(lambda: self._companions.find(self._name))
+        with suppress(InterruptedRequestError):
+            show(self._reporter.news(job))
+        if job.finished:
+            raise WorldloomError(f"the servers' Job {job.name} has ended: {job.reason}")
+        for pod, found in self._servers():
+            restarts = found["restartCount"] - self._restarts_before.get(pod, 0)
+            if restarts >= self._fleet.serve.restarts and not found.get("ready"):
+                end = found.get("lastState", {}).get("terminated", {})
+                raise WorldloomError(
+                    f"vLLM in pod {pod} has failed {restarts} times, last with status "
+                    f"{end.get('exitCode')} ({end.get('reason')}):\n{end.get('message', '')}"
+                )
+
+    def stop(self) -> None:
+        with Transcript(self._run, "servers-") as transcript, suppress(WorldloomError):
+            for pod in self._pods():
+                name = pod["metadata"]["name"]
+                for container in "weights", "vllm":
+                    with suppress(WorldloomError):  # it may never have started
+                        for line in self._companions.namespace.tail(name, container, _KEPT_LINES):
+                            transcript.add(f"[{name}] {line}\n")
+        self._companions.stop(self._name)
+
+    def _pods(self) -> list[Json]:
+        select = self._companions.namespace.select
+        return patiently(lambda: select("Pod", f"{JOB_LABEL}={self._name}"))
+
+    def _servers(self) -> Iterator[tuple[str, Json]]:
+        """Each pod's name, and the status of vLLM in it."""
+        for pod in self._pods():
+            for found in pod["status"].get("initContainerStatuses", []):
+                if found["name"] == "vllm":
+                    yield pod["metadata"]["name"], found

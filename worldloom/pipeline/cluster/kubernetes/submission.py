@@ -8,11 +8,11 @@ from pathlib import Path
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import stable_id
 from worldloom.engines.user_code import modules_by_key, packages_in
-from worldloom.pipeline.cluster.kubernetes.placing import (
+from worldloom.pipeline.cluster.kubernetes.checks import (
     check_placeable,
+    check_reachable,
     trainer_files,
 )
-from worldloom.pipeline.cluster.kubernetes.reach import check_reachable
 from worldloom.pipeline.cluster.kubernetes.sizing import (
     sized_for_one_pod,
     sized_for_ray,

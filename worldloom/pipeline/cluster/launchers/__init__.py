@@ -3,8 +3,11 @@
 from worldloom.core.errors import InputError
 from worldloom.core.util.machine import visible_gpus
 from worldloom.engines.ray import Ray
-from worldloom.pipeline.cluster.kubernetes.launching import AuxiliaryJobs, is_submitted
-from worldloom.pipeline.cluster.kubernetes.training import train_on_kubernetes
+from worldloom.pipeline.cluster.kubernetes.launching import (
+    AuxiliaryJobs,
+    is_submitted,
+    train_on_kubernetes,
+)
 from worldloom.pipeline.cluster.launchers.local import train_locally
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.recipe.cluster import trains_in_own_job

@@ -1,0 +1,142 @@
+"""Commands that bring data into a run or out of it: import, export and report."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from worldloom.cli import options
+from worldloom.cli.options import if_stopped
+
+_FORMATS = "llamafactory, trl, verl-sft, verl-rl, webdataset, jsonl or viewsuite."
+
+
+def import_(
+    sources: Annotated[
+        list[str], Argument(metavar="SOURCE...", help="Log files, folders, globs or URLs.")
+    ],
+    output: Annotated[str, Option(metavar="RUN", help="Where to write the run.")],
+    format: Annotated[
+        str | None,
+        Option(metavar="F", help="vagen-trainer, vagen-evaluator or episodes; else detected."),
+    ] = None,
+    scenes: Annotated[
+        str | None, Option(metavar="GLOB", help="The scenes' meshes, to draw pictures from.")
+    ] = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="Of the environment; else its kind.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="As in step=0.25, kind=frozenlake or splits=…"),
+    ] = None,
+    workers: options.Workers = None,
+) -> None:
+    """Make a run of existing rollout logs, with their graphs."""
+    from worldloom.cli.progress import shown_progress
+    from worldloom.cli.summaries import show_status
+    from worldloom.engines.local import Local
+    from worldloom.pipeline.importing.importer import import_logs
+
+    stopped = "Stopped. Finished scenes are kept: run the same command to resume."
+    with if_stopped(stopped), shown_progress() as progress:
+        run = import_logs(
+            sources,
+            output,
+            format=format,
+            name=name,
+            scenes=scenes,
+            overrides=overrides or (),
+            engine=Local(workers=workers),
+            progress=progress,
+        )
+    described = run.status()
+    print()
+    show_status(described)
+    for line in _advice(described):
+        print(f"Note: {line}")
+    print(
+        f"\nNext:\n  worldloom verify {shlex.quote(output)}\n"
+        f"  worldloom report {shlex.quote(output)}\n"
+        "To make datasets, run a recipe such as:\n"
+        f"  from: [{output}]\n"
+        "  datasets: [{kind: path_to_view}, {kind: view_to_path}]"
+    )
+
+
+def _advice(run: dict[str, Any]) -> Iterator[str]:
+    counts = run["import"]
+    if sum(counts.get("not_replayed", {}).values()) > counts.get("replayed", 0) / 10:
+        yield (
+            "many turns do not replay. If the logs were made with other settings, import them to "
+            "another output with --set, as in step=0.25, turn=15 or snap=false."
+        )
+    if counts.get("images") and not run["tables"]["frames"]["rows"]:
+        yield "the logs have no images, so no sample can show a view. Add meshes with --scenes."
+    if bare := counts.get("scenes_without_mesh"):
+        yield f"--scenes has no mesh for {bare:,} of the scenes, which keep the logs' pictures."
+
+
+def export(
+    run: options.Run,
+    format: Annotated[str, Option(metavar="F", help=_FORMATS)],
+    to: Annotated[str, Option(metavar="DIR", help="An empty folder, or a URL such as s3://b/sft.")],
+    split: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Export this split, not train alone.")
+    ] = None,
+    dataset: Annotated[list[str] | None, Option(metavar="NAME", help="Only this dataset.")] = None,
+    environment: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only this environment.")
+    ] = None,
+    round: Annotated[list[int] | None, Option(metavar="N", help="Only this round.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="Sets the order of the samples.")] = 0,
+    file_mb: Annotated[
+        int, Option(metavar="N", min=1, help="Start a new file at this size.")
+    ] = 128,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export.")] = False,
+) -> None:
+    """Write a run in another trainer's format. Each filter may be repeated."""
+    from worldloom import pipeline
+    from worldloom.cli.progress import shown_progress
+    from worldloom.pipeline.exports import FORMATS
+
+    stopped = "Stopped. The export is unfinished: run the same command again."
+    with if_stopped(stopped), shown_progress() as progress:
+        record = pipeline.export(
+            run,
+            format,
+            to,
+            split=split or None,
+            dataset=dataset or None,
+            environment=environment or None,
+            round=round or None,
+            seed=seed,
+            file_bytes=file_mb << 20,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    table = FORMATS[format].table
+    counts = ", ".join(f"{rows:,} {split}" for split, rows in record[table].items())
+    print(f"Exported {counts} {table} to {to} as {format}.")
+
+
+def report(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="One run, or several to compare.")],
+    to: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="A path or URL. By default report.html in a single local run's folder, or here. "
+            "Only an earlier report is replaced.",
+        ),
+    ] = None,
+    round: Annotated[int | None, Option(metavar="N", help="Show only this round.")] = None,
+    episode: Annotated[str | None, Option(metavar="ID", help="Show one episode in full.")] = None,
+    scene: Annotated[str | None, Option(metavar="ID", help="Show only this scene.")] = None,
+) -> None:
+    """Write one HTML file that shows a run, or compares several."""
+    from worldloom.report import write_report
+
+    written = write_report(runs, to, round=round, episode=episode, scene=scene)
+    print(f"Wrote {written}; open it in a browser.")
