@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Ability = Literal["token ids", "log-probabilities", "prompt log-probabilities", "images"]
 
-# By `finish_reason`: why nothing in a reply may be acted on.
+# By `finish_reason`: why a reply is incomplete. Agents are told these words.
 INCOMPLETE = {
     "length": "it was cut off at `max_tokens`",
     "content_filter": "the server's content filter withheld it",
@@ -57,14 +57,25 @@ class Completion(NamedTuple):
     version: str | None = None
     messages: Sequence[Message] | None = None  # as the model was shown them
     flaw: str | None = None  # "media_token" for a reply that spells one
+    starts_outside_reasoning: bool = False  # if the chat template is known to pre-fill no opening
 
     @property
     def incomplete(self) -> str | None:
-        """Why the reply must not be acted on, if the model did not finish it.
-
-        A reply that is cut off may be all reasoning, with an opening tag that the template wrote.
-        """
+        """Why the model did not finish the reply, or None if it did."""
         return INCOMPLETE.get(self.finish_reason or "")
+
+    @property
+    def is_cut_outside_reasoning(self) -> bool:
+        """Whether the reply reached `max_tokens` with its reasoning provably over or absent.
+
+        Only then may an episode play a complete action in a cut-off reply. Unmarked text proves
+        nothing: it may be all reasoning, whose opening tag the chat template wrote.
+        """
+        if self.finish_reason != "length" or split_reply(self.text).unclosed:
+            return False
+        # The published reply formats put <reasoning> inside the think block, which may go on.
+        has_closed_block = bool(split_reply(self.text, keep="reasoning").blocks)
+        return has_closed_block or self.starts_outside_reasoning
 
     @property
     def answer(self) -> str:

@@ -4,6 +4,7 @@ import functools
 import io
 import json
 import threading
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from worldloom.core.errors import InputError, import_extra
 from worldloom.core.observations import IMAGE, Drawing, Message, Picture
 from worldloom.core.settings import Json
 from worldloom.models.chat import MEDIA_TOKENS, Marks, chat_of, without_system_role
+from worldloom.models.client import Completion
 from worldloom.models.local import Dtype, adapter_settings
 from worldloom.models.reasoning import prefilled_opening, with_opening, without_opening
 from worldloom.models.templates import decode, hidden_tokens, takes_system_message
@@ -114,6 +116,16 @@ class Encoder:
         with self._lock:
             text = decode(self.tokenizer, tokens, self._hidden_tokens)
         return with_opening(self.opening, text)
+
+    def completion(
+        self, prompt: Sequence[int], tokens: list[int], logprobs: list[float], finish_reason: str
+    ) -> Completion:
+        """A sampled reply. If `finish_reason` is "stop", its last token is the end token."""
+        text = self.text(tokens[:-1] if finish_reason == "stop" else tokens)
+        reply = Completion(text, tokens, logprobs, array("i", prompt), len(prompt), len(tokens))
+        return reply._replace(
+            finish_reason=finish_reason, starts_outside_reasoning=not self.opening
+        )
 
     def batch(self, prompts: Sequence[Prompt], *, left: bool = False) -> dict[str, Any]:
         """The arguments of a model's `forward`, padded on the right or on the left."""

@@ -57,6 +57,7 @@ class Dialect:
         self._reasons = False
         self._has_system_role: bool | None = None  # unknown until a system message has been sent
         self._opening = ""  # of reasoning, if the chat template writes it
+        self._prefills_nothing = False  # known only if the server shows its chat template's output
         self._replies_start_in_reasoning = False  # as seen in replies, where no template is shown
         self.greeting = self._negotiate(server)
         try:
@@ -159,7 +160,9 @@ class Dialect:
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             said = server.quoted(str(answer))
             raise BrokenError(f"its answer is no chat completion: {said}") from error
-        return made._replace(text=self._as_written(made, stops))
+        text = self._as_written(made, stops)
+        starts_outside = self._prefills_nothing and not self._replies_start_in_reasoning
+        return made._replace(text=text, starts_outside_reasoning=starts_outside)
 
     def _as_written(self, made: Completion, stops: Sequence[str]) -> str:
         """A reply's text, with the opening delimiter and the stop string that a server omits."""
@@ -189,6 +192,7 @@ class Dialect:
             UnfitError, RefusedError, BrokenError
         ):  # a gateway may not pass these requests on
             self._opening = prefilled_opening(self._greeting_prompt(server))
+            self._prefills_nothing = not self._opening
         try:
             lengths = {len(self.prompt_tokens(server, chat)) for chat in (_WITH_SYSTEM, longer)}
             self._has_system_role = len(lengths) > 1

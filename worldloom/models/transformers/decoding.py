@@ -3,7 +3,6 @@
 import copy
 import inspect
 import math
-from array import array
 from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
@@ -39,16 +38,10 @@ class _Reply:
         self._tokens.append(token)
         self._logprobs.append(float(logprobs[token]))
         if token in self._ends or len(self._tokens) == request.max_tokens:
-            self._row.result.set_result(self._completion(has_ended=token in self._ends))
+            prompt, reason = self._row.prompt.tokens, "stop" if token in self._ends else "length"
+            reply = self._encoder.completion(prompt, self._tokens, self._logprobs, reason)
+            self._row.result.set_result(reply)
         return token
-
-    def _completion(self, has_ended: bool) -> Completion:
-        prompt, tokens = self._row.prompt.tokens, self._tokens
-        text = self._encoder.text(tokens[:-1] if has_ended else tokens)
-        reason = "stop" if has_ended else "length"
-        return Completion(
-            text, tokens, self._logprobs, array("i", prompt), len(prompt), len(tokens), reason
-        )
 
 
 def pick(logprobs: Any, temperature: float, top_p: float, generator: Any) -> int:

@@ -6,7 +6,6 @@ import json
 import os
 import threading
 import weakref
-from array import array
 from collections.abc import Sequence
 from concurrent.futures import wait
 from contextlib import suppress
@@ -119,17 +118,10 @@ class VllmClient(Client):
             "logit_bias": dict.fromkeys(encoder.media_tokens, -100.0) or None,
         }
         [result] = self._engine.generate([prompt], settings, self._adapter)
-        made, read = result.outputs[0], result.prompt_token_ids
-        tokens, has_ended = list(made.token_ids), made.finish_reason == "stop"
-        return Completion(
-            encoder.text(tokens[:-1] if has_ended else tokens),
-            tokens,
-            _logprobs(made.logprobs, tokens),
-            array("i", read),
-            len(read),
-            len(tokens),
-            made.finish_reason,
-        )
+        output = result.outputs[0]
+        tokens = list(output.token_ids)
+        logprobs = _logprobs(output.logprobs, tokens)
+        return encoder.completion(result.prompt_token_ids, tokens, logprobs, output.finish_reason)
 
     def force(
         self, messages: Sequence[Message], prefix: str, continuations: Sequence[str]
