@@ -105,11 +105,22 @@ def folds(seed: int) -> np.ndarray:
     return np.abs(COLUMNS % 32 - 16) / 20 + 0.3 * clouds(seed, SIZE, 2, 12)
 
 
+# The keys are stored in house specs, as `Finish.pattern`, so they must not change.
 PATTERNS: dict[str, Callable[[int], np.ndarray]] = {
-    pattern.__name__: pattern
-    for pattern in (
-        *(plaster, stripes, dots, lattice, weave, bricks, panels),
-        *(planks, parquet, carpet, tiles, chequer, terrazzo),
-        *(wood, foliage, folds),
-    )
+    "plaster": plaster,
+    "stripes": stripes,
+    "dots": dots,
+    "lattice": lattice,
+    "weave": weave,
+    "bricks": bricks,
+    "panels": panels,
+    "planks": planks,
+    "parquet": parquet,
+    "carpet": carpet,
+    "tiles": tiles,
+    "chequer": chequer,
+    "terrazzo": terrazzo,
+    "wood": wood,
+    "foliage": foliage,
+    "folds": folds,
 }

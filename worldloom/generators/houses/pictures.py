@@ -127,10 +127,16 @@ def spines(seed: int, colours: np.ndarray) -> np.ndarray:
     return image
 
 
+# The keys are stored in house specs, as `Finish.pattern`, so they must not change.
 PICTURES: dict[str, Callable[[int, np.ndarray], np.ndarray]] = {
-    painter.__name__: painter
-    for painter in (
-        *(landscape, skyline, blocks, discs, bands, triangles, flowers, portrait),
-        *(medallion, spines),
-    )
+    "landscape": landscape,
+    "skyline": skyline,
+    "blocks": blocks,
+    "discs": discs,
+    "bands": bands,
+    "triangles": triangles,
+    "flowers": flowers,
+    "portrait": portrait,
+    "medallion": medallion,
+    "spines": spines,
 }
