@@ -13,8 +13,8 @@ from tests.runs import LAKES, cli, write_recipe
 from tests.servers import free_port
 from worldloom.core.errors import WorldloomError
 from worldloom.pipeline import load_recipe
-from worldloom.pipeline.commands.doctor import checkups, places, software
-from worldloom.pipeline.commands.doctor.examination import Check, NotInstalledError, examine
+from worldloom.pipeline.commands.doctor import checkups, probes
+from worldloom.pipeline.commands.doctor.checkups import Check, examine
 from worldloom.storage.files import Store
 
 
@@ -32,7 +32,7 @@ def test_it_and_the_check_of_installs_know_every_extra():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"
     ]
-    assert set(software.EXTRAS) == set(extras) - {"dev", "bench"} == set(JOBS) - {"wheel", "git"}
+    assert set(probes.EXTRAS) == set(extras) - {"dev", "bench"} == set(JOBS) - {"wheel", "git"}
 
 
 def test_the_command_shows_every_failure_with_its_remedy_and_leaves_nothing(tmp_path):
@@ -90,7 +90,7 @@ def test_extras_are_sound_absent_or_broken_and_a_crash_ends_one_check(tmp_path, 
     (tmp_path / "gymnasium.py").write_text("__version__ = '9.9'")
     monkeypatch.syspath_prepend(tmp_path)
     names = ("scans", "robots", "gym", "vllm")
-    monkeypatch.setattr(software, "EXTRAS", dict.fromkeys(names))
+    monkeypatch.setattr(probes, "EXTRAS", dict.fromkeys(names))
     monkeypatch.setenv("PATH", str(tmp_path))
     found = {subject: rest for subject, *rest in checkups.examine_machine(str(tmp_path / "a/b"))}
     assert found["extra gym"] == ["ok", "gymnasium 9.9"]
@@ -108,9 +108,9 @@ def test_extras_are_sound_absent_or_broken_and_a_crash_ends_one_check(tmp_path, 
 
 
 def test_an_extra_whose_libraries_came_in_part_with_another_is_absent(monkeypatch):
-    monkeypatch.setitem(software.EXTRAS, "train", ("numpy", "no_such_library"))
-    with pytest.raises(NotInstalledError, match="needs no_such_library; "):
-        software.extra("train")
+    monkeypatch.setitem(probes.EXTRAS, "train", ("numpy", "no_such_library"))
+    with pytest.raises(probes.NotInstalledError, match="needs no_such_library; "):
+        probes.extra("train")
 
 
 def test_a_check_that_hangs_is_given_up():
@@ -120,20 +120,20 @@ def test_a_check_that_hangs_is_given_up():
 
 def test_a_real_browser_and_sandbox_pass_and_a_program_that_is_no_browser_fails():
     library("playwright"), program("chromium"), program("bwrap")
-    probes = software.browser, software.sandbox, partial(software.browser, "false")
-    browser, sandbox, other = examine(Check("", probe) for probe in probes)
+    tried = probes.browser, probes.sandbox, partial(probes.browser, "false")
+    browser, sandbox, other = examine(Check("", probe) for probe in tried)
     assert (browser.verdict, sandbox.verdict, other.verdict) == ("ok", "ok", "failed")
     assert "did not start" in other.text
 
 
 def test_a_bucket_is_tried_out_and_left_empty(bucket, monkeypatch):
-    assert "wrote, read" in places.output(f"{bucket}/run")
+    assert "wrote, read" in probes.output(f"{bucket}/run")
     assert Store(bucket).names() == []
     with pytest.raises(WorldloomError, match="no such bucket"):
-        places.output(f"{bucket}-not/run")
+        probes.output(f"{bucket}-not/run")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(WorldloomError, match="check AWS_ACCESS_KEY_ID"):
-        places.output(f"{bucket}/run")
+        probes.output(f"{bucket}/run")
 
 
 def test_a_store_with_no_conditional_writes_fails(bucket, monkeypatch):
@@ -141,13 +141,13 @@ def test_a_store_with_no_conditional_writes_fails(bucket, monkeypatch):
     write = files.pipe_file
     monkeypatch.setattr(files, "pipe_file", lambda path, data, mode: write(path, data))
     with pytest.raises(WorldloomError, match="conditional writes"):
-        places.output(bucket)
+        probes.output(bucket)
     assert Store(bucket).names() == []
 
 
 def test_a_folder_below_a_file_and_a_listening_cluster():
     with pytest.raises(WorldloomError, match="choose another folder"):
-        places.output(f"{os.devnull}/run")
+        probes.output(f"{os.devnull}/run")
     with socket.create_server(("127.0.0.1", 0)) as head:
         for scheme in ("", "ray://"):
-            assert "takes" in places.ray_cluster(f"{scheme}127.0.0.1:{head.getsockname()[1]}")
+            assert "takes" in probes.ray_cluster(f"{scheme}127.0.0.1:{head.getsockname()[1]}")

@@ -15,8 +15,7 @@ from tests.pipeline.importing.logs import (
 from tests.runs import LAKES, cli, make_run
 from worldloom.core.errors import InputError
 from worldloom.core.util import text
-from worldloom.pipeline.importing.formats import find_logs
-from worldloom.pipeline.importing.log_index import survey
+from worldloom.pipeline.importing.log_index import find_logs, survey
 from worldloom.pipeline.work.runner import Progress
 
 

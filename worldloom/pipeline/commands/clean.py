@@ -1,19 +1,23 @@
-"""Removing the files of a run that nothing can use again."""
+"""Removing the files of a run that nothing can use again.
 
+A file is removed only on evidence that Worldloom wrote it. A name that looks right is never enough.
+"""
+
+import hashlib
+import pickle
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
 from worldloom.core.errors import WorldloomError
-from worldloom.pipeline.commands import ownership
 from worldloom.pipeline.recipe.stages import TRAIN
 from worldloom.storage import presence
 from worldloom.storage.checkpoints import UNCOMMITTED
@@ -38,6 +42,8 @@ _HALF_WRITTEN = re.compile(
     r"/(.+/)?)?\.[0-9a-f]{32}\.part"
 )
 _LONGEST_TASK = 3600.0  # where the stored recipe does not say
+_SIGNATURE_BYTES = 32  # of a letter in a mailbox, which a pickle follows
+_CHUNK = 64 << 20
 
 
 class Cleaning(NamedTuple):
@@ -74,20 +80,20 @@ class _Survey:
         self._unproven: list[FileInfo] = []
         names = [file.name for file in self._like(_RECORD)]
         self._record_data = dict(zip(names, _in_threads(log.store.read, names), strict=True))
-        self._records = ownership.parse_task_records(self._record_data)
+        self._records = _parse_task_records(self._record_data)
 
     def sort(self) -> Cleaning:
         spent, pending = self._task_records()
         awaited = {shard.path for record in pending for shard in record.shards}
         shards = [file for file in self._like(_SHARD) if file.name not in awaited]
-        is_shard = partial(ownership.is_shard, self._store)
+        is_shard = partial(_is_shard, self._store)
         loose = self._proven([f for f in shards if f.name not in self._committed], is_shard)
         loose += self._uncommitted_weights(pending)
         halves = self._proven(self._like(_HALF_WRITTEN), is_staging_file)
         finished = bool(self._log.manifests) and self._log.manifests[-1].final and not pending
         horizon = float("inf") if finished else time.time() - self._task_deadline()
         dead = {name for name, card in presence.cards(self._store).items() if not card.alive}
-        notes = self._proven(self._like(_NOTE), partial(ownership.is_mail, self._store))
+        notes = self._proven(self._like(_NOTE), partial(_is_mail, self._store))
         removed = {
             "notes of dead drivers": notes + [file for file in self._files if file.name in dead],
             "spent task records": self._proven(spent, self._is_task_record),
@@ -106,7 +112,7 @@ class _Survey:
         """The candidates that Worldloom wrote. The others are noted, for the user to judge."""
 
         def prove(file: FileInfo) -> bool:
-            return not ownership.is_behind_link(self._store, file.name) and is_ours(file.name)
+            return not _is_behind_link(self._store, file.name) and is_ours(file.name)
 
         files = list(candidates)
         verdicts = dict(zip(files, _in_threads(prove, files), strict=True))
@@ -115,7 +121,7 @@ class _Survey:
 
     def _is_task_record(self, name: str) -> bool:
         record = self._records.get(name)
-        return record is not None and ownership.is_task_record(record, self._record_data[name])
+        return record is not None and _is_task_record(record, self._record_data[name])
 
     def _task_records(self) -> tuple[list[FileInfo], list[WorkRecord]]:
         """The files of committed steps, and the records that a resume may use."""
@@ -184,3 +190,43 @@ def _remove(store: Store, names: list[str]) -> None:
         for folder in {Path(name).parent for name in names} - {Path(), Path(presence.FOLDER)}:
             with suppress(OSError):  # it is not empty
                 Path(store.url, folder).rmdir()
+
+
+def _is_shard(store: Store, name: str) -> bool:
+    """A shard is named by the hash of its content."""
+    digest = hashlib.sha256()
+    with suppress(FileNotFoundError), store.open(name) as file:
+        while chunk := file.read(_CHUNK):
+            digest.update(chunk)
+    return digest.hexdigest()[:32] == PurePosixPath(name).stem
+
+
+def _parse_task_records(files: Mapping[str, bytes]) -> dict[str, WorkRecord]:
+    """Those of the files that a resume could read as a task record."""
+    records = {}
+    for name, data in files.items():
+        with suppress(ValidationError):
+            records[name] = WorkRecord.model_validate_json(data)
+    return records
+
+
+def _is_task_record(record: WorkRecord, data: bytes) -> bool:
+    """Most JSON objects parse as a record, but only a real one is written back byte for byte."""
+    return data != b"{}" and data == record.model_dump_json(exclude_defaults=True).encode()
+
+
+def _is_mail(store: Store, name: str) -> bool:
+    """A mailbox holds a flag and signed pickles."""
+    start = store.read_range(name, 0, _SIGNATURE_BYTES + 3)
+    if name.endswith("/open"):
+        return start == b"open"
+    header = re.escape(pickle.PROTO) + b"." + re.escape(pickle.FRAME)
+    return bool(re.fullmatch(header, start[_SIGNATURE_BYTES:], re.DOTALL))
+
+
+def _is_behind_link(store: Store, name: str) -> bool:
+    """Worldloom makes no links in a run, so what one leads to may belong to anyone."""
+    if is_url(store.url):
+        return False
+    root = Path(store.url).resolve()
+    return (root / name).resolve() != root / name

@@ -1,14 +1,24 @@
-"""What a format is given to work with."""
+"""What a format works with: the selected samples, and writers that cut rows into files.
 
+No more than one file is ever in memory.
+"""
+
+import io
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, count
+from typing import IO, TypeVar
 
+import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from worldloom.core.errors import CorruptRunError
+from worldloom.core.observations import IMAGE
 from worldloom.core.seeds import seeded
 from worldloom.pipeline.exports.destination import Destination
-from worldloom.pipeline.exports.marks import without_stray_marks
 from worldloom.pipeline.stored.run import Run
 from worldloom.pipeline.work.runner import Progress
 from worldloom.storage.loader import Loader
@@ -20,6 +30,11 @@ from worldloom.storage.shards import read_rows
 
 FILE_BYTES = 128 << 20
 _MIXED_AT_ONCE = 64  # row groups of about 1 MiB, each from anywhere in the run
+_MARK = re.compile("<(image|video|audio)>")  # trainers count each of these
+# Readers hold a whole row group, and Arrow cannot read a nested column of 2 GiB in one.
+_GROUP_BYTES = 8 << 20
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -87,3 +102,85 @@ class Export:
                     rows = GroupReader(cache=None).read(shard, number).to_pylist()
                     return next(row for row in rows if row["images"])
         return None
+
+
+def without_stray_marks(sample: Row) -> Row:
+    """The sample with `[image]`, `[video]` or `[audio]` for each mark that stands for nothing.
+
+    An agent shows no pictures, so its marks are stray, and so are those beyond the last image.
+    """
+    images, marks = sample["images"] or [], count()
+
+    def rewritten(message: Row) -> Row:
+        def mark(match: re.Match[str]) -> str:
+            may_show = match[0] == IMAGE and message["role"] != "assistant"
+            return IMAGE if may_show and next(marks) < len(images) else f"[{match[1]}]"
+
+        return {**message, "content": _MARK.sub(mark, message["content"])}
+
+    messages = [rewritten(message) for message in sample["messages"]]
+    if next(marks) < len(images):
+        raise CorruptRunError(f"sample {sample['id']} has more images than {IMAGE} marks")
+    return {**sample, "messages": messages, "images": images}
+
+
+def write_parts(
+    export: Export,
+    split: str,
+    suffix: str,
+    items: Iterable[T],
+    encode: Callable[[Iterator[T], IO[bytes]], None],
+) -> None:
+    """Write `split/part-00000.suffix` and so on. `encode` writes all the items that it is given."""
+    remaining = iter(items)
+    for number, first in enumerate(remaining):
+        with io.BytesIO() as file:
+            encode(_until_full(chain([first], remaining), file, export.file_bytes), file)
+            export.destination.put(f"{split}/part-{number:05}.{suffix}", file.getvalue())
+
+
+def write_parquet(export: Export, schema: pa.Schema, convert: Callable[[Row], list[Row]]) -> None:
+    """Every split as Parquet, given the rows that each sample becomes."""
+
+    for split in export.rows:
+        write_rows(export, split, schema, chain.from_iterable(map(convert, export.samples(split))))
+
+
+def write_rows(export: Export, split: str, schema: pa.Schema, rows: Iterable[Row]) -> None:
+    def encode(groups: Iterator[pa.Table], file: IO[bytes]) -> None:
+        with pq.ParquetWriter(file, schema, write_statistics=False) as writer:
+            for group in groups:
+                writer.write_table(group)
+
+    groups = _groups(rows, min(_GROUP_BYTES, export.file_bytes))
+    tables = (pa.Table.from_pylist(group, schema) for group in groups)
+    write_parts(export, split, "parquet", tables, encode)
+
+
+def _until_full(items: Iterator[T], file: IO[bytes], limit: int) -> Iterator[T]:
+    for item in items:
+        yield item
+        if file.tell() >= limit:
+            return
+
+
+def _groups(rows: Iterable[Row], limit: int) -> Iterator[list[Row]]:
+    group: list[Row] = []
+    held = 0
+    for row in rows:
+        size = _size(row)
+        if group and held + size > limit:
+            yield group
+            group, held = [], 0
+        group.append(row)
+        held += size
+    if group:
+        yield group
+
+
+def _size(value: object) -> int:
+    if isinstance(value, dict):
+        return sum(map(_size, value.values()))
+    if isinstance(value, list):
+        return sum(map(_size, value))
+    return len(value) if isinstance(value, str | bytes) else 8

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.settings import Json
-from worldloom.pipeline.exports import plain, trainers, verl_rl
+from worldloom.pipeline.exports import plain, trainers
 from worldloom.pipeline.exports.destination import Destination
 from worldloom.pipeline.exports.export import FILE_BYTES, Export
 from worldloom.pipeline.stored.run import Run, open_run
@@ -32,7 +32,7 @@ FORMATS = {
     "llamafactory": Format(trainers.write_llamafactory),
     "trl": Format(trainers.write_trl),
     "verl-sft": Format(trainers.write_verl_sft),
-    "verl-rl": Format(verl_rl.write_verl_rl, "instances", ("train", "validation")),
+    "verl-rl": Format(trainers.write_verl_rl, "instances", ("train", "validation")),
     "webdataset": Format(plain.write_webdataset),
     "jsonl": Format(plain.write_jsonl),
     "viewsuite": Format(_write_viewsuite, "instances", SPLITS),

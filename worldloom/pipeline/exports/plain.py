@@ -7,8 +7,7 @@ import tarfile
 from collections.abc import Iterator
 from typing import IO
 
-from worldloom.pipeline.exports.export import Export
-from worldloom.pipeline.exports.parts import write_parts
+from worldloom.pipeline.exports.export import Export, write_parts
 from worldloom.storage.loader.rows import Row
 
 

@@ -1,26 +1,28 @@
-"""An import from start to end. Nothing is committed until every log has been taken in."""
+"""An import from start to end. Nothing is committed until every log has been read."""
 
 import json
 import os
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from worldloom.core.environment import SceneDraft
+from pydantic import ValidationError
+
+from worldloom.core.environment import Generator, SceneDraft
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed, stable_id
-from worldloom.core.settings import data_settings
+from worldloom.core.settings import data_settings, explain
 from worldloom.engines.engine import Engine
 from worldloom.engines.local import Local
 from worldloom.pipeline.importing import blocks
 from worldloom.pipeline.importing.blocks import ROUND, Drafted, ImportBlock
-from worldloom.pipeline.importing.formats import LogFile, find_logs
-from worldloom.pipeline.importing.log_index import LogIndex, survey
+from worldloom.pipeline.importing.log_index import LogFile, LogIndex, find_logs, survey
 from worldloom.pipeline.importing.logged import Skipped
 from worldloom.pipeline.importing.recording import fault_row
-from worldloom.pipeline.importing.settings import import_recipe, sole_environment
+from worldloom.pipeline.recipe.document import Document
 from worldloom.pipeline.recipe.model import Recipe
 from worldloom.pipeline.stages.generate.stage import ReadScenes
 from worldloom.pipeline.stored.contact_sheet import write_contact_sheet
@@ -28,12 +30,14 @@ from worldloom.pipeline.stored.dataset_card import write_card_and_lists
 from worldloom.pipeline.stored.run import Run
 from worldloom.pipeline.work.item import combined
 from worldloom.pipeline.work.runner import Progress, WorkRunner, start_runner
+from worldloom.storage.files import absolute
 from worldloom.storage.lines import text_hash
 from worldloom.storage.log import Log
 from worldloom.storage.records import Block, Manifest, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_table
 
 STAGE = "import"
+_RECIPE_KEYS = ("splits", "seed")  # all other keys are the environment's
 
 
 def import_logs(
@@ -176,3 +180,33 @@ def _nothing_to_import(logs: Sequence[LogFile], skipped: Sequence[Skipped]) -> I
         f"{skipped[0].detail}, and no other episode can be read either; VAGEN's logs are read for "
         "view planning, and other environments need the `episodes` format"
     )
+
+
+def import_recipe(
+    output: str, name: str | None, scenes: str | None, overrides: Sequence[str]
+) -> Recipe:
+    document = Document("kind: views", "worldloom import")
+    for assignment in overrides:
+        document.set_from_text(assignment)
+    if scenes is not None:
+        document.set(("scenes", "path"), absolute(scenes), "--scenes")
+    environment = dict(document.tree)
+    shared = {key: environment.pop(key) for key in _RECIPE_KEYS if key in environment}
+    name = name or re.sub(r"\W", "", str(environment["kind"]).rpartition(":")[2].lower()) or "logs"
+    url = absolute(output)
+    tree = {"name": PurePosixPath(url).name or "run", "output": url, **shared}
+    try:
+        return Recipe.model_validate(tree | {"environments": {name: environment}})
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = tuple(map(str, first["loc"]))
+        if "[key]" in key:
+            raise Document("", "--name").error((), explain(first)) from error
+        raise document.error(
+            key[2:] if key[0] == "environments" else key, explain(first)
+        ) from error
+
+
+def sole_environment(recipe: Recipe) -> tuple[str, Generator]:
+    ((name, environment),) = recipe.environments.items()
+    return name, environment

@@ -19,9 +19,8 @@ from worldloom.graphs.explored import image_id
 from worldloom.graphs.index import FrameRef
 from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes
-from worldloom.pipeline.verification.episodes import EpisodeReplayer, replayable
 from worldloom.pipeline.verification.findings import Findings
-from worldloom.pipeline.verification.images import Redrawer
+from worldloom.pipeline.verification.replay import EpisodeReplayer, Redrawer, replayable
 from worldloom.pipeline.work.item import WorkItem
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Block, Shard

@@ -1,38 +1,81 @@
-"""Which checks are made: of all that this machine offers, or of what one recipe needs."""
+"""Which checks `doctor` makes, for this machine or for one recipe.
+
+Checks run in a worker process, so a check that crashes or hangs is reported like any other.
+"""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+from worldloom.core.errors import WorldloomError
 from worldloom.core.plugins import Plugin
 from worldloom.core.util.trees import settings_within
+from worldloom.engines.engine import Failure
+from worldloom.engines.pool import WorkerPool
 from worldloom.engines.ray import Ray
 from worldloom.generators.web.browsing import BrowserGenerator
 from worldloom.models.openai import OpenAI
 from worldloom.pipeline.cluster.launchers import check_launchable
 from worldloom.pipeline.cluster.serving.servers import check_servable
-from worldloom.pipeline.commands.doctor import places, software
-from worldloom.pipeline.commands.doctor.examination import Check, CheckResult, examine
+from worldloom.pipeline.commands.doctor import probes
 from worldloom.pipeline.preflight.models import probe_at_start
 from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.recipe.model import Recipe
 from worldloom.storage.files import absolute
+from worldloom.storage.retries import PATIENCE_VARIABLE
 
-_ALWAYS = Check("machine", software.machine), Check("renderer cpu", software.cpu_renderer)
+Verdict = Literal["ok", "absent", "failed"]
+
+_DEADLINE_SECONDS = 300  # enough to compile the rasteriser or to import vLLM on a busy machine
+_RETRY_SECONDS = 3  # a run outlasts an outage, which a check should rather report
+
+
+class Check(NamedTuple):
+    """`probe` is picklable. It says what it found, or raises an error that gives the remedy."""
+
+    subject: str
+    probe: Callable[[], str]
+
+
+class CheckResult(NamedTuple):
+    subject: str
+    verdict: Verdict
+    text: str
+
+
+_ALWAYS = Check("machine", probes.machine), Check("renderer cpu", probes.cpu_renderer)
+
+
+def examine(checks: Iterable[Check], deadline: float = _DEADLINE_SECONDS) -> Iterator[CheckResult]:
+    with closing(WorkerPool(size=1, attempts=1)) as pool:
+        for subject, probe in checks:
+            [(_, result)] = pool.map([partial(_attempt, probe)], deadline)
+            if isinstance(result, Failure):
+                result = "failed", result.error
+            yield CheckResult(subject, *result)
+
+
+def _attempt(probe: Callable[[], str]) -> tuple[Verdict, str]:
+    os.environ.setdefault(PATIENCE_VARIABLE, str(_RETRY_SECONDS))
+    try:
+        return "ok", probe()
+    except WorldloomError as error:
+        return "absent" if isinstance(error, probes.NotInstalledError) else "failed", str(error)
 
 
 def examine_machine(output: str) -> Iterator[CheckResult]:
-    extras = [Check(f"extra {name}", partial(software.extra, name)) for name in software.EXTRAS]
+    extras = [Check(f"extra {name}", partial(probes.extra, name)) for name in probes.EXTRAS]
     programs = {
-        "renderer gl": software.gl_renderer,
-        "browser": software.browser,
-        "sandbox": software.sandbox,
+        "renderer gl": probes.gl_renderer,
+        "browser": probes.browser,
+        "sandbox": probes.sandbox,
     }
-    optional = [Check(name, partial(software.optional, probe)) for name, probe in programs.items()]
+    optional = [Check(name, partial(probes.optional, probe)) for name, probe in programs.items()]
     return examine(
-        [*_ALWAYS, *optional, *extras, Check("output", partial(places.output, absolute(output)))]
+        [*_ALWAYS, *optional, *extras, Check("output", partial(probes.output, absolute(output)))]
     )
 
 
@@ -43,7 +86,7 @@ def examine_recipe(load: Callable[[], LoadedRecipe]) -> Iterator[CheckResult]:
     def checks() -> Iterator[Check]:
         yield from _ALWAYS
         if recipe.render.backend == "gl":
-            yield Check("renderer gl", software.gl_renderer)
+            yield Check("renderer gl", probes.gl_renderer)
         yield from _storage_checks(recipe)
         for key, part in settings_within(recipe, Plugin):
             yield from (Check(".".join(key), probe) for probe in _probes_of(part))
@@ -56,29 +99,29 @@ def examine_recipe(load: Callable[[], LoadedRecipe]) -> Iterator[CheckResult]:
 
 
 def _storage_checks(recipe: Recipe) -> Iterator[Check]:
-    yield Check("output", partial(places.output, recipe.output))
+    yield Check("output", partial(probes.output, recipe.output))
     for number, run in enumerate(recipe.sources):
-        yield Check(f"from.{number}", partial(places.source, run))
+        yield Check(f"from.{number}", partial(probes.source, run))
     for name, found in recipe.environments.items():
         for key, files in (("scenes", found.scenes), ("instances", found.instances)):
             if files and files.path:
-                yield Check(f"environments.{name}.{key}", partial(places.inputs, files.path))
+                yield Check(f"environments.{name}.{key}", partial(probes.inputs, files.path))
 
 
 def _probes_of(part: Plugin) -> Iterator[Callable[[], str]]:
     if isinstance(part, OpenAI) and part.endpoints:
-        yield from (partial(places.endpoint, part, url) for url in part.urls)
+        yield from (partial(probes.endpoint, part, url) for url in part.urls)
     elif hasattr(part, "check_installed"):
         yield partial(_installed, part)
     if isinstance(part, Ray) and part.cluster_address not in (None, "auto"):
-        yield partial(places.ray_cluster, part.cluster_address)
+        yield partial(probes.ray_cluster, part.cluster_address)
 
 
 def _installed(part: Any) -> str:
     part.check_installed()
     if isinstance(part, BrowserGenerator):
         has_sandbox = getattr(part, "sandbox", False) and os.geteuid() != 0
-        return software.browser(part.chromium, has_sandbox)
+        return probes.browser(part.chromium, has_sandbox)
     return f"{part.kind} has what it needs"
 
 
