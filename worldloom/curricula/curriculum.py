@@ -14,8 +14,8 @@ from worldloom.core.util.shares import apportion
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import Filtered, apply_filter
 from worldloom.curricula.history import History
+from worldloom.curricula.inputs import RoundOutcomes, Task, TaskList, figures_of
 from worldloom.curricula.logic import CurriculumLogic, CurriculumState
-from worldloom.curricula.plain import RoundOutcomes, Task, TaskList, figures_of
 from worldloom.curricula.problems import conditions_in, stage_problems, unknown_metric
 from worldloom.curricula.settings import CurriculumSettings
 

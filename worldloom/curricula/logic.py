@@ -13,13 +13,12 @@ from pydantic import BaseModel
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import seeded_numpy
 from worldloom.curricula.adaptive import Adaptive, Tally
-from worldloom.curricula.conditions import Measured
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.curricula.history import Outcomes, TaskPool
 from worldloom.curricula.horizons import Horizon
 from worldloom.curricula.samplers import Scored, TaskSampler, Uniform
-from worldloom.curricula.settings import CurriculumSettings, CurriculumStage
+from worldloom.curricula.settings import CurriculumSettings, CurriculumStage, Measured
 
 
 class EnvironmentSpec(NamedTuple):

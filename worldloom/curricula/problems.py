@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from worldloom.core.errors import suggest
-from worldloom.curricula.conditions import Condition
 from worldloom.curricula.logic import CurriculumLogic, EnvironmentSpec
-from worldloom.curricula.settings import CurriculumSettings
+from worldloom.curricula.settings import Condition, CurriculumSettings
 
 Place = tuple[str | int, ...]  # a key below `curriculum`
 Problem = tuple[Place, str]

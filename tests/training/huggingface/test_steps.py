@@ -20,7 +20,6 @@ from tests.training.huggingface.rounds import (
 )
 from worldloom.core.errors import InputError
 from worldloom.training.huggingface import HuggingFace
-from worldloom.training.huggingface.targets import EpisodeReturn, add_advantages
 
 
 @pytest.mark.parametrize("average", ["token", "row"])
@@ -118,6 +117,9 @@ def test_the_critic_learns_the_returns_and_is_kept_between_rounds(tmp_path, tiny
     [("token", [2.9, 3, 3]), ("turn", [0, 2, 2]), ("bilevel", [1.9, 2, 2])],
 )
 def test_rewards_and_the_cost_of_drifting_are_placed_by_level(level, returns):
+    library("transformers")
+    from worldloom.training.huggingface.scoring_pass import EpisodeReturn, add_advantages
+
     settings = HuggingFace(update="ppo", advantages=level, gamma_turn=0.5, kl=0.1)
     columns = {"old": np.array([0.0, -1, -1]), "reference": np.full(3, -1.0), "values": np.zeros(3)}
     add_advantages({"a": columns}, {"a": EpisodeReturn([2, 1], [1.0, 2.0], 0.0, 0.5)}, settings)

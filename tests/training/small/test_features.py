@@ -18,8 +18,7 @@ from worldloom.generators.views.poses import pose_of, state_of
 from worldloom.render.images import decode_image
 from worldloom.supervision import DATASETS
 from worldloom.training.small.examples import Example, draw_examples, stacks
-from worldloom.training.small.trajectories import Trajectories
-from worldloom.training.small.world import World
+from worldloom.training.small.trajectories import Trajectories, World
 
 ENVIRONMENT_KEYS = {
     "rooms": ROOMS | {"tolerance": {"metres": 0.8}},  # which ends with an answer

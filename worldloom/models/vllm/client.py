@@ -15,10 +15,10 @@ from worldloom.core.errors import WorldloomError, import_extra
 from worldloom.core.observations import Message
 from worldloom.core.seeds import derive_seed
 from worldloom.core.settings import Json
+from worldloom.core.util.processes import ChildReaper
 from worldloom.models.client import Client, Completion, OutageError, Request, TooLongError
 from worldloom.models.local import Residents, adapter_rank_limit, adapter_settings
 from worldloom.models.vllm import Vllm
-from worldloom.models.vllm.reaper import ChildReaper
 
 # The engine's core is a process of its own, and a fork of one that has threads may hang.
 os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
@@ -41,21 +41,21 @@ class EngineThread:
         async def start() -> Any:
             return vllm.AsyncLLMEngine.from_engine_args(vllm.AsyncEngineArgs(**arguments))
 
-        lifeline, started = ChildReaper(), asyncio.run_coroutine_threadsafe(start(), self._loop)
+        reaper, started = ChildReaper(), asyncio.run_coroutine_threadsafe(start(), self._loop)
         try:
             while not wait([started], timeout=1).done:
-                lifeline.adopt()
+                reaper.track()
             self._engine = started.result()
-            lifeline.adopt()
+            reaper.track()
         except Exception as error:
-            lifeline.cut()
+            reaper.close()
             self._loop.call_soon_threadsafe(self._loop.stop)
             raise WorldloomError(
                 f"vLLM cannot start with {arguments['model']} ({type(error).__name__}: {error}); "
                 "check the agent's `engine` arguments, and that each worker has a GPU to itself"
             ) from error
         self.context_length: int = self._engine.model_config.max_model_len
-        weakref.finalize(self, _end, self._engine, self._loop, lifeline)
+        weakref.finalize(self, _end, self._engine, self._loop, reaper)
 
     @property
     def is_dead(self) -> bool:
@@ -165,7 +165,7 @@ def _logprobs(places: Sequence[Any], tokens: Sequence[int]) -> list[float]:
     return [place[token].logprob for place, token in zip(places, tokens, strict=True)]
 
 
-def _end(engine: Any, loop: asyncio.AbstractEventLoop, lifeline: ChildReaper) -> None:
+def _end(engine: Any, loop: asyncio.AbstractEventLoop, reaper: ChildReaper) -> None:
     async def drain() -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}
         for task in others:
@@ -173,7 +173,7 @@ def _end(engine: Any, loop: asyncio.AbstractEventLoop, lifeline: ChildReaper) ->
         await asyncio.gather(*others, return_exceptions=True)
 
     engine.shutdown()
-    lifeline.cut()
+    reaper.close()
     with suppress(TimeoutError):
         asyncio.run_coroutine_threadsafe(drain(), loop).result(timeout=5)
     loop.call_soon_threadsafe(loop.stop)

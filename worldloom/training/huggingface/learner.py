@@ -15,8 +15,8 @@ from worldloom.core.errors import WorldloomError
 from worldloom.models.pretrained import Encoder, Prompt
 from worldloom.training.huggingface.examples import TokenSequence
 from worldloom.training.huggingface.networks import Scorer
-from worldloom.training.huggingface.ranks import Ranks
 from worldloom.training.huggingface.settings import HuggingFace
+from worldloom.training.optimisation import Ranks
 
 Tensors = dict[str, torch.Tensor]
 

@@ -5,7 +5,7 @@ import json
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,16 +15,20 @@ import torch
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.storage.loader import Loader
-from worldloom.training.huggingface.data import Example, Reader, selection
-from worldloom.training.huggingface.examples import UNFIT, TokenSequence
+from worldloom.training.huggingface.examples import UNFIT, Example, Reader, TokenSequence, selection
 from worldloom.training.huggingface.learner import Learner
-from worldloom.training.huggingface.losses import policy_terms, value_losses
-from worldloom.training.huggingface.ranks import Ranks
-from worldloom.training.huggingface.scoring_pass import ScoringPass, load_targets, save_targets
+from worldloom.training.huggingface.networks import Scores
+from worldloom.training.huggingface.scoring_pass import (
+    Columns,
+    ScoringPass,
+    add_advantages,
+    load_targets,
+    save_targets,
+)
 from worldloom.training.huggingface.settings import HuggingFace
-from worldloom.training.huggingface.targets import Columns, add_advantages
 from worldloom.training.huggingface.weights import Networks, restore_learners, save_learners
 from worldloom.training.job import Job
+from worldloom.training.optimisation import Ranks
 
 
 class _Piece(NamedTuple):
@@ -179,3 +183,29 @@ class _Round:
         place = json.loads((folder / "place.json").read_text())
         self._step, self._totals = place["step"], Counter(place["rows"])
         self._loader.load_state_dict(place["loader"])
+
+
+def policy_terms(
+    scores: Scores, targets: Mapping[str, torch.Tensor], settings: HuggingFace
+) -> dict[str, torch.Tensor]:
+    if settings.update == "supervised":
+        return {"loss": -scores.logprobs, "entropy": scores.entropies}
+    ratio, advantages = (scores.logprobs - targets["old"]).exp(), targets["advantages"]
+    held = ratio.clamp(1 - settings.clip, 1 + (settings.clip_high or settings.clip))
+    terms = {
+        "loss": -torch.minimum(ratio * advantages, held * advantages),
+        "entropy": scores.entropies,
+        "clipped": (held * advantages < ratio * advantages).float(),
+    }
+    if settings.entropy:
+        terms["loss"] = terms["loss"] - settings.entropy * scores.entropies
+    if settings.kl:
+        gap = targets["reference"] - scores.logprobs
+        terms["kl"] = gap.exp() - gap - 1  # an unbiased estimate that is never negative
+        if settings.update == "grpo":  # PPO has it in its rewards
+            terms["loss"] = terms["loss"] + settings.kl * terms["kl"]
+    return terms
+
+
+def value_losses(values: torch.Tensor, targets: Mapping[str, torch.Tensor]) -> torch.Tensor:
+    return 0.5 * (values - targets["returns"]).square() * targets["valued"]

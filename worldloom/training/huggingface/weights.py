@@ -12,9 +12,9 @@ from worldloom.models.local import LocalModel, adapter_settings
 from worldloom.models.pretrained import load_encoder, load_network
 from worldloom.training.huggingface.learner import Learner, Tensors
 from worldloom.training.huggingface.networks import Critic, Policy, Scorer
-from worldloom.training.huggingface.ranks import Ranks
 from worldloom.training.huggingface.settings import HuggingFace
 from worldloom.training.job import Job
+from worldloom.training.optimisation import Ranks
 
 _OWN = "trainer"  # the folder of a checkpoint that only this trainer reads
 

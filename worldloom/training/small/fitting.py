@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -17,19 +18,64 @@ from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
 from worldloom.core.util.machine import keep_freed_memory
+from worldloom.storage.loader import Loader
 from worldloom.storage.log import Log
+from worldloom.storage.selection import Selection
+from worldloom.supervision import Dataset, GraphDataset
 from worldloom.training.job import Job
 from worldloom.training.small.examples import draw_examples, stacks
 from worldloom.training.small.losses import FIGURES, measure
 from worldloom.training.small.networks import Network, load_networks, new_networks, save_networks
-from worldloom.training.small.phases import Phase, plan_lessons
-from worldloom.training.small.trainer import PolicyGradient, SmallTrainer
-from worldloom.training.small.trajectories import Trajectories
-from worldloom.training.small.world import World
+from worldloom.training.small.trainer import PolicyGradient, SmallTrainer, Update
+from worldloom.training.small.trajectories import Trajectories, World
 
 _REPORTS = 20  # of a lesson's figures, each averaged over the steps since the last
 _QUIET_SECONDS = 10  # between lines of progress
 _MOMENTS, _POSITION = "optimiser.safetensors", "position.json"
+
+_WARM_UP = 30  # steps
+
+
+class Phase(NamedTuple):
+    update: Update
+    loader: Loader
+    steps: int
+
+    def learning_rate(self, step: int) -> float:
+        """Policy gradients take a few steps at one rate. Others warm up, and end at rest."""
+        if isinstance(self.update, PolicyGradient):
+            return self.update.learning_rate
+        rise = (step + 1) / min(_WARM_UP, self.steps / 4)
+        return self.update.learning_rate * min(rise, 1.0, 2 * (1 - step / self.steps))
+
+
+def plan_lessons(
+    trainer: SmallTrainer, job: Job, log: Log, environments: Sequence[str]
+) -> Iterator[Phase]:
+    """Policy gradients come first, while the weights are still those that played."""
+    teachers = trainer.teachers(job.datasets)
+    updates = {"trajectories": trainer.policy_gradient, "samples": trainer.supervised}
+    for table, update in updates.items():
+        datasets = [dataset for dataset in teachers if dataset.table == table]
+        names, rounds = [dataset.name for dataset in datasets], _rounds(datasets, job)
+        shards = Selection(table, dataset=names, environment=environments, round=rounds).shards(log)
+        if shards:  # there are none if no episode succeeded, or if the filter kept no group
+            loader = job.loader(
+                update.batch_size,
+                table=table,
+                dataset={shard.dataset for shard in shards},
+                environment={shard.environment for shard in shards},
+                round=rounds,
+                drop_last=False,
+            )
+            yield Phase(update, loader, min(update.steps, update.epochs * len(loader)))
+
+
+def _rounds(datasets: Sequence[Dataset], job: Job) -> range:
+    """A graph's samples add up over the rounds. Episodes are drawn anew in each."""
+    adds_up = any(isinstance(dataset, GraphDataset) for dataset in datasets)
+    trained = job.previous.round if job.previous and not adds_up else 0
+    return range(trained + 1, job.round + 1)
 
 
 @dataclass
