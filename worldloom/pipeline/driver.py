@@ -65,8 +65,8 @@ def run(
     A run whose plug-in code, trainer's files or variables have changed is refused, unless
     `accept_changes` is true. The run then records what changed.
     """
-    if until is not None and until not in (known := loaded.recipe.stage_order):
-        raise InputError(f"--until: there is no stage '{until}'; {suggest(until, known)}")
+    if until is not None and until not in (stage_names := loaded.recipe.stage_order):
+        raise InputError(f"--until: there is no stage '{until}'; {suggest(until, stage_names)}")
     plan = checked_plan(loaded, accept_changes=accept_changes)
     if until is not None and not _comes_up(
         until, plan.schedule.completed() + plan.schedule.pending()

@@ -30,13 +30,17 @@ def agent_key(recipe: Any, environment: str, curriculum_stage: str | None) -> Ke
     return next((key for key in keys if value_at(recipe, key)), ("agent",))
 
 
-def explored_environments(recipe: Recipe, own: list[str], sources: list[Log]) -> list[str]:
+def explored_environments(recipe: Recipe, declared: list[str], sources: list[Log]) -> list[str]:
     """Those that rounds explore. A run that starts from others explores only with an agent."""
     everywhere = not sources or recipe.agent or any(s.agent for s in recipe.curriculum.stages)
     blocks = (block for source in sources for block in source.blocks.values())
-    usable = {*own, *(block.environment for block in blocks if block.instances)}
+    usable = {*declared, *(block.environment for block in blocks if block.instances)}
     environments = recipe.environments.items()
-    return [name for name, keys in environments if name in usable and (everywhere or keys.agent)]
+    return [
+        name
+        for name, generator in environments
+        if name in usable and (everywhere or generator.agent)
+    ]
 
 
 class AgentResolver:
@@ -68,8 +72,8 @@ class AgentResolver:
 
     def learner(self, environment: str, round: int) -> Agent:
         """The untrained agent that a round scores. A scripted stage only gathers data for it."""
-        stages, present = self._recipe.curriculum.stages, self._schedule.curriculum_stage(round)
-        coming = stages[stages.index(present) :] if present in stages else [present]
+        stages, current = self._recipe.curriculum.stages, self._schedule.curriculum_stage(round)
+        coming = stages[stages.index(current) :] if current in stages else [current]
         agents = [self.untrained(stage, environment) for stage in (*coming, UNSTAGED)]
         return next((a for a in agents if a.learns and self._recipe.train), agents[0])
 
@@ -106,22 +110,25 @@ class EarlierReplies:
     def __init__(self, log: Log) -> None:
         self._log = log
         # By environment and rules: the first round that they have not been told, and their notes.
-        self._told: dict[tuple[str, str], tuple[int, list[dict[str, Any]]]] = {}
+        self._states: dict[tuple[str, str], tuple[int, list[dict[str, Any]]]] = {}
 
-    def tell(self, agent: Agent, environment: str, round: int) -> Agent:
+    def inform(self, agent: Agent, environment: str, round: int) -> Agent:
         """An agent whose rewards know the rounds before this one."""
         log, rules = self._log, agent.rules
         if not (rules and rules.rewards):
             return agent
         key = environment, rules.stored()
-        first, notes = self._told.get(key) or (0, [{} for _ in rules.rewards])
+        first, memories = self._states.get(key) or (0, [{} for _ in rules.rewards])
         shards = (
             shard
             for shard in log.shards("steps")
             if first <= shard.round < round
             and (shard.root, shard.environment, shard.split) == (log.url, environment, "train")
         )
-        news = _Replies(tuple(sorted(shards, key=lambda s: (s.round, s.path))), rules.replies)
-        rewards = [r.remembering(news, own) for r, own in zip(rules.rewards, notes, strict=True)]
-        self._told[key] = round, notes
+        replies = _Replies(tuple(sorted(shards, key=lambda s: (s.round, s.path))), rules.replies)
+        rewards = [
+            r.remembering(replies, memory)
+            for r, memory in zip(rules.rewards, memories, strict=True)
+        ]
+        self._states[key] = round, memories
         return agent.model_copy(update={"rules": rules.model_copy(update={"rewards": rewards})})

@@ -13,12 +13,12 @@ def plan_as_json(plan: Plan) -> Json:
         "engine": {"kind": recipe.engine.kind, "launches": recipe.engine.launches(plan.workload)},
         "environments": {
             name: {
-                "kind": found.kind,
-                "procedural": found.scenes.procedural,
+                "kind": generator.kind,
+                "procedural": generator.scenes.procedural,
                 "inputs": sum(environment == name for environment, _ in plan.inputs.files),
                 "agent": _agents(plan, name),
             }
-            for name, found in plan.environments.items()
+            for name, generator in plan.environments.items()
         },
         "rounds": [_round(plan, round) for round in range(1, round_schedule.last + 1)],
         "stages": [
@@ -28,15 +28,15 @@ def plan_as_json(plan: Plan) -> Json:
         "stop": [*map(str, recipe.curriculum.stop)],
         "stopped": round_schedule.stop.reason if round_schedule.stop and is_over else None,
         "changed_keys": [".".join(key) for key in plan.changed],
-        "kept": [step._asdict() for step in plan.schedule.completed()],
-        "to_do": [step._asdict() for step in plan.schedule.pending()],
+        "kept": [run._asdict() for run in plan.schedule.completed()],
+        "to_do": [run._asdict() for run in plan.schedule.pending()],
     }
 
 
 def _agents(plan: Plan, environment: str) -> str | None:
     stages = plan.recipe.curriculum.stages or [plan.schedule.curriculum_stage(1)]
-    played = [stage for stage in stages if plan.curriculum.weights(stage)[environment]]
-    kinds = dict.fromkeys(plan.agents.untrained(stage, environment).kind for stage in played)
+    active = [stage for stage in stages if plan.curriculum.weights(stage)[environment]]
+    kinds = dict.fromkeys(plan.agents.untrained(stage, environment).kind for stage in active)
     return ", ".join(kinds) if kinds and environment in plan.explored else None
 
 

@@ -63,9 +63,11 @@ class Inputs:
 
     def scenes_wanted(self) -> dict[str, int]:
         """The procedural environments that have not been drawn to their count yet."""
-        drawn = {name: n for m in self._log.manifests for name, n in m.requested.items()}
-        counts = {name: keys.scenes.procedural or 0 for name, keys in self._environments.items()}
-        return {name: count for name, count in counts.items() if count > drawn.get(name, 0)}
+        requested = {name: n for m in self._log.manifests for name, n in m.requested.items()}
+        counts = {
+            name: generator.scenes.procedural or 0 for name, generator in self._environments.items()
+        }
+        return {name: count for name, count in counts.items() if count > requested.get(name, 0)}
 
     def _is_new(self, file: Input, known: Input | None) -> bool:
         if known is None or known.url != file.url:
@@ -88,10 +90,12 @@ def open_sources(loaded: LoadedRecipe) -> list[Log]:
         except InputError as error:
             raise loaded.document.error(("from", str(number)), str(error)) from error
         unsettled = (*NOT_STAGES, EXPLORE.name)  # the first two may follow the third
-        whole = [n for n, m in enumerate(source.manifests, 1) if m.stage not in unsettled]
-        if not whole:
+        settled = [n for n, m in enumerate(source.manifests, 1) if m.stage not in unsettled]
+        if not settled:
             raise loaded.document.error(("from", str(number)), f"{url} has committed nothing yet")
-        sources.append(source if whole[-1] == len(source.manifests) else Log.open(url, whole[-1]))
+        sources.append(
+            source if settled[-1] == len(source.manifests) else Log.open(url, settled[-1])
+        )
     if len(sources) > 1:
         _check_overlap(loaded, sources)
     return sources

@@ -21,26 +21,26 @@ _HELD_OUT_FILE = re.compile(r"[/_.-](test|dev|val|valid|validation)\.\w+, line \
 
 
 class FileInstance(NamedTuple):
-    place: str  # its file and line
+    location: str  # its file and line
     instance: Json
 
 
-def instance_files(environment: Generator) -> dict[str, str]:
+def instance_files(generator: Generator) -> dict[str, str]:
     """The URLs that `instances.path` matches, and the hashes of their text."""
-    urls = match_inputs(environment.instances.path)[1] if environment.instances else []
+    urls = match_inputs(generator.instances.path)[1] if generator.instances else []
     for url in urls:
         if Store(url).is_folder():
             raise InputError(f"{url} is a folder; name the files, as in {url}/*.jsonl")
     return {url: text_hash(url) for url in urls}
 
 
-def check_pinned(name: str, environment: Generator, log: Log) -> None:
+def check_pinned(name: str, generator: Generator, log: Log) -> None:
     """Once an environment has scenes, its files must stay as they were."""
-    files = instance_files(environment)
+    files = instance_files(generator)
     if any(block.environment == name and block.root == log.url for block in log.blocks.values()):
-        pinned = {text for manifest in log.manifests for text in manifest.texts.values()}
-        for url, text in files.items():
-            if text not in pinned:
+        pinned = {digest for manifest in log.manifests for digest in manifest.texts.values()}
+        for url, digest in files.items():
+            if digest not in pinned:
                 raise InputError(
                     f"{url} is new or has changed since the run read its instances; put it back, "
                     "or write to another output"
@@ -51,27 +51,27 @@ def held_out_by_files(listed: Mapping[str, Sequence[FileInstance]]) -> dict[str,
     """The scenes that have a task in a benchmark's test or validation file. Test comes first."""
     splits: dict[str, Split] = {}
     for scene, instances in listed.items():
-        matches = (_HELD_OUT_FILE.search(instance.place) for instance in instances)
+        matches = (_HELD_OUT_FILE.search(instance.location) for instance in instances)
         if words := {match[1].lower() for match in matches if match}:
             splits[scene] = "test" if "test" in words else "validation"
     return splits
 
 
-def read_listed(environment: Generator, urls: Collection[str]) -> dict[str, list[FileInstance]]:
+def read_listed(generator: Generator, urls: Collection[str]) -> dict[str, list[FileInstance]]:
     """The instances of each scene, by its name."""
     listed: dict[str, list[FileInstance]] = defaultdict(list)
     for url in urls:
         for number, line in json_lines(url):
-            place = f"{url}, line {number}"
+            location = f"{url}, line {number}"
             try:
-                scene, instance = environment.read_instance(line)
+                scene, instance = generator.read_instance(line)
             except ValidationError as error:
                 first = error.errors()[0]
                 key = ".".join(map(str, ("instance", *first["loc"])))
-                raise InputError(f"{place}: {key}: {explain(first)}") from error
+                raise InputError(f"{location}: {key}: {explain(first)}") from error
             except ValueError as error:
-                raise InputError(f"{place}: {error}") from error
-            listed[scene].append(FileInstance(place, instance))
+                raise InputError(f"{location}: {error}") from error
+            listed[scene].append(FileInstance(location, instance))
     if not listed:
         raise InputError(f"{', '.join(urls)} holds no instances")
     return dict(listed)

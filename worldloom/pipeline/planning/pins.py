@@ -34,7 +34,7 @@ def _module_pins(recipe: Recipe) -> Iterator[Pin]:
     operational, keys = operational_keys(recipe), defaultdict(list)
     files: dict[str, Path] = {}
     for key, modules in modules_by_key(recipe).items():
-        if not any(key[: len(above)] == above for above in operational):
+        if not any(key[: len(prefix)] == prefix for prefix in operational):
             files |= modules
             for name in modules:
                 keys[name].append(list(key))

@@ -39,9 +39,9 @@ class Plan:
         self.explored = explored_environments(joined, [*self.recipe.environments], self.sources)
         specs = {
             name: EnvironmentSpec(
-                keys.weight, keys.difficulties, cast(Horizon | None, keys.horizon)
+                generator.weight, generator.difficulties, cast(Horizon | None, generator.horizon)
             )
-            for name, keys in self.environments.items()
+            for name, generator in self.environments.items()
         }
         self.curriculum = CurriculumLogic(self.recipe.curriculum, specs)
         self.inputs = Inputs(loaded, log, self.sources)
@@ -77,11 +77,13 @@ class Plan:
         )
 
     def scene_seed(self, environment: str) -> int:
-        own = self.environments[environment].seed
-        return derive_seed(self.recipe.seed, environment) if own is None else own
+        seed = self.environments[environment].seed
+        return derive_seed(self.recipe.seed, environment) if seed is None else seed
 
     def environments_for(self, dataset: Dataset) -> list[str]:
-        usable = [name for name, keys in self.environments.items() if not dataset.obstacle(keys)]
+        usable = [
+            name for name, generator in self.environments.items() if not dataset.obstacle(generator)
+        ]
         return dataset.environments or usable
 
     def check_writable(self) -> None:
@@ -99,8 +101,8 @@ class Plan:
         if run.spec is GENERATE:  # reading files, drawing scenes, and writing the blocks of both
             new = self.inputs.new_files()
             reads = any((file.environment, file.name) not in self.log.inputs for file in new)
-            draws = bool(self.inputs.scenes_wanted())
-            return reads + draws + (reads or draws)
+            samples = bool(self.inputs.scenes_wanted())
+            return reads + samples + (reads or samples)
         if run.spec is DISTILL:
             return bool(self.schedule.datasets(run.round))
         return run.spec.needs_workers

@@ -49,16 +49,18 @@ class RoundSchedule:
     and no condition came to hold, so the true end can only come sooner.
     """
 
-    def __init__(self, curriculum: CurriculumLogic, log: Log, begun: int, is_whole: bool) -> None:
+    def __init__(
+        self, curriculum: CurriculumLogic, log: Log, begun: int, is_complete: bool
+    ) -> None:
         self.curriculum = curriculum
         self.begun = begun
         self.stop: Decision | None = None  # if it ends before its last round
         self._stored = {m.round: m.course for m in log.manifests if m.course}
-        self._foreseen: list[tuple[CurriculumState, list[Decision]]] = []
+        self._projected: list[tuple[CurriculumState, list[Decision]]] = []
         settings = curriculum.settings
         is_gated = settings.stop or any(stage.until or stage.stop for stage in settings.stages)
-        self._measured = measurements(log) if is_gated and is_whole else []
-        self._foresee(settings.rounds if settings.stages else begun + 1)
+        self._metrics = measurements(log) if is_gated and is_complete else []
+        self._project(settings.rounds if settings.stages else begun + 1)
 
     @property
     def last(self) -> int:
@@ -67,29 +69,29 @@ class RoundSchedule:
     def state(self, round: int) -> CurriculumState:
         if round <= self.begun:
             return CurriculumState.model_validate(self._stored.get(round) or {"round": round})
-        self._foresee(round)
-        return self._foreseen[round - self.begun - 1][0]
+        self._project(round)
+        return self._projected[round - self.begun - 1][0]
 
     def decisions(self, round: int) -> list[Decision]:
         """Those that lead to a round which has not begun."""
-        self._foresee(round)
-        return self._foreseen[round - self.begun - 1][1]
+        self._project(round)
+        return self._projected[round - self.begun - 1][1]
 
     def horizons(self, round: int, *, grown: bool = False) -> dict[str, dict[str, int]]:
         """By environment and difficulty, for a round that has not begun.
 
         With `grown`, adaptive ones are taken to grow whenever they may.
         """
-        curriculum, position = self.curriculum, self.state(round)
-        horizons = {name: curriculum.horizons(position, name) for name in curriculum.environments}
-        for name, found in horizons.items() if grown else ():
-            schedule = curriculum.schedule(curriculum.stage(position), name)
+        curriculum, state = self.curriculum, self.state(round)
+        horizons = {name: curriculum.horizons(state, name) for name in curriculum.environments}
+        for name, turns in horizons.items() if grown else ():
+            schedule = curriculum.schedule(curriculum.stage(state), name)
             if not isinstance(schedule, Adaptive):
                 continue
-            for grade in found:
-                waited = (round - position.caps[name][grade].since) // schedule.every
+            for difficulty in turns:
+                waited = (round - state.caps[name][difficulty].since) // schedule.every
                 for _ in range(min(waited, round - self.begun - 1, schedule.max)):
-                    found[grade] = schedule.grown(found[grade])
+                    turns[difficulty] = schedule.grown(turns[difficulty])
         return horizons
 
     def difficulties(self, round: int) -> dict[str, dict[str, int]]:
@@ -98,22 +100,22 @@ class RoundSchedule:
             return self._stored.get(round, {}).get("difficulties", {})
         return {name: turns for name, turns in self.horizons(round).items() if "" not in turns}
 
-    def stored(self, position: CurriculumState) -> Json | None:
+    def stored(self, state: CurriculumState) -> Json | None:
         """What a round's manifest keeps, if the next round needs more than its number."""
-        if not (position.stage or position.caps):
+        if not (state.stage or state.caps):
             return None
-        difficulties = self.difficulties(position.round)
-        return position.model_dump(mode="json") | {"difficulties": difficulties}
+        difficulties = self.difficulties(state.round)
+        return state.model_dump(mode="json") | {"difficulties": difficulties}
 
-    def _foresee(self, round: int) -> None:
+    def _project(self, round: int) -> None:
         until = min(round, self.curriculum.settings.rounds)
-        while not self.stop and (known := self.begun + len(self._foreseen)) < until:
-            measured = self._measured if known == self.begun else ()
-            position, decisions = self.curriculum.after(self.state(known), measured)
-            if position is None:
+        while not self.stop and (known := self.begun + len(self._projected)) < until:
+            metrics = self._metrics if known == self.begun else ()
+            state, decisions = self.curriculum.after(self.state(known), metrics)
+            if state is None:
                 self.stop = decisions[0]
             else:
-                self._foreseen.append((position, decisions))
+                self._projected.append((state, decisions))
 
 
 class Schedule:
@@ -132,8 +134,10 @@ class Schedule:
         """The curriculum's state in past and future rounds."""
         if (checksum := self._log.checksum) not in self._rounds:
             begun = self._furthest()[0]
-            is_whole = not self._due([begun])
-            self._rounds = {checksum: RoundSchedule(self._curriculum, self._log, begun, is_whole)}
+            is_complete = not self._due([begun])
+            self._rounds = {
+                checksum: RoundSchedule(self._curriculum, self._log, begun, is_complete)
+            }
         return self._rounds[checksum]
 
     def completed(self) -> list[StageRun]:
@@ -151,7 +155,7 @@ class Schedule:
         if self._inputs.sources and inherit not in completed:
             pending.insert(0, inherit)
         if self._inputs.new_files() or self._inputs.scenes_wanted():
-            pending.insert(self._place_for_new_scenes(pending), StageRun(GENERATE.name))
+            pending.insert(self._position_of_generate(pending), StageRun(GENERATE.name))
         return pending
 
     def is_pending(self, spec: StageSpec) -> bool:
@@ -165,11 +169,15 @@ class Schedule:
             settings |= {"from": sources} if "from" in settings else {}
         else:  # Later curriculum stages, and environments with no scenes yet, change no work.
             if self._recipe.curriculum.stages:
-                own = data_settings(self.curriculum_stage(run.round))
-                settings["curriculum"]["stages"] = own | dict.fromkeys(("rounds", "until", "stop"))
+                current = data_settings(self.curriculum_stage(run.round))
+                settings["curriculum"]["stages"] = current | dict.fromkeys(
+                    ("rounds", "until", "stop")
+                )
             ready = {block.environment for block in log.blocks.values()}
             environments = settings["environments"].items()
-            settings["environments"] = {name: keys for name, keys in environments if name in ready}
+            settings["environments"] = {
+                name: section for name, section in environments if name in ready
+            }
         manifests = zip(log.manifests, log.checksums, strict=True)
         before = [checksum for m, checksum in manifests if m.stage not in NOT_STAGES][-1:]
         key = stable_id(*before, *last_change(log), json.dumps(settings))
@@ -198,17 +206,17 @@ class Schedule:
         projected = self.rounds.horizons(round, grown=grown)
         return {name: max(turns.values()) for name, turns in projected.items()}
 
-    def _place(self, run: StageRun) -> tuple[int, int]:
+    def _position(self, run: StageRun) -> tuple[int, int]:
         return run.round, self._order.index(run.stage)
 
     def _furthest(self) -> tuple[int, int]:
-        places = (self._place(run) for run in self.completed() if run.stage in self._order)
-        return max(places, default=(0, len(self._order)))
+        positions = (self._position(run) for run in self.completed() if run.stage in self._order)
+        return max(positions, default=(0, len(self._order)))
 
     def _due(self, rounds: Iterable[int]) -> list[StageRun]:
         """A round does not go back for a stage that the recipe gained since."""
         runs, past = (StageRun(name, r) for r in rounds for name in self._order), self._furthest()
-        return [run for run in runs if self._is_wanted(run) and self._place(run) > past]
+        return [run for run in runs if self._is_wanted(run) and self._position(run) > past]
 
     def _is_wanted(self, run: StageRun) -> bool:
         if run.spec.section in SECTIONS:
@@ -216,10 +224,10 @@ class Schedule:
             return bool(section) and run.round % section.every == 0
         return self._explores or not run.spec.needs_agent
 
-    def _place_for_new_scenes(self, pending: list[StageRun]) -> int:
+    def _position_of_generate(self, pending: list[StageRun]) -> int:
         """Before the next round that has not begun."""
-        for place, run in enumerate(pending):
+        for position, run in enumerate(pending):
             is_fresh = run.spec is EXPLORE and not self._log.store.names(self.work_folder(run))
             if run.spec is not INHERIT and (is_fresh or not self._log.blocks):
-                return place
+                return position
         return len(pending)

@@ -21,13 +21,13 @@ def check_curriculum(plan: Plan) -> None:
         for key, problem in check(plan):
             raise plan.error(("curriculum", *map(str, key)), problem)
     sections = {(key,): getattr(plan.recipe, key, None) for key in SECTIONS}
-    datasets = {("datasets", str(n)): found for n, found in enumerate(plan.recipe.datasets)}
+    datasets = {("datasets", str(n)): section for n, section in enumerate(plan.recipe.datasets)}
     rounds = plan.recipe.curriculum.rounds
-    for where, found in (*sections.items(), *datasets.items()):
-        if found and found.every > rounds:
+    for where, section in (*sections.items(), *datasets.items()):
+        if section and section.every > rounds:
             raise plan.error(
                 (*where, "every"),
-                f"round {found.every} never comes, since curriculum.rounds is {rounds}; "
+                f"round {section.every} never comes, since curriculum.rounds is {rounds}; "
                 "lower this, or raise that",
             )
 
@@ -37,10 +37,10 @@ def rewritten_rounds(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
     curriculum, names = plan.curriculum, [stage.name for stage in plan.recipe.curriculum.stages]
     for manifest in (m for m in plan.log.manifests if m.round <= plan.schedule.rounds.begun):
         for name in manifest.horizons.keys() & plan.environments.keys():
-            position, turns = plan.schedule.rounds.state(manifest.round), manifest.horizons[name]
-            stage = curriculum.stage(position)
+            state, turns = plan.schedule.rounds.state(manifest.round), manifest.horizons[name]
+            stage = curriculum.stage(state)
             schedule = curriculum.schedule(stage, name)
-            if schedule.names_rounds and turns not in curriculum.horizons(position, name).values():
+            if schedule.names_rounds and turns not in curriculum.horizons(state, name).values():
                 key: tuple[str, ...] = ("curriculum",)
                 if plan.environments[name].horizon:
                     key = ("environments", name)
@@ -56,17 +56,20 @@ def _stages(plan: Plan) -> Iterator[Problem]:
         yield ("stages",), "with `from`, nothing is played unless there is an `agent`"
     if curriculum.stages and "rounds" not in curriculum.model_fields_set:
         yield ("stages",), "a stage has no `rounds`, so give curriculum.rounds, the most of all"
-    subjects = {name: plan.curriculum.environments[name] for name in plan.explored}
-    yield from stage_problems(curriculum, subjects)
+    specs = {name: plan.curriculum.environments[name] for name in plan.explored}
+    yield from stage_problems(curriculum, specs)
 
 
 def _stage_effects(plan: Plan) -> Iterator[Problem]:
-    stages, names = plan.recipe.curriculum.stages, [found.name for found in plan.recipe.datasets]
+    stages, names = (
+        plan.recipe.curriculum.stages,
+        [dataset.name for dataset in plan.recipe.datasets],
+    )
     for number, stage in enumerate(stages):
         weights = plan.curriculum.weights(stage)
-        played = [plan.environments[name] for name in plan.explored if weights[name]]
+        active = [plan.environments[name] for name in plan.explored if weights[name]]
         for key in ("agent", "horizon"):
-            if getattr(stage, key) and all(getattr(found, key) for found in played):
+            if getattr(stage, key) and all(getattr(generator, key) for generator in active):
                 problem = f"would do nothing, since each environment has its own `{key}`"
                 yield ("stages", number, key), problem
         for name in set(stage.datasets or ()) - set(names):
@@ -82,14 +85,17 @@ def _metrics(plan: Plan) -> Iterator[Problem]:
     known = {"samples", *plan.curriculum.metric_names(plan.explored)}
     if any(plan.environments[name].can(HasState) for name in plan.explored):
         known |= set(GRAPH_METRICS)
-    grades = {name: found.difficulties for name, found in plan.environments.items()}
-    parts = [*grades, *(f"{name}/{grade}" for name in grades for grade in grades[name])]
+    difficulties = {name: generator.difficulties for name, generator in plan.environments.items()}
+    parts = [
+        *difficulties,
+        *(f"{name}/{difficulty}" for name in difficulties for difficulty in difficulties[name]),
+    ]
     for key in SECTIONS:
         for name in getattr(getattr(recipe, key, None), "metric_names", ()):
             known |= {name[:-1] + part for part in parts} if name.endswith("/*") else {name}
     for where, condition in conditions_in(recipe.curriculum):
-        for key, starts in _MEASURED_WITH.items():
-            if condition.metric.startswith(starts) and not attrgetter(key)(recipe):
+        for key, prefixes in _MEASURED_WITH.items():
+            if condition.metric.startswith(prefixes) and not attrgetter(key)(recipe):
                 yield where, f"'{condition.metric}' is measured only if the recipe has `{key}`"
         if problem := unknown_metric(condition.metric, known):
             yield where, problem
@@ -101,13 +107,16 @@ def _filter(plan: Plan) -> Iterator[Problem]:
         return
     if not any(dataset.takes_groups for dataset in plan.recipe.datasets):
         yield ("filter",), "would do nothing, since no dataset takes groups, as `rl_groups` does"
-    paid = {"task", "format"}
+    components = {"task", "format"}
     for _, agent, name in plan.agents.pairings():
         for reward in agent.rules.rewards_in(plan.environments[name]) if agent.rules else ():
-            paid.update(reward.components)
+            components.update(reward.components)
     for name in curriculum.filter.components or () if plan.explored else ():
-        if name not in paid:
-            yield ("filter", "components"), f"no reward is called '{name}'; {suggest(name, paid)}"
+        if name not in components:
+            yield (
+                ("filter", "components"),
+                f"no reward is called '{name}'; {suggest(name, components)}",
+            )
     statistic = curriculum.filter.statistic
     if plan.explored and curriculum.group == 1 and statistic in ("std", "variance"):
         yield ("filter",), f"one rollout has no {statistic}; raise curriculum.group"

@@ -41,12 +41,12 @@ def check_evaluation(plan: Plan, settings: Evaluation) -> None:
             problem = f"there is no '{name}'; {suggest(name, plan.environments)}"
             raise plan.error(("evaluate", "environments"), problem)
         key = ("evaluate", "agent") if settings.agent else ("agent",)
-        check_player(plan, key, settings.agent or plan.agents.untrained(UNSTAGED, name), name)
+        check_agent(plan, key, settings.agent or plan.agents.untrained(UNSTAGED, name), name)
 
 
-def check_player(plan: Plan, key: Key, agent: Agent, environment: str) -> None:
-    found = plan.environments[environment]
-    if reason := agent.obstacle(found) or (agent.rules and agent.rules.obstacle(found)):
+def check_agent(plan: Plan, key: Key, agent: Agent, environment: str) -> None:
+    generator = plan.environments[environment]
+    if reason := agent.obstacle(generator) or (agent.rules and agent.rules.obstacle(generator)):
         raise plan.error(key, f"'{agent.kind}' cannot play '{environment}': {reason}")
     try:
         agent.check_installed()
@@ -56,10 +56,10 @@ def check_player(plan: Plan, key: Key, agent: Agent, environment: str) -> None:
         raise plan.error(key, str(error)) from error
 
 
-def check_validation_scenes(plan: Plan, coming: Iterable[Block]) -> None:
+def check_validation_scenes(plan: Plan, new_blocks: Iterable[Block]) -> None:
     """As soon as the scenes are known, and so before a round is paid for."""
     if plan.recipe.evaluate and plan.schedule.is_pending(EVALUATE):
-        blocks = (*plan.log.blocks.values(), *coming)
+        blocks = (*plan.log.blocks.values(), *new_blocks)
         held_out_blocks(plan, plan.recipe.evaluate, "validation", blocks)
 
 
@@ -67,16 +67,18 @@ def held_out_blocks(
     plan: Plan, settings: Evaluation, split: str, blocks: Iterable[Block]
 ) -> dict[str, list[Block]]:
     """By environment. One that has none is passed over, unless it was asked for by name."""
-    found: dict[str, list[Block]] = {}
+    by_environment: dict[str, list[Block]] = {}
     for block in blocks:
         is_chosen = block.environment in (settings.environments or plan.environments)
         if block.split == split and block.instances and is_chosen:
-            found.setdefault(block.environment, []).append(block)
-    lacking = [name for name in settings.environments or plan.environments if name not in found]
-    if lacking and (settings.environments or not found):
+            by_environment.setdefault(block.environment, []).append(block)
+    lacking = [
+        name for name in settings.environments or plan.environments if name not in by_environment
+    ]
+    if lacking and (settings.environments or not by_environment):
         raise plan.error(
             ("evaluate",) if plan.recipe.evaluate else (),
             f"there is nothing to evaluate, since no scene of '{lacking[0]}' is in the {split} "
             "split with an instance; add scenes, or give it a larger share in `splits`",
         )
-    return found
+    return by_environment

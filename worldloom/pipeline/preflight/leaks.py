@@ -28,9 +28,9 @@ def locate_weights(location: str) -> tuple[str, str | None]:
     return (match["run"], match["version"]) if match else (url, None)
 
 
-def check_trained_on(run: Log, scored: pa.Table, home: str) -> None:
+def check_trained_on(run: Log, scored: pa.Table, folder: str) -> None:
     """Raise InputError if `run`, or a run whose weights it started from, trains on those scenes."""
-    for trained in _lineage(run, home, set()):
+    for trained in _lineage(run, folder, set()):
         train = scenes_where(scene_splits(trained), "split", ["train"])
         if conflict := split_conflict(scored, train):
             raise InputError(
@@ -56,22 +56,22 @@ def check_held_out(plan: Plan, scenes: Iterable[pa.Table]) -> None:
             check_named_runs(plan, recipe, scenes_where(table, "split", ["validation", "test"]))
 
 
-def _lineage(run: Log, home: str, seen: set[str]) -> Iterator[Log]:
+def _lineage(run: Log, folder: str, seen: set[str]) -> Iterator[Log]:
     if run.url not in seen:
         seen.add(run.url)
         yield run
-        for _, earlier in _named_runs([m.recipe for m in run.manifests], home):
-            yield from _lineage(earlier, home, seen)
+        for _, earlier in _named_runs([m.recipe for m in run.manifests], folder):
+            yield from _lineage(earlier, folder, seen)
 
 
-def _named_runs(sections: Any, home: str) -> Iterator[tuple[Key, Log]]:
+def _named_runs(sections: Any, folder: str) -> Iterator[tuple[Key, Log]]:
     """Any text may name one, so that plug-ins' keys and a trainer's command are covered too."""
     for key, text in settings_within(sections, str):
         if _LEARNING.isdisjoint(key) or not _NOT_LEARNING.isdisjoint(key):
             continue
         words = {text, *("".join(groups) for groups in _WORD.findall(text))}
         # Libraries resolve a relative path from the working directory, and commands from `home`.
-        paths = {absolute(w, base) for w in words if w.isprintable() for base in (home, None)}
+        paths = {absolute(w, base) for w in words if w.isprintable() for base in (folder, None)}
         for url, version in sorted(map(locate_weights, paths), key=str):
             # Other URLs are endpoints, which must not be asked for a run.
             may_be_run = version if is_url(url) else os.path.isfile(f"{url}/{HEAD}")  # noqa: PTH113

@@ -59,11 +59,11 @@ def _is_under_way(plan: Plan, factors: _Factors) -> bool:
 
 
 def _scenes(plan: Plan) -> Iterator[_Limit]:
-    for name, environment in plan.recipe.environments.items():
+    for name, generator in plan.recipe.environments.items():
         scenes = _scene_count(plan, name)
         yield _Limit("scenes", MOST_SCENES, scenes)
         each: _Factors = {
-            ("environments", name, "instances_per_scene"): environment.instances_per_scene
+            ("environments", name, "instances_per_scene"): generator.instances_per_scene
         }
         yield _Limit("instances in a scene", MOST_IN_A_SCENE, each)
         yield _Limit("instances", MOST_INSTANCES, scenes | each)
@@ -99,10 +99,10 @@ def _rounds(plan: Plan) -> Iterator[_Limit]:
         yield _Limit("turns in a round", MOST_TURNS, turns)
     if size := curriculum.turns_per_task:
         groups = (curriculum.steps or curriculum.episodes or 0) // curriculum.group
-        tasks = min(groups, math.prod(turns.values()) // size)
+        items = min(groups, math.prod(turns.values()) // size)
         key = ("curriculum", "turns_per_task")
-        if tasks > MOST_TASKS and not _is_under_way(plan, turns | {key: size}):
-            problem = f"cuts a round into {tasks:,} tasks, and the limit is {MOST_TASKS:,}"
+        if items > MOST_TASKS and not _is_under_way(plan, turns | {key: size}):
+            problem = f"cuts a round into {items:,} tasks, and the limit is {MOST_TASKS:,}"
             raise plan.error(key, f"{problem}; raise it")
 
 

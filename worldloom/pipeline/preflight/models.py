@@ -31,18 +31,18 @@ def probe_at_start(plan: Plan) -> None:
             _probe(plan, key, model, _needs(plan, key, model))
 
 
-def probe_players(plan: Plan, round: int) -> None:
+def probe_explorers(plan: Plan, round: int) -> None:
     """A round's agents with their weights, which has any adapter loaded into each replica."""
     keys = {id(model): key for key, model in _models(plan)}
-    players: dict[Key, Model] = {}
+    explorers: dict[Key, Model] = {}
     for name in plan.explored:
         untrained, agent = (
             plan.agents.untrained(plan.schedule.curriculum_stage(round), name),
             plan.agents.explorer(name, "train", round),
         )
         if isinstance(agent, Model) and plan.schedule.weights(round)[name]:
-            players[keys.get(id(untrained), ("agent",))] = agent
-    for key, model in players.items():
+            explorers[keys.get(id(untrained), ("agent",))] = agent
+    for key, model in explorers.items():
         _probe(plan, key, model, _needs(plan, key, model))
 
 
@@ -102,10 +102,10 @@ def probe_renderer(plan: Plan) -> None:
     """Only local workers share the driver's cards. Every worker probes for itself as well."""
     if plan.recipe.render.backend == "gl" and isinstance(plan.recipe.engine, Local):
         try:
-            card = probe_gl()
+            device = probe_gl()
         except InputError as error:
             raise plan.error(_BACKEND_KEY, f"{error}; or use `cpu`") from error
-        if card.is_software:
+        if device.is_software:
             logging.getLogger("worldloom").warning(
-                "render.backend: there is no GPU, so %s will draw; `cpu` is faster", card.name
+                "render.backend: there is no GPU, so %s will draw; `cpu` is faster", device.name
             )

@@ -9,7 +9,7 @@ from worldloom.models import Model
 from worldloom.pipeline.planning.instance_files import check_pinned
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight.curriculum import check_curriculum, rewritten_rounds
-from worldloom.pipeline.preflight.evaluation import check_measurements, check_player
+from worldloom.pipeline.preflight.evaluation import check_agent, check_measurements
 from worldloom.pipeline.preflight.limits import check_limits
 from worldloom.pipeline.preflight.models import check_renderer
 from worldloom.pipeline.recipe.changes import refusals
@@ -64,9 +64,9 @@ def _check_engine(plan: Plan) -> None:
 
 
 def _check_installed(plan: Plan) -> None:
-    for name, found in plan.environments.items():
+    for name, generator in plan.environments.items():
         try:
-            found.check_installed()
+            generator.check_installed()
         except InputError as error:
             raise plan.error(("environments", name, "kind"), str(error)) from error
 
@@ -93,7 +93,7 @@ def _check_effects(plan: Plan) -> None:
 
 def _check_pairings(plan: Plan) -> None:
     for key, agent, name in plan.agents.pairings():
-        check_player(plan, key, agent, name)
+        check_agent(plan, key, agent, name)
     for number, dataset in enumerate(plan.recipe.datasets):
         key = ("datasets", str(number))
         for name in plan.environments_for(dataset) or plan.environments:
@@ -152,8 +152,8 @@ def check_trainer(plan: Plan) -> None:
         files_below(plan.loaded.folder, trainer.files_needed)
     except InputError as error:
         raise plan.error(("train", "files"), str(error)) from error
-    played = (agent for key, agent, _ in plan.agents.pairings() if key[0] != "held_out")
-    agents = list({repr(agent): agent for agent in played}.values())
+    explorers = (agent for key, agent, _ in plan.agents.pairings() if key[0] != "held_out")
+    agents = list({repr(agent): agent for agent in explorers}.values())
     if reason := trainer.obstacle(Setting(plan.environments, agents, plan.recipe.all_datasets)):
         raise plan.error(("train",), f"'{trainer.kind}' cannot train here: {reason}")
     _check_one_model(plan)
@@ -161,9 +161,9 @@ def check_trainer(plan: Plan) -> None:
 
 def _check_one_model(plan: Plan) -> None:
     """Every agent that is a model is given the checkpoints, which would not fit a second one."""
-    players: list[tuple[Key, object]] = [(key, agent) for key, agent, _ in plan.agents.pairings()]
-    players.append((("evaluate", "agent"), plan.recipe.evaluate and plan.recipe.evaluate.agent))
-    models = {agent.model: key for key, agent in reversed(players) if isinstance(agent, Model)}
+    agents: list[tuple[Key, object]] = [(key, agent) for key, agent, _ in plan.agents.pairings()]
+    agents.append((("evaluate", "agent"), plan.recipe.evaluate and plan.recipe.evaluate.agent))
+    models = {agent.model: key for key, agent in reversed(agents) if isinstance(agent, Model)}
     if len(models) > 1:
         raise plan.error(
             next(iter(models.values())),
@@ -173,8 +173,8 @@ def _check_one_model(plan: Plan) -> None:
 
 
 def _check_changes(plan: Plan) -> None:
-    left = {run.spec for run in plan.schedule.pending()}
-    refused = [*refusals(plan.loaded, plan.log, plan.changed, left), *rewritten_rounds(plan)]
+    pending = {run.spec for run in plan.schedule.pending()}
+    refused = [*refusals(plan.loaded, plan.log, plan.changed, pending), *rewritten_rounds(plan)]
     if refused:
         references = plan.loaded.document.references
         lines = [
@@ -213,20 +213,22 @@ def _check_inherited_variables(plan: Plan) -> None:
 
 def _check_inputs(plan: Plan) -> None:
     """Files that the run has read must still be there, unchanged, wherever they now lie."""
-    own = {(b.environment, b.input) for b in plan.log.blocks.values() if b.root == plan.log.url}
+    with_scenes = {
+        (b.environment, b.input) for b in plan.log.blocks.values() if b.root == plan.log.url
+    }
 
     def check(known: Input) -> None:
         key = (known.environment, known.name)
         try:
             if key in plan.inputs.files:
                 InputFiles(plan.inputs.located(known), plan.log.url).check_unchanged()
-            elif key in own:
+            elif key in with_scenes:
                 raise InputError(f"no longer matches {known.url}, which the run has scenes from")
         except InputError as error:
             path = ("environments", known.environment, "scenes", "path")
             raise plan.error(path, str(error)) from error
 
-    inherited = [found for source in plan.sources for found in source.inputs.values()]
+    inherited = [file for source in plan.sources for file in source.inputs.values()]
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(check, plan.log.inputs.values() or inherited))
 
@@ -235,16 +237,16 @@ def _check_together(plan: Plan) -> None:
     """Each kind of environment sees the inputs of all its environments at once."""
     by_kind = defaultdict(list)
     for (name, _), matched in plan.inputs.files.items():
-        environment = plan.recipe.environments[name]
-        by_kind[type(environment)].append((environment, matched.url))
+        generator = plan.recipe.environments[name]
+        by_kind[type(generator)].append((generator, matched.url))
     for kind, inputs in by_kind.items():
         kind.check_together(inputs)
 
 
 def _check_instance_files(plan: Plan) -> None:
-    for name, found in plan.recipe.environments.items():
+    for name, generator in plan.recipe.environments.items():
         try:
-            check_pinned(name, found, plan.log)
+            check_pinned(name, generator, plan.log)
         except InputError as error:
             key = ("environments", name, "instances", "path")
             raise plan.error(key, str(error)) from error

@@ -5,9 +5,9 @@ from importlib.resources.abc import Traversable
 
 
 def bundled_recipes() -> dict[str, Traversable]:
-    found = (files("worldloom") / "recipes").iterdir()
+    entries = (files("worldloom") / "recipes").iterdir()
     recipes = {
-        file.name.removesuffix(".yaml"): file for file in found if file.name.endswith(".yaml")
+        file.name.removesuffix(".yaml"): file for file in entries if file.name.endswith(".yaml")
     }
     return dict(sorted(recipes.items()))
 

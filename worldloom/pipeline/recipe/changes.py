@@ -20,8 +20,8 @@ from worldloom.pipeline.recipe.stages import (
 from worldloom.storage.log import Log
 
 _NEW_OUTPUT = "restore it, or write to another output"
-_FURTHER = "raise curriculum.rounds to use it in further rounds"
-_GOING_ON = "change what stopped the curriculum too, to use it in further rounds"
+_MORE_ROUNDS = "raise curriculum.rounds to use it in further rounds"
+_RESTART_CURRICULUM = "change what stopped the curriculum too, to use it in further rounds"
 _LISTS = (("datasets",), ("curriculum", "stages"))  # whose items are compared one by one
 _ABSENT = object()
 
@@ -31,9 +31,9 @@ def changed_keys(loaded: LoadedRecipe, log: Log) -> list[Key]:
     if not log.recipe:
         return []
     ignored = operational_keys(loaded.recipe)
-    given = loaded.recipe.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    explicit = loaded.recipe.model_dump(mode="json", by_alias=True, exclude_unset=True)
     old, new = (without(tree, ignored) for tree in (loaded.comparable(log.recipe), loaded.stored))
-    return list(_differences(old, new, given, ()))
+    return list(_differences(old, new, explicit, ()))
 
 
 def refusals(
@@ -49,17 +49,19 @@ def refusals(
         # Where all scenes are inherited, the seed has still decided episodes and samples.
         stage = EXPLORE if key == ("seed",) and not generated else first_reader(key)
         if key == ("curriculum", "rounds"):
-            played = max(manifest.round for manifest in log.manifests)
-            if recipe.curriculum.rounds < played:
-                yield key, f"the run already has {played} rounds; it can only grow"
+            begun = max(manifest.round for manifest in log.manifests)
+            if recipe.curriculum.rounds < begun:
+                yield key, f"the run already has {begun} rounds; it can only grow"
         elif stage is INHERIT:
             if stages_done:
                 yield key, f"the run has already started; {_NEW_OUTPUT}"
         elif stage is GENERATE:
             affected = generated & {key[1]} if key[0] == "environments" else generated
             if affected and not _adds_scenes(key, log.recipe, loaded.stored):
-                yield key, f"scenes were already made with {_old(log, key)}; {_NEW_OUTPUT}"
-        elif problem := _stage_problem(key, loaded, log) or _model_problem(key, loaded, log):
+                yield key, f"scenes were already made with {_describe_old(log, key)}; {_NEW_OUTPUT}"
+        elif problem := _curriculum_stage_problem(key, loaded, log) or _model_problem(
+            key, loaded, log
+        ):
             yield key, problem
         elif key == ("agent",) and EXPLORE in stages_done and _only_distils(loaded):
             remedy = f"to distil without playing, write to another output with `from: [{log.url}]`"
@@ -68,38 +70,38 @@ def refusals(
             if stage is EXPLORE and stage not in stages_done | stages_left:
                 stage = DISTILL
             if stage not in stages_left:
-                remedy = f"{_GOING_ON if is_stopped else _FURTHER}, or {stage.remedy}"
-                problem = f"every round is past {stage.name}, with {_old(log, key)}"
+                remedy = f"{_RESTART_CURRICULUM if is_stopped else _MORE_ROUNDS}, or {stage.remedy}"
+                problem = f"every round is past {stage.name}, with {_describe_old(log, key)}"
                 yield key, f"{problem}; {remedy.format(output=log.url)}"
 
 
 def _only_distils(loaded: LoadedRecipe) -> bool:
     recipe = loaded.recipe
-    agents = [recipe.agent, *(found.agent for found in recipe.environments.values())]
+    agents = [recipe.agent, *(generator.agent for generator in recipe.environments.values())]
     agents += [stage.agent for stage in recipe.curriculum.stages]
     return bool(recipe.sources) and not any(agents)
 
 
 def _ends_or_drops(key: Key, loaded: LoadedRecipe, log: Log, stages_left: set[StageSpec]) -> bool:
     """Whether the change takes away work that was still to do, which is an effect too."""
-    steps = [manifest for manifest in log.manifests if manifest.stage != "note"]
+    manifests = [manifest for manifest in log.manifests if manifest.stage != "note"]
     is_section = len(key) == 1 and key[0] == getattr(first_reader(key), "section", None)
     is_ending = key[:2] in (("curriculum", "stop"), ("curriculum", "stages"))
     takes_away = (is_section and not value_at(loaded.stored, key)) or is_ending
-    return takes_away and (not steps[-1].final or bool(stages_left))
+    return takes_away and (not manifests[-1].final or bool(stages_left))
 
 
-def _stage_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
+def _curriculum_stage_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
     """The curriculum's stages up to the present one are history."""
-    played = next((m.course for m in reversed(log.manifests) if m.stage == EXPLORE.name), None)
+    state = next((m.course for m in reversed(log.manifests) if m.stage == EXPLORE.name), None)
     names = [stage["name"] for stage in value_at(log.recipe, ("curriculum", "stages")) or ()]
-    if key[:2] != ("curriculum", "stages") or not played or played["stage"] not in names:
+    if key[:2] != ("curriculum", "stages") or not state or state["stage"] not in names:
         return None
-    present = names.index(played["stage"])
-    if key[2:] and int(key[2]) < present:
+    current = names.index(state["stage"])
+    if key[2:] and int(key[2]) < current:
         return f"the stage '{names[int(key[2])]}' is over; {_NEW_OUTPUT}"
-    if key[2:] in ((str(present),), (str(present), "name")):
-        return f"the run is in the stage '{played['stage']}'; keep its name and its place"
+    if key[2:] in ((str(current),), (str(current), "name")):
+        return f"the run is in the stage '{state['stage']}'; keep its name and its place"
     return None
 
 
@@ -124,10 +126,10 @@ def _model_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
 
 def _base_model(recipe: Any) -> str | None:
     stages = value_at(recipe, ("curriculum", "stages")) or ()
-    players = (recipe, *stages, *(recipe.get("environments") or {}).values())
+    sections = (recipe, *stages, *(recipe.get("environments") or {}).values())
     names = [
         value_at(recipe, ("train", "model")),
-        *(value_at(p, ("agent", "model")) for p in players),
+        *(value_at(p, ("agent", "model")) for p in sections),
     ]
     return next(filter(None, names), None)
 
@@ -143,25 +145,25 @@ def _adds_scenes(key: Key, old: Any, new: Any) -> bool:
     return lists and set(before) <= set(after)
 
 
-def _differences(old: Any, new: Any, given: Any, above: Key) -> Iterator[Key]:
+def _differences(old: Any, new: Any, explicit: Any, above: Key) -> Iterator[Key]:
     # Datasets have no order, so once one is added or removed their places mean nothing.
     is_list = above in _LISTS and isinstance(old, list) and isinstance(new, list) and old and new
     if is_list and (above != ("datasets",) or len(old) == len(new)):
-        old, new, given = (
-            {str(i): item for i, item in enumerate(x or [])} for x in (old, new, given)
+        old, new, explicit = (
+            {str(i): item for i, item in enumerate(x or [])} for x in (old, new, explicit)
         )
     if isinstance(old, dict) and isinstance(new, dict) and old.get("kind") == new.get("kind"):
-        given = given if isinstance(given, dict) else {}
+        explicit = explicit if isinstance(explicit, dict) else {}
         for key in {**old, **new}:
             # A key that is newer than the run, and left at its default, is no change.
-            if key in old or key in given:
+            if key in old or key in explicit:
                 before, after = old.get(key, _ABSENT), new.get(key, _ABSENT)
-                yield from _differences(before, after, given.get(key), (*above, key))
+                yield from _differences(before, after, explicit.get(key), (*above, key))
     elif old != new:
         yield above
 
 
-def _old(log: Log, key: Key) -> str:
+def _describe_old(log: Log, key: Key) -> str:
     value = value_at(log.recipe, key)
     if value is None:
         return "this key unset"

@@ -30,19 +30,19 @@ _MOST_QUEUED_GROUPS = 7  # Kueue admits eight sets of pods, and the head is one
 
 
 def in_bytes(size: str) -> int:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?)([MGT]i?)", size)
-    if found is None:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([MGT]i?)", size)
+    if match is None:
         raise refusal(f"should be a size such as 512Mi or 8Gi, not {size!r}")
-    return int(float(found[1]) * _UNITS[found[2]])
+    return int(float(match[1]) * _UNITS[match[2]])
 
 
 def as_size(count: int) -> str:
     return f"{-(-count // MIB)}Mi"
 
 
-def _size(given: Any) -> str:
-    in_bytes(str(given))
-    return given
+def _size(raw: Any) -> str:
+    in_bytes(str(raw))
+    return raw
 
 
 def _matching(pattern: str, rule: str) -> AfterValidator:
@@ -54,9 +54,9 @@ def _matching(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _as_text(given: Any) -> Any:
+def _as_text(raw: Any) -> Any:
     """Kubernetes wants text where YAML reads `true` or `4`."""
-    return str(given).lower() if isinstance(given, bool | int | float) else given
+    return str(raw).lower() if isinstance(raw, bool | int | float) else raw
 
 
 Size = Annotated[str, BeforeValidator(_size)]
@@ -102,9 +102,9 @@ class SecretKey(Settings):
     """By default the variable's name."""
 
 
-def _parse_value(given: Any) -> Any:
+def _parse_value(raw: Any) -> Any:
     """Choosing here gives one error about the key, where a union would give one for each side."""
-    return SecretKey.model_validate(given) if isinstance(given, dict) else _as_text(given)
+    return SecretKey.model_validate(raw) if isinstance(raw, dict) else _as_text(raw)
 
 
 class Volume(Settings):
@@ -162,10 +162,10 @@ class HeadPod(Pod):
 
     @model_validator(mode="before")
     @classmethod
-    def _explain_spot(cls, given: Any) -> Any:
-        if isinstance(given, dict) and "spot" in given:
+    def _explain_spot(cls, raw: Any) -> Any:
+        if isinstance(raw, dict) and "spot" in raw:
             raise refusal("only workers may be on spot nodes: losing the head ends all", "spot")
-        return given
+        return raw
 
     @model_validator(mode="after")
     def _off_spot_nodes(self) -> Self:

@@ -96,9 +96,9 @@ class Document:
         self._put(key, self._read(text, key, flag), flag)
 
     def _forget(self, key: Key) -> None:
-        for known in (self._places, self.references, self.texts):
-            for below in [found for found in known if found[: len(key)] == key]:
-                del known[below]
+        for by_key in (self._places, self.references, self.texts):
+            for below in [other for other in by_key if other[: len(key)] == key]:
+                del by_key[below]
 
     def _put(self, key: Key, value: Any, flag: str) -> None:
         parent = self.tree
@@ -159,7 +159,7 @@ class Document:
         raise InputError(f"{self.place(key)}: {problem}")
 
     def _mapping(self, node: MappingNode, key: Key, flag: str | None) -> dict[str, Any]:
-        found: dict[str, Any] = {}
+        mapping: dict[str, Any] = {}
         bases: list[Node] = []
         for name, value in node.value:
             place = flag or f"{self.name}:{name.start_mark.line + 1}"
@@ -172,17 +172,17 @@ class Document:
                 bases += value.value if isinstance(value, SequenceNode) else [value]
                 continue
             below = (*key, name.value)
-            if name.value in found:
+            if name.value in mapping:
                 raise InputError(f"{place}: {'.'.join(below)}: is also set at {self.place(below)}")
             self._places.setdefault(below, place)
-            found[name.value] = self._convert(value, below, flag)
+            mapping[name.value] = self._convert(value, below, flag)
         for base in bases:
             if not isinstance(base, MappingNode) or base is node:
                 raise self.error(key, "only another mapping can be merged with <<")
             self._merging += 1
-            found = self._convert(base, key, flag) | found
+            mapping = self._convert(base, key, flag) | mapping
             self._merging -= 1
-        return found
+        return mapping
 
     def _expand(self, text: str, key: Key) -> Any:
         try:

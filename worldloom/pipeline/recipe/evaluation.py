@@ -57,31 +57,31 @@ class Evaluation(Settings):
     every: Count = 1
     """Evaluates in every n-th round."""
 
-    def conditions(self, environment: Generator, agent: Agent) -> list[EvaluationCondition]:
+    def conditions(self, generator: Generator, agent: Agent) -> list[EvaluationCondition]:
         """The main one, and then those that differ from it in one respect."""
         main = EvaluationCondition(self.horizon, agent.rules.answers if agent.rules else 1)
-        found = [
+        conditions = [
             main,
             *(main._replace(horizon=horizon) for horizon in self.horizons),
             *(main._replace(answers=answers) for answers in self.answers),
-            *(main._replace(switches=on) for on in _combinations(environment) if self.switches),
+            *(main._replace(switches=on) for on in _combinations(generator) if self.switches),
         ]
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(conditions))
 
 
-def switched(environment: Generator, switches: Mapping[str, bool]) -> Generator:
+def switched(generator: Generator, switches: Mapping[str, bool]) -> Generator:
     """An environment with some of its switches set."""
     if not switches:
-        return environment
-    assert isinstance(environment, HasSwitches)
+        return generator
+    assert isinstance(generator, HasSwitches)
     keys = {
-        k: v for name, on in switches.items() for k, v in environment.switches()[name][on].items()
+        k: v for name, on in switches.items() for k, v in generator.switches()[name][on].items()
     }
-    return type(environment).model_validate(dict(environment) | keys)
+    return type(generator).model_validate(dict(generator) | keys)
 
 
-def _combinations(environment: Generator) -> Iterator[tuple[tuple[str, bool], ...]]:
-    if isinstance(environment, HasSwitches):
-        names = list(environment.switches())
+def _combinations(generator: Generator) -> Iterator[tuple[tuple[str, bool], ...]]:
+    if isinstance(generator, HasSwitches):
+        names = list(generator.switches())
         for states in itertools.product((False, True), repeat=len(names)):
             yield tuple(zip(names, states, strict=True))

@@ -16,9 +16,9 @@ S = TypeVar("S", bound=Settings)
 
 def read_flags(section: type[S], flags: Mapping[str, object]) -> S:
     """Each flag is YAML for the key of its name, or None for the default."""
-    given = {k: Document(str(v), f"--{k}").tree for k, v in flags.items() if v is not None}
+    values = {k: Document(str(v), f"--{k}").tree for k, v in flags.items() if v is not None}
     try:
-        return validate(section, given)
+        return validate(section, values)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"--{'.'.join(map(str, first['loc']))}: {explain(first)}") from error

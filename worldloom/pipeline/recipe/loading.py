@@ -77,10 +77,10 @@ class LoadedRecipe:
     @property
     def secrets(self) -> dict[str, str]:
         """By their variables' names: the texts that a stored log may not show."""
-        env, known = self.recipe.cluster.env, self.document.variables
+        env, variables = self.recipe.cluster.env, self.document.variables
         names = [name for name, value in env.items() if isinstance(value, SecretKey)]
         hidden = {secret.name: secret.value for use in self.uses for secret in use.secrets}
-        return {name: known[name] for name in names if name in known} | hidden
+        return {name: variables[name] for name in names if name in variables} | hidden
 
 
 def load_recipe(
@@ -220,8 +220,8 @@ def _resolve_paths(document: Document, folder: str) -> None:
         if isinstance(run, str):
             # Outputs are relative to where the command runs, so a run may be named either way.
             places = [absolute(run, folder), absolute(run)]
-            held = (p for p in places if len(set(places)) > 1 and _holds_a_run(p))
-            tree["from"][number] = next(held, places[0])
+            runs = (p for p in places if len(set(places)) > 1 and _holds_a_run(p))
+            tree["from"][number] = next(runs, places[0])
     environments = tree.get("environments")
     for name, section in environments.items() if isinstance(environments, dict) else ():
         for key in ("scenes", "instances") if isinstance(section, dict) else ():

@@ -21,16 +21,16 @@ from worldloom.supervision.reasoning.settings import Reasoning
 from worldloom.training import TRAINERS, Trainer
 
 
-def _parse_environment(given: Any) -> Generator:
+def _parse_environment(raw: Any) -> Generator:
     """Environments lie below agents and curricula, so their own of each is parsed here."""
     for key, parse in (("agent", AGENTS.parse), ("horizon", parse_horizon)):
-        if isinstance(given, dict) and given.get(key) is not None:
+        if isinstance(raw, dict) and raw.get(key) is not None:
             try:
-                given = {**given, key: parse(given[key])}
+                raw = {**raw, key: parse(raw[key])}
             except ValidationError as error:
                 first = error.errors()[0]
                 raise refusal(explain(first), key, *first["loc"]) from error
-    return ENVIRONMENTS.parse(given)
+    return ENVIRONMENTS.parse(raw)
 
 
 AnyAgent = Annotated[SerializeAsAny[Agent], BeforeValidator(AGENTS.parse)]
@@ -110,8 +110,8 @@ class Recipe(Settings):
     @property
     def stage_order(self) -> list[str]:
         """The names of all stages, with each of the recipe's own after the one that it follows."""
-        own = {name: [s.name for s in self.stages if s.after == name] for name in BUILT_IN}
-        return [stage for name in BUILT_IN for stage in (name, *own[name])]
+        followers = {name: [s.name for s in self.stages if s.after == name] for name in BUILT_IN}
+        return [stage for name in BUILT_IN for stage in (name, *followers[name])]
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -54,20 +54,20 @@ def recipe_schema() -> Json:
         definitions[family.base.__name__] = {"anyOf": [*choices, custom, *names]}
     definitions["Horizon"]["anyOf"].append({"type": "integer", "minimum": 1})
     for family, kind, model in kinds:
-        found = definition(model)
-        found["properties"]["kind"] = {"const": kind}
-        found["required"] = ["kind", *(key for key in found.get("required", []) if key != "name")]
+        entry = definition(model)
+        entry["properties"]["kind"] = {"const": kind}
+        entry["required"] = ["kind", *(key for key in entry.get("required", []) if key != "name")]
         for key, base in (
             (("agent", "Agent"), ("horizon", "Horizon")) if family is ENVIRONMENTS else ()
         ):
-            found["properties"][key]["anyOf"][0] = {"$ref": f"#/$defs/{base}"}
+            entry["properties"][key]["anyOf"][0] = {"$ref": f"#/$defs/{base}"}
     definitions["CurriculumStage"]["properties"]["agent"]["anyOf"][0] = {"$ref": "#/$defs/Agent"}
     format_alone = definitions["ReplyStyle"]["properties"]["format"]["enum"]
     definitions["Rules"]["properties"]["replies"]["anyOf"].append({"enum": format_alone})
     for section, keys in _ONE_OR_MORE.items():
-        for found in (definitions[section]["properties"][key] for key in keys):
-            choices = found.pop("anyOf", None) or [{k: found.pop(k) for k in ("type", "items")}]
-            found["anyOf"] = [*choices, choices[0]["items"]]
+        for field in (definitions[section]["properties"][key] for key in keys):
+            choices = field.pop("anyOf", None) or [{k: field.pop(k) for k in ("type", "items")}]
+            field["anyOf"] = [*choices, choices[0]["items"]]
     root = definition(Recipe)
     del definitions["Recipe"], definitions["Plugin"]
     return {"$schema": GenerateJsonSchema.schema_dialect, **root, "$defs": definitions}

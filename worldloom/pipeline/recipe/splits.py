@@ -22,22 +22,22 @@ class Splits(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_the_rest(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        has_shares = any(_is_number(value) for value in given.values())
-        held_out = {split: given.get(split, 0.0 if has_shares else 0.1) for split in SPLITS[1:]}
+    def _fill_the_rest(cls, raw: Any) -> Any:
+        if not isinstance(raw, dict):
+            return raw
+        has_shares = any(_is_number(value) for value in raw.values())
+        held_out = {split: raw.get(split, 0.0 if has_shares else 0.1) for split in SPLITS[1:]}
         rest = 1 - sum(share for share in held_out.values() if _is_number(share))
-        return {"train": max(0.0, round(rest, 12)), **held_out, **given}
+        return {"train": max(0.0, round(rest, 12)), **held_out, **raw}
 
     @field_validator(*SPLITS, mode="before")
     @classmethod
-    def _share_or_list(cls, given: Any) -> Any:
-        if _is_number(given) and 0 <= given <= 1:
-            return float(given)
-        if isinstance(given, list) and all(isinstance(name, str) for name in given):
-            return given
-        raise refusal(f"should be a share from 0 to 1 or a list of scene names, not {given!r}")
+    def _share_or_list(cls, raw: Any) -> Any:
+        if _is_number(raw) and 0 <= raw <= 1:
+            return float(raw)
+        if isinstance(raw, list) and all(isinstance(name, str) for name in raw):
+            return raw
+        raise refusal(f"should be a share from 0 to 1 or a list of scene names, not {raw!r}")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -151,13 +151,13 @@ class Stage(Plugin):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_name(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        kind = str(given.get("kind", cls.__name__)).rpartition(":")[2]
+    def _fill_name(cls, raw: Any) -> Any:
+        if not isinstance(raw, dict):
+            return raw
+        kind = str(raw.get("kind", cls.__name__)).rpartition(":")[2]
         return {
             "name": "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", kind)).lower(),
-            **given,
+            **raw,
         }
 
     @abstractmethod

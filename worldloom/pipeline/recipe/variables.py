@@ -55,7 +55,7 @@ def is_secret_key(recipe: Recipe, key: Key) -> bool:
 
 def _use(recipe: Recipe, document: Document, key: Key, reference: str) -> Use:
     fields, value = _fields_along(recipe, key)
-    last, given = fields[-1], value_at(document.tree, key)
+    last, written = fields[-1], value_at(document.tree, key)
     values = {name: document.variables[name] for name in variables_in(reference)}
     is_secret = is_secret_key(recipe, key) or any(
         isinstance(recipe.cluster.env.get(name), SecretKey) for name in values
@@ -66,12 +66,12 @@ def _use(recipe: Recipe, document: Document, key: Key, reference: str) -> Use:
     # Any text in a plug-in's key, or that Worldloom passes on unread, may be a token.
     is_opaque = not last.is_built_in or holds_type(last.info.annotation, Any) or key == SHELL_KEY
     is_choice = (
-        not isinstance(given, str)
-        or given.lower() in map(str.lower, map(str, choices_of(last.info.annotation)))
+        not isinstance(written, str)
+        or written.lower() in map(str.lower, map(str, choices_of(last.info.annotation)))
         or (key[-1] == "kind" and last.is_built_in and not is_opaque)
         or (isinstance(value, BaseModel) and (last.is_built_in or hasattr(value, "kind")))
     )
-    is_suspect = any(map(is_secret_name, values)) or bool(url_credentials(str(given)))
+    is_suspect = any(map(is_secret_name, values)) or bool(url_credentials(str(written)))
     is_hidden = is_secret_key(recipe, key) or (
         not is_choice and (is_opaque or is_operational or is_place or is_suspect)
     )

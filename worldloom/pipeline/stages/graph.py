@@ -28,42 +28,42 @@ class BuildGraphs(WorkItem):
     scenes: BlockScenes
     round: int
     index: tuple[Shard, ...]  # as of the last round
-    found: tuple[Shard, ...]  # what this round's explore tasks wrote
+    new_shards: tuple[Shard, ...]  # what this round's explore tasks wrote
     node_shards: tuple[str, ...]  # the paths of all earlier ones
 
     def run(self, root: str) -> WorkRecord:
         scenes, writer = self.scenes.load(), ShardWriter(root, self.scenes.block, self.round)
-        growth = grow(
+        update = grow(
             BlockIndex.read(self.index),
-            read_table("found_nodes", self.found),
-            read_table("found_pictures", self.found),
-            _read_transitions(self.found),
+            read_table("found_nodes", self.new_shards),
+            read_table("found_pictures", self.new_shards),
+            _read_transitions(self.new_shards),
             scenes,
         )
-        frames = index_frames(shard for shard in self.found if shard.table == "frames")
+        frames = index_frames(shard for shard in self.new_shards if shard.table == "frames")
         writer.write(
             "frame_index", pa.concat_tables([read_table("frame_index", self.index), frames])
         )
-        return self.commit(growth, scenes, writer)
+        return self.commit(update, scenes, writer)
 
-    def commit(self, growth: GraphUpdate, scenes: Scenes, writer: ShardWriter) -> WorkRecord:
-        block, index = self.scenes.block, growth.grown
+    def commit(self, update: GraphUpdate, scenes: Scenes, writer: ShardWriter) -> WorkRecord:
+        block, index = self.scenes.block, update.grown
         index.write(writer)
         # Each node has one row in the run, so giving an old one its picture means rewriting them.
-        nodes = np.arange(len(index.nodes)) if growth.repictured else growth.new_nodes
+        nodes = np.arange(len(index.nodes)) if update.repictured else update.new_nodes
         for start in range(0, len(nodes), _ROWS_PER_SHARD):
             rows = index.nodes.take(nodes[start : start + _ROWS_PER_SHARD])
             writer.write(
                 "nodes", rows.append_column("environment", pa.repeat(block.environment, len(rows)))
             )
         # Another run's episodes may take the very same edges, and a join must count both.
-        counted = stable_id(*(shard.sha256 for shard in self.found if shard.table == "steps"))
-        for start in range(0, len(growth.new_edges.counts), _ROWS_PER_SHARD):
-            edges = growth.new_edges.take(slice(start, start + _ROWS_PER_SHARD))
-            writer.write("edges", self._edge_rows(index, edges), origin=counted)
+        origin = stable_id(*(shard.sha256 for shard in self.new_shards if shard.table == "steps"))
+        for start in range(0, len(update.new_edges.counts), _ROWS_PER_SHARD):
+            edges = update.new_edges.take(slice(start, start + _ROWS_PER_SHARD))
+            writer.write("edges", self._edge_rows(index, edges), origin=origin)
         pa.default_memory_pool().release_unused()
-        totals = self._write_figures(index, scenes, writer)
-        retired = list(self.node_shards) if growth.repictured else []
+        totals = self._write_metrics(index, scenes, writer)
+        retired = list(self.node_shards) if update.repictured else []
         return WorkRecord(shards=writer.close(), retired=retired, totals={block.id: totals})
 
     def _edge_rows(self, index: BlockIndex, edges: Edges) -> pa.Table:
@@ -81,16 +81,16 @@ class BuildGraphs(WorkItem):
             }
         )
 
-    def _write_figures(self, index: BlockIndex, scenes: Scenes, writer: ShardWriter) -> Counts:
+    def _write_metrics(self, index: BlockIndex, scenes: Scenes, writer: ShardWriter) -> Counts:
         totals: Counter[str] = Counter()
         labels = {"environment": self.scenes.block.environment, "round": self.round}
         for name in index.spans:
             graph, scene = index.graph(name), scenes(name)
-            figures = graph.figures()
+            metrics = graph.figures()
             usable = graph.nodes["state"].filter(graph.usable).combine_chunks()
             coverage = scene.coverage(usable) if isinstance(scene, Dynamics) else None
-            writer.add("graphs", {**labels, **figures, "scene": name, "coverage": coverage})
-            totals.update({key: n for key, n in figures.items() if not key.endswith("degree")})
+            writer.add("graphs", {**labels, **metrics, "scene": name, "coverage": coverage})
+            totals.update({key: n for key, n in metrics.items() if not key.endswith("degree")})
             totals.update({} if coverage is None else {"coverage": coverage})
         return dict(totals)
 
@@ -105,20 +105,20 @@ def _read_transitions(shards: tuple[Shard, ...]) -> pa.Table:
 def graph(context: StageContext) -> Manifest:
     log = context.log
     explored = next(m for m in reversed(log.manifests) if m.stage == EXPLORE.name)
-    found = defaultdict(list)
+    by_block = defaultdict(list)
     for shard in explored.shards:
         if shard.block:
-            found[shard.block].append(shard)
-    tasks = [
+            by_block[shard.block].append(shard)
+    items = [
         BuildGraphs(
             label=block,
             work=log.blocks[block].scenes,
             scenes=context.scenes(log.blocks[block]),
             round=context.round,
             index=log.block_shards(block, *INDEX_TABLES, "frame_index"),
-            found=tuple(shards),
+            new_shards=tuple(shards),
             node_shards=tuple(shard.path for shard in log.shards("nodes", block)),
         )
-        for block, shards in found.items()
+        for block, shards in by_block.items()
     ]
-    return context.manifest(**combined(context.runner.run(tasks, "scenes")))
+    return context.manifest(**combined(context.runner.run(items, "scenes")))

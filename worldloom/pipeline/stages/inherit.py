@@ -24,24 +24,24 @@ class MergeGraphs(BuildGraphs):
 
     def run(self, root: str) -> WorkRecord:
         scenes, writer = self.scenes.load(), ShardWriter(root, self.scenes.block, self.round)
-        theirs = read_table("edges", self.found, ["source", "action", "target", "count"])
-        growth = grow(
+        other_edges = read_table("edges", self.new_shards, ["source", "action", "target", "count"])
+        update = grow(
             BlockIndex.read(self.index),
-            read_table("node_index", self.found),
-            read_table("picture_index", self.found),
-            theirs,
+            read_table("node_index", self.new_shards),
+            read_table("picture_index", self.new_shards),
+            other_edges,
             scenes,
         )
-        writer.write("frame_index", read_table("frame_index", self.index + self.found))
+        writer.write("frame_index", read_table("frame_index", self.index + self.new_shards))
         # The sources' edges are inherited as they are, and the nodes must be made unique again.
         inherited = pc.is_in(
-            _names(self._edge_rows(growth.grown, growth.new_edges)), _names(theirs)
+            _edge_ids(self._edge_rows(update.grown, update.new_edges)), _edge_ids(other_edges)
         )
-        inferred = growth.new_edges.take(~inherited.to_numpy())
-        return self.commit(growth._replace(new_edges=inferred, repictured=True), scenes, writer)
+        inferred = update.new_edges.take(~inherited.to_numpy())
+        return self.commit(update._replace(new_edges=inferred, repictured=True), scenes, writer)
 
 
-def _names(edges: pa.Table) -> pa.ChunkedArray:
+def _edge_ids(edges: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(edges["source"], edges["action"], edges["target"], " ")
 
 
@@ -49,21 +49,21 @@ def inherit(context: StageContext) -> Manifest:
     sources, union = context.plan.sources, Log(context.log.url)
     for source in sources:
         union.inherit(source)
-    tasks = []
+    items = []
     for block in union.blocks.values():
         first = next((s for s in sources if s.block_shards(block.id, *_INDEXES)), union)
-        held = {shard.path for shard in first.block_shards(block.id, *_INDEXES, "edges")}
+        first_paths = {shard.path for shard in first.block_shards(block.id, *_INDEXES, "edges")}
         joined = union.block_shards(block.id, *_INDEXES, "edges")
-        if others := tuple(shard for shard in joined if shard.path not in held):
-            task = MergeGraphs(
+        if others := tuple(shard for shard in joined if shard.path not in first_paths):
+            item = MergeGraphs(
                 label=block.id,
                 work=block.scenes,
                 scenes=BlockScenes.of(union, block, context.plan.environments[block.environment]),
                 round=0,
                 index=first.block_shards(block.id, *_INDEXES),
-                found=others,
+                new_shards=others,
                 node_shards=tuple(shard.path for shard in union.shards("nodes", block.id)),
             )
-            tasks.append(task)
-    made = combined(context.runner.run(tasks, "scenes"))
-    return context.manifest(sources=[source.as_source() for source in sources], **made)
+            items.append(item)
+    fields = combined(context.runner.run(items, "scenes"))
+    return context.manifest(sources=[source.as_source() for source in sources], **fields)

@@ -27,7 +27,7 @@ class ProcessShard(WorkItem):
         shard, author = self.shard, f"the stage '{self.stage.name}'"
         batches = read_shard(shard).to_batches(_BATCH_ROWS)
         rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="strict"))
-        writer, kept = ShardWriter(root, self.block, shard.round, shard.dataset), 0
+        writer, written = ShardWriter(root, self.block, shard.round, shard.dataset), 0
         for row in self.stage.process(rows):
             if not isinstance(row, dict):
                 raise InputError(f"{author} must yield rows, and yields {type(row).__name__}")
@@ -35,9 +35,9 @@ class ProcessShard(WorkItem):
             if changed := [key for key in _SHARD_LABELS if row.get(key) != getattr(shard, key)]:
                 raise InputError(f"{author} changes the column '{changed[0]}', which must stay")
             writer.add(shard.table, row, size_in_memory(row))
-            kept += 1
-        counts = {f"samples/{shard.dataset}/{shard.split}": float(kept - shard.rows)}
-        counts[f"filtered/{self.stage.name}/{shard.dataset}"] = max(shard.rows - kept, 0)
+            written += 1
+        counts = {f"samples/{shard.dataset}/{shard.split}": float(written - shard.rows)}
+        counts[f"filtered/{self.stage.name}/{shard.dataset}"] = max(shard.rows - written, 0)
         return WorkRecord(shards=writer.close(), retired=[shard.path], counts=counts)
 
 
@@ -54,10 +54,10 @@ def run_plug_in(context: StageContext) -> Manifest:
         )
         for s in shards
     ]
-    made = combined(context.runner.run(items, "rows"))
-    given, left = (
-        {s.dataset for s in part if s.split == "train"} for part in (shards, made["shards"])
+    fields = combined(context.runner.run(items, "rows"))
+    with_input, with_output = (
+        {s.dataset for s in part if s.split == "train"} for part in (shards, fields["shards"])
     )
-    for name in sorted(map(str, given - left)):
-        made["counts"] |= empty_dataset(name, f"the stage '{stage.name}' dropped every row")
-    return context.manifest(**made)
+    for name in sorted(map(str, with_input - with_output)):
+        fields["counts"] |= empty_dataset(name, f"the stage '{stage.name}' dropped every row")
+    return context.manifest(**fields)

@@ -24,7 +24,7 @@ from worldloom.storage.tables import TABLES
 from worldloom.supervision.reasoning.case import SUFFIX, Case, RejectedError
 from worldloom.supervision.reasoning.settings import Reasoning
 
-_ROWS_PER_TASK = 128  # bounds the paid work that an interruption loses
+_ROWS_PER_ITEM = 128  # bounds the paid work that an interruption loses
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,12 +48,12 @@ class Reason(WorkItem):
         pool, refusals = ThreadPoolExecutor(self.slots), list[RequestError]()
         ids = (sample["id"] for sample in samples)
         try:
-            for made in pool.map(partial(self._reasoned, refusals), cases, ids):
-                if isinstance(made, str):
-                    counts[f"dropped/{name}/{made}"] += 1
+            for result in pool.map(partial(self._reasoned, refusals), cases, ids):
+                if isinstance(result, str):
+                    counts[f"dropped/{name}/{result}"] += 1
                 else:
-                    size = sum(len(image["bytes"]) for image in made["images"])
-                    writer.add("samples", made | {"round": self.round}, size)
+                    size = sum(len(image["bytes"]) for image in result["images"])
+                    writer.add("samples", result | {"round": self.round}, size)
                     counts[f"samples/{name}/train"] += 1
         finally:
             pool.shutdown(cancel_futures=True)
@@ -66,11 +66,13 @@ class Reason(WorkItem):
         model, request = self.settings.model, case.request()
         for attempt in range(self.settings.attempts):
             try:
-                written = model.client().complete(request, seed=derive_seed(self.seed, id, attempt))
-                if not written.incomplete:
-                    answer = split_reply(written.text, keep="reasoning").answer
+                completion = model.client().complete(
+                    request, seed=derive_seed(self.seed, id, attempt)
+                )
+                if not completion.incomplete:
+                    answer = split_reply(completion.text, keep="reasoning").answer
                     return case.row(answer, model.version, self.settings.least_claims)
-                cause = "cut_short" if written.finish_reason == "length" else "refused"
+                cause = "cut_short" if completion.finish_reason == "length" else "refused"
             except TooLongError:
                 return "too_long"
             except RequestError as error:
@@ -85,16 +87,16 @@ def reason(context: StageContext) -> Manifest:
     settings = context.recipe.reasoning
     assert settings is not None
     chosen = [dataset.name for dataset in context.recipe.datasets if settings.chooses(dataset)]
-    tasks = [task for name in chosen for task in _tasks(context, settings, name)]
-    if any(map(_has_images, {task.samples.path: task.samples for task in tasks}.values())):
+    items = [item for name in chosen for item in _work_items(context, settings, name)]
+    if any(map(_has_images, {item.samples.path: item.samples for item in items}.values())):
         settings.model.check({"images": "`reasoning.model` is shown the samples' images"})
-    made = combined(context.runner.run(tasks, "samples"))
-    kept = sum(count for key, count in made["counts"].items() if key.startswith("samples/"))
-    metrics = {"reasoning_kept": kept / sum(task.work for task in tasks)} if tasks else {}
-    return context.manifest(metrics=metrics, **made)
+    fields = combined(context.runner.run(items, "samples"))
+    accepted = sum(count for key, count in fields["counts"].items() if key.startswith("samples/"))
+    metrics = {"reasoning_kept": accepted / sum(item.work for item in items)} if items else {}
+    return context.manifest(metrics=metrics, **fields)
 
 
-def _tasks(context: StageContext, settings: Reasoning, dataset: str) -> Iterator[Reason]:
+def _work_items(context: StageContext, settings: Reasoning, dataset: str) -> Iterator[Reason]:
     log, environments = context.log, context.plan.environments
     last = max((m.round for m in log.manifests if m.stage == REASON.name), default=0)
     shards = [
@@ -110,8 +112,8 @@ def _tasks(context: StageContext, settings: Reasoning, dataset: str) -> Iterator
     seed = derive_seed(context.recipe.seed, "reason", dataset)
     for shard, count in zip(shards, rows, strict=True):
         positions = sorted(seeded(seed, shard.digest).sample(range(shard.rows), count))
-        for start in range(0, count, _ROWS_PER_TASK):
-            part = tuple(positions[start : start + _ROWS_PER_TASK])
+        for start in range(0, count, _ROWS_PER_ITEM):
+            part = tuple(positions[start : start + _ROWS_PER_ITEM])
             yield Reason(
                 label=f"{shard.sha256[:16]}-{start}",
                 work=len(part),

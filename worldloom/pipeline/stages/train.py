@@ -31,7 +31,7 @@ def train(context: StageContext) -> Manifest:
 
 
 def job_of(plan: Plan, round: int) -> Job:
-    log, played = plan.log, [name for name in plan.explored if plan.schedule.weights(round)[name]]
+    log, active = plan.log, [name for name in plan.explored if plan.schedule.weights(round)[name]]
     return Job(
         run=log.url,
         snapshot=len(log.manifests),
@@ -39,7 +39,7 @@ def job_of(plan: Plan, round: int) -> Job:
         seed=derive_seed(plan.recipe.seed, "train", round),
         environments=plan.environments,
         agent=plan.agents.untrained(
-            plan.schedule.curriculum_stage(round), next(iter(played or plan.environments))
+            plan.schedule.curriculum_stage(round), next(iter(active or plan.environments))
         ),
         datasets=plan.recipe.all_datasets,
         previous=log.checkpoint(),

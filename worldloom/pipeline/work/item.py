@@ -52,8 +52,8 @@ def combined(records: Iterable[WorkRecord]) -> dict[str, Any]:
     counts: Counter[str] = Counter()
     totals = {}
     for record in records:
-        for name, items in lists.items():
-            items += getattr(record, name)
+        for name, values in lists.items():
+            values += getattr(record, name)
         counts.update(record.counts)
         totals.update(record.totals)
     return {**lists, "counts": dict(sorted(counts.items())), "totals": totals}

@@ -63,19 +63,23 @@ class WorkRunner:
         """Each item's position and its result or Failure, as they come, committed ones first."""
         if not items:
             return
-        kept, total = self.committed(items), sum(item.work for item in items)
-        left = [position for position in range(len(items)) if position not in kept]
-        self.progress.begin(self.title, total, sum(items[p].work for p in kept), unit)
-        yield from kept.items()
-        shared, most = _share_slots([items[position] for position in left], self.worker_count)
-        calls = [self._call(i) if self.folder else partial(i.run, self.root) for i in shared]
+        committed, total = self.committed(items), sum(item.work for item in items)
+        remaining = [position for position in range(len(items)) if position not in committed]
+        self.progress.begin(self.title, total, sum(items[p].work for p in committed), unit)
+        yield from committed.items()
+        with_slots, most_at_once = _share_slots(
+            [items[position] for position in remaining], self.worker_count
+        )
+        calls = [self._call(i) if self.folder else partial(i.run, self.root) for i in with_slots]
         deadline = self.deadline or _LONG_DEADLINE
-        for number, result in self.workers.map(calls, deadline, self.stage, most) if calls else ():
-            self.progress.advance(items[left[number]].work)
+        for number, result in (
+            self.workers.map(calls, deadline, self.stage, most_at_once) if calls else ()
+        ):
+            self.progress.advance(items[remaining[number]].work)
             if isinstance(result, Failure) and result.timed_out and self.deadline:
                 remedy = "to allow more, raise `deadlines.task`"
                 result = result._replace(error=f"{result.error}; {remedy}")
-            yield left[number], result
+            yield remaining[number], result
 
     def committed(self, items: Sequence[WorkItem]) -> dict[int, WorkRecord]:
         """The records that earlier attempts left, by their items' positions."""
@@ -113,12 +117,12 @@ def start_runner(
 
 def local_paths(runs: Iterable[Log], files: Iterable[str] = ()) -> tuple[str, ...]:
     """The local paths that every worker must see: in these runs, in their sources, and `files`."""
-    firsts = [
+    manifests = [
         path
         for run in runs
         for path in (run.store.locate(manifest_path(0)), *local_paths(run.sources))
     ]
-    return tuple(path for path in dict.fromkeys([*firsts, *files]) if not is_url(path))
+    return tuple(path for path in dict.fromkeys([*manifests, *files]) if not is_url(path))
 
 
 def _share_slots(items: list[WorkItem], workers: int | None) -> tuple[list[WorkItem], int | None]:
@@ -129,7 +133,9 @@ def _share_slots(items: list[WorkItem], workers: int | None) -> tuple[list[WorkI
     limits = [item.slots for item in items if item.slots]
     if not limits:
         return items, None
-    most = min(workers or math.ceil(min(limits) / _SLOTS_EACH), min(limits))
-    sharing = min(most, len(limits))
-    shared = [replace(item, slots=item.slots // sharing) if item.slots else item for item in items]
-    return shared, most if most < len(limits) else None
+    most_at_once = min(workers or math.ceil(min(limits) / _SLOTS_EACH), min(limits))
+    sharing = min(most_at_once, len(limits))
+    with_slots = [
+        replace(item, slots=item.slots // sharing) if item.slots else item for item in items
+    ]
+    return with_slots, most_at_once if most_at_once < len(limits) else None

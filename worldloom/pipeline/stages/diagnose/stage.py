@@ -41,10 +41,10 @@ class BlockEpisodes(NamedTuple):
     shards: tuple[Shard, ...]  # its instances and frames, and one round's episodes
 
 
-def draw_exchanges(
+def sample_exchanges(
     blocks: Sequence[BlockEpisodes],
     count: int,
-    is_fit: Callable[[int, str], bool],
+    is_eligible: Callable[[int, str], bool],
     rng: random.Random,
 ) -> tuple[list[Exchange], float]:
     """One fit turn from each of up to `count` episodes, and the share of episodes that have one.
@@ -53,26 +53,28 @@ def draw_exchanges(
     """
     blocks = rng.sample(blocks, len(blocks))
     sizes = [sum(s.rows for s in block.shards if s.table == "episodes") for block in blocks]
-    found, wanted, episodes = list[Exchange](), 0, Counter[str]()
+    exchanges, wanted, episodes = list[Exchange](), 0, Counter[str]()
     for block, size, part in zip(blocks, sizes, apportion(count, sizes), strict=True):
         wanted += part
-        if wanted > len(found):
+        if wanted > len(exchanges):
             turns: dict[str, list[int]] = defaultdict(list)
             steps = read_table("steps", block.shards, ["episode", "turn", "reply"]).to_pydict()
             for episode, turn, reply in zip(*steps.values(), strict=True):
-                if is_fit(turn, reply or ""):
+                if is_eligible(turn, reply or ""):
                     turns[episode].append(turn)
-            episodes.update(fit=len(turns), read=size)
-            drawn = rng.sample(sorted(turns), min(wanted - len(found), len(turns)))
-            found += _exchanges(block, [(episode, rng.choice(turns[episode])) for episode in drawn])
-    return found, episodes["fit"] / max(episodes["read"], 1)
+            episodes.update(eligible=len(turns), read=size)
+            sampled = rng.sample(sorted(turns), min(wanted - len(exchanges), len(turns)))
+            exchanges += _exchanges(
+                block, [(episode, rng.choice(turns[episode])) for episode in sampled]
+            )
+    return exchanges, episodes["eligible"] / max(episodes["read"], 1)
 
 
-def _exchanges(block: BlockEpisodes, drawn: Sequence[tuple[str, int]]) -> Iterator[Exchange]:
+def _exchanges(block: BlockEpisodes, sampled: Sequence[tuple[str, int]]) -> Iterator[Exchange]:
     reader, scenes = EpisodeReader(block.shards), block.scenes and block.scenes.load()
     conversations = [
         reader.played(episode, scenes and scenes(reader.scene_of(episode))).as_seen(turn - 1)
-        for episode, turn in drawn
+        for episode, turn in sampled
     ]
     frames = dict(read_frames(block.shards, {f for seen in conversations for f in seen.frames}))
     for (*messages, reply), shown in conversations:
@@ -97,7 +99,9 @@ class Diagnose(WorkItem):
 
     def run(self, root: str) -> WorkRecord:
         rng = seeded("diagnose", self.environment, self.round)
-        exchanges, share = draw_exchanges(self.blocks, self.settings.samples, self._is_fit, rng)
+        exchanges, share = sample_exchanges(
+            self.blocks, self.settings.samples, self._is_eligible, rng
+        )
         metrics = [Metric("share_with_field", share, condition={"field": self.field})]
         if len(exchanges) > 1:
             client = self.scorer.client()
@@ -116,7 +120,7 @@ class Diagnose(WorkItem):
         metrics = [metric._replace(**labels) for metric in metrics]  # type: ignore[arg-type]
         return WorkRecord(shards=write_metrics(root, DIAGNOSE.name, self.round, metrics))
 
-    def _is_fit(self, turn: int, reply: str) -> bool:
+    def _is_eligible(self, turn: int, reply: str) -> bool:
         return (turn == 1 or self.settings.turns == "any") and bool(passage_of(reply, self.field))
 
 
@@ -125,15 +129,15 @@ def diagnose(context: StageContext) -> Manifest:
     assert settings is not None
 
     def scorer(environment: str) -> Model | None:
-        found = settings.scorer or plan.agents.explorer(environment, "train", round)
-        return found if isinstance(found, Model) else None
+        model = settings.scorer or plan.agents.explorer(environment, "train", round)
+        return model if isinstance(model, Model) else None
 
-    tasks = list(diagnosis_items(context.log, settings, round, scorer, context.scenes))
-    shards = combined(context.runner.run(tasks, "fields"))["shards"]
+    items = list(diagnosis_items(context.log, settings, round, scorer, context.scenes))
+    shards = combined(context.runner.run(items, "fields"))["shards"]
     rows = read_table("metrics", shards).to_pylist()
     for warning in collapse_warnings(rows):
         _log.warning(warning)
-    counts = {f"collapse/{'/'.join(found)}": 1.0 for found in _collapses(rows)}
+    counts = {f"collapse/{'/'.join(collapse)}": 1.0 for collapse in _collapses(rows)}
     return context.manifest(shards=shards, metrics=_headline(rows), counts=counts)
 
 
@@ -157,15 +161,15 @@ def diagnosis_items(
     blocks: dict[str, list[BlockEpisodes]] = defaultdict(list)
     roots = {shard.root for shard in measured_episodes(log)}
     for block in log.blocks.values():
-        archived = log.block_shards(block.id, *EPISODE_TABLES)
-        played = [
-            s for s in archived if s.round == round and s.root in roots and s.table != "instances"
+        stored = log.block_shards(block.id, *EPISODE_TABLES)
+        of_round = [
+            s for s in stored if s.round == round and s.root in roots and s.table != "instances"
         ]
-        if played and block.split == "train":
-            lasting = log.block_shards(block.id, "instances", "frame_index", "frames")
-            blocks[block.environment].append(BlockEpisodes(scenes(block), (*played, *lasting)))
-    earlier = _last_figures(log, round)
-    for name, found in blocks.items():
+        if of_round and block.split == "train":
+            shared = log.block_shards(block.id, "instances", "frame_index", "frames")
+            blocks[block.environment].append(BlockEpisodes(scenes(block), (*of_round, *shared)))
+    earlier = _previous_metrics(log, round)
+    for name, episodes in blocks.items():
         for field in dict.fromkeys(settings.fields) if (model := scorer(name)) else ():
             assert model is not None
             yield Diagnose(
@@ -175,7 +179,7 @@ def diagnosis_items(
                 scorer=model,
                 environment=name,
                 field=field,
-                blocks=tuple(found),
+                blocks=tuple(episodes),
                 round=round,
                 before=earlier[name, field],
             )
@@ -190,20 +194,20 @@ def collapse_warnings(rows: Sequence[Json]) -> Iterator[str]:
 
 def _collapses(rows: Sequence[Json]) -> Iterator[tuple[str, str, Regime]]:
     for row in rows:
-        found = json.loads(row["condition"])
-        if row["name"] == HEADLINE[0] and found["regime"] in COLLAPSES:
-            yield row["environment"], found["field"], found["regime"]
+        condition = json.loads(row["condition"])
+        if row["name"] == HEADLINE[0] and condition["regime"] in COLLAPSES:
+            yield row["environment"], condition["field"], condition["regime"]
 
 
-def _last_figures(log: Log, round: int) -> dict[tuple[str, str], dict[str, float]]:
+def _previous_metrics(log: Log, round: int) -> dict[tuple[str, str], dict[str, float]]:
     """By environment and field, as the last round before this one measured them."""
-    figures: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    metrics: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     measured = [m for m in log.manifests if m.stage == DIAGNOSE.name and m.round < round]
     for row in read_table("metrics", measured[-1].shards if measured else ()).to_pylist():
-        figures[row["environment"], json.loads(row["condition"])["field"]][row["name"]] = row[
+        metrics[row["environment"], json.loads(row["condition"])["field"]][row["name"]] = row[
             "value"
         ]
-    return figures
+    return metrics
 
 
 def _headline(rows: Sequence[Json]) -> dict[str, float]:
@@ -213,4 +217,4 @@ def _headline(rows: Sequence[Json]) -> dict[str, float]:
         if row["name"] in HEADLINE:
             name = metric_name(row["name"], json.loads(row["condition"])["field"])
             values[name].append(row["value"])
-    return {name: statistics.fmean(found) for name, found in values.items()}
+    return {name: statistics.fmean(numbers) for name, numbers in values.items()}

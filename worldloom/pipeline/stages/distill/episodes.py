@@ -23,8 +23,8 @@ from worldloom.storage.shards import read_columns, read_rows
 from worldloom.supervision import EpisodeDataset
 from worldloom.supervision.episode_reader import EPISODE_TABLES, EpisodeReader
 
-_EPISODES_PER_TASK = 1000  # bounds the work that a kill loses
-_OFFERED = "episode environment scene instance policy group turns success reward".split()  # noqa: SIM905
+_EPISODES_PER_ITEM = 1000  # bounds the work that a kill loses
+_CANDIDATE_COLUMNS = "episode environment scene instance policy group turns success reward".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ class WriteEpisodes(WorkItem):
         return write_drafts(root, block, self.round, [(self.dataset, drafts)], self.shards)
 
 
-class Passed(NamedTuple):
+class FilterResult(NamedTuple):
     scales: dict[str, float] | None  # each group kept, with its advantages' factor; None for all
     root: str = ""
     decisions: Sequence[Decision] = ()
@@ -59,46 +59,54 @@ class Passed(NamedTuple):
         return with_decisions(measured, self.root, self.decisions)
 
 
-def filter_groups(context: StageContext, shards: Iterable[Shard]) -> Passed:
+def filter_groups(context: StageContext, shards: Iterable[Shard]) -> FilterResult:
     """Given the shards of their episodes. An episode that ended in a fault is in no score."""
-    chosen, log = context.recipe.curriculum.filter, context.log
-    if chosen is None:
-        return Passed(None)
+    group_filter, log = context.recipe.curriculum.filter, context.log
+    if group_filter is None:
+        return FilterResult(None)
     episodes = list(dict.fromkeys(shard for shard in shards if shard.table == "episodes"))
     rows = read_columns("episodes", episodes, ["episode", "environment", "group", "reward"])
-    paid: dict[str, list[float]] = defaultdict(list)
-    if chosen.components:
+    components: dict[str, list[float]] = defaultdict(list)
+    if group_filter.components:
         places = {(shard.root, shard.block, shard.round) for shard in episodes}
         steps = [s for s in log.shards("steps") if (s.root, s.block, s.round) in places]
         for step in read_columns("steps", steps, ["episode", "rewards"]).to_pylist():
             parts = step["rewards"] or ()
-            paid[step["episode"]] += [value for name, value in parts if name in chosen.components]
+            components[step["episode"]] += [
+                value for name, value in parts if name in group_filter.components
+            ]
     rewards: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for row in rows.to_pylist():
         if row["reward"] is not None:
-            reward = math.fsum(paid[row["episode"]]) if chosen.components else row["reward"]
+            reward = (
+                math.fsum(components[row["episode"]]) if group_filter.components else row["reward"]
+            )
             rewards[row["environment"]][row["group"]].append(reward)
-    scales, decisions, metrics = apply_filter(chosen, context.round, rewards)
-    return Passed(scales, log.url, decisions, metrics)
+    scales, decisions, metrics = apply_filter(group_filter, context.round, rewards)
+    return FilterResult(scales, log.url, decisions, metrics)
 
 
-def passed_groups(context: StageContext, due: Sequence[EpisodeDataset]) -> Passed:
-    shards = [s for found in due if found.takes_groups for s in _episode_shards(context, found)]
-    return filter_groups(context, shards) if shards else Passed(None)
+def passed_groups(context: StageContext, due: Sequence[EpisodeDataset]) -> FilterResult:
+    shards = [
+        s for dataset in due if dataset.takes_groups for s in _episode_shards(context, dataset)
+    ]
+    return filter_groups(context, shards) if shards else FilterResult(None)
 
 
 def from_episodes(
-    context: StageContext, due: Sequence[EpisodeDataset], passed: Passed
+    context: StageContext, due: Sequence[EpisodeDataset], passed: FilterResult
 ) -> list[WorkRecord]:
-    offered = {dataset.name: _offers(context, dataset, passed.scales) for dataset in due}
-    tasks = [task for dataset in due for task in _tasks(context, dataset, offered[dataset.name])]
-    records = context.runner.run(tasks, "episodes")
+    candidates = {dataset.name: _candidates(context, dataset, passed.scales) for dataset in due}
+    items = [
+        item for dataset in due for item in _work_items(context, dataset, candidates[dataset.name])
+    ]
+    records = context.runner.run(items, "episodes")
     counts: Counts = {}
     for dataset in due:
         counts[key := f"samples/{dataset.name}/train"] = 0
         if not any(record.counts.get(key) for record in records):
-            any_chosen = any(task.dataset is dataset for task in tasks)
-            cause = _why_empty(context, dataset, offered[dataset.name], any_chosen)
+            any_chosen = any(item.dataset is dataset for item in items)
+            cause = _why_empty(context, dataset, candidates[dataset.name], any_chosen)
             counts |= empty_dataset(dataset.name, cause)
     return [WorkRecord(counts=counts), *records]
 
@@ -106,16 +114,16 @@ def from_episodes(
 def _why_empty(
     context: StageContext,
     dataset: EpisodeDataset,
-    offered: Mapping[Shard, pa.Table],
+    candidates: Mapping[Shard, pa.Table],
     any_chosen: bool,
 ) -> str:
     if any_chosen:
         return "the episodes that it chose gave no rows, as when all their replies are left out"
-    if not offered:
+    if not candidates:
         return "its environments have no train episodes in the rounds that it reads"
-    if episodes := pa.concat_tables(offered.values()):
+    if episodes := pa.concat_tables(candidates.values()):
         return dataset.why_empty(episodes) or "it chose none of the train episodes"
-    if any(map(len, _offers(context, dataset, None).values())):
+    if any(map(len, _candidates(context, dataset, None).values())):
         return "no group passed curriculum.filter; the `decisions` table has the statistics"
     return "every train episode ended in a fault, or was imported without being replayed"
 
@@ -136,68 +144,70 @@ def _episode_shards(context: StageContext, dataset: EpisodeDataset) -> dict[Shar
     }
 
 
-def _offers(
+def _candidates(
     context: StageContext, dataset: EpisodeDataset, scales: Mapping[str, float] | None
 ) -> dict[Shard, pa.Table]:
     """`scales` has the groups that passed the filter, if there is one."""
     return {
-        shard: _offered(shard, round, dataset, scales)
+        shard: _candidates_in(shard, round, dataset, scales)
         for shard, round in _episode_shards(context, dataset).items()
     }
 
 
-def _tasks(
-    context: StageContext, dataset: EpisodeDataset, offered: Mapping[Shard, pa.Table]
+def _work_items(
+    context: StageContext, dataset: EpisodeDataset, candidates: Mapping[Shard, pa.Table]
 ) -> list[WriteEpisodes]:
-    if not offered:
+    if not candidates:
         return []
     rng = seeded_numpy(context.recipe.seed, dataset.name, context.round)
-    chosen = dataset.choose(pa.concat_tables(offered.values()).sort_by("episode"), rng)
+    chosen = dataset.choose(pa.concat_tables(candidates.values()).sort_by("episode"), rng)
     by_block: dict[str, list[tuple[Shard, str]]] = defaultdict(list)
-    for shard, rows in offered.items():
+    for shard, rows in candidates.items():
         by_block[shard.block] += [(shard, id) for id in rows["episode"].to_pylist() if id in chosen]
     return [
-        _task(context, dataset, found[start : start + _EPISODES_PER_TASK], chosen, start)
-        for found in by_block.values()
-        for start in range(0, len(found), _EPISODES_PER_TASK)
+        _work_item(context, dataset, episodes[start : start + _EPISODES_PER_ITEM], chosen, start)
+        for episodes in by_block.values()
+        for start in range(0, len(episodes), _EPISODES_PER_ITEM)
     ]
 
 
-def _offered(
+def _candidates_in(
     shard: Shard, round: int, dataset: EpisodeDataset, scales: Mapping[str, float] | None
 ) -> pa.Table:
-    rows = pa.concat_tables(read_rows(shard, [*_OFFERED, "seed"]))
+    rows = pa.concat_tables(read_rows(shard, [*_CANDIDATE_COLUMNS, "seed"]))
     # An imported episode with no seed was never played here, so its words are another program's.
-    rows = rows.filter(pc.field("reward").is_valid() & pc.field("seed").is_valid()).select(_OFFERED)
+    rows = rows.filter(pc.field("reward").is_valid() & pc.field("seed").is_valid()).select(
+        _CANDIDATE_COLUMNS
+    )
     rows = rows.append_column("round", pa.array([round] * len(rows), pa.int32()))
     if not dataset.takes_groups:
         return rows
-    found = [1.0 if scales is None else scales.get(group) for group in rows["group"].to_pylist()]
-    return rows.append_column("scale", pa.array(found, pa.float64())).filter(
+    factors = [1.0 if scales is None else scales.get(group) for group in rows["group"].to_pylist()]
+    return rows.append_column("scale", pa.array(factors, pa.float64())).filter(
         pc.field("scale").is_valid()
     )
 
 
-def _task(
+def _work_item(
     context: StageContext,
     dataset: EpisodeDataset,
-    found: Sequence[tuple[Shard, str]],
+    episodes: Sequence[tuple[Shard, str]],
     chosen: Mapping[str, Json],
     start: int,
 ) -> WriteEpisodes:
-    log, block = context.log, found[0][0].block
-    rounds = {(shard.root, shard.round) for shard, _ in found}
-    archived = [
+    log, block = context.log, episodes[0][0].block
+    rounds = {(shard.root, shard.round) for shard, _ in episodes}
+    stored = [
         shard
         for shard in log.block_shards(block, *EPISODE_TABLES)
         if shard.table == "instances" or (shard.root, shard.round) in rounds
     ]
     return WriteEpisodes(
         label=f"{block}-{dataset.name}-episodes-{start}",
-        work=len(found),
+        work=len(episodes),
         scenes=context.scenes(log.blocks[block]),
-        shards=(*archived, *log.block_shards(block, "frame_index", "frames")),
+        shards=(*stored, *log.block_shards(block, "frame_index", "frames")),
         dataset=dataset,
-        chosen={id: chosen[id] for _, id in found},
+        chosen={id: chosen[id] for _, id in episodes},
         round=context.round,
     )

@@ -33,11 +33,11 @@ def write_drafts(
     for batch in _batches(drafts):
         shown = {frame for _, draft, _ in batch for frame in draft.frames}
         with FrameSpool(read_frames(frame_shards, shown)) as frames:
-            for number, (row, named), size in batch:
+            for number, (row, frame_ids), size in batch:
                 while len(drafts) - len(writers) < number:  # the datasets before it are done
                     shards += writers.pop(0).close()
                 dataset = drafts[number][0]
-                images = [image_cell(frame, frames[frame]) for frame in named]
+                images = [image_cell(frame, frames[frame]) for frame in frame_ids]
                 size += sum(len(image["bytes"]) + _OBJECT_BYTES for image in images)
                 writers[0].add(dataset.table, {**row, **labels, "images": images}, size)
                 counts[f"samples/{dataset.name}/{block.split}"] += 1
@@ -49,16 +49,16 @@ def _batches(
     drafts: Sequence[tuple[Dataset, Iterable[Draft]]],
 ) -> Iterator[list[tuple[int, Draft, int]]]:
     """Each draft with its dataset's position and its size. The frames of a batch are read once."""
-    batch, held = [], 0
-    for number, (dataset, made) in enumerate(drafts):
-        for draft in made:
+    batch, batch_bytes = [], 0
+    for number, (dataset, dataset_drafts) in enumerate(drafts):
+        for draft in dataset_drafts:
             check_columns(dataset.table, draft.row, f"the dataset '{dataset.name}'")
             size = size_in_memory(draft.row)
             batch.append((number, draft, size))
-            held += size + _ITEM_BYTES * len(draft.frames)
-            if held >= SHARD_BYTES:
+            batch_bytes += size + _ITEM_BYTES * len(draft.frames)
+            if batch_bytes >= SHARD_BYTES:
                 yield batch
-                batch, held = [], 0
+                batch, batch_bytes = [], 0
     if batch:
         yield batch
 

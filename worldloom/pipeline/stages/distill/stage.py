@@ -69,13 +69,13 @@ class Distill(WorkItem):
                         yield draft
 
         names = sampling.rng.sample(list(scene_cache.index.spans), len(scene_cache.index.spans))
-        turns = deque(itertools.islice(from_scene(name), dataset.per_scene) for name in names)
-        while turns:
-            if draft := next(turns[0], None):
-                turns.rotate(-1)
+        queue = deque(itertools.islice(from_scene(name), dataset.per_scene) for name in names)
+        while queue:
+            if draft := next(queue[0], None):
+                queue.rotate(-1)
                 yield draft
             else:
-                turns.popleft()
+                queue.popleft()
 
 
 class _Demand:
@@ -96,7 +96,7 @@ class _Demand:
             self.left = dataset.per_scene * sum(block.scenes for block in blocks)
         else:
             self.left = math.ceil((dataset.samples or 0) * share - 1e-9)
-        self._has_scenes, self._made = bool(blocks), 0
+        self._has_scenes, self._written = bool(blocks), 0
         self._blocks = {b.id: b for b in blocks if context.log.shards("node_index", b.id)}
 
     def orders(self, number: int) -> dict[str, int]:
@@ -116,17 +116,17 @@ class _Demand:
         return {block.id: min(part, _MOST_PER_PASS) for block, part in parts if part}
 
     def receive(self, block: str, ordered: int, record: WorkRecord) -> None:
-        made = int(record.counts[f"samples/{self.dataset.name}/{self.split}"])
-        self.left -= made
-        self._made += made
-        if made < ordered:
+        written = int(record.counts[f"samples/{self.dataset.name}/{self.split}"])
+        self.left -= written
+        self._written += written
+        if written < ordered:
             del self._blocks[block]
 
     def counts(self) -> Counts:
         """The shortfall and, if the train split got nothing, the cause."""
         name = self.dataset.name
         counts = {f"short/samples/{name}/{self.split}": float(self.left)} if self.left else {}
-        if self.split == "train" and not self._made:
+        if self.split == "train" and not self._written:
             counts |= empty_dataset(name, self._why_empty())
         return counts
 
@@ -146,12 +146,14 @@ class _Demand:
 
 def distill(context: StageContext) -> Manifest:
     due = context.plan.schedule.datasets(context.round)
-    records = _from_graphs(context, [found for found in due if isinstance(found, GraphDataset)])
-    of_episodes = [found for found in due if isinstance(found, EpisodeDataset)]
+    records = _from_graphs(
+        context, [dataset for dataset in due if isinstance(dataset, GraphDataset)]
+    )
+    of_episodes = [dataset for dataset in due if isinstance(dataset, EpisodeDataset)]
     passed = passed_groups(context, of_episodes)
-    made = combined(records + from_episodes(context, of_episodes, passed))
+    fields = combined(records + from_episodes(context, of_episodes, passed))
     horizons = context.plan.schedule.horizons(context.round)
-    return passed.recorded(context.manifest(horizons=horizons, **made))
+    return passed.recorded(context.manifest(horizons=horizons, **fields))
 
 
 def _from_graphs(context: StageContext, due: list[GraphDataset]) -> list[WorkRecord]:
@@ -166,39 +168,42 @@ def _from_graphs(context: StageContext, due: list[GraphDataset]) -> list[WorkRec
         if not orders:
             break
         blocks = context.log.blocks
-        tasks = [_task(context, blocks[id], asked, number, indexes) for id, asked in orders.items()]
-        for (block, asked), record in zip(
-            orders.items(), context.runner.run(tasks, "samples"), strict=True
+        items = [
+            _work_item(context, blocks[id], block_orders, number, indexes)
+            for id, block_orders in orders.items()
+        ]
+        for (block, block_orders), record in zip(
+            orders.items(), context.runner.run(items, "samples"), strict=True
         ):
             records.append(record)
             indexes[block] = [shard for shard in record.shards if shard.table == "sample_index"]
-            for demand, count in asked:
+            for demand, count in block_orders:
                 demand.receive(block, count, record)
     return [*records, *(WorkRecord(counts=demand.counts()) for demand in demands)]
 
 
-def _task(
+def _work_item(
     context: StageContext,
     block: Block,
-    asked: list[tuple[_Demand, int]],
+    block_orders: list[tuple[_Demand, int]],
     number: int,
     indexes: dict[str, list[Shard]],
 ) -> Distill:
     log, round = context.log, context.round
     episodes = log.block_shards(block.id, "episodes", "steps")
     # Episodes that an earlier round has distilled are not read again, unless none are newer.
-    distilled = round - max(demand.dataset.every for demand, _ in asked)
+    distilled = round - max(demand.dataset.every for demand, _ in block_orders)
     recent = [shard for shard in episodes if shard.root == log.url and shard.round > distilled]
     return Distill(
         label=f"{block.id}-{number}",
-        work=sum(count for _, count in asked),
+        work=sum(count for _, count in block_orders),
         scenes=context.scenes(block),
         shards=(
             *log.block_shards(block.id, *INDEX_TABLES, "instances", "frame_index", "frames"),
             *indexes.get(block.id, log.shards("sample_index", block.id)),
             *(recent if distilled and recent else episodes),
         ),
-        orders=tuple((demand.dataset, count) for demand, count in asked),
+        orders=tuple((demand.dataset, count) for demand, count in block_orders),
         round=round,
         horizon=context.plan.schedule.horizons(round).get(block.environment, 0),
         seed=derive_seed(context.recipe.seed, block.id, round, number),

@@ -31,10 +31,10 @@ def score_environment(episodes: Sequence[Json], main: Json) -> Iterator[Metric]:
             continue
         for metric in summarise(rows):
             yield metric._replace(**labels, condition=condition)
-        for grade, graded in _grouped(rows, lambda row: row["difficulty"]).items():
-            if grade is not None:
-                under = condition | {"difficulty": grade}
-                yield Metric("success_under", *success_of(graded), **labels, condition=under)
+        for difficulty, subset in _grouped(rows, lambda row: row["difficulty"]).items():
+            if difficulty is not None:
+                under = condition | {"difficulty": difficulty}
+                yield Metric("success_under", *success_of(subset), **labels, condition=under)
     for metric in _effects(episodes):
         yield metric._replace(**labels)
 
@@ -62,15 +62,15 @@ def _effects(episodes: Sequence[Json]) -> Iterator[Metric]:
     """
     rows = [row | json.loads(row["condition"]) for row in episodes]
     paired = _grouped((r for r in rows if "switches" in r), lambda r: (r["instance"], r["seed"]))
-    whole = [cells for cells in paired.values() if len(cells) == 2 ** len(cells[0]["switches"])]
-    names = sorted(whole[0][0]["switches"]) if whole else []
+    complete = [cells for cells in paired.values() if len(cells) == 2 ** len(cells[0]["switches"])]
+    names = sorted(complete[0][0]["switches"]) if complete else []
     for chosen in (*itertools.combinations(names, 1), *itertools.combinations(names, 2)):
-        contrasts = [_contrast(cells, chosen) for cells in whole]
+        contrasts = [_contrast(cells, chosen) for cells in complete]
         condition = {"of": list(chosen)}
-        estimate = mean_of(contrasts, _clusters([cells[0] for cells in whole]))
+        estimate = mean_of(contrasts, _clusters([cells[0] for cells in complete]))
         yield Metric("effect", *estimate, condition=condition)
         p_value = mcnemar(sum(c > 0 for c in contrasts), sum(c < 0 for c in contrasts))
-        yield Metric("effect_p_value", p_value, count=len(whole), condition=condition)
+        yield Metric("effect_p_value", p_value, count=len(complete), condition=condition)
 
 
 def _contrast(cells: Sequence[Json], names: Sequence[str]) -> float:

@@ -19,7 +19,7 @@ from worldloom.pipeline.recipe.evaluation import Evaluation, EvaluationCondition
 from worldloom.pipeline.recipe.stages import EVALUATE
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.evaluate.scores import COLUMNS, score_environment, summarise
-from worldloom.pipeline.stages.rollouts import Planned, play
+from worldloom.pipeline.stages.rollouts import PlannedEpisode, roll_out
 from worldloom.pipeline.stored.malformed import warn_if_nearly_all, with_example
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.work.item import WorkItem, combined
@@ -28,22 +28,22 @@ from worldloom.storage.records import Block, Checkpoint, Counts, Manifest, Shard
 from worldloom.storage.shards import ShardWriter, read_table
 from worldloom.storage.tables import EVALUATION_TABLES
 
-_KEPT = EVALUATION_TABLES | {"faults": "faults"}
+_TABLE_NAMES = EVALUATION_TABLES | {"faults": "faults"}
 
 
-class _Apart(ShardWriter):
+class _EvaluationWriter(ShardWriter):
     """Writes to evaluation's own tables, and drops what would feed a graph or a trainer."""
 
     def extend(self, table: str, rows: Iterable[Mapping[str, Any]], image_bytes: int = 0) -> None:
-        if table in _KEPT:
-            super().extend(_KEPT[table], rows, image_bytes)
+        if table in _TABLE_NAMES:
+            super().extend(_TABLE_NAMES[table], rows, image_bytes)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluate(WorkItem):
     scenes: BlockScenes
     shards: tuple[Shard, ...]  # the block's instances
-    places: range  # among those, in an order that the seed fixes
+    positions: range  # among those, in an order that the seed fixes
     agent: Agent
     condition: EvaluationCondition
     rollouts: int
@@ -53,8 +53,8 @@ class Evaluate(WorkItem):
     deadline: float
 
     def run(self, root: str) -> WorkRecord:
-        writer = _Apart(root, self.scenes.block, self.round)
-        counts = play(
+        writer = _EvaluationWriter(root, self.scenes.block, self.round)
+        counts = roll_out(
             self.agent,
             self._planned(),
             self.scenes.load(),
@@ -65,16 +65,16 @@ class Evaluate(WorkItem):
             stage=EVALUATE.name,
         )
         name, split = self.scenes.block.environment, self.scenes.block.split
-        kept: Counts = {"evaluation/faults": counts["faults"]}
+        renamed: Counts = {"evaluation/faults": counts["faults"]}
         for what in ("turns", "malformed"):
-            kept[f"evaluation/{what}/{name}"] = counts[f"{what}/{name}/{split}"]
-        return WorkRecord(shards=writer.close(), counts=kept)
+            renamed[f"evaluation/{what}/{name}"] = counts[f"{what}/{name}/{split}"]
+        return WorkRecord(shards=writer.close(), counts=renamed)
 
-    def _planned(self) -> Iterator[Planned]:
+    def _planned(self) -> Iterator[PlannedEpisode]:
         rows = read_table("instances", self.shards).to_pylist()
         rows.sort(key=lambda row: derive_seed(self.seed, row["instance"]))
         condition = self.condition.text
-        for row in rows[self.places.start : self.places.stop]:
+        for row in rows[self.positions.start : self.positions.stop]:
             spec, group = (
                 json.loads(row.pop("spec")),
                 stable_id(self.salt, row["instance"], condition),
@@ -84,33 +84,35 @@ class Evaluate(WorkItem):
             row["difficulty"] = self.scenes.environment.difficulty_of(spec) or None
             for member in range(self.rollouts):
                 seed = derive_seed(self.seed, row["instance"], member)
-                yield Planned(spec, row | {"episode": stable_id(group, member), "seed": seed})
+                yield PlannedEpisode(
+                    spec, row | {"episode": stable_id(group, member), "seed": seed}
+                )
 
 
 def evaluation_items(
     context: StageContext, settings: Evaluation, agent: Agent, blocks: Sequence[Block], salt: str
 ) -> Iterator[Evaluate]:
     """For the blocks of one environment and split."""
-    recipe, environment = context.recipe, context.plan.environments[blocks[0].environment]
+    recipe, generator = context.recipe, context.plan.environments[blocks[0].environment]
     sizes = [block.instances for block in blocks]
     counts = apportion(min(settings.instances or sum(sizes), sum(sizes)), sizes)
-    most_turns = recipe.curriculum.turns_per_task or environment.turns_per_task
+    most_turns = recipe.curriculum.turns_per_task or generator.turns_per_task
     for block, count in zip(blocks, counts, strict=True):
-        for number, condition in enumerate(settings.conditions(environment, agent)):
-            world = switched(environment, dict(condition.switches))
+        for number, condition in enumerate(settings.conditions(generator, agent)):
+            variant = switched(generator, dict(condition.switches))
             parts = min(
                 count, math.ceil(count * settings.rollouts * condition.horizon / most_turns)
             )
             for part in range(parts):
-                places = range(count * part // parts, count * (part + 1) // parts)
+                positions = range(count * part // parts, count * (part + 1) // parts)
                 yield Evaluate(
-                    label=f"{block.id}-{number}-{places.start}-{places.stop}",
-                    work=len(places) * settings.rollouts,
+                    label=f"{block.id}-{number}-{positions.start}-{positions.stop}",
+                    work=len(positions) * settings.rollouts,
                     slots=agent.slots,
-                    scenes=replace(context.scenes(block), environment=world),
+                    scenes=replace(context.scenes(block), generator=variant),
                     shards=context.log.block_shards(block.id, "instances"),
-                    places=places,
-                    agent=_checking_again(agent, condition.answers),
+                    positions=positions,
+                    agent=_with_answers(agent, condition.answers),
                     condition=condition,
                     rollouts=settings.rollouts,
                     round=context.round,
@@ -120,7 +122,7 @@ def evaluation_items(
                 )
 
 
-def _checking_again(agent: Agent, answers: int) -> Agent:
+def _with_answers(agent: Agent, answers: int) -> Agent:
     rules = agent.rules or Rules()
     if rules.answers == answers:
         return agent
@@ -131,10 +133,11 @@ def evaluate(context: StageContext) -> Manifest:
     settings = context.recipe.evaluate
     assert settings is not None
     agents = evaluated_agents(context.plan, settings, context.round, context.log.checkpoint())
-    made, metrics = score_policy(context, settings, agents, "validation", str(context.round))
+    record, metrics = score_policy(context, settings, agents, "validation", str(context.round))
     manifest = context.manifest(
-        shards=made.shards + write_metrics(context.log.url, EVALUATE.name, context.round, metrics),
-        counts=made.counts,
+        shards=record.shards
+        + write_metrics(context.log.url, EVALUATE.name, context.round, metrics),
+        counts=record.counts,
         metrics=_headline(metrics),
     )
     manifest = with_example(manifest)
@@ -148,21 +151,21 @@ def score_policy(
     """The episodes and the figures of each environment's agent."""
     plan = context.plan
     blocks = held_out_blocks(plan, settings, split, plan.log.blocks.values())
-    tasks = [
-        task
-        for name, found in blocks.items()
-        for task in evaluation_items(context, settings, agents[name], found, salt)
+    items = [
+        item
+        for name, environment_blocks in blocks.items()
+        for item in evaluation_items(context, settings, agents[name], environment_blocks, salt)
     ]
-    records = context.runner.run(tasks, "episodes")
-    _check_faults(context, tasks, records)
-    made = combined(records)
-    shards = made["shards"]
-    kept = ("renderer", "evaluation/turns/", "evaluation/malformed/")
-    counts = {name: n for name, n in made["counts"].items() if name.startswith(kept)}
+    records = context.runner.run(items, "episodes")
+    _check_faults(context, items, records)
+    fields = combined(records)
+    shards = fields["shards"]
+    prefixes = ("renderer", "evaluation/turns/", "evaluation/malformed/")
+    counts = {name: n for name, n in fields["counts"].items() if name.startswith(prefixes)}
     metrics, main_episodes = list[Metric](), list[Json]()
     for name in blocks:
-        own = [shard for shard in shards if shard.environment == name]
-        rows = read_table("evaluation_episodes", own, COLUMNS).to_pylist()
+        environment_shards = [shard for shard in shards if shard.environment == name]
+        rows = read_table("evaluation_episodes", environment_shards, COLUMNS).to_pylist()
         if rows := [row for row in rows if row["success"] is not None]:
             main = settings.conditions(plan.environments[name], agents[name])[0]
             metrics += score_environment(rows, main.stored())
@@ -188,28 +191,28 @@ def evaluated_agents(
 
 
 def _headline(metrics: Sequence[Metric]) -> dict[str, float]:
-    figures = {}
+    values = {}
     for metric in metrics:
-        grade = (metric.condition or {}).get("difficulty")
+        difficulty = (metric.condition or {}).get("difficulty")
         if metric.environment is None:
-            figures[f"validation_{metric.name}"] = metric.value
-        elif metric.name == "success" or grade:
-            figures["/".join(filter(None, ["validation_success", metric.environment, grade]))] = (
-                metric.value
-            )
-    return figures
+            values[f"validation_{metric.name}"] = metric.value
+        elif metric.name == "success" or difficulty:
+            values[
+                "/".join(filter(None, ["validation_success", metric.environment, difficulty]))
+            ] = metric.value
+    return values
 
 
 def _check_faults(
-    context: StageContext, tasks: Sequence[Evaluate], records: list[WorkRecord]
+    context: StageContext, items: Sequence[Evaluate], records: list[WorkRecord]
 ) -> None:
     faults = [record.counts["evaluation/faults"] for record in records]
-    if sum(faults) <= context.recipe.failure_budget * sum(task.work for task in tasks):
+    if sum(faults) <= context.recipe.failure_budget * sum(item.work for item in items):
         return
     example = read_table("faults", records[faults.index(max(faults))].shards).to_pylist()[0]
-    for task, count in zip(tasks, faults, strict=True):
+    for item, count in zip(items, faults, strict=True):
         if count:
-            context.runner.discard(task)  # so that they are played again once the cause is mended
+            context.runner.discard(item)  # so that they are played again once the cause is mended
     raise WorldloomError(
         f"{context.runner.title}: {sum(faults):,.0f} episodes ended in a fault, more than the "
         f"failure_budget of {context.recipe.failure_budget:.0%} allows. One fault, in "

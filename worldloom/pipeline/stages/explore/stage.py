@@ -19,11 +19,11 @@ from worldloom.curricula.logic import SampledTasks
 from worldloom.curricula.samplers import Uniform
 from worldloom.engines.engine import Failure
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
-from worldloom.pipeline.preflight.models import probe_players
+from worldloom.pipeline.preflight.models import probe_explorers
 from worldloom.pipeline.recipe.stages import EXPLORE
 from worldloom.pipeline.stages.context import StageContext, with_decisions
 from worldloom.pipeline.stages.explore.task_index import TaskIndex
-from worldloom.pipeline.stages.rollouts import Planned, play
+from worldloom.pipeline.stages.rollouts import PlannedEpisode, roll_out
 from worldloom.pipeline.stored.malformed import warn_if_nearly_all, with_example
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.work.item import WorkItem, combined
@@ -48,7 +48,7 @@ class Explore(WorkItem):
 
     def run(self, root: str) -> WorkRecord:
         writer = ShardWriter(root, self.scenes.block, self.round)
-        counts = play(
+        counts = roll_out(
             self.agent,
             self._planned(),
             self.scenes.load(),
@@ -60,7 +60,7 @@ class Explore(WorkItem):
         )
         return WorkRecord(shards=writer.close(), counts=dict(counts))
 
-    def _planned(self) -> Iterator[Planned]:
+    def _planned(self) -> Iterator[PlannedEpisode]:
         block = self.scenes.block
         instances = read_table("instances", self.shards, ["scene", "instance", "spec"]).to_pylist()
         shared = {"environment": block.environment, "split": block.split, "round": self.round}
@@ -72,7 +72,7 @@ class Explore(WorkItem):
                 labels["episode"] = stable_id(group, member)
                 labels["seed"] = derive_seed(self.seed, number, member)
                 labels["horizon"] = horizon
-                yield Planned(json.loads(spec), labels)
+                yield PlannedEpisode(json.loads(spec), labels)
 
     @property
     def episodes(self) -> int:
@@ -83,42 +83,42 @@ class Explore(WorkItem):
 
 def explore(context: StageContext) -> Manifest:
     plan, round = context.plan, context.round
-    probe_players(plan, round)
-    position = plan.schedule.rounds.state(round)
+    probe_explorers(plan, round)
+    state = plan.schedule.rounds.state(round)
     index = TaskIndex(plan, _blocks(context, "train")) if plan.curriculum.follows_tasks else None
-    drawn = [found for split in SPLITS for found in _draw_split(context, split, index)]
-    records = _play(context, [task for tasks, _ in drawn for task in tasks])
-    made = combined(records)
+    drawn = [result for split in SPLITS for result in _draw_split(context, split, index)]
+    records = _run_items(context, [item for items, _ in drawn for item in items])
+    fields = combined(records)
     if index:
-        position, shards = index.observe(position, made["shards"])
-        made["shards"] += shards
-    horizons, course = plan.schedule.horizons(round), plan.schedule.rounds.stored(position)
-    manifest = context.manifest(horizons=horizons, course=course, **made)
+        state, shards = index.observe(state, fields["shards"])
+        fields["shards"] += shards
+    horizons, stored_state = plan.schedule.horizons(round), plan.schedule.rounds.stored(state)
+    manifest = context.manifest(horizons=horizons, course=stored_state, **fields)
     manifest = with_example(manifest, records)
     warn_if_nearly_all(manifest)
-    decisions = [*plan.schedule.rounds.decisions(round), *(d for _, found in drawn for d in found)]
+    decisions = [*plan.schedule.rounds.decisions(round), *(d for _, own in drawn for d in own)]
     return with_decisions(manifest, context.log.url, decisions)
 
 
-def _play(context: StageContext, tasks: Sequence[Explore]) -> list[WorkRecord]:
-    kept = context.runner.committed(tasks)
-    if _over_budget(context, tasks, kept):
+def _run_items(context: StageContext, items: Sequence[Explore]) -> list[WorkRecord]:
+    committed = context.runner.committed(items)
+    if _over_budget(context, items, committed):
         # The run stopped on these faults, so whatever caused them may be mended by now.
-        for position, record in kept.items():
+        for position, record in committed.items():
             if record.counts.get("faults"):
-                context.runner.discard(tasks[position])
+                context.runner.discard(items[position])
     records: dict[int, WorkRecord] = {}
     unit = "turns" if context.recipe.curriculum.steps else "episodes"
-    with closing(context.runner.results(tasks, unit)) as results:
+    with closing(context.runner.results(items, unit)) as results:
         for position, result in results:
             if isinstance(result, Failure):
-                result = _set_aside(context, tasks[position], result)
+                result = _set_aside(context, items[position], result)
             records[position] = result
-            if result.counts.get("faults") and _over_budget(context, tasks, records):
+            if result.counts.get("faults") and _over_budget(context, items, records):
                 raise _budget_error(context, records)
-    if _over_budget(context, tasks, records):
+    if _over_budget(context, items, records):
         raise _budget_error(context, records)
-    return [records[position] for position in range(len(tasks))]
+    return [records[position] for position in range(len(items))]
 
 
 def _blocks(context: StageContext, split: Split) -> dict[str, list[Block]]:
@@ -127,7 +127,7 @@ def _blocks(context: StageContext, split: Split) -> dict[str, list[Block]]:
     for block in context.log.blocks.values():
         if block.split == split and block.instances and block.environment in blocks:
             blocks[block.environment].append(block)
-    return {name: found for name, found in blocks.items() if found}
+    return {name: blocks[name] for name in blocks if blocks[name]}
 
 
 def _draw_split(
@@ -147,9 +147,9 @@ def _draw_split(
         weights = plan.curriculum.shares(plan.schedule.rounds.state(context.round), pools)
     offset = unit_interval(recipe.seed, "environments", context.round)
     parts = apportion(budget if curriculum.steps else budget // group, weights, offset)
-    for (name, found), part in zip(blocks.items(), parts, strict=True):
+    for (name, environment_blocks), part in zip(blocks.items(), parts, strict=True):
         if part:
-            yield _draw_environment(context, found, pools.get(name), part, group)
+            yield _draw_environment(context, environment_blocks, pools.get(name), part, group)
 
 
 def _draw_environment(
@@ -158,7 +158,7 @@ def _draw_environment(
     """With no pool, instances are drawn uniformly and share one horizon."""
     recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
     name, split = blocks[0].environment, blocks[0].split
-    agent = plan.earlier_replies.tell(
+    agent = plan.earlier_replies.inform(
         plan.agents.explorer(name, split, context.round), name, context.round
     )
     horizon = plan.schedule.horizons(context.round)[name]
@@ -189,7 +189,7 @@ def _draw_environment(
     most_turns = curriculum.turns_per_task or plan.environments[name].turns_per_task
     pieces = list(_pieces(blocks, draws, turns, most_turns))
     budgets = apportion(budget, [len(rows) for _, rows in pieces])
-    tasks = [
+    items = [
         Explore(
             label=f"{block.id}-{rows[0, 0]}",
             work=share if curriculum.steps else len(rows) * group,
@@ -208,7 +208,7 @@ def _draw_environment(
         for (block, rows), share in zip(pieces, budgets, strict=True)
         if share
     ]
-    return tasks, draws.decisions
+    return items, draws.decisions
 
 
 def _pieces(
@@ -218,36 +218,36 @@ def _pieces(
     starts = np.cumsum([0, *(block.instances for block in blocks)])
     numbers = np.argsort(draws.tasks, kind="stable")
     by_block = np.split(numbers, np.searchsorted(draws.tasks[numbers], starts[1:-1]))
-    for block, start, mine in zip(blocks, starts, by_block, strict=False):
-        parts = min(len(mine), math.ceil(turns[mine].sum() / most_turns))
-        for part in map(np.sort, np.array_split(mine, parts) if parts else ()):
+    for block, start, block_draws in zip(blocks, starts, by_block, strict=False):
+        parts = min(len(block_draws), math.ceil(turns[block_draws].sum() / most_turns))
+        for part in map(np.sort, np.array_split(block_draws, parts) if parts else ()):
             yield block, np.column_stack([part, draws.tasks[part] - start, draws.horizons[part]])
 
 
-def _set_aside(context: StageContext, task: Explore, failure: Failure) -> WorkRecord:
+def _set_aside(context: StageContext, item: Explore, failure: Failure) -> WorkRecord:
     """All the episodes of a task that keeps failing count as faults."""
-    block = task.scenes.block
+    block = item.scenes.block
     writer = ShardWriter(context.log.url, block, context.round)
     where = {"stage": EXPLORE.name, "round": context.round, "environment": block.environment}
-    writer.add("faults", {**where, "task": task.label, **failure._asdict()})
-    counts = {"faults": task.episodes, "set_aside/tasks": 1, "set_aside/episodes": task.episodes}
+    writer.add("faults", {**where, "task": item.label, **failure._asdict()})
+    counts = {"faults": item.episodes, "set_aside/tasks": 1, "set_aside/episodes": item.episodes}
     return WorkRecord(shards=writer.close(), counts=dict(counts))
 
 
 def _over_budget(
-    context: StageContext, tasks: Sequence[Explore], records: dict[int, WorkRecord]
+    context: StageContext, items: Sequence[Explore], records: dict[int, WorkRecord]
 ) -> bool:
     faults = sum(record.counts.get("faults", 0) for record in records.values())
     # A task still to come is taken to play all it could, so that stopping early is never wrong.
     episodes = sum(
-        _episodes_in(records[i]) if i in records else task.work for i, task in enumerate(tasks)
+        _episodes_in(records[i]) if i in records else item.work for i, item in enumerate(items)
     )
     return faults > context.recipe.failure_budget * episodes
 
 
 def _episodes_in(record: WorkRecord) -> float:
-    played = sum(shard.rows for shard in record.shards if shard.table == "episodes")
-    return played + record.counts.get("set_aside/episodes", 0)
+    written = sum(shard.rows for shard in record.shards if shard.table == "episodes")
+    return written + record.counts.get("set_aside/episodes", 0)
 
 
 def _budget_error(context: StageContext, records: dict[int, WorkRecord]) -> WorldloomError:

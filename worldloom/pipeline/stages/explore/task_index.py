@@ -36,40 +36,42 @@ class TaskIndex:
             for block, start, end in zip(runs.values.to_pylist(), [0, *ends], ends, strict=False)
         }
         self._rows = {
-            name: pa.concat_tables(known.get(block.id) or self._read(block) for block in found)
-            for name, found in blocks.items()
+            name: pa.concat_tables(
+                known.get(block.id) or self._read(block) for block in environment_blocks
+            )
+            for name, environment_blocks in blocks.items()
         }
         self.pools = {name: self._pool(name, rows) for name, rows in self._rows.items()}
 
     def observe(
-        self, position: CurriculumState, played: Sequence[Shard]
+        self, state: CurriculumState, shards: Sequence[Shard]
     ) -> tuple[CurriculumState, list[Shard]]:
         """Take in a round's episodes, and write the new index."""
         parts = []
         for name, pool in self.pools.items():
-            outcomes = self._outcomes(name, played)
-            position = self._plan.curriculum.observe(position, name, pool, outcomes)
+            outcomes = self._outcomes(name, shards)
+            state = self._plan.curriculum.observe(state, name, pool, outcomes)
             labels = self._rows[name].drop_columns(_HISTORY)
             parts.append(
                 pa.table(
                     dict(zip(labels.column_names, labels.columns, strict=True)) | vars(pool.history)
                 )
             )
-        writer = ShardWriter(self._plan.log.url, None, position.round)
+        writer = ShardWriter(self._plan.log.url, None, state.round)
         writer.write("task_index", pa.concat_tables(parts))
-        return position, writer.close()
+        return state, writer.close()
 
     def _read(self, block: Block) -> pa.Table:
-        environment = self._plan.environments[block.environment]
+        generator = self._plan.environments[block.environment]
         shards = self._plan.log.shards("instances", block.id)
-        rows, grades = (
+        rows, levels = (
             read_table("instances", shards, ["instance", "spec"]),
-            environment.difficulties,
+            generator.difficulties,
         )
         difficulties = (
-            [environment.difficulty_of(json.loads(spec)) for spec in rows["spec"].to_pylist()]
-            if len(grades) > 1
-            else [next(iter(grades), "")] * len(rows)
+            [generator.difficulty_of(json.loads(spec)) for spec in rows["spec"].to_pylist()]
+            if len(levels) > 1
+            else [next(iter(levels), "")] * len(rows)
         )
         columns = {"block": [block.id] * len(rows), "instance": rows["instance"]}
         columns |= {"difficulty": difficulties, **vars(History.blank(len(rows)))}
@@ -88,11 +90,11 @@ class TaskIndex:
         history = History(*(rows[column].to_numpy().copy() for column in _HISTORY))
         return TaskPool(grades.to_numpy(), history)
 
-    def _outcomes(self, name: str, played: Sequence[Shard]) -> Outcomes:
-        own = [
-            s for s in played if (s.table, s.environment, s.split) == ("episodes", name, "train")
+    def _outcomes(self, name: str, shards: Sequence[Shard]) -> Outcomes:
+        episodes = [
+            s for s in shards if (s.table, s.environment, s.split) == ("episodes", name, "train")
         ]
-        rows = read_columns("episodes", own, _OUTCOME)
+        rows = read_columns("episodes", episodes, _OUTCOME)
         # A fault, or the end of a budget of turns, says nothing about a task or a horizon.
         rows = rows.filter(pc.field("reward").is_valid() & (pc.field("stop_reason") != "budget"))
         tasks = pc.index_in(rows["instance"], self._rows[name]["instance"].combine_chunks())

@@ -48,13 +48,13 @@ class SceneSelection:
 
     def missing(self, environment: str, wanted: int) -> Counter[Split]:
         """How many more scenes each split needs."""
-        have = self._counts[environment]
-        missing = Counter(self._splits.quotas(wanted)) - have
-        while missing.total() > max(0, wanted - have.total()):
+        counts = self._counts[environment]
+        missing = Counter(self._splits.quotas(wanted)) - counts
+        while missing.total() > max(0, wanted - counts.total()):
             missing -= Counter([missing.most_common()[-1][0]])
         return missing
 
-    def take_drawn(
+    def take_sampled(
         self, environment: str, wanted: int, shards: Sequence[Shard], *, is_ample: bool
     ) -> int:
         """Take drafts in order while their splits have room. Returns how many were taken.
@@ -82,7 +82,9 @@ class SceneSelection:
         """Take all scenes of some inputs, given each with its drafts."""
         drafts = [(source, *draft) for source, shards in inputs for draft in _drafts(shards)]
         aliases = itertools.chain.from_iterable(itertools.starmap(_aliases, inputs))
-        self._link([(key, own) for (*_, key), own in zip(drafts, aliases, strict=True)])
+        self._link(
+            [(key, scene_aliases) for (*_, key), scene_aliases in zip(drafts, aliases, strict=True)]
+        )
         keys: dict[str, set[str]] = defaultdict(set)
         for source, _, _, key in drafts:
             keys[source.environment].add(self._leader(key))
@@ -96,7 +98,7 @@ class SceneSelection:
     def check_lists(self, inputs: Iterable[Input]) -> None:
         """A misspelt name would leave a scene in train that was meant to be held out."""
         for name in sorted(self._unmatched - {source.name for source in inputs if source.unused}):
-            names = [found for names in self._names.values() for found in names]
+            names = [known for names in self._names.values() for known in names]
             problem = f"there is no scene '{name}'; {suggest(name, names[:5000])}"
             raise self._plan.loaded.document.error(("splits", self._listed[name]), problem)
 

@@ -42,25 +42,25 @@ _FRUITLESS_DRAWS = 1000  # in one wave, after which the generator counts as exha
 
 @dataclass(frozen=True, kw_only=True)
 class DrawScenes(WorkItem):
-    environment: Generator
+    generator: Generator
     seed: int
     numbers: range
 
     def run(self, root: str) -> WorkRecord:
-        drafts = (self.environment.draw_scene(seeded(self.seed, "scene", n)) for n in self.numbers)
+        drafts = (self.generator.draw_scene(seeded(self.seed, "scene", n)) for n in self.numbers)
         return WorkRecord(shards=_write_drafts(root, drafts, name=None))
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadScenes(WorkItem):
-    environment: Generator
+    generator: Generator
     input: Input
     may_skip: bool = False  # whether an input that cannot be read is left out, or is an error
 
     def run(self, root: str) -> WorkRecord:
         files = InputFiles(self.input, root)
         try:
-            shards = _write_drafts(root, self.environment.read_scenes(files), self.input.name)
+            shards = _write_drafts(root, self.generator.read_scenes(files), self.input.name)
         except InputError as error:  # readers name the file, but not its folder
             folder = self.input.url.removesuffix(files.name)
             message = f"{folder if str(error).startswith(files.name) else ''}{error}"
@@ -77,7 +77,7 @@ class ReadScenes(WorkItem):
 @dataclass(frozen=True, kw_only=True)
 class WriteBlock(WorkItem):
     block: Block
-    environment: Generator
+    generator: Generator
     seed: int
     drafts: tuple[tuple[Shard, tuple[int, ...]], ...]
     input: Input | None
@@ -86,7 +86,7 @@ class WriteBlock(WorkItem):
     )
 
     def run(self, root: str) -> WorkRecord:
-        block, environment = self.block, self.environment
+        block, generator = self.block, self.generator
         writer, instances, wanted = ShardWriter(root, block, 0), 0, 0
         files = InputFiles(self.input, root) if self.input else None
         drafts = pa.concat_tables(read_shard(shard).take(list(rows)) for shard, rows in self.drafts)
@@ -94,24 +94,24 @@ class WriteBlock(WorkItem):
             id = f"{block.environment}/{draft['name']}"
             labels = {"environment": block.environment, "scene": id, "split": block.split}
             writer.add("scenes", labels | draft)
-            scene = environment.scene_class(environment, id, json.loads(draft["spec"]), files)
+            scene = generator.scene_class(generator, id, json.loads(draft["spec"]), files)
             wanted += scene.instances_wanted
             for name, spec in self._instances(scene, draft["name"]):
                 writer.add("instances", labels | {"instance": name, "spec": json.dumps(spec)})
                 instances += 1
         missing = wanted - instances if self.listed is None else 0
-        short = {f"short/instances/{block.environment}": missing}
-        settled = block.model_copy(update={"instances": instances})
-        return WorkRecord(shards=writer.close(), blocks=[settled], counts=short)
+        counts = {f"short/instances/{block.environment}": missing}
+        written = block.model_copy(update={"instances": instances})
+        return WorkRecord(shards=writer.close(), blocks=[written], counts=counts)
 
     def _instances(self, scene: Scene, name: str) -> Iterator[tuple[str, Json]]:
         if self.listed is None:
             wanted = scene.instances_wanted
-            drawn = scene.draw_instances(seeded(self.seed, "instances", name), wanted)
-            for number, spec in enumerate(itertools.islice(drawn, wanted)):
+            specs = scene.draw_instances(seeded(self.seed, "instances", name), wanted)
+            for number, spec in enumerate(itertools.islice(specs, wanted)):
                 yield stable_id(scene.id, self.seed, wanted, number), spec
             return
-        for number, (place, spec) in enumerate(self.listed[name]):
+        for number, (location, spec) in enumerate(self.listed[name]):
             try:
                 with closing(scene.start(spec, seed=0)) as trial:
                     trial.opening()
@@ -119,14 +119,14 @@ class WriteBlock(WorkItem):
             except WorldloomError:
                 raise
             except Exception as error:  # a value from a file can break an environment in any way
-                raise InputError(f"{place}: this is no task in '{name}' ({error!r})") from error
+                raise InputError(f"{location}: this is no task in '{name}' ({error!r})") from error
             yield stable_id(scene.id, json.dumps(spec), number), spec
 
 
 def _write_drafts(root: str, drafts: Iterable[SceneDraft], name: str | None) -> list[Shard]:
     """Generated scenes are named by their content, so that one drawn twice is seen to be one."""
-    nowhere = Block(id="", environment="", split="train", scenes=0, instances=0)
-    writer = ShardWriter(root, nowhere, 0)
+    no_block = Block(id="", environment="", split="train", scenes=0, instances=0)
+    writer = ShardWriter(root, no_block, 0)
     for draft in drafts:
         spec = json.dumps(draft.spec, ensure_ascii=False)
         named = "/".join(filter(None, [name, draft.part])) or stable_id(spec)[:12]
@@ -136,7 +136,9 @@ def _write_drafts(root: str, drafts: Iterable[SceneDraft], name: str | None) -> 
 
 def generate(context: StageContext) -> Manifest:
     listed, texts = {}, dict[str, str]()
-    files = {name: instance_files(found) for name, found in context.recipe.environments.items()}
+    files = {
+        name: instance_files(generator) for name, generator in context.recipe.environments.items()
+    }
     for name in filter(files.get, files):
         listed[name] = read_listed(context.plan.environments[name], files[name])
         texts |= files[name]
@@ -145,49 +147,47 @@ def generate(context: StageContext) -> Manifest:
     )
     inputs, skipped = _read_inputs(context, selection)
     wanted = context.plan.inputs.scenes_wanted()
-    short = _draw_scenes(context, selection, wanted)
+    shortfalls = _draw_scenes(context, selection, wanted)
     selection.check_lists((context.log.inputs | inputs).values())
-    tasks = list(_settle_tasks(context, selection, inputs))
+    items = list(_block_items(context, selection, inputs))
     for name, instances in listed.items():
-        short[f"short/listed instances/{name}"] = _hand_out(
-            context, name, files[name], instances, tasks
+        shortfalls[f"short/listed instances/{name}"] = _assign_instances(
+            context, name, files[name], instances, items
         )
-    records = context.runner.run(tasks, "scenes")
+    records = context.runner.run(items, "scenes")
     blocks = [block for record in records for block in record.blocks]
     _check_trainable(context, blocks)
     check_validation_scenes(context.plan, blocks)
-    check_held_out(context.plan, _new_scenes(tasks, records))
-    records.append(WorkRecord(inputs=list(inputs.values()), counts=short | skipped))
+    check_held_out(context.plan, _new_scenes(items, records))
+    records.append(WorkRecord(inputs=list(inputs.values()), counts=shortfalls | skipped))
     return context.manifest(requested=wanted, texts=texts, **combined(records))
 
 
-def _new_scenes(tasks: list[WriteBlock], records: list[WorkRecord]) -> Iterator[pa.Table]:
+def _new_scenes(items: list[WriteBlock], records: list[WorkRecord]) -> Iterator[pa.Table]:
     shards = [shard for record in records for shard in record.shards if shard.table == "scenes"]
-    yield read_scene_splits(shards, {task.block.id: task.input for task in tasks})
+    yield read_scene_splits(shards, {item.block.id: item.input for item in items})
 
 
 def _read_inputs(
     context: StageContext, selection: SceneSelection
 ) -> tuple[dict[tuple[str, str], Input], Counts]:
     """The inputs that are new or have moved, and the change in the counts of skipped items."""
-    inputs, tasks, known = {}, [], context.log.inputs
-    for found in context.plan.inputs.new_files():
-        key, environment = (
-            (found.environment, found.name),
-            context.plan.environments[found.environment],
+    inputs, items, known = {}, [], context.log.inputs
+    for file in context.plan.inputs.new_files():
+        key, generator = (
+            (file.environment, file.name),
+            context.plan.environments[file.environment],
         )
         if key in known and not known[key].unused:  # it has only moved
-            inputs[key] = known[key].model_copy(update={"url": found.url})
+            inputs[key] = known[key].model_copy(update={"url": file.url})
         else:
-            label = _label("read", environment, *key, found.url)
-            tasks.append(
-                ReadScenes(label=label, environment=environment, input=found, may_skip=True)
-            )
-    for position, record in context.runner.committed(tasks).items():
+            label = _label("read", generator, *key, file.url)
+            items.append(ReadScenes(label=label, generator=generator, input=file, may_skip=True))
+    for position, record in context.runner.committed(items).items():
         # It may have been fixed since, and nothing rests on it yet.
         if record.inputs[0].unused or InputFiles(record.inputs[0], context.log.url).has_changed():
-            context.runner.discard(tasks[position])
-    drafts = [(record.inputs[0], record.shards) for record in context.runner.run(tasks, "files")]
+            context.runner.discard(items[position])
+    drafts = [(record.inputs[0], record.shards) for record in context.runner.run(items, "files")]
     read = {(source.environment, source.name): source for source, _ in drafts}
     inputs |= read
     usable = {source.environment for source in (known | inputs).values() if not source.unused}
@@ -206,83 +206,83 @@ def _draw_scenes(
     """Draw in growing waves until each split has its share. Returns the shortfalls."""
     waves = {name: range(math.ceil(1.3 * count) + 16) for name, count in wanted.items()}
     while waves := {n: wave for n, wave in waves.items() if selection.missing(n, wanted[n])}:
-        tasks = {name: list(_draw_tasks(context, name, wave)) for name, wave in waves.items()}
-        records = iter(context.runner.run(list(itertools.chain(*tasks.values())), "drafts"))
+        items = {name: list(_draw_items(context, name, wave)) for name, wave in waves.items()}
+        records = iter(context.runner.run(list(itertools.chain(*items.values())), "drafts"))
         for name, wave in list(waves.items()):
-            shards = [s for r in itertools.islice(records, len(tasks[name])) for s in r.shards]
+            shards = [s for r in itertools.islice(records, len(items[name])) for s in r.shards]
             is_ample = len(wave) >= _FRUITLESS_DRAWS
-            taken = selection.take_drawn(name, wanted[name], shards, is_ample=is_ample)
+            taken = selection.take_sampled(name, wanted[name], shards, is_ample=is_ample)
             waves[name] = range(wave.stop, 2 * wave.stop)
             if is_ample and (not taken or wave.stop > 50 * wanted[name]):
                 del waves[name]
     return {f"short/scenes/{n}": selection.missing(n, count).total() for n, count in wanted.items()}
 
 
-def _draw_tasks(context: StageContext, name: str, wave: range) -> Iterator[DrawScenes]:
-    environment, seed = context.plan.environments[name], context.plan.scene_seed(name)
-    size = min(4 * environment.scenes_per_block, math.ceil(len(wave) / 2))
+def _draw_items(context: StageContext, name: str, wave: range) -> Iterator[DrawScenes]:
+    generator, seed = context.plan.environments[name], context.plan.scene_seed(name)
+    size = min(4 * generator.scenes_per_block, math.ceil(len(wave) / 2))
     for start in range(0, len(wave), size):
         numbers = wave[start : start + size]
-        label = _label("draw", environment, name, numbers.start, numbers.stop)
+        label = _label("draw", generator, name, numbers.start, numbers.stop)
         yield DrawScenes(
-            label=label, work=len(numbers), environment=environment, seed=seed, numbers=numbers
+            label=label, work=len(numbers), generator=generator, seed=seed, numbers=numbers
         )
 
 
-def _settle_tasks(
+def _block_items(
     context: StageContext, selection: SceneSelection, inputs: dict[tuple[str, str], Input]
 ) -> Iterator[WriteBlock]:
     for (name, input, split), picks in selection.picks.items():
-        environment, found = context.plan.environments[name], inputs.get((name, input or ""))
-        size = min(environment.scenes_per_block, math.ceil(len(picks) / _FEWEST_BLOCKS))
+        generator, file = context.plan.environments[name], inputs.get((name, input or ""))
+        size = min(generator.scenes_per_block, math.ceil(len(picks) / _FEWEST_BLOCKS))
         for start in range(0, len(picks), size):
             part = picks[start : start + size]
-            content = [part[0].shard.sha256] if found else []
+            content = [part[0].shard.sha256] if file else []
             id = stable_id(name, split, *content, *(pick.name for pick in part))
             by_shard = itertools.groupby(part, key=lambda pick: pick.shard)
             yield WriteBlock(
-                label=_label("settle", environment, id),
+                label=_label("settle", generator, id),
                 work=len(part),
                 block=Block(
                     id=id, environment=name, split=split, scenes=len(part), instances=0, input=input
                 ),
-                environment=environment,
+                generator=generator,
                 seed=context.plan.scene_seed(name),
                 drafts=tuple((shard, tuple(pick.row for pick in run)) for shard, run in by_shard),
-                input=found,
+                input=file,
             )
 
 
-def _hand_out(
+def _assign_instances(
     context: StageContext,
     name: str,
     files: dict[str, str],
     listed: dict[str, list[FileInstance]],
-    tasks: list[WriteBlock],
+    items: list[WriteBlock],
 ) -> int:
     """Give an environment's tasks the listed instances. Returns how many found no scene."""
-    left, names = dict(listed), []
-    for position, task in enumerate(tasks):
-        if task.block.environment == name:
-            drafts = (read_shard(shard, ["name"]).take(list(rows)) for shard, rows in task.drafts)
+    unassigned, names = dict(listed), []
+    for position, item in enumerate(items):
+        if item.block.environment == name:
+            drafts = (read_shard(shard, ["name"]).take(list(rows)) for shard, rows in item.drafts)
             scenes = pa.concat_tables(drafts)["name"].to_pylist()
-            own = {scene: left.pop(scene, []) for scene in scenes}
-            label = f"{task.label}-{stable_id(*files.values())}"
-            tasks[position] = replace(task, label=label, listed=own)
+            by_scene = {scene: unassigned.pop(scene, []) for scene in scenes}
+            label = f"{item.label}-{stable_id(*files.values())}"
+            items[position] = replace(item, label=label, listed=by_scene)
             names += scenes
     if any(block.environment == name for block in context.log.blocks.values()):
         return 0  # scenes are being added, and the first ones' count stands
-    if len(left) == len(listed):
-        scene, (first, *_) = next(iter(left.items()))
+    if len(unassigned) == len(listed):
+        scene, (first, *_) = next(iter(unassigned.items()))
         raise InputError(
-            f"{first.place}: there is no scene '{scene}', nor any other that is listed; "
+            f"{first.location}: there is no scene '{scene}', nor any other that is listed; "
             f"{suggest(scene, names[:5000])}"
         )
-    return sum(map(len, left.values()))
+    return sum(map(len, unassigned.values()))
 
 
-def _label(verb: str, environment: Generator, *parts: str | int) -> str:
-    settings = data_settings(environment)
+def _label(verb: str, generator: Generator, *parts: str | int) -> str:
+    settings = data_settings(generator)
     settings |= {"agent": None, "horizon": None, "weight": None}
     settings["scenes"] |= {"procedural": None, "path": None}
     return f"{verb}-{stable_id(json.dumps(settings), *parts)}"
@@ -292,7 +292,7 @@ def _check_trainable(context: StageContext, new: list[Block]) -> None:
     instances: Counter[str] = Counter()
     for block in (*context.log.blocks.values(), *new):
         instances[block.environment] += block.instances * (block.split == "train")
-    for name, environment in context.recipe.environments.items():
+    for name, generator in context.recipe.environments.items():
         if not instances[name]:
             by_name = (
                 ". A file of instances named like `tasks_test.jsonl` holds out its scenes, unless "
@@ -301,5 +301,5 @@ def _check_trainable(context: StageContext, new: list[Block]) -> None:
             raise context.plan.loaded.document.error(
                 ("environments", name),
                 "no train scene has an instance; check `splits`, `instances`, and for files `up` "
-                f"and `units`{by_name if environment.instances else ''}",
+                f"and `units`{by_name if generator.instances else ''}",
             )

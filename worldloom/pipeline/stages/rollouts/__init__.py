@@ -12,20 +12,20 @@ from worldloom.graphs.index import BlockIndex
 from worldloom.models.sharing import sharing
 from worldloom.pipeline.recipe.stages import EXPLORE
 from worldloom.pipeline.stages.rollouts.concurrent import ConcurrentRunner
-from worldloom.pipeline.stages.rollouts.recorder import Planned, Recorder
-from worldloom.pipeline.stages.rollouts.sequential import play_in_order
+from worldloom.pipeline.stages.rollouts.recorder import PlannedEpisode, Recorder
+from worldloom.pipeline.stages.rollouts.sequential import run_sequentially
 from worldloom.render.cache import RenderCache
 from worldloom.storage.shards import ShardWriter
 
-__all__ = ["Planned", "play"]
+__all__ = ["PlannedEpisode", "roll_out"]
 
 # Bytes of pictures to keep: those of one episode, and of hundreds at once.
-_FEW_PICTURES, _MANY_PICTURES = 8 << 20, 1 << 30
+_SEQUENTIAL_CACHE_BYTES, _CONCURRENT_CACHE_BYTES = 8 << 20, 1 << 30
 
 
-def play(
+def roll_out(
     agent: Agent,
-    planned: Iterable[Planned],
+    planned: Iterable[PlannedEpisode],
     scenes: Callable[[str], Scene],
     index: BlockIndex,
     writer: ShardWriter,
@@ -42,15 +42,17 @@ def play(
     `finished`, in the planned order either way. A fault ends its episode alone, which keeps its
     turns so far and has no reward.
     """
-    at_once = ConcurrentRunner(slots, deadline) if slots else None
+    concurrent = ConcurrentRunner(slots, deadline) if slots else None
     render_cache = (
-        RenderCache(_MANY_PICTURES, at_once.delegate) if at_once else RenderCache(_FEW_PICTURES)
+        RenderCache(_CONCURRENT_CACHE_BYTES, concurrent.delegate)
+        if concurrent
+        else RenderCache(_SEQUENTIAL_CACHE_BYTES)
     )
     recorder = Recorder(agent, scenes, index, writer, render_cache, stage, finished)
     rollouts, budget = map(recorder.rollout, planned), turns or math.inf
-    if at_once:
+    if concurrent:
         with sharing(Fraction(slots or 1, agent.slots or 1)):  # which holds its judges back too
-            at_once.play(rollouts, recorder, budget)
+            concurrent.run(rollouts, recorder, budget)
     else:
-        play_in_order(rollouts, recorder, budget, deadline)
+        run_sequentially(rollouts, recorder, budget, deadline)
     return recorder.counts

@@ -26,7 +26,7 @@ from worldloom.pipeline.stages.rollouts.recorder import EpisodeTimeout, Recorder
 from worldloom.pipeline.stages.rollouts.sequential import Alarm
 from worldloom.render.cache import Render
 
-_SECONDS_BETWEEN_LOOKS = 0.2  # at the deadlines
+_CHECK_SECONDS = 0.2  # at the deadlines
 
 Ending = Json | BaseException
 
@@ -51,18 +51,18 @@ class _EpisodeThread(threading.Thread):
             self.clock.start()
             ending: Ending
             try:
-                ending = self.rollout.play(self.most_turns, self)
+                ending = self.rollout.run(self.most_turns, self)
             except BaseException as error:
                 ending = error
             self.clock.stop()
             self._on_done(self, ending)
 
-    def opened(self, state: str | None, opening: Observation) -> None:
-        self._note(partial(self.rollout.opened, state, self._drawn(opening)))
+    def on_start(self, state: str | None, opening: Observation) -> None:
+        self._record(partial(self.rollout.on_start, state, self._rendered(opening)))
 
-    def turned(self, turn: Turn, completion: Completion | None) -> None:
-        turn = turn._replace(observation=self._drawn(turn.observation))
-        self._note(partial(self.rollout.turned, turn, completion))
+    def on_turn(self, turn: Turn, completion: Completion | None) -> None:
+        turn = turn._replace(observation=self._rendered(turn.observation))
+        self._record(partial(self.rollout.on_turn, turn, completion))
 
     def interrupt(self, deadline: float) -> EpisodeTimeout:
         """Stop Python code at once, and any other when it returns. Says where the thread was."""
@@ -73,22 +73,22 @@ class _EpisodeThread(threading.Thread):
             ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, raised)
         return error
 
-    def _note(self, event: Callable[[], None]) -> None:
+    def _record(self, event: Callable[[], None]) -> None:
         if self.ending is not None:
             raise EpisodeTimeout  # it has been given up
         self.events.append(event)
 
-    def _drawn(self, observation: Observation) -> Observation:
+    def _rendered(self, observation: Observation) -> Observation:
         """Its new pictures are drawn now, while their environment lasts."""
         explored = self.rollout.explored
 
-        def drawn(picture: Picture) -> Picture:
+        def rendered(picture: Picture) -> Picture:
             if explored.has_seen(picture):
                 return picture
             drawing = explored.drawing(picture)
             return Picture(picture.key, lambda: drawing)
 
-        return observation._replace(pictures=tuple(map(drawn, observation.pictures)))
+        return observation._replace(pictures=tuple(map(rendered, observation.pictures)))
 
 
 class ConcurrentRunner:
@@ -96,13 +96,13 @@ class ConcurrentRunner:
         self._slots, self._deadline, self._alarm = slots, deadline, Alarm(deadline)
         self._owner = threading.current_thread()
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._flying: set[_EpisodeThread] = set()
+        self._running: set[_EpisodeThread] = set()
         self._unwritten: deque[_EpisodeThread] = deque()
         self._turns_left = 0.0  # less all that the flying episodes might take
-        self._next_look = 0.0
+        self._next_check = 0.0
         self._is_over = False
 
-    def play(self, rollouts: Iterator[Rollout], recorder: Recorder, turns: float) -> None:
+    def run(self, rollouts: Iterator[Rollout], recorder: Recorder, turns: float) -> None:
         self._turns_left = turns
         try:
             with self._alarm.installed():
@@ -117,20 +117,20 @@ class ConcurrentRunner:
                     if self._unwritten[0].ending is not None and self._jobs.empty():
                         _write(self._unwritten.popleft(), recorder)
                     else:
-                        self._attend()
+                        self._serve_jobs()
         finally:
-            self._give_up()
+            self._abandon()
 
-    def delegate(self, draw: Render) -> Drawing:
+    def delegate(self, render: Render) -> Drawing:
         """Have the task's own thread draw a picture."""
         if threading.current_thread() is self._owner:
-            return draw()
+            return render()
         result: Future[Drawing] = Future()
 
         def job() -> None:
             try:
                 with self._alarm:
-                    drawing = draw()
+                    drawing = render()
             except (Exception, EpisodeTimeout) as error:
                 result.set_exception(error)
             else:
@@ -151,58 +151,56 @@ class ConcurrentRunner:
 
         So the episodes and their turns are those that playing in order would give.
         """
-        if not self._flying:
+        if not self._running:
             return self._turns_left > 0
-        return len(self._flying) < self._slots and self._turns_left >= rollout.row["horizon"]
+        return len(self._running) < self._slots and self._turns_left >= rollout.row["horizon"]
 
     def _start(self, rollout: Rollout) -> None:
-        def on_done(episode_thread: _EpisodeThread, ending: Ending) -> None:
-            self._jobs.put(partial(self._end, episode_thread, ending))
+        def on_done(thread: _EpisodeThread, ending: Ending) -> None:
+            self._jobs.put(partial(self._end, thread, ending))
 
-        episode_thread = _EpisodeThread(
-            rollout, min(rollout.row["horizon"], self._turns_left), on_done
-        )
-        self._turns_left -= episode_thread.most_turns
-        self._flying.add(episode_thread)
-        self._unwritten.append(episode_thread)
-        episode_thread.start()
+        thread = _EpisodeThread(rollout, min(rollout.row["horizon"], self._turns_left), on_done)
+        self._turns_left -= thread.most_turns
+        self._running.add(thread)
+        self._unwritten.append(thread)
+        thread.start()
 
-    def _attend(self) -> None:
+    def _serve_jobs(self) -> None:
         try:
-            job = self._jobs.get(timeout=_SECONDS_BETWEEN_LOOKS)
+            job = self._jobs.get(timeout=_CHECK_SECONDS)
         except queue.Empty:
             pass
         else:
             job()
-        if time.monotonic() >= self._next_look:
-            self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
-            for episode_thread in [f for f in self._flying if f.clock.seconds > self._deadline]:
-                self._end(episode_thread, episode_thread.interrupt(self._deadline))
+        if time.monotonic() >= self._next_check:
+            self._next_check = time.monotonic() + _CHECK_SECONDS
+            for thread in [f for f in self._running if f.clock.seconds > self._deadline]:
+                self._end(thread, thread.interrupt(self._deadline))
 
-    def _end(self, episode_thread: _EpisodeThread, ending: Ending) -> None:
-        if episode_thread.ending is not None:
+    def _end(self, thread: _EpisodeThread, ending: Ending) -> None:
+        if thread.ending is not None:
             return
         if isinstance(ending, WorldloomError):
             raise ending
-        episode_thread.ending = ending
-        self._flying.remove(episode_thread)
-        self._turns_left += episode_thread.most_turns - max(len(episode_thread.events) - 1, 1)
+        thread.ending = ending
+        self._running.remove(thread)
+        self._turns_left += thread.most_turns - max(len(thread.events) - 1, 1)
 
-    def _give_up(self) -> None:
+    def _abandon(self) -> None:
         """Episodes that are left end after their present turn."""
         self._is_over = True
-        for episode_thread in self._flying:
-            episode_thread.ending = EpisodeTimeout()
+        for thread in self._running:
+            thread.ending = EpisodeTimeout()
 
 
-def _write(episode_thread: _EpisodeThread, recorder: Recorder) -> None:
-    assert episode_thread.ending is not None
-    ending = episode_thread.ending
+def _write(thread: _EpisodeThread, recorder: Recorder) -> None:
+    assert thread.ending is not None
+    ending = thread.ending
     try:
-        for event in episode_thread.events:
+        for event in thread.events:
             event()
     except WorldloomError:
         raise
     except Exception as error:  # from the scene, as it names a node
         ending = error
-    recorder.write(episode_thread.rollout, ending)
+    recorder.write(thread.rollout, ending)

@@ -22,7 +22,7 @@ from worldloom.storage.shards import ShardWriter
 _SEQUENCE_LABELS = ("episode", "environment", "scene", "split", "round", "policy")
 
 
-class Planned(NamedTuple):
+class PlannedEpisode(NamedTuple):
     instance: Json
     labels: Json  # the columns of `episodes` that are known beforehand: `scene`, `horizon`, `seed`…
 
@@ -39,16 +39,16 @@ class EpisodeTimeout(BaseException):
 
 
 class RolloutObserver(Protocol):
-    def opened(self, state: str | None, opening: Observation) -> None: ...
+    def on_start(self, state: str | None, opening: Observation) -> None: ...
 
-    def turned(self, turn: Turn, completion: Completion | None) -> None: ...
+    def on_turn(self, turn: Turn, completion: Completion | None) -> None: ...
 
 
 class Rollout:
     """An episode to play, and its rows so far. It is its own witness, unless it has a thread."""
 
     def __init__(
-        self, planned: Planned, explored: ExploredScene, policy: Policy, rules: Rules | None
+        self, planned: PlannedEpisode, explored: ExploredScene, policy: Policy, rules: Rules | None
     ) -> None:
         self.explored = explored
         self.row = dict(planned.labels)
@@ -57,18 +57,18 @@ class Rollout:
         self._instance, self._policy, self._rules = planned.instance, policy, rules
         self._node: str | None = None
 
-    def play(self, most_turns: float, observer: RolloutObserver) -> Json:
+    def run(self, most_turns: float, observer: RolloutObserver) -> Json:
         """The columns that say how the episode ended. Only the witness hears of its turns."""
         horizon, seed, policy = self.row["horizon"], self.row["seed"], self._policy
         with Episode(self.explored.scene, self._instance, horizon, seed, self._rules) as episode:
-            observer.opened(episode.start, episode.opening)
+            observer.on_start(episode.start, episode.opening)
             rng = random.Random(seed + 1)  # the environment draws from the seed itself
             while not episode.stop_reason and len(episode.turns) < most_turns:
                 reply = policy(episode, rng)
                 if isinstance(reply, str):
-                    observer.turned(episode.respond(reply), None)
+                    observer.on_turn(episode.respond(reply), None)
                 elif reply is not None:
-                    observer.turned(episode.respond(reply), reply)
+                    observer.on_turn(episode.respond(reply), reply)
                 elif not episode.stop_reason:
                     raise TypeError("the policy gave no reply, and did not stop the episode")
             task = self._own_task(episode)
@@ -80,12 +80,12 @@ class Rollout:
             "measures": episode.measures and dict(episode.measures),
         }
 
-    def opened(self, state: str | None, opening: Observation) -> None:
+    def on_start(self, state: str | None, opening: Observation) -> None:
         self._node = state and self.explored.visit(state)
         frames = self.explored.see_all(opening.pictures)
         self.row.update(start=self._node, observation=opening.text, frames=frames)
 
-    def turned(self, turn: Turn, completion: Completion | None) -> None:
+    def on_turn(self, turn: Turn, completion: Completion | None) -> None:
         explored, source = self.explored, self._node
         via = [*map(explored.visit, turn.states)]
         if source:
@@ -142,24 +142,24 @@ class Recorder:
         self._agent, self._scenes, self._index, self._writer = agent, scenes, index, writer
         self._render_cache, self._stage, self._finished = render_cache, stage, finished
         self._labels = {"policy": agent.version, "rules": agent.rules and agent.rules.stored()}
-        self._players: dict[str, tuple[ExploredScene, Policy]] = {}
+        self._by_scene: dict[str, tuple[ExploredScene, Policy]] = {}
         self._counts: Counter[str] = Counter()
 
     @property
     def counts(self) -> Counter[str]:
         counts = self._counts.copy()
-        for explored, _ in self._players.values():
+        for explored, _ in self._by_scene.values():
             counts.update({f"pictures/{flaw or 'usable'}": n for flaw, n in explored.drawn.items()})
         return counts
 
-    def rollout(self, planned: Planned) -> Rollout:
+    def rollout(self, planned: PlannedEpisode) -> Rollout:
         scene = planned.labels["scene"]
-        if scene not in self._players:
+        if scene not in self._by_scene:
             explored = ExploredScene(
                 self._scenes(scene), self._index, self._writer, self._render_cache
             )
-            self._players[scene] = explored, self._agent.policy(explored)
-        rollout = Rollout(planned, *self._players[scene], self._agent.rules)
+            self._by_scene[scene] = explored, self._agent.policy(explored)
+        rollout = Rollout(planned, *self._by_scene[scene], self._agent.rules)
         rollout.row |= self._labels
         return rollout
 
@@ -193,10 +193,10 @@ class Recorder:
 
     def _count_tokens(self, sequences: list[Json]) -> None:
         for row in sequences:
-            found = {
+            counts = {
                 "tokens/prompt": row["prompt_length"],
                 "tokens/reply": row["reply_length"],
                 "replies/cut_short": row["finish_reason"] == "length",
                 f"replies/{row['flaw']}": bool(row["flaw"]),
             }
-            self._counts.update({name: int(count) for name, count in found.items() if count})
+            self._counts.update({name: int(count) for name, count in counts.items() if count})

@@ -57,7 +57,7 @@ class Alarm:
             signal.setitimer(signal.ITIMER_REAL, seconds)
 
 
-def play_in_order(
+def run_sequentially(
     rollouts: Iterator[Rollout], recorder: Recorder, turns_left: float, deadline: float
 ) -> None:
     alarm = Alarm(deadline)
@@ -66,7 +66,7 @@ def play_in_order(
             ending: Json | BaseException
             try:
                 with alarm:
-                    ending = rollout.play(turns_left, rollout)
+                    ending = rollout.run(turns_left, rollout)
             except WorldloomError:
                 raise
             except (Exception, EpisodeTimeout) as error:
