@@ -30,7 +30,7 @@ def prompt_and_target(encoder, *messages):
     chat = [{"role": role, "content": content} for role, content in messages]
     [context] = contexts_of({"messages": chat, "images": [], "loss_from": 0}, encoder, None)
     tokens, decode = context.prompt.tokens, encoder.tokenizer.decode
-    return decode(tokens[: context.places[0]]), decode([tokens[i] for i in context.places])
+    return decode(tokens[: context.positions[0]]), decode([tokens[i] for i in context.positions])
 
 
 @pytest.mark.parametrize(

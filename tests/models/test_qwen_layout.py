@@ -13,7 +13,7 @@ START, PAD, END = 900, 901, 902
 def test_batches_and_scores_keep_its_positions(tiny):
     torch, transformers = libraries()
     from worldloom.models.pretrained import Prompt, load_encoder
-    from worldloom.models.transformers.decoding import Row, force, generate
+    from worldloom.models.transformers.decoding import force, generate
 
     torch.manual_seed(0)
     rope = {"rope_type": "default", "mrope_section": [2, 3, 3], "rope_theta": 100.0}
@@ -45,7 +45,7 @@ def test_batches_and_scores_keep_its_positions(tiny):
         return pytest.approx(logprobs_by(network, given.tokens, tokens, **vision), abs=1e-3)
 
     encoder, prompts = load_encoder(tiny), [prompt(3, 8), prompt(9, 4, 6), prompt(5)]
-    rows = [Row(given, Request([], 0, 1.0, 1.0, 4, None), Future()) for given in prompts]
+    rows = [Pending(given, Request([], 0, 1.0, 1.0, 4, None), Future()) for given in prompts]
     generate(network, encoder, rows)
     endings = [[20, 21, 22], [30, 31]]
     scores = [force(network, encoder, given, endings, 8) for given in prompts]

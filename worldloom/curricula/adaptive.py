@@ -11,7 +11,7 @@ from worldloom.curricula.history import Outcomes
 from worldloom.curricula.horizons import Growing
 
 _SIGNIFICANT = 1.96  # standard errors; a horizon that holds is tested again in every round
-_SEVERAL = 3  # fewer episodes than this show no pattern
+_FEWEST_EPISODES = 3  # fewer episodes than this show no pattern
 _NEARLY_ALL = 0.8
 
 
@@ -79,10 +79,10 @@ class Adaptive(Growing):
         if not tally.cut_off or tally.cut_off < self.gain * tally.episodes:
             return False, f"only {tally.cut_off} of {tally.episodes} episodes ran out of turns"
         late = f"{tally.late} of {tally.successes} successes came in the last quarter of the turns"
-        if tally.late < max(_SEVERAL, self.crowding * tally.successes):
+        if tally.late < max(_FEWEST_EPISODES, self.crowding * tally.successes):
             lost = f", and the probe did not win: {compared}" if tally.probe_episodes else ""
             return False, (f"only {late}" if tally.successes else "nothing succeeded") + lost
-        if tally.probe_late >= max(_SEVERAL, _NEARLY_ALL * tally.probe_successes):
+        if tally.probe_late >= max(_FEWEST_EPISODES, _NEARLY_ALL * tally.probe_successes):
             return False, f"{late}, but the agent fills any horizon: {compared}"
         if self.episodes <= tally.probe_episodes and self._beyond(tally) < self.gain:
             needed = f"{tally.probe_beyond} of {tally.probe_episodes}"
@@ -90,7 +90,7 @@ class Adaptive(Growing):
         return True, late
 
     def _probe_wins(self, tally: Tally) -> bool:
-        if tally.probe_beyond < _SEVERAL:
+        if tally.probe_beyond < _FEWEST_EPISODES:
             return False
         rise = tally.probe_successes / tally.probe_episodes - tally.successes / tally.episodes
         rate = (tally.successes + tally.probe_successes) / (tally.episodes + tally.probe_episodes)

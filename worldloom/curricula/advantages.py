@@ -87,11 +87,11 @@ def bilevel_gae(
 
 def whiten(advantages: ArrayLike, mask: ArrayLike) -> np.ndarray:
     """Shifted and scaled to a mean of 0 and a variance of 1 where `mask` is true."""
-    given = np.asarray(advantages, float)
-    counted = given[np.asarray(mask, bool)]
+    values = np.asarray(advantages, float)
+    counted = values[np.asarray(mask, bool)]
     if len(counted) < 2:
         raise InputError("whitening needs at least two masked positions")
-    return (given - counted.mean()) / np.sqrt(counted.var(ddof=1) + 1e-8)
+    return (values - counted.mean()) / np.sqrt(counted.var(ddof=1) + 1e-8)
 
 
 def _gae(rewards: np.ndarray, values: np.ndarray, gamma: float, lam: float) -> np.ndarray:

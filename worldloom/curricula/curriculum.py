@@ -14,7 +14,7 @@ from worldloom.core.util.shares import apportion
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import Filtered, apply_filter
 from worldloom.curricula.history import History
-from worldloom.curricula.inputs import RoundOutcomes, Task, TaskList, figures_of
+from worldloom.curricula.inputs import RoundOutcomes, Task, TaskList, numeric_metrics
 from worldloom.curricula.logic import CurriculumLogic, CurriculumState
 from worldloom.curricula.problems import conditions_in, stage_problems, unknown_metric
 from worldloom.curricula.settings import CurriculumSettings
@@ -39,12 +39,12 @@ class Curriculum:
         metrics: Iterable[str] = (),
     ) -> None:
         self._tasks, self._seed = TaskList(tasks), seed
-        self._course = CurriculumLogic(_validated(settings), self._tasks.environments)
+        self._logic = CurriculumLogic(_validated(settings), self._tasks.environments)
         self._check([metrics] if isinstance(metrics, str) else [*metrics])
         self._pools = self._tasks.blank_pools()
-        self._measured: list[dict[str, float]] = []
+        self._metrics_by_round: list[dict[str, float]] = []
         self._draws = 0  # calls in this round
-        self._position = CurriculumState()
+        self._state = CurriculumState()
         self.stopped: str | None = None
         """Why the curriculum has ended, once it has."""
         self.decisions: list[Json] = []
@@ -54,20 +54,20 @@ class Curriculum:
     @property
     def round(self) -> int:
         """Counted from 1. Each `update` ends one."""
-        return self._position.round
+        return self._state.round
 
     @property
     def stage(self) -> str | None:
-        return self._position.stage
+        return self._state.stage
 
     def horizon(self, task: Task | None = None) -> int:
         """The turns that a task may take in this round; with none, the most that any may."""
         if task is None:
-            weights = self._course.weights(self._course.stage(self._position))
-            played = (self._course.horizons(self._position, n) for n in weights if weights[n])
-            return max(turns for found in played for turns in found.values())
-        environment, number = self._tasks.place(task)
-        turns = self._course.horizons(self._position, environment)
+            weights = self._logic.weights(self._logic.stage(self._state))
+            by_environment = (self._logic.horizons(self._state, n) for n in weights if weights[n])
+            return max(turns for horizons in by_environment for turns in horizons.values())
+        environment, number = self._tasks.locate(task)
+        turns = self._logic.horizons(self._state, environment)
         return turns.get(self._tasks.difficulty(environment, number), max(turns.values()))
 
     def draw(self, count: int) -> list[Json]:
@@ -76,26 +76,26 @@ class Curriculum:
         if not isinstance(count, int | np.integer) or count < 0:
             raise InputError(f"draw takes a count of 0 or more, not {count!r}")
         seed = derive_seed(self._seed, self.round, self._draws)
-        shares = self._course.shares(self._position, self._pools)
-        drawn: list[Json] = []
+        shares = self._logic.shares(self._state, self._pools)
+        groups: list[Json] = []
         parts = apportion(count, shares, unit_interval(seed))
         for (name, pool), part in zip(self._pools.items(), parts, strict=True):
             if part:
-                found = self._course.draw(self._position, name, pool, part, derive_seed(seed, name))
-                pairs = zip(found.tasks.tolist(), found.horizons.tolist(), strict=True)
-                drawn += [{**self._tasks.rows[name][n], "horizon": turns} for n, turns in pairs]
-                self.decisions = self.decisions + _rows(found.decisions)
+                sampled = self._logic.draw(self._state, name, pool, part, derive_seed(seed, name))
+                pairs = zip(sampled.tasks.tolist(), sampled.horizons.tolist(), strict=True)
+                groups += [{**self._tasks.rows[name][n], "horizon": turns} for n, turns in pairs]
+                self.decisions = self.decisions + _rows(sampled.decisions)
         self._draws += 1
-        order = seeded_numpy(seed, "order").permutation(len(drawn)).tolist()
-        return [drawn[number] | {"group": stable_id(seed, number)} for number in order]
+        order = seeded_numpy(seed, "order").permutation(len(groups)).tolist()
+        return [groups[number] | {"group": stable_id(seed, number)} for number in order]
 
     def filter(self, outcomes: Sequence[Mapping[str, Any]]) -> list[float]:
         """For each outcome, the factor for its advantage: 0 if its group is dropped."""
-        played = self._read(outcomes)
-        if self._course.settings.filter is None:
-            return [float(episode is not None) for episode in played.episodes]
-        scales = self._filtered(played).scales
-        return [scales.get(episode.group, 0.0) if episode else 0.0 for episode in played.episodes]
+        results = self._read(outcomes)
+        if self._logic.settings.filter is None:
+            return [float(episode is not None) for episode in results.episodes]
+        scales = self._filtered(results).scales
+        return [scales.get(episode.group, 0.0) if episode else 0.0 for episode in results.episodes]
 
     def update(
         self,
@@ -109,14 +109,14 @@ class Curriculum:
         """
         if self.stopped:
             raise InputError(f"the curriculum has ended: {self.stopped}")
-        played = self._read(outcomes)
-        filtered = self._filtered(played)
-        measured = played.metrics() | filtered.metrics | figures_of(metrics or {})
+        results = self._read(outcomes)
+        filtered = self._filtered(results)
+        measured = results.metrics() | filtered.metrics | numeric_metrics(metrics or {})
         # Nothing above changes the state, so bad input loses nothing.
         for name, pool in self._pools.items():
-            self._position = self._course.observe(self._position, name, pool, played.columns(name))
-        watched = {condition.metric for _, condition in conditions_in(self._course.settings)}
-        self._measured.append(
+            self._state = self._logic.observe(self._state, name, pool, results.columns(name))
+        watched = {condition.metric for _, condition in conditions_in(self._logic.settings)}
+        self._metrics_by_round.append(
             {n: v for n, v in measured.items() if n in watched and math.isfinite(v)}
         )
         self._advance()
@@ -128,12 +128,12 @@ class Curriculum:
         for name, pool in self._pools.items():
             played = np.flatnonzero(pool.history.last)
             columns = {
-                key: found.tolist() for key, found in vars(pool.history.take(played)).items()
+                key: column.tolist() for key, column in vars(pool.history.take(played)).items()
             }
             history[name] = {"id": [self._tasks.ids[name][n] for n in played.tolist()], **columns}
         return {
-            "position": self._position.model_dump(mode="json"),
-            "measured": [dict(found) for found in self._measured],
+            "position": self._state.model_dump(mode="json"),
+            "measured": [dict(metrics) for metrics in self._metrics_by_round],
             "draws": self._draws,
             "stopped": self.stopped,
             "decisions": list(self.decisions),
@@ -144,49 +144,49 @@ class Curriculum:
         """Tasks may have been added or removed since."""
         pools = self._tasks.blank_pools()
         try:
-            position = CurriculumState.model_validate(state["position"])
-            measured = [dict(found) for found in state["measured"]]
+            restored = CurriculumState.model_validate(state["position"])
+            metrics_by_round = [dict(metrics) for metrics in state["measured"]]
             rest = int(state["draws"]), state["stopped"], list(state["decisions"])
             for name in pools.keys() & state["history"].keys():
                 self._restore(name, pools[name].history, state["history"][name])
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"this is no state_dict of a Curriculum: {error!r}") from error
-        names = [stage.name for stage in self._course.settings.stages]
-        if position.stage not in names and (names or position.stage):
-            raise InputError(f"the state's stage is {position.stage!r}, which the settings lack")
-        self._position = position
-        self._pools, self._measured = pools, measured
+        names = [stage.name for stage in self._logic.settings.stages]
+        if restored.stage not in names and (names or restored.stage):
+            raise InputError(f"the state's stage is {restored.stage!r}, which the settings lack")
+        self._state = restored
+        self._pools, self._metrics_by_round = pools, metrics_by_round
         self._draws, self.stopped, self.decisions = rest
 
     def _restore(self, environment: str, history: History, stored: Mapping[str, Any]) -> None:
-        places = {id: number for number, id in enumerate(self._tasks.ids[environment])}
-        numbers = np.array([places.get(id, -1) for id in stored["id"]], int)
+        index_of = {id: number for number, id in enumerate(self._tasks.ids[environment])}
+        numbers = np.array([index_of.get(id, -1) for id in stored["id"]], int)
         for key, column in vars(history).items():
             column[numbers[numbers >= 0]] = np.array(stored[key])[numbers >= 0]
 
     def _advance(self) -> None:
-        settings = self._course.settings
-        position, decisions = self._course.after(self._position, self._measured)
-        if position and "rounds" in settings.model_fields_set and self.round >= settings.rounds:
+        settings = self._logic.settings
+        next_state, decisions = self._logic.after(self._state, self._metrics_by_round)
+        if next_state and "rounds" in settings.model_fields_set and self.round >= settings.rounds:
             reason = f"it has had its {settings.rounds} rounds"
-            position, decisions = None, [Decision(self.round, "stop", "stop", reason)]
-        self._position, self._draws = position or self._position, 0
-        self.stopped = None if position else decisions[0].reason
+            next_state, decisions = None, [Decision(self.round, "stop", "stop", reason)]
+        self._state, self._draws = next_state or self._state, 0
+        self.stopped = None if next_state else decisions[0].reason
         self.decisions = _rows(decisions)
 
     def _read(self, outcomes: Iterable[Mapping[str, Any]]) -> RoundOutcomes:
-        return RoundOutcomes(outcomes, self._tasks, self._course, self._position)
+        return RoundOutcomes(outcomes, self._tasks, self._logic, self._state)
 
-    def _filtered(self, played: RoundOutcomes) -> Filtered:
-        chosen = self._course.settings.filter
-        if chosen is None:
+    def _filtered(self, results: RoundOutcomes) -> Filtered:
+        group_filter = self._logic.settings.filter
+        if group_filter is None:
             return Filtered({}, [], {})
-        return apply_filter(chosen, self.round, played.rewards(chosen.components))
+        return apply_filter(group_filter, self.round, results.rewards(group_filter.components))
 
     def _check(self, metrics: list[str]) -> None:
-        settings = self._course.settings
+        settings = self._logic.settings
         problems = list(stage_problems(settings, self._tasks.environments))
-        known = {*metrics, *self._course.metric_names(self._tasks.environments)}
+        known = {*metrics, *self._logic.metric_names(self._tasks.environments)}
         for where, condition in conditions_in(settings):
             if problem := unknown_metric(condition.metric, known):
                 problems.append((where, f"{problem} (name your own in `metrics=[...]`)"))
@@ -197,14 +197,14 @@ class Curriculum:
 def _validated(settings: Mapping[str, Any]) -> CurriculumSettings:
     if not isinstance(settings, Mapping):
         raise InputError("the settings should be a mapping, such as {'horizon': 10}")
-    given = dict(settings)
-    if isinstance(given.get("stages"), list):  # the caller plays and distils, and goes by `stage`
-        given["stages"] = [
+    fields = dict(settings)
+    if isinstance(fields.get("stages"), list):  # the caller plays and distils, and goes by `stage`
+        fields["stages"] = [
             {**stage, "agent": None} if isinstance(stage, dict) else stage
-            for stage in given["stages"]
+            for stage in fields["stages"]
         ]
     try:
-        return CurriculumSettings.model_validate({**given, "episodes": None, "group": 1})
+        return CurriculumSettings.model_validate({**fields, "episodes": None, "group": 1})
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{'.'.join(map(str, first['loc']))}: {explain(first)}") from None

@@ -13,7 +13,7 @@ from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Positive, refusal
 from worldloom.curricula.decisions import Decision
 
-Part = Annotated[float, Field(gt=0, le=1)]
+Proportion = Annotated[float, Field(gt=0, le=1)]
 _ROUNDING = 1e-9  # always relative, so that the rewards' unit counts for nothing
 
 
@@ -60,7 +60,7 @@ class GroupFilter(Plugin):
 class TopP(GroupFilter):
     """The fewest groups that hold a share `p` of all groups' weight."""
 
-    p: Part = 0.9
+    p: Proportion = 0.9
     """The part of all groups' weight that the kept ones hold."""
     weighting: Literal["linear", "softmax"] = "linear"
     """A group's weight is its score, or the softmax of the scores."""
@@ -90,7 +90,7 @@ class TopP(GroupFilter):
 class TopK(GroupFilter):
     """The best groups, as a share of all or as a count; at least one."""
 
-    share: Part | None = None
+    share: Proportion | None = None
     """The part of the groups that is kept."""
     count: Count | None = None
     """How many groups are kept, in place of `share`."""
@@ -108,7 +108,7 @@ class TopK(GroupFilter):
 class MinP(GroupFilter):
     """The groups that score at least `p` times the best score."""
 
-    p: Part = 0.5
+    p: Proportion = 0.5
     """The part of the best score that a group must reach."""
 
     def how_many(self, ranked: np.ndarray, groups: int) -> int:
@@ -128,7 +128,7 @@ FILTER_METRICS = ("kept_groups", "kept_share", "reward_std")
 
 
 def apply_filter(
-    chosen: GroupFilter, round: int, rewards: Mapping[str, Mapping[str, Sequence[float]]]
+    group_filter: GroupFilter, round: int, rewards: Mapping[str, Mapping[str, Sequence[float]]]
 ) -> Filtered:
     """Given rewards by environment and group. Environments pay in different units, so each is
     filtered apart."""
@@ -136,20 +136,21 @@ def apply_filter(
     decisions, spreads, spread = [], [], TopP()
     for environment, by_group in sorted(rewards.items()):
         groups = sorted(by_group, key=lambda group: stable_id(round, group))  # settles ties fairly
-        scores = [chosen.score(by_group[group]) for group in groups]
-        kept, flat = chosen.kept(scores), scores.count(0)
-        scale = chosen.scale(len(kept) / len(groups))
+        scores = [group_filter.score(by_group[group]) for group in groups]
+        kept, zeros = group_filter.kept(scores), scores.count(0)
+        scale = group_filter.scale(len(kept) / len(groups))
         scales |= {groups[position]: scale for position in kept}
         spreads += [spread.score(by_group[group]) for group in groups]
-        evidence = {"groups": len(groups), "kept": len(kept), "zeros": flat, "scale": scale}
-        of = " + ".join(chosen.components or ["reward"])
-        reason = f"{chosen.kind} by the {chosen.statistic} of {of}, which is 0 in {flat:,}"
+        evidence = {"groups": len(groups), "kept": len(kept), "zeros": zeros, "scale": scale}
+        source = " + ".join(group_filter.components or ["reward"])
+        ranking = f"{group_filter.kind} by the {group_filter.statistic} of {source}"
+        reason = f"{ranking}, which is 0 in {zeros:,}"
         if kept:
-            edge = (min if chosen.keep == "largest" else max)(scores[i] for i in kept)
+            edge = (min if group_filter.keep == "largest" else max)(scores[i] for i in kept)
             evidence["threshold"] = edge
             reason += f"; the last kept has {edge:.3g}"
         choice = f"keep {len(kept):,} of {len(groups):,} groups"
         decisions.append(Decision(round, "filter", choice, reason, evidence, environment or None))
     count = max(len(spreads), 1)
-    figures = (len(scales), len(scales) / count, math.fsum(spreads) / count)
-    return Filtered(scales, decisions, dict(zip(FILTER_METRICS, figures, strict=True)))
+    metrics = (len(scales), len(scales) / count, math.fsum(spreads) / count)
+    return Filtered(scales, decisions, dict(zip(FILTER_METRICS, metrics, strict=True)))

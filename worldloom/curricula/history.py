@@ -45,16 +45,20 @@ class History:
     def record(self, round: int, outcomes: Outcomes, smoothing: float) -> None:
         # Sums of floats depend on their order, so the order is fixed first.
         outcomes = outcomes.take(np.lexsort((outcomes.rewards, outcomes.tasks)))
-        tasks, own, plays = np.unique(outcomes.tasks, return_inverse=True, return_counts=True)
+        tasks, task_of, plays = np.unique(outcomes.tasks, return_inverse=True, return_counts=True)
         if not len(tasks):
             return
-        successes = np.bincount(own, outcomes.successes)
+        successes = np.bincount(task_of, outcomes.successes)
         is_new = self.last[tasks] == 0
         step = np.where(is_new, 1.0, smoothing)
         # With no critic, a task's running reward is its value; a new one's is the round's mean.
         expected = np.where(is_new, outcomes.rewards.mean(), self.value[tasks])
-        self.surprise[tasks] = np.bincount(own, np.abs(outcomes.rewards - expected[own])) / plays
-        self.value[tasks] += step * (np.bincount(own, outcomes.rewards) / plays - self.value[tasks])
+        self.surprise[tasks] = (
+            np.bincount(task_of, np.abs(outcomes.rewards - expected[task_of])) / plays
+        )
+        self.value[tasks] += step * (
+            np.bincount(task_of, outcomes.rewards) / plays - self.value[tasks]
+        )
         self.fast[tasks] += step * (successes / plays - self.fast[tasks])
         self.slow[tasks] += step * (self.fast[tasks] - self.slow[tasks])
         self.plays[tasks] = (1 - step) * self.plays[tasks] + plays

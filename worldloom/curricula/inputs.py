@@ -33,7 +33,9 @@ class TaskList:
             grouped[str(by_id[id].get("environment") or _UNNAMED)].append(id)
         self.ids = dict(sorted(grouped.items()))
         self.rows = {name: [by_id[id] for id in ids] for name, ids in self.ids.items()}
-        self._places = {id: (name, n) for name in self.ids for n, id in enumerate(self.ids[name])}
+        self._locations = {
+            id: (name, n) for name in self.ids for n, id in enumerate(self.ids[name])
+        }
         self.environments = {}
         for name, rows in self.rows.items():
             grades = sorted({self.difficulty(name, number) for number in range(len(rows))})
@@ -42,13 +44,15 @@ class TaskList:
             self.environments[name] = EnvironmentSpec(difficulties=[*filter(None, grades)])
 
     def difficulty(self, environment: str, number: int) -> str:
-        given = self.rows[environment][number].get("difficulty")
-        return "" if given is None else str(given)
+        difficulty = self.rows[environment][number].get("difficulty")
+        return "" if difficulty is None else str(difficulty)
 
-    def place(self, task: Task) -> tuple[str, int]:
-        if (id := _id_of(task)) not in self._places:
-            raise InputError(f"there is no task '{id}'; {suggest(id, list(self._places)[:5000])}")
-        return self._places[id]
+    def locate(self, task: Task) -> tuple[str, int]:
+        if (id := _id_of(task)) not in self._locations:
+            raise InputError(
+                f"there is no task '{id}'; {suggest(id, list(self._locations)[:5000])}"
+            )
+        return self._locations[id]
 
     def blank_pools(self) -> dict[str, TaskPool]:
         pools = {}
@@ -78,12 +82,12 @@ class RoundOutcomes:
         outcomes: Iterable[Mapping[str, Any]],
         tasks: TaskList,
         curriculum: CurriculumLogic,
-        position: CurriculumState,
+        state: CurriculumState,
     ) -> None:
         self._tasks = tasks
-        self._horizons = {name: curriculum.horizons(position, name) for name in tasks.environments}
+        self._horizons = {name: curriculum.horizons(state, name) for name in tasks.environments}
         schedules = (
-            curriculum.schedule(curriculum.stage(position), name) for name in tasks.environments
+            curriculum.schedule(curriculum.stage(state), name) for name in tasks.environments
         )
         self._needs_turns = any(isinstance(schedule, Adaptive) for schedule in schedules)
         self.episodes: list[EpisodeOutcome | None] = []
@@ -95,37 +99,47 @@ class RoundOutcomes:
                 raise InputError(f"the outcome {outcome!r:.200} is unfit: {problem}") from None
 
     def columns(self, environment: str) -> Outcomes:
-        own = self._of(environment)
+        episodes = self._episodes_in(environment)
         kinds = (int, str, int, int, bool, float)
-        return Outcomes(*(np.array([e[n] for e in own], kind) for n, kind in enumerate(kinds)))
+        return Outcomes(*(np.array([e[n] for e in episodes], kind) for n, kind in enumerate(kinds)))
 
     def rewards(self, components: Sequence[str] | None) -> dict[str, dict[str, list[float]]]:
         """By environment and group."""
-        found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-        paid = {name for episode in self._of(None) for name in episode.rewards or ()}
-        for name in set(components or ()) - paid if self._of(None) else ():
-            raise InputError(f"no outcome has '{name}' in its `rewards`; {suggest(name, paid)}")
-        for episode in self._of(None):
+        by_environment: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        known = {name for episode in self._episodes_in(None) for name in episode.rewards or ()}
+        for name in set(components or ()) - known if self._episodes_in(None) else ():
+            raise InputError(f"no outcome has '{name}' in its `rewards`; {suggest(name, known)}")
+        for episode in self._episodes_in(None):
             parts = [(episode.rewards or {}).get(name, 0.0) for name in components or ()]
             reward = math.fsum(parts) if components else episode.reward
-            found[episode.environment][episode.group].append(reward)
-        return found
+            by_environment[episode.environment][episode.group].append(reward)
+        return by_environment
 
     def metrics(self) -> dict[str, float]:
         metrics: dict[str, float] = {}
         for environment in (None, *self._tasks.environments):
-            own, of = self._of(environment), f"/{environment}" if environment else ""
-            metrics |= {f"episodes{of}": len(own), f"steps{of}": sum(e.turns for e in own)}
-            if own:
-                metrics[f"success{of}"] = sum(episode.success for episode in own) / len(own)
-                metrics[f"reward{of}"] = math.fsum(episode.reward for episode in own) / len(own)
+            episodes, suffix = (
+                self._episodes_in(environment),
+                f"/{environment}" if environment else "",
+            )
+            metrics |= {
+                f"episodes{suffix}": len(episodes),
+                f"steps{suffix}": sum(e.turns for e in episodes),
+            }
+            if episodes:
+                metrics[f"success{suffix}"] = sum(episode.success for episode in episodes) / len(
+                    episodes
+                )
+                metrics[f"reward{suffix}"] = math.fsum(
+                    episode.reward for episode in episodes
+                ) / len(episodes)
         return metrics
 
-    def _of(self, environment: str | None) -> list[EpisodeOutcome]:
+    def _episodes_in(self, environment: str | None) -> list[EpisodeOutcome]:
         return [e for e in self.episodes if e and environment in (None, e.environment)]
 
     def _episode(self, outcome: Mapping[str, Any]) -> EpisodeOutcome | None:
-        environment, task = self._tasks.place(outcome["id"])
+        environment, task = self._tasks.locate(outcome["id"])
         if (success := outcome["success"]) is None:
             return None
         if success not in (0, 1):
@@ -146,7 +160,7 @@ class RoundOutcomes:
         )
 
 
-def figures_of(metrics: Mapping[str, float | None]) -> dict[str, float]:
+def numeric_metrics(metrics: Mapping[str, float | None]) -> dict[str, float]:
     """A value of None was not measured in this round."""
     try:
         return {name: float(value) for name, value in metrics.items() if value is not None}

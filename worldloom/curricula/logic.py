@@ -18,7 +18,7 @@ from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.curricula.history import Outcomes, TaskPool
 from worldloom.curricula.horizons import Horizon
 from worldloom.curricula.samplers import Scored, TaskSampler, Uniform
-from worldloom.curricula.settings import CurriculumSettings, CurriculumStage, Measured
+from worldloom.curricula.settings import CurriculumSettings, CurriculumStage, MetricsByRound
 
 
 class EnvironmentSpec(NamedTuple):
@@ -33,7 +33,7 @@ class EnvironmentSpec(NamedTuple):
         return self.difficulties or ("",)
 
 
-class Cap(BaseModel, frozen=True):
+class AdaptiveHorizon(BaseModel, frozen=True):
     """An adaptive horizon, for one environment and difficulty."""
 
     turns: int
@@ -46,7 +46,7 @@ class CurriculumState(BaseModel, frozen=True):
     round: int = 0
     stage: str | None = None
     began: int = 1  # the stage's first round
-    caps: dict[str, dict[str, Cap]] = {}
+    caps: dict[str, dict[str, AdaptiveHorizon]] = {}
 
 
 class SampledTasks(NamedTuple):
@@ -73,7 +73,7 @@ class CurriculumLogic:
         settings, stages = self.settings, self.settings.stages
         samplers = [settings.tasks, *(stage.tasks for stage in stages if stage.tasks)]
         horizons = [settings.horizon, *(stage.horizon for stage in stages)]
-        horizons += [subject.horizon for subject in self.environments.values()]
+        horizons += [spec.horizon for spec in self.environments.values()]
         return (
             any(type(sampler) is not Uniform for sampler in samplers)
             or any(isinstance(horizon, Adaptive) for horizon in horizons)
@@ -86,9 +86,9 @@ class CurriculumLogic:
         names = {metric + part for metric in PLAY_METRICS for part in parts}
         return names | set(FILTER_METRICS if self.settings.filter else ())
 
-    def stage(self, position: CurriculumState) -> CurriculumStage:
+    def stage(self, state: CurriculumState) -> CurriculumStage:
         """With no stages, one that changes nothing."""
-        return self._stages.get(position.stage or "", UNSTAGED)
+        return self._stages.get(state.stage or "", UNSTAGED)
 
     def schedule(self, stage: CurriculumStage, environment: str) -> Horizon:
         return self.environments[environment].horizon or stage.horizon or self.settings.horizon
@@ -100,47 +100,47 @@ class CurriculumLogic:
 
     def weights(self, stage: CurriculumStage) -> dict[str, float]:
         return {
-            name: (subject.weight if stage.weights is None else stage.weights.get(name, 0.0))
+            name: (spec.weight if stage.weights is None else stage.weights.get(name, 0.0))
             * bool(self.difficulties(stage, name))
-            for name, subject in self.environments.items()
+            for name, spec in self.environments.items()
         }
 
-    def horizons(self, position: CurriculumState, environment: str) -> dict[str, int]:
+    def horizons(self, state: CurriculumState, environment: str) -> dict[str, int]:
         """By difficulty. An environment that the stage leaves out has one for each."""
-        stage = self.stage(position)
+        stage = self.stage(state)
         schedule = self.schedule(stage, environment)
         grades = self.difficulties(stage, environment) or self.environments[environment].grades
         if isinstance(schedule, Adaptive):
-            caps = self._caps(position, environment)
+            caps = self._caps(state, environment)
             return {grade: caps[grade].turns for grade in grades}
-        before = position.began - 1 if schedule is stage.horizon else 0
-        return dict.fromkeys(grades, schedule.at(position.round - before))
+        before = state.began - 1 if schedule is stage.horizon else 0
+        return dict.fromkeys(grades, schedule.at(state.round - before))
 
-    def eligible(self, position: CurriculumState, environment: str, pool: TaskPool) -> np.ndarray:
-        wanted = self.difficulties(self.stage(position), environment)
+    def eligible(self, state: CurriculumState, environment: str, pool: TaskPool) -> np.ndarray:
+        wanted = self.difficulties(self.stage(state), environment)
         grades = self.environments[environment].grades
         return np.flatnonzero(np.array([grade in wanted for grade in grades])[pool.grades])
 
-    def shares(self, position: CurriculumState, pools: Mapping[str, TaskPool]) -> list[float]:
+    def shares(self, state: CurriculumState, pools: Mapping[str, TaskPool]) -> list[float]:
         """The weight of each pool that has tasks for this round."""
-        stage = self.stage(position)
+        stage = self.stage(state)
         weights = self.weights(stage)
-        shares = [weights[n] * bool(len(self.eligible(position, n, p))) for n, p in pools.items()]
-        if position.stage and not any(shares):
+        shares = [weights[n] * bool(len(self.eligible(state, n, p))) for n, p in pools.items()]
+        if state.stage and not any(shares):
             raise InputError(
                 f"the stage '{stage.name}' has no task to play; see its `difficulty` and `weights`"
             )
         return shares
 
     def draw(
-        self, position: CurriculumState, environment: str, pool: TaskPool, count: int, seed: int
+        self, state: CurriculumState, environment: str, pool: TaskPool, count: int, seed: int
     ) -> SampledTasks:
         """The task and the horizon of each of `count` groups."""
-        stage, eligible = self.stage(position), self.eligible(position, environment, pool)
+        stage, eligible = self.stage(state), self.eligible(state, environment, pool)
         sampler = stage.tasks or self.settings.tasks
         history = pool.history if len(eligible) == len(pool.grades) else pool.history.take(eligible)
-        tasks = eligible[sampler.draw(count, history, position.round, seeded_numpy(seed, "draws"))]
-        turns, schedule = self.horizons(position, environment), self.schedule(stage, environment)
+        tasks = eligible[sampler.draw(count, history, state.round, seeded_numpy(seed, "draws"))]
+        turns, schedule = self.horizons(state, environment), self.schedule(stage, environment)
         grades = pool.grades[tasks]
         horizons = np.array([turns.get(g, 0) for g in self.environments[environment].grades])[
             grades
@@ -153,70 +153,74 @@ class CurriculumLogic:
         if type(sampler) is Uniform:
             return SampledTasks(tasks, horizons, [])
         return SampledTasks(
-            tasks, horizons, [_drawn(position, environment, sampler, pool, eligible, tasks)]
+            tasks,
+            horizons,
+            [_sampling_decision(state, environment, sampler, pool, eligible, tasks)],
         )
 
     def observe(
-        self, position: CurriculumState, environment: str, pool: TaskPool, outcomes: Outcomes
+        self, state: CurriculumState, environment: str, pool: TaskPool, outcomes: Outcomes
     ) -> CurriculumState:
         """The position with a round's outcomes in it. The pool's history takes them in too."""
-        stage = self.stage(position)
+        stage = self.stage(state)
         samplers = (stage.tasks, self.settings.tasks, *(s.tasks for s in self.settings.stages))
         smoothing = next((s.smoothing for s in samplers if isinstance(s, Scored)), 0.5)
-        pool.history.record(position.round, outcomes, smoothing)
+        pool.history.record(state.round, outcomes, smoothing)
         schedule = self.schedule(stage, environment)
         if not isinstance(schedule, Adaptive):
-            return position
-        caps = self._caps(position, environment)
+            return state
+        caps = self._caps(state, environment)
         for number, grade in enumerate(self.environments[environment].grades):
-            own, cap = outcomes.take(pool.grades[outcomes.tasks] == number), caps[grade]
-            if len(own.tasks):
-                tallies = [*cap.tallies, Tally.of(own, cap.turns)][-schedule.window :]
+            of_grade, cap = outcomes.take(pool.grades[outcomes.tasks] == number), caps[grade]
+            if len(of_grade.tasks):
+                tallies = [*cap.tallies, Tally.of(of_grade, cap.turns)][-schedule.window :]
                 caps[grade] = cap.model_copy(update={"tallies": tallies})
-        return position.model_copy(update={"caps": {**position.caps, environment: caps}})
+        return state.model_copy(update={"caps": {**state.caps, environment: caps}})
 
     def after(
-        self, position: CurriculumState, measured: Measured = ()
+        self, state: CurriculumState, metrics: MetricsByRound = ()
     ) -> tuple[CurriculumState | None, list[Decision]]:
         """The next round's position, or None if the curriculum ends; and the decisions made."""
-        decision = self._stop(position, measured) or self._next_stage(position, measured)
+        decision = self._stop(state, metrics) or self._next_stage(state, metrics)
         if decision and decision.kind == "stop":
             return None, [decision]
-        round, name = position.round + 1, decision.choice if decision else None
-        began = position.began if name == position.stage else round
-        stage, caps = self._stages.get(name or "", UNSTAGED), dict(position.caps)
+        round, name = state.round + 1, decision.choice if decision else None
+        began = state.began if name == state.stage else round
+        stage, caps = self._stages.get(name or "", UNSTAGED), dict(state.caps)
         decisions = [decision] if decision else []
         for environment in self.environments:
-            moved = list(self._next_caps(position, stage, environment))
-            if moved:
-                caps[environment] = {grade: cap for grade, cap, _ in moved}
-            decisions += [made for _, _, made in moved if made]
+            updated = list(self._next_caps(state, stage, environment))
+            if updated:
+                caps[environment] = {grade: cap for grade, cap, _ in updated}
+            decisions += [
+                horizon_decision for _, _, horizon_decision in updated if horizon_decision
+            ]
         return CurriculumState(round=round, stage=name, began=began, caps=caps), decisions
 
-    def _caps(self, position: CurriculumState, environment: str) -> dict[str, Cap]:
+    def _caps(self, state: CurriculumState, environment: str) -> dict[str, AdaptiveHorizon]:
         """Tasks may have joined since the position was reached, with a difficulty of their own."""
-        stage, known = self.stage(position), position.caps.get(environment, {})
+        stage, known = self.stage(state), state.caps.get(environment, {})
         schedule = self.schedule(stage, environment)
         owner = stage.name if schedule is stage.horizon else None
-        first = Cap(turns=schedule.at(1), since=position.round, stage=owner)
+        first = AdaptiveHorizon(turns=schedule.at(1), since=state.round, stage=owner)
         return {grade: known.get(grade, first) for grade in self.environments[environment].grades}
 
-    def _stop(self, position: CurriculumState, measured: Measured) -> Decision | None:
-        watched = [(condition, measured) for condition in self.settings.stop]
-        watched += [(c, measured[position.began - 1 :]) for c in self.stage(position).stop]
+    def _stop(self, state: CurriculumState, metrics: MetricsByRound) -> Decision | None:
+        watched = [(condition, metrics) for condition in self.settings.stop]
+        watched += [(c, metrics[state.began - 1 :]) for c in self.stage(state).stop]
         for condition, rounds in watched:
-            if (found := condition.check(rounds)).holds:
-                return Decision(position.round, "stop", "stop", found.reason, found.evidence)
+            if (result := condition.check(rounds)).holds:
+                return Decision(state.round, "stop", "stop", result.reason, result.evidence)
         return None
 
-    def _next_stage(self, position: CurriculumState, measured: Measured) -> Decision | None:
-        names, stage, round = list(self._stages), self.stage(position), position.round + 1
+    def _next_stage(self, state: CurriculumState, metrics: MetricsByRound) -> Decision | None:
+        names, stage, round = list(self._stages), self.stage(state), state.round + 1
         if stage is UNSTAGED:
             return Decision(round, "stage", names[0], "it is the first stage") if names else None
-        findings = [condition.check(measured[position.began - 1 :]) for condition in stage.until]
-        evidence = {name: value for found in findings for name, value in found.evidence.items()}
-        reasons, had = [found.reason for found in findings], round - position.began
-        is_met = bool(findings) and all(found.holds for found in findings)
+        results = [condition.check(metrics[state.began - 1 :]) for condition in stage.until]
+        evidence = {name: value for result in results for name, value in result.evidence.items()}
+        reasons, had = [result.reason for result in results], round - state.began
+        is_met = bool(results) and all(result.holds for result in results)
         if stage.rounds and not is_met:
             reasons.insert(0, f"it has had {had} of {stage.rounds} rounds")
         reason = "; ".join(reasons) or "it is the last stage"
@@ -224,21 +228,21 @@ class CurriculumLogic:
             return Decision(round, "stage", stage.name, reason, evidence)
         reason = f"'{stage.name}' is over: {reason}"
         if stage.name == names[-1]:
-            return Decision(position.round, "stop", "stop", reason, evidence)
+            return Decision(state.round, "stop", "stop", reason, evidence)
         return Decision(round, "stage", names[names.index(stage.name) + 1], reason, evidence)
 
     def _next_caps(
-        self, position: CurriculumState, stage: CurriculumStage, environment: str
-    ) -> Iterator[tuple[str, Cap, Decision | None]]:
-        schedule, round = self.schedule(stage, environment), position.round + 1
+        self, state: CurriculumState, stage: CurriculumStage, environment: str
+    ) -> Iterator[tuple[str, AdaptiveHorizon, Decision | None]]:
+        schedule, round = self.schedule(stage, environment), state.round + 1
         if not isinstance(schedule, Adaptive):
             return
         owner = stage.name if schedule is stage.horizon else None
         played = self.difficulties(stage, environment) if self.weights(stage)[environment] else []
         for grade in self.environments[environment].grades:
-            cap = position.caps.get(environment, {}).get(grade)
+            cap = state.caps.get(environment, {}).get(grade)
             if cap is None or cap.stage != owner:
-                cap = Cap(turns=schedule.min, since=round, stage=owner)
+                cap = AdaptiveHorizon(turns=schedule.min, since=round, stage=owner)
                 turns, reason, evidence = cap.turns, "that is its min", dict[str, float]()
             elif grade in played:
                 turns, reason, evidence = _review(schedule, cap, round)
@@ -246,12 +250,20 @@ class CurriculumLogic:
                 turns, reason, evidence = cap.turns, "", {}
             verb = "grow to" if turns > cap.turns else "hold at" if turns == cap.turns else "cut to"
             choice = f"{'start at' if cap.since == round else verb} {turns} turns"
-            made = Decision(round, "horizon", choice, reason, evidence, environment, grade or None)
-            cap = cap if turns == cap.turns else Cap(turns=turns, since=round, stage=owner)
-            yield grade, cap, made if grade in played else None
+            horizon_decision = Decision(
+                round, "horizon", choice, reason, evidence, environment, grade or None
+            )
+            cap = (
+                cap
+                if turns == cap.turns
+                else AdaptiveHorizon(turns=turns, since=round, stage=owner)
+            )
+            yield grade, cap, horizon_decision if grade in played else None
 
 
-def _review(schedule: Adaptive, cap: Cap, round: int) -> tuple[int, str, dict[str, float]]:
+def _review(
+    schedule: Adaptive, cap: AdaptiveHorizon, round: int
+) -> tuple[int, str, dict[str, float]]:
     allowed = min(max(cap.turns, schedule.min), schedule.max)
     if allowed != cap.turns:
         return allowed, f"its range is now {schedule.min} to {schedule.max}", {}
@@ -264,8 +276,8 @@ def _review(schedule: Adaptive, cap: Cap, round: int) -> tuple[int, str, dict[st
     return schedule.grown(cap.turns) if grows else cap.turns, reason, tally._asdict()
 
 
-def _drawn(
-    position: CurriculumState,
+def _sampling_decision(
+    state: CurriculumState,
     environment: str,
     sampler: TaskSampler,
     pool: TaskPool,
@@ -273,19 +285,19 @@ def _drawn(
     tasks: np.ndarray,
 ) -> Decision:
     history = pool.history
-    again, played = tasks[history.last[tasks] > 0], eligible[history.last[eligible] > 0]
+    replayed, played = tasks[history.last[tasks] > 0], eligible[history.last[eligible] > 0]
     evidence = {"tasks": len(eligible), "played": len(played), "distinct": len(np.unique(tasks))}
-    figures: dict[str, float] = {**evidence, "draws": len(tasks), "replays": len(again)}
+    metrics: dict[str, float] = {**evidence, "draws": len(tasks), "replays": len(replayed)}
     reason = f"{len(played):,} of {len(eligible):,} tasks have been played"
-    if len(again):
-        for name, among in (("played", played), ("replays", again)):
+    if len(replayed):
+        for name, among in (("played", played), ("replays", replayed)):
             rates = history.successes[among] / history.plays[among]
-            figures[f"{name}_mixed"] = float(((rates > 0) & (rates < 1)).mean())
-            figures[f"{name}_success"] = float(rates.mean())
+            metrics[f"{name}_mixed"] = float(((rates > 0) & (rates < 1)).mean())
+            metrics[f"{name}_success"] = float(rates.mean())
         reason += (
-            f"; by {sampler.kind}, the replays have had {figures['replays_success']:.0%} success "
-            f"and {figures['replays_mixed']:.0%} of them mixed results, against "
-            f"{figures['played_success']:.0%} and {figures['played_mixed']:.0%} for all played"
+            f"; by {sampler.kind}, the replays have had {metrics['replays_success']:.0%} success "
+            f"and {metrics['replays_mixed']:.0%} of them mixed results, against "
+            f"{metrics['played_success']:.0%} and {metrics['played_mixed']:.0%} for all played"
         )
-    choice = f"{len(again):,} replays, {len(tasks) - len(again):,} new"
-    return Decision(position.round, "tasks", choice, reason, figures, environment)
+    choice = f"{len(replayed):,} replays, {len(tasks) - len(replayed):,} new"
+    return Decision(state.round, "tasks", choice, reason, metrics, environment)

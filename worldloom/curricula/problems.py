@@ -8,14 +8,14 @@ from worldloom.core.errors import suggest
 from worldloom.curricula.logic import CurriculumLogic, EnvironmentSpec
 from worldloom.curricula.settings import Condition, CurriculumSettings
 
-Place = tuple[str | int, ...]  # a key below `curriculum`
-Problem = tuple[Place, str]
+KeyPath = tuple[str | int, ...]  # a key below `curriculum`
+Problem = tuple[KeyPath, str]
 
 
 def stage_problems(
     settings: CurriculumSettings, environments: Mapping[str, EnvironmentSpec]
 ) -> Iterator[Problem]:
-    grades = {grade for subject in environments.values() for grade in subject.difficulties}
+    grades = {grade for spec in environments.values() for grade in spec.difficulties}
     for number, stage in enumerate(settings.stages):
         for name in stage.weights or ():
             if name not in environments:
@@ -29,7 +29,7 @@ def stage_problems(
             yield ("stages", number), "its `weights` and `difficulty` leave no environment to play"
 
 
-def conditions_in(settings: CurriculumSettings) -> Iterator[tuple[Place, Condition]]:
+def conditions_in(settings: CurriculumSettings) -> Iterator[tuple[KeyPath, Condition]]:
     for condition in settings.stop:
         yield ("stop",), condition
     for number, stage in enumerate(settings.stages):
@@ -40,7 +40,7 @@ def conditions_in(settings: CurriculumSettings) -> Iterator[tuple[Place, Conditi
 
 def unknown_metric(metric: str, known: Collection[str]) -> str | None:
     """`known` may hold patterns, which do not excuse a slip in a name that it spells out."""
-    is_slip = difflib.get_close_matches(metric, known, cutoff=0.9)
-    if metric in known or (not is_slip and any(fnmatchcase(metric, name) for name in known)):
+    is_typo = difflib.get_close_matches(metric, known, cutoff=0.9)
+    if metric in known or (not is_typo and any(fnmatchcase(metric, name) for name in known)):
         return None
     return f"'{metric}' is never measured; {suggest(metric, known)}"

@@ -56,15 +56,17 @@ class Scored(TaskSampler):
         most = self.repeats * math.ceil(count / len(history))
         share = len(played) / len(history) if self.replay is None else self.replay
         # Either kind makes up for what the other has no room for.
-        again = min(max(share * count, count - most * len(new)), most * len(played))
+        replays = min(max(share * count, count - most * len(new)), most * len(played))
         expected = np.zeros(len(history))
-        expected[new] = (count - again) / max(len(new), 1)
-        if again:
-            expected[played] = again * self.chances(history.take(played), round, most / again)
+        expected[new] = (count - replays) / max(len(new), 1)
+        if replays:
+            expected[played] = replays * self.probabilities(
+                history.take(played), round, most / replays
+            )
         order = np.concatenate([rng.permutation(played), rng.permutation(new)])
         return _systematic(order[expected[order] > 0], expected, count, rng)
 
-    def chances(self, played: History, round: int, most: float) -> np.ndarray:
+    def probabilities(self, played: History, round: int, most: float) -> np.ndarray:
         """They add up to 1, and none is above `most`."""
         scores = np.asarray(self.scores(played))
         if scores.shape != (len(played),) or not np.all(np.isfinite(scores) & (scores >= 0)):
@@ -88,7 +90,7 @@ class LearningProgress(Scored):
     """Prefers tasks whose success rate is moving, up or down."""
 
     def scores(self, played: History) -> np.ndarray:
-        moved = np.abs(_stretched(played.fast) - _stretched(played.slow))
+        moved = np.abs(_reweighted(played.fast) - _reweighted(played.slow))
         standard = (moved - moved.mean()) / (moved.std() or 1)
         is_solved = played.successes > 0
         return (1 + np.tanh(standard / 2)) / 2 * (is_solved if is_solved.any() else 1)
@@ -108,9 +110,11 @@ class Prioritised(Scored):
         ranks = 1 + np.searchsorted(np.sort(-played.surprise), -played.surprise)
         return ranks ** (-1 / self.temperature)
 
-    def chances(self, played: History, round: int, most: float) -> np.ndarray:
+    def probabilities(self, played: History, round: int, most: float) -> np.ndarray:
         stale = capped(round - played.last, most)
-        return (1 - self.staleness) * super().chances(played, round, most) + self.staleness * stale
+        return (1 - self.staleness) * super().probabilities(
+            played, round, most
+        ) + self.staleness * stale
 
 
 def capped(weights: np.ndarray, most: float) -> np.ndarray:
@@ -123,7 +127,7 @@ def capped(weights: np.ndarray, most: float) -> np.ndarray:
     return np.minimum(weights * factors[np.argmax(fits)], most)
 
 
-def _stretched(rate: np.ndarray, theta: float = 0.1) -> np.ndarray:
+def _reweighted(rate: np.ndarray, theta: float = 0.1) -> np.ndarray:
     """Makes a step from 1% to 5% count for more than one from 51% to 55%."""
     return rate * (1 - theta) / (rate + theta * (1 - 2 * rate))
 

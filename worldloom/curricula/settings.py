@@ -13,7 +13,7 @@ from worldloom.curricula.filters import GroupFilter
 from worldloom.curricula.horizons import Fixed, Horizon
 from worldloom.curricula.samplers import TaskSampler, Uniform
 
-Measured = Sequence[Mapping[str, float]]  # the metrics of one round after another
+MetricsByRound = Sequence[Mapping[str, float]]  # the metrics of one round after another
 
 
 class ConditionResult(NamedTuple):
@@ -50,8 +50,8 @@ class Condition(Settings):
         times = f" {self.times} times in a row" if self.times > 1 else ""
         return f"{self.metric} is {self._side} {self._value:g}{of}{times}"
 
-    def check(self, measured: Measured) -> ConditionResult:
-        values = [m[self.metric] for m in measured if math.isfinite(m.get(self.metric, math.nan))]
+    def check(self, metrics: MetricsByRound) -> ConditionResult:
+        values = [m[self.metric] for m in metrics if math.isfinite(m.get(self.metric, math.nan))]
         needed = self.times + (self.baseline or 0)
         if len(values) < needed:
             return ConditionResult(
@@ -74,23 +74,23 @@ class Condition(Settings):
         return self.above or self.below or 0.0
 
 
-def listed(given: Any) -> Any:
+def as_list(value: Any) -> Any:
     """One item stands for a list of one."""
-    return [given] if isinstance(given, dict | str) else given
+    return [value] if isinstance(value, dict | str) else value
 
 
-Conditions = Annotated[list[Condition], BeforeValidator(listed)]
+Conditions = Annotated[list[Condition], BeforeValidator(as_list)]
 
 
-def parse_horizon(given: Any) -> Horizon:
+def parse_horizon(value: Any) -> Horizon:
     """A bare number stands for a fixed horizon."""
-    return HORIZONS.parse({"kind": "fixed", "turns": given} if type(given) is int else given)
+    return HORIZONS.parse({"kind": "fixed", "turns": value} if type(value) is int else value)
 
 
-def _parse_agent(given: Any) -> Plugin:
+def _parse_agent(value: Any) -> Plugin:
     from worldloom.agents import AGENTS  # which an outside trainer's image may be unable to import
 
-    return AGENTS.parse(given)
+    return AGENTS.parse(value)
 
 
 AnyHorizon = Annotated[SerializeAsAny[Horizon], BeforeValidator(parse_horizon)]
@@ -117,11 +117,11 @@ class CurriculumStage(Settings):
     """Takes the place of the curriculum's sampler."""
     weights: dict[str, Annotated[float, Field(ge=0)]] | None = None
     """By environment. Those that are not named are not played."""
-    difficulty: Annotated[list[str], Field(min_length=1), BeforeValidator(listed)] | None = None
+    difficulty: Annotated[list[str], Field(min_length=1), BeforeValidator(as_list)] | None = None
     """Only tasks of these grades are played, in the environments that have grades."""
     agent: Annotated[SerializeAsAny[Plugin], BeforeValidator(_parse_agent)] | None = None
     """Explores in place of the recipe's agent."""
-    datasets: Annotated[list[str], BeforeValidator(listed)] | None = None
+    datasets: Annotated[list[str], BeforeValidator(as_list)] | None = None
     """The names of those of the recipe's datasets that are made."""
 
 
@@ -151,16 +151,16 @@ class CurriculumSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_defaults(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        if given.get("episodes") is None and given.get("steps") is None:
-            given = {**given, "episodes": 100}
-        stages = given["stages"] if isinstance(given.get("stages"), list) else []
+    def _fill_defaults(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        if value.get("episodes") is None and value.get("steps") is None:
+            value = {**value, "episodes": 100}
+        stages = value["stages"] if isinstance(value.get("stages"), list) else []
         rounds = [stage.get("rounds") if isinstance(stage, dict) else None for stage in stages]
         if rounds and all(type(count) is int and count > 0 for count in rounds):
-            given = {"rounds": sum(filter(None, rounds)), **given}
-        return given
+            value = {"rounds": sum(filter(None, rounds)), **value}
+        return value
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:

@@ -34,7 +34,7 @@ class Marks:
         return self._media.search(text) is not None
 
     def plain(self, text: str) -> str:
-        return self._special.sub(_harmless, text)
+        return self._special.sub(_escaped, text)
 
     def defused(self, messages: Sequence[Message]) -> list[Message]:
         """The messages with one IMAGE mark for each picture, and no other special token."""
@@ -92,6 +92,6 @@ def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(texts, key=lambda t: (-len(t), t)))))
 
 
-def _harmless(token: re.Match[str]) -> str:
+def _escaped(token: re.Match[str]) -> str:
     text = token[0]
     return f"[{text[1:-1]}]" if text[0] + text[-1] == "<>" else f"{text[0]} {text[1:]}"

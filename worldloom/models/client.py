@@ -119,11 +119,13 @@ class Client(ABC):
         and `max_tokens` together fit in the model's context and in `token_budget`."""
         model, shown = self.model, self.marks.defused(messages)
         temperature = model.temperature if temperature is None else temperature
-        most = max_tokens or model.max_tokens
+        limit = max_tokens or model.max_tokens
         with waiting(), slot_of(model):
-            made = self.sample(Request(shown, seed, temperature, model.top_p, most, token_budget))
-        flaw = "media_token" if self.marks.spell_media(made.text) else None
-        return made._replace(version=model.version, messages=shown, flaw=flaw)
+            completion = self.sample(
+                Request(shown, seed, temperature, model.top_p, limit, token_budget)
+            )
+        flaw = "media_token" if self.marks.spell_media(completion.text) else None
+        return completion._replace(version=model.version, messages=shown, flaw=flaw)
 
     def score(
         self, messages: Sequence[Message], prefix: str, continuations: Sequence[str]
@@ -131,13 +133,15 @@ class Client(ABC):
         """The log-probability of each token of each continuation, in an assistant turn that
         starts with `prefix`. A continuation is tokenised by itself, so alike after any prompt."""
         plain = self.marks.plain
-        wanted = [text for text in dict.fromkeys(continuations) if text]
-        if not wanted:
+        distinct = [text for text in dict.fromkeys(continuations) if text]
+        if not distinct:
             return [[] for _ in continuations]
         with waiting():
-            scores = self.force(self.marks.defused(messages), plain(prefix), [*map(plain, wanted)])
-        found = dict(zip(wanted, scores, strict=True))
-        return [found.get(text, []) for text in continuations]
+            scores = self.force(
+                self.marks.defused(messages), plain(prefix), [*map(plain, distinct)]
+            )
+        by_text = dict(zip(distinct, scores, strict=True))
+        return [by_text.get(text, []) for text in continuations]
 
     @abstractmethod
     def sample(self, request: Request) -> Completion: ...

@@ -56,7 +56,7 @@ def adapter_rank_limit(adapter: Json) -> int:
     return next((most for most in (8, 16, 32, 64, 128, 256, 320, 512) if most >= rank), rank)
 
 
-class Residents(Generic[T]):
+class WeightCache(Generic[T]):
     """Loaded weights. Each model's latest version stays, and the others while they are in use."""
 
     def __init__(self) -> None:
@@ -67,9 +67,9 @@ class Residents(Generic[T]):
         return self._latest.get(model)
 
     def get(self, model: Hashable, version: Hashable, load: Callable[[], T]) -> T:
-        found = self._in_use.get((model, version))
-        if found is None:
+        weights = self._in_use.get((model, version))
+        if weights is None:
             self._latest.pop(model, None)  # first, to make room
             gc.collect()
-            found = self._in_use[model, version] = self._latest[model] = load()
-        return found
+            weights = self._in_use[model, version] = self._latest[model] = load()
+        return weights

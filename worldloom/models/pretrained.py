@@ -59,7 +59,7 @@ class Encoder:
             self.config.get_text_config(), "max_position_embeddings", None
         )
         self._hidden_tokens = hidden_tokens(self.tokenizer)
-        self._picture_lengths: dict[tuple[int, int], int] = {}
+        self._image_lengths: dict[tuple[int, int], int] = {}
         self._lock = threading.Lock()  # fast tokenizers refuse to be used twice at once
 
     @functools.cached_property
@@ -98,14 +98,14 @@ class Encoder:
         text = self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
         return text + without_opening(prefilled_opening(text), prefix), images
 
-    def picture_length(self, size: tuple[int, int]) -> int:
+    def image_length(self, size: tuple[int, int]) -> int:
         """How many tokens a picture of a size adds to the one that stands for it."""
-        if size not in self._picture_lengths:
+        if size not in self._image_lengths:
             Image.new("RGB", size).save(file := io.BytesIO(), "png")
             shown = [Message("user", IMAGE, (Picture("", lambda: Drawing(file.getvalue())),))]
             bare = self.tokens(self.render(shown)[0])
-            self._picture_lengths[size] = len(self.encode(shown).tokens) - len(bare)
-        return self._picture_lengths[size]
+            self._image_lengths[size] = len(self.encode(shown).tokens) - len(bare)
+        return self._image_lengths[size]
 
     def tokens(self, text: str) -> list[int]:
         with self._lock:

@@ -37,10 +37,10 @@ class Serve(Settings):
         return stable_id(model, self.model_dump_json())[:6]
 
     def endpoints(self, model: str) -> list[str]:
-        found = json.loads(os.environ.get(ADDRESSES, "{}")).get(self.key(model))
-        if not found:
+        urls = json.loads(os.environ.get(ADDRESSES, "{}")).get(self.key(model))
+        if not urls:
             raise InputError(
                 f"no servers were started for {model}: only the commands that run a recipe follow "
                 "`serve`; give `endpoints` in its place"
             )
-        return found
+        return urls

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 # A worker runs one task at a time, and all of that task's threads draw on the same part.
 _part: Fraction | None = None
-_gates: dict[tuple[str, str, int], threading.Semaphore] = {}
+_semaphores: dict[tuple[str, str, int], threading.Semaphore] = {}
 
 
 @contextmanager
@@ -24,12 +24,14 @@ def sharing(part: Fraction) -> Iterator[None]:
         yield
     finally:
         _part = None
-        _gates.clear()
+        _semaphores.clear()
 
 
 def slot_of(model: "Model") -> AbstractContextManager[object]:
     """To hold during a request. A worker always has at least one."""
     if (part := _part) is None:
         return nullcontext()
-    gate = threading.Semaphore(max(1, math.floor(model.concurrency * part)))
-    return _gates.setdefault((type(model).__qualname__, model.model, model.concurrency), gate)
+    semaphore = threading.Semaphore(max(1, math.floor(model.concurrency * part)))
+    return _semaphores.setdefault(
+        (type(model).__qualname__, model.model, model.concurrency), semaphore
+    )

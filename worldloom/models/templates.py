@@ -23,11 +23,11 @@ def takes_system_message(processor: Any, *, always_parts: bool) -> bool:
 def hidden_tokens(tokenizer: Any) -> frozenset[int]:
     """The special tokens to leave out of a reply's text: all but those that mark reasoning."""
     special = {id: t.content for id, t in tokenizer.added_tokens_decoder.items() if t.special}
-    kept = delimiter_tokens(set(special.values()))
-    return frozenset(id for id, token in special.items() if token not in kept)
+    delimiters = delimiter_tokens(set(special.values()))
+    return frozenset(id for id, token in special.items() if token not in delimiters)
 
 
 def decode(tokenizer: Any, tokens: Sequence[int], hidden: frozenset[int]) -> str:
     """A reply's text, without the `hidden` tokens."""
-    kept = [token for token in tokens if token not in hidden]
-    return tokenizer.decode(kept, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+    visible = [token for token in tokens if token not in hidden]
+    return tokenizer.decode(visible, skip_special_tokens=False, clean_up_tokenization_spaces=False)

@@ -61,8 +61,8 @@ class Job:
 
     def loader(self, global_batch_size: int, **options: Any) -> Loader:
         """The run's rows as of this round, for this rank."""
-        place = {"rank": self.rank, "world_size": self.world_size, "snapshot": self.snapshot}
-        return Loader(self.run, global_batch_size, **{"seed": self.seed, **place, **options})
+        defaults = {"rank": self.rank, "world_size": self.world_size, "snapshot": self.snapshot}
+        return Loader(self.run, global_batch_size, **{"seed": self.seed, **defaults, **options})
 
     def log(self, step: int, **values: float) -> None:
         """Keep figures with the run. The last of each name becomes one of the round's metrics."""

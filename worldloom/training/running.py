@@ -60,13 +60,13 @@ def _shown_in_tensorboard(job: Job) -> Iterator[None]:
 
 def _commit(trainer: Trainer, job: Job) -> None:
     checkpoint = None
-    if left := sorted(path.name for path in job.output.iterdir() if path.name[0] != "."):
+    if names := sorted(path.name for path in job.output.iterdir() if path.name[0] != "."):
         try:
             check_weights(job.output)
         except InvalidWeightsError as error:
             raise WorldloomError(
                 f"the trainer '{trainer.kind}' left no valid weights: {error}; "
-                f"it left {', '.join(left[:12])}"
+                f"it left {', '.join(names[:12])}"
             ) from error
         checkpoint = save_checkpoint(job.run, job.output, job.round, trainer.kind)
     record = WorkRecord(

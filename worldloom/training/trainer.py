@@ -14,10 +14,10 @@ from worldloom.supervision import Dataset
 from worldloom.training.job import Job
 
 
-def _rounds(given: Any) -> Any:
-    if given in ("new", "all") or (type(given) is int and given >= 1):
-        return given
-    raise refusal(f"should be `new`, `all` or a number of rounds, not {given!r}")
+def _rounds(value: Any) -> Any:
+    if value in ("new", "all") or (type(value) is int and value >= 1):
+        return value
+    raise refusal(f"should be `new`, `all` or a number of rounds, not {value!r}")
 
 
 Rounds = Annotated[Literal["new", "all"] | Count, BeforeValidator(_rounds)]

@@ -17,8 +17,8 @@ from worldloom.generators import ENVIRONMENTS
 from worldloom.generators.views.poses import pose_of, state_of
 from worldloom.render.images import decode_image
 from worldloom.supervision import DATASETS
-from worldloom.training.small.examples import Example, draw_examples, stacks
-from worldloom.training.small.trajectories import Trajectories, World
+from worldloom.training.small.examples import Example, sample_examples, stacks
+from worldloom.training.small.trajectories import RunIndex, Trajectories
 
 ENVIRONMENT_KEYS = {
     "rooms": ROOMS | {"tolerance": {"metres": 0.8}},  # which ends with an answer
@@ -47,9 +47,9 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def trails(run):
-    world = World(run.log, {name: ENVIRONMENTS.parse(k) for name, k in ENVIRONMENT_KEYS.items()})
-    read = Trajectories(world, [DATASETS.parse(keys) for keys in DATASET_KEYS])
+def trajectories(run):
+    index = RunIndex(run.log, {name: ENVIRONMENTS.parse(k) for name, k in ENVIRONMENT_KEYS.items()})
+    read = Trajectories(index, [DATASETS.parse(keys) for keys in DATASET_KEYS])
     return [(row, read(row)) for table in ("samples", "trajectories") for row in rows(run, table)]
 
 
@@ -75,24 +75,26 @@ def play(run, episode, seed=0, **keys):
     return replies
 
 
-def test_every_dataset_pairs_each_state_with_its_own_look(trails):
+def test_every_dataset_pairs_each_state_with_its_own_look(trajectories):
     checked = set()
-    for row, trail in trails:
-        for stop in (*trail.stops, trail.goal):
-            if stop.state:
-                assert np.array_equal(stop.seen, looks(trail.scene, stop.state))
-                checked.add((row["dataset"], row["environment"], stop is trail.goal))
+    for row, trajectory in trajectories:
+        for step in (*trajectory.steps, trajectory.goal):
+            if step.state:
+                assert np.array_equal(step.input, looks(trajectory.scene, step.state))
+                checked.add((row["dataset"], row["environment"], step is trajectory.goal))
     for name in ("hindsight", "action_sequence", "rl_groups"):
         assert {(name, "rooms", False), (name, "rooms", True), (name, "lakes", False)} <= checked
     assert {("turns", "lakes", False), ("episodes", "lakes", False)} <= checked
 
 
-def test_examples_from_graphs_teach_a_step_that_brings_their_goal_nearer(trails):
+def test_examples_from_graphs_teach_a_step_that_brings_their_goal_nearer(trajectories):
     taught = Counter()
-    for _, trail in trails:
-        for example in draw_examples(trail, random.Random(0), False) if trail.is_shortest else ():
-            scene, here, goal = trail.scene, example.stop.state, example.goal.state
-            right = {trail.layout.actions[number] for number in example.right_actions}
+    for _, trajectory in trajectories:
+        for example in (
+            sample_examples(trajectory, random.Random(0), False) if trajectory.is_shortest else ()
+        ):
+            scene, here, goal = trajectory.scene, example.step.state, example.goal.state
+            right = {trajectory.layout.actions[number] for number in example.correct_actions}
             left = len(scene.shortest(here, goal, 5))
             assert (right == {"answer"}) == (left == 0)
             taught[len(right) if left else "answer"] += 1
@@ -101,32 +103,36 @@ def test_examples_from_graphs_teach_a_step_that_brings_their_goal_nearer(trails)
     assert taught["answer"] and taught[1] > 50 and taught[2] > 5
 
 
-def test_played_episodes_keep_their_own_goal_and_actions(run, trails):
-    for row, trail in trails:
+def test_played_episodes_keep_their_own_goal_and_actions(run, trajectories):
+    for row, trajectory in trajectories:
         if row["dataset"] in ("rl_groups", "episodes"):
-            examples = draw_examples(trail, random.Random(0), False)
-            assert all(example.goal is trail.goal for example in examples)
+            examples = sample_examples(trajectory, random.Random(0), False)
+            assert all(example.goal is trajectory.goal for example in examples)
             replies = [m["content"] for m in row["messages"] if m["role"] == "assistant"]
             for example, reply in zip(examples, replies, strict=False):
-                assert f"<action>{trail.layout.actions[example.action]}" in reply
+                assert f"<action>{trajectory.layout.actions[example.action]}" in reply
             assert len(replies) - len(examples) in (0, 1)  # an answer may have been forced
 
 
-def test_the_trainer_gets_the_chances_that_the_agent_played_with(run, trails):
+def test_the_trainer_gets_the_chances_that_the_agent_played_with(run, trajectories):
     import torch
 
     from worldloom.training.small.networks import load_networks
 
     networks = load_networks(run.log.checkpoint(before=2).fetch())
-    played = [trail for row, trail in trails if row["dataset"] == "rl_groups" and row["round"] == 2]
-    found = list(stacks(e for t in played for e in draw_examples(t, random.Random(0), False)))
+    played = [
+        trajectory
+        for row, trajectory in trajectories
+        if row["dataset"] == "rl_groups" and row["round"] == 2
+    ]
+    found = list(stacks(e for t in played for e in sample_examples(t, random.Random(0), False)))
     assert len(found) == 2
-    for examples, glimpses, now, goal in found:
-        network = networks[examples[0].trail.layout.name]
-        features = network.see(torch.from_numpy(glimpses))
+    for examples, inputs, now, goal in found:
+        network = networks[examples[0].trajectory.layout.name]
+        features = network.encode(torch.from_numpy(inputs))
         logprobs = network(features[now], goal and features[goal]).logits.log_softmax(1).tolist()
         again = [own[example.action] for own, example in zip(logprobs, examples, strict=True)]
-        assert again == pytest.approx([example.stop.logprob for example in examples], abs=1e-4)
+        assert again == pytest.approx([example.step.logprob for example in examples], abs=1e-4)
         assert np.std(again) > 0.01
 
 
@@ -187,21 +193,23 @@ def test_offsets_count_actions_and_follow_a_mirror(run):
         assert np.multiply(there, scene.offset_signs) == pytest.approx(mirrored, abs=1e-6)
 
 
-def test_a_mirrored_example_is_true_of_the_mirrored_lake(trails):
-    trail = next(
-        trail for row, trail in trails if row["dataset"] == "episodes" and trail.layout.things
+def test_a_mirrored_example_is_true_of_the_mirrored_lake(trajectories):
+    trajectory = next(
+        trajectory
+        for row, trajectory in trajectories
+        if row["dataset"] == "episodes" and trajectory.layout.things
     )
-    scene = trail.scene
+    scene = trajectory.scene
     flipped = scene.spec | {"terrain": [line[::-1] for line in scene.terrain]}
     twin = type(scene)(scene.settings, "twin", flipped)
-    player = trail.layout.things.index("player")
+    player = trajectory.layout.things.index("player")
     for number in range(4):
-        stop = trail.stops[0]._replace(action=number)
-        example = Example(trail, stop, trail.goal, is_mirrored=True)
-        board = "\n".join(line[::-1] for line in json.loads(stop.state)["board"].split("\n"))
+        step = trajectory.steps[0]._replace(action=number)
+        example = Example(trajectory, step, trajectory.goal, is_mirrored=True)
+        board = "\n".join(line[::-1] for line in json.loads(step.state)["board"].split("\n"))
         state = json.dumps({"board": board}, ensure_ascii=False)
         [stack] = stacks([example])
-        assert np.array_equal(stack.glimpses[0], looks(twin, state))
+        assert np.array_equal(stack.inputs[0], looks(twin, state))
         [(after, _)] = twin.outcomes(state, twin.actions[example.action])
         for planes, shown in ((example.things_now(), state), (example.things_next(), after)):
             assert [tuple(cell) for cell in np.argwhere(planes[player])] == [

@@ -32,9 +32,9 @@ class OpenAI(Model):
 
     @field_validator("endpoints", mode="before")
     @classmethod
-    def _listed(cls, given: Any) -> Any:
+    def _listed(cls, value: Any) -> Any:
         """One text, which may come from a variable, can name several."""
-        return given.replace(",", " ").split() if isinstance(given, str) else given
+        return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

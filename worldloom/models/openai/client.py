@@ -20,8 +20,8 @@ from worldloom.models.openai.http import (
     BrokenError,
     Connection,
     HttpError,
+    MisconfiguredError,
     RefusedError,
-    UnfitError,
 )
 from worldloom.models.openai.replicas import Replicas
 from worldloom.models.openai.versions import admit
@@ -33,7 +33,7 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _TOKENS_AROUND = 16  # at most, that a chat template puts around a message
-_PICTURE_SLACK = 2  # tokens, as those beside a picture may be cut otherwise than in the test
+_IMAGE_SLACK = 2  # tokens, as those beside a picture may be cut otherwise than in the test
 
 T = TypeVar("T")
 
@@ -51,16 +51,16 @@ class OpenAIClient(Client):
         self._replicas = Replicas(self._servers, model.patience, self._admit, self._test)
         self._dialects: dict[Connection, Dialect] = {}
         self._first: Completion | None = None  # what the first replica to answer had to give
-        self._picture_lengths: dict[tuple[int, int], int] = {}
+        self._image_lengths: dict[tuple[int, int], int] = {}
         self._sees_images = False
         self._measuring, self._testing = threading.Lock(), threading.Lock()
 
     def sample(self, request: Request) -> Completion:
         self._check_sees(request.messages)
-        made = self._ask(partial(self._sample, request), request.messages)
+        completion = self._ask(partial(self._sample, request), request.messages)
         # A server with no tokenizer tells a prompt's length only now.
-        request.check_fits(made.prompt_length or 0, None)
-        return made
+        request.check_fits(completion.prompt_length or 0, None)
+        return completion
 
     def force(
         self, messages: Sequence[Message], prefix: str, continuations: Sequence[str]
@@ -70,12 +70,12 @@ class OpenAIClient(Client):
 
     def lacks(self, ability: Ability | None) -> str | None:
         """Waits for one replica, and asks each of the others that answers at once."""
-        found = self._ask(partial(self._lacks, ability), GREETING)
+        cause = self._ask(partial(self._lacks, ability), GREETING)
         for server in self._servers if ability and len(self._servers) > 1 else ():
             with suppress(HttpError):
                 dialect = Dialect(self.model, server, admit(self.model, server))
-                found = found or self._lacks(ability, server, dialect)
-        return found
+                cause = cause or self._lacks(ability, server, dialect)
+        return cause
 
     def _ask(self, request: Callable[[Connection, Dialect], T], messages: Sequence[Message]) -> T:
         start = "".join(m.content + "".join(p.key for p in m.pictures) for m in messages[:2])
@@ -97,76 +97,80 @@ class OpenAIClient(Client):
     def _admit(self, server: Connection) -> None:
         dialect = Dialect(self.model, server, admit(self.model, server))
         self._first = self._first or dialect.greeting
-        self._check_told(dialect.greeting)
+        self._check_reports(dialect.greeting)
         self._dialects[server] = dialect
 
     def _test(self, server: Connection) -> None:
         self._dialects[server].greet(server)
 
-    def _check_told(self, made: Completion) -> None:
+    def _check_reports(self, completion: Completion) -> None:
         """A run must not hold the tokens of some replicas' replies and not of others'."""
         for ability in ("token ids", "log-probabilities"):
-            if self._first and _tells(self._first, ability) and not _tells(made, ability):
-                raise UnfitError(f"it leaves out the {ability} that were given before")
+            if self._first and _reports(self._first, ability) and not _reports(completion, ability):
+                raise MisconfiguredError(f"it leaves out the {ability} that were given before")
 
     def _sample(self, request: Request, server: Connection, dialect: Dialect) -> Completion:
         if dialect.has_tokenizer and (request.token_budget or dialect.context_length):
             self._check_fits(request, server, dialect)
         seed = request.seed % 2**31  # which every server takes
-        chances = {"temperature": request.temperature, "top_p": request.top_p, "seed": seed}
-        made = dialect.sample(server, request.messages, request.max_tokens, **chances)
-        if made.answer:
-            self._check_told(made)
-        return made
+        sampling = {"temperature": request.temperature, "top_p": request.top_p, "seed": seed}
+        completion = dialect.sample(server, request.messages, request.max_tokens, **sampling)
+        if completion.answer:
+            self._check_reports(completion)
+        return completion
 
     def _check_fits(self, request: Request, server: Connection, dialect: Dialect) -> None:
         """No token is shorter than a byte, which spares most prompts from being counted."""
         pictures = (picture for message in request.messages for picture in message.pictures)
-        seen = sum(self._picture_length(picture, server, dialect) for picture in pictures)
+        image_tokens = sum(self._image_length(picture, server, dialect) for picture in pictures)
         texts = [Message(role, text.replace(IMAGE, "")) for role, text, _ in request.messages]
-        most = sum(len(message.content.encode()) + _TOKENS_AROUND for message in texts)
-        most += dialect.greeting.prompt_length or 0
+        upper_bound = sum(len(message.content.encode()) + _TOKENS_AROUND for message in texts)
+        upper_bound += dialect.greeting.prompt_length or 0
         try:
-            request.check_fits(seen + most, dialect.context_length)
+            request.check_fits(image_tokens + upper_bound, dialect.context_length)
         except TooLongError:
             exact = len(dialect.prompt_tokens(server, texts))
-            request.check_fits(seen + exact, dialect.context_length)
+            request.check_fits(image_tokens + exact, dialect.context_length)
 
-    def _picture_length(self, picture: Picture, server: Connection, dialect: Dialect) -> int:
+    def _image_length(self, picture: Picture, server: Connection, dialect: Dialect) -> int:
         """Its tokens, which one request measures for all pictures of its size."""
         size = Image.open(io.BytesIO(picture.draw().data)).size
         with self._measuring:
-            if size not in self._picture_lengths:
+            if size not in self._image_lengths:
                 longer = dialect.greet(server, _greeting_with(picture)).prompt_length or 0
                 plain = dialect.greeting.prompt_length or 0
-                self._picture_lengths[size] = longer - plain + _PICTURE_SLACK
-        return self._picture_lengths[size]
+                self._image_lengths[size] = longer - plain + _IMAGE_SLACK
+        return self._image_lengths[size]
 
     def _lacks(self, ability: Ability | None, server: Connection, dialect: Dialect) -> str | None:
         if ability == "images":
             try:
-                seen = dialect.greet(server, _greeting_with(Picture("test", _grey))).prompt_length
+                length = dialect.greet(server, _greeting_with(Picture("test", _grey))).prompt_length
             except (RefusedError, BrokenError) as error:
                 if error.status == 408:
                     raise
                 dialect.greet(server)  # which fails too if the server is unwell
                 return f"{server.url} refuses them ({error})"
-            is_blind = seen is not None and seen <= (dialect.greeting.prompt_length or 0)
+            is_blind = length is not None and length <= (dialect.greeting.prompt_length or 0)
             return f"{server.url} passes over them" if is_blind else None
         if ability == "prompt log-probabilities":
             body = dialect.body(GREETING, 1, prompt_logprobs=0)
             with suppress(RefusedError):
-                told = server.ask("chat/completions", body).get("prompt_logprobs")
-                if told and dialect.scores_prompts:
+                logprobs = server.ask("chat/completions", body).get("prompt_logprobs")
+                if logprobs and dialect.scores_prompts:
                     return None
             return f"{server.url} {NO_SCORES}"
-        if ability and not _tells(dialect.greeting, ability):
+        if ability and not _reports(dialect.greeting, ability):
             return f"{server.url} leaves them out of its answers; vLLM gives them"
         return None
 
 
-def _tells(made: Completion, ability: str) -> bool:
-    return bool(made.tokens and made.prompt_tokens if ability == "token ids" else made.logprobs)
+def _reports(completion: Completion, ability: str) -> bool:
+    return bool(
+        completion.tokens and completion.prompt_tokens
+        if ability == "token ids"
+        else completion.logprobs
+    )
 
 
 def _greeting_with(picture: Picture) -> list[Message]:
@@ -189,27 +193,27 @@ def force(
     if not dialect.scores_prompts:
         raise InputError(f"{server.url} cannot score text: it {NO_SCORES}")
     endings = [dialect.tokens(server, text) for text in continuations]
-    told: list[Json] = []
+    responses: list[Json] = []
     if any(message.pictures for message in messages):
         # Only the chat API takes pictures, and it takes text, not tokens.
-        go_on = {"continue_final_message": True, "add_generation_prompt": False}
+        continuing = {"continue_final_message": True, "add_generation_prompt": False}
         for text in continuations:
             chat = [*messages, Message("assistant", prefix + text)]
-            body = dialect.body(chat, 1, prompt_logprobs=0, **go_on)
-            told.append(server.ask("chat/completions", body))
+            body = dialect.body(chat, 1, prompt_logprobs=0, **continuing)
+            responses.append(server.ask("chat/completions", body))
     else:
         start = dialect.prompt_tokens(server, messages, prefix)
         for first in range(0, len(endings), _PROMPTS_PER_REQUEST):
             prompts = [start + ending for ending in endings[first : first + _PROMPTS_PER_REQUEST]]
             body = {"model": model.version, "prompt": prompts, "max_tokens": 1}
             answer = server.ask("completions", body | {"prompt_logprobs": 0})
-            told += sorted(part_of(answer, "choices"), key=lambda choice: choice["index"])
-    return [_last_scores(answer, len(end)) for answer, end in zip(told, endings, strict=True)]
+            responses += sorted(part_of(answer, "choices"), key=lambda choice: choice["index"])
+    return [_last_scores(answer, len(end)) for answer, end in zip(responses, endings, strict=True)]
 
 
 def _last_scores(answer: Json, count: int) -> list[float]:
-    places = (answer.get("prompt_logprobs") or [])[-count:]
-    if len(places) < count or not all(places):
-        raise UnfitError(f"it {NO_SCORES}")
+    positions = (answer.get("prompt_logprobs") or [])[-count:]
+    if len(positions) < count or not all(positions):
+        raise MisconfiguredError(f"it {NO_SCORES}")
     # With no alternatives asked for, each place holds only the token that stands there.
-    return [next(iter(place.values()))["logprob"] for place in places]
+    return [next(iter(position.values()))["logprob"] for position in positions]

@@ -19,8 +19,8 @@ from worldloom.models.openai.http import (
     BrokenError,
     Connection,
     HttpError,
+    MisconfiguredError,
     RefusedError,
-    UnfitError,
 )
 from worldloom.models.openai.responses import (
     matched_stops,
@@ -61,10 +61,10 @@ class Dialect:
         self._replies_start_in_reasoning = False  # as seen in replies, where no template is shown
         self.greeting = self._negotiate(server)
         try:
-            spelt = [self.tokens(server, text) for text in MEDIA_TOKENS if self.has_tokenizer]
-        except UnfitError:  # a gateway may pass on the API alone
-            self.has_tokenizer, spelt = False, []
-        self._banned = {str(tokens[0]): -100 for tokens in spelt if len(tokens) == 1}
+            media_ids = [self.tokens(server, text) for text in MEDIA_TOKENS if self.has_tokenizer]
+        except MisconfiguredError:  # a gateway may pass on the API alone
+            self.has_tokenizer, media_ids = False, []
+        self._banned = {str(tokens[0]): -100 for tokens in media_ids if len(tokens) == 1}
         if self.has_tokenizer:
             self._inspect_template(server)
 
@@ -100,7 +100,7 @@ class Dialect:
         is_untried = self._has_system_role is not False and messages[0].role == "system"
         most = max_tokens + _REASONING_TOKENS * self._reasons
         try:
-            made = self._chat(server, self.body(messages, most, **fields))
+            completion = self._chat(server, self.body(messages, most, **fields))
         except (RefusedError, BrokenError) as error:
             # llama.cpp reports a template's error with status 500.
             is_suspect = isinstance(error, RefusedError) or _ROLE.search(str(error))
@@ -109,7 +109,7 @@ class Dialect:
             return self.sample(server, messages, max_tokens, **fields)
         if is_untried and self._has_system_role is None:
             self._has_system_role = True
-        return made
+        return completion
 
     def greet(self, server: Connection, messages: Sequence[Message] = GREETING) -> Completion:
         return self._chat(server, self._greeting_body(messages))
@@ -149,31 +149,33 @@ class Dialect:
             self._reasons = True  # and its reasoning took all of its tokens
             return Completion("", finish_reason="length")
         if self._model.checkpoint and answer.get("model", body["model"]) != body["model"]:
-            raise UnfitError(f"it answered as {answer['model']}, not as {body['model']}")
+            raise MisconfiguredError(f"it answered as {answer['model']}, not as {body['model']}")
         try:
-            made = read_completion(answer)
+            completion = read_completion(answer)
             stops = matched_stops(answer, body.get("stop"), always_reports=self._program == "vllm")
-            is_all_reasoning = made.finish_reason == "length" and not split_reply(made.text).answer
+            is_all_reasoning = (
+                completion.finish_reason == "length" and not split_reply(completion.text).answer
+            )
             # A server that states its context length is one's own, and `max_tokens` is all it gets.
             if not (self._is_known or self.context_length):
                 self._reasons |= is_all_reasoning or reasoning_tokens(answer) > 0
         except (LookupError, TypeError, AttributeError, ValueError) as error:
-            said = server.quoted(str(answer))
-            raise BrokenError(f"its answer is no chat completion: {said}") from error
-        text = self._as_written(made, stops)
+            quoted = server.quoted(str(answer))
+            raise BrokenError(f"its answer is no chat completion: {quoted}") from error
+        text = self._as_written(completion, stops)
         starts_outside = self._prefills_nothing and not self._replies_start_in_reasoning
-        return made._replace(text=text, starts_outside_reasoning=starts_outside)
+        return completion._replace(text=text, starts_outside_reasoning=starts_outside)
 
-    def _as_written(self, made: Completion, stops: Sequence[str]) -> str:
+    def _as_written(self, completion: Completion, stops: Sequence[str]) -> str:
         """A reply's text, with the opening delimiter and the stop string that a server omits."""
-        text = made.text
+        text = completion.text
         # A server with a reasoning parser would have separated the greeting's reasoning too.
         if self._opening and self.greeting.text and not split_reply(self.greeting.text).blocks:
             text = with_opening(self._opening, text)
         reply = split_reply(text)
         self._replies_start_in_reasoning |= reply.starts_in_reasoning
         is_reasoning = self._replies_start_in_reasoning and not reply.blocks
-        return text if made.incomplete or is_reasoning else with_stop_restored(text, stops)
+        return text if completion.incomplete or is_reasoning else with_stop_restored(text, stops)
 
     def _takes_system_message(self, server: Connection) -> bool:
         if self._has_system_role is None:
@@ -189,14 +191,14 @@ class Dialect:
         """Find whether the chat template opens reasoning, and whether it keeps a system message."""
         longer = [Message("system", "Be brief, and keep to the rules."), *GREETING]
         with suppress(
-            UnfitError, RefusedError, BrokenError
+            MisconfiguredError, RefusedError, BrokenError
         ):  # a gateway may not pass these requests on
             self._opening = prefilled_opening(self._greeting_prompt(server))
             self._prefills_nothing = not self._opening
         try:
             lengths = {len(self.prompt_tokens(server, chat)) for chat in (_WITH_SYSTEM, longer)}
             self._has_system_role = len(lengths) > 1
-        except UnfitError:
+        except MisconfiguredError:
             pass
         except (RefusedError, BrokenError):
             self._takes_system_message(server)
@@ -211,17 +213,17 @@ class Dialect:
         while True:
             try:
                 return self.greet(server)
-            except (RefusedError, UnfitError) as error:
-                if isinstance(error, UnfitError) and error.status != 403:
+            except (RefusedError, MisconfiguredError) as error:
+                if isinstance(error, MisconfiguredError) and error.status != 403:
                     raise
                 if "max_completion_tokens" in str(error) and self._limit_field == "max_tokens":
                     self._limit_field = "max_completion_tokens"
                 elif name := self._field_to_drop(server, error):
                     self._dropped.add(name)
-                elif isinstance(error, UnfitError):
+                elif isinstance(error, MisconfiguredError):
                     raise
                 else:
-                    raise UnfitError(
+                    raise MisconfiguredError(
                         f"it refuses even a greeting ({error}); a null under `extra_body` removes "
                         "a field from every request"
                     ) from error
@@ -244,7 +246,7 @@ class Dialect:
 def part_of(answer: Json, name: str) -> Any:
     """A gateway whose server is gone may answer with a page of its own, and status 200."""
     if name not in answer:
-        raise UnfitError(f"its answer holds no `{name}`")
+        raise MisconfiguredError(f"its answer holds no `{name}`")
     return answer[name]
 
 

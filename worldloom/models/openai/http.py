@@ -36,7 +36,7 @@ class BrokenError(HttpError):
     """The server took the request and failed or hung, for which either may be to blame."""
 
 
-class UnfitError(HttpError):
+class MisconfiguredError(HttpError):
     """The server answers, but is not the one that the settings describe."""
 
 
@@ -47,7 +47,7 @@ class RefusedError(HttpError):
 _BY_STATUS = {
     **dict.fromkeys((409, 425, 429, 529), BusyError),
     **dict.fromkeys((502, 503), DownError),
-    **dict.fromkeys((401, 402, 403, 404, 405, 407, 501), UnfitError),
+    **dict.fromkeys((401, 402, 403, 404, 405, 407, 501), MisconfiguredError),
     408: BrokenError,
 }
 
@@ -88,19 +88,21 @@ class Connection:
             remedy = " (for a slow model, raise its `timeout`)" * (seconds == self._timeout)
             raise BrokenError(f"no answer in {seconds:g} s{remedy}", 408) from error
         except urllib3.exceptions.SSLError as error:
-            raise (UnfitError if "CERTIFICATE" in str(error) else DownError)(str(error)) from error
+            raise (MisconfiguredError if "CERTIFICATE" in str(error) else DownError)(
+                str(error)
+            ) from error
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise DownError(str(error.__cause__ or error.args[-1])) from error
         text = response.data.decode(errors="replace")
         if response.status >= 300:
             raise self._failure(response.status, text, response.headers.get("Retry-After"))
         try:
-            found = json.loads(text)
+            parsed = json.loads(text)
         except ValueError:
-            found = None
-        if isinstance(found, list):  # as some services list their models
-            return {"data": found}
-        return found if isinstance(found, dict) else {"text": text}
+            parsed = None
+        if isinstance(parsed, list):  # as some services list their models
+            return {"data": parsed}
+        return parsed if isinstance(parsed, dict) else {"text": text}
 
     def quoted(self, text: str) -> str:
         """A server's words, fit to be shown and stored. They may repeat the key."""
@@ -110,7 +112,9 @@ class Connection:
     def _failure(self, status: int, text: str, retry_after: str | None) -> HttpError:
         with suppress(ValueError, LookupError, TypeError):
             text = str(json.loads(text)["error"]["message"])
-        usual = BrokenError if status >= 500 else RefusedError if status >= 400 else UnfitError
+        usual = (
+            BrokenError if status >= 500 else RefusedError if status >= 400 else MisconfiguredError
+        )
         cause = f"status {status}: {self.quoted(text)}".removesuffix(": ")
         if seconds := seconds_until(retry_after):
             cause += f"; Retry-After asks for a wait of {seconds:,.0f} s"

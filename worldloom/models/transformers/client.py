@@ -11,10 +11,10 @@ from typing import Any
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.observations import Message
 from worldloom.models.client import Client, Completion, Request, TooLongError
-from worldloom.models.local import Residents
+from worldloom.models.local import WeightCache
 from worldloom.models.pretrained import Encoder, load_network, torch
 from worldloom.models.transformers import Transformers
-from worldloom.models.transformers.decoding import Row, force, generate
+from worldloom.models.transformers.decoding import Pending, force, generate
 
 _GATHERING_SECONDS = 0.02  # for the threads that were just answered to come with their next turns
 
@@ -26,11 +26,11 @@ class Batcher:
         self.network = network
         self.encoder = encoder
         self.busy = threading.Lock()  # held while the network runs
-        self._waiting: deque[Row] = deque()
+        self._waiting: deque[Pending] = deque()
         self._lock = threading.Lock()
         self._is_serving = False
 
-    def submit(self, row: Row, batch_size: int) -> None:
+    def submit(self, row: Pending, batch_size: int) -> None:
         with self._lock:
             self._waiting.append(row)
             if not self._is_serving:
@@ -51,7 +51,7 @@ class Batcher:
             with self.busy:
                 self._run(rows)
 
-    def _run(self, rows: list[Row]) -> None:
+    def _run(self, rows: list[Pending]) -> None:
         """A batch that fails is halved, until it fits in memory or the bad request is alone."""
         try:
             return generate(self.network, self.encoder, rows)
@@ -78,13 +78,13 @@ class TransformersClient(Client):
             return Batcher(network, encoder)
 
         weights = (model.model, model.dtype, device, json.dumps(model.processor))
-        self._batcher = _residents.get(weights, model.version, load)
+        self._batcher = _loaded.get(weights, model.version, load)
         self._encoder = encoder
 
     def sample(self, request: Request) -> Completion:
         prompt = self._encoder.encode(request.messages)
         request.check_fits(len(prompt.tokens), self._encoder.context_length)
-        row = Row(prompt, request, Future())
+        row = Pending(prompt, request, Future())
         self._batcher.submit(row, self.model.batch_size)
         return row.result.result()
 
@@ -102,7 +102,7 @@ class TransformersClient(Client):
                 raise _explained(error) from error
 
 
-_residents: Residents[Batcher] = Residents()
+_loaded: WeightCache[Batcher] = WeightCache()
 
 
 def _device(name: str) -> str:

@@ -14,7 +14,7 @@ from worldloom.models.pretrained import Encoder, Prompt, torch, transformers
 _PLAIN = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0}
 
 
-class Row(NamedTuple):
+class Pending(NamedTuple):
     prompt: Prompt
     request: Request
     result: Future[Completion]
@@ -23,7 +23,7 @@ class Row(NamedTuple):
 class _Reply:
     """One row's tokens. It has a generator of its own, so the batch does not change its chances."""
 
-    def __init__(self, row: Row, encoder: Encoder, ends: set[int]) -> None:
+    def __init__(self, row: Pending, encoder: Encoder, ends: set[int]) -> None:
         self._row, self._encoder, self._ends = row, encoder, ends
         self._generator = torch.Generator().manual_seed(row.request.seed)
         self._tokens: list[int] = []
@@ -47,22 +47,25 @@ class _Reply:
 def pick(logprobs: Any, temperature: float, top_p: float, generator: Any) -> int:
     if temperature == 0:
         return int(logprobs.argmax())
-    chances, order = (logprobs.double() / temperature).softmax(0), None
+    probabilities, order = (logprobs.double() / temperature).softmax(0), None
     if top_p < 1:
-        chances, order = chances.sort(descending=True)
-        chances = chances[chances.cumsum(0) - chances < top_p]
-    bounds = chances.cumsum(0)
+        probabilities, order = probabilities.sort(descending=True)
+        probabilities = probabilities[probabilities.cumsum(0) - probabilities < top_p]
+    bounds = probabilities.cumsum(0)
     if not bounds[-1].isfinite():
         raise FloatingPointError("the model's logits are not finite; try `dtype: float32`")
     point = torch.rand(1, generator=generator, dtype=torch.float64) * bounds[-1]
-    place = int(torch.searchsorted(bounds, point, right=True))
-    return place if order is None else int(order[place])
+    index = int(torch.searchsorted(bounds, point, right=True))
+    return index if order is None else int(order[index])
 
 
-def generate(network: Any, encoder: Encoder, rows: Sequence[Row]) -> None:
+def generate(network: Any, encoder: Encoder, rows: Sequence[Pending]) -> None:
     """Resolve each row's result. The library keeps positions and caches, and we pick the tokens."""
-    own = network.generation_config.eos_token_id
-    ends = {*(own if isinstance(own, list) else [own]), encoder.tokenizer.eos_token_id} - {None}
+    configured = network.generation_config.eos_token_id
+    ends = {
+        *(configured if isinstance(configured, list) else [configured]),
+        encoder.tokenizer.eos_token_id,
+    } - {None}
     replies, end = [_Reply(row, encoder, ends) for row in rows], min(ends, default=0)
 
     def choose(tokens: Any, logits: Any) -> Any:
@@ -94,26 +97,26 @@ def force(
     """The log-probabilities of each ending's tokens. The prompt is read once for all of them."""
     _forget_positions(network)
     inputs = _placed(encoder.batch([prompt]), network)
-    read = network(**inputs, use_cache=True, logits_to_keep=1)
-    known = next(value for value in read.values() if isinstance(value, transformers.Cache))
+    output = network(**inputs, use_cache=True, logits_to_keep=1)
+    prompt_cache = next(value for value in output.values() if isinstance(value, transformers.Cache))
     # Its name as an argument depends on the library's version.
-    takes = inspect.signature(getattr(network, "get_base_model", lambda: network)().forward)
-    name = "cache" if "cache" in takes.parameters else "past_key_values"
-    first = read.logits[0, -1].float().log_softmax(-1)
+    signature = inspect.signature(getattr(network, "get_base_model", lambda: network)().forward)
+    name = "cache" if "cache" in signature.parameters else "past_key_values"
+    first = output.logits[0, -1].float().log_softmax(-1)
     scores = [[float(first[ending[0]])] for ending in endings]
     longer = sorted((i for i, e in enumerate(endings) if len(e) > 1), key=lambda i: len(endings[i]))
     for start in range(0, len(longer), batch_size):
         chosen = longer[start : start + batch_size]
-        cache = copy.deepcopy(known)
+        cache = copy.deepcopy(prompt_cache)
         cache.batch_repeat_interleave(len(chosen))
         # Padding comes last, where no real token attends to it, so there is no need of a mask.
         tokens = encoder.batch([Prompt(endings[i], {}) for i in chosen])["input_ids"]
         tokens = tokens.to(network.device)
         logits = network(input_ids=tokens[:, :-1], use_cache=True, **{name: cache}).logits
-        for i, row, wanted in zip(chosen, logits, tokens[:, 1:], strict=True):
+        for i, row, targets in zip(chosen, logits, tokens[:, 1:], strict=True):
             count = len(endings[i]) - 1
-            found = row[:count].float().log_softmax(-1).gather(1, wanted[:count, None])
-            scores[i] += found[:, 0].tolist()
+            logprobs = row[:count].float().log_softmax(-1).gather(1, targets[:count, None])
+            scores[i] += logprobs[:, 0].tolist()
     return scores
 
 

@@ -17,7 +17,7 @@ from worldloom.core.seeds import derive_seed
 from worldloom.core.settings import Json
 from worldloom.core.util.processes import ChildReaper
 from worldloom.models.client import Client, Completion, OutageError, Request, TooLongError
-from worldloom.models.local import Residents, adapter_rank_limit, adapter_settings
+from worldloom.models.local import WeightCache, adapter_rank_limit, adapter_settings
 from worldloom.models.vllm import Vllm
 
 # The engine's core is a process of its own, and a fork of one that has threads may hang.
@@ -144,25 +144,27 @@ class VllmClient(Client):
         tokens = self._encoder.tokens(text)
         if not images:
             return {"prompt_token_ids": tokens}, len(tokens)
-        length = len(tokens) + sum(self._encoder.picture_length(image.size) for image in images)
+        length = len(tokens) + sum(self._encoder.image_length(image.size) for image in images)
         return {"prompt_token_ids": tokens, "multi_modal_data": {"image": images}}, length
 
 
-_residents: Residents[EngineThread] = Residents()
+_loaded: WeightCache[EngineThread] = WeightCache()
 
 
 def _engine_for(model: str, arguments: Json) -> EngineThread:
     """One that takes adapters serves the base weights too, as for a judge beside the policy."""
-    held = (_residents.latest(model) or EngineThread).arguments
-    if held and arguments == {k: value for k, value in held.items() if k not in _FOR_ADAPTERS}:
-        arguments = held
-    return _residents.get(
+    current = (_loaded.latest(model) or EngineThread).arguments
+    if current and arguments == {
+        k: value for k, value in current.items() if k not in _FOR_ADAPTERS
+    }:
+        arguments = current
+    return _loaded.get(
         model, json.dumps(arguments, sort_keys=True), lambda: EngineThread(arguments)
     )
 
 
-def _logprobs(places: Sequence[Any], tokens: Sequence[int]) -> list[float]:
-    return [place[token].logprob for place, token in zip(places, tokens, strict=True)]
+def _logprobs(positions: Sequence[Any], tokens: Sequence[int]) -> list[float]:
+    return [position[token].logprob for position, token in zip(positions, tokens, strict=True)]
 
 
 def _end(engine: Any, loop: asyncio.AbstractEventLoop, reaper: ChildReaper) -> None:

@@ -18,7 +18,7 @@ from worldloom.storage.files import Store, is_url
 from worldloom.storage.log import Log
 from worldloom.storage.records import Split
 from worldloom.storage.weights import InvalidWeightsError, check_weights
-from worldloom.training.command.output import KeptOutput, collect_figures
+from worldloom.training.command.output import KeptOutput, collect_metrics
 from worldloom.training.command.shell import start_shell
 from worldloom.training.files import files_below
 from worldloom.training.job import Job
@@ -26,20 +26,20 @@ from worldloom.training.trainer import Rounds, Setting, Trainer, rounds_to_read
 
 __all__ = ["Command"]
 
-_PLACES = ("data", "model", "adapter", "output", "round", "seed", "gpus")
-_PLACE = re.compile(r"(?<!\$)\{([a-z_]+)\}")  # ${NAME} is the shell's
+_PLACEHOLDERS = ("data", "model", "adapter", "output", "round", "seed", "gpus")
+_PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_]+)\}")  # ${NAME} is the shell's
 _SIGNALLED = 128  # exit statuses from here on tell of a signal
 _LINES_SHOWN, _LINE_LENGTH = 5, 300
 
 
-def _inside(path: str) -> str:
+def _relative_path(path: str) -> str:
     parts = PurePosixPath(path).parts
     if is_url(path) or path.startswith(("/", "~")) or ".." in parts or not parts:
         raise refusal(f"should be a relative path without '..', not {path!r}")
     return "/".join(parts)
 
 
-Inside = Annotated[str, AfterValidator(_inside)]
+RelativePath = Annotated[str, AfterValidator(_relative_path)]
 
 
 class Command(Trainer):
@@ -47,7 +47,7 @@ class Command(Trainer):
 
     run: str
     """{data}, {model}, {adapter}, {output}, {round}, {seed} and {gpus} are filled in."""
-    files: list[Inside] = []
+    files: list[RelativePath] = []
     """Files and folders beside the recipe, which the command finds in its working folder."""
     model: str | None = None
     """The first round's {model}. By default the agent's."""
@@ -59,7 +59,7 @@ class Command(Trainer):
     """Those in {data}. `validation` may be added, and `test` may not."""
     rounds: Rounds = "new"
     """Whose samples {data} holds: those since the last checkpoint, all, or so many of the last."""
-    weights: Inside | None = None
+    weights: RelativePath | None = None
     """The folder in {output} that holds the final weights. By default {output} itself."""
     sync_seconds: Positive = operational(60.0)
     """How often {output} is copied to a run in object storage."""
@@ -75,15 +75,15 @@ class Command(Trainer):
         return ("*",)
 
     @property
-    def places(self) -> set[str]:
-        return set(_PLACE.findall(self.run))
+    def placeholders(self) -> set[str]:
+        return set(_PLACEHOLDER.findall(self.run))
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        for name in sorted(self.places - set(_PLACES)):
-            if difflib.get_close_matches(name, _PLACES, cutoff=0.75):
-                raise refusal(f"there is no {{{name}}}; {suggest(name, _PLACES)}", "run")
-        if "output" not in self.places:
+        for name in sorted(self.placeholders - set(_PLACEHOLDERS)):
+            if difflib.get_close_matches(name, _PLACEHOLDERS, cutoff=0.75):
+                raise refusal(f"there is no {{{name}}}; {suggest(name, _PLACEHOLDERS)}", "run")
+        if "output" not in self.placeholders:
             raise refusal("must name {output}, the folder for the new weights", "run")
         if "test" in self.splits:
             raise refusal("may not hold test, which no trainer sees", "splits")
@@ -94,16 +94,16 @@ class Command(Trainer):
         for name in self.datasets or ():
             if name not in names:
                 return f"`datasets` names no dataset of samples '{name}'; {suggest(name, names)}"
-        if "data" in self.places and not names:
+        if "data" in self.placeholders and not names:
             return "{data} would be empty; add to the recipe's `datasets`"
-        if "model" in self.places and not (self.model or all(map(_model_of, setting.agents))):
+        if "model" in self.placeholders and not (self.model or all(map(_model_of, setting.agents))):
             return "the agent has no model, so {model} needs `model` here"
         return None
 
     def train(self, job: Job) -> None:
         # Hidden, so that it is no part of the checkpoint, and lasts until that has been stored.
         scratch = job.output / ".command"
-        if "data" in self.places and not self._export(job, scratch / "data"):
+        if "data" in self.placeholders and not self._export(job, scratch / "data"):
             print(f"Round {job.round} has no samples to train on, so the command is not run.")
             return
         self._copy_files(job.home, scratch / "files")
@@ -115,17 +115,23 @@ class Command(Trainer):
                 "seed": job.seed % 2**31,  # NumPy's global generator takes no more
                 "gpus": self.gpus or 0,
             }
-            script = _PLACE.sub(
-                lambda found: (
-                    shlex.quote(str(values[found[1]])) if found[1] in values else found[0]
+            script = _PLACEHOLDER.sub(
+                lambda match: (
+                    shlex.quote(str(values[match[1]])) if match[1] in values else match[0]
                 ),
                 self.run,
             )
             # The command itself is not shown, since it may hold a variable's secret.
-            filled = (f"{name}={value}" for name, value in values.items() if name in self.places)
+            filled = (
+                f"{name}={value}" for name, value in values.items() if name in self.placeholders
+            )
             print("Running the training command with", *filled, flush=True)
             status, last_lines = self._call(script, scratch / "files", output)
-            if problem := ending(status) if status else self._hand_in(output.folder, job.output):
+            if (
+                problem := ending(status)
+                if status
+                else self._link_weights(output.folder, job.output)
+            ):
                 output.store()
                 if status < _SIGNALLED:
                     output.release()
@@ -134,7 +140,7 @@ class Command(Trainer):
                     f"the training command {problem}; its output is under logs/ in the run, and "
                     f"{{output}} is kept for the next try{shown and '. Its last lines:'}{shown}"
                 )
-            collect_figures(job, output.folder)
+            collect_metrics(job, output.folder)
 
     def _call(self, script: str, folder: Path, output: KeptOutput) -> tuple[int, list[str]]:
         """The exit status, and the last lines that were printed."""
@@ -172,22 +178,22 @@ class Command(Trainer):
 
     def _start_from(self, job: Job) -> dict[str, object]:
         base = self.model or _model_of(job.agent)
-        if job.previous is None or not self.places & {"model", "adapter"}:
+        if job.previous is None or not self.placeholders & {"model", "adapter"}:
             return {"model": base, "adapter": ""}
-        if "adapter_config.json" in job.previous.files and "adapter" in self.places:
+        if "adapter_config.json" in job.previous.files and "adapter" in self.placeholders:
             return {"model": base, "adapter": job.previous.fetch()}
         return {"model": job.previous.fetch(), "adapter": ""}
 
-    def _hand_in(self, output: Path, checkpoint: Path) -> str | None:
+    def _link_weights(self, output: Path, checkpoint: Path) -> str | None:
         """Link the final weights into `checkpoint`. Returns what is wrong with them, if anything.
 
         Only the files at the top count, since folders there hold earlier steps and optimisers.
         """
         source, place = output / (self.weights or ""), f"{{output}}/{self.weights or ''}"
         if not any(source.glob("*.safetensors")):
-            held = sorted(path.name for path in output.glob("*"))
-            hint = " (if the weights lie in a folder, name it as train.weights)" if held else ""
-            listed = ", ".join(held[:12]) or "nothing"
+            names = sorted(path.name for path in output.glob("*"))
+            hint = " (if the weights lie in a folder, name it as train.weights)" if names else ""
+            listed = ", ".join(names[:12]) or "nothing"
             return f"left no .safetensors file in {place}; {{output}} holds {listed}{hint}"
         for path in filter(Path.is_file, source.iterdir()):
             (checkpoint / path.name).symlink_to(path)

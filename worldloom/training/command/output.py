@@ -120,8 +120,8 @@ class KeptOutput(ExitStack):
         stamps = {}
         with suppress(FileNotFoundError):  # the command is deleting an old checkpoint
             for path in filter(Path.is_file, self.folder.rglob("*")):
-                found = path.stat()
-                stamps[path.relative_to(self.folder).as_posix()] = found.st_size, found.st_mtime_ns
+                stat = path.stat()
+                stamps[path.relative_to(self.folder).as_posix()] = stat.st_size, stat.st_mtime_ns
             return stamps
         return self._scan()
 
@@ -179,19 +179,19 @@ def _without_logs(stamps: Stamps) -> Stamps:
     }
 
 
-def collect_figures(job: Job, output: Path) -> None:
+def collect_metrics(job: Job, output: Path) -> None:
     for number, entry in enumerate(_entries(output), start=1):
         if isinstance(entry, dict):
             step = entry.pop("step", number)
             step = step if type(step) is int and 0 <= step < 2**31 else number
-            figures = {name: value for name, value in entry.items() if type(value) in (int, float)}
-            job.logged += [Metric(name, float(value), step=step) for name, value in figures.items()]
+            metrics = {name: value for name, value in entry.items() if type(value) in (int, float)}
+            job.logged += [Metric(name, float(value), step=step) for name, value in metrics.items()]
 
 
 def _entries(output: Path) -> Iterator[Any]:
     """What cannot be read is passed over: it is no reason to refuse the weights."""
-    if (own := output / "metrics.jsonl").is_file():
-        for line in own.read_bytes().splitlines():
+    if (metrics_file := output / "metrics.jsonl").is_file():
+        for line in metrics_file.read_bytes().splitlines():
             with suppress(ValueError):  # a kill may have cut it short
                 yield json.loads(line)
     else:  # as Hugging Face's Trainer writes it, and so LLaMA-Factory and TRL

@@ -56,11 +56,11 @@ def start_shell(script: str, folder: Path, locks: Sequence[int] = ()) -> Shell:
     command = ["sh", "-c", _STRICT, "train.run", script]
     if handover := os.environ.get(HANDOVER):
         lines = f"cd {shlex.quote(str(folder))} && exec {shlex.join(command)}"
-        return _Neighbour(Path(handover), lines)
+        return _Sidecar(Path(handover), lines)
     return Program(command, print, variables={}, folder=folder, locks=locks)
 
 
-class _Neighbour:
+class _Sidecar:
     def __init__(self, folder: Path, script: str) -> None:
         folder.mkdir(exist_ok=True)
         (folder / "log").touch()

@@ -20,7 +20,7 @@ from worldloom.training.trainer import rounds_to_read
 _TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
 _PLACEHOLDER = "PLACEHOLDER"
 # Why a row may be left out, and what to say if all are.
-UNFIT = {
+SKIP_REASONS = {
     "too_long": "they are longer than `max_length`; raise it, or give the agent a `window`",
     "without_tokens": "they hold no tokens; the agent must be a model that reports its token ids",
     "with_media_tokens": "their replies hold the tokens that stand for pictures",
@@ -31,36 +31,36 @@ class TokenSequence(NamedTuple):
     """What one pass through the model reads. A row has several if its turns do not share one."""
 
     prompt: Prompt  # replies included
-    places: list[int]  # of the tokens to learn
+    positions: list[int]  # of the tokens to learn
 
 
-class UnfitRowError(Exception):
+class SkippedRowError(Exception):
     """A row that is left out. The message is a key of UNFIT."""
 
 
 def contexts_of(row: Json, encoder: Encoder, max_length: int | None) -> list[TokenSequence]:
     """A row is never cut, since a cut could fall inside a picture or take away the goal."""
-    read = _sampled if "tokens" in row else _written
-    contexts = [context for context in read(row, encoder) if context.places]
+    read = _from_tokens if "tokens" in row else _from_messages
+    contexts = [context for context in read(row, encoder) if context.positions]
     if not contexts:
-        raise UnfitRowError("without_tokens")
+        raise SkippedRowError("without_tokens")
     if max_length and any(len(context.prompt.tokens) > max_length for context in contexts):
-        raise UnfitRowError("too_long")
+        raise SkippedRowError("too_long")
     return contexts
 
 
-def _written(sample: Json, encoder: Encoder) -> list[TokenSequence]:
+def _from_messages(sample: Json, encoder: Encoder) -> list[TokenSequence]:
     """Each reply follows the very prompt that a policy would be given in its place."""
     messages, contexts = _messages(sample), list[TokenSequence]()
     for number in range(sample["loss_from"] or 0, len(messages)):
         if messages[number].role != "assistant":
             continue
         prompt, reply = encoder.encode(messages[:number]), _reply(messages[number], encoder)
-        places = [*range(len(prompt.tokens), len(prompt.tokens) + len(reply))]
+        positions = [*range(len(prompt.tokens), len(prompt.tokens) + len(reply))]
         known = contexts[-1].prompt.tokens if contexts else None
         if known and prompt.tokens[: len(known)] == known:
-            places = contexts.pop().places + places
-        contexts.append(TokenSequence(prompt.followed_by(reply), places))
+            positions = contexts.pop().positions + positions
+        contexts.append(TokenSequence(prompt.followed_by(reply), positions))
     return contexts
 
 
@@ -75,9 +75,9 @@ def _reply(reply: Message, encoder: Encoder) -> list[int]:
     content = with_think_tags(parts) if parts.starts_in_reasoning else reply.content
     whole = _rendered(content, encoder)
     text = whole.removeprefix(prompt)
-    kept = split_reply(encoder.opening + text)
+    rendered_parts = split_reply(encoder.opening + text)
     pieces = (parts.answer, *(block.text for block in parts.blocks))
-    is_faithful = not kept.unclosed and all(piece.strip() in text for piece in pieces)
+    is_faithful = not rendered_parts.unclosed and all(piece.strip() in text for piece in pieces)
     if not (whole.startswith(prompt) and is_faithful):
         # Some templates write a header, such as a channel's name, between prompt and reply.
         head, _, tail = _rendered(_PLACEHOLDER, encoder).rpartition(_PLACEHOLDER)
@@ -103,22 +103,23 @@ def _ended(text: str, encoder: Encoder) -> list[int]:
     return [*encoder.tokens(text.rstrip()), encoder.tokenizer.eos_token_id]
 
 
-def _sampled(trajectory: Json, encoder: Encoder) -> Iterator[TokenSequence]:
+def _from_tokens(trajectory: Json, encoder: Encoder) -> Iterator[TokenSequence]:
     """The stored tokens are used as they are."""
     tokens, media = trajectory["tokens"], set(encoder.media_tokens)
     if not media.isdisjoint(itertools.compress(tokens, trajectory["mask"])):
-        raise UnfitRowError("with_media_tokens")
+        raise SkippedRowError("with_media_tokens")
     if tokens and max(tokens) >= encoder.config.get_text_config().vocab_size:
         raise InputError(f"{trajectory['policy']} has other tokens than the `model` to train")
     for first, group in itertools.groupby(trajectory["turns"], lambda turn: turn["context"]):
         turns = list(group)
         if any(turn["start"] in (first, turn["stop"]) for turn in turns):
-            raise UnfitRowError("without_tokens")
-        own = tokens[first : turns[-1]["stop"]]
+            raise SkippedRowError("without_tokens")
+        context_tokens = tokens[first : turns[-1]["stop"]]
         pictures = [_picture(trajectory["images"][i]) for i in turns[-1]["images"]]
-        places = [i - first for turn in turns for i in range(turn["start"], turn["stop"])]
+        positions = [i - first for turn in turns for i in range(turn["start"], turn["stop"])]
         yield TokenSequence(
-            Prompt(own, _vision(own, pictures, encoder) if pictures else {}), places
+            Prompt(context_tokens, _vision(context_tokens, pictures, encoder) if pictures else {}),
+            positions,
         )
 
 
@@ -126,7 +127,7 @@ def _vision(tokens: list[int], pictures: Sequence[Picture], encoder: Encoder) ->
     """The tensors for some pictures, which must fill just the room that the tokens leave them."""
     alone = encoder.encode([Message("user", f"{IMAGE}." * len(pictures), tuple(pictures))])
     media = set(encoder.media_tokens)
-    stored, needed = (sum(token in media for token in found) for found in (tokens, alone.tokens))
+    stored, needed = (sum(token in media for token in ids) for ids in (tokens, alone.tokens))
     if stored != needed:
         raise InputError(
             f"the agent's pictures took {stored} tokens, and the trainer's would take {needed}; "
@@ -163,12 +164,14 @@ def selection(settings: HuggingFace, job: Job) -> dict[str, Any] | None:
     log, rounds = Log.open(job.run, job.snapshot), rounds_to_read(settings.rounds, job)
     shards = [s for s in log.shards(settings.table) if s.split == "train" and s.round in rounds]
     if settings.update != "supervised":  # a stage or an environment may have a scripted agent
-        own = (shard for shard in log.shards("sequences") if shard.root == log.url)
-        sampled = {(shard.round, shard.environment) for shard in own if shard.split == "train"}
+        sequences = (shard for shard in log.shards("sequences") if shard.root == log.url)
+        sampled = {
+            (shard.round, shard.environment) for shard in sequences if shard.split == "train"
+        }
         shards = [shard for shard in shards if (shard.round, shard.environment) in sampled]
-    held = {shard.dataset for shard in shards}
+    available = {shard.dataset for shard in shards}
     wanted = settings.datasets or [dataset.name for dataset in job.datasets]
-    names = [name for name in wanted if name in held]
+    names = [name for name in wanted if name in available]
     if not names:
         return None
     return {
@@ -180,7 +183,7 @@ def selection(settings: HuggingFace, job: Job) -> dict[str, Any] | None:
 
 class Reader:
     def __init__(self, settings: HuggingFace, encoder: Encoder) -> None:
-        self.left_out: Counter[str] = Counter()  # on this rank, by reason
+        self.skipped: Counter[str] = Counter()  # on this rank, by reason
         self._encoder = encoder
         self._max_length = settings.max_length or encoder.context_length
 
@@ -191,6 +194,6 @@ class Reader:
             for row in (row for row in rows if not row["padding"]):
                 try:
                     examples.append(Example(row, contexts_of(row, self._encoder, self._max_length)))
-                except UnfitRowError as reason:
-                    self.left_out[str(reason)] += 1
+                except SkippedRowError as reason:
+                    self.skipped[str(reason)] += 1
             yield examples

@@ -58,10 +58,14 @@ class Learner:
         device = self._ranks.device
         batch = self._encoder.batch([context.prompt for context in contexts] or [_IDLE])
         inputs = {name: tensor.to(device) for name, tensor in batch.items()}
-        pairs = [(row, place) for row, context in enumerate(contexts) for place in context.places]
-        rows, places = torch.tensor(pairs, dtype=torch.long, device=device).reshape(-1, 2).T
+        pairs = [
+            (row, position)
+            for row, context in enumerate(contexts)
+            for position in context.positions
+        ]
+        rows, positions = torch.tensor(pairs, dtype=torch.long, device=device).reshape(-1, 2).T
         with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
-            return self.scorer(inputs, rows, places)
+            return self.scorer(inputs, rows, positions)
 
     def backward(self, loss: torch.Tensor) -> None:
         """`loss` is this rank's part of a sum over all ranks, whose gradients are averaged."""
@@ -97,12 +101,12 @@ class Learner:
 
     def gathered(self, tensors: Mapping[str, torch.Tensor]) -> Tensors:
         """Whole, and off the device. Tied weights stay one tensor."""
-        found = {}
+        by_id = {}
         for key, tensor in {id(tensor): tensor for tensor in tensors.values()}.items():
             whole = _whole(tensor.detach())
             if self._ranks.rank == 0:
-                found[key] = whole.cpu().contiguous()
-        return {name: found[id(tensor)] for name, tensor in tensors.items() if found}
+                by_id[key] = whole.cpu().contiguous()
+        return {name: by_id[id(tensor)] for name, tensor in tensors.items() if by_id}
 
     @torch.no_grad()
     def load_weights(self, file: Path) -> bool:

@@ -15,7 +15,13 @@ import torch
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.storage.loader import Loader
-from worldloom.training.huggingface.examples import UNFIT, Example, Reader, TokenSequence, selection
+from worldloom.training.huggingface.examples import (
+    SKIP_REASONS,
+    Example,
+    Reader,
+    TokenSequence,
+    selection,
+)
 from worldloom.training.huggingface.learner import Learner
 from worldloom.training.huggingface.networks import Scores
 from worldloom.training.huggingface.scoring_pass import (
@@ -31,7 +37,7 @@ from worldloom.training.job import Job
 from worldloom.training.optimisation import Ranks
 
 
-class _Piece(NamedTuple):
+class _Segment(NamedTuple):
     context: TokenSequence
     targets: Columns  # for its own places, with their `weight` in the loss
 
@@ -54,8 +60,10 @@ class _Round:
         self._networks = Networks(settings, job, self._ranks)
         self._reader = Reader(settings, self._networks.encoder)
         self._loader = self._new_loader()
-        self._steps = min(len(self._loader) * settings.epochs, settings.max_steps or math.inf)
-        self._step = 0
+        self._update_count = min(
+            len(self._loader) * settings.epochs, settings.max_steps or math.inf
+        )
+        self._updates_done = 0
         self._totals: Counter[str] = Counter()  # of rows, over all ranks: used, or why not
         self._learners: dict[str, Learner] = {}
         self._targets: dict[str, Columns] = {}
@@ -66,24 +74,26 @@ class _Round:
         elif self._settings.update == "supervised":
             self._learners = self._networks.learners()
         else:
-            self._survey()
+            self._compute_targets()
         saved_at = time.monotonic()
-        while self._step < self._steps:
+        while self._updates_done < self._update_count:
             for examples in self._reader.batches(self._loader):
-                self._take_step(examples)
-                if self._step == self._steps:
+                self._update(examples)
+                if self._updates_done == self._update_count:
                     break
                 if self._ranks.max(time.monotonic() - saved_at) >= self._settings.save_seconds:
                     self._save()
                     saved_at = time.monotonic()
-        self._refuse_if_all_unfit()
-        self._job.log(self._step, **{f"rows_{name}": n for name, n in self._totals.items() if n})
+        self._refuse_if_all_skipped()
+        self._job.log(
+            self._updates_done, **{f"rows_{name}": n for name, n in self._totals.items() if n}
+        )
         self._networks.save_checkpoint(self._learners)
 
     def _new_loader(self) -> Loader:
         return self._job.loader(self._settings.batch_size, **self._filters, drop_last=False)
 
-    def _survey(self) -> None:
+    def _compute_targets(self) -> None:
         settings, reader = self._settings, Reader(self._settings, self._networks.encoder)
 
         def batches() -> Iterator[list[Example]]:
@@ -91,81 +101,91 @@ class _Round:
             loader, is_weighted = self._new_loader(), isinstance(settings.datasets, dict)
             epochs = range(settings.epochs if is_weighted else 1)
             every = (batch for _ in epochs for batch in reader.batches(loader))
-            return (batch for _, batch in zip(range(int(self._steps)), every, strict=False))
+            return (batch for _, batch in zip(range(int(self._update_count)), every, strict=False))
 
-        survey = ScoringPass(batches, self._ranks)
+        scoring = ScoringPass(batches, self._ranks)
         if settings.kl and self._job.previous:  # first, so that its memory is free again
-            survey.add_reference(self._networks.reference())
+            scoring.add_reference(self._networks.reference())
             gc.collect()
         self._learners = self._networks.learners()
-        if (gap := survey.add_policy(self._learners["policy"])) is not None:
+        if (gap := scoring.add_policy(self._learners["policy"])) is not None:
             self._job.log(0, logprob_gap=gap)
         if "critic" in self._learners:
-            survey.add_values(self._learners["critic"])
-        if survey.episodes:
-            add_advantages(survey.episodes, survey.outcomes, settings)
-        self._targets = survey.episodes
+            scoring.add_values(self._learners["critic"])
+        if scoring.episodes:
+            add_advantages(scoring.episodes, scoring.outcomes, settings)
+        self._targets = scoring.episodes
 
-    def _take_step(self, examples: Sequence[Example]) -> None:
+    def _update(self, examples: Sequence[Example]) -> None:
         settings, ranks = self._settings, self._ranks
-        pieces = [piece for example in examples for piece in self._pieces(example)]
-        pieces.sort(key=lambda piece: len(piece.context.prompt.tokens))  # so there is less padding
-        unfit = [self._reader.left_out.pop(reason, 0) for reason in UNFIT]
-        totals = [sum(p.targets[name].sum() for p in pieces) for name in ("weight", "valued")]
-        weight, valued, *rows = ranks.sum([*totals, len(examples), *unfit])
-        self._totals.update(dict(zip(("trained", *UNFIT), rows, strict=True)))
+        segments = [segment for example in examples for segment in self._segments(example)]
+        segments.sort(
+            key=lambda segment: len(segment.context.prompt.tokens)
+        )  # so there is less padding
+        skipped = [self._reader.skipped.pop(reason, 0) for reason in SKIP_REASONS]
+        totals = [sum(p.targets[name].sum() for p in segments) for name in ("weight", "valued")]
+        weight, valued, *rows = ranks.sum([*totals, len(examples), *skipped])
+        self._totals.update(dict(zip(("trained", *SKIP_REASONS), rows, strict=True)))
         share = self._rate_share()
-        self._step += 1
+        self._updates_done += 1
         if not weight:
             return
-        policy, figures = self._learners["policy"], Counter[str]()
-        for some in policy.passes(pieces):
-            contexts, targets = [piece.context for piece in some], self._joined(some)
+        policy, metrics = self._learners["policy"], Counter[str]()
+        for micro_batch in policy.passes(segments):
+            contexts, targets = (
+                [segment.context for segment in micro_batch],
+                self._joined(micro_batch),
+            )
             terms = policy_terms(policy.score(contexts), targets, settings)
             parts = {name: (t * targets["weight"]).sum() / weight for name, t in terms.items()}
             policy.backward(parts["loss"])
             if critic := self._learners.get("critic"):
                 parts["value_loss"] = value_losses(critic.score(contexts), targets).sum() / valued
                 critic.backward(parts["value_loss"])
-            figures.update({name: part.item() for name, part in parts.items()})
+            metrics.update({name: part.item() for name, part in parts.items()})
         means = Counter[str]()
-        for part in ranks.gather(figures):
+        for part in ranks.gather(metrics):
             means.update(part)
         rate = share * settings.learning_rate
-        self._job.log(self._step, **means, grad_norm=policy.step(rate), learning_rate=rate)
+        self._job.log(self._updates_done, **means, grad_norm=policy.step(rate), learning_rate=rate)
         if critic := self._learners.get("critic"):
             critic.step(share * settings.critic_learning_rate)
 
-    def _pieces(self, example: Example) -> Iterator[_Piece]:
-        sizes = [len(context.places) for context in example.contexts]
+    def _segments(self, example: Example) -> Iterator[_Segment]:
+        sizes = [len(context.positions) for context in example.contexts]
         weight = 1 / sum(sizes) if self._settings.average == "row" else 1.0
         columns = {"weight": np.full(sum(sizes), weight), "valued": np.zeros(sum(sizes))}
         if self._settings.update != "supervised":
             columns |= self._targets[example.row["id"]]
         for context, stop in zip(example.contexts, np.cumsum(sizes), strict=True):
-            own = slice(stop - len(context.places), stop)
-            yield _Piece(context, {name: array[own] for name, array in columns.items()})
+            span = slice(stop - len(context.positions), stop)
+            yield _Segment(context, {name: array[span] for name, array in columns.items()})
 
-    def _joined(self, pieces: Sequence[_Piece]) -> dict[str, torch.Tensor]:
+    def _joined(self, segments: Sequence[_Segment]) -> dict[str, torch.Tensor]:
         joined = defaultdict(lambda: torch.zeros(0, device=self._ranks.device))  # for an idle pass
-        for name in pieces[0].targets if pieces else ():
-            array = np.concatenate([piece.targets[name] for piece in pieces], dtype=np.float32)
+        for name in segments[0].targets if segments else ():
+            array = np.concatenate(
+                [segment.targets[name] for segment in segments], dtype=np.float32
+            )
             joined[name] = torch.from_numpy(array).to(self._ranks.device)
         return joined
 
     def _rate_share(self) -> float:
         """The part of the learning rate that the next step gets."""
-        rising = math.ceil(self._settings.warmup * self._steps)
-        if self._step < rising:
-            return (self._step + 1) / rising
+        rising = math.ceil(self._settings.warmup * self._update_count)
+        if self._updates_done < rising:
+            return (self._updates_done + 1) / rising
         if self._settings.decay == "cosine":
-            return (1 + math.cos(math.pi * (self._step - rising) / (self._steps - rising))) / 2
+            return (
+                1
+                + math.cos(math.pi * (self._updates_done - rising) / (self._update_count - rising))
+            ) / 2
         return 1.0
 
-    def _refuse_if_all_unfit(self) -> None:
+    def _refuse_if_all_skipped(self) -> None:
         if not self._totals["trained"]:
-            reason = max(UNFIT, key=self._totals.__getitem__)
-            raise InputError(f"no row of this round can be trained on: {UNFIT[reason]}")
+            reason = max(SKIP_REASONS, key=self._totals.__getitem__)
+            raise InputError(f"no row of this round can be trained on: {SKIP_REASONS[reason]}")
 
     def _save(self) -> None:
         is_first = self._job.rank == 0
@@ -173,16 +193,16 @@ class _Round:
             save_learners(self._learners, folder)
             if is_first:
                 save_targets(self._targets, folder / "targets.safetensors")
-                place = {"step": self._step, "loader": self._loader.state_dict()}
-                (folder / "place.json").write_text(json.dumps(place | {"rows": self._totals}))
+                progress = {"step": self._updates_done, "loader": self._loader.state_dict()}
+                (folder / "place.json").write_text(json.dumps(progress | {"rows": self._totals}))
 
     def _restore(self, folder: Path) -> None:
         self._learners = self._networks.learners()
         restore_learners(self._learners, folder)
         self._targets = load_targets(folder / "targets.safetensors")
-        place = json.loads((folder / "place.json").read_text())
-        self._step, self._totals = place["step"], Counter(place["rows"])
-        self._loader.load_state_dict(place["loader"])
+        progress = json.loads((folder / "place.json").read_text())
+        self._updates_done, self._totals = progress["step"], Counter(progress["rows"])
+        self._loader.load_state_dict(progress["loader"])
 
 
 def policy_terms(

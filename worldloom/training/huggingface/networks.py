@@ -71,38 +71,38 @@ class Scorer(nn.Module):
     def _targets(self, names: Sequence[str] | None) -> str:
         """A pattern, since a list of names would be stored in an order that changes."""
         head = self.network.get_output_embeddings()
-        found = [
+        linear_layers = [
             name
             for name, module in self.network.named_modules()
             if type(module).__name__ in ("Linear", "Conv1D")
             and module not in self._frozen
             and module is not head
         ]
-        known = {name.rpartition(".")[2] for name in found}
+        known = {name.rpartition(".")[2] for name in linear_layers}
         for name in sorted(set(names or ()) - known):
             raise InputError(f"`lora.modules`: the model has no '{name}'; {suggest(name, known)}")
-        chosen = (name for name in found if name.rpartition(".")[2] in (names or known))
+        chosen = (name for name in linear_layers if name.rpartition(".")[2] in (names or known))
         return "|".join(
             sorted({re.sub(r"(?<=\.)\d+(?=\\)", r"\\d+", re.escape(n)) for n in chosen})
         )
 
     def _run(
-        self, inputs: dict[str, Any], rows: torch.Tensor, places: torch.Tensor, *, logits: bool
+        self, inputs: dict[str, Any], rows: torch.Tensor, positions: torch.Tensor, *, logits: bool
     ) -> torch.Tensor:
         """The logits of some tokens, or else the hidden states that they come from."""
         states = []
 
-        def select(head: nn.Module, given: tuple[torch.Tensor]) -> torch.Tensor:
-            states.append(given[0][rows, places - 1])
+        def select(head: nn.Module, arguments: tuple[torch.Tensor]) -> torch.Tensor:
+            states.append(arguments[0][rows, positions - 1])
             return states[0][None, : None if logits else 0]
 
         with self.network.get_output_embeddings().register_forward_pre_hook(select):
             output = self.network(**inputs, use_cache=False)
-        found = output.logits[0] if logits else states[0]
+        selected = output.logits[0] if logits else states[0]
         # Sharded ranks must all have the same gradients to share, with or without pictures.
         modules = self._vision() if self._train_vision else []
-        seeing = (p for module in modules for p in module.parameters(recurse=False))
-        return found.float() + 0 * sum(p.flatten()[0] for p in seeing if p.requires_grad)
+        vision_weights = (p for module in modules for p in module.parameters(recurse=False))
+        return selected.float() + 0 * sum(p.flatten()[0] for p in vision_weights if p.requires_grad)
 
     def _vision(self) -> list[nn.Module]:
         """All modules but the language model's."""
@@ -115,13 +115,15 @@ class Policy(Scorer):
     temperature = 1.0
     learns_entropy = False  # its gradient takes as much memory again as the logits do
 
-    def forward(self, inputs: dict[str, Any], rows: torch.Tensor, places: torch.Tensor) -> Scores:
-        logits, tokens = self._run(inputs, rows, places, logits=True), inputs["input_ids"]
-        wanted = tokens[rows, places, None]
-        every = (logits / self.temperature).log_softmax(-1)
-        plain = logits.detach().gather(1, wanted)[:, 0] - logits.detach().logsumexp(-1)
-        spread = every if self.learns_entropy else every.detach()
-        chosen = every.gather(1, wanted)[:, 0].clone()  # FSDP warns of an output that is a view
+    def forward(
+        self, inputs: dict[str, Any], rows: torch.Tensor, positions: torch.Tensor
+    ) -> Scores:
+        logits, tokens = self._run(inputs, rows, positions, logits=True), inputs["input_ids"]
+        targets = tokens[rows, positions, None]
+        logprobs = (logits / self.temperature).log_softmax(-1)
+        plain = logits.detach().gather(1, targets)[:, 0] - logits.detach().logsumexp(-1)
+        spread = logprobs if self.learns_entropy else logprobs.detach()
+        chosen = logprobs.gather(1, targets)[:, 0].clone()  # FSDP warns of an output that is a view
         return Scores(chosen, -(spread.exp() * spread).sum(-1), plain)
 
 
@@ -137,6 +139,6 @@ class Critic(Scorer):
         for parameter in self.head.parameters():  # so that the first advantages are not noise
             nn.init.zeros_(parameter)
 
-    def forward(self, inputs: dict[str, Any], rows: torch.Tensor, places: torch.Tensor) -> Any:
-        states = self._run(inputs, rows, places, logits=False)
+    def forward(self, inputs: dict[str, Any], rows: torch.Tensor, positions: torch.Tensor) -> Any:
+        states = self._run(inputs, rows, positions, logits=False)
         return (states * self.head.weight[0]).sum(-1) + self.head.bias  # in full precision

@@ -57,8 +57,8 @@ def add_advantages(
     if counted.sum() > 1:
         advantages = whiten(advantages, counted)
     bounds = np.cumsum([len(episodes[id]["old"]) for id in ids])
-    for id, own in zip(ids, np.split(advantages, bounds), strict=False):
-        episodes[id]["advantages"] = outcomes[id].scale * own
+    for id, per_episode in zip(ids, np.split(advantages, bounds), strict=False):
+        episodes[id]["advantages"] = outcomes[id].scale * per_episode
 
 
 def _estimate(columns: Columns, outcome: EpisodeReturn, settings: HuggingFace) -> Columns:
@@ -95,12 +95,12 @@ class ScoringPass:
 
     def add_policy(self, policy: Learner) -> float | None:
         """Returns how far the recorded log-probabilities are from the policy's, on average."""
-        found, outcomes, gap, count = {}, {}, 0.0, 0
+        by_episode, outcomes, gap, count = {}, {}, 0.0, 0
         for (row, _), (logprobs, _, plain) in self._scored(policy):
-            found[row["id"]], outcomes[row["id"]] = {"old": logprobs}, EpisodeReturn.of(row)
+            by_episode[row["id"]], outcomes[row["id"]] = {"old": logprobs}, EpisodeReturn.of(row)
             gaps = np.abs(np.array(row["logprobs"], float)[np.array(row["mask"])] - plain)
             gap, count = gap + np.nansum(gaps), count + np.isfinite(gaps).sum()
-        self._share(found)
+        self._share(by_episode)
         for part in self._ranks.gather(outcomes):
             self.outcomes |= part
         for columns in self.episodes.values():
@@ -113,13 +113,15 @@ class ScoringPass:
         for examples in self._batches():
             contexts = [context for example in examples for context in example.contexts]
             with torch.no_grad():
-                parts = [_stacked(learner.score(some)) for some in learner.passes(contexts)]
-            sizes = [sum(len(c.places) for c in example.contexts) for example in examples]
-            own = np.split(np.hstack(parts), np.cumsum(sizes), axis=1) if examples else []
-            yield from zip(examples, own, strict=False)
+                parts = [
+                    _stacked(learner.score(micro_batch)) for micro_batch in learner.passes(contexts)
+                ]
+            sizes = [sum(len(c.positions) for c in example.contexts) for example in examples]
+            per_episode = np.split(np.hstack(parts), np.cumsum(sizes), axis=1) if examples else []
+            yield from zip(examples, per_episode, strict=False)
 
-    def _share(self, found: dict[str, Columns]) -> None:
-        for part in self._ranks.gather(found):
+    def _share(self, by_episode: dict[str, Columns]) -> None:
+        for part in self._ranks.gather(by_episode):
             for id, columns in part.items():
                 self.episodes[id] |= columns
 

@@ -16,7 +16,7 @@ from worldloom.training.huggingface.settings import HuggingFace
 from worldloom.training.job import Job
 from worldloom.training.optimisation import Ranks
 
-_OWN = "trainer"  # the folder of a checkpoint that only this trainer reads
+_TRAINER_FOLDER = "trainer"  # the folder of a checkpoint that only this trainer reads
 
 
 class Networks:
@@ -39,7 +39,7 @@ class Networks:
         if self._previous is None:
             return learners
         for role, learner in learners.items():
-            weights, moments = _files(self._previous / _OWN, role)
+            weights, moments = _files(self._previous / _TRAINER_FOLDER, role)
             if weights.exists() and not learner.load_weights(weights):
                 raise InputError(f"the {role} of the last checkpoint has other `lora` settings")
             if self._settings.keep_optimiser:
@@ -65,7 +65,7 @@ class Networks:
             self.encoder.processor.save_pretrained(output)
             self._keep_dtype(output / "config.json")
         for role, learner in learners.items():
-            weights, moments = _files(output / _OWN, role)
+            weights, moments = _files(output / _TRAINER_FOLDER, role)
             if role != "policy":
                 _save(learner.weights(), weights)
             if self._settings.keep_optimiser:
@@ -91,11 +91,11 @@ class Networks:
 
     def _keep_dtype(self, file: Path) -> None:
         """The weights are stored in fp32, and a policy is still to run in the model's own type."""
-        own = str(self.encoder.config.dtype or torch.float32).removeprefix("torch.")
+        dtype = str(self.encoder.config.dtype or torch.float32).removeprefix("torch.")
         config = json.loads(file.read_text())
         for part in (config, *config.values()):
             if isinstance(part, dict) and "dtype" in part:
-                part["dtype"] = own
+                part["dtype"] = dtype
         file.write_text(json.dumps(config, indent=2))
 
 

@@ -46,12 +46,12 @@ class SmallAgent(Agent):
         copy._checkpoint = checkpoint
         return copy
 
-    def obstacle(self, environment: Generator) -> str | None:
-        if not (self.revisits or environment.can(Dynamics)):
+    def obstacle(self, generator: Generator) -> str | None:
+        if not (self.revisits or generator.can(Dynamics)):
             return "`revisits: false` needs to know where an action leads, and it cannot tell"
-        if self.wrong_target and not environment.can(Goals):
+        if self.wrong_target and not generator.can(Goals):
             return "its tasks have no target for `wrong_target` to change"
-        return features.obstacle(environment)
+        return features.obstacle(generator)
 
     def check_installed(self) -> None:
         check_installed()

@@ -12,70 +12,76 @@ from worldloom.core.environment import Scene
 from worldloom.training.small.features import Layout, board_of
 from worldloom.training.small.trajectories import Trajectory, TrajectoryStep
 
-_PARTS = 4  # of a shortest way, in one step; more are too alike to be worth their cost
+_SUBPATHS = 4  # of a shortest way, in one step; more are too alike to be worth their cost
 
 
 class Example(NamedTuple):
-    trail: Trajectory
-    stop: TrajectoryStep
+    trajectory: Trajectory
+    step: TrajectoryStep
     goal: TrajectoryStep
     is_mirrored: bool
 
     @property
     def action(self) -> int:
-        assert self.stop.action is not None
-        return self._as_shown(self.stop.action)
+        assert self.step.action is not None
+        return self._as_shown(self.step.action)
 
     @property
-    def right_actions(self) -> list[int]:
+    def correct_actions(self) -> list[int]:
         """Each as often as it is needed, since the order of a shortest way is partly chance."""
-        openers = [number for place, number in self.stop.openers if place < self.goal.done]
-        return [*map(self._as_shown, openers)] or [self.action]
+        first_actions = [
+            number for place, number in self.step.first_actions if place < self.goal.done
+        ]
+        return [*map(self._as_shown, first_actions)] or [self.action]
 
     def offset(self) -> np.ndarray | None:
-        scene, here, goal = self.trail.scene, self.stop.state, self.goal.state
+        scene, here, goal = self.trajectory.scene, self.step.state, self.goal.state
         if not (here and goal and isinstance(scene, Offsets)):
             return None
         return np.multiply(scene.offset(here, goal), scene.offset_signs if self.is_mirrored else 1)
 
     def things_now(self) -> np.ndarray | None:
-        return self._things([(self.stop.state, 1.0)]) if self.stop.state else None
+        return self._things([(self.step.state, 1.0)]) if self.step.state else None
 
     def things_next(self) -> np.ndarray | None:
         """Where chance decides, the chance of each thing in each cell."""
-        scene, state, number = self.trail.scene, self.stop.state, self.stop.action
+        scene, state, number = self.trajectory.scene, self.step.state, self.step.action
         assert number is not None
         if not (state and isinstance(scene, Dynamics) and number < len(scene.actions)):
             return None
         return self._things(scene.outcomes(state, scene.actions[number]))
 
     def _as_shown(self, number: int) -> int:
-        layout, scene = self.trail[:2]
+        layout, scene = self.trajectory[:2]
         if not (self.is_mirrored and isinstance(scene, Mirrors)):
             return number
         return _mirrored_numbers(layout, tuple(scene.mirrored_actions))[number]
 
     def _things(self, states: Sequence[tuple[str, float]]) -> np.ndarray:
-        layout, scene = self.trail[:2]
-        planes = np.sum([chance * _planes(layout, scene, state) for state, chance in states], 0)
+        layout, scene = self.trajectory[:2]
+        planes = np.sum(
+            [probability * _planes(layout, scene, state) for state, probability in states], 0
+        )
         return planes[..., ::-1] if self.is_mirrored else planes
 
 
-def draw_examples(trail: Trajectory, rng: random.Random, may_mirror: bool) -> list[Example]:
-    stops = [stop for stop in trail.stops if stop.action is not None and stop.seen is not None]
-    pairs = [(stop, trail.goal) for stop in stops]
-    if trail.is_shortest and trail.goal.seen is not None:
-        pairs += [(stop, later) for i, stop in enumerate(stops) for later in stops[i + 1 :]]
+def sample_examples(trajectory: Trajectory, rng: random.Random, may_mirror: bool) -> list[Example]:
+    steps = [
+        step for step in trajectory.steps if step.action is not None and step.input is not None
+    ]
+    pairs = [(step, trajectory.goal) for step in steps]
+    if trajectory.is_shortest and trajectory.goal.input is not None:
+        pairs += [(step, later) for i, step in enumerate(steps) for later in steps[i + 1 :]]
         # Drawn in proportion to their lengths, as the short ones are many and are soon learnt.
         pairs.sort(key=lambda pair: rng.expovariate(max(pair[1].done - pair[0].done, 1)))
-        del pairs[_PARTS:]
-    is_mirrored = may_mirror and isinstance(trail.scene, Mirrors) and rng.random() < 0.5
-    return [Example(trail, stop, goal, is_mirrored) for stop, goal in pairs]
+        del pairs[_SUBPATHS:]
+    is_mirrored = may_mirror and isinstance(trajectory.scene, Mirrors) and rng.random() < 0.5
+    return [Example(trajectory, step, goal, is_mirrored) for step, goal in pairs]
 
 
 class Stack(NamedTuple):
     examples: Sequence[Example]
-    glimpses: np.ndarray  # each once, since the examples of a trail share them
+    inputs: np.ndarray  # each once, since the examples of a trail share them
     now: list[int]
     goal: list[int] | None
 
@@ -83,28 +89,28 @@ class Stack(NamedTuple):
 def stacks(examples: Iterable[Example]) -> Iterator[Stack]:
     alike: dict[object, list[Example]] = {}
     for example in examples:
-        shape = np.shape(example.stop.seen)  # type: ignore[arg-type]
-        alike.setdefault((example.trail.layout, shape, example.goal.seen is None), []).append(
+        shape = np.shape(example.step.input)  # type: ignore[arg-type]
+        alike.setdefault((example.trajectory.layout, shape, example.goal.input is None), []).append(
             example
         )
     return map(_stack, alike.values())
 
 
 def _stack(examples: Sequence[Example]) -> Stack:
-    glimpses: list[np.ndarray] = []
+    inputs: list[np.ndarray] = []
     places: dict[tuple[int, bool], int] = {}
 
-    def place(stop: TrajectoryStep, is_mirrored: bool) -> int:
-        assert stop.seen is not None
-        if (key := (id(stop.seen), is_mirrored)) not in places:
-            places[key] = len(glimpses)
-            glimpses.append(stop.seen[:, ::-1] if is_mirrored else stop.seen)
+    def place(step: TrajectoryStep, is_mirrored: bool) -> int:
+        assert step.input is not None
+        if (key := (id(step.input), is_mirrored)) not in places:
+            places[key] = len(inputs)
+            inputs.append(step.input[:, ::-1] if is_mirrored else step.input)
         return places[key]
 
-    now = [place(example.stop, example.is_mirrored) for example in examples]
-    has_goal = examples[0].goal.seen is not None
+    now = [place(example.step, example.is_mirrored) for example in examples]
+    has_goal = examples[0].goal.input is not None
     goal = [place(example.goal, example.is_mirrored) for example in examples] if has_goal else None
-    return Stack(examples, np.stack(glimpses), now, goal)
+    return Stack(examples, np.stack(inputs), now, goal)
 
 
 @functools.cache

@@ -25,9 +25,9 @@ ANSWER = "answer"  # the action that takes the present state for the goal
 CELLS = 8  # along each side of a picture's features
 CELL_PIXELS = 4
 
-_BLIND = "it shows neither pictures nor a board"
+_NO_INPUT = "it shows neither pictures nor a board"
 _NO_CHOICES = "all its actions take arguments"
-_PICTURES_KEPT = 1 << 17  # 3 kB each
+_MOST_CACHED = 1 << 17  # 3 kB each
 
 
 class Layout(NamedTuple):
@@ -48,7 +48,7 @@ class Layout(NamedTuple):
         offsets = len(scene.offset_signs) if isinstance(scene, Offsets) else 0
         is_written = board and _boards_in(text, board)
         if not (scene.actions and (is_written or pictures)):
-            reason = _BLIND if scene.actions else _NO_CHOICES
+            reason = _NO_INPUT if scene.actions else _NO_CHOICES
             raise InputError(f"the small policy cannot play '{scene.settings.kind}': {reason}")
         if is_written:
             return cls("board", actions, things, offsets)
@@ -66,7 +66,7 @@ class Layout(NamedTuple):
         name = ANSWER if is_answer(action) else action
         return self.actions.index(name) if name in self.actions else None
 
-    def look(
+    def featurise(
         self, scene: Scene, text: str, pictures: Iterable[bytes], is_opening: bool = False
     ) -> tuple[Input | None, Input | None]:
         """The present and the goal in one observation. The answer to a bad reply has neither."""
@@ -83,23 +83,23 @@ def board_of(scene: Scene | None) -> Board | None:
     return scene.terms.board if isinstance(scene, HasFacts) else None
 
 
-def sample_scene(environment: Generator) -> Scene | None:
+def sample_scene(generator: Generator) -> Scene | None:
     """For asking at planning what only a scene can tell. None for a kind that only reads files."""
     try:
-        spec = environment.draw_scene(seeded(0)).spec
+        spec = generator.draw_scene(seeded(0)).spec
     except InputError:
         return None
-    return environment.scene_class(environment, "", spec, None)
+    return generator.scene_class(generator, "", spec, None)
 
 
-def obstacle(environment: Generator) -> str | None:
+def obstacle(generator: Generator) -> str | None:
     """Why the policy cannot play an environment, as far as can be told with no episode."""
-    if (scene := sample_scene(environment)) is None:
+    if (scene := sample_scene(generator)) is None:
         return None
     if not scene.actions:
         return _NO_CHOICES
-    is_text = isinstance(environment, ShownGenerator) and environment.observation == "text"
-    return f"{_BLIND}; set `observation: image`" if is_text and not board_of(scene) else None
+    is_text = isinstance(generator, ShownGenerator) and generator.observation == "text"
+    return f"{_NO_INPUT}; set `observation: image`" if is_text and not board_of(scene) else None
 
 
 def _boards_in(text: str, board: Board) -> list[Input]:
@@ -114,7 +114,7 @@ def _symbols(rows: Sequence[str]) -> Input:
     return np.frombuffer("".join(rows).encode("utf-32-le"), np.uint8)[::4].reshape(len(rows), -1)
 
 
-@functools.lru_cache(maxsize=_PICTURES_KEPT)
+@functools.lru_cache(maxsize=_MOST_CACHED)
 def _pixels(data: bytes, cells: tuple[int, int]) -> Input:
     image = Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]).convert("RGB")
     size = (cells[0] * CELL_PIXELS, cells[1] * CELL_PIXELS)

@@ -23,15 +23,15 @@ from worldloom.storage.log import Log
 from worldloom.storage.selection import Selection
 from worldloom.supervision import Dataset, GraphDataset
 from worldloom.training.job import Job
-from worldloom.training.small.examples import draw_examples, stacks
-from worldloom.training.small.losses import FIGURES, measure
+from worldloom.training.small.examples import sample_examples, stacks
+from worldloom.training.small.losses import METRICS, compute_metrics
 from worldloom.training.small.networks import Network, load_networks, new_networks, save_networks
 from worldloom.training.small.trainer import PolicyGradient, SmallTrainer, Update
-from worldloom.training.small.trajectories import Trajectories, World
+from worldloom.training.small.trajectories import RunIndex, Trajectories
 
 _REPORTS = 20  # of a lesson's figures, each averaged over the steps since the last
 _QUIET_SECONDS = 10  # between lines of progress
-_MOMENTS, _POSITION = "optimiser.safetensors", "position.json"
+_MOMENTS, _PROGRESS = "optimiser.safetensors", "position.json"
 
 _WARM_UP = 30  # steps
 
@@ -49,14 +49,14 @@ class Phase(NamedTuple):
         return self.update.learning_rate * min(rise, 1.0, 2 * (1 - step / self.steps))
 
 
-def plan_lessons(
+def plan_phases(
     trainer: SmallTrainer, job: Job, log: Log, environments: Sequence[str]
 ) -> Iterator[Phase]:
     """Policy gradients come first, while the weights are still those that played."""
-    teachers = trainer.teachers(job.datasets)
+    training_datasets = trainer.training_datasets(job.datasets)
     updates = {"trajectories": trainer.policy_gradient, "samples": trainer.supervised}
     for table, update in updates.items():
-        datasets = [dataset for dataset in teachers if dataset.table == table]
+        datasets = [dataset for dataset in training_datasets if dataset.table == table]
         names, rounds = [dataset.name for dataset in datasets], _rounds(datasets, job)
         shards = Selection(table, dataset=names, environment=environments, round=rounds).shards(log)
         if shards:  # there are none if no episode succeeded, or if the filter kept no group
@@ -79,8 +79,8 @@ def _rounds(datasets: Sequence[Dataset], job: Job) -> range:
 
 
 @dataclass
-class _Position:
-    lesson: int = 0
+class _Progress:
+    lesson: int = 0  # the phase's number, under its stored key
     step: int = 0  # in that lesson
     loader: Json | None = None
     examples: int = 0
@@ -89,87 +89,89 @@ class _Position:
 
 def fit(trainer: SmallTrainer, job: Job) -> None:
     log = Log.open(job.run, job.snapshot)
-    world = World(log, job.environments)
-    lessons = list(plan_lessons(trainer, job, log, list(world.layouts)))
+    index = RunIndex(log, job.environments)
+    phases = list(plan_phases(trainer, job, log, list(index.layouts)))
     keep_freed_memory()
     threads = torch.get_num_threads()
     torch.set_num_threads(trainer.threads)
     try:
-        if lessons:
-            _Fitting(trainer, job, world).run(lessons)
+        if phases:
+            _Fitting(trainer, job, index).run(phases)
     finally:
         torch.set_num_threads(threads)
 
 
 class _Fitting:
-    def __init__(self, trainer: SmallTrainer, job: Job, world: World) -> None:
+    def __init__(self, trainer: SmallTrainer, job: Job, index: RunIndex) -> None:
         self._trainer, self._job = trainer, job
-        self._trails = Trajectories(world, job.datasets)
+        self._trajectories = Trajectories(index, job.datasets)
         self._saved = job.restore_state()
         start, layouts = (
             self._saved or (job.previous and job.previous.fetch()),
-            world.layouts.values(),
+            index.layouts.values(),
         )
         networks = (
             load_networks(start, layouts, job.seed) if start else new_networks(layouts, job.seed)
         )
         self._networks = networks.to(job.device)
-        stored = json.loads((self._saved / _POSITION).read_text()) if self._saved else {}
-        self._at = _Position(**stored)
-        self._saved_at = self._told_at = time.monotonic()
+        stored = json.loads((self._saved / _PROGRESS).read_text()) if self._saved else {}
+        self._progress = _Progress(**stored)
+        self._saved_at = self._printed_at = time.monotonic()
 
-    def run(self, lessons: Sequence[Phase]) -> None:
-        at, job = self._at, self._job
-        while at.lesson < len(lessons):
-            self._learn(lessons[at.lesson], sum(lesson.steps for lesson in lessons[: at.lesson]))
-            at.lesson, at.step = at.lesson + 1, 0
-        steps = sum(lesson.steps for lesson in lessons)
-        job.log(steps, examples=at.examples, update_seconds=at.seconds)
-        if job.rank == 0 and at.examples:
+    def run(self, phases: Sequence[Phase]) -> None:
+        progress, job = self._progress, self._job
+        while progress.lesson < len(phases):
+            self._learn(
+                phases[progress.lesson], sum(phase.steps for phase in phases[: progress.lesson])
+            )
+            progress.lesson, progress.step = progress.lesson + 1, 0
+        steps = sum(phase.steps for phase in phases)
+        job.log(steps, examples=progress.examples, update_seconds=progress.seconds)
+        if job.rank == 0 and progress.examples:
             save_networks(self._networks, job.output)
 
-    def _learn(self, lesson: Phase, steps_before: int) -> None:
-        at = self._at
+    def _learn(self, phase: Phase, steps_before: int) -> None:
+        progress = self._progress
         optimiser = torch.optim.AdamW(
             self._networks.parameters(), betas=(0.9, 0.98), weight_decay=0.05, fused=True
         )
-        if at.step and self._saved and at.loader:
+        if progress.step and self._saved and progress.loader:
             _load_moments(optimiser, self._saved)
-            lesson.loader.load_state_dict(at.loader)
-        totals, every = torch.zeros(len(FIGURES) + 1), math.ceil(lesson.steps / _REPORTS)
+            phase.loader.load_state_dict(progress.loader)
+        totals, every = torch.zeros(len(METRICS) + 1), math.ceil(phase.steps / _REPORTS)
         began = time.process_time()
-        for rows in itertools.islice(_batches(lesson), lesson.steps - at.step):
-            optimiser.param_groups[0]["lr"] = lesson.learning_rate(at.step)
-            totals += self._step(lesson, rows, optimiser)
-            at.step += 1
-            if at.step % every == 0 or at.step == lesson.steps:
-                at.seconds += time.process_time() - began
-                self._report(lesson, steps_before, totals)
-                self._save_if_due(lesson, optimiser)
+        for rows in itertools.islice(_batches(phase), phase.steps - progress.step):
+            optimiser.param_groups[0]["lr"] = phase.learning_rate(progress.step)
+            totals += self._update(phase, rows, optimiser)
+            progress.step += 1
+            if progress.step % every == 0 or progress.step == phase.steps:
+                progress.seconds += time.process_time() - began
+                self._report(phase, steps_before, totals)
+                self._save_if_due(phase, optimiser)
                 totals, began = torch.zeros_like(totals), time.process_time()
 
-    def _step(self, lesson: Phase, rows: list[Json], optimiser: torch.optim.Optimizer) -> Tensor:
+    def _update(self, phase: Phase, rows: list[Json], optimiser: torch.optim.Optimizer) -> Tensor:
         """Returns the sums of FIGURES over all ranks, and then the number of examples."""
-        job, at = self._job, self._at
+        job, progress = self._job, self._progress
         # An action was sampled for what was seen, and says nothing about its mirror image.
-        may_mirror = not isinstance(lesson.update, PolicyGradient)
+        may_mirror = not isinstance(phase.update, PolicyGradient)
         examples = [
             example
             for row in rows
             if not row["padding"]
-            for example in draw_examples(
-                self._trails(row), seeded(job.seed, at.step, row["id"]), may_mirror
+            for example in sample_examples(
+                self._trajectories(row), seeded(job.seed, progress.step, row["id"]), may_mirror
             )
         ]
         optimiser.zero_grad()
-        sums = torch.zeros(len(FIGURES) + 1)
+        sums = torch.zeros(len(METRICS) + 1)
         for stack in stacks(examples):
-            network = self._networks[stack.examples[0].trail.layout.name]
+            network = self._networks[stack.examples[0].trajectory.layout.name]
             assert isinstance(network, Network)
-            figures = measure(network, stack, lesson.update, self._trainer.auxiliary)
-            figures["loss"].backward()
-            found = [figures[name].item() if name in figures else 0.0 for name in FIGURES]
-            sums += torch.tensor([*found, len(stack.examples)])
+            metrics = compute_metrics(network, stack, phase.update, self._trainer.auxiliary)
+            metrics["loss"].backward()
+            values = [metrics[name].item() if name in metrics else 0.0 for name in METRICS]
+            sums += torch.tensor([*values, len(stack.examples)])
         if job.world_size > 1:
             sums = _add_up(list(self._networks.parameters()), sums)
         if not sums.isfinite().all():
@@ -182,20 +184,24 @@ class _Fitting:
             optimiser.step()
         return sums
 
-    def _report(self, lesson: Phase, steps_before: int, totals: Tensor) -> None:
-        job, at, (*sums, count) = self._job, self._at, totals.tolist()
-        at.examples += round(count)
-        means = {name: total / count for name, total in zip(FIGURES, sums, strict=True) if total}
-        job.log(steps_before + at.step, **means)
-        if "loss" in means and not job.rank and time.monotonic() - self._told_at > _QUIET_SECONDS:
-            done = f"{at.step:,}/{lesson.steps:,} steps, loss {means['loss']:.3f}"
+    def _report(self, phase: Phase, steps_before: int, totals: Tensor) -> None:
+        job, progress, (*sums, count) = self._job, self._progress, totals.tolist()
+        progress.examples += round(count)
+        means = {name: total / count for name, total in zip(METRICS, sums, strict=True) if total}
+        job.log(steps_before + progress.step, **means)
+        if (
+            "loss" in means
+            and not job.rank
+            and time.monotonic() - self._printed_at > _QUIET_SECONDS
+        ):
+            done = f"{progress.step:,}/{phase.steps:,} steps, loss {means['loss']:.3f}"
             print(f"round {job.round} train: {done}", file=sys.stderr, flush=True)
-            self._told_at = time.monotonic()
+            self._printed_at = time.monotonic()
 
-    def _save_if_due(self, lesson: Phase, optimiser: torch.optim.Optimizer) -> None:
+    def _save_if_due(self, phase: Phase, optimiser: torch.optim.Optimizer) -> None:
         if self._job.rank or time.monotonic() - self._saved_at < self._trainer.save_seconds:
             return
-        self._at.loader = lesson.loader.state_dict()
+        self._progress.loader = phase.loader.state_dict()
         moments = {
             f"{number}/{name}": tensor.cpu().contiguous()
             for number, state in optimiser.state_dict()["state"].items()
@@ -204,13 +210,13 @@ class _Fitting:
         with self._job.saving_state() as folder:
             save_networks(self._networks, folder)
             save_file(moments, folder / _MOMENTS)
-            (folder / _POSITION).write_text(json.dumps(asdict(self._at)))
+            (folder / _PROGRESS).write_text(json.dumps(asdict(self._progress)))
         self._saved_at = time.monotonic()
 
 
-def _batches(lesson: Phase) -> Iterator[list[Json]]:
+def _batches(phase: Phase) -> Iterator[list[Json]]:
     while True:
-        yield from lesson.loader
+        yield from phase.loader
 
 
 def _add_up(parameters: Sequence[nn.Parameter], sums: Tensor) -> Tensor:

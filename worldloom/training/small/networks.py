@@ -21,7 +21,7 @@ _CHANNELS, _SUMMARY = 32, 128
 _BLOCKS = 3
 
 
-class Guess(NamedTuple):
+class Prediction(NamedTuple):
     logits: Tensor  # (examples, actions)
     offsets: Tensor  # (examples, offsets)
     # On boards (examples, 1 + actions, things, rows, columns): now, and after each action.
@@ -32,7 +32,7 @@ class Network(nn.Module):
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.layout = layout
-        self.eye = _eye(layout)
+        self.eye = _encoder(layout)
         self.body = _Matcher() if layout.sense == "views" else _Planner()
         self.head = nn.Linear(_SUMMARY, len(layout.actions) + layout.offsets)
         # So a new network takes each action with equal chance, as an untrained agent does.
@@ -41,20 +41,20 @@ class Network(nn.Module):
         planes = (1 + len(layout.actions)) * len(layout.things)
         self.painter = nn.Conv2d(_CHANNELS, planes, 3, padding=1) if planes else None
 
-    def see(self, glimpses: Tensor) -> Tensor:
+    def encode(self, inputs: Tensor) -> Tensor:
         """Features (glimpses, channels, rows, columns), which several examples may share."""
         if self.layout.sense == "board":
-            return self.eye(glimpses.long()).permute(0, 3, 1, 2)
-        return self.eye((glimpses.permute(0, 3, 1, 2).float() - 128) / 64)
+            return self.eye(inputs.long()).permute(0, 3, 1, 2)
+        return self.eye((inputs.permute(0, 3, 1, 2).float() - 128) / 64)
 
-    def forward(self, now: Tensor, goal: Tensor | None, paint: bool = False) -> Guess:
+    def forward(self, now: Tensor, goal: Tensor | None, paint: bool = False) -> Prediction:
         summary, cells = self.body(now, torch.zeros_like(now) if goal is None else goal)
         logits, offsets = self.head(summary).split(
             [len(self.layout.actions), self.layout.offsets], 1
         )
         if not (paint and self.painter):
-            return Guess(logits, offsets, None)
-        return Guess(
+            return Prediction(logits, offsets, None)
+        return Prediction(
             logits, offsets, self.painter(cells).unflatten(1, (-1, len(self.layout.things)))
         )
 
@@ -82,14 +82,14 @@ class _Matcher(nn.Module):
         )
         sharpness = self.log_sharpness.exp()
         likeness = sharpness * first @ second.mT  # scaled before it is a table of all pairs
-        places = 2 * _places(now).flatten(0, 1)
-        found = [places.expand(len(now), -1, -1)]
+        places = 2 * _cell_centres(now).flatten(0, 1)
+        channels = [places.expand(len(now), -1, -1)]
         for either in (likeness, likeness.mT.contiguous()):
             match = either.softmax(2)
             fit, certainty = (match * either).sum(2, True), (match * match).sum(2, True)
             # Each is about 1 in size.
-            found += [match @ places - places, 4 * fit / sharpness - 3, 4 * certainty]
-        cells = torch.cat(found, 2).unflatten(1, (CELLS, CELLS)).permute(0, 3, 1, 2)
+            channels += [match @ places - places, 4 * fit / sharpness - 3, 4 * certainty]
+        cells = torch.cat(channels, 2).unflatten(1, (CELLS, CELLS)).permute(0, 3, 1, 2)
         return self.reader(cells), cells
 
 
@@ -113,7 +113,7 @@ class _Planner(nn.Module):
         )
 
     def forward(self, now: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
-        places = _places(now).expand(len(now), -1, -1, -1).permute(0, 3, 1, 2)
+        places = _cell_centres(now).expand(len(now), -1, -1, -1).permute(0, 3, 1, 2)
         cells = self.entry(torch.cat([now, goal, places], 1))
         for block in self.blocks:
             cells = cells + block(cells)
@@ -121,7 +121,7 @@ class _Planner(nn.Module):
         return self.reader(self.exit(cells).amax((2, 3))), cells
 
 
-def _eye(layout: Layout) -> nn.Module:
+def _encoder(layout: Layout) -> nn.Module:
     if layout.sense == "board":
         return nn.Embedding(256, _CHANNELS)
     return nn.Sequential(
@@ -134,7 +134,7 @@ def _eye(layout: Layout) -> nn.Module:
     )
 
 
-def _places(cells: Tensor) -> Tensor:
+def _cell_centres(cells: Tensor) -> Tensor:
     """(rows, columns, 2): each cell's centre, between -1 and 1."""
     sides = ((2 * torch.arange(n, device=cells.device) + 1) / n - 1 for n in cells.shape[2:])
     return torch.stack(torch.meshgrid(*sides, indexing="ij"), 2)
@@ -165,8 +165,10 @@ def load_networks(folder: Path, more: Iterable[Layout] = (), seed: int = 0) -> n
     if settings.get("format") != _FORMAT:
         raise InputError(f"{folder} holds no weights that this version's small policy can use")
     stored = [
-        Layout(found["sense"], tuple(found["actions"]), tuple(found["things"]), found["offsets"])
-        for found in settings["layouts"]
+        Layout(
+            layout["sense"], tuple(layout["actions"]), tuple(layout["things"]), layout["offsets"]
+        )
+        for layout in settings["layouts"]
     ]
     networks = new_networks([*stored, *more], seed)
     networks.load_state_dict(networks.state_dict() | load_file(folder / WEIGHTS_FILE))

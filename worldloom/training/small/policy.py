@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from worldloom.training.small.agent import SmallAgent
 
 _OTHER_TASKS = 3  # drawn for a wrong target, in case one has the right one
-_SIGHTS_KEPT = 4096  # a few kB each
+_MOST_CACHED = 4096  # a few kB each
 
 
 class _Weights(NamedTuple):
@@ -62,7 +62,7 @@ class SmallPolicy:
         self._agent, self._explored, self._scene = agent, explored, explored.scene
         self._weights = checkpoint and _Weights(checkpoint.url, tuple(checkpoint.files.items()))
         self._episode: Episode | None = None
-        self._judged: dict[object, np.ndarray] = {}
+        self._logprob_cache: dict[object, np.ndarray] = {}
 
     @torch.inference_mode()
     @_plain_convolutions()
@@ -70,7 +70,7 @@ class SmallPolicy:
         if episode is not self._episode:
             self._begin(episode, rng)
         elif self._network:
-            now, _ = self._look(episode.turns[-1].observation)
+            now, _ = self._featurise(episode.turns[-1].observation)
             self._now = self._now if now is None else now
         actions, answer = self._layout.actions, answer_now(episode)
         if answer and episode.turns_left <= episode.answers_left:
@@ -89,27 +89,27 @@ class SmallPolicy:
         self._visited: set[str] = set()
         self._network = _network_for(self._weights, self._layout) if self._weights else None
         if self._network:
-            now, goal = self._look(episode.opening, is_opening=True)
+            now, goal = self._featurise(episode.opening, is_opening=True)
             assert now is not None
             goal = self._other_goal(goal, rng) if self._agent.wrong_target else goal
             self._now = now
             self._goal = None if goal is None else self._features(goal)
             self._goal_key = None if goal is None else goal.tobytes()
 
-    def _look(
+    def _featurise(
         self, observation: Observation, is_opening: bool = False
     ) -> tuple[Input | None, Input | None]:
         pictures = (self._explored.drawing(picture).data for picture in observation.pictures)
-        return self._layout.look(self._scene, observation.text, pictures, is_opening)
+        return self._layout.featurise(self._scene, observation.text, pictures, is_opening)
 
-    def _features(self, glimpse: Input) -> Tensor:
+    def _features(self, array: Input) -> Tensor:
         assert self._network is not None
-        return self._network.see(torch.tensor(glimpse[None]))
+        return self._network.encode(torch.tensor(array[None]))
 
     def _other_goal(self, goal: Input | None, rng: random.Random) -> Input:
         for instance in self._scene.draw_instances(rng, _OTHER_TASKS) if goal is not None else ():
             with Episode(self._scene, instance, horizon=1, seed=0) as other:
-                _, shown = self._look(other.opening, is_opening=True)
+                _, shown = self._featurise(other.opening, is_opening=True)
             if shown is not None and not np.array_equal(shown, goal):  # type: ignore[arg-type]
                 return shown
         raise InputError(f"wrong_target: scene {self._scene.id} has no other target to show")
@@ -117,13 +117,13 @@ class SmallPolicy:
     def _logprobs(self) -> np.ndarray:
         if self._network is None:
             return np.full(len(self._layout.actions), -np.log(len(self._layout.actions)))
-        frame_ref = (self._layout, self._now.tobytes(), self._goal_key)
-        if frame_ref not in self._judged:
-            if len(self._judged) == _SIGHTS_KEPT:
-                self._judged.clear()
+        key = (self._layout, self._now.tobytes(), self._goal_key)
+        if key not in self._logprob_cache:
+            if len(self._logprob_cache) == _MOST_CACHED:
+                self._logprob_cache.clear()
             logits = self._network(self._features(self._now), self._goal).logits[0]
-            self._judged[frame_ref] = logits.log_softmax(0).numpy()
-        return self._judged[frame_ref]
+            self._logprob_cache[key] = logits.log_softmax(0).numpy()
+        return self._logprob_cache[key]
 
     def _choose(self, logprobs: np.ndarray, episode: Episode, rng: random.Random) -> int:
         """The Gumbel trick puts all actions in order, so only the first few are looked into."""

@@ -20,8 +20,8 @@ from worldloom.training.trainer import Setting, Trainer
 
 Weight = Annotated[float, Field(ge=0)]
 
-_TEACHING = (ActionSequence, Dialogue, FilteredBc, RlGroups)
-_TEACHING_KINDS = "view_planning, hindsight, action_sequence, filtered_bc or rl_groups"
+_LEARNABLE = (ActionSequence, Dialogue, FilteredBc, RlGroups)
+_LEARNABLE_KINDS = "view_planning, hindsight, action_sequence, filtered_bc or rl_groups"
 
 
 class Update(Settings):
@@ -92,10 +92,10 @@ class SmallTrainer(Trainer):
         others = ("loss", "accuracy", "entropy", "examples", "update_seconds")
         return (*(f"{name}_loss" for name in losses), *others)
 
-    def teachers(self, datasets: Sequence[Dataset]) -> list[Dataset]:
+    def training_datasets(self, datasets: Sequence[Dataset]) -> list[Dataset]:
         """Those of a recipe's datasets that it learns from."""
         chosen = [d for d in datasets if self.datasets is None or d.name in self.datasets]
-        return [dataset for dataset in chosen if isinstance(dataset, _TEACHING)]
+        return [dataset for dataset in chosen if isinstance(dataset, _LEARNABLE)]
 
     def obstacle(self, setting: Setting) -> str | None:
         if any(isinstance(agent, Model) for agent in setting.agents):
@@ -107,21 +107,25 @@ class SmallTrainer(Trainer):
         for name in self.datasets or ():
             if name not in known:
                 return f"there is no dataset '{name}'; {suggest(name, known)}"
-            if not isinstance(known[name], _TEACHING):
-                return f"it cannot learn from '{name}', but from {_TEACHING_KINDS}"
-        if not (teachers := self.teachers(setting.datasets)):
-            return f"it has nothing to learn from; add a dataset of the kind {_TEACHING_KINDS}"
+            if not isinstance(known[name], _LEARNABLE):
+                return f"it cannot learn from '{name}', but from {_LEARNABLE_KINDS}"
+        if not (training_datasets := self.training_datasets(setting.datasets)):
+            return f"it has nothing to learn from; add a dataset of the kind {_LEARNABLE_KINDS}"
         is_on_policy = any(isinstance(a, SmallAgent) and a.is_on_policy for a in setting.agents)
-        if not is_on_policy and any(isinstance(dataset, RlGroups) for dataset in teachers):
+        if not is_on_policy and any(isinstance(dataset, RlGroups) for dataset in training_datasets):
             return (
                 "policy gradients need the episodes of a `small` agent that acts with its "
                 "network's own chances: leave `temperature`, `revisits` and `wrong_target` as "
                 "they are, and set them in `evaluate.agent`"
             )
-        reasons = {name: features.obstacle(found) for name, found in setting.environments.items()}
+        reasons = {
+            name: features.obstacle(generator) for name, generator in setting.environments.items()
+        }
         if reasons and all(reasons.values()):
             return "it cannot learn '{}': {}".format(*next(iter(reasons.items())))
-        playable = [found for name, found in setting.environments.items() if not reasons[name]]
+        playable = [
+            generator for name, generator in setting.environments.items() if not reasons[name]
+        ]
         wants_board = self.auxiliary.state or self.auxiliary.transition
         if wants_board and not any(features.board_of(features.sample_scene(e)) for e in playable):
             return "auxiliary `state` and `transition` need an environment with a board"
