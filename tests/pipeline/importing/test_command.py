@@ -15,7 +15,7 @@ from tests.pipeline.importing.logs import (
 from tests.runs import LAKES, cli, make_run
 from worldloom.core.errors import InputError
 from worldloom.core.util import text
-from worldloom.pipeline.importing.log_index import find_logs, survey
+from worldloom.pipeline.importing.log_index import find_logs, index_logs
 from worldloom.pipeline.work.runner import Progress
 
 
@@ -105,7 +105,7 @@ def test_reading_holds_far_less_than_the_log(tmp_path, monkeypatch):
     log = write_lines(tmp_path / "5.jsonl", [trainer_row(episode, score=n) for n in range(200)])
     logs = find_logs([str(log)], None)
     tracemalloc.start()
-    found = survey(logs, tmp_path / "spool", Progress())
+    found = index_logs(logs, tmp_path / "spool", Progress())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found.episodes == 200

@@ -39,7 +39,7 @@ def check_environment(kind: str, **settings: Any) -> None:
             problems.append("two runs differ: take all chance from the given generator or seed")
         problems += verify(first.url, trust=True, workers=1).problems
         for instance in [] if problems else _rows(first, "instances")[:_INSTANCES]:
-            problems += _check_play(first.environment(instance, _TURNS, trust=True))
+            problems += _check_rollout(first.environment(instance, _TURNS, trust=True))
             problems += _check_expert(first.environment(instance, _EXPERT_TURNS, trust=True))
     if problems:
         raise ContractError(
@@ -61,11 +61,11 @@ def _small_run(output: Path, kind: str, settings: dict[str, Any]) -> Run:
     return run(load_recipe(file, output=output, workers=1))
 
 
-def _rows(stored: Run, table: str) -> list[dict[str, Any]]:
-    return stored.table(table).to_table().to_pylist()
+def _rows(stored_run: Run, table: str) -> list[dict[str, Any]]:
+    return stored_run.table(table).to_table().to_pylist()
 
 
-def _check_play(episode: Episode) -> Iterator[str]:
+def _check_rollout(episode: Episode) -> Iterator[str]:
     scene, rng = episode.scene, random.Random(0)
     if not (scene.rules and episode.environment.task):
         yield "the scene needs `rules` and a `task`"
@@ -125,7 +125,7 @@ def _check_step(scene: Dynamics, before: str, action: str, after: str) -> Iterat
     outcomes = scene.outcomes(before, action)
     if scene.key(after) not in [scene.key(state) for state, _ in outcomes]:
         yield f"`step` and `outcomes` disagree about {action!r}"
-    if abs(sum(chance for _, chance in outcomes) - 1) > 1e-6:
+    if abs(sum(probability for _, probability in outcomes) - 1) > 1e-6:
         yield "the chances of an action's outcomes must add up to 1"
     if len(outcomes) > 1 and not scene.settings.stochastic:
         yield "an action has several outcomes, so the generator must say that it is `stochastic`"

@@ -31,28 +31,28 @@ T = TypeVar("T")
 
 # A path of one of these forms only makes a file a candidate. Its content has to prove it ours.
 _TABLE_FOLDER = rf"data/(?P<table>{'|'.join(SCHEMAS)})"
-_STEP_FOLDER = r"tasks/(?P<round>\d{4,})-(?P<stage>[a-z_]+)-[0-9a-f]{20}"
+_STAGE_FOLDER = r"tasks/(?P<round>\d{4,})-(?P<stage>[a-z_]+)-[0-9a-f]{20}"
 _SHARD = re.compile(rf"{_TABLE_FOLDER}/[0-9a-f]{{32}}\.parquet")
-_RECORD = re.compile(rf"{_STEP_FOLDER}/[\w.-]+\.json")
-_STATE = re.compile(rf"{_STEP_FOLDER}/state(\.latest|/.+)")
+_RECORD = re.compile(rf"{_STAGE_FOLDER}/[\w.-]+\.json")
+_STATE = re.compile(rf"{_STAGE_FOLDER}/state(\.latest|/.+)")
 _WEIGHTS = re.compile(r"checkpoints/round-\d+-[0-9a-f]+/.+")
-_NOTE = re.compile(r"mail/[0-9a-f]{32}/(open|\d+)")
+_MAIL = re.compile(r"mail/[0-9a-f]{32}/(open|\d+)")
 _HALF_WRITTEN = re.compile(
     rf"((data|tasks|mail|manifests|assets|checkpoints|files|logs|tensorboard|{presence.FOLDER})"
     r"/(.+/)?)?\.[0-9a-f]{32}\.part"
 )
-_LONGEST_TASK = 3600.0  # where the stored recipe does not say
+_DEFAULT_DEADLINE = 3600.0  # where the stored recipe does not say
 _SIGNATURE_BYTES = 32  # of a letter in a mailbox, which a pickle follows
 _CHUNK = 64 << 20
 
 
-class Cleaning(NamedTuple):
+class CleanResult(NamedTuple):
     removed: dict[str, list[FileInfo]]  # by what they were
     too_new: list[FileInfo]  # a task of a dead driver may still be running, and commit these
     unproven: list[FileInfo]  # named like leftovers, with no evidence that Worldloom wrote them
 
 
-def clean(url: str, *, dry_run: bool = False, old_indexes: bool = False) -> Cleaning:
+def clean(url: str, *, dry_run: bool = False, old_indexes: bool = False) -> CleanResult:
     """`old_indexes` also removes what only a run that started from an earlier round would read."""
     log = Log.open(url)
     with nullcontext() if dry_run else presence.present(log.store, "cleaner"):
@@ -62,15 +62,15 @@ def clean(url: str, *, dry_run: bool = False, old_indexes: bool = False) -> Clea
                 f"died on another machine is given {presence.SILENT_SECONDS / 60:g} minutes)"
             )
         log.load()
-        cleaning = _Survey(log, old_indexes).sort()
+        result = _Leftovers(log, old_indexes).classify()
         if not dry_run:
             # Records go before their shards, so that none is ever left to point at nothing.
-            for files in cleaning.removed.values():
+            for files in result.removed.values():
                 _remove(log.store, [file.name for file in files])
-    return cleaning
+    return result
 
 
-class _Survey:
+class _Leftovers:
     def __init__(self, log: Log, old_indexes: bool) -> None:
         self._log, self._store = log, log.store
         self._files = log.store.listing()
@@ -78,33 +78,33 @@ class _Survey:
         self._committed = {shard.path for manifest in log.manifests for shard in manifest.shards}
         self._current = {shard.path for shard in log.all_shards() if shard.root == log.url}
         self._unproven: list[FileInfo] = []
-        names = [file.name for file in self._like(_RECORD)]
+        names = [file.name for file in self._matching(_RECORD)]
         self._record_data = dict(zip(names, _in_threads(log.store.read, names), strict=True))
-        self._records = _parse_task_records(self._record_data)
+        self._records = _parse_work_records(self._record_data)
 
-    def sort(self) -> Cleaning:
-        spent, pending = self._task_records()
+    def classify(self) -> CleanResult:
+        spent, pending = self._work_records()
         awaited = {shard.path for record in pending for shard in record.shards}
-        shards = [file for file in self._like(_SHARD) if file.name not in awaited]
+        shards = [file for file in self._matching(_SHARD) if file.name not in awaited]
         is_shard = partial(_is_shard, self._store)
-        loose = self._proven([f for f in shards if f.name not in self._committed], is_shard)
-        loose += self._uncommitted_weights(pending)
-        halves = self._proven(self._like(_HALF_WRITTEN), is_staging_file)
+        uncommitted = self._proven([f for f in shards if f.name not in self._committed], is_shard)
+        uncommitted += self._uncommitted_weights(pending)
+        half_written = self._proven(self._matching(_HALF_WRITTEN), is_staging_file)
         finished = bool(self._log.manifests) and self._log.manifests[-1].final and not pending
-        horizon = float("inf") if finished else time.time() - self._task_deadline()
+        cutoff = float("inf") if finished else time.time() - self._item_deadline()
         dead = {name for name, card in presence.cards(self._store).items() if not card.alive}
-        notes = self._proven(self._like(_NOTE), partial(_is_mail, self._store))
+        mail = self._proven(self._matching(_MAIL), partial(_is_mail, self._store))
         removed = {
-            "notes of dead drivers": notes + [file for file in self._files if file.name in dead],
-            "spent task records": self._proven(spent, self._is_task_record),
+            "notes of dead drivers": mail + [file for file in self._files if file.name in dead],
+            "spent task records": self._proven(spent, self._is_work_record),
             "states of finished trainings": self._spent_states(),
-            "half-written files": [file for file in halves if file.time < horizon],
-            "uncommitted shards and drafts": [file for file in loose if file.time < horizon],
+            "half-written files": [file for file in half_written if file.time < cutoff],
+            "uncommitted shards and drafts": [file for file in uncommitted if file.time < cutoff],
             "superseded indexes": self._proven(filter(self._is_superseded, shards), is_shard),
         }
-        too_new = [file for file in (*loose, *halves) if file.time >= horizon]
-        unproven = sorted(set(self._unproven) - set(halves))
-        return Cleaning({what: fs for what, fs in removed.items() if fs}, too_new, unproven)
+        too_new = [file for file in (*uncommitted, *half_written) if file.time >= cutoff]
+        unproven = sorted(set(self._unproven) - set(half_written))
+        return CleanResult({what: fs for what, fs in removed.items() if fs}, too_new, unproven)
 
     def _proven(
         self, candidates: Iterable[FileInfo], is_ours: Callable[[str], bool]
@@ -119,14 +119,14 @@ class _Survey:
         self._unproven += [file for file in files if not verdicts[file]]
         return [file for file in files if verdicts[file]]
 
-    def _is_task_record(self, name: str) -> bool:
+    def _is_work_record(self, name: str) -> bool:
         record = self._records.get(name)
-        return record is not None and _is_task_record(record, self._record_data[name])
+        return record is not None and _is_work_record(record, self._record_data[name])
 
-    def _task_records(self) -> tuple[list[FileInfo], list[WorkRecord]]:
+    def _work_records(self) -> tuple[list[FileInfo], list[WorkRecord]]:
         """The files of committed steps, and the records that a resume may use."""
         folders: dict[str, list[FileInfo]] = defaultdict(list)
-        for file in self._like(_RECORD):
+        for file in self._matching(_RECORD):
             folders[file.name.rpartition("/")[0]].append(file)
         done = {(manifest.round, manifest.stage) for manifest in self._log.manifests}
         spent: list[FileInfo] = []
@@ -134,7 +134,7 @@ class _Survey:
         for folder, files in folders.items():
             round, stage, _ = folder.removeprefix("tasks/").split("-")
             records = [self._records[file.name] for file in files if file.name in self._records]
-            if (int(round), stage) in done and (int(round) or self._made_blocks(records)):
+            if (int(round), stage) in done and (int(round) or self._has_committed_blocks(records)):
                 spent += files
             else:
                 pending += records
@@ -143,7 +143,9 @@ class _Survey:
     def _uncommitted_weights(self, pending: list[WorkRecord]) -> list[FileInfo]:
         """The files that an upload's own list or a spent record names, and no others."""
         needed = {r.checkpoint.path for r in (*self._log.manifests, *pending) if r.checkpoint}
-        files = [f for f in self._like(_WEIGHTS) if "/".join(f.name.split("/")[:2]) not in needed]
+        files = [
+            f for f in self._matching(_WEIGHTS) if "/".join(f.name.split("/")[:2]) not in needed
+        ]
         uploads = [record.checkpoint for record in self._records.values() if record.checkpoint]
         for file in files:
             if file.name.endswith(f"/{UNCOMMITTED}"):
@@ -154,12 +156,12 @@ class _Survey:
 
     def _spent_states(self) -> list[FileInfo]:
         trained = {f"tasks/{m.round:04}" for m in self._log.manifests if m.stage == TRAIN.name}
-        files = [file for file in self._like(_STATE) if file.name.partition("-")[0] in trained]
+        files = [file for file in self._matching(_STATE) if file.name.partition("-")[0] in trained]
         folders = {"/".join(file.name.split("/")[:2]) for file in files}
         listed = {name for folder in folders for name in stored_state_files(self._store, folder)}
         return self._proven(files, listed.__contains__)
 
-    def _made_blocks(self, records: list[WorkRecord]) -> bool:
+    def _has_committed_blocks(self, records: list[WorkRecord]) -> bool:
         """Steps outside the rounds recur for new scenes, so their names do not tell."""
         blocks = [block.id for record in records for block in record.blocks]
         grown = [block for record in records for block in record.totals]
@@ -171,12 +173,12 @@ class _Survey:
         removable = table in INDEXES and (self._old_indexes or table == "sample_index")
         return removable and file.name in self._committed and file.name not in self._current
 
-    def _task_deadline(self) -> float:
+    def _item_deadline(self) -> float:
         stored = self._log.recipe.get("deadlines", {}).get("task")
-        return stored if isinstance(stored, int | float) else _LONGEST_TASK
+        return stored if isinstance(stored, int | float) else _DEFAULT_DEADLINE
 
-    def _like(self, form: re.Pattern[str]) -> list[FileInfo]:
-        return [file for file in self._files if form.fullmatch(file.name)]
+    def _matching(self, pattern: re.Pattern[str]) -> list[FileInfo]:
+        return [file for file in self._files if pattern.fullmatch(file.name)]
 
 
 def _in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
@@ -201,7 +203,7 @@ def _is_shard(store: Store, name: str) -> bool:
     return digest.hexdigest()[:32] == PurePosixPath(name).stem
 
 
-def _parse_task_records(files: Mapping[str, bytes]) -> dict[str, WorkRecord]:
+def _parse_work_records(files: Mapping[str, bytes]) -> dict[str, WorkRecord]:
     """Those of the files that a resume could read as a task record."""
     records = {}
     for name, data in files.items():
@@ -210,7 +212,7 @@ def _parse_task_records(files: Mapping[str, bytes]) -> dict[str, WorkRecord]:
     return records
 
 
-def _is_task_record(record: WorkRecord, data: bytes) -> bool:
+def _is_work_record(record: WorkRecord, data: bytes) -> bool:
     """Most JSON objects parse as a record, but only a real one is written back byte for byte."""
     return data != b"{}" and data == record.model_dump_json(exclude_defaults=True).encode()
 

@@ -49,24 +49,24 @@ def diagnose(
     `engine` is a kind, or the keys of a recipe's `engine`.
     """
     settings, log = parse_settings(Diagnostics, keys, "diagnose"), Log.open(os.fspath(run))
-    played = {shard.round for shard in measured_episodes(log)}
-    if not played:
+    rounds = {shard.round for shard in measured_episodes(log)}
+    if not rounds:
         raise InputError(f"{log.url} has no train episodes so far")
-    round = played_round(log, round, max(played))
-    if round not in played:
+    round = played_round(log, round, max(rounds))
+    if round not in rounds:
         raise InputError(f"--round: {log.url} has no train episodes in round {round}")
 
     def scorer(environment: str) -> Model:
-        found = settings.scorer or _own_model(log, environment, round, trust)
-        found.check_installed()
-        found.check(SCORING)
-        return found
+        model = settings.scorer or _own_model(log, environment, round, trust)
+        model.check_installed()
+        model.check(SCORING)
+        return model
 
     def scenes(block: Block) -> BlockScenes | None:
         with suppress(InputError, KeyError):
             stored = log.environments()[block.environment]
-            world = restore_environment(block.environment, stored, trusted=trust)
-            return BlockScenes.of(log, block, world)
+            generator = restore_environment(block.environment, stored, trusted=trust)
+            return BlockScenes.of(log, block, generator)
         return None
 
     items, chosen = (
@@ -81,7 +81,7 @@ def diagnose(
 
 
 def _own_model(log: Log, environment: str, round: int, trust: bool) -> Model:
-    log = _player(log, environment, round)
+    log = _rollout_run(log, environment, round)
     stored = _stored_agent(log, environment, round)
     stored = stored and stored | {"rules": None}  # whose rewards need not be imported
     if stored is not None and trust:
@@ -117,7 +117,7 @@ def _needs_trust(model: Model) -> str | None:
     return None
 
 
-def _player(log: Log, environment: str, round: int) -> Log:
+def _rollout_run(log: Log, environment: str, round: int) -> Log:
     """The run that played a round's episodes, which may be one that this run starts from."""
     shards = measured_episodes(log)
     roots = {s.root for s in shards if (s.environment, s.round) == (environment, round)}

@@ -52,38 +52,36 @@ def evaluate(
     """
     if split not in SPLITS:
         raise InputError(f"--split: there is no split '{split}'; {suggest(split, SPLITS)}")
-    trained, round = (
-        _open_weights(weights, round) if weights else (Log(loaded.recipe.output), round)
-    )
-    trained.load()
+    source, round = _open_weights(weights, round) if weights else (Log(loaded.recipe.output), round)
+    source.load()
     is_named = round is not None or weights is not None
-    round = played_round(trained, round, max((m.round for m in trained.manifests), default=0))
-    checkpoint = trained.checkpoint(before=round + 1)
+    round = played_round(source, round, max((m.round for m in source.manifests), default=0))
+    checkpoint = source.checkpoint(before=round + 1)
     if weights and round and checkpoint is None:
-        raise InputError(f"--weights: {trained.url} has no checkpoint by round {round}")
+        raise InputError(f"--weights: {source.url} has no checkpoint by round {round}")
     # Agents and curricula may differ from the run's, since no round is played. Worlds may not.
     plan = Plan(loaded)
     check_limits(plan)
     settings = _settings(plan)
     check_evaluation(plan, settings)
     untrained = evaluated_agents(plan, settings, round, None).values()
-    if not is_named and any(_is_another_model(agent, trained) for agent in untrained):
+    if not is_named and any(_is_another_model(agent, source) for agent in untrained):
         checkpoint = None
     agents = evaluated_agents(plan, settings, round, checkpoint)
-    played = {fleet.key for agent in agents.values() for fleet in fleets_of(agent)}
-    fleets = [fleet for fleet in fleets_of(plan.recipe) if fleet.key in played]
+    fleet_keys = {fleet.key for agent in agents.values() for fleet in fleets_of(agent)}
+    fleets = [fleet for fleet in fleets_of(plan.recipe) if fleet.key in fleet_keys]
     check_fleets(plan, fleets)
     probe_evaluated(plan, agents.values())
     plan = _with_scenes(plan, progress)
     log = plan.log
     if split != "train":
-        _check_unseen(plan, agents, split, trained if checkpoint else None)
+        _check_unseen(plan, agents, split, source if checkpoint else None)
     # Asking again plays again, since a server's weights may have changed. A kill resumes.
-    asked = [
+    request_settings = [
         data_settings(settings),
         *([data_settings(agent), agent.version] for agent in agents.values()),
     ]
-    request = f"asked/{stable_id(split, round, plan.recipe.seed, json.dumps(asked))}"
+    request = f"asked/{stable_id(split, round, plan.recipe.seed, json.dumps(request_settings))}"
     salt = stable_id(request, sum(request in manifest.counts for manifest in log.manifests))
     folder = f"tasks/0000-note-{salt}"
     with writing(log.store), managed_servers(plan, fleets) as servers:
@@ -92,9 +90,9 @@ def evaluate(
             context = StageContext(
                 plan, StageRun(EVALUATE.name, round), workers, progress or Progress(), folder
             )
-            made, metrics = score_policy(context, settings, agents, split, salt)
-        shards = made.shards + write_metrics(log.url, EVALUATE.name, round, metrics)
-        rows = commit_note(log, shards, {request: 1, **made.counts})
+            record, metrics = score_policy(context, settings, agents, split, salt)
+        shards = record.shards + write_metrics(log.url, EVALUATE.name, round, metrics)
+        rows = commit_note(log, shards, {request: 1, **record.counts})
         for name in log.store.names(folder):
             log.store.delete(name)
     return rows
@@ -103,29 +101,29 @@ def evaluate(
 def _open_weights(weights: str | os.PathLike[str], round: int | None) -> tuple[Log, int | None]:
     """The run that `--weights` names, and the round, which a checkpoint's folder sets."""
     url, version = locate_weights(os.fspath(weights))
-    trained = Log(url)
-    if not trained.load():
-        raise InputError(f"--weights: there is no run at {trained.url}")
+    source = Log(url)
+    if not source.load():
+        raise InputError(f"--weights: there is no run at {source.url}")
     if version is None:
-        return trained, round
-    rounds = {m.checkpoint.version: m.round for m in trained.manifests if m.checkpoint}
+        return source, round
+    rounds = {m.checkpoint.version: m.round for m in source.manifests if m.checkpoint}
     if version not in rounds:
         raise InputError(
             f"--weights: {url} has no checkpoint {version}; {suggest(version, rounds)}"
         )
     if round not in (None, rounds[version]):
         raise InputError(f"--round: {version} is of round {rounds[version]}; leave --round out")
-    return trained, rounds[version]
+    return source, rounds[version]
 
 
-def _check_unseen(plan: Plan, agents: dict[str, Agent], split: str, trained: Log | None) -> None:
+def _check_unseen(plan: Plan, agents: dict[str, Agent], split: str, source: Log | None) -> None:
     """`trained` is the run whose checkpoint plays."""
     blocks = [
         b.id for b in plan.log.blocks.values() if b.split == split and b.environment in agents
     ]
     scored = scenes_where(scene_splits(plan.log), "block", blocks)
-    if trained:
-        check_trained_on(trained, scored, plan.loaded.folder)
+    if source:
+        check_trained_on(source, scored, plan.loaded.folder)
     for agent in agents.values():
         check_named_runs(plan, {"agent": agent}, scored)
 
@@ -142,7 +140,7 @@ def _with_scenes(plan: Plan, progress: Progress | None) -> Plan:
         loaded = plan.loaded
         if loaded.document.was_set(("evaluate",)):  # by flags, which are no part of the run
             loaded = replace(loaded, recipe=loaded.recipe.model_copy(update={"evaluate": None}))
-        stages = [step.stage for step in plan.schedule.pending() if not step.round]
+        stages = [pending.stage for pending in plan.schedule.pending() if not pending.round]
         run(loaded, until=stages[-1], progress=progress)
         return Plan(plan.loaded)
     for pin in plan.changed_pins:

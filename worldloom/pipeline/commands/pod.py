@@ -14,7 +14,7 @@ from worldloom.storage.files import Store
 from worldloom.storage.log import Log
 from worldloom.storage.presence import at_work
 
-_SECONDS_BETWEEN_LOOKS = 30
+_POLL_SECONDS = 30
 _SECONDS_FOR_A_NEW_DRIVER = 600
 
 
@@ -22,18 +22,18 @@ def weights(recipe: str, version: str | None = None, folder: str = "") -> None:
     """Put a checkpoint where the server looks for it."""
     if version is not None:
         manifests = Log.open(_output(recipe)).manifests
-        found = {m.checkpoint.version: m.checkpoint for m in manifests if m.checkpoint}
+        checkpoints = {m.checkpoint.version: m.checkpoint for m in manifests if m.checkpoint}
         Path(folder).unlink(missing_ok=True)
-        Path(folder).symlink_to(found[version].for_playing.fetch())
+        Path(folder).symlink_to(checkpoints[version].for_playing.fetch())
 
 
 def watch(recipe: str) -> None:
     """End once the run has no driver. One that was killed could not give the GPUs back."""
-    store, seen = Store(_output(recipe)), time.monotonic()
-    while time.monotonic() - seen < _SECONDS_FOR_A_NEW_DRIVER:
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    store, last_seen = Store(_output(recipe)), time.monotonic()
+    while time.monotonic() - last_seen < _SECONDS_FOR_A_NEW_DRIVER:
+        time.sleep(_POLL_SECONDS)
         with suppress(WorldloomError):
-            seen = time.monotonic() if at_work(store, "driver") else seen
+            last_seen = time.monotonic() if at_work(store, "driver") else last_seen
     print(f"Stopping, since no driver is at work on {store.url}", flush=True)
 
 

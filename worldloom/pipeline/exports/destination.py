@@ -39,8 +39,8 @@ class Destination:
         if earlier and earlier["complete"] and not overwrite:
             raise InputError(f"{self.url} holds an export already; to replace it, add --overwrite")
         # With no export here, the top is enough to refuse by, and the folder may be vast.
-        held = self._store.names() if earlier else self._top_names()
-        stale = [name for name in held if not (earlier and name == RECORD)]
+        present = self._store.names() if earlier else self._top_names()
+        stale = [name for name in present if not (earlier and name == RECORD)]
         for name in stale:
             if _WAITING_FILE.fullmatch(name) or is_staging_file(name):
                 continue

@@ -166,14 +166,14 @@ def _until_full(items: Iterator[T], file: IO[bytes], limit: int) -> Iterator[T]:
 
 def _groups(rows: Iterable[Row], limit: int) -> Iterator[list[Row]]:
     group: list[Row] = []
-    held = 0
+    group_bytes = 0
     for row in rows:
         size = _size(row)
-        if group and held + size > limit:
+        if group and group_bytes + size > limit:
             yield group
-            group, held = [], 0
+            group, group_bytes = [], 0
         group.append(row)
-        held += size
+        group_bytes += size
     if group:
         yield group
 

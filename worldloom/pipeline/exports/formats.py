@@ -70,7 +70,7 @@ def export(
             f"this export would leak: {conflict}; run the recipe again into another output"
         )
     destination = Destination(os.fspath(to))
-    chosen = Export(run, selection, destination, seed, file_bytes, progress or Progress())
+    job = Export(run, selection, destination, seed, file_bytes, progress or Progress())
     description = {
         "format": format,
         "run": run.url,
@@ -78,8 +78,8 @@ def export(
         "digest": run.digest,
         "filters": selection.filters,
         "seed": seed,
-        table: chosen.rows,
+        table: job.rows,
     }
     destination.claim(overwrite)
-    write(chosen)
+    write(job)
     return destination.publish(description)

@@ -37,8 +37,8 @@ _LLAMAFACTORY_ENTRY = {
         "function_tag": "function_call",
     },
 }
-_LOOP = "worldloom"
-_SCHEMA = pa.schema(
+_VERL_LOOP = "worldloom"
+_VERL_RL_SCHEMA = pa.schema(
     [
         ("data_source", pa.string()),
         ("agent_name", pa.string()),
@@ -48,7 +48,7 @@ _SCHEMA = pa.schema(
         ("extra_info", pa.struct([("index", pa.int64()), *TABLES["instances"]])),
     ]
 )
-_LOOP_FILE = """\
+_VERL_LOOP_FILE = """\
 # For actor_rollout_ref.rollout.agent.agent_loop_config_path. The rows need no change if this does.
 - name: {name}
   _target_: worldloom.pipeline.loops.verl.EpisodeLoop
@@ -128,10 +128,10 @@ def _in_parts(message: Row) -> Row:
 def write_verl_rl(export: Export) -> None:
     indexes = itertools.count()
     for split in export.rows:
-        rows = (_row(instance, next(indexes)) for instance in _instances(export, split))
-        write_rows(export, split, _SCHEMA, rows)
+        rows = (_verl_row(instance, next(indexes)) for instance in _instances(export, split))
+        write_rows(export, split, _VERL_RL_SCHEMA, rows)
     run = json.dumps(export.run.url.replace("${", r"\${"))  # OmegaConf would expand it
-    loop = _LOOP_FILE.format(name=_LOOP, run=run, horizon=_latest_horizon(export))
+    loop = _VERL_LOOP_FILE.format(name=_VERL_LOOP, run=run, horizon=_latest_horizon(export))
     export.destination.put("agent_loop.yaml", loop.encode())
 
 
@@ -143,11 +143,11 @@ def _instances(export: Export, split: str) -> Iterator[Row]:
             export.progress.advance(shard.rows)
 
 
-def _row(instance: Row, index: int) -> Row:
+def _verl_row(instance: Row, index: int) -> Row:
     """The prompt is only a label. The loop makes the real one, under the rules that it is given."""
     return {
         "data_source": instance["environment"],
-        "agent_name": _LOOP,
+        "agent_name": _VERL_LOOP,
         "prompt": [{"role": "user", "content": f"Worldloom instance {instance['instance']}"}],
         "ability": "agent",
         "reward_model": {"style": "rule", "ground_truth": ""},

@@ -28,7 +28,7 @@ _SPLIT_NAMES = {"train": "train", "validation": "dev", "test": "test"}
 _REPLY = "Reply in the form <action>answer(LETTER)</action>."
 
 
-class _Shot(NamedTuple):
+class _View(NamedTuple):
     path: str
     pose: Pose
     intrinsics: Intrinsics
@@ -47,20 +47,20 @@ class _Shot(NamedTuple):
 
 
 def write_viewsuite(export: Export) -> None:
-    environments = _environments(export)
+    generators = _generators(export)
     lines: dict[str, list[str]] = defaultdict(list)
     writers: dict[str, _SceneWriter] = {}
     shards = export.selection.shards(export.run.log)
     export.progress.begin("export", sum(shard.rows for shard in shards), 0, "instances")
     numbers: Counter[str] = Counter()
     for shard in shards:
-        block, environment = export.run.log.blocks[shard.block], environments[shard.environment]
-        scenes = BlockScenes.of(export.run.log, block, environment).load()
+        block, generator = export.run.log.blocks[shard.block], generators[shard.environment]
+        scenes = BlockScenes.of(export.run.log, block, generator).load()
         for row in read_shard(shard).to_pylist():
             id = row["scene"]
             if id not in writers:  # only the last one is kept, since it holds a mesh
                 scene = cast(ViewScene, scenes(id))
-                writers = {id: _SceneWriter(export, scene, is_alone=len(environments) == 1)}
+                writers = {id: _SceneWriter(export, scene, is_alone=len(generators) == 1)}
             rng = seeded(export.seed, "viewsuite", row["instance"])
             for task, line in writers[id].write(json.loads(row["spec"]), numbers[id], rng):
                 lines[f"{task}_{_SPLIT_NAMES[shard.split]}.jsonl"].append(json.dumps(line))
@@ -70,9 +70,9 @@ def write_viewsuite(export: Export) -> None:
         export.destination.put(name, "\n".join([*written, ""]).encode())
 
 
-def _environments(export: Export) -> dict[str, Views]:
+def _generators(export: Export) -> dict[str, Views]:
     """Those selected, set to draw PNG files as the layout has them."""
-    stored, found = export.run.log.environments(), {}
+    stored, generators = export.run.log.environments(), {}
     for name in sorted({shard.environment for shard in export.selection.shards(export.run.log)}):
         if stored[name].get("kind") != "views":
             raise InputError(
@@ -80,8 +80,8 @@ def _environments(export: Export) -> dict[str, Views]:
                 "choose others with --environment"
             )
         settings = stored[name] | {"image": stored[name]["image"] | {"format": "png"}}
-        found[name] = cast(Views, restore_environment(name, settings, trusted=False))
-    return found
+        generators[name] = cast(Views, restore_environment(name, settings, trusted=False))
+    return generators
 
 
 class _SceneWriter:
@@ -91,20 +91,20 @@ class _SceneWriter:
         # A name may hold slashes and dots, and must still be one folder inside the export.
         self._folder = quote(self._name if is_alone else scene.id, safe="").replace(".", "%2E")
         pose, intrinsics, _ = overhead_camera(scene.site.mesh, scene.settings.image.size)
-        self._top = _Shot(f"{self._folder}/top_down_view.png", pose, intrinsics)
+        self._top = _View(f"{self._folder}/top_down_view.png", pose, intrinsics)
         self._put(self._top.path, scene.camera.render_overhead().data)
 
     def write(self, instance: Json, number: int, rng: random.Random) -> Iterator[tuple[str, Json]]:
         """Store an instance's images, and give its line of each task that it makes."""
         rig, solution = self._scene.rig, instance["solution"]
         folder = f"{self._folder}/sample_{number:03}"
-        rivals = draw_rivals(self._scene, instance, len(LETTERS) - 1, rng)
-        right = rng.randrange(len(rivals) + 1)
-        paths = [*rivals[:right], solution, *rivals[right:]]
-        start = self._shoot(f"{folder}/initial_view.png", tuple(instance["start"]))
+        distractors = draw_rivals(self._scene, instance, len(LETTERS) - 1, rng)
+        right = rng.randrange(len(distractors) + 1)
+        paths = [*distractors[:right], solution, *distractors[right:]]
+        start = self._render(f"{folder}/initial_view.png", tuple(instance["start"]))
         ends = [rig.follow(start.pose, path) for path in paths]
         ends[right] = tuple(instance["target"])
-        options = [self._shoot(f"{folder}/option_{k:03}.png", end) for k, end in enumerate(ends)]
+        options = [self._render(f"{folder}/option_{k:03}.png", end) for k, end in enumerate(ends)]
         listed = [
             option.meta() | {"is_gt": k == right, "action_seq": paths[k]}
             for k, option in enumerate(options)
@@ -123,17 +123,17 @@ class _SceneWriter:
             },
         }
         yield IVP, shared | self._planning(start, options[right], solution)
-        if rivals:
+        if distractors:
             shared["gt_answer"] = LETTERS[right]
             yield P2V, shared | self._path_to_view(start, options, solution)
             yield V2P, shared | self._view_to_path(start, options[right], paths)
 
-    def _planning(self, start: _Shot, target: _Shot, solution: list[str]) -> Json:
+    def _planning(self, start: _View, target: _View, solution: list[str]) -> Json:
         tolerance = self._scene.settings.tolerance.for_solution(len(solution))
         views = {"target_view": target, "init_view": start, "top_down_view": self._top}
         return {
-            "image_path": [shot.path for shot in views.values()],
-            "image_detail": {name: shot.detail() for name, shot in views.items()},
+            "image_path": [view.path for view in views.values()],
+            "image_detail": {name: view.detail() for name, view in views.items()},
             "gt_action_seq": solution,
             "success_criteria": {
                 "pose_distance_threshold": tolerance.metres,
@@ -141,23 +141,23 @@ class _SceneWriter:
             },
         }
 
-    def _path_to_view(self, start: _Shot, options: list[_Shot], solution: list[str]) -> Json:
+    def _path_to_view(self, start: _View, options: list[_View], solution: list[str]) -> Json:
         question = f"You take the actions {', '.join(solution)}. What do you see then?"
         return self._choice(start, question, [IMAGE] * len(options), options)
 
-    def _view_to_path(self, start: _Shot, target: _Shot, paths: Sequence[list[str]]) -> Json:
+    def _view_to_path(self, start: _View, target: _View, paths: Sequence[list[str]]) -> Json:
         question = f"Target view: {IMAGE}\nWhich actions lead from the initial view to the target?"
         return self._choice(start, question, [", ".join(path) for path in paths], [target])
 
-    def _choice(self, start: _Shot, question: str, options: list[str], more: list[_Shot]) -> Json:
+    def _choice(self, start: _View, question: str, options: list[str], more: list[_View]) -> Json:
         lettered = [f"{letter}. {text}" for letter, text in zip(LETTERS, options, strict=True)]
         views = f"Initial view: {IMAGE}\nOverhead view: {IMAGE}"
         return {
             "prompt": "\n".join([self._scene.rules, views, question, *lettered, _REPLY]),
-            "image_path": [shot.path for shot in (start, self._top, *more)],
+            "image_path": [view.path for view in (start, self._top, *more)],
         }
 
-    def _shoot(self, path: str, pose: Pose) -> _Shot:
+    def _render(self, path: str, pose: Pose) -> _View:
         image = self._scene.settings.image
         self._put(path, self._scene.camera.draw(pose).data)
-        return _Shot(path, pose, image.intrinsics(image.size))
+        return _View(path, pose, image.intrinsics(image.size))

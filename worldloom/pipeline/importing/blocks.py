@@ -31,23 +31,23 @@ ROUND = 1
 _MOST_LONE_SCENES = 1000
 
 
-class Drafted(NamedTuple):
+class DraftedScene(NamedTuple):
     logged: LoggedScene
     draft: SceneDraft
     input: Input | None = None  # its mesh
 
 
-def match_meshes(name: str, environment: Generator, scenes: Sequence[str]) -> dict[str, Input]:
+def match_meshes(name: str, generator: Generator, scenes: Sequence[str]) -> dict[str, Input]:
     """The files that `--scenes` gives for the scenes of the logs. Others are never read."""
-    if environment.scenes.path is None:
+    if generator.scenes.path is None:
         return {}
     try:
-        folder, matches = match_inputs(environment.scenes.path)
-        urls = environment.find_inputs(matches)
+        folder, matches = match_inputs(generator.scenes.path)
+        urls = generator.find_inputs(matches)
     except InputError as error:
         raise InputError(f"--scenes: {error}") from error
-    named = {environment.name_input(url.removeprefix(folder).lstrip("/")): url for url in urls}
-    named = {PurePosixPath(found).name: url for found, url in named.items()} | named
+    named = {generator.name_input(url.removeprefix(folder).lstrip("/")): url for url in urls}
+    named = {PurePosixPath(input_name).name: url for input_name, url in named.items()} | named
     matched = {s: Input(environment=name, name=s, url=named[s]) for s in scenes if s in named}
     if not matched:
         raise InputError(
@@ -57,17 +57,17 @@ def match_meshes(name: str, environment: Generator, scenes: Sequence[str]) -> di
     return matched
 
 
-def adopted(environment: Generator, scene: LoggedScene) -> Drafted:
+def adopted(generator: Generator, scene: LoggedScene) -> DraftedScene:
     try:
-        return Drafted(scene, environment.adopt_scene(scene.name, scene.spec or {}))
+        return DraftedScene(scene, generator.adopt_scene(scene.name, scene.spec or {}))
     except ValueError as error:
         raise scene.place.error(
-            f"the `spec` of '{scene.name}' does not fit the kind '{environment.kind}' "
+            f"the `spec` of '{scene.name}' does not fit the kind '{generator.kind}' "
             f"({first_problem(error)}); mend it, or give the kind and its settings with --set"
         ) from error
 
 
-def splits_of(scenes: Sequence[Drafted], splits: Splits) -> dict[str, Split]:
+def splits_of(scenes: Sequence[DraftedScene], splits: Splits) -> dict[str, Split]:
     """By split key, as in any run: by hash unless a list names the scene, and never no train."""
     keys = {name: s.draft.split_key for s in scenes for name in (s.logged.name, s.draft.split_key)}
     pinned: dict[str, Split] = {}
@@ -83,13 +83,13 @@ def splits_of(scenes: Sequence[Drafted], splits: Splits) -> dict[str, Split]:
 
 
 def cut_into_blocks(
-    name: str, environment: Generator, scenes: Sequence[Drafted], splits: Mapping[str, Split]
-) -> Iterator[tuple[Block, Sequence[Drafted]]]:
-    groups: dict[tuple[Split, str | None], list[Drafted]] = defaultdict(list)
+    name: str, generator: Generator, scenes: Sequence[DraftedScene], splits: Mapping[str, Split]
+) -> Iterator[tuple[Block, Sequence[DraftedScene]]]:
+    groups: dict[tuple[Split, str | None], list[DraftedScene]] = defaultdict(list)
     for scene in scenes:
         mesh = scene.input.name if scene.input else None
         groups[splits[scene.draft.split_key], mesh].append(scene)
-    size = 1 if len(scenes) <= _MOST_LONE_SCENES else environment.scenes_per_block
+    size = 1 if len(scenes) <= _MOST_LONE_SCENES else generator.scenes_per_block
     for (split, input), group in groups.items():
         for start in range(0, len(group), size):
             part = group[start : start + size]
@@ -103,8 +103,8 @@ def cut_into_blocks(
 @dataclass(frozen=True, kw_only=True)
 class ImportBlock(WorkItem):
     block: Block
-    environment: Generator
-    scenes: Sequence[Drafted]
+    generator: Generator
+    scenes: Sequence[DraftedScene]
     seed: int  # for the instances of scenes that have a mesh
     salt: str  # keeps apart the ids of different imports
     longest: int
@@ -118,25 +118,25 @@ class ImportBlock(WorkItem):
             row = {"name": logged.name, "split_key": draft.split_key, "spec": spec}
             settled.add("scenes", self._labels(logged) | row)
         shards = settled.close()
-        scenes = BlockScenes(block, self.environment, tuple(shards), self.scenes[0].input)
-        drawn = self._draw_instances(root, scenes)
-        found = self._record(root, scenes)
+        scenes = BlockScenes(block, self.generator, tuple(shards), self.scenes[0].input)
+        instances = self._draw_instances(root, scenes)
+        recorded = self._record(root, scenes)
         graphs = BuildGraphs(
             label=block.id,
             scenes=scenes,
             round=ROUND,
             index=(),
-            found=tuple(found.shards),
+            found=tuple(recorded.shards),
             node_shards=(),
         ).run(root)
-        listed = (s for s in (*drawn.shards, *found.shards) if s.table == "instances")
+        listed = (s for s in (*instances.shards, *recorded.shards) if s.table == "instances")
         block = block.model_copy(update={"instances": sum(shard.rows for shard in listed)})
         own = WorkRecord(shards=shards, blocks=[block])
-        return WorkRecord(**combined([own, drawn, found, graphs]))
+        return WorkRecord(**combined([own, instances, recorded, graphs]))
 
     def _draw_instances(self, root: str, scenes: BlockScenes) -> WorkRecord:
         """A log may have no tasks to play again, so a scene with a mesh gets some of its own."""
-        writer, wanted = ShardWriter(root, self.block, 0), self.environment.instances_per_scene
+        writer, wanted = ShardWriter(root, self.block, 0), self.generator.instances_per_scene
         for logged, _, mesh in self.scenes:
             labels, rng = self._labels(logged), seeded(self.seed, "instances", logged.name)
             drawn = scenes.load()(labels["scene"]).draw_instances(rng, wanted) if mesh else ()
@@ -158,12 +158,12 @@ class ImportBlock(WorkItem):
             for top in (
                 explored.scene.overview().pictures if isinstance(explored.scene, Dynamics) else ()
             ):
-                if recorder.album.store(top, logged.overview, judge=False) is None:
+                if recorder.images.store(top, logged.overview, check_flaw=False) is None:
                     raise logged.place.error("its `spec` calls for an `overview` image")
             for number, episode in logged.episodes():
                 recorder.record(episode, stable_id(self.salt, number), self.longest)
             counts.update(recorder.counts)
-            counts.update({f"import/images/{how}": n for how, n in recorder.album.lost.items()})
+            counts.update({f"import/images/{how}": n for how, n in recorder.images.lost.items()})
             counts.update({f"pictures/{flaw or 'usable'}": n for flaw, n in explored.drawn.items()})
         return WorkRecord(shards=writer.close(), counts=dict(counts))
 

@@ -12,7 +12,7 @@ from worldloom.core.errors import AbsentSceneError, WorldloomError
 from worldloom.core.observations import IMAGE, Drawing, Observation, Picture
 from worldloom.core.seeds import content_hash
 from worldloom.graphs.explored import ExploredScene
-from worldloom.pipeline.importing.logged import Sighting
+from worldloom.pipeline.importing.logged import LoggedObservation
 from worldloom.render.images import decode_image
 from worldloom.render.rasteriser import View
 from worldloom.render.usability import AGAINST_THE_LENS, flaw_of
@@ -20,7 +20,7 @@ from worldloom.storage.files import Store
 
 _WHITE = 250  # in every channel: the background, give or take what JPEG does to it
 _MOST_PIXELS = 8192 * 8192  # four times the largest frame that a recipe can ask for
-_NO_PICTURE = "(no picture)"
+_NO_IMAGE = "(no picture)"
 
 
 class LostImageError(Exception):
@@ -53,7 +53,7 @@ def read_image(url: str | None) -> bytes:
     return data
 
 
-def judged(data: bytes) -> Drawing:
+def with_flaw(data: bytes) -> Drawing:
     """With no depth, white stands for the void, and a view from inside a wall goes unnoticed
     unless it is featureless too."""
     colour = decode_image(data)
@@ -69,14 +69,14 @@ class ImageImporter:
         self.lost: Counter[str] = Counter()
         self._explored = explored
 
-    def store(self, picture: Picture, url: str | None, judge: bool = True) -> str | None:
+    def store(self, picture: Picture, url: str | None, check_flaw: bool = True) -> str | None:
         """The frame of one of the scene's pictures, given the log's version of it."""
 
         def draw() -> Drawing:
             try:
                 return picture.draw()
             except AbsentSceneError:
-                return (judged if judge else Drawing)(read_image(url))
+                return (with_flaw if check_flaw else Drawing)(read_image(url))
 
         try:
             return self._explored.see(Picture(picture.key, draw))
@@ -84,20 +84,24 @@ class ImageImporter:
             self.lost[str(error)] += 1
             return None
 
-    def shown(self, seen: Sighting, own: Observation | None) -> tuple[str, list[str]]:
+    def shown(
+        self, observation: LoggedObservation, own: Observation | None
+    ) -> tuple[str, list[str]]:
         """The text and frames of an observation. `own` is how the scene shows its state."""
         pictures = own.pictures if own else ()
-        if seen.text is None:
-            text = own.text if own and seen.state is not None else ""
+        if observation.text is None:
+            text = own.text if own and observation.state is not None else ""
             frames = [self.store(picture, None) for picture in pictures] if text else []
         else:
-            text = seen.text
+            text = observation.text
             frames = [
-                self.store(pictures[0], url) if pictures and k == seen.own else self._other(url)
-                for k, url in enumerate(seen.images)
+                self.store(pictures[0], url)
+                if pictures and k == observation.own
+                else self._other(url)
+                for k, url in enumerate(observation.images)
             ]
         first, *rest = text.split(IMAGE)
-        marks = (IMAGE if frame else _NO_PICTURE for frame in frames)
+        marks = (IMAGE if frame else _NO_IMAGE for frame in frames)
         text = first + "".join(mark + part for mark, part in zip(marks, rest, strict=True))
         return text, [frame for frame in frames if frame]
 

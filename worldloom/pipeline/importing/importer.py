@@ -18,8 +18,8 @@ from worldloom.core.settings import data_settings, explain
 from worldloom.engines.engine import Engine
 from worldloom.engines.local import Local
 from worldloom.pipeline.importing import blocks
-from worldloom.pipeline.importing.blocks import ROUND, Drafted, ImportBlock
-from worldloom.pipeline.importing.log_index import LogFile, LogIndex, find_logs, survey
+from worldloom.pipeline.importing.blocks import ROUND, DraftedScene, ImportBlock
+from worldloom.pipeline.importing.log_index import LogFile, LogIndex, find_logs, index_logs
 from worldloom.pipeline.importing.logged import Skipped
 from worldloom.pipeline.importing.recording import fault_row
 from worldloom.pipeline.recipe.document import Document
@@ -68,7 +68,7 @@ class _Import:
     def __init__(self, recipe: Recipe, logs: Sequence[LogFile]) -> None:
         self.log = Log(recipe.output)
         self._recipe, self._logs = recipe, logs
-        self._name, self._environment = sole_environment(recipe)
+        self._name, self._generator = sole_environment(recipe)
         self._hashes = {log.url: text_hash(log.url) for log in logs}
         settings = json.dumps(data_settings(recipe) | {"name": None})
         self._salt = stable_id(settings, *self._hashes.values())
@@ -78,50 +78,50 @@ class _Import:
         if Path(self.log.url).is_file():
             raise InputError(f"--output: {self.log.url} is a file, and a run needs a folder")
         self.log.load()
-        made = [manifest for manifest in self.log.manifests if manifest.stage != "recipe"]
-        if made and made[0].stage != STAGE:
+        imported = [manifest for manifest in self.log.manifests if manifest.stage != "recipe"]
+        if imported and imported[0].stage != STAGE:
             other = "a run that was not imported"
-        elif made and list(made[0].texts.values()) != list(self._hashes.values()):
+        elif imported and list(imported[0].texts.values()) != list(self._hashes.values()):
             other = "an import of other logs"
         elif self.log.recipe and not self._has_same_settings():
             other = "a run with other settings"
         else:
-            return bool(made)
+            return bool(imported)
         raise InputError(
             f"{self.log.url} already holds {other}; give another --output "
             "(a recipe with `from: [FIRST, SECOND]` joins runs)"
         )
 
     def make(self, spool: Path, runner: WorkRunner) -> Manifest:
-        found = survey(self._logs, spool, runner.progress)
-        if not found.episodes:
-            raise _nothing_to_import(self._logs, found.skipped)
-        scenes = self._draft_scenes(found, runner)
+        index = index_logs(self._logs, spool, runner.progress)
+        if not index.episodes:
+            raise _nothing_to_import(self._logs, index.skipped)
+        scenes = self._draft_scenes(index, runner)
         splits = blocks.splits_of(scenes, self._recipe.splits)
-        tasks = [
+        items = [
             ImportBlock(
                 label=block.id,
                 work=sum(len(scene.logged.numbers) for scene in part),
                 block=block,
-                environment=self._environment,
+                generator=self._generator,
                 scenes=part,
                 seed=derive_seed(self._recipe.seed, self._name),
                 salt=self._salt,
-                longest=found.longest,
+                longest=index.longest,
             )
-            for block, part in blocks.cut_into_blocks(self._name, self._environment, scenes, splits)
+            for block, part in blocks.cut_into_blocks(self._name, self._generator, scenes, splits)
         ]
         folder = f"tasks/{ROUND:04}-{STAGE}-{self._salt}"
-        records = replace(runner, folder=folder).run(tasks, "episodes")
-        records.append(self._report_skipped(found.skipped, tasks[0].block))
+        records = replace(runner, folder=folder).run(items, "episodes")
+        records.append(self._report_skipped(index.skipped, items[0].block))
         records.append(WorkRecord(inputs=[scene.input for scene in scenes if scene.input]))
-        if self._environment.scenes.path:
+        if self._generator.scenes.path:
             bare = sum(scene.input is None for scene in scenes)
             records.append(WorkRecord(counts={"import/scenes_without_mesh": bare}))
         return Manifest(
             stage=STAGE,
             round=ROUND,
-            horizons={self._name: found.longest},
+            horizons={self._name: index.longest},
             texts=self._hashes,
             final=True,
             **combined(records),
@@ -137,30 +137,28 @@ class _Import:
 
     def _has_same_settings(self) -> bool:
         """Keys that are newer than the run are no difference."""
-        stored, given = self.log.recipe, self._recipe.model_dump(mode="json", by_alias=True)
-        old, new = stored["environments"].get(self._name), given["environments"][self._name]
+        stored, requested = self.log.recipe, self._recipe.model_dump(mode="json", by_alias=True)
+        old, new = stored["environments"].get(self._name), requested["environments"][self._name]
         is_same = old is not None and all(new.get(key) == value for key, value in old.items())
-        return is_same and all(stored[key] == given[key] for key in ("splits", "seed"))
+        return is_same and all(stored[key] == requested[key] for key in ("splits", "seed"))
 
-    def _draft_scenes(self, found: LogIndex, runner: WorkRunner) -> list[Drafted]:
-        environment, names = self._environment, sorted(found.scenes)
-        meshes = blocks.match_meshes(self._name, environment, names)
+    def _draft_scenes(self, index: LogIndex, runner: WorkRunner) -> list[DraftedScene]:
+        generator, names = self._generator, sorted(index.scenes)
+        meshes = blocks.match_meshes(self._name, generator, names)
         drafted = {
-            name: blocks.adopted(environment, found.scenes[name])
+            name: blocks.adopted(generator, index.scenes[name])
             for name in names
             if name not in meshes
         }
-        tasks = [
-            ReadScenes(
-                label=f"read-{stable_id(mesh.url, name)}", environment=environment, input=mesh
-            )
+        items = [
+            ReadScenes(label=f"read-{stable_id(mesh.url, name)}", environment=generator, input=mesh)
             for name, mesh in meshes.items()
         ]
         # Their records are not kept, since a mesh may be mended before the next try.
-        for name, record in zip(meshes, runner.run(tasks, "meshes"), strict=True):
+        for name, record in zip(meshes, runner.run(items, "meshes"), strict=True):
             row = read_table("drafts", record.shards).to_pylist()[0]
             draft = SceneDraft(json.loads(row["spec"]), row["split_key"])
-            drafted[name] = Drafted(found.scenes[name], draft, record.inputs[0])
+            drafted[name] = DraftedScene(index.scenes[name], draft, record.inputs[0])
         return [drafted[name] for name in names]
 
     def _report_skipped(self, skipped: Sequence[Skipped], block: Block) -> WorkRecord:
@@ -208,5 +206,5 @@ def import_recipe(
 
 
 def sole_environment(recipe: Recipe) -> tuple[str, Generator]:
-    ((name, environment),) = recipe.environments.items()
-    return name, environment
+    ((name, generator),) = recipe.environments.items()
+    return name, generator

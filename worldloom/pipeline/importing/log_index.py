@@ -42,10 +42,10 @@ def find_logs(sources: Sequence[str], format: str | None) -> list[LogFile]:
     urls: set[str] = set()
     for source in sources:
         matches = match_inputs(absolute(source))[1]
-        found = [url for match in matches for url in _logs_at(match, format)]
-        if not found:
+        log_urls = [url for match in matches for url in _logs_at(match, format)]
+        if not log_urls:
             raise InputError(f"{source} holds no logs: expected .jsonl files or {MESSAGES}")
-        urls.update(found)
+        urls.update(log_urls)
     return [LogFile(url, format or _format_of(url)) for url in sorted(urls)]
 
 
@@ -53,12 +53,12 @@ def _logs_at(url: str, format: str | None) -> list[str]:
     store = Store(url)
     if not store.is_folder():
         return [url]
-    found = []
+    urls = []
     for name in visible_names(store):
         is_lines = suffix_of(name) == ".jsonl" and format != EVALUATOR
         if is_lines or (PurePosixPath(name).name == MESSAGES and format in (None, EVALUATOR)):
-            found.append(store.locate(name))
-    return found
+            urls.append(store.locate(name))
+    return urls
 
 
 def _format_of(url: str) -> str:
@@ -113,26 +113,26 @@ class LogIndex:
     longest: int = 1  # turns; stands in for the horizon where a log has none
 
 
-def survey(logs: Sequence[LogFile], spool: Path, progress: Progress) -> LogIndex:
-    found = LogIndex()
+def index_logs(logs: Sequence[LogFile], spool: Path, progress: Progress) -> LogIndex:
+    index = LogIndex()
     progress.begin("read", len(logs), 0, "logs")
     with spool.open("wb") as file:
         for log in logs:
             for entry in log.entries():
                 if isinstance(entry, Skipped):
-                    found.skipped.append(entry)
+                    index.skipped.append(entry)
                     continue
-                if entry.scene not in found.scenes:
-                    found.scenes[entry.scene] = LoggedScene(entry.scene, entry.place, spool)
-                scene = found.scenes[entry.scene]
+                if entry.scene not in index.scenes:
+                    index.scenes[entry.scene] = LoggedScene(entry.scene, entry.place, spool)
+                scene = index.scenes[entry.scene]
                 scene.describe(entry)
-                scene.numbers.append(found.episodes)
+                scene.numbers.append(index.episodes)
                 scene.offsets.append(file.tell())
                 pickle.dump(entry, file)
-                found.episodes += 1
-                found.longest = max(found.longest, len(entry.turns))
+                index.episodes += 1
+                index.longest = max(index.longest, len(entry.turns))
             progress.advance(1)
-    return found
+    return index
 
 
 def _is_readable(url: str) -> bool:

@@ -21,14 +21,14 @@ class Place(NamedTuple):
     def error(self, problem: str) -> InputError:
         return InputError(f"{self}: {problem}")
 
-    def validated(self, model: type[M], given: object) -> M:
+    def validated(self, model: type[M], value: object) -> M:
         try:
-            return model.model_validate(given)
+            return model.model_validate(value)
         except ValidationError as error:
             raise self.error(first_problem(error)) from error
 
 
-class Sighting(NamedTuple):
+class LoggedObservation(NamedTuple):
     """What the agent was shown at one moment."""
 
     state: Json | None = None
@@ -40,14 +40,14 @@ class Sighting(NamedTuple):
 class LoggedTurn(NamedTuple):
     reply: str
     actions: Sequence[str] | None = None  # if None, they are in the reply, and may have failed
-    seen: Sighting = Sighting()
+    observation: LoggedObservation = LoggedObservation()
     reward: float | None = None
 
 
 class LoggedEpisode(NamedTuple):
     place: Place
     scene: str
-    opening: Sighting
+    opening: LoggedObservation
     turns: Sequence[LoggedTurn]
     spec: Json | None = None  # of the scene
     overview: str | None = None  # the URL of the picture that `spec` speaks of

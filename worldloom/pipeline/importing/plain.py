@@ -8,17 +8,23 @@ from pydantic import Field, model_validator
 from worldloom.agents.replies import format_reply
 from worldloom.core.observations import IMAGE
 from worldloom.core.settings import Json, Settings, refusal
-from worldloom.pipeline.importing.logged import Entry, LoggedEpisode, LoggedTurn, Place, Sighting
+from worldloom.pipeline.importing.logged import (
+    Entry,
+    LoggedEpisode,
+    LoggedObservation,
+    LoggedTurn,
+    Place,
+)
 from worldloom.storage.files import Store, absolute
 from worldloom.storage.lines import json_lines
 
 
-class _Moment(Settings):
+class _Observation(Settings):
     state: Json | None = None
     image: str | None = None
     observation: str | None = None
 
-    def sighting(self, folder: str) -> Sighting:
+    def logged(self, folder: str) -> LoggedObservation:
         """The image is the observation's first. One with no mark gets it at its end."""
         text = IMAGE if self.image and self.observation is None else self.observation
         if self.image and text is not None and IMAGE not in text:
@@ -26,10 +32,10 @@ class _Moment(Settings):
         images: list[str | None] = [None] * (text or "").count(IMAGE)
         if self.image:
             images[0] = absolute(self.image, folder)
-        return Sighting(self.state, text, images, 0 if images else None)
+        return LoggedObservation(self.state, text, images, 0 if images else None)
 
 
-class _Turn(_Moment):
+class _Turn(_Observation):
     actions: list[str] | None = None
     reply: str | None = None
     reward: float | None = None
@@ -47,7 +53,7 @@ class _Episode(Settings):
     overview: str | None = None
     instance: Json | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
-    start: _Moment = _Moment()
+    start: _Observation = _Observation()
     turns: list[_Turn]
     horizon: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     success: bool | None = None
@@ -63,21 +69,21 @@ class _Episode(Settings):
 
 def read_plain_log(url: str) -> Iterator[Entry]:
     folder = Store.around(url)[0].url
-    for number, given in json_lines(url):
+    for number, value in json_lines(url):
         place = Place(url, number)
-        line = place.validated(_Episode, given)
+        line = place.validated(_Episode, value)
         turns = [
             LoggedTurn(
                 format_reply(turn.actions or ()) if turn.reply is None else turn.reply,
                 turn.actions,
-                turn.sighting(folder),
+                turn.logged(folder),
                 turn.reward,
             )
             for turn in line.turns
         ]
         yield LoggedEpisode(
             place,
-            opening=line.start.sighting(folder),
+            opening=line.start.logged(folder),
             turns=turns,
             overview=line.overview and absolute(line.overview, folder),
             **line.model_dump(exclude={"start", "turns", "overview"}),

@@ -17,9 +17,9 @@ from worldloom.graphs.explored import ExploredScene
 from worldloom.pipeline.importing.images import ImageImporter
 from worldloom.pipeline.importing.logged import (
     LoggedEpisode,
+    LoggedObservation,
     LoggedTurn,
     Place,
-    Sighting,
     first_problem,
 )
 from worldloom.pipeline.importing.tracing import trace
@@ -39,7 +39,7 @@ class SceneRecorder:
     def __init__(
         self, explored: ExploredScene, writer: ShardWriter, labels: Json, salt: str
     ) -> None:
-        self.album = ImageImporter(explored)
+        self.images = ImageImporter(explored)
         self.counts: Counter[str] = Counter()
         self._explored, self._scene = explored, explored.scene
         self._writer, self._labels, self._salt = writer, labels, salt
@@ -59,8 +59,8 @@ class SceneRecorder:
                 start = episode.start
                 if not self._is_at(start, logged.opening):
                     raise logged.place.error("the instance does not begin in the `start` state")
-                if self._can_play(episode, logged):
-                    steps = self._play(episode, logged, row)
+                if self._can_replay(episode, logged):
+                    steps = self._replay(episode, logged, row)
         if steps is None:
             steps = self._trace(start, logged, row)
         self._explored.save()
@@ -80,14 +80,16 @@ class SceneRecorder:
         return id
 
     def _check_states(self, logged: LoggedEpisode) -> None:
-        moments = {"start": logged.opening}
-        moments |= {f"turn {n}": turn.seen for n, turn in enumerate(logged.turns, start=1)}
-        for name, seen in moments.items():
-            if seen.state is not None and isinstance(self._scene, Dynamics):
+        observations = {"start": logged.opening}
+        observations |= {
+            f"turn {n}": turn.observation for n, turn in enumerate(logged.turns, start=1)
+        }
+        for name, observation in observations.items():
+            if observation.state is not None and isinstance(self._scene, Dynamics):
                 with _blamed(logged.place, f"{name}: the state"):
-                    self._scene.adopt_state(seen.state)
+                    self._scene.adopt_state(observation.state)
 
-    def _can_play(self, episode: Episode, logged: LoggedEpisode) -> bool:
+    def _can_replay(self, episode: Episode, logged: LoggedEpisode) -> bool:
         if self._scene.settings.stochastic and logged.seed is None:
             return False
         try:
@@ -97,7 +99,7 @@ class SceneRecorder:
             return False
         return True
 
-    def _play(self, episode: Episode, logged: LoggedEpisode, row: Json) -> list[Json]:
+    def _replay(self, episode: Episode, logged: LoggedEpisode, row: Json) -> list[Json]:
         """The rows are the environment's own, up to the first turn in which the log departs."""
         explored, steps = self._explored, list[Json]()
         node = episode.start and explored.visit(episode.start)
@@ -105,11 +107,11 @@ class SceneRecorder:
         row["frames"] = [explored.see(picture) for picture in episode.opening.pictures]
         row |= {"success": False, "reward": 0.0, "stop_reason": "budget"}
         for number, turn in enumerate(logged.turns, start=1):
-            played = None if episode.stop_reason else episode.respond(self._reply(turn))
-            if played is None or not self._is_at(episode.state, turn.seen):
-                self._refuse(logged, row, number, "wrong_state" if played else "after_the_end")
+            replayed = None if episode.stop_reason else episode.respond(self._reply(turn))
+            if replayed is None or not self._is_at(episode.state, turn.observation):
+                self._refuse(logged, row, number, "wrong_state" if replayed else "after_the_end")
                 break
-            steps.append(self._played_step(played, node))
+            steps.append(self._replayed_step(replayed, node))
             node = steps[-1]["target"]
             row |= {"success": episode.success, "reward": episode.reward}
             row |= {"measures": episode.measures and dict(episode.measures)}
@@ -120,7 +122,7 @@ class SceneRecorder:
         """Stored replies are replayed, so one in another program's syntax gives way."""
         return _storable(turn.reply if turn.actions is None else format_reply(turn.actions))
 
-    def _played_step(self, turn: Turn, source: str | None) -> Json:
+    def _replayed_step(self, turn: Turn, source: str | None) -> Json:
         via = [self._explored.visit(state) for state in turn.states]
         return {
             "source": source,
@@ -152,25 +154,25 @@ class SceneRecorder:
             step |= {"via": [explored.visit(passed) for passed in traced.states]}
             node = explored.visit(traced.end)
             step |= {"target": node, "reward": turn.reward, "rewards": {}}
-            steps.append(step | self._observed(scene, traced.end, turn.seen))
+            steps.append(step | self._observed(scene, traced.end, turn.observation))
             is_final = not any(scene.outcomes(traced.end, a) for a in scene.actions[:1])
             has_ended = is_final or any(map(is_answer, traced.actions))
         ran_out = "horizon" if len(steps) == row["horizon"] else "cut_off"
         row["stop_reason"] = logged.stop_reason or ("ended" if has_ended else ran_out)
         return steps
 
-    def _observed(self, scene: Dynamics, state: str, seen: Sighting) -> Json:
+    def _observed(self, scene: Dynamics, state: str, observation: LoggedObservation) -> Json:
         """A picture is a node's only if it was taken there, which one off the grid was not."""
-        is_here = seen.state is not None and scene.agrees(state, seen.state)
-        text, frames = self.album.shown(seen, scene.show(state) if is_here else None)
+        is_here = observation.state is not None and scene.agrees(state, observation.state)
+        text, frames = self.images.shown(observation, scene.show(state) if is_here else None)
         return {"observation": _storable(text), "frames": frames}
 
-    def _is_at(self, state: str | None, seen: Sighting) -> bool:
-        if state is None or seen.state is None:
+    def _is_at(self, state: str | None, observation: LoggedObservation) -> bool:
+        if state is None or observation.state is None:
             return True
         if isinstance(self._scene, Dynamics):
-            return self._scene.agrees(state, seen.state)
-        return bool(json.loads(state) == seen.state)
+            return self._scene.agrees(state, observation.state)
+        return bool(json.loads(state) == observation.state)
 
     def _refuse(self, logged: LoggedEpisode, row: Json, turn: int, reason: str) -> None:
         error = f"{reason}: in turn {turn}, {_REFUSALS[reason]}"

@@ -34,8 +34,8 @@ def trace(scene: Dynamics, start: str, turns: Sequence[LoggedTurn]) -> Iterator[
     state, waiting = start, []
     for turn in turns:
         waiting.append(_readings(scene, turn))
-        if turn.seen.state is not None:
-            stretch = _confirmed(scene, state, waiting, turn.seen.state)
+        if turn.observation.state is not None:
+            stretch = _confirmed(scene, state, waiting, turn.observation.state)
             yield from stretch
             state, waiting = stretch[-1].end, []
     yield from _unconfirmed(scene, state, waiting)
@@ -57,7 +57,7 @@ def _readings(scene: Dynamics, turn: LoggedTurn) -> list[list[str]]:
             break
         if is_answer(actions[-1]):
             break
-    is_sure = turn.actions is not None or turn.seen.state is not None
+    is_sure = turn.actions is not None or turn.observation.state is not None
     return [actions] if is_sure or all(map(is_answer, actions)) else [actions, []]
 
 
@@ -67,11 +67,11 @@ def _confirmed(
     refusal = "wrong_state" if any(turn[0] for turn in readings) else "no_action"
     for reading in itertools.islice(itertools.product(*readings), _MOST_READINGS):
         moves = [(turn, action) for turn, actions in enumerate(reading) for action in actions]
-        ways = _ways(scene, start, moves)
-        fitting = [found for end, found in ways.items() if scene.agrees(end, logged)]
-        if len(fitting) == 1 and fitting[0] is not None:
-            return _by_turn(start, moves, fitting[0], len(readings))
-        if fitting:
+        paths = _paths(scene, start, moves)
+        matching = [path for end, path in paths.items() if scene.agrees(end, logged)]
+        if len(matching) == 1 and matching[0] is not None:
+            return _by_turn(start, moves, matching[0], len(readings))
+        if matching:
             refusal = "ambiguous"
             break
     stays = [Traced((), (), start)] * (len(readings) - 1)
@@ -86,29 +86,29 @@ def _unconfirmed(scene: Dynamics, start: str, readings: Sequence[list[list[str]]
         if others or (scene.settings.stochastic and not all(map(is_answer, actions))):
             break
         moves += [(turn, action) for action in actions]
-    (way,) = _ways(scene, start, moves).values()
-    assert way is not None
-    return _by_turn(start, moves, way, len(readings))
+    (path,) = _paths(scene, start, moves).values()
+    assert path is not None
+    return _by_turn(start, moves, path, len(readings))
 
 
-def _ways(scene: Dynamics, start: str, moves: Sequence[Move]) -> dict[str, list[str] | None]:
+def _paths(scene: Dynamics, start: str, moves: Sequence[Move]) -> dict[str, list[str] | None]:
     """For each possible end, the states on the way there, or None if there are several ways."""
-    ways: dict[str, list[str] | None] = {start: []}
+    paths: dict[str, list[str] | None] = {start: []}
     for _, action in moves:
         following: dict[str, list[str] | None] = {}
-        for state, way in ways.items():
+        for state, path in paths.items():
             ends = [state] if is_answer(action) else [s for s, _ in scene.outcomes(state, action)]
             for end in ends or [state]:  # nothing is carried out in a final state
-                is_only = way is not None and end not in following
-                following[end] = [*(way or ()), *([end] if ends else ())] if is_only else None
-        ways = following
-    return ways
+                is_only = path is not None and end not in following
+                following[end] = [*(path or ()), *([end] if ends else ())] if is_only else None
+        paths = following
+    return paths
 
 
-def _by_turn(start: str, moves: Sequence[Move], way: Sequence[str], turns: int) -> list[Traced]:
+def _by_turn(start: str, moves: Sequence[Move], path: Sequence[str], turns: int) -> list[Traced]:
     traced, state = [], start
     for turn in range(turns):
-        done = [(action, end) for (of, action), end in zip(moves, way, strict=False) if of == turn]
+        done = [(action, end) for (of, action), end in zip(moves, path, strict=False) if of == turn]
         state = done[-1][1] if done else state
         traced.append(Traced([action for action, _ in done], [end for _, end in done], state))
     return traced

@@ -14,9 +14,9 @@ from worldloom.core.seeds import content_hash
 from worldloom.pipeline.importing.logged import (
     Entry,
     LoggedEpisode,
+    LoggedObservation,
     LoggedTurn,
     Place,
-    Sighting,
     Skipped,
 )
 from worldloom.storage.files import Store
@@ -35,7 +35,7 @@ _GRADED = "[answer]"  # begins the message that quotes the answer and the target
 _TARGET, _START, _OVERHEAD = range(3)  # the images of the first message
 
 
-class _Said(NamedTuple):
+class _ChatMessage(NamedTuple):
     role: str
     text: str
     images: Sequence[str | None] = ()
@@ -80,9 +80,9 @@ class _Metrics(BaseModel):
 def read_trainer_log(url: str) -> Iterator[Entry]:
     store, name = Store.around(url)
     first_lines: dict[str, int] = {}
-    for number, given in json_lines(url):
+    for number, value in json_lines(url):
         place = Place(url, number)
-        row = place.validated(_TrainerRow, given)
+        row = place.validated(_TrainerRow, value)
         chat = _IDLE_TOKENS.sub("", _IMAGE_TOKENS.sub(IMAGE, row.input + row.output))
         # The trainer pads a batch by repeating rows, which would count their moves twice.
         first = first_lines.setdefault(content_hash(ascii((chat, row.score)).encode()), number)
@@ -90,12 +90,14 @@ def read_trainer_log(url: str) -> Iterator[Entry]:
             yield Skipped(place, "duplicate", f"it repeats line {first}")
             continue
         saved = _images_in(store, f"image_{PurePosixPath(name).stem}/images_{number - 1}")
-        said, marks = [], 0
+        dialogue, marks = [], 0
         for role, text in _closed_messages(chat):
             count = text.count(IMAGE) if role == "user" else 0
-            said.append(_Said(role, text, [saved.get(str(marks + k)) for k in range(count)]))
+            dialogue.append(
+                _ChatMessage(role, text, [saved.get(str(marks + k)) for k in range(count)])
+            )
             marks += count
-        entry = _episode(place, said)
+        entry = _episode(place, dialogue)
         if isinstance(entry, LoggedEpisode):
             success = _finite(row.traj_success)
             entry = entry._replace(
@@ -114,15 +116,15 @@ def read_evaluator_log(url: str) -> Iterator[Entry]:
     with suppress(FileNotFoundError):  # it is written last
         beside = store.locate(METRICS)
         metrics = Place(beside).validated(_Metrics, _document(beside))
-    saved, said, turn = _images_in(store, "images"), [], 0
+    saved, dialogue, turn = _images_in(store, "images"), [], 0
     for message in messages:
         turn += message.role == "user"
         count = message.text.count(IMAGE) if message.role == "user" else 0
         images = [saved.get(f"turn_{turn:02}_{k:02}") for k in range(1, count + 1)]
-        said.append(_Said(message.role, message.text, images))
+        dialogue.append(_ChatMessage(message.role, message.text, images))
     scene = next((info.get("scene_id") for info in metrics.infos if info), None)
     scene = scene if isinstance(scene, str) and scene.isprintable() else None
-    entry = _episode(place, said, scene, metrics.rewards)
+    entry = _episode(place, dialogue, scene, metrics.rewards)
     if isinstance(entry, LoggedEpisode):
         entry = entry._replace(horizon=metrics.max_turns)
         if metrics.finish_reason.endswith("error"):
@@ -135,9 +137,14 @@ def read_evaluator_log(url: str) -> Iterator[Entry]:
 
 
 def _episode(
-    place: Place, said: Sequence[_Said], scene: str | None = None, rewards: Sequence[float] = ()
+    place: Place,
+    dialogue: Sequence[_ChatMessage],
+    scene: str | None = None,
+    rewards: Sequence[float] = (),
 ) -> Entry:
-    first = next((message for message in said if message.role == "user"), _Said("user", ""))
+    first = next(
+        (message for message in dialogue if message.role == "user"), _ChatMessage("user", "")
+    )
     poses, named = _poses(first.text), _SCENE.search(first.text)
     scene = scene or (named and named[0])
     if not (scene and poses):
@@ -148,28 +155,32 @@ def _episode(
     overview = first.images[_OVERHEAD] if own and len(first.images) > _OVERHEAD else None
     has_map = overview is not None and len(poses) > 1
     turns: list[LoggedTurn] = []
-    for message, following in zip(said, [*said[1:], _Said("", "")], strict=True):
+    for message, following in zip(dialogue, [*dialogue[1:], _ChatMessage("", "")], strict=True):
         if message.role == "assistant":
             reward = _finite(rewards[len(turns)]) if len(turns) < len(rewards) else None
-            turns.append(LoggedTurn(message.text, None, _sighting(message, following), reward))
+            turns.append(
+                LoggedTurn(message.text, None, _observation_after(message, following), reward)
+            )
     return LoggedEpisode(
         place,
         scene,
-        Sighting({"pose": poses[0]}, first.text, first.images, own),
+        LoggedObservation({"pose": poses[0]}, first.text, first.images, own),
         turns,
         spec={"overhead": poses[1]} if has_map else None,
         overview=overview if has_map else None,
     )
 
 
-def _sighting(reply: _Said, following: _Said) -> Sighting:
+def _observation_after(reply: _ChatMessage, following: _ChatMessage) -> LoggedObservation:
     if following.role != "user":
-        return Sighting()
+        return LoggedObservation()
     # The poses that follow an answer are the answer's and the target's, not the camera's.
     is_verdict = _ANSWER.search(reply.text) or _GRADED in following.text
     poses = [] if is_verdict else _poses(following.text)
     own = 0 if poses and following.images else None
-    return Sighting({"pose": poses[0]} if poses else None, following.text, following.images, own)
+    return LoggedObservation(
+        {"pose": poses[0]} if poses else None, following.text, following.images, own
+    )
 
 
 def _closed_messages(chat: str) -> Iterator[tuple[str, str]]:
@@ -181,7 +192,7 @@ def _closed_messages(chat: str) -> Iterator[tuple[str, str]]:
 
 
 def _poses(text: str) -> list[list[float]]:
-    return [[float(part) for part in found] for found in _POSE.findall(text)]
+    return [[float(part) for part in pose] for pose in _POSE.findall(text)]
 
 
 def _images_in(store: Store, folder: str) -> dict[str, str]:

@@ -18,8 +18,8 @@ from worldloom.models import Completion
 from worldloom.pipeline.stored.run import Run, open_run
 from worldloom.render.images import decode_image
 
-_opening = threading.RLock()
-_painter = ThreadPoolExecutor(1)  # renderers belong to one thread
+_open_lock = threading.RLock()
+_render_thread = ThreadPoolExecutor(1)  # renderers belong to one thread
 
 
 class Play(Settings):
@@ -33,11 +33,11 @@ class Play(Settings):
 
     @property
     def opened(self) -> Run:
-        with _opening:
+        with _open_lock:
             return _opened(self.run)
 
 
-class Shown(NamedTuple):
+class Prompt(NamedTuple):
     text: str  # with one mark for each image
     images: list[Image.Image]
 
@@ -47,11 +47,13 @@ class AsyncEpisode:
         self.episode = episode
 
     @classmethod
-    async def start(cls, play: Play, instance: Mapping[str, Any], seed: int) -> Self:
+    async def start(cls, settings: Play, instance: Mapping[str, Any], seed: int) -> Self:
         def start() -> Episode:
-            with _opening:
-                scene = play.opened.scene_to_play(instance["scene"], trust=play.trust)
-            return Episode(scene, json.loads(instance["spec"]), play.horizon, seed, play.rules)
+            with _open_lock:
+                scene = settings.opened.scene_to_play(instance["scene"], trust=settings.trust)
+            return Episode(
+                scene, json.loads(instance["spec"]), settings.horizon, seed, settings.rules
+            )
 
         return cls(await asyncio.to_thread(start))
 
@@ -59,14 +61,16 @@ class AsyncEpisode:
     def system(self) -> str:
         return self.episode.messages()[0].content
 
-    async def shown(self) -> Shown:
+    async def prompt(self) -> Prompt:
         """What the agent is to answer next or, once the episode is over, what it led to."""
         episode = self.episode
         text, pictures = episode.turns[-1].observation if episode.turns else episode.opening
         if not episode.stop_reason:
             text = turn_prompt(text, len(episode.turns) + 1, episode.horizon)
-        drawn = (asyncio.wrap_future(_painter.submit(_image, picture)) for picture in pictures)
-        return Shown(text, list(await asyncio.gather(*drawn)))
+        rendered = (
+            asyncio.wrap_future(_render_thread.submit(_render, picture)) for picture in pictures
+        )
+        return Prompt(text, list(await asyncio.gather(*rendered)))
 
     async def respond(self, reply: str | Completion) -> Turn:
         return await asyncio.to_thread(self.episode.respond, reply)
@@ -75,7 +79,7 @@ class AsyncEpisode:
         await asyncio.to_thread(self.episode.close)
 
 
-def _image(picture: Picture) -> Image.Image:
+def _render(picture: Picture) -> Image.Image:
     return Image.fromarray(decode_image(picture.draw().data))
 
 

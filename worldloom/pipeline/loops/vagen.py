@@ -8,7 +8,7 @@ from typing import Any
 from worldloom.core.observations import IMAGE
 from worldloom.core.parsing import parse_settings
 from worldloom.core.settings import Json
-from worldloom.pipeline.loops.episodes import AsyncEpisode, Play, Shown
+from worldloom.pipeline.loops.episodes import AsyncEpisode, Play, Prompt
 from worldloom.pipeline.stored.run import Run
 from worldloom.storage.records import Split
 
@@ -24,7 +24,7 @@ class VagenEnvironment:
 
     def __init__(self, env_config: Mapping[str, Any]) -> None:
         self._config = parse_settings(_Config, env_config, "env_config")
-        self._playing: AsyncEpisode | None = None
+        self._rollout: AsyncEpisode | None = None
 
     async def reset(self, seed: int) -> tuple[Json, Json]:
         await self.close()
@@ -33,16 +33,16 @@ class VagenEnvironment:
             lambda: _instances(config.opened, config.environment, config.split)
         )
         instance = instances[int(seed) % len(instances)]
-        self._playing = await AsyncEpisode.start(config, instance, int(seed))
+        self._rollout = await AsyncEpisode.start(config, instance, int(seed))
         info = {key: instance[key] for key in ("environment", "scene", "instance")}
-        return _observation(await self._playing.shown()), info
+        return _observation(await self._rollout.prompt()), info
 
     async def system_prompt(self) -> Json:
         return {"obs_str": self._started.system}
 
     async def step(self, action_str: str) -> tuple[Json, float, bool, Json]:
-        playing = self._started
-        turn, episode = await playing.respond(action_str), playing.episode
+        rollout = self._started
+        turn, episode = await rollout.respond(action_str), rollout.episode
         done = episode.stop_reason is not None
         info = {
             "success": done and episode.success,  # VAGEN would end the episode on seeing it
@@ -51,18 +51,18 @@ class VagenEnvironment:
             "rewards": dict(turn.rewards),
             "scores": dict(turn.scores or {}),
         }
-        return _observation(await playing.shown()), float(turn.reward), done, info
+        return _observation(await rollout.prompt()), float(turn.reward), done, info
 
     async def close(self) -> None:
-        playing, self._playing = self._playing, None
-        if playing:
-            await playing.close()
+        rollout, self._rollout = self._rollout, None
+        if rollout:
+            await rollout.close()
 
     @property
     def _started(self) -> AsyncEpisode:
-        if self._playing is None:
+        if self._rollout is None:
             raise RuntimeError("there is no episode; call reset first")
-        return self._playing
+        return self._rollout
 
 
 @functools.lru_cache(maxsize=32)
@@ -70,6 +70,6 @@ def _instances(run: Run, environment: str | None, split: str) -> list[Json]:
     return run.instances(environment, split)
 
 
-def _observation(shown: Shown) -> Json:
-    images = {"multi_modal_input": {IMAGE: shown.images}} if shown.images else {}
-    return {"obs_str": shown.text, **images}
+def _observation(prompt: Prompt) -> Json:
+    images = {"multi_modal_input": {IMAGE: prompt.images}} if prompt.images else {}
+    return {"obs_str": prompt.text, **images}

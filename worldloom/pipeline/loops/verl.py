@@ -16,7 +16,7 @@ from worldloom.models import Completion
 from worldloom.models.chat import Marks
 from worldloom.models.reasoning import prefilled_opening, with_opening
 from worldloom.models.templates import decode, hidden_tokens, takes_system_message
-from worldloom.pipeline.loops.episodes import AsyncEpisode, Play, Shown
+from worldloom.pipeline.loops.episodes import AsyncEpisode, Play, Prompt
 
 _COMPONENTS = ("task", "format", "state_estimation", "prediction")
 _PROMPT_TAIL = 16  # tokens, which hold any opening delimiter that the chat template wrote
@@ -50,17 +50,17 @@ class EpisodeLoop(AgentLoopBase):
     async def run(self, sampling_params: Json, priority: int = 0, **row: Any) -> AgentLoopOutput:
         is_fixed = getattr(self.rollout_config, "full_determinism", False)
         request = f"det-{priority}" if is_fixed else uuid4().hex
-        playing = await AsyncEpisode.start(self._settings, row["extra_info"], derive_seed(request))
+        rollout = await AsyncEpisode.start(self._settings, row["extra_info"], derive_seed(request))
         try:
-            tokens = await self._play(playing, sampling_params, request)
+            tokens = await self._roll_out(rollout, sampling_params, request)
         finally:
-            await playing.close()
-        episode, start = playing.episode, len(tokens.ids) - len(tokens.mask)
+            await rollout.close()
+        episode, start = rollout.episode, len(tokens.ids) - len(tokens.mask)
         # verl takes the keys of the first row for those of all.
-        figures = {
+        metrics = {
             name: sum(t.rewards.get(name, 0.0) for t in episode.turns) for name in _COMPONENTS
         }
-        figures |= {"acc": float(episode.success), "turns": float(len(episode.turns))}
+        metrics |= {"acc": float(episode.success), "turns": float(len(episode.turns))}
         return AgentLoopOutput(
             prompt_ids=tokens.ids[:start],
             response_ids=tokens.ids[start:],
@@ -73,33 +73,33 @@ class EpisodeLoop(AgentLoopBase):
             metrics=self._metrics,
             extra_fields={
                 **self._extra,
-                "reward_extra_info": figures,
+                "reward_extra_info": metrics,
                 "turn_scores": [turn.reward for turn in episode.turns],
                 "tool_rewards": [],
                 "stop_reason": episode.stop_reason,
             },
         )
 
-    async def _play(self, playing: AsyncEpisode, sampling: Json, request: str) -> _Tokens:
-        episode, budget = playing.episode, self.rollout_config.response_length
+    async def _roll_out(self, rollout: AsyncEpisode, sampling: Json, request: str) -> _Tokens:
+        episode, budget = rollout.episode, self.rollout_config.response_length
         reply_tokens = min(self._settings.reply_tokens, budget)
-        shown, messages = await playing.shown(), [{"role": "system", "content": playing.system}]
+        prompt, messages = await rollout.prompt(), [{"role": "system", "content": rollout.system}]
         if not _has_system_role(self.processor or self.tokenizer, bool(self.processor)):
-            shown, messages = shown._replace(text=f"{playing.system}\n\n{shown.text}"), []
-        opening, images = await self._user(shown)
+            prompt, messages = prompt._replace(text=f"{rollout.system}\n\n{prompt.text}"), []
+        opening, images = await self._user(prompt)
         messages.append(opening)
-        tokens = _Tokens(await self._prompt(messages, images), [], [], images)
+        tokens = _Tokens(await self._opening_ids(messages, images), [], [], images)
         while True:
             tokens, reply = await self._reply(
                 tokens, sampling | {"max_tokens": reply_tokens}, request
             )
             started = time.perf_counter()
-            await playing.respond(reply)
+            await rollout.respond(reply)
             self._metrics["tool_calls"] += time.perf_counter() - started
             if episode.stop_reason:
                 return tokens
             messages.append({"role": "assistant", "content": self._marks.plain(reply.text)})
-            message, images = await self._user(await playing.shown())
+            message, images = await self._user(await rollout.prompt())
             closed = self._closed(tokens)
             merged, mask, logprobs = await self.ct_merge_context_msg(
                 messages, [*messages, message], closed.ids, closed.mask, closed.logprobs
@@ -121,7 +121,7 @@ class EpisodeLoop(AgentLoopBase):
             logprobs=tokens.logprobs and [*tokens.logprobs, 0.0],
         )
 
-    async def _prompt(self, messages: list[Json], images: list[Any]) -> list[int]:
+    async def _opening_ids(self, messages: list[Json], images: list[Any]) -> list[int]:
         """verl would cut a long prompt's start, which holds the rules."""
         build = functools.partial(self.continuous_token_builder.build_initial_tokens, images=images)
         ids = await self.loop.run_in_executor(None, build, messages)
@@ -131,14 +131,14 @@ class EpisodeLoop(AgentLoopBase):
             )
         return ids
 
-    async def _user(self, shown: Shown) -> tuple[Json, list[Any]]:
+    async def _user(self, prompt: Prompt) -> tuple[Json, list[Any]]:
         """A user message, and its images as the model's processor wants them."""
-        first, *others = map(self._marks.plain, shown.text.split(IMAGE, len(shown.images)))
-        if not shown.images:
+        first, *others = map(self._marks.plain, prompt.text.split(IMAGE, len(prompt.images)))
+        if not prompt.images:
             return {"role": "user", "content": first}, []
         self._assert_mm_supported(True)
         parts: list[Json] = [{"type": "text", "text": first}]
-        for image, text in zip(shown.images, others, strict=True):
+        for image, text in zip(prompt.images, others, strict=True):
             parts += [{"type": "image", "image": image}, {"type": "text", "text": text}]
         message = {"role": "user", "content": [part for part in parts if part.get("text") != ""]}
         images = (await self.process_multi_modal_info([message]))["images"]

@@ -20,8 +20,8 @@ def write_contact_sheet(log: Log) -> None:
     blocks = blocks[:: max(1, len(blocks) // _ROWS)][:_ROWS]
     images = []
     for block in blocks:
-        pictures = read_table("picture_index", log.shards("picture_index", block))
-        frames = pictures.filter(pc.is_null(pictures["flaw"]))["frame"]
+        index = read_table("picture_index", log.shards("picture_index", block))
+        frames = index.filter(pc.is_null(index["flaw"]))["frame"]
         count = min(len(frames), _COLUMNS * (_ROWS // len(blocks)))
         chosen = frames.take(np.linspace(0, len(frames) - 1, count, dtype=int)).to_pylist()
         shards = log.block_shards(block, "frame_index", "frames")

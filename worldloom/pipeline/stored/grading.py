@@ -21,7 +21,7 @@ _BLOCKS_KEPT = 16
 class Grader:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._scene_cache = functools.lru_cache(_BLOCKS_KEPT)(self._read_materials)
+        self._scene_cache = functools.lru_cache(_BLOCKS_KEPT)(self._read_scene_data)
         self._dataset = functools.cache(self._restore_dataset)
 
     def accepts(self, sample: Mapping[str, Any], block: str, reply: str, trust: bool) -> bool:
@@ -31,11 +31,11 @@ class Grader:
         scene_data = self._scene_cache(block, trust)(sample["scene"])
         return dataset.accepts(split_reply(reply).answer, Evidence.of(sample), scene_data)
 
-    def _read_materials(self, id: str, trust: bool) -> SceneDataCache:
+    def _read_scene_data(self, id: str, trust: bool) -> SceneDataCache:
         log, block = self._log, self._log.blocks[id]
         stored = log.environments()[block.environment]
-        environment = restore_environment(block.environment, stored, trusted=trust)
-        scenes = BlockScenes.of(log, block, environment).load()
+        generator = restore_environment(block.environment, stored, trusted=trust)
+        scenes = BlockScenes.of(log, block, generator).load()
         return SceneDataCache(scenes, log.block_shards(id, *INDEX_TABLES, *PATH_COLUMNS), horizon=0)
 
     def _restore_dataset(self, name: str, round: int, trust: bool) -> Dataset:

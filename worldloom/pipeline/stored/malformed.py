@@ -76,8 +76,8 @@ def _first_malformed(shards: Iterable[Shard]) -> dict[str, str] | None:
 
 def malformed_message(entry: Json) -> str:
     """Some lines for a terminal, which open with a warning if nearly all turns are malformed."""
-    step = f"round {entry['round']} {entry['stage']}" if entry["round"] else "the evaluation"
-    where = f"{step} ({', '.join(filter(None, [entry['environment'], entry['split']]))})"
+    stage_run = f"round {entry['round']} {entry['stage']}" if entry["round"] else "the evaluation"
+    where = f"{stage_run} ({', '.join(filter(None, [entry['environment'], entry['split']]))})"
     share = f"{entry['malformed']:,} of {entry['turns']:,} turns ({entry['share']:.1%})"
     lines = [f"Malformed replies in {where}: {share}"]
     if entry["share"] >= NEARLY_ALL:

@@ -131,13 +131,13 @@ class Run:
 
     def scene_to_play(self, scene: str, *, trust: bool = False) -> "Scene":
         """A live site or a judge is of the run's choosing, and so is reached only with trust."""
-        found = self.scene(scene, trust=trust)
-        if found.unreplayable and not trust:
+        loaded = self.scene(scene, trust=trust)
+        if loaded.unreplayable and not trust:
             raise InputError(
-                f"'{scene}' depends on more than its run holds ({found.unreplayable}); "
+                f"'{scene}' depends on more than its run holds ({loaded.unreplayable}); "
                 "if you trust the run to choose what it reaches, set `trust` to true"
             )
-        return found
+        return loaded
 
     def environment(
         self,
@@ -177,10 +177,10 @@ class Run:
     def accepts(self, sample: Mapping[str, Any], reply: str, *, trust: bool = False) -> bool:
         """Whether a reply to a sample's question is right, though it may differ from the label."""
         self._check_variables(None, trust)
-        return self._judge.accepts(sample, self._block_of(sample["scene"]).id, reply, trust)
+        return self._grader.accepts(sample, self._block_of(sample["scene"]).id, reply, trust)
 
     @functools.cached_property
-    def _judge(self) -> "Grader":
+    def _grader(self) -> "Grader":
         from worldloom.pipeline.stored.grading import Grader
 
         return Grader(self.log)

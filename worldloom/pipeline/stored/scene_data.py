@@ -21,11 +21,11 @@ class SceneDataCache:
         self._shards = shards
         self._horizon = horizon
         self._reader = EpisodeReader(shards)
-        self._made: dict[str, SceneData] = {}
+        self._by_scene: dict[str, SceneData] = {}
 
     def __call__(self, name: str) -> SceneData:
-        if name not in self._made:
-            self._made[name] = SceneData(
+        if name not in self._by_scene:
+            self._by_scene[name] = SceneData(
                 scene=cast(Dynamics, self._scenes(name)),
                 graph=self.index.graph(name),
                 frame_refs=self.index.frame_refs(name),
@@ -33,7 +33,7 @@ class SceneDataCache:
                 episode_paths=lambda: self._episode_paths.get(name, []),
                 reader=self._reader,
             )
-        return self._made[name]
+        return self._by_scene[name]
 
     @functools.cached_property
     def _episode_paths(self) -> dict[str, list[EpisodePath]]:

@@ -20,18 +20,18 @@ class Scenes:
     """Builds each scene on first use, and keeps it."""
 
     def __init__(
-        self, environment: Generator, specs: dict[str, str], files: InputFiles | None
+        self, generator: Generator, specs: dict[str, str], files: InputFiles | None
     ) -> None:
         self.ids = list(specs)
-        self._environment = environment
+        self._generator = generator
         self._specs = specs
         self._files = files
         self._built: dict[str, Scene] = {}
 
     def __call__(self, id: str) -> Scene:
         if id not in self._built:
-            environment, spec = self._environment, json.loads(self._specs[id])
-            self._built[id] = environment.scene_class(environment, id, spec, self._files)
+            generator, spec = self._generator, json.loads(self._specs[id])
+            self._built[id] = generator.scene_class(generator, id, spec, self._files)
         return self._built[id]
 
 
@@ -45,9 +45,9 @@ class BlockScenes:
     input: Input | None
 
     @classmethod
-    def of(cls, log: Log, block: Block, environment: Generator) -> "BlockScenes":
-        found = log.inputs.get((block.environment, block.input or ""))
-        return cls(block, environment, log.block_shards(block.id, "scenes"), found)
+    def of(cls, log: Log, block: Block, generator: Generator) -> "BlockScenes":
+        input = log.inputs.get((block.environment, block.input or ""))
+        return cls(block, generator, log.block_shards(block.id, "scenes"), input)
 
     def load(self) -> Scenes:
         url = self.input and self.input.url
@@ -73,12 +73,14 @@ def restore_environment(name: str, stored: Json, *, trusted: bool) -> Generator:
     """
     stored = {**stored, "agent": None, "horizon": None}
     try:
-        restored = ENVIRONMENTS.restore(stored, trusted=trusted)
-        required = {(n,) for n, field in type(restored).model_fields.items() if field.is_required()}
-        own = {key for key in operational_keys(restored) if not key[1:]} - required
-        if own and not trusted:
-            return ENVIRONMENTS.restore(without(stored, own), trusted=False)
-        return restored
+        generator = ENVIRONMENTS.restore(stored, trusted=trusted)
+        required = {
+            (n,) for n, field in type(generator).model_fields.items() if field.is_required()
+        }
+        operational = {key for key in operational_keys(generator) if not key[1:]} - required
+        if operational and not trusted:
+            return ENVIRONMENTS.restore(without(stored, operational), trusted=False)
+        return generator
     except ValueError as error:
         raise InputError(
             f"the stored settings of environment '{name}' are not valid: {error}"

@@ -10,12 +10,12 @@ _MOST_NAMED = 5
 
 def skipped_items(inputs: Iterable[Input]) -> dict[str, dict[str, list[str]]]:
     """The names of what was skipped, by environment and reason."""
-    named: dict[str, dict[str, list[str]]] = {}
+    names: dict[str, dict[str, list[str]]] = {}
     for source in inputs:
         for reason, items in source.skipped.items():
-            reasons = named.setdefault(source.environment, {})
+            reasons = names.setdefault(source.environment, {})
             reasons.setdefault(_as_key(reason), []).extend(_name(source.name, i) for i in items)
-    return named
+    return names
 
 
 def skipped_counts(inputs: Iterable[Input]) -> Counts:

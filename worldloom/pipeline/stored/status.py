@@ -70,8 +70,8 @@ def measurements(log: Log) -> list[Counts]:
         round["metrics"]
         | {
             f"{metric}/{name}": value
-            for name, found in round["environments"].items()
-            for metric, value in found.items()
+            for name, metrics in round["environments"].items()
+            for metric, value in metrics.items()
         }
         for round in _rounds(log)
     ]
@@ -104,16 +104,20 @@ def _empty_datasets(log: Log, counts: Counts) -> dict[str, Json]:
 def _collapses(log: Log) -> list[Json]:
     """Those that the newest diagnosis found."""
     for manifest in (m for m in reversed(log.manifests) if m.stage == DIAGNOSE.name):
-        found = [key.split("/")[1:] for key in manifest.counts if key.startswith("collapse/")]
+        collapses = [key.split("/")[1:] for key in manifest.counts if key.startswith("collapse/")]
         names = ("round", "environment", "field", "regime")
-        return [dict(zip(names, (manifest.round, *parts), strict=True)) for parts in found]
+        return [dict(zip(names, (manifest.round, *parts), strict=True)) for parts in collapses]
     return []
 
 
 def _rounds(log: Log) -> list[Json]:
     by_round: dict[int, list[Manifest]] = {}
     graph_metrics: dict[int, Counts] = {}
-    totals = {block: found for source in log.sources for block, found in source.totals.items()}
+    totals = {
+        block: block_totals
+        for source in log.sources
+        for block, block_totals in source.totals.items()
+    }
     scenes = sum(b.scenes for b in log.blocks.values() if b.root != log.url and b.split == "train")
     for manifest in log.manifests:
         totals |= manifest.totals
@@ -121,7 +125,11 @@ def _rounds(log: Log) -> list[Json]:
         if manifest.round:
             by_round.setdefault(manifest.round, []).append(manifest)
         if manifest.round and manifest.stage != EXPLORE.name:
-            train = [found for block, found in totals.items() if log.blocks[block].split == "train"]
+            train = [
+                block_totals
+                for block, block_totals in totals.items()
+                if log.blocks[block].split == "train"
+            ]
             graph_metrics[manifest.round] = _graph_metrics(train, scenes)
     return [
         {
@@ -131,12 +139,14 @@ def _rounds(log: Log) -> list[Json]:
             "horizons": manifests[0].horizons,
             "difficulties": (manifests[0].course or {}).get("difficulties", {}),
             "decisions": [decision for m in manifests for decision in m.decisions],
-            "metrics": _play_metrics(_summed(manifests), "*")
+            "metrics": _rollout_metrics(_summed(manifests), "*")
             | graph_metrics.get(round, {})
-            | {_named(name, m): value for m in manifests for name, value in m.metrics.items()},
+            | {
+                _metric_name(name, m): value for m in manifests for name, value in m.metrics.items()
+            },
             "malformed": _malformed_share(manifests[0].counts),
             "environments": {
-                name: _play_metrics(_summed(manifests), name, samples=False)
+                name: _rollout_metrics(_summed(manifests), name, samples=False)
                 for name in manifests[0].horizons
             },
         }
@@ -147,17 +157,17 @@ def _rounds(log: Log) -> list[Json]:
 def _malformed_share(counts: Counts) -> float | None:
     """Of the train turns. None if there were none, or the round did not count them."""
     malformed = [n for key, n in counts.items() if fnmatchcase(key, "malformed/*/train")]
-    turns = _play_metrics(counts, "*")["steps"]
+    turns = _rollout_metrics(counts, "*")["steps"]
     return sum(malformed) / turns if malformed and turns else None
 
 
-def _named(metric: str, manifest: Manifest) -> str:
+def _metric_name(metric: str, manifest: Manifest) -> str:
     """A trainer may log any name, such as `reward`, and must not replace the run's own figure."""
     clashes = manifest.stage == TRAIN.name and metric.partition("/")[0] in _OWN_METRICS
     return f"train_{metric}" if clashes else metric
 
 
-def _play_metrics(counts: Counts, environment: str, samples: bool = True) -> Counts:
+def _rollout_metrics(counts: Counts, environment: str, samples: bool = True) -> Counts:
     """Of the train split. Episodes that ended in a fault are in no average."""
 
     def total(name: str, of: str = environment) -> float:

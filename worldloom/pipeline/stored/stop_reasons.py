@@ -29,7 +29,7 @@ class Stop(Record):
 @contextmanager
 def recording_stop(log: Log, until: str | None) -> Iterator[None]:
     """Store why the driver ends, unless the run is then complete."""
-    if log.manifests and _stored(log):
+    if log.manifests and _stored_stop(log):
         log.store.delete(STOP_FILE)
     try:
         yield
@@ -49,17 +49,17 @@ def recording_stop(log: Log, until: str | None) -> Iterator[None]:
 def why_stopped(log: Log) -> Json | None:
     """The cause, message and time. None while a driver is at work, or if nothing is known."""
     if is_complete(log):
-        steps = [m for m in log.manifests if m.round and m.stage != "note"]
-        if steps and steps[-1].stage == STOP.name:
-            reason = steps[-1].decisions[0]["reason"]
-            return Stop(cause="curriculum", message=reason, time=steps[-1].time).model_dump()
+        stages = [m for m in log.manifests if m.round and m.stage != "note"]
+        if stages and stages[-1].stage == STOP.name:
+            reason = stages[-1].decisions[0]["reason"]
+            return Stop(cause="curriculum", message=reason, time=stages[-1].time).model_dump()
         return None
     drivers = []
     with suppress(WorldloomError):  # a reader may not be allowed to list the store
         drivers = [card for card in cards(log.store).values() if card.role == "driver"]
     if any(card.alive for card in drivers):
         return None
-    if stop := _stored(log):
+    if stop := _stored_stop(log):
         return stop.model_dump()
     if not drivers:
         return None
@@ -70,11 +70,11 @@ def why_stopped(log: Log) -> Json | None:
 
 def is_complete(log: Log) -> bool:
     """Whether the run has done all that its recipe asks."""
-    steps = [manifest for manifest in log.manifests if manifest.stage != "note"]
-    return bool(steps) and steps[-1].final
+    stages = [manifest for manifest in log.manifests if manifest.stage != "note"]
+    return bool(stages) and stages[-1].final
 
 
-def _stored(log: Log) -> Stop | None:
+def _stored_stop(log: Log) -> Stop | None:
     """None also if the name is taken by a file of the user's."""
     with suppress(ValidationError):
         return Stop.model_validate_json(log.store.read_if_present(STOP_FILE) or b"")
@@ -90,5 +90,5 @@ def _record(log: Log, cause: str, message: str) -> None:
         message = f"{message[:half]}\n…\n{message[-half:]}"
     stop = Stop(cause=cause, message=message, time=time.time())
     with suppress(WorldloomError):  # the store may be what failed
-        if _stored(log) or log.store.read_if_present(STOP_FILE) is None:
+        if _stored_stop(log) or log.store.read_if_present(STOP_FILE) is None:
             log.store.put(STOP_FILE, stop.model_dump_json(indent=2).encode())

@@ -20,7 +20,7 @@ from worldloom.graphs.index import FrameRef
 from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.verification.findings import Findings
-from worldloom.pipeline.verification.replay import EpisodeReplayer, Redrawer, replayable
+from worldloom.pipeline.verification.replay import EpisodeReplayer, FrameChecker, replayable
 from worldloom.pipeline.work.item import WorkItem
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Block, Shard
@@ -140,8 +140,10 @@ class _Replay:
         ]
         rows = _rows(pa.concat_tables(reversed(pictures)))  # the index's own come last, and hold
         self._frame_refs = {row["picture"]: FrameRef(row["frame"], row["flaw"]) for row in rows}
-        self._drawn = {(row["picture"], row["frame"]) for row in _rows(pa.concat_tables(pictures))}
-        self._redrawer = Redrawer(self._frame_refs, check.shards, findings, check.used_gl)
+        self._rendered = {
+            (row["picture"], row["frame"]) for row in _rows(pa.concat_tables(pictures))
+        }
+        self._frame_checker = FrameChecker(self._frame_refs, check.shards, findings, check.used_gl)
         self._taken: Counter[Edge] = Counter()
         self._sample_places = functools.cache(self._find_samples)
 
@@ -166,14 +168,14 @@ class _Replay:
                 self._taken.update(edge for edge in edges if not is_answer(edge[1]))
             replayer.replay("episodes", row, steps, self._holds)
         for row, steps in _with_steps(_EVALUATED, _EVALUATED_STEPS, self._shards):
-            replayer.replay(_EVALUATED, row, steps, _holds_as_many)
+            replayer.replay(_EVALUATED, row, steps, _has_frame_count)
 
     def _holds(self, scene: Scene, observation: Observation, row: Json) -> bool:
         """Two tasks of a round may each have drawn a picture, so either's frame will do."""
         for picture in observation.pictures:
-            self._redrawer.frame(scene, picture)
+            self._frame_checker.frame(scene, picture)
         names = [image_id(scene, picture) for picture in observation.pictures]
-        return len(names) == len(row["frames"]) and self._drawn.issuperset(
+        return len(names) == len(row["frames"]) and self._rendered.issuperset(
             zip(names, row["frames"], strict=True)
         )
 
@@ -195,7 +197,7 @@ class _Replay:
                     )
                     if isinstance(scene, Dynamics) and not scene.unreplayable:
                         for picture in scene.show(row["state"]).pictures:
-                            self._redrawer.frame(scene, picture)
+                            self._frame_checker.frame(scene, picture)
         return states
 
     def _edges(self, states: dict[str, str]) -> None:
@@ -260,7 +262,7 @@ class _Replay:
         }
 
 
-def _holds_as_many(scene: Scene, observation: Observation, row: Json) -> bool:
+def _has_frame_count(scene: Scene, observation: Observation, row: Json) -> bool:
     """An evaluation's pictures are no labels, so they are not drawn again."""
     return len(observation.pictures) == len(row["frames"])
 

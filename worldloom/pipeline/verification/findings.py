@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from worldloom.core.errors import AbsentSceneError, CorruptRunError
 from worldloom.supervision import WrongLabelError
 
-_PROBLEMS_KEPT = 20
+_MAX_PROBLEMS = 20
 OUTCOMES = ("replayed", "failed", "not replayable")
 
 
@@ -48,7 +48,7 @@ class Findings:
 
     def problem(self, message: str) -> None:
         self.problem_count += 1
-        if len(self.problems) < _PROBLEMS_KEPT:
+        if len(self.problems) < _MAX_PROBLEMS:
             self.problems.append(message)
 
     def skip(self, table: str, reason: str, rows: int = 1) -> None:
@@ -72,7 +72,7 @@ class Findings:
     def add(self, other: "Findings") -> None:
         self.rows.update(other.rows)
         self.shards += other.shards
-        self.problems = (self.problems + other.problems)[:_PROBLEMS_KEPT]
+        self.problems = (self.problems + other.problems)[:_MAX_PROBLEMS]
         self.problem_count += other.problem_count
         self.reasons |= other.reasons
         self.missing_inputs |= other.missing_inputs

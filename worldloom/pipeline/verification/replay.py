@@ -26,7 +26,7 @@ from worldloom.storage.records import Shard
 from worldloom.supervision.dataset import require
 
 # Whether a stored row holds the pictures of an observation.
-HoldsPictures = Callable[[Scene, Observation, Json], bool]
+HoldsFrames = Callable[[Scene, Observation, Json], bool]
 # Another platform or JPEG library moves many pixels a little, and a few along edges a lot.
 _NOTICEABLE, _MOST_NOTICEABLE_SHARE = 24, 0.002
 _MOST_MEAN_DIFFERENCE = 2.0
@@ -45,7 +45,7 @@ class EpisodeReplayer:
         self._trust = trust
         self._rules = functools.cache(functools.partial(restore_rules, trusted=trust))
 
-    def replay(self, table: str, row: Json, steps: Sequence[Json], holds: HoldsPictures) -> None:
+    def replay(self, table: str, row: Json, steps: Sequence[Json], holds: HoldsFrames) -> None:
         findings = self._findings
         if row["seed"] is None:
             findings.skip(table, "imported logs lack their episodes' targets or seeds")
@@ -58,12 +58,14 @@ class EpisodeReplayer:
             rules, untrusted, unreplayable = self._rules(row["rules"])
             spec = json.loads(self._instances[row["instance"]])
             with Episode(scene, spec, row["horizon"], row["seed"], rules) as episode:
-                self._check(episode, row, steps, holds, all_paid=not (untrusted or unreplayable))
-            paid = sum(step["error"] is None for step in steps)
+                self._check(
+                    episode, row, steps, holds, all_rewarded=not (untrusted or unreplayable)
+                )
+            rewarded = sum(step["error"] is None for step in steps)
             for kind in unreplayable:
-                findings.skip("rewards", f"the reward '{kind}' cannot be paid again", paid)
+                findings.skip("rewards", f"the reward '{kind}' cannot be paid again", rewarded)
             for kind in untrusted:
-                findings.skip("rewards", f"the reward '{kind}' names a module", paid)
+                findings.skip("rewards", f"the reward '{kind}' names a module", rewarded)
                 findings.needs_trust = True
 
     def _load_scenes(self, condition: str | None) -> Scenes:
@@ -76,8 +78,8 @@ class EpisodeReplayer:
         episode: Episode,
         row: Json,
         steps: Sequence[Json],
-        holds: HoldsPictures,
-        all_paid: bool,
+        holds: HoldsFrames,
+        all_rewarded: bool,
     ) -> None:
         def shows(observation: Observation, stored: Json) -> bool:
             return (
@@ -98,7 +100,9 @@ class EpisodeReplayer:
             error = turn.error and redact_data(turn.error)
             for key, value in (replayed | {"target": node, "error": error}).items():
                 require(step[key] == value, f"in turn {number}, `{key}` should be {value}")
-            require(_earns(turn, step, all_paid), f"turn {number} has a wrong reward")
+            require(
+                _has_right_rewards(turn, step, all_rewarded), f"turn {number} has a wrong reward"
+            )
             require(shows(turn.observation, step), f"turn {number} shows something else")
         if row["stop_reason"] not in ("fault", "timeout"):
             if row["stop_reason"] not in OWN_STOP_REASONS:
@@ -116,12 +120,12 @@ def replayable(scene: Scene) -> Scene:
     return scene
 
 
-def _earns(turn: Turn, step: Json, all_paid: bool) -> bool:
+def _has_right_rewards(turn: Turn, step: Json, all_rewarded: bool) -> bool:
     """A reward that was not paid again may have added to any component but the task's."""
     rewards, scores = dict(step["rewards"]), dict(step["scores"] or ())
     if not _is_close(sum(rewards.values()), step["reward"]):
         return False
-    if not all_paid:
+    if not all_rewarded:
         return _is_close(rewards["task"], turn.rewards["task"])
     return _are_close(rewards, turn.rewards) and _are_close(scores, turn.scores or {})
 
@@ -134,7 +138,7 @@ def _is_close(first: float, second: float) -> bool:
     return math.isclose(first, second, abs_tol=1e-6)
 
 
-class Redrawer:
+class FrameChecker:
     def __init__(
         self,
         frame_refs: dict[str, FrameRef],
@@ -168,9 +172,9 @@ class Redrawer:
         return frame
 
     def _compare(self, stored: Drawing, fresh: Drawing) -> None:
-        one, other = decode_image(stored.data), decode_image(fresh.data)
-        require(one.shape == other.shape, _WRONG)
-        difference = np.abs(one.astype(np.int16) - other)
+        first, second = decode_image(stored.data), decode_image(fresh.data)
+        require(first.shape == second.shape, _WRONG)
+        difference = np.abs(first.astype(np.int16) - second)
         noticeable = (difference > _NOTICEABLE).mean()
         if difference.mean() <= _MOST_MEAN_DIFFERENCE and noticeable <= _MOST_NOTICEABLE_SHARE:
             return

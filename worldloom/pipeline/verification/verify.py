@@ -77,7 +77,7 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
             raise InputError(f"the recipe stored in {log.url} is not valid: {error}") from error
 
     has_variables = restored(check_variables, log)
-    environments = {
+    generators = {
         name: restored(restore_environment, name, stored) if has_variables else None
         for name, stored in log.environments().items()
     }
@@ -89,7 +89,7 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
                 restored(DATASETS.restore, stored) for stored in manifest.recipe["datasets"]
             ]
         if manifest.stage == DISTILL.name:
-            datasets |= {(manifest.round, found.name): found for found in in_force if found}
+            datasets |= {(manifest.round, dataset.name): dataset for dataset in in_force if dataset}
     shards: dict[str, list[Shard]] = defaultdict(list)
     for shard in log.all_shards():
         shards[shard.block].append(shard)
@@ -104,8 +104,8 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
             work=block.scenes,
             block=block,
             shards=tuple(shards[block.id]),
-            scenes=BlockScenes.of(log, block, found)
-            if (found := environments[block.environment])
+            scenes=BlockScenes.of(log, block, generator)
+            if (generator := generators[block.environment])
             else None,
             datasets=datasets,
             graphed=stages.count(EXPLORE.name) == stages.count(GRAPH.name),

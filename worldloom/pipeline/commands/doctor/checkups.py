@@ -91,19 +91,19 @@ def examine_recipe(load: Callable[[], LoadedRecipe]) -> Iterator[CheckResult]:
         for key, part in settings_within(recipe, Plugin):
             yield from (Check(".".join(key), probe) for probe in _probes_of(part))
         if is_sound:  # or this would only repeat the first failure
-            yield Check("recipe", partial(_start, load))
+            yield Check("recipe", partial(_preflight, load))
 
-    for finding in examine(checks()):
-        is_sound &= finding.verdict != "failed"
-        yield finding
+    for result in examine(checks()):
+        is_sound &= result.verdict != "failed"
+        yield result
 
 
 def _storage_checks(recipe: Recipe) -> Iterator[Check]:
     yield Check("output", partial(probes.output, recipe.output))
     for number, run in enumerate(recipe.sources):
         yield Check(f"from.{number}", partial(probes.source, run))
-    for name, found in recipe.environments.items():
-        for key, files in (("scenes", found.scenes), ("instances", found.instances)):
+    for name, generator in recipe.environments.items():
+        for key, files in (("scenes", generator.scenes), ("instances", generator.instances)):
             if files and files.path:
                 yield Check(f"environments.{name}.{key}", partial(probes.inputs, files.path))
 
@@ -125,7 +125,7 @@ def _installed(part: Any) -> str:
     return f"{part.kind} has what it needs"
 
 
-def _start(load: Callable[[], LoadedRecipe]) -> str:
+def _preflight(load: Callable[[], LoadedRecipe]) -> str:
     plan = checked_plan(load())
     check_servable(plan)
     check_launchable(plan)

@@ -21,7 +21,7 @@ _TOKENS_PER_MESSAGE = 8  # a chat template's own, and the turn's number
 _SHARDS_READ = 8
 
 
-class Talk(NamedTuple):
+class TokenModel(NamedTuple):
     """The tokens of a conversation."""
 
     first: float  # the first prompt
@@ -39,31 +39,38 @@ class Rates:
     """Of one environment's train split."""
 
     def __init__(self, log: Log, environment: str) -> None:
-        self._own = [
+        self._train_shards = [
             s for s in log.all_shards() if (s.environment, s.split) == (environment, "train")
         ]
-        played = [(s.root == log.url, s.round, s.root) for s in self._of("episodes", self._own)]
-        latest = max(played, default=(False, 0, ""))[1:]
-        self._latest = [s for s in self._own if (s.round, s.root) == latest and not s.dataset]
+        rollouts = [
+            (s.root == log.url, s.round, s.root)
+            for s in self._table_shards("episodes", self._train_shards)
+        ]
+        latest = max(rollouts, default=(False, 0, ""))[1:]
+        self._latest = [
+            s for s in self._train_shards if (s.round, s.root) == latest and not s.dataset
+        ]
         self.turns = self._rows("steps")
-        self._looks = self.turns + self._rows("episodes")  # an opening is an observation too
+        self._observation_count = self.turns + self._rows(
+            "episodes"
+        )  # an opening is an observation too
         self.sample = cache(self._sample)
 
     def __bool__(self) -> bool:
         return bool(self.turns)
 
     @cached_property
-    def frames_per_look(self) -> float:
-        return self._rows("frames") / self._looks
+    def frames_per_observation(self) -> float:
+        return self._rows("frames") / self._observation_count
 
     @cached_property
     def frame_bytes(self) -> float:
-        return _payload(self._of("frames")) / max(self._rows("frames"), 1)
+        return _payload(self._table_shards("frames")) / max(self._rows("frames"), 1)
 
     @cached_property
-    def bytes_per_look(self) -> float:
+    def bytes_per_observation(self) -> float:
         """In all tables and indexes but `frames`."""
-        return _payload([s for s in self._latest if s.table != "frames"]) / self._looks
+        return _payload([s for s in self._latest if s.table != "frames"]) / self._observation_count
 
     @cached_property
     def bytes_per_block(self) -> float:
@@ -72,7 +79,7 @@ class Rates:
         return sum(file_bytes(shard.table) for shard in self._latest) / blocks
 
     @cached_property
-    def pictures_per_turn(self) -> float:
+    def images_per_turn(self) -> float:
         return float(np.mean([text.count(IMAGE) for text in self._observations]))
 
     def survival(self, horizon: int) -> np.ndarray:
@@ -81,18 +88,18 @@ class Rates:
 
     def _sample(self, dataset: str) -> tuple[float, float] | None:
         """The bytes and the tokens of one of a dataset's rows."""
-        shards = self._made(dataset)
+        shards = self._dataset_shards(dataset)
         if not shards:
             return None
         rows = read_columns(shards[0].table, shards[:_SHARDS_READ], ["messages"])
         tokens = [sum(self.tokens(m["content"]) for m in row) for row in rows[0][:200].to_pylist()]
         return _payload(shards) / sum(shard.rows for shard in shards), float(np.mean(tokens))
 
-    def rows_made(self, dataset: str) -> int:
-        return sum(shard.rows for shard in self._made(dataset))
+    def dataset_rows(self, dataset: str) -> int:
+        return sum(shard.rows for shard in self._dataset_shards(dataset))
 
     @cached_property
-    def talk(self) -> Talk | None:
+    def token_model(self) -> TokenModel | None:
         """As a model counted it, if one played."""
         rows = self._read("sequences", ["turn", "prompt_length", "reply_length"]).drop_null()
         turns, prompts, replies = (column.to_numpy() for column in rows.columns)
@@ -101,12 +108,12 @@ class Rates:
         growth, first = (
             np.polyfit(turns - 1, prompts, 1) if turns.max() > 1 else (0, prompts.mean())
         )
-        return Talk(first, replies.mean(), growth)
+        return TokenModel(first, replies.mean(), growth)
 
-    def talk_with(self, opening: Sequence[str], reply: int) -> Talk:
+    def token_model_for(self, opening: Sequence[str], reply: int) -> TokenModel:
         """From the lengths of the texts, given the first messages and the tokens of a reply."""
         first = sum(map(self.tokens, opening))
-        return Talk(first, reply, reply + _TOKENS_PER_MESSAGE, self.observation_tokens)
+        return TokenModel(first, reply, reply + _TOKENS_PER_MESSAGE, self.observation_tokens)
 
     @cached_property
     def observation_tokens(self) -> float:
@@ -114,7 +121,7 @@ class Rates:
 
     def tokens(self, message: str) -> float:
         text = len(message.replace(IMAGE, "")) / _CHARACTERS_PER_TOKEN
-        return _TOKENS_PER_MESSAGE + text + message.count(IMAGE) * self._picture_tokens
+        return _TOKENS_PER_MESSAGE + text + message.count(IMAGE) * self._image_tokens
 
     @cached_property
     def _lengths(self) -> np.ndarray:
@@ -127,25 +134,25 @@ class Rates:
         return [text or "" for text in self._read("steps", ["observation"])[0][:500].to_pylist()]
 
     @cached_property
-    def _picture_tokens(self) -> float:
-        for shard in self._of("frames", self._own)[:1]:
+    def _image_tokens(self) -> float:
+        for shard in self._table_shards("frames", self._train_shards)[:1]:
             data = next(read_rows(shard, ["bytes"], [0]))[0][0].as_py()
-            with Image.open(io.BytesIO(data)) as picture:
-                return picture.width * picture.height / _PIXELS_PER_TOKEN
+            with Image.open(io.BytesIO(data)) as image:
+                return image.width * image.height / _PIXELS_PER_TOKEN
         return 0.0
 
-    def _made(self, dataset: str) -> list[Shard]:
-        shards = [shard for shard in self._own if shard.dataset == dataset]
+    def _dataset_shards(self, dataset: str) -> list[Shard]:
+        shards = [shard for shard in self._train_shards if shard.dataset == dataset]
         latest = max((shard.round for shard in shards), default=0)
         return [shard for shard in shards if shard.round == latest]
 
     def _read(self, table: str, columns: list[str], most: int = _SHARDS_READ) -> pa.Table:
-        return read_columns(table, self._of(table)[:most], columns)
+        return read_columns(table, self._table_shards(table)[:most], columns)
 
     def _rows(self, table: str) -> int:
-        return sum(shard.rows for shard in self._of(table))
+        return sum(shard.rows for shard in self._table_shards(table))
 
-    def _of(self, table: str, shards: list[Shard] | None = None) -> list[Shard]:
+    def _table_shards(self, table: str, shards: list[Shard] | None = None) -> list[Shard]:
         return [s for s in (self._latest if shards is None else shards) if s.table == table]
 
 

@@ -12,22 +12,30 @@ from worldloom.agents import Agent
 from worldloom.agents.model import ModelAgent
 from worldloom.core.settings import Json
 from worldloom.curricula.adaptive import Adaptive
-from worldloom.pipeline.commands.estimates.rates import Rates, Talk, file_bytes
+from worldloom.pipeline.commands.estimates.rates import Rates, TokenModel, file_bytes
 from worldloom.pipeline.commands.estimates.trial import (
     NoTrialError,
     Trial,
     is_scripted,
-    try_environment,
+    run_trial,
 )
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.recipe.stages import DISTILL, EXPLORE
 from worldloom.supervision import Dataset, GraphDataset
 
-FIGURES = ("episodes", "turns", "frames", "bytes", "prompt_tokens", "reply_tokens", "sample_tokens")
+QUANTITIES = (
+    "episodes",
+    "turns",
+    "frames",
+    "bytes",
+    "prompt_tokens",
+    "reply_tokens",
+    "sample_tokens",
+)
 _FEWEST_BLOCKS = 8
 _BYTES_PER_TOKEN = 2  # stored ids and log-probabilities, once compressed
 
-Figures = dict[str, float]
+Amounts = dict[str, float]
 
 
 class _NoRatesError(Exception):
@@ -39,25 +47,29 @@ def estimate(plan: Plan, *, trial: bool = True) -> Json:
     with tempfile.TemporaryDirectory(prefix="worldloom-trial-") as folder:
         estimator = _Estimator(plan, Path(folder) if trial else None)
         stages: dict[int, set[str]] = {}
-        for step in plan.schedule.pending():
-            if step.spec in (EXPLORE, DISTILL):
-                stages.setdefault(step.round, set()).add(step.stage)
-        held = {r: estimator.round(r, due, plan.schedule.horizons(r)) for r, due in stages.items()}
+        for pending in plan.schedule.pending():
+            if pending.spec in (EXPLORE, DISTILL):
+                stages.setdefault(pending.round, set()).add(pending.stage)
+        expected = {
+            r: estimator.round(r, due, plan.schedule.horizons(r)) for r, due in stages.items()
+        }
         grown = [
             estimator.round(r, due, plan.schedule.horizons(r, grown=True))
             for r, due in stages.items()
         ]
     return {
-        "rounds": [{"round": round, **_whole([found])} for round, found in held.items()],
-        "total": _whole(list(held.values())),
-        "most": _whole(grown),
+        "rounds": [
+            {"round": round, **_rounded_sum([amounts])} for round, amounts in expected.items()
+        ],
+        "total": _rounded_sum(list(expected.values())),
+        "most": _rounded_sum(grown),
         "basis": estimator.basis,
         "unknown": estimator.unknown,
     }
 
 
-def _whole(parts: list[Counter[str]]) -> dict[str, int]:
-    return {name: round(sum(part[name] for part in parts)) for name in FIGURES}
+def _rounded_sum(parts: list[Counter[str]]) -> dict[str, int]:
+    return {name: round(sum(part[name] for part in parts)) for name in QUANTITIES}
 
 
 class _Estimator:
@@ -73,20 +85,20 @@ class _Estimator:
         total: Counter[str] = Counter()
         for name in self.plan.environments:
             share = self._share(round, name, self.plan.explored) * (EXPLORE.name in stages)
-            played: Figures = {}
+            rollouts: Amounts = {}
             try:
                 if share:
-                    played = self._played(round, name, share, horizons.get(name, 1))
-                    total.update(played)
+                    rollouts = self._rollout_amounts(round, name, share, horizons.get(name, 1))
+                    total.update(rollouts)
                 for dataset in self.plan.schedule.datasets(round):
-                    total.update(self._made(round, name, dataset, played))
+                    total.update(self._dataset_amounts(round, name, dataset, rollouts))
             except _NoRatesError as error:
                 self.unknown[name] = str(error)
                 episodes = (self.plan.recipe.curriculum.episodes or 0) * (1 + self._held_out)
-                total.update({} if played else {"episodes": share * episodes})
+                total.update({} if rollouts else {"episodes": share * episodes})
         return total
 
-    def _played(self, round: int, name: str, share: float, horizon: int) -> Figures:
+    def _rollout_amounts(self, round: int, name: str, share: float, horizon: int) -> Amounts:
         plan, curriculum = self.plan, self.plan.recipe.curriculum
         agent, rates = (
             plan.agents.untrained(plan.schedule.curriculum_stage(round), name),
@@ -103,20 +115,24 @@ class _Estimator:
         train = share * (curriculum.episodes or (curriculum.steps or 0) / alive.sum())
         episodes = train * (1 + self._held_out)
         turns = train * alive.sum() + (episodes - train) * alive[:horizon].sum()
-        frames = (turns + episodes) * rates.frames_per_look
-        size = frames * rates.frame_bytes + (turns + episodes) * rates.bytes_per_look
+        frames = (turns + episodes) * rates.frames_per_observation
+        size = frames * rates.frame_bytes + (turns + episodes) * rates.bytes_per_observation
         size += self._blocks(name) * rates.bytes_per_block
-        figures = {"episodes": episodes, "turns": turns, "frames": frames, "bytes": size}
+        amounts = {"episodes": episodes, "turns": turns, "frames": frames, "bytes": size}
         if isinstance(agent, ModelAgent):
-            talk = rates.talk or self._guessed_talk(round, name, agent)
-            prompts = np.minimum(talk.prompts(longest, agent.window), agent.token_budget or np.inf)
-            figures["prompt_tokens"] = train * float(alive @ prompts)
-            figures["reply_tokens"] = train * alive.sum() * talk.reply
-            if not rates.talk:
-                figures["bytes"] += 3 * figures["reply_tokens"] * _BYTES_PER_TOKEN
-        return figures
+            token_model = rates.token_model or self._guessed_token_model(round, name, agent)
+            prompts = np.minimum(
+                token_model.prompts(longest, agent.window), agent.token_budget or np.inf
+            )
+            amounts["prompt_tokens"] = train * float(alive @ prompts)
+            amounts["reply_tokens"] = train * alive.sum() * token_model.reply
+            if not rates.token_model:
+                amounts["bytes"] += 3 * amounts["reply_tokens"] * _BYTES_PER_TOKEN
+        return amounts
 
-    def _made(self, round: int, name: str, dataset: Dataset, played: Figures) -> Figures:
+    def _dataset_amounts(
+        self, round: int, name: str, dataset: Dataset, rollouts: Amounts
+    ) -> Amounts:
         sources = self.plan.environments_for(dataset)
         if name not in sources:
             return {}
@@ -127,26 +143,26 @@ class _Estimator:
             rows = (dataset.samples or 0) * (1 + self._held_out) * share
             rows += (dataset.per_scene or 0) * self._scenes(name) * bool(share)
         elif sample:
-            rows = self._measured(name).rows_made(dataset.name)
+            rows = self._measured(name).dataset_rows(dataset.name)
         else:  # until one has been made: a copy of every turn
             rates = self._rates(round, name)
-            rows = played.get("turns", rates.turns) / (1 + self._held_out)
-            tokens = rates.observation_tokens + played.get("reply_tokens", 0) / (rows or 1)
-            sample = rates.pictures_per_turn * rates.frame_bytes + tokens * _BYTES_PER_TOKEN, tokens
+            rows = rollouts.get("turns", rates.turns) / (1 + self._held_out)
+            tokens = rates.observation_tokens + rollouts.get("reply_tokens", 0) / (rows or 1)
+            sample = rates.images_per_turn * rates.frame_bytes + tokens * _BYTES_PER_TOKEN, tokens
         if not (sample and rows):
             return {}
         files = min(rows, self._blocks(name)) * file_bytes(dataset.table)
         return {"bytes": rows * sample[0] + files, "sample_tokens": rows * sample[1]}
 
-    def _guessed_talk(self, round: int, name: str, agent: ModelAgent) -> Talk:
+    def _guessed_token_model(self, round: int, name: str, agent: ModelAgent) -> TokenModel:
         rates, opening = self._trial(round, name)
-        return rates.talk_with(opening, agent.max_tokens)
+        return rates.token_model_for(opening, agent.max_tokens)
 
     def _rates(self, round: int, name: str) -> Rates:
         """The run's own, unless it has been played by scripted agents and a model is to follow."""
         measured = self._measured(name)
         is_new = isinstance(self._agent(round, name), ModelAgent) and not (
-            measured and measured.talk
+            measured and measured.token_model
         )
         if measured and not is_new:
             self.basis.setdefault(name, "run")
@@ -161,7 +177,7 @@ class _Estimator:
             horizon = self.plan.schedule.horizons(self.plan.schedule.rounds.last, grown=True)[name]
             folder = self._folder / str(len(self._trials) + len(self.unknown))
             try:
-                self._trials[key] = try_environment(self.plan, name, agent, horizon, folder)
+                self._trials[key] = run_trial(self.plan, name, agent, horizon, folder)
             except NoTrialError as error:
                 raise _NoRatesError(f"there was no trial: {error}") from error
             except Exception as error:  # the recipe is valid all the same
@@ -180,16 +196,16 @@ class _Estimator:
         return weights[name] / (sum(weights[other] for other in among) or 1) * (name in among)
 
     def _held_out_splits(self) -> set[str]:
-        made: set[str] = {block.split for block in self.plan.log.blocks.values()}
-        asked = {
+        existing: set[str] = {block.split for block in self.plan.log.blocks.values()}
+        requested = {
             split for split in ("validation", "test") if getattr(self.plan.recipe.splits, split)
         }
-        return (made or asked) - {"train"}
+        return (existing or requested) - {"train"}
 
     def _scenes(self, name: str) -> int:
-        made = sum(b.scenes for b in self.plan.log.blocks.values() if b.environment == name)
+        existing = sum(b.scenes for b in self.plan.log.blocks.values() if b.environment == name)
         files = sum(environment == name for environment, _ in self.plan.inputs.files)
-        return max(made, files, self.plan.environments[name].scenes.procedural or 0)
+        return max(existing, files, self.plan.environments[name].scenes.procedural or 0)
 
     def _blocks(self, name: str) -> int:
         scenes, most = self._scenes(name), self.plan.environments[name].scenes_per_block

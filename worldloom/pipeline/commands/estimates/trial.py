@@ -18,7 +18,7 @@ from worldloom.pipeline.recipe.model import Recipe
 from worldloom.storage.shards import read_table
 from worldloom.supervision import GraphDataset
 
-_LONGEST, _SCENES, _SAMPLES, _SECONDS = 30, 3, 6, 120.0
+_MAX_HORIZON, _SCENES, _SAMPLES, _SECONDS = 30, 3, 6, 120.0
 
 
 class NoTrialError(Exception):
@@ -30,7 +30,7 @@ class Trial(NamedTuple):
     opening: list[str]  # an episode's first messages
 
 
-class _Here(Engine):
+class _InProcess(Engine):
     """Worker processes would take longer to start than the trial takes."""
 
     def start(self, workload: Workload) -> AbstractContextManager[Workers]:
@@ -46,27 +46,29 @@ def is_scripted(agent: Agent) -> bool:
     return agent.slots is None and type(agent).trained is Agent.trained
 
 
-def try_environment(plan: Plan, name: str, agent: Agent, horizon: int, folder: Path) -> Trial:
+def run_trial(plan: Plan, name: str, agent: Agent, horizon: int, folder: Path) -> Trial:
     """Generated scenes stand in for those of files, and a scripted agent for any other."""
-    found, horizon = plan.environments[name], min(horizon, _LONGEST)
-    scenes = found.scenes.model_copy(update={"procedural": _SCENES, "path": None})
+    generator, horizon = plan.environments[name], min(horizon, _MAX_HORIZON)
+    scenes = generator.scenes.model_copy(update={"procedural": _SCENES, "path": None})
     unset = dict.fromkeys(("instances", "agent", "horizon"))
-    few = min(found.instances_per_scene, 6)
-    found = found.model_copy(update={"scenes": scenes, "instances_per_scene": few, **unset})
+    instances = min(generator.instances_per_scene, 6)
+    generator = generator.model_copy(
+        update={"scenes": scenes, "instances_per_scene": instances, **unset}
+    )
     try:
-        spec = found.draw_scene(seeded(0)).spec
+        spec = generator.draw_scene(seeded(0)).spec
     except InputError as error:
         raise NoTrialError(str(error)) from error
-    if reason := found.scene_class(found, name, spec, None).unreplayable:
+    if reason := generator.scene_class(generator, name, spec, None).unreplayable:
         raise NoTrialError(reason)
     # Rewards may ask a model, and add little to any count.
     rules = agent.rules and agent.rules.model_copy(update={"rewards": []})
     if not is_scripted(agent):
         frontier = AGENTS.parse("frontier")
-        agent = AGENTS.parse("random") if frontier.obstacle(found) else frontier
+        agent = AGENTS.parse("random") if frontier.obstacle(generator) else frontier
     # An environment's size of task is the one hint at what its turns cost.
     group = min(plan.recipe.curriculum.group, 4)
-    groups = max(_SCENES, min(found.turns_per_task // (10 * horizon * group), 24))
+    groups = max(_SCENES, min(generator.turns_per_task // (10 * horizon * group), 24))
     sizes = {"samples": _SAMPLES, "per_scene": None, "environments": None, "every": 1}
     datasets = [
         dataset.model_copy(update=sizes)
@@ -77,17 +79,17 @@ def try_environment(plan: Plan, name: str, agent: Agent, horizon: int, folder: P
         {
             "seed": plan.recipe.seed,
             "output": str(folder),
-            "environments": {name: found},
+            "environments": {name: generator},
             "splits": {"train": 1.0},
             "agent": agent.model_copy(update={"rules": rules}),
             "curriculum": {"episodes": groups * group, "group": group, "horizon": horizon},
             "datasets": datasets,
-            "engine": _Here(kind="local"),
+            "engine": _InProcess(kind="local"),
             "deadlines": {"episode": _SECONDS},
         }
     )
-    tried = run(LoadedRecipe(recipe, Document("{}", "the trial"), plan.loaded.folder))
-    instance = read_table("instances", tried.log.shards("instances")[:1]).to_pylist()[0]
-    with tried.environment(instance, horizon, rules=rules, trust=True) as episode:
+    trial_run = run(LoadedRecipe(recipe, Document("{}", "the trial"), plan.loaded.folder))
+    instance = read_table("instances", trial_run.log.shards("instances")[:1]).to_pylist()[0]
+    with trial_run.environment(instance, horizon, rules=rules, trust=True) as episode:
         opening = [message.content for message in episode.messages()]
-    return Trial(Rates(tried.log, name), opening)
+    return Trial(Rates(trial_run.log, name), opening)
