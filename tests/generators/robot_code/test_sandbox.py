@@ -17,7 +17,7 @@ import worldloom
 from tests.runs import cli, make_run, rows, write_recipe
 from worldloom.core.errors import InputError
 from worldloom.generators.robot_code.sandbox import confinement, session
-from worldloom.generators.robot_code.sandbox.limits import Limits
+from worldloom.generators.robot_code.sandbox.session import Limits
 
 STOPPED = "The program was stopped: "
 
@@ -163,10 +163,10 @@ def test_a_program_that_passes_a_limit_is_stopped_and_leaves_no_process(code, li
 @pytest.mark.parametrize("is_confined", [True, False])
 def test_a_program_dies_with_its_worker(is_confined):
     code = (
-        "from worldloom.generators.robot_code.sandbox import limits, session\n"
+        "from worldloom.generators.robot_code.sandbox import session\n"
         "def serve(line): print(flush=True); return b'{\"result\": 1}'\n"
         "program = 'robot.sense(); import time; time.sleep(999)'\n"
-        f"session.run_program(program, serve, limits.Limits(), 0, is_confined={is_confined})"
+        f"session.run_program(program, serve, session.Limits(), 0, is_confined={is_confined})"
     )
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as worker:
         worker.stdout.readline()

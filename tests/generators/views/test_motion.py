@@ -8,9 +8,8 @@ import pytest
 
 from tests import camera_oracle as oracle
 from tests.needs import ROOT
-from worldloom.generators.views import bulk
 from worldloom.generators.views.motion import Rig, grid, pose_key
-from worldloom.generators.views.poses import pose_of, poses_of, state_of
+from worldloom.generators.views.poses import bulk_coverage, bulk_links, pose_of, poses_of, state_of
 from worldloom.render.camera import pose_matrix
 
 VECTORS = json.loads((ROOT / "tests/data/camera.json").read_text())
@@ -86,11 +85,11 @@ def test_links_in_bulk_are_those_of_single_steps(snap):
     }
     states = pa.array([state_of(pose) for pose in poses.values()])
     assert len(expected) > 100
-    assert set(map(tuple, bulk.links(rig, poses_of(states)).tolist())) == expected
+    assert set(map(tuple, bulk_links(rig, poses_of(states)).tolist())) == expected
     assert poses_of(states).tolist() == [list(pose_of(state)) for state in states.to_pylist()]
 
 
 def test_coverage_counts_floor_squares_and_compass_directions():
     poses = [(0.5, 0.5, 1, -90, 0, 0), (0.6, 0.4, 2, -120, 0, 30), (1.5, 0.5, 1, -90, 0, 180)]
     outside = (9, 9, 1, -90, 0, 0)
-    assert bulk.coverage([(0, 0, 2, 1)], np.array([*poses, outside], float)) == 2 / 8
+    assert bulk_coverage([(0, 0, 2, 1)], np.array([*poses, outside], float)) == 2 / 8

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from worldloom.generators.houses.noise import clouds, hashed
+from worldloom.generators.houses.patterns import clouds, hashed
 
 SIZE = 64
 ROWS, COLUMNS = np.indices((SIZE, SIZE), sparse=True)

@@ -1,7 +1,17 @@
-"""Draws a whole house: its floor plan, then each room's furniture, fittings and finishes."""
+"""Samples houses, for every environment that is set in one.
 
+The floor plan comes first, then each room's furniture, fittings and finishes.
+"""
+
+import json
 import random
+from typing import Annotated
 
+from pydantic import Field
+
+from worldloom.core.environment import SceneDraft, SceneSource
+from worldloom.core.ranges import Range
+from worldloom.core.seeds import stable_id
 from worldloom.generators.houses.arrangements import (
     PROGRAMMES,
     Programme,
@@ -24,7 +34,29 @@ from worldloom.generators.houses.palette import (
 )
 from worldloom.generators.houses.spec import House, Room
 
+_RoomCount = Annotated[int, Field(ge=1, le=4)]
 LARGE_ROOM = 36.0  # square metres, above which one centrepiece leaves the floor looking bare
+
+
+class Rooms(Range):
+    min: _RoomCount = 1
+    max: _RoomCount = 4
+
+
+class HouseSource(SceneSource):
+    """Where scenes come from."""
+
+    rooms: Rooms = Rooms()
+    """The rooms in a procedural house."""
+
+    def draw(self, rng: random.Random) -> SceneDraft:
+        return house_draft(draw_house(rng, (self.rooms.min, self.rooms.max)))
+
+
+def house_draft(house: House) -> SceneDraft:
+    """The key depends on the house alone, so it is in one split whatever is played in it."""
+    stored = house.model_dump(mode="json")
+    return SceneDraft({"house": stored}, split_key=stable_id(json.dumps(stored)))
 
 
 def draw_house(rng: random.Random, rooms: tuple[int, int] = (1, 4)) -> House:

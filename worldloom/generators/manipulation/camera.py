@@ -1,12 +1,13 @@
 """Pictures of a simulation through our own renderer, so that MuJoCo needs no OpenGL."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from worldloom.generators.manipulation import shapes
+from worldloom.generators.houses.surfaces import grid_triangles
 from worldloom.generators.manipulation.actions import WORKSPACE
 from worldloom.generators.manipulation.mjcf import Rgb
 from worldloom.generators.manipulation.simulation import Simulation
@@ -26,6 +27,7 @@ _WALL = (168, 180, 196)
 # What lies flat on the table is stacked in this order, a fraction of a millimetre apart.
 _TOP, _SHADOWS, _LINES, _TARGETS = (0.0003 * layer for layer in range(4))
 _FEWEST_PIXELS = 6  # of a body, for it to count as seen
+_SIDES = 20
 
 
 class TableImage(ImageSettings):
@@ -92,9 +94,9 @@ def solids_in(simulation: Simulation) -> list[Piece]:
     model, data, kinds = simulation.model, simulation.data, simulation.mujoco.mjtGeom
     # MuJoCo gives a radius once; the lists say which of its sizes stretches each axis.
     known = {
-        int(kinds.mjGEOM_BOX): (shapes.box(), [0, 1, 2]),
-        int(kinds.mjGEOM_CYLINDER): (shapes.cylinder(), [0, 0, 1]),
-        int(kinds.mjGEOM_SPHERE): (shapes.sphere(), [0, 0, 0]),
+        int(kinds.mjGEOM_BOX): (_box(), [0, 1, 2]),
+        int(kinds.mjGEOM_CYLINDER): (_cylinder(), [0, 0, 1]),
+        int(kinds.mjGEOM_SPHERE): (_sphere(), [0, 0, 0]),
     }
     solids = []
     for geom in np.flatnonzero(model.geom_type != int(kinds.mjGEOM_PLANE)):
@@ -143,3 +145,49 @@ def _mesh(pieces: list[Piece]) -> Mesh:
         texture_ids=np.full(sum(counts), NO_TEXTURE, np.int32),
         object_ids=np.repeat(bodies, counts).astype(np.int32),
     )
+
+
+class _Shape(NamedTuple):
+    """It fills the cube from -1 to 1."""
+
+    vertices: np.ndarray
+    normals: np.ndarray
+    triangles: np.ndarray
+
+
+@functools.cache
+def _box() -> _Shape:
+    faces = []
+    for normal, up in zip(np.eye(3), np.roll(np.eye(3), 1, axis=0), strict=True):
+        for out in (normal, -normal):
+            right = np.cross(up, out)
+            corners = [out + across * right + rise * up for rise in (-1, 1) for across in (-1, 1)]
+            faces.append(np.array(corners))
+    triangles = [grid_triangles(2, 2).reshape(-1, 3) + 4 * face for face in range(6)]
+    normals = np.repeat([face.mean(axis=0) for face in faces], 4, axis=0)
+    return _Shape(np.concatenate(faces), normals, np.concatenate(triangles))
+
+
+@functools.cache
+def _cylinder() -> _Shape:
+    """Each rim is there twice, with the normal of the cap and with that of the side."""
+    profile = [(0, -1), (1, -1), (1, -1), (1, 1), (1, 1), (0, 1)]
+    return _turned(np.array(profile), np.repeat([(0, -1), (1, 0), (0, 1)], 2, axis=0))
+
+
+@functools.cache
+def _sphere() -> _Shape:
+    latitudes = np.linspace(-np.pi / 2, np.pi / 2, _SIDES // 2 + 1)
+    profile = np.stack([np.cos(latitudes), np.sin(latitudes)], axis=1)
+    return _turned(profile, profile)
+
+
+def _turned(profile: np.ndarray, normals: np.ndarray) -> _Shape:
+    """Rows of (radius, height), from the bottom up, swept around z."""
+    angles = np.linspace(0, 2 * np.pi, _SIDES + 1)
+
+    def swept(rows: np.ndarray) -> np.ndarray:
+        return np.array([(r * np.cos(a), r * np.sin(a), z) for r, z in rows for a in angles])
+
+    triangles = grid_triangles(len(profile), len(angles)).reshape(-1, 3)
+    return _Shape(swept(profile), swept(normals), triangles)

@@ -1,7 +1,6 @@
 """One episode at a table."""
 
 import random
-from typing import TYPE_CHECKING
 
 from worldloom.core.abilities import HasExpert, HasState
 from worldloom.core.environment import Outcome
@@ -9,20 +8,18 @@ from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.generators.manipulation.actions import action, read_action
 from worldloom.generators.manipulation.expert import next_action
+from worldloom.generators.manipulation.scene import ManipulationScene
 from worldloom.generators.manipulation.spec import Arrangement
 from worldloom.generators.manipulation.tasks import is_solved, progress
-
-if TYPE_CHECKING:
-    from worldloom.generators.manipulation.scene import ManipulationScene
 
 _LONGEST_PLAN = 14
 _UNSTEADY, _TREMOR = 0.3, 15  # the share of random actions that are off, and by how many mm
 
 
 class ManipulationEnvironment(HasState, HasExpert):
-    scene: "ManipulationScene"
+    scene: ManipulationScene
 
-    def __init__(self, scene: "ManipulationScene", instance: Json, seed: int) -> None:
+    def __init__(self, scene: ManipulationScene, instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         start, names = Arrangement(**instance["start"]), [t.name for t in scene.table.things]
         if set(start.poses) != set(names) or not set(start.held) <= set(names):

@@ -1,20 +1,19 @@
-"""The recipe keys of `kind: manipulation`."""
+"""The generator of `kind: manipulation`, which makes its scenes."""
 
 import random
-from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
 from worldloom.core.environment import SceneDraft
 from worldloom.core.seeds import stable_id
-from worldloom.core.settings import Count, Json, refusal
-from worldloom.generators.graded import GradedGenerator
-from worldloom.generators.manipulation.camera import TableImage
+from worldloom.core.settings import Json
+from worldloom.generators.manipulation.environment import ManipulationEnvironment
 from worldloom.generators.manipulation.layouts import draw_table
 from worldloom.generators.manipulation.mjcf import load_mujoco
 from worldloom.generators.manipulation.scene import ManipulationScene
-from worldloom.generators.manipulation.spec import TRAVEL, TaskName
+from worldloom.generators.manipulation.settings import ManipulationSettings
+from worldloom.generators.manipulation.spec import TRAVEL
 from worldloom.generators.manipulation.tasks import TASKS
 
 _Whole = Annotated[int, Field(ge=-1000, le=1000)]  # millimetres, or thousandths of a quaternion
@@ -31,40 +30,13 @@ class _Task(BaseModel):
     start: _Start
 
 
-class Manipulation(GradedGenerator):
+class Manipulation(ManipulationSettings):
     """Pick, place and push things on a table with a simulated arm."""
 
     scene_class = ManipulationScene
+    environment_class = ManipulationEnvironment
     scenes_per_block: ClassVar[int] = 16
     turns_per_task: ClassVar[int] = 500
-    presets: ClassVar[Mapping[str, Json]] = {
-        "medium": {"spare_cubes": 1, "twist": 30, "target_size": 60},
-        "hard": {"spare_cubes": 2, "twist": 30, "target_size": 40, "obstructed": True},
-    }
-
-    task: Literal[TaskName, "mixed"] = "mixed"
-    """Mixed draws one of the four for each scene."""
-    observation: Literal["text", "image", "both"] = "both"
-    """How a state is shown to the agent. Text lists the coordinates of everything."""
-    image: TableImage = TableImage()
-    spare_cubes: Annotated[int, Field(ge=0, le=2)] = 0
-    """Cubes that the task does not mention."""
-    twist: Annotated[int, Field(ge=0, le=45)] = 0
-    """The most degrees by which things start turned."""
-    target_size: Annotated[int, Field(ge=20, le=90)] = 80
-    """The side of the targets of `place`, in millimetres."""
-    obstructed: bool = False
-    """The drawer starts shut; in other tasks, a spare cube starts on top of one that is needed."""
-    action_cost: Annotated[float, Field(ge=0)] = 0.1
-    """Taken from the reward of each action."""
-    actions_per_turn: Count | None = 2
-    """The most actions in one reply; null is no limit."""
-
-    @model_validator(mode="after")
-    def _has_an_obstacle(self) -> Self:
-        if self.obstructed and not self.spare_cubes and self.task != "drawer":
-            raise refusal("needs `spare_cubes: 1` or more, to put one in the way", "obstructed")
-        return self
 
     @property
     def has_distances(self) -> bool:

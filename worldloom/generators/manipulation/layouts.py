@@ -4,9 +4,9 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from worldloom.generators.manipulation.mjcf import Rgb
+from worldloom.generators.manipulation.settings import ManipulationSettings
 from worldloom.generators.manipulation.spec import (
     DRAWER_SIDE,
     TRAVEL,
@@ -19,9 +19,6 @@ from worldloom.generators.manipulation.spec import (
     Thing,
 )
 from worldloom.generators.manipulation.tasks import APPLE, GREEN, PURPLE, RED, TASKS
-
-if TYPE_CHECKING:
-    from worldloom.generators.manipulation.generator import Manipulation
 
 _SPARES = ("blue cube", "yellow cube")
 _COLOURS: dict[str, Rgb] = {
@@ -39,7 +36,7 @@ _FIELD = list(itertools.product(range(-150, 171, 10), range(-250, 251, 10)))
 _DRAWS_PER_INSTANCE = 5
 
 
-def draw_table(rng: random.Random, task: TaskName, settings: "Manipulation") -> Table:
+def draw_table(rng: random.Random, task: TaskName, settings: ManipulationSettings) -> Table:
     size = rng.choice((36, 40, 44))
     things = tuple(
         Thing(name=name, shape="apple" if name == APPLE else "cube", size=size, rgb=_COLOURS[name])
@@ -73,13 +70,13 @@ def draw_table(rng: random.Random, task: TaskName, settings: "Manipulation") -> 
 
 
 def draw_starts(
-    rng: random.Random, table: Table, settings: "Manipulation", count: int
+    rng: random.Random, table: Table, settings: ManipulationSettings, count: int
 ) -> Iterator[Arrangement]:
     draws = (_draw_start(rng, table, settings) for _ in range(_DRAWS_PER_INSTANCE * count))
     return itertools.islice({start.state: start for start in draws}.values(), count)
 
 
-def _draw_start(rng: random.Random, table: Table, settings: "Manipulation") -> Arrangement:
+def _draw_start(rng: random.Random, table: Table, settings: ManipulationSettings) -> Arrangement:
     poses = {}
     for thing, spot in zip(table.things, rng.sample(table.spots, len(table.things)), strict=True):
         half_turn = math.radians(rng.randint(-settings.twist, settings.twist)) / 2

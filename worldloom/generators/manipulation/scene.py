@@ -4,7 +4,6 @@ import functools
 import random
 import threading
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from worldloom.core.abilities import Dynamics, HasFacts
 from worldloom.core.environment import SceneFiles
@@ -14,21 +13,17 @@ from worldloom.core.settings import Json
 from worldloom.generators.manipulation.actions import WORKSPACE, read_action
 from worldloom.generators.manipulation.bench import Bench
 from worldloom.generators.manipulation.camera import GRID, Camera, Square, solids_in
-from worldloom.generators.manipulation.environment import ManipulationEnvironment
+from worldloom.generators.manipulation.expert import sensible_actions
 from worldloom.generators.manipulation.layouts import draw_starts
-from worldloom.generators.manipulation.moves import sensible_actions
+from worldloom.generators.manipulation.settings import ManipulationSettings
 from worldloom.generators.manipulation.spec import DRAWER, Arrangement, Table
 from worldloom.generators.manipulation.tasks import SHUT, TASKS, is_solved
-
-if TYPE_CHECKING:
-    from worldloom.generators.manipulation.generator import Manipulation
 
 _STEPS_KEPT = 4096  # groups, the expert's plans and the checks of labels all repeat steps
 
 
 class ManipulationScene(Dynamics, HasFacts):
-    environment_class = ManipulationEnvironment
-    settings: "Manipulation"
+    settings: ManipulationSettings
     terms = Terms(
         axes=(
             Axis("x", "behind", "in front of"),
@@ -42,7 +37,7 @@ class ManipulationScene(Dynamics, HasFacts):
     )
 
     def __init__(
-        self, settings: "Manipulation", id: str, spec: Json, files: SceneFiles | None = None
+        self, settings: ManipulationSettings, id: str, spec: Json, files: SceneFiles | None = None
     ) -> None:
         super().__init__(settings, id, spec, files)
         self.table = Table.model_validate(spec)

@@ -1,21 +1,17 @@
 """One episode of navigation."""
 
-from typing import TYPE_CHECKING
-
 from worldloom.core.abilities import HasExpert, HasState
 from worldloom.core.environment import Outcome
 from worldloom.core.observations import Observation, joined
 from worldloom.core.settings import Json
+from worldloom.generators.navigation.scene import NavigationScene
 from worldloom.generators.navigation.walking import MOVES
-
-if TYPE_CHECKING:
-    from worldloom.generators.navigation.scene import NavigationScene
 
 
 class NavigationEnvironment(HasState, HasExpert):
-    scene: "NavigationScene"
+    scene: NavigationScene
 
-    def __init__(self, scene: "NavigationScene", instance: Json, seed: int) -> None:
+    def __init__(self, scene: NavigationScene, instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         self._stance = scene.floor.stance(instance["start"])
         self._moves = scene.moves_to(tuple(instance["targets"]))

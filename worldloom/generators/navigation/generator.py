@@ -1,64 +1,23 @@
-"""The recipe keys of `kind: navigation`."""
+"""The generator of `kind: navigation`, which makes its scenes."""
 
 import random
-from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal
-
-from pydantic import Field
+from typing import ClassVar
 
 from worldloom.core.environment import SceneDraft
 from worldloom.core.observations import IMAGE
-from worldloom.core.ranges import Range
-from worldloom.core.settings import Count, Json
-from worldloom.generators.graded import GradedGenerator
-from worldloom.generators.houses.source import HouseSource
-from worldloom.generators.navigation.instructions import Style
+from worldloom.core.settings import Json
+from worldloom.generators.navigation.environment import NavigationEnvironment
 from worldloom.generators.navigation.scene import NavigationScene
-from worldloom.generators.views.camera import ImageSettings
+from worldloom.generators.navigation.settings import NavigationSettings
 
 
-class WideImage(ImageSettings):
-    size: Annotated[int, Field(ge=16, le=4096)] = 255
-    """The side of the square pictures, in pixels."""
-    field_of_view: Annotated[float, Field(ge=10, le=150)] = 100.0
-    """In degrees."""
-
-
-class Distance(Range):
-    """The fewest moves from the start to the goal, turns aside."""
-
-    min: Count = 1
-    max: Count = 1000
-
-
-class Navigation(GradedGenerator):
+class Navigation(NavigationSettings):
     """Walk through a house to the object that an instruction asks for."""
 
     scene_class = NavigationScene
+    environment_class = NavigationEnvironment
     scenes_per_block: ClassVar[int] = 8
     turns_per_task: ClassVar[int] = 2_000
-    presets: ClassVar[Mapping[str, Json]] = {
-        "medium": {"distance": {"min": 6, "max": 16}, "in_view": None},
-        "hard": {"distance": {"min": 12, "max": 36}, "in_view": False},
-    }
-
-    scenes: HouseSource = HouseSource(procedural=10)
-    observation: Literal["text", "image", "both"] = "image"
-    """How a state is shown to the agent. Text tells where the things in view are."""
-    image: WideImage = WideImage()
-    instructions: Literal[Style, "mixed"] = "base"
-    """An object by name, by its use, by its looks, or by name within a longer story."""
-    distance: Distance = Distance(min=2, max=8)
-    in_view: bool | None = True
-    """Whether a fitting object can be seen from the start; null is either."""
-    step: Annotated[float, Field(ge=0.1, le=0.5)] = 0.3
-    """Metres in one move."""
-    radius: Annotated[float, Field(ge=0.5, le=3)] = 1.0
-    """Metres from the middle of the object within which the agent has arrived."""
-    success_reward: float = 1.0
-    """Paid on arriving."""
-    actions_per_turn: Count | None = 5
-    """The most actions in one reply; null is no limit."""
 
     def check_instance(self, instance: Json) -> None:
         if not isinstance(told := instance.get("instruction"), str) or IMAGE in told:

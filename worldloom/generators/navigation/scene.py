@@ -1,10 +1,11 @@
 """A house together with the rules of walking through it."""
 
 import functools
+import itertools
 import math
 import random
-from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Iterator, Sequence
+from typing import get_args
 
 import pyarrow as pa
 
@@ -13,19 +14,17 @@ from worldloom.core.environment import SceneFiles
 from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.observations import IMAGE, Batchable, Observation, Picture
 from worldloom.core.representations import write_facts
+from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
 from worldloom.generators.houses import House
 from worldloom.generators.navigation import visibility
-from worldloom.generators.navigation.environment import NavigationEnvironment
-from worldloom.generators.navigation.instances import draw_instances, instance_along
-from worldloom.generators.navigation.walking import ACTIONS, TILT, Cell, Floor, Stance
+from worldloom.generators.navigation.instructions import Instruction, Style, instruction_for
+from worldloom.generators.navigation.settings import NavigationSettings
+from worldloom.generators.navigation.walking import ACTIONS, MOVES, TILT, Cell, Floor, Stance
 from worldloom.generators.views.camera import Camera
 from worldloom.generators.views.poses import pose_of, state_of
 from worldloom.generators.views.sites import HouseSite
 from worldloom.render.overhead import seen_from_above
-
-if TYPE_CHECKING:
-    from worldloom.generators.navigation.generator import Navigation
 
 # The names of the first published version, which some models were trained on.
 _OLDER_NAMES = {
@@ -39,11 +38,11 @@ _OLDER_NAMES = {
     "lookdown": "look_down",
 }
 _MAP_PIXELS = 1280
+_GOALS_TRIED, _STARTS_TRIED = 40, 8
 
 
 class NavigationScene(Dynamics, HasFacts, Goals):
-    environment_class = NavigationEnvironment
-    settings: "Navigation"
+    settings: NavigationSettings
     actions = ACTIONS
     terms = Terms(
         axes=(Axis("right", "left of", "right of"), Axis("ahead", "behind", "ahead of")),
@@ -53,7 +52,7 @@ class NavigationScene(Dynamics, HasFacts, Goals):
     )
 
     def __init__(
-        self, settings: "Navigation", id: str, spec: Json, files: SceneFiles | None = None
+        self, settings: NavigationSettings, id: str, spec: Json, files: SceneFiles | None = None
     ) -> None:
         super().__init__(settings, id, spec, files)
         self.house = House.model_validate(spec["house"])
@@ -75,11 +74,34 @@ class NavigationScene(Dynamics, HasFacts, Goals):
             f"- look_up and look_down tilt the camera by {TILT}°, as far as 30° up and 60° down."
         )
 
-    def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
-        return draw_instances(self, rng, count)
+    def draw_instances(self, rng: random.Random, count: int) -> Iterator[Json]:
+        """Gives fewer in a house that is too small for the distance, or lacks the objects."""
+        drawn = set()
+        for style in itertools.islice(itertools.cycle(self._styles(rng)), count):
+            for instance in self._candidates(style, rng):
+                if (task := (*instance["start"], *instance["targets"])) not in drawn:
+                    drawn.add(task)
+                    yield instance
+                    break
 
     def instance_between(self, start: str, goal: str, actions: Sequence[str]) -> Json | None:
-        return instance_along(self, self._stance(start), actions)
+        """A task that these actions solve in the fewest moves. Its object is seen at one end."""
+        stances = list(itertools.accumulate(actions, self.floor.after, initial=self._stance(start)))
+        rng, furniture = seeded(self.id, str(stances)), self.house.furniture
+        seen = self.in_view(stances[0]) | self.in_view(stances[-1])
+        reached = [
+            piece
+            for number, piece in enumerate(furniture)
+            if number in seen
+            and self.floor.distance(stances[-1].cell, piece) <= self.settings.radius
+        ]
+        for style, piece in itertools.product(self._styles(rng), rng.sample(reached, len(reached))):
+            if instruction := instruction_for(self.house, piece, style, rng):
+                moves = self.moves_to(tuple(instruction.targets))
+                taken = sum(action in MOVES for action in actions)
+                if 0 < taken == moves.get(stances[0].cell) and actions[-1] in MOVES:
+                    return self._instance(stances[0], instruction, style)
+        return None
 
     def parse_action(self, text: str) -> str:
         return _OLDER_NAMES.get(text.lower()) or super().parse_action(text)
@@ -129,6 +151,34 @@ class NavigationScene(Dynamics, HasFacts, Goals):
     def spot(self, state: str) -> Spot:
         x, y, *_, yaw = pose_of(state)
         return Spot(*seen_from_above(self._site.overhead_pose, (x, y, 0.0)), heading=-yaw)
+
+    def _styles(self, rng: random.Random) -> list[Style]:
+        wanted, every = self.settings.instructions, get_args(Style)
+        return rng.sample(every, len(every)) if wanted == "mixed" else [wanted]
+
+    def _candidates(self, style: Style, rng: random.Random) -> Iterator[Json]:
+        furniture, wanted = self.house.furniture, self.settings.distance
+        for piece in rng.sample(furniture, min(_GOALS_TRIED, len(furniture))):
+            if instruction := instruction_for(self.house, piece, style, rng):
+                moves = self.moves_to(tuple(instruction.targets))
+                cells = [cell for cell, count in moves.items() if wanted.min <= count <= wanted.max]
+                for cell in rng.sample(cells, min(_STARTS_TRIED, len(cells))):
+                    if self._is_fair(start := Stance(cell, rng.randrange(4)), instruction):
+                        yield self._instance(start, instruction, style)
+
+    def _is_fair(self, start: Stance, instruction: Instruction) -> bool:
+        wanted = self.settings.in_view
+        is_visible = not self.in_view(start).isdisjoint(instruction.targets)
+        return wanted in (None, is_visible) and self.camera.seems_usable(self.floor.pose(start))
+
+    def _instance(self, start: Stance, instruction: Instruction, style: Style) -> Json:
+        return {
+            "start": list(self.floor.pose(start)),
+            "instruction": instruction.text,
+            "style": style,
+            "targets": instruction.targets,
+            "distance": self.moves_to(tuple(instruction.targets))[start.cell],
+        }
 
     def _stance(self, state: str) -> Stance:
         return self.floor.stance(pose_of(state))

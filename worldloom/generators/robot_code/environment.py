@@ -5,7 +5,7 @@ import functools
 import json
 import random
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,17 +17,15 @@ from worldloom.core.settings import Json
 from worldloom.generators.manipulation.camera import Camera, Piece, solids_in
 from worldloom.generators.robot_code.props import Prop
 from worldloom.generators.robot_code.sandbox.session import StopProgramError, run_program
+from worldloom.generators.robot_code.scene import RobotCodeScene
 from worldloom.generators.robot_code.service import RefusedError, Service
 from worldloom.generators.robot_code.solutions.programs import reference_program
 
-if TYPE_CHECKING:
-    from worldloom.generators.robot_code.scene import RobotCodeScene
-
 
 class RobotCodeEnvironment(HasExpert, KeepsRecords):
-    scene: "RobotCodeScene"
+    scene: RobotCodeScene
 
-    def __init__(self, scene: "RobotCodeScene", instance: Json, seed: int) -> None:
+    def __init__(self, scene: RobotCodeScene, instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         self.service = Service(scene, [Prop.model_validate(prop) for prop in instance["props"]])
         self._seed, self._turns = seed, 0

@@ -6,7 +6,7 @@ It trusts nothing in a call, since a program can write whatever it likes to the 
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,15 +16,14 @@ from worldloom.core.settings import Json
 from worldloom.generators.manipulation.camera import solids_in
 from worldloom.generators.manipulation.simulation import Moment, Simulation
 from worldloom.generators.robot_code.props import KINDS, Prop, body_of
-
-if TYPE_CHECKING:
-    from worldloom.generators.robot_code.scene import RobotCodeScene
-
-HOME = (-0.25, -0.17, 0.25)  # out of both cameras' way
-SPEEDS = (0.02, 1.2)
-LONGEST_WAIT = 10.0
-SENSOR_PIXELS = 320  # whatever the size of the pictures in messages
-SNAPSHOTS_KEPT = 32
+from worldloom.generators.robot_code.scene import (
+    HOME,
+    LONGEST_WAIT,
+    SENSOR_PIXELS,
+    SNAPSHOTS_KEPT,
+    SPEEDS,
+    RobotCodeScene,
+)
 
 _AFTER_A_PROGRAM = 0.5  # seconds, in which what is only just starting to fall shows it
 
@@ -40,7 +39,7 @@ class _Snapshot(NamedTuple):
 
 
 class Service:
-    def __init__(self, scene: "RobotCodeScene", things: Sequence[Prop]) -> None:
+    def __init__(self, scene: RobotCodeScene, things: Sequence[Prop]) -> None:
         self._scene, self._settings = scene, scene.settings
         self._props = [*scene.table.props, *things]
         self.simulation = Simulation(map(body_of, self._props), is_fine=True)

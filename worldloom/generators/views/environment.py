@@ -1,25 +1,21 @@
 """One episode of view planning."""
 
-from typing import TYPE_CHECKING
-
 from worldloom.core.abilities import Answers, HasExpert, HasState
 from worldloom.core.environment import Outcome, is_answer
 from worldloom.core.observations import Observation, joined
 from worldloom.core.settings import Json
 from worldloom.generators.views.motion import Pose, pose_key
 from worldloom.generators.views.poses import answer_text, parse_answer, pose_text, state_of
+from worldloom.generators.views.scene import ViewScene
 from worldloom.render.camera import pose_error
-
-if TYPE_CHECKING:
-    from worldloom.generators.views.scene import ViewScene
 
 _EXACT_SEARCH = 8  # actions; beyond it a search takes longer than an episode
 
 
 class ViewEnvironment(HasState, HasExpert, Answers):
-    scene: "ViewScene"
+    scene: ViewScene
 
-    def __init__(self, scene: "ViewScene", instance: Json, seed: int) -> None:
+    def __init__(self, scene: ViewScene, instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         self._start = self._pose = tuple(instance["start"])
         self._target = tuple(instance["target"])

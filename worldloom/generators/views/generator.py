@@ -1,74 +1,28 @@
-"""The recipe keys of `kind: views`."""
+"""The generator of `kind: views`, which makes its scenes."""
 
 import random
 from collections.abc import Iterable, Sequence
-from typing import Annotated, ClassVar, Literal, Self
+from typing import ClassVar
 
-from pydantic import Field, model_validator
-
-from worldloom.core.environment import FormatRewards, Generator, SceneDraft, SceneFiles
-from worldloom.core.settings import Json, refusal
+from worldloom.core.environment import SceneDraft, SceneFiles
+from worldloom.core.settings import Json
 from worldloom.generators.houses import House
-from worldloom.generators.houses.source import HouseSource, house_draft
-from worldloom.generators.views.camera import ImageSettings
+from worldloom.generators.houses.sampling import house_draft
+from worldloom.generators.views.environment import ViewEnvironment
 from worldloom.generators.views.inputs import find_scenes, read_scene, room_of, scene_name
-from worldloom.generators.views.motion import Rig
 from worldloom.generators.views.poses import checked_pose
 from worldloom.generators.views.scene import ViewScene
-from worldloom.generators.views.scoring import Tolerance, length_of
+from worldloom.generators.views.settings import ViewSettings, length_of
 from worldloom.generators.views.viewsuite import read_task
-from worldloom.render.mesh_files import Units, Up
 
 
-class ViewSource(HouseSource):
-    """Where scenes come from: give `procedural` or `path`."""
-
-    up: Up | None = None
-    """The files' up axis. By default y for glTF and z for the rest."""
-    units: Units | None = None
-    """The files' unit of length. By default metres."""
-    allow_missing_materials: bool = False
-    """Show surfaces whose material or texture is missing or unreadable in a plain colour."""
-
-
-class AnswerRewards(FormatRewards):
-    """Rewards for the form of replies."""
-
-    answer: float = 0.1
-    """Paid with an answer, right or wrong, if no turn was malformed."""
-
-
-class Views(Generator):
+class Views(ViewSettings):
     """Interactive view planning: steer a camera to find where a picture was taken."""
 
     scene_class = ViewScene
+    environment_class = ViewEnvironment
     scenes_per_block: ClassVar[int] = 8
     turns_per_task: ClassVar[int] = 2_000
-
-    scenes: ViewSource = ViewSource(procedural=10)
-    image: ImageSettings = ImageSettings()
-    ending: Literal["submit", "arrive"] = "submit"
-    """Whether the agent answers with a pose, or succeeds on coming within the tolerance."""
-    length: Literal["short", "long", "mixed"] = "mixed"
-    """Short instances have a view distance below 3; mixed is half of each."""
-    step: Annotated[float, Field(ge=0.01, le=10)] = 0.5
-    """Metres in one move."""
-    turn: Annotated[float, Field(ge=1, le=90)] = 30.0
-    """Degrees in one turn."""
-    snap: bool = True
-    """Round each angle to a multiple of `turn`."""
-    roll: bool = True
-    """Offer rotate_cw and rotate_ccw."""
-    tolerance: Tolerance = Tolerance()
-    shaping: float = 0.0
-    """The weight of a smooth reward for a near miss."""
-    format_rewards: AnswerRewards = AnswerRewards()
-
-    @model_validator(mode="after")
-    def _has_a_grid(self) -> Self:
-        if self.snap and self.turn not in (10, 15, 18, 22.5, 30, 45, 90):
-            raise refusal("with snapping it must be 10, 15, 18, 22.5, 30, 45 or 90", "turn")
-        return self
 
     @property
     def difficulties(self) -> Sequence[str]:
@@ -81,7 +35,7 @@ class Views(Generator):
         return self.scenes.draw(rng)
 
     def read_instance(self, line: Json) -> tuple[str, Json]:
-        return read_task(line, Rig(self.step, self.turn, self.snap, self.roll), self.tolerance)
+        return read_task(line, self.rig, self.tolerance)
 
     def adopt_scene(self, name: str, spec: Json) -> SceneDraft:
         if "house" in spec:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -9,7 +10,6 @@ from pathlib import Path, PurePosixPath
 from worldloom.core.environment import SceneDraft, SceneFiles
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.seeds import content_hash, stable_id
-from worldloom.generators.views.labelled_copies import without_labelled_copies
 from worldloom.render.fingerprint import cloud_fingerprint, mesh_fingerprint
 from worldloom.render.mesh import Mesh
 from worldloom.render.mesh_files import (
@@ -32,6 +32,11 @@ _SCANNET_SCAN = re.compile(r"(scene\d{4})_\d\d")
 _SCANNET_MESHES = ("_vh_clean.ply", "_vh_clean_2.ply")  # the finer one first
 _RECORDING_FOLDERS = {"color", "colour", "depth", "pose", "intrinsic"}
 _FUSION_VERSION = 2  # raise it when reconstruction changes, so that cached meshes are made anew
+_WORD = r"(?:label(?:s|l?ed)?|sem(?:antics?)?|seg(?:mented|mentations?)?|instances?|annotated)"
+# room_semantic, room.labels, mesh_preseg_semantic, labels.instances.annotated.v2
+_LABELLED_STEM = re.compile(rf"(?:(.+?)[._ -])??(?:preseg_)?{_WORD}(?:[._ -](?:{_WORD}|v\d+))*")
+_LABEL_FOLDER = re.compile(rf"(?:\w+_)?{_WORD}")
+_MATTERPORT_FOLDERS = ("/house_segmentations", "/region_segmentations")
 
 
 def find_scenes(matches: Sequence[str]) -> list[str]:
@@ -152,3 +157,40 @@ def _fused(key: tuple[object, ...], fuse: Callable[[], Mesh]) -> bytes:
     with suppress(WorldloomError):  # a cache that cannot be written only costs time
         cache.put(name, packed)
     return packed
+
+
+def without_labelled_copies(urls: Sequence[str]) -> list[str]:
+    """The files, less each labelled copy whose original is among them."""
+    places = {url: _place(url) for url in urls}
+    originals: dict[str, set[str]] = defaultdict(set)  # their stems, by folder
+    folders: dict[str, set[str]] = defaultdict(set)  # their folders, by stem
+    for folder, stem in places.values():
+        if not _LABELLED_STEM.fullmatch(stem) and not _is_label_folder(folder):
+            originals[folder] |= {stem, stem.removesuffix(".basis")}  # as HM3D names them
+            folders[stem].add(folder)
+    every_folder = set(originals)
+
+    def is_copy(folder: str, stem: str) -> bool:
+        parent = folder.rpartition("/")[0]
+        if labelled := _LABELLED_STEM.fullmatch(stem):
+            if labelled[1] is None:  # 3RScan's names do not repeat the original's
+                return stem.startswith(("label", "semantic")) and bool(originals[folder])
+            stem = labelled[1]
+            if stem in originals[folder] or stem in originals[parent]:  # Replica's is one level up
+                return True
+        if not _is_label_folder(folder):
+            return False
+        # Matterport3D's names do not repeat the original's either.
+        candidates = every_folder if folder.endswith(_MATTERPORT_FOLDERS) else folders[stem]
+        return any(f"{each}/".startswith(f"{parent}/") for each in candidates)
+
+    return [url for url in urls if not is_copy(*places[url])]
+
+
+def _place(url: str) -> tuple[str, str]:
+    folder, _, name = url.rpartition("/")
+    return folder, name.lower().rsplit(".", 1)[0]
+
+
+def _is_label_folder(folder: str) -> bool:
+    return bool(_LABEL_FOLDER.fullmatch(folder.rpartition("/")[2].lower()))

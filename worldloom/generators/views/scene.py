@@ -3,8 +3,7 @@
 import functools
 import math
 import random
-from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +12,12 @@ from worldloom.core.abilities import Dynamics, Goals, Mirrors, Offsets, Places, 
 from worldloom.core.environment import BadActionError, SceneFiles
 from worldloom.core.observations import IMAGE, Batchable, Observation, Picture, joined
 from worldloom.core.settings import Json
-from worldloom.generators.views import bulk
 from worldloom.generators.views.camera import Camera
-from worldloom.generators.views.environment import ViewEnvironment
-from worldloom.generators.views.instances import draw_instances
-from worldloom.generators.views.motion import Rig, axes
+from worldloom.generators.views.motion import Pose, Rig, axes
 from worldloom.generators.views.poses import (
     answer_text,
+    bulk_coverage,
+    bulk_links,
     canonical_answer,
     checked_pose,
     key_of,
@@ -29,13 +27,10 @@ from worldloom.generators.views.poses import (
     poses_of,
     state_of,
 )
-from worldloom.generators.views.scoring import length_of
+from worldloom.generators.views.settings import ViewSettings, length_of
 from worldloom.generators.views.sites import HouseSite, site_of
 from worldloom.render.camera import pose_error
 from worldloom.render.overhead import seen_from_above
-
-if TYPE_CHECKING:
-    from worldloom.generators.views.generator import Views
 
 OVERHEAD = "overhead"  # the key of the overhead picture
 
@@ -51,28 +46,53 @@ _GAZE = 2.0  # metres: about where the surface in the middle of an indoor view l
 # Logs give 0.1 mm and 0.01°. Without snapping, the error of a start's angles grows with each move.
 _ROUNDING_METRES, _ROUNDING_DEGREES = 0.002, 0.05
 
+_EYE_HEIGHT = (1.1, 1.7)
+_LOWEST_TARGET = 0.6
+_PITCHES = (-90, -90, -120)
+_SOLUTION_ACTIONS = {"short": (2, 4), "long": (3, 10)}
+# In the order that solutions take them, each with its choices and its weight.
+_GROUPS = (
+    (("turn_left", "turn_right"), 4),
+    (("look_up", "look_down"), 1),
+    (("move_forward", "move_forward", "move_backward"), 3),
+    (("move_left", "move_right"), 2),
+    (("move_up", "move_down"), 0.5),
+)
+_STARTS, _TARGETS_PER_START = 400, 12
+_MISSES_BEFORE_GIVING_UP = 3
+
 
 class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
-    environment_class = ViewEnvironment
     mirrored_actions = (
         ("move_left", "move_right"),
         ("turn_left", "turn_right"),
         ("rotate_ccw", "rotate_cw"),
     )
     offset_signs = (-1, 1, 1, -1, 1, 1, -1)
-    settings: "Views"
+    settings: ViewSettings
 
-    def __init__(self, settings: "Views", id: str, spec: Json, files: SceneFiles | None) -> None:
+    def __init__(
+        self, settings: ViewSettings, id: str, spec: Json, files: SceneFiles | None
+    ) -> None:
         super().__init__(settings, id, spec, files)
         self.site = site_of(spec, files)
         self.camera = Camera(self.site, settings.image)
-        self.rig = Rig(settings.step, settings.turn, settings.snap, settings.roll)
+        self.rig = settings.rig
         self.actions = self.rig.actions
         self.task = _TASKS[settings.ending]
         self.rules = _rules(self.rig)
 
-    def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
-        return draw_instances(self, rng, count)
+    def draw_instances(self, rng: random.Random, count: int) -> Iterator[Json]:
+        wanted = self.settings.length
+        lengths = rng.sample(["short", "long"], 2) if wanted == "mixed" else [wanted]
+        misses = dict.fromkeys(lengths, 0)
+        for index in range(count):
+            length = lengths[index % len(lengths)]
+            if misses[length] < _MISSES_BEFORE_GIVING_UP:
+                instance = self._draw_instance(rng, length)
+                misses[length] = misses[length] + 1 if instance is None else 0
+                if instance is not None:
+                    yield instance
 
     def instance_between(self, start: str, goal: str, actions: Sequence[str]) -> Json | None:
         first, last = pose_of(start), pose_of(goal)
@@ -114,10 +134,10 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
         return self.rig.shortest(pose_of(start), pose_of(goal), limit)
 
     def links(self, states: pa.Array) -> np.ndarray:
-        return bulk.links(self.rig, poses_of(states))
+        return bulk_links(self.rig, poses_of(states))
 
     def coverage(self, states: pa.Array) -> float | None:
-        return bulk.coverage(self.site.areas, poses_of(states)) if self.site.areas else None
+        return bulk_coverage(self.site.areas, poses_of(states)) if self.site.areas else None
 
     def show(self, state: str) -> Observation:
         draw = Batchable(self.camera.render_many, pose_of(state))
@@ -190,6 +210,47 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
             not self.site.has_room(*pose[:3]),
         )
         return 0.5 ** sum(faults)
+
+    def is_fair(self, start: Pose, target: Pose) -> bool:
+        """Checked from the cheapest to the costliest."""
+        camera = self.camera
+        return (
+            self.site.has_room(*target[:3])
+            and target[2] >= self.site.floor + _LOWEST_TARGET
+            and self.appeal(state_of(target)) == 1
+            and camera.seems_usable(target)
+            and camera.has_clear_line(start, target)
+            and camera.is_usable(target)
+            and camera.is_usable(start)
+        )
+
+    def _draw_instance(self, rng: random.Random, length: str) -> Json | None:
+        for _ in range(_STARTS):
+            start = self._draw_start(rng)
+            if not (self.site.has_room(*start[:3]) and self.camera.seems_usable(start)):
+                continue
+            for _ in range(_TARGETS_PER_START):
+                solution = draw_solution(rng, length)
+                target = self.rig.follow(start, solution)
+                instance = self.instance_between(state_of(start), state_of(target), solution)
+                if instance and length_of(start, target) == length and self.is_fair(start, target):
+                    return instance
+        return None
+
+    def _draw_start(self, rng: random.Random) -> Pose:
+        areas = self.site.areas
+        sizes = [(x1 - x0) * (y1 - y0) + 1e-9 for x0, y0, x1, y1 in areas]
+        x0, y0, x1, y1 = rng.choices(areas, sizes)[0]
+        z = self.site.floor + rng.uniform(*_EYE_HEIGHT)
+        position = [round(part, 3) for part in (rng.uniform(x0, x1), rng.uniform(y0, y1), z)]
+        return self.rig.load([*position, rng.choice(_PITCHES), 0, rng.randrange(-179, 181)])
+
+
+def draw_solution(rng: random.Random, length: str, count: int | None = None) -> list[str]:
+    actions = [rng.choice(choices) for choices, _ in _GROUPS]
+    count = count or rng.randint(*_SOLUTION_ACTIONS[length])
+    groups = rng.choices(range(len(_GROUPS)), [weight for _, weight in _GROUPS], k=count)
+    return [actions[group] for group in sorted(groups)]
 
 
 def _rules(rig: Rig) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 
 from worldloom.core.settings import Json
 from worldloom.generators.views.motion import Pose, Rig, pose_key
-from worldloom.generators.views.scoring import Tolerance, length_of
+from worldloom.generators.views.settings import Tolerance, length_of
 from worldloom.render.camera import matrix_pose
 
 LETTERS = {

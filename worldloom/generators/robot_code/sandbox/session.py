@@ -12,7 +12,11 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Annotated
 
+from pydantic import Field
+
+from worldloom.core.settings import Count, Positive, Settings
 from worldloom.core.util.machine import available_cores
 from worldloom.generators.robot_code.sandbox.confinement import (
     PACKAGES,
@@ -20,13 +24,29 @@ from worldloom.generators.robot_code.sandbox.confinement import (
     check_sandbox,
     python_command,
 )
-from worldloom.generators.robot_code.sandbox.limits import Limits
 
 _LONGEST_CALL = 400  # bytes; this also keeps JSON from nesting deeper than it can be parsed
 _LONGEST_START = 300.0  # seconds
 _CHUNK = 1 << 16
 # Hundreds of episodes may get their replies at once, and their programs must not starve each other.
 _RUNNING = threading.BoundedSemaphore(4 * available_cores())
+
+
+class Limits(Settings):
+    """For each turn's program. One that passes a limit is stopped and told why."""
+
+    cpu_seconds: Count = 10
+    """The most processor time that it may take."""
+    wall_seconds: Positive = 60.0
+    """Stops a program that sleeps. The time that the simulator takes does not count."""
+    memory_mb: Annotated[int, Field(ge=256)] = 1024
+    """Of address space, Python and NumPy included."""
+    output_bytes: Annotated[int, Field(ge=200)] = 4000
+    """Of longer output, the agent is shown the start and the end."""
+    calls: Count = 500
+    """The most calls to the robot."""
+    simulated_seconds: Positive = 120.0
+    """Once they have passed, calls that move the arm or wait are refused."""
 
 
 class StopProgramError(Exception):
