@@ -49,7 +49,7 @@ class Agent(Plugin):
         """Whether a checkpoint changes this agent, as it does if `trained` is overridden."""
         return type(self).trained is not Agent.trained
 
-    def obstacle(self, environment: Generator) -> str | None:
+    def obstacle(self, generator: Generator) -> str | None:
         """Why this agent cannot play an environment, if it cannot."""
         return None
 

@@ -26,17 +26,17 @@ CHECK_AGAIN = (
 OWN_STOP_REASONS = ("ended", "cut_off", "horizon")
 
 
-class _Reading(NamedTuple):
+class _ParsedReply(NamedTuple):
     """A well-formed reply."""
 
     fields: Reply
     actions: list[str]
 
 
-_PLAIN = Rules()
+_DEFAULT_RULES = Rules()
 # Scripted agents give the same few short replies again and again, so a scene parses each once.
-_PARSED: WeakKeyDictionary[Scene, dict[str, _Reading]] = WeakKeyDictionary()
-_MOST_PARSED, _LONGEST_PARSED = 200, 100
+_PARSE_CACHES: WeakKeyDictionary[Scene, dict[str, _ParsedReply]] = WeakKeyDictionary()
+_CACHE_SIZE, _LONGEST_CACHED = 200, 100
 
 
 class Turn(NamedTuple):
@@ -63,12 +63,12 @@ class Episode:
         if rules and (reason := rules.obstacle(scene.settings)):
             raise InputError(reason)
         self.scene = scene
-        self.rules = rules or _PLAIN
+        self.rules = rules or _DEFAULT_RULES
         self.style = self.rules.replies
         self.horizon = horizon
         self.answers_left = self.rules.answers
         self._rewards = rules.rewards_in(scene.settings) if rules else ()
-        self._parsed = {} if rules else _PARSED.setdefault(scene, {})
+        self._cache = {} if rules else _PARSE_CACHES.setdefault(scene, {})
         self.environment = scene.start(instance, seed)
         self.opening = self.environment.opening()
         self._state = self.environment.state if isinstance(self.environment, HasState) else None
@@ -114,12 +114,12 @@ class Episode:
         runs no agent's code.
         """
         text, cause = (reply, None) if isinstance(reply, str) else (reply.text, reply.incomplete)
-        return self._spend(text, cause or self._parsed.get(text) or self._read(text), records)
+        return self._take_turn(text, cause or self._cache.get(text) or self._parse(text), records)
 
     def replay(self, step: Json, *, rerun: bool = False) -> Turn:
         """Spend a turn as a stored row of `steps` did. `rerun` runs its agent's code again."""
         records = None if rerun else step["records"] or ()
-        return self._spend(step["reply"], self._stored_reading(step), records)
+        return self._take_turn(step["reply"], self._parse_stored(step), records)
 
     def stop(self, reason: str) -> None:
         """End the episode from outside, as when a model's context is full. It keeps its rewards."""
@@ -134,7 +134,7 @@ class Episode:
     def _too_long(self) -> str:
         return f"it has too many characters, and may have at most {self.rules.longest_reply}"
 
-    def _read(self, reply: str, split: SplitReply | None = None) -> _Reading | str:
+    def _parse(self, reply: str, split: SplitReply | None = None) -> _ParsedReply | str:
         """A reply's fields and actions, or why it is malformed."""
         if len(reply) > self.rules.longest_reply:
             return self._too_long
@@ -145,12 +145,12 @@ class Episode:
             actions = parse_actions(fields.answer, self.scene, most_actions(self.scene))
         except BadActionError as error:
             return without_image_marks(str(error))  # it may quote the reply
-        reading = _Reading(fields, actions)
-        if not split and len(self._parsed) < _MOST_PARSED and len(reply) <= _LONGEST_PARSED:
-            self._parsed[reply] = reading
-        return reading
+        parsed = _ParsedReply(fields, actions)
+        if not split and len(self._cache) < _CACHE_SIZE and len(reply) <= _LONGEST_CACHED:
+            self._cache[reply] = parsed
+        return parsed
 
-    def _stored_reading(self, step: Json) -> _Reading | str:
+    def _parse_stored(self, step: Json) -> _ParsedReply | str:
         """The reading of a stored reply that agrees with its row, or else the usual reading.
 
         The first release did not separate reasoning, so its rows took the whole reply as the
@@ -159,54 +159,58 @@ class Episode:
         reply, error, actions = step["reply"], step["error"], list(step["actions"] or ())
         if error in (self._too_long, *INCOMPLETE.values()):  # which the stored text cannot show
             return error
-        usual = self._parsed.get(reply) or self._read(reply)
-        if error is None and not (isinstance(usual, str) or self.style or usual.actions != actions):
-            return usual
-        readings = [usual, self._read(reply, SplitReply(reply))]
+        default = self._cache.get(reply) or self._parse(reply)
+        if error is None and not (
+            isinstance(default, str) or self.style or default.actions != actions
+        ):
+            return default
+        parses = [default, self._parse(reply, SplitReply(reply))]
         if error is not None:
-            return error if any(isinstance(reading, str) for reading in readings) else usual
+            return error if any(isinstance(parsed, str) for parsed in parses) else default
         without_format_reward = (0, self.scene.settings.format_rewards.answer)
         had_stray_text = dict(step["rewards"]).get("format") in without_format_reward
 
-        def distance(reading: _Reading) -> tuple[int, bool]:
+        def distance(parsed: _ParsedReply) -> tuple[int, bool]:
             # A row lacks an answer that was to be checked again, and any action after the end.
-            count = len(reading.actions) - self._is_early(reading.actions)
-            return count, reading.fields.has_stray_text != had_stray_text
+            count = len(parsed.actions) - self._answers_early(parsed.actions)
+            return count, parsed.fields.has_stray_text != had_stray_text
 
-        well_formed = (reading for reading in readings if not isinstance(reading, str))
+        well_formed = (parsed for parsed in parses if not isinstance(parsed, str))
         agreeing = (r for r in well_formed if r.actions[: len(actions)] == actions)
-        return min(agreeing, key=distance, default=usual)
+        return min(agreeing, key=distance, default=default)
 
-    def _spend(self, reply: str, reading: _Reading | str, records: Sequence[str] | None) -> Turn:
+    def _take_turn(
+        self, reply: str, parsed: _ParsedReply | str, records: Sequence[str] | None
+    ) -> Turn:
         if self.stop_reason:
             raise RuntimeError(f"the episode is over ({self.stop_reason})")
-        if isinstance(reading, str):
-            notice = Observation(f"Nothing was done, because of your reply: {reading}")
+        if isinstance(parsed, str):
+            notice = Observation(f"Nothing was done, because of your reply: {parsed}")
             rewards = {"task": 0.0, "format": self.scene.settings.format_rewards.malformed}
-            turn = Turn(reply[: self.rules.longest_reply], (), (), notice, rewards, error=reading)
+            turn = Turn(reply[: self.rules.longest_reply], (), (), notice, rewards, error=parsed)
         else:
-            turn = self._carry_out(reply, reading.actions, records)
+            turn = self._execute(reply, parsed.actions, records)
             if self.style or self._rewards:
-                turn = self._rewarded(turn, reading.fields)
+                turn = self._with_rewards(turn, parsed.fields)
         self.turns.append(turn)
         if self.stop_reason is None and len(self.turns) >= self.horizon:
             self.stop_reason = "horizon"
         return turn
 
-    def _is_early(self, actions: Sequence[str]) -> bool:
+    def _answers_early(self, actions: Sequence[str]) -> bool:
         """Whether the actions end with an answer that must be checked again."""
         return self.answers_left > 1 and is_answer(actions[-1])
 
-    def _carry_out(self, reply: str, actions: list[str], records: Sequence[str] | None) -> Turn:
-        is_early = self._is_early(actions)
-        done, states, rewards = [], [], {"task": 0.0, "format": 0.0}
-        kept: list[str] = []
-        for action in actions[:-1] if is_early else actions:
+    def _execute(self, reply: str, actions: list[str], records: Sequence[str] | None) -> Turn:
+        answers_early = self._answers_early(actions)
+        executed, states, rewards = [], [], {"task": 0.0, "format": 0.0}
+        recorded: list[str] = []
+        for action in actions[:-1] if answers_early else actions:
             if self._keeps_records:
-                outcome = self._recorded_step(action, records, kept)
+                outcome = self._recorded_step(action, records, recorded)
             else:
                 outcome = self.environment.step(action)
-            done.append(action)
+            executed.append(action)
             rewards["task"] += outcome.reward
             self.success = outcome.success
             self.measures = outcome.measures or self.measures
@@ -219,23 +223,25 @@ class Episode:
                     rewards["format"] = self.scene.settings.format_rewards.answer
                 break
         observation = self.environment.observe()
-        if is_early and not self.stop_reason:
+        if answers_early and not self.stop_reason:
             self.answers_left -= 1
             observation = joined(observation, CHECK_AGAIN, separator="\n")
-        return Turn(reply, done, states, observation, rewards, None, None, kept)
+        return Turn(reply, executed, states, observation, rewards, None, None, recorded)
 
-    def _recorded_step(self, action: str, stored: Sequence[str] | None, kept: list[str]) -> Outcome:
+    def _recorded_step(
+        self, action: str, stored: Sequence[str] | None, recorded: list[str]
+    ) -> Outcome:
         assert isinstance(self.environment, KeepsRecords)
         if stored is None:
             outcome = self.environment.step(action)
-            kept.append(self.environment.record())
+            recorded.append(self.environment.record())
             return outcome
-        if len(stored) <= len(kept):
+        if len(stored) <= len(recorded):
             raise ValueError("an action of this turn has no record to be replayed from")
-        kept.append(stored[len(kept)])
-        return self.environment.replay(action, kept[-1])
+        recorded.append(stored[len(recorded)])
+        return self.environment.replay(action, recorded[-1])
 
-    def _rewarded(self, turn: Turn, fields: Reply) -> Turn:
+    def _with_rewards(self, turn: Turn, fields: Reply) -> Turn:
         rewards, scores = dict(turn.rewards), dict[str, float]()
         if self.style and not fields.has_stray_text:
             rewards["format"] += self.rules.format_reward

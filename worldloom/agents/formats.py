@@ -56,11 +56,11 @@ def write_reply(reply: Reply, format: ReplyFormat) -> str:
 
 def read_reply(text: str, format: ReplyFormat) -> Reply:
     """Raises BadActionError unless the text has the format's tags, once each and in order."""
-    given, layout = _TAG.split(text), _TAG.split(_LAYOUTS[format])
-    if [tag.lower() for tag in given[1::2]] != layout[1::2]:
+    parts, layout = _TAG.split(text), _TAG.split(_LAYOUTS[format])
+    if [tag.lower() for tag in parts[1::2]] != layout[1::2]:
         form = write_reply(Reply("...", "...", "...", "..."), format)
         raise BadActionError(f"its tags should be {form}")
-    pairs = [(slot.strip("{}"), part) for slot, part in zip(layout, given, strict=True)][::2]
+    pairs = [(slot.strip("{}"), part) for slot, part in zip(layout, parts, strict=True)][::2]
     # An answer may be a program, whose indentation matters.
     fields = {name: part if name == "answer" else part.strip() for name, part in pairs if name}
     return Reply(**fields, has_stray_text=any(part.strip() for name, part in pairs if not name))
@@ -71,14 +71,14 @@ def read_split_reply(reply: SplitReply, format: ReplyFormat) -> Reply:
 
     Earlier blocks are a thinking model's own. Reasoning may quote any tag that is not its field.
     """
-    thought = reply.blocks[-1].text if reply.blocks else None
-    if thought is None:
+    reasoning = reply.blocks[-1].text if reply.blocks else None
+    if reasoning is None:
         return read_reply(reply.answer, format)
     if format == "no_think":
         fields = read_reply(reply.answer, format)
-        has_thought = any(block.text.strip() for block in reply.blocks)
-        return fields._replace(has_stray_text=fields.has_stray_text or has_thought)
+        has_reasoning = any(block.text.strip() for block in reply.blocks)
+        return fields._replace(has_stray_text=fields.has_stray_text or has_reasoning)
     if format == "free_think":
         fields = read_reply(f"{THINK}{END_THINK}{reply.answer}", format)
-        return fields._replace(reasoning=thought.strip())
-    return read_reply(f"{THINK}{_ANSWER_TAG.sub('', thought)}{END_THINK}{reply.answer}", format)
+        return fields._replace(reasoning=reasoning.strip())
+    return read_reply(f"{THINK}{_ANSWER_TAG.sub('', reasoning)}{END_THINK}{reply.answer}", format)

@@ -75,7 +75,9 @@ class GymnasiumEnvironment(gymnasium.Env):
     def _open(self) -> Json:
         opening, current = self._episode.opening, self._episode.environment.observe().pictures[:1]
         self._pictures = {"image": _pixels(current[0])} if current else {}
-        others = [p for p in opening.pictures if p.key not in [shown.key for shown in current]]
+        others = [
+            p for p in opening.pictures if p.key not in [picture_now.key for picture_now in current]
+        ]
         if others:
             self._pictures["context"] = np.stack([_pixels(picture) for picture in others])
         return self._observation(opening.text)

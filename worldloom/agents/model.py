@@ -33,12 +33,12 @@ class ModelAgent(Model, Agent):
     def policy(self, explored: ExploredScene) -> Policy:
         client = self.client()
 
-        def shared(message: Message) -> Message:
+        def with_render_cache(message: Message) -> Message:
             pictures = (Picture(p.key, partial(explored.drawing, p)) for p in message.pictures)
             return message._replace(pictures=tuple(pictures))
 
         def reply(episode: Episode, rng: random.Random) -> Completion | None:
-            messages = [*map(shared, windowed(episode.messages(), self.window))]
+            messages = [*map(with_render_cache, windowed(episode.messages(), self.window))]
             seed = rng.getrandbits(31)  # which every server takes
             try:
                 return client.complete(messages, seed=seed, token_budget=self.token_budget)
@@ -56,8 +56,10 @@ def windowed(messages: Sequence[Message], window: int | None) -> list[Message]:
     """The conversation with a stub for each observation but the latest ones and the first, which
     alone may show the goal. Every reply stays."""
     observations = [i for i, message in enumerate(messages) if message.role == "user"]
-    old = set(observations[1:-window]) if window else ()
-    return [Message("user", OMITTED) if i in old else shown for i, shown in enumerate(messages)]
+    omitted = set(observations[1:-window]) if window else ()
+    return [
+        Message("user", OMITTED) if i in omitted else message for i, message in enumerate(messages)
+    ]
 
 
 class OpenAIAgent(OpenAI, ModelAgent):

@@ -44,21 +44,21 @@ def most_actions(scene: Scene) -> int | None:
 
 
 def reply_instructions(scene: Scene, style: ReplyStyle | None = None) -> str:
-    most = most_actions(scene)
-    amount = {None: "one or more actions", 1: "one action"}.get(most, f"up to {most} actions")
-    examples = scene.example_actions[:most]
+    limit = most_actions(scene)
+    amount = {None: "one or more actions", 1: "one action"}.get(limit, f"up to {limit} actions")
+    examples = scene.example_actions[:limit]
     if style is None:
         return f"Reply with {amount} in each turn, as in {format_reply(examples)}."
     fields = Reply(
         format_actions(examples), "THE STATE NOW", "YOUR THOUGHTS", "THE STATE AFTER YOUR ACTIONS"
     )
-    told = f"Take {amount} in each turn. Reply as in {write_reply(fields, style.format)}."
+    instructions = f"Take {amount} in each turn. Reply as in {write_reply(fields, style.format)}."
     if style.describes_states and isinstance(scene, HasFacts):
-        told += f" {explain(scene.terms, style.representation)}"
+        instructions += f" {explain(scene.terms, style.representation)}"
         if scene.terms.board is None:  # a board always has something on it
             nothing = write_facts((), scene.terms, style.representation)
-            told += f' Write "{nothing}" if you know of nothing in view.'
-    return told
+            instructions += f' Write "{nothing}" if you know of nothing in view.'
+    return instructions
 
 
 def parse_reply(reply: str, scene: Scene, style: ReplyStyle | None = None) -> list[str]:
@@ -95,12 +95,12 @@ def split_actions(block: str, scene: Scene) -> list[str]:
     return [text for part in block.split(SEPARATOR) if (text := part.strip())]
 
 
-def parse_actions(block: str, scene: Scene, most: int | None) -> list[str]:
+def parse_actions(block: str, scene: Scene, limit: int | None) -> list[str]:
     actions = [scene.parse_action(text) for text in split_actions(block, scene)]
     if not actions:
         raise BadActionError("its action block is empty")
-    if most is not None and len(actions) > most:
-        raise BadActionError(f"it has {len(actions)} actions, and a turn takes at most {most}")
+    if limit is not None and len(actions) > limit:
+        raise BadActionError(f"it has {len(actions)} actions, and a turn takes at most {limit}")
     if any(map(is_answer, actions[:-1])):
         raise BadActionError("an answer must be the last action")
     return actions

@@ -18,8 +18,8 @@ _EXACT = Exact(kind="exact")
 _FORMAT_REWARD = 0.5
 
 
-def _style(given: Any) -> Any:
-    return {"format": given} if isinstance(given, str) else given
+def _style(value: Any) -> Any:
+    return {"format": value} if isinstance(value, str) else value
 
 
 class Rules(Settings):
@@ -37,20 +37,20 @@ class Rules(Settings):
     """By default `exact`, if replies describe states and the environment has facts."""
 
     @model_validator(mode="after")
-    def _has_a_format_to_pay_for(self) -> Self:
+    def _format_reward_needs_a_format(self) -> Self:
         if self.replies is None and self.format_reward not in (0, _FORMAT_REWARD):
             raise refusal("is paid only with `replies`, such as free_think", "format_reward")
         return self
 
-    def rewards_in(self, environment: Generator) -> Sequence[Reward]:
+    def rewards_in(self, generator: Generator) -> Sequence[Reward]:
         if self.rewards is not None:
             return self.rewards
-        return () if _EXACT.obstacle(environment, self.replies) else (_EXACT,)
+        return () if _EXACT.obstacle(generator, self.replies) else (_EXACT,)
 
-    def obstacle(self, environment: Generator) -> str | None:
+    def obstacle(self, generator: Generator) -> str | None:
         """Why an environment cannot be played under these rules, if it cannot."""
         for reward in self.rewards or ():
-            if reason := reward.obstacle(environment, self.replies):
+            if reason := reward.obstacle(generator, self.replies):
                 return f"the reward '{reward.kind}' cannot be paid: {reason}"
         return None
 
@@ -76,16 +76,16 @@ def restore_rules(stored: str | None, *, trusted: bool = False) -> RestoredRules
     trusted, a module imported."""
     if stored is None:
         return RestoredRules(None)
-    given, kept, untrusted, unreplayable = json.loads(stored), [], [], []
-    for reward in given["rewards"] or ():
+    settings, rewards, untrusted, unreplayable = json.loads(stored), [], [], []
+    for reward in settings["rewards"] or ():
         try:
             if REWARDS.find(reward["kind"], trusted=trusted).replayable:
-                kept.append(REWARDS.restore(reward, trusted=trusted))
+                rewards.append(REWARDS.restore(reward, trusted=trusted))
             else:
                 unreplayable.append(reward["kind"])
         except UntrustedKindError:
             untrusted.append(reward["kind"])
-    rules = Rules.model_validate({**given, "rewards": given["rewards"] and kept})
+    rules = Rules.model_validate({**settings, "rewards": settings["rewards"] and rewards})
     return RestoredRules(rules, untrusted, unreplayable)
 
 

@@ -28,8 +28,8 @@ class Explorer(Agent):
 
     def turn_length(self, episode: Episode, rng: random.Random) -> int:
         own, limit = self.actions_per_turn, most_actions(episode.scene)
-        most = min(own, limit) if own and limit else own or limit or 1
-        return 1 + int(rng.random() * most)
+        count = min(own, limit) if own and limit else own or limit or 1
+        return 1 + int(rng.random() * count)
 
 
 class Random(Explorer):
@@ -51,8 +51,8 @@ class Expert(Agent):
     noise: Share = 0.0
     """The chance that a turn is one random action instead, from which the expert then recovers."""
 
-    def obstacle(self, environment: Generator) -> str | None:
-        return None if environment.can(HasExpert) else "it has no expert"
+    def obstacle(self, generator: Generator) -> str | None:
+        return None if generator.can(HasExpert) else "it has no expert"
 
     def policy(self, explored: ExploredScene) -> Policy:
         def reply(episode: Episode, rng: random.Random) -> str:
@@ -63,9 +63,9 @@ class Expert(Agent):
                 return answer
             if not plan or rng.random() < self.noise:
                 return format_reply(episode.environment.random_actions(rng, 1), episode.style)
-            pace = math.ceil(len(plan) / turns)
-            most = min(pace, most_actions(explored.scene) or pace)
-            return format_reply(plan[:most], episode.style)
+            actions_needed = math.ceil(len(plan) / turns)
+            count = min(actions_needed, most_actions(explored.scene) or actions_needed)
+            return format_reply(plan[:count], episode.style)
 
         return reply
 

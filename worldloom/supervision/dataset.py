@@ -13,7 +13,7 @@ from worldloom.core.settings import Count, Name
 from worldloom.supervision.scene_data import SceneData
 
 _NO_GRAPH = "it has no graph whose edges can be replayed"
-_WITHOUT: dict[type, str] = {
+_MISSING_ABILITY: dict[type, str] = {
     HasState: _NO_GRAPH,
     Dynamics: _NO_GRAPH,
     HasFacts: "it states no facts",
@@ -24,9 +24,9 @@ class WrongLabelError(Exception):
     """Evidence does not replay."""
 
 
-def require(condition: object, otherwise: str) -> None:
+def require(condition: object, message: str) -> None:
     if not condition:
-        raise WrongLabelError(otherwise)
+        raise WrongLabelError(message)
 
 
 class Dataset(Plugin):
@@ -45,18 +45,18 @@ class Dataset(Plugin):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_name(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        return {"name": str(given.get("kind", cls.__name__)).rpartition(":")[2], **given}
+    def _fill_name(cls, settings: Any) -> Any:
+        if not isinstance(settings, dict):
+            return settings
+        return {"name": str(settings.get("kind", cls.__name__)).rpartition(":")[2], **settings}
 
     @abstractmethod
     def check_row(self, row: Mapping[str, Any], scene_data: SceneData) -> None:
         """Raise WrongLabelError unless a stored row says just what its evidence implies."""
 
-    def obstacle(self, environment: Generator) -> str | None:
+    def obstacle(self, generator: Generator) -> str | None:
         """Why this kind cannot be made from an environment, if it cannot."""
         for ability in self.needs:
-            if not environment.can(ability):
-                return _WITHOUT.get(ability, f"it lacks the ability {ability.__name__}")
+            if not generator.can(ability):
+                return _MISSING_ABILITY.get(ability, f"it lacks the ability {ability.__name__}")
         return None

@@ -47,24 +47,24 @@ class Dialogue(GraphDataset):
     def required_fields(self) -> Sequence[str]:
         return ()
 
-    def obstacle(self, environment: Generator) -> str | None:
-        no_goals = None if environment.can(Goals) else "its tasks cannot be given another goal"
-        return super().obstacle(environment) or no_goals
+    def obstacle(self, generator: Generator) -> str | None:
+        no_goals = None if generator.can(Goals) else "its tasks cannot be given another goal"
+        return super().obstacle(generator) or no_goals
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         path, details = check_path(evidence, scene_data), evidence.details
-        taken = [action for turn in details["turns"] for action in turn]
-        require(tuple(taken) == path.actions, "its turns are not its path")
-        episode = play(path, details["turns"], details["horizon"], scene_data)
+        actions = [action for turn in details["turns"] for action in turn]
+        require(tuple(actions) == path.actions, "its turns are not its path")
+        episode = roll_out(path, details["turns"], details["horizon"], scene_data)
         require(episode, "it is not an episode that succeeds")
         assert episode is not None
-        shown = [scene_data.scene.node(turn.states[-1]) for turn in episode.turns[:-1]]
-        require(all(map(scene_data.is_usable, shown)), "it shows a view that is not usable")
+        shown_nodes = [scene_data.scene.node(turn.states[-1]) for turn in episode.turns[:-1]]
+        require(all(map(scene_data.is_usable, shown_nodes)), "it shows a view that is not usable")
         require(evidence.answer == final_answer(episode), "its answer is not the episode's")
 
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         path, details = evidence.path, evidence.details
-        episode = play(path, details["turns"], details["horizon"], scene_data)
+        episode = roll_out(path, details["turns"], details["horizon"], scene_data)
         assert episode is not None
         messages = episode.messages()
         messages[0] = Message("system", fill(template, episode.system_fields()).text)
@@ -75,10 +75,12 @@ class Dialogue(GraphDataset):
                 messages[2 * turn + 2] = Message("assistant", _choose(choice["answer"]))
         return messages
 
-    def staged(self, path: Path, scene_data: SceneData, rng: random.Random) -> Evidence | None:
+    def evidence_for(
+        self, path: Path, scene_data: SceneData, rng: random.Random
+    ) -> Evidence | None:
         """The evidence for a path's dialogue, if it makes one that succeeds within the horizon."""
         turns = self._split_into_turns(path, scene_data, rng)
-        episode = turns and play(path, turns, scene_data.horizon, scene_data)
+        episode = turns and roll_out(path, turns, scene_data.horizon, scene_data)
         if not episode:
             return None
         details = {"horizon": scene_data.horizon, "turns": turns}
@@ -90,18 +92,18 @@ class Dialogue(GraphDataset):
         scene, state = scene_data.scene, scene_data.state(path.source)
         limit = scene.settings.actions_per_turn or len(path.actions)
         turns: list[list[str]] = []
-        wanted, can_stop = 0, True
+        turn_length, can_stop = 0, True
         for action in path.actions:
-            if not turns or (can_stop and len(turns[-1]) >= wanted):
+            if not turns or (can_stop and len(turns[-1]) >= turn_length):
                 turns.append([])
-                wanted = rng.randint(1, min(self.actions_per_turn, limit))
+                turn_length = rng.randint(1, min(self.actions_per_turn, limit))
             turns[-1].append(action)
             state = scene.outcomes(state, action)[0][0]
             can_stop = scene_data.is_usable(scene.node(state))
         return turns if max(map(len, turns)) <= limit else None
 
 
-def play(
+def roll_out(
     path: Path, turns: Sequence[Sequence[str]], horizon: int, scene_data: SceneData
 ) -> Episode | None:
     """The episode that takes these turns towards the path's target, if it succeeds."""

@@ -35,23 +35,23 @@ class EpisodeDataset(Dataset):
         """
 
     @abstractmethod
-    def write(self, played: StoredEpisode, notes: Json) -> Iterator[Draft]:
+    def write(self, episode: StoredEpisode, notes: Json) -> Iterator[Draft]:
         """An episode's rows, with `details` as a mapping. Ids and labels are added afterwards."""
 
     def why_empty(self, episodes: pa.Table) -> str | None:
         """Why `choose` takes none of these episodes, for `status`, if the kind can tell."""
         return None
 
-    def drafts(self, played: StoredEpisode, notes: Json, round: int) -> Iterator[Draft]:
+    def drafts(self, episode: StoredEpisode, notes: Json, round: int) -> Iterator[Draft]:
         """An episode may be chosen again in a later round, and its rows then have new ids."""
-        episode = played.row
-        for number, (row, frames) in enumerate(self.write(played, notes)):
-            details = {"episode": episode["episode"], **row.get("details", {})}
+        episode_row = episode.row
+        for number, (row, frames) in enumerate(self.write(episode, notes)):
+            details = {"episode": episode_row["episode"], **row.get("details", {})}
             labels = {
-                "id": stable_id(self.name, round, episode["episode"], number),
+                "id": stable_id(self.name, round, episode_row["episode"], number),
                 "dataset": self.name,
                 "kind": self.kind,
-                "scene": episode["scene"],
+                "scene": episode_row["scene"],
                 "details": json.dumps(details | ({"notes": notes} if notes else {})),
             }
             yield Draft(row | labels, frames)
@@ -72,18 +72,18 @@ class EpisodeDataset(Dataset):
             [written] = pa.array([value], TABLES[self.table].field(column).type).to_pylist()
             # The system message holds no label, and its wording may improve between releases.
             skip = slice(1, None) if column == "messages" else None
-            ours, theirs = (cell[skip] if skip else cell for cell in (written, row[column]))
-            require(ours == theirs, f"its `{column}` does not follow from episode {episode}")
+            expected, stored = (cell[skip] if skip else cell for cell in (written, row[column]))
+            require(expected == stored, f"its `{column}` does not follow from episode {episode}")
 
     def _draft_of(
         self, row: Mapping[str, Any], details: Json, scene_data: SceneData
     ) -> Draft | None:
         """Rows are stored in drafting order, so the search goes on from the last row checked."""
         reader, notes = scene_data.reader, details.get("notes", {})
-        played = reader.played(details["episode"], scene_data.scene)
+        episode = reader.played(details["episode"], scene_data.scene)
         source = (self, details["episode"], notes, row["round"])
         last_source, rest = reader.cursor
-        fresh = self.drafts(played, notes, row["round"])
+        fresh = self.drafts(episode, notes, row["round"])
         for drafts in (rest, fresh) if source == last_source else (fresh,):
             reader.cursor = source, drafts
             if draft := next((draft for draft in drafts if draft.row["id"] == row["id"]), None):

@@ -73,10 +73,10 @@ class EpisodeReader:
 
     def __init__(self, shards: Sequence[Shard]) -> None:
         self._shards = shards
-        self._holders = functools.lru_cache(4)(self._find_holders)
+        self._shards_by_episode = functools.lru_cache(4)(self._find_shards)
         self._turns = functools.lru_cache(4)(_ByEpisode)
         self._system = functools.lru_cache(4096)(self._write_system)
-        self.played = functools.lru_cache(1)(self._read_played)  # a check asks once for each turn
+        self.played = functools.lru_cache(1)(self._read_episode)  # a check asks once for each turn
         # Where the last check left off in an episode's rows, by what they were drafted from.
         self.cursor: tuple[object, Iterator[Draft]] = (None, iter(()))
 
@@ -84,15 +84,17 @@ class EpisodeReader:
         return self._row(episode)[1]["scene"]
 
     def __contains__(self, episode: str) -> bool:
-        return episode in self._places
+        return episode in self._locations
 
-    def _read_played(self, episode: str, scene: Scene | None) -> StoredEpisode:
+    def _read_episode(self, episode: str, scene: Scene | None) -> StoredEpisode:
         shard, row = self._row(episode)
         steps, sequences = (
             {
                 turn["turn"]: turn
-                for holder in self._holders(table, shard.root, shard.round).get(episode, ())
-                for turn in self._turns(holder)[episode]
+                for turn_shard in self._shards_by_episode(table, shard.root, shard.round).get(
+                    episode, ()
+                )
+                for turn in self._turns(turn_shard)[episode]
             }
             for table in ("steps", "sequences")
         )
@@ -113,31 +115,31 @@ class EpisodeReader:
     ) -> str:
         if scene is None or instance is None:  # as in an imported log
             return ""
-        found = rules_without_rewards(rules)
-        how = reply_instructions(scene, found.replies if found else None)
+        parsed_rules = rules_without_rewards(rules)
+        instructions = reply_instructions(scene, parsed_rules.replies if parsed_rules else None)
         task = task or scene.task_of(json.loads(self._specs[instance]))
-        return SYSTEM_TEMPLATE.format(rules=scene.rules, task=task, reply_format=how)
+        return SYSTEM_TEMPLATE.format(rules=scene.rules, task=task, reply_format=instructions)
 
     def _row(self, episode: str) -> tuple[Shard, Json]:
-        shard, rows, position = self._places[episode]
+        shard, rows, position = self._locations[episode]
         return shard, rows.slice(position, 1).to_pylist()[0]
 
-    def _find_holders(self, table: str, root: str, round: int) -> dict[str, list[Shard]]:
+    def _find_shards(self, table: str, root: str, round: int) -> dict[str, list[Shard]]:
         """The shards that hold each episode's turns. A round's may not fit in memory together."""
-        holders = defaultdict(list)
+        shards = defaultdict(list)
         for shard in self._shards:
             # A run that starts from others may hold several rounds with the same number.
             if (shard.table, shard.root, shard.round) == (table, root, round):
                 for episode in read_shard(shard, ["episode"])["episode"].unique().to_pylist():
-                    holders[episode].append(shard)
-        return holders
+                    shards[episode].append(shard)
+        return shards
 
     @functools.cached_property
     def _episodes(self) -> list[tuple[Shard, pa.Table]]:
         return [(s, read_table("episodes", [s])) for s in self._shards if s.table == "episodes"]
 
     @functools.cached_property
-    def _places(self) -> dict[str, tuple[Shard, pa.Table, int]]:
+    def _locations(self) -> dict[str, tuple[Shard, pa.Table, int]]:
         return {
             episode: (shard, rows, position)
             for shard, rows in self._episodes
@@ -171,8 +173,8 @@ class _ByEpisode:
             return []
         first, last = positions[0], positions[-1]
         # Taking from the whole table would join all of its chunks each time.
-        stretch = self._rows.slice(first, last + 1 - first)
-        return stretch.take([position - first for position in positions]).to_pylist()
+        span = self._rows.slice(first, last + 1 - first)
+        return span.take([position - first for position in positions]).to_pylist()
 
 
 def _message(role: str, content: str) -> Json:

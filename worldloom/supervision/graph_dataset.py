@@ -59,7 +59,7 @@ class GraphDataset(Dataset):
     wordings: ClassVar[Sequence[str]]  # stored samples refer to these by position: only append
     optional_fields: ClassVar[Sequence[str]] = ("map",)
     needs: ClassVar[Sequence[type]] = (HasState, Dynamics)
-    allows_chance: ClassVar[bool] = False
+    allows_stochastic: ClassVar[bool] = False
     is_dialogue: ClassVar[bool] = False  # whether a sample may have several turns
     needs_distances: ClassVar[bool] = False  # whether its labels say that a way is the shortest
 
@@ -72,11 +72,11 @@ class GraphDataset(Dataset):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_size(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        sized = given.get("samples") is not None or given.get("per_scene") is not None
-        return given if sized else {**given, "samples": 100}
+    def _fill_size(cls, settings: Any) -> Any:
+        if not isinstance(settings, dict):
+            return settings
+        has_size = settings.get("samples") is not None or settings.get("per_scene") is not None
+        return settings if has_size else {**settings, "samples": 100}
 
     @model_validator(mode="after")
     def _check_choices(self) -> Self:
@@ -153,12 +153,12 @@ class GraphDataset(Dataset):
     def template_choices(self) -> Sequence[str]:
         return self.templates or self.wordings
 
-    def obstacle(self, environment: Generator) -> str | None:
-        if reason := super().obstacle(environment):
+    def obstacle(self, generator: Generator) -> str | None:
+        if reason := super().obstacle(generator):
             return reason
-        if environment.stochastic and not self.allows_chance:
+        if generator.stochastic and not self.allows_stochastic:
             return "its actions have random outcomes"
-        if self.needs_distances and not environment.has_distances:
+        if self.needs_distances and not generator.has_distances:
             return "its actions are too many to prove that a way is the shortest"
         return None
 
@@ -168,13 +168,13 @@ def question(
     template: str,
     reply: str,
     example: str,
-    chance_note: str = "Whatever chance does, only one option is possible.",
+    stochastic_note: str = "Whatever chance does, only one option is possible.",
     **fields: Observation | str,
 ) -> list[Message]:
     """A sample of one turn."""
     scene = scene_data.scene
-    chance = f" {chance_note}" if scene.settings.stochastic else ""
-    system = f"{scene.rules}\n\nReply in the form {format_reply([example])}.{chance}"
+    note = f" {stochastic_note}" if scene.settings.stochastic else ""
+    system = f"{scene.rules}\n\nReply in the form {format_reply([example])}.{note}"
     return [
         Message("system", system),
         Message("user", *fill(template, {"map": scene.overview(), **fields})),

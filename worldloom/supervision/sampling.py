@@ -39,10 +39,10 @@ class DistractorBalancer:
         """How strongly an option's traits have so far pointed to the right one."""
         return sum(self._balance[trait] / math.sqrt(self._seen[trait] + 4) for trait in traits)
 
-    def note(self, right: Traits, wrong: Sequence[Traits]) -> None:
+    def note(self, correct: Traits, wrong: Sequence[Traits]) -> None:
         self.offers += 1
-        self._seen.update(itertools.chain(right, *wrong))
-        for trait in right:
+        self._seen.update(itertools.chain(correct, *wrong))
+        for trait in correct:
             self._balance[trait] += len(wrong)
         for traits in wrong:
             self._balance.subtract(traits)
@@ -91,32 +91,32 @@ class PathSampler:
     def is_fresh(self, source: str, target: str) -> bool:
         return self._sampling.sample_id(source, target) not in self._sampling.samples
 
-    def keep_plain(self, is_odd: Callable[[str], bool]) -> None:
+    def avoid_predictable(self, is_unusual: Callable[[str], bool]) -> None:
         """Draw paths that are hard to foresee: through no odd state, and favouring no rare action.
 
         Call it before the first is drawn.
         """
         self._balanced_tries = 0
         states = self.scene_data.graph.nodes["state"].to_pylist()
-        self._passable = self._passable & ~np.fromiter(map(is_odd, states), bool, len(states))
+        self._passable = self._passable & ~np.fromiter(map(is_unusual, states), bool, len(states))
 
     def by_length(self, lengths: Iterable[int], draw: Callable[[int], T | None]) -> Iterator[T]:
         """Draws of the least used length, until every length has run out."""
-        left = list(lengths)
-        while left:
-            length = self._rarest(left, self._sampling.lengths)
-            drawn = draw(length)
-            if drawn is None:
-                left.remove(length)
+        remaining = list(lengths)
+        while remaining:
+            length = self._rarest(remaining, self._sampling.lengths)
+            sample = draw(length)
+            if sample is None:
+                remaining.remove(length)
             else:
-                yield drawn
+                yield sample
 
-    def lettered(self, right: T, wrong: Sequence[T]) -> tuple[list[T], str]:
+    def shuffle_options(self, correct: T, wrong: Sequence[T]) -> tuple[list[T], str]:
         """Shuffled options, and the right one's letter."""
         options = self.rng.sample(list(wrong), len(wrong))
         slot = self._rarest(range(len(LETTERS)), self._sampling.letters)
         self._sampling.letters[slot] += 1
-        options.insert(slot, right)
+        options.insert(slot, correct)
         return options, LETTERS[slot]
 
     def usable_nodes(self, count: int) -> list[str]:
@@ -162,15 +162,15 @@ class PathSampler:
         counts[action] += 1
         while len(actions) < length:
             ends = ((len(nodes), graph.exits_at(nodes[-1])), (0, graph.entries_at(nodes[0])))
-            growths = [
+            extensions = [
                 (counts[action], rng.random(), side, action, node)
                 for side, steps in ends
                 for action, node in steps
                 if self._passable[node] and node not in nodes
             ]
-            if not growths:
+            if not extensions:
                 return None
-            *_, side, action, node = min(growths)
+            *_, side, action, node = min(extensions)
             nodes.insert(side, node)
             actions.insert(side, action)
             counts[action] += balanced
@@ -205,12 +205,14 @@ class PathSampler:
         """The rows of each action's edges that lead somewhere, and not through a flawed view."""
         graph = self.scene_data.graph
         sources, actions, targets, _ = graph.edges
-        fit = self._passable[sources] & self._passable[targets] & (sources != targets)
-        rows = {name: np.flatnonzero(fit & (actions == i)) for i, name in enumerate(graph.actions)}
+        is_valid = self._passable[sources] & self._passable[targets] & (sources != targets)
+        rows = {
+            name: np.flatnonzero(is_valid & (actions == i)) for i, name in enumerate(graph.actions)
+        }
         return {name: rows[name] for name in sorted(rows) if len(rows[name])}
 
 
 def is_likeliest_end(scene_data: SceneData, path: Path) -> bool:
     ends = scene_data.ends(path.source, path.actions)
-    chance = sum(p for state, p in ends.items() if scene_data.scene.node(state) == path.target)
-    return chance >= max(ends.values()) - 1e-9
+    probability = sum(p for state, p in ends.items() if scene_data.scene.node(state) == path.target)
+    return probability >= max(ends.values()) - 1e-9

@@ -43,7 +43,7 @@ class SceneData:
     def state(self, node: str) -> str:
         return self.graph.state_at(self.graph.position(node))
 
-    def walk(self, episode: str) -> EpisodePath | None:
+    def episode_path(self, episode: str) -> EpisodePath | None:
         return self._by_episode.get(episode)
 
     def show(self, node: str) -> Observation:
@@ -59,7 +59,7 @@ class SceneData:
     def shortest(self, source: str, target: str, limit: int) -> list[str] | None:
         return self.scene.shortest(self.state(source), self.state(target), limit)
 
-    def passes_for(self, state: str, others: Sequence[str] | dict[str, float]) -> bool:
+    def is_near(self, state: str, others: Sequence[str] | dict[str, float]) -> bool:
         """Whether a state is within the tolerance of any of the others."""
         return any(self.scene.separation(state, other) <= 1 for other in others)
 
@@ -74,16 +74,16 @@ class SceneData:
         graph, queue = self.graph, [self.graph.position(node)]
         reached = set(queue)
         for position in queue:
-            for _, found in (*graph.exits_at(position), *graph.entries_at(position)):
-                if found not in reached:
-                    reached.add(found)
-                    queue.append(found)
-                    if graph.usable[found]:
-                        yield graph.node_at(found)
+            for _, neighbour in (*graph.exits_at(position), *graph.entries_at(position)):
+                if neighbour not in reached:
+                    reached.add(neighbour)
+                    queue.append(neighbour)
+                    if graph.usable[neighbour]:
+                        yield graph.node_at(neighbour)
 
     @functools.cached_property
     def _by_episode(self) -> dict[str, EpisodePath]:
-        return {walk.episode: walk for walk in self.episode_paths()}
+        return {rollout.episode: rollout for rollout in self.episode_paths()}
 
 
 # The columns that walks are made from.
@@ -112,7 +112,7 @@ def episode_paths_by_scene(
     for row in episodes.to_pylist():
         if row["start"] is not None:
             episode = row["episode"]
-            walk = EpisodePath(
+            rollout = EpisodePath(
                 episode=episode,
                 nodes=[row["start"], *nodes[episode]],
                 actions=[action for turn in turns[episode] for action in turn],
@@ -123,5 +123,5 @@ def episode_paths_by_scene(
                 success=bool(row["success"]),
                 can_replay=row["seed"] is not None,
             )
-            episode_paths[row["scene"]].append(walk)
+            episode_paths[row["scene"]].append(rollout)
     return episode_paths

@@ -29,7 +29,7 @@ class NextPage(GraphDataset):
     """Given a page and an action, choose or write the page that follows."""
 
     needs: ClassVar[Sequence[type]] = (HasState, Pages)
-    allows_chance: ClassVar[bool] = True  # its questions ask what did follow
+    allows_stochastic: ClassVar[bool] = True  # its questions ask what did follow
     optional_fields: ClassVar[Sequence[str]] = ("options",)
     wordings: ClassVar[Sequence[str]] = (
         "The browser showed this:\n{start}\nWhat did it show after {action}?\n{options}",
@@ -46,28 +46,30 @@ class NextPage(GraphDataset):
 
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data = sampler.scene_data
-        taken = {
-            step: walk.episode
-            for walk in scene_data.episode_paths()
-            for step in _steps(walk, scene_data)
+        taken_steps = {
+            step: rollout.episode
+            for rollout in scene_data.episode_paths()
+            for step in _steps(rollout, scene_data)
         }
         for (source, action, target), episode in sampler.rng.sample(
-            list(taken.items()), len(taken)
+            list(taken_steps.items()), len(taken_steps)
         ):
             if not sampler.is_fresh(source, target) or scene_data.look_the_same(source, target):
                 continue
             exits = scene_data.graph.neighbours(source)
             if any(edge.action == action and edge.target != target for edge in exits):
                 continue  # it has also led elsewhere, so either label would be luck
-            found = Evidence(source, target, [action], "", details={"episode": episode})
+            evidence = Evidence(source, target, [action], "", details={"episode": episode})
             if self.format == "open":
-                yield found._replace(answer=_pages(scene_data).page_text(scene_data.state(target)))
-            elif wrong := _distractors(found, sampler):
-                options, letter = sampler.lettered(target, wrong)
-                yield found._replace(answer=letter, options=options)
+                yield evidence._replace(
+                    answer=_pages(scene_data).page_text(scene_data.state(target))
+                )
+            elif wrong := _distractors(evidence, sampler):
+                options, letter = sampler.shuffle_options(target, wrong)
+                yield evidence._replace(answer=letter, options=options)
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
-        _check_way([evidence.source, evidence.target], evidence, scene_data)
+        _check_page_path([evidence.source, evidence.target], evidence, scene_data)
         if self.format == "open":
             truth = _pages(scene_data).page_text(scene_data.state(evidence.target))
             require(evidence.answer == truth, "its answer is not its target's text")
@@ -98,7 +100,7 @@ class NextPage(GraphDataset):
         return reply.split() == evidence.answer.split()
 
 
-class WayLengths(Range):
+class PagePathLengths(Range):
     """The actions on the way to a page. Each length gets an equal share."""
 
     min: Count = 1
@@ -109,12 +111,12 @@ class PageHindsight(GraphDataset):
     """Any episode, failed ones too, with a page that it reached as its goal and no detours."""
 
     needs: ClassVar[Sequence[type]] = (HasState, Pages)
-    allows_chance: ClassVar[bool] = True
+    allows_stochastic: ClassVar[bool] = True
     is_dialogue: ClassVar[bool] = True
     wordings: ClassVar[Sequence[str]] = (SYSTEM_TEMPLATE,)
     optional_fields: ClassVar[Sequence[str]] = ("rules", "reply_format")
 
-    length: WayLengths = WayLengths()
+    length: PagePathLengths = PagePathLengths()
 
     @property
     def required_fields(self) -> Sequence[str]:
@@ -123,23 +125,23 @@ class PageHindsight(GraphDataset):
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data, lengths = sampler.scene_data, self.length.all
         shortest: dict[tuple[str, str], Evidence] = {}
-        for walk in scene_data.episode_paths():
-            for nodes, actions in _ways(walk, scene_data):
-                known = shortest.get(ends := (nodes[0], nodes[-1]))
-                if known is None or len(actions) < len(known.path.actions):
+        for rollout in scene_data.episode_paths():
+            for nodes, actions in _page_paths(rollout, scene_data):
+                best = shortest.get(ends := (nodes[0], nodes[-1]))
+                if best is None or len(actions) < len(best.path.actions):
                     horizon = max(scene_data.horizon, len(actions))
-                    details = {"episode": walk.episode, "nodes": nodes, "horizon": horizon}
+                    details = {"episode": rollout.episode, "nodes": nodes, "horizon": horizon}
                     shortest[ends] = Evidence(*ends, actions, actions[-1], details=details)
         waiting: dict[int, list[Evidence]] = {length: [] for length in lengths}
-        for found in sampler.rng.sample(list(shortest.values()), len(shortest)):
-            if len(found.path.actions) in waiting and sampler.is_fresh(*found.path[:2]):
-                waiting[len(found.path.actions)].append(found)
+        for evidence in sampler.rng.sample(list(shortest.values()), len(shortest)):
+            if len(evidence.path.actions) in waiting and sampler.is_fresh(*evidence.path[:2]):
+                waiting[len(evidence.path.actions)].append(evidence)
         return sampler.by_length(lengths, lambda n: waiting[n].pop() if waiting[n] else None)
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         nodes = evidence.details["nodes"]
         require((nodes[0], nodes[-1]) == evidence.path[:2], "its way has other ends")
-        _check_way(nodes, evidence, scene_data)
+        _check_page_path(nodes, evidence, scene_data)
         require(_arrives(nodes, scene_data), "it is at its goal before its last action")
         require(evidence.answer == evidence.path.actions[-1], "its answer is not its last action")
 
@@ -163,11 +165,13 @@ def _address(node: str, scene_data: SceneData) -> str:
     return _pages(scene_data).address(scene_data.state(node))
 
 
-def _steps(walk: EpisodePath, scene_data: SceneData) -> list[Step]:
+def _steps(rollout: EpisodePath, scene_data: SceneData) -> list[Step]:
     """Those that changed the page, and would do the same however it had been reached."""
     return [
         (source, action, target)
-        for source, action, target in zip(walk.nodes, walk.actions, walk.nodes[1:], strict=False)
+        for source, action, target in zip(
+            rollout.nodes, rollout.actions, rollout.nodes[1:], strict=False
+        )
         if source != target
         and not (is_answer(action) or _pages(scene_data).uses_history(action))
         and scene_data.is_usable(source)
@@ -175,10 +179,12 @@ def _steps(walk: EpisodePath, scene_data: SceneData) -> list[Step]:
     ]
 
 
-def _ways(walk: EpisodePath, scene_data: SceneData) -> Iterator[tuple[list[str], list[str]]]:
+def _page_paths(
+    rollout: EpisodePath, scene_data: SceneData
+) -> Iterator[tuple[list[str], list[str]]]:
     """The shortest way to each page that an episode opened, among that episode's own steps."""
-    steps, reached = _steps(walk, scene_data), {walk.nodes[0]}
-    queue = deque([([walk.nodes[0]], list[str]())])
+    steps, reached = _steps(rollout, scene_data), {rollout.nodes[0]}
+    queue = deque([([rollout.nodes[0]], list[str]())])
     while queue:
         nodes, actions = queue.popleft()
         for source, action, target in steps:
@@ -194,20 +200,23 @@ def _arrives(nodes: Sequence[str], scene_data: SceneData) -> bool:
     return last not in before
 
 
-def _check_way(nodes: Sequence[str], evidence: Evidence, scene_data: SceneData) -> None:
-    walk, actions = scene_data.walk(episode := evidence.details["episode"]), evidence.path.actions
+def _check_page_path(nodes: Sequence[str], evidence: Evidence, scene_data: SceneData) -> None:
+    rollout, actions = (
+        scene_data.episode_path(episode := evidence.details["episode"]),
+        evidence.path.actions,
+    )
     require(actions and len(nodes) == len(actions) + 1, "its actions do not match its pages")
-    taken = set(_steps(walk, scene_data) if walk else ())
-    is_taken = taken.issuperset(zip(nodes, actions, nodes[1:], strict=False))
+    taken_steps = set(_steps(rollout, scene_data) if rollout else ())
+    is_taken = taken_steps.issuperset(zip(nodes, actions, nodes[1:], strict=False))
     require(is_taken, f"episode {episode} did not take these steps")
 
 
-def _distractors(found: Evidence, sampler: PathSampler) -> list[str] | None:
+def _distractors(evidence: Evidence, sampler: PathSampler) -> list[str] | None:
     """Pages from around the start, where the site has enough of them."""
-    scene_data, chosen = sampler.scene_data, [found.target]
-    near = list(itertools.islice(scene_data.nearby(found.source), _CANDIDATES))
+    scene_data, chosen = sampler.scene_data, [evidence.target]
+    near = list(itertools.islice(scene_data.nearby(evidence.source), _CANDIDATES))
     for node in (*near, *sampler.usable_nodes(_CANDIDATES)):
-        if node != found.source and all(_differ(node, other, scene_data) for other in chosen):
+        if node != evidence.source and all(_differ(node, other, scene_data) for other in chosen):
             chosen.append(node)
             if len(chosen) == len(LETTERS):
                 return chosen[1:]
@@ -215,6 +224,6 @@ def _distractors(found: Evidence, sampler: PathSampler) -> list[str] | None:
 
 
 def _differ(node: str, other: str, scene_data: SceneData) -> bool:
-    pages = [_pages(scene_data).page_text(scene_data.state(found)) for found in (node, other)]
+    pages = [_pages(scene_data).page_text(scene_data.state(page)) for page in (node, other)]
     looks_right = pages[0] == pages[1] or scene_data.look_the_same(node, other)
     return scene_data.is_usable(node) and not looks_right

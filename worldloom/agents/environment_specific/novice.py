@@ -15,14 +15,14 @@ from worldloom.graphs.explored import ExploredScene
 class Novice(Agent):
     """Sits the robot exam with poor eyesight and guesses, so true state and resets help it."""
 
-    def obstacle(self, environment: Generator) -> str | None:
-        return None if isinstance(environment, RobotCode) else "it plays only `robot_code`"
+    def obstacle(self, generator: Generator) -> str | None:
+        return None if isinstance(generator, RobotCode) else "it plays only `robot_code`"
 
     def policy(self, explored: ExploredScene) -> Policy:
         def reply(episode: Episode, rng: random.Random) -> str:
-            exam = episode.scene
-            assert isinstance(exam, RobotCodeScene)
-            program = novice_program(exam.table.task, exam.settings.state, exam.settings.resets)
+            scene = episode.scene
+            assert isinstance(scene, RobotCodeScene)
+            program = novice_program(scene.table.task, scene.settings.state, scene.settings.resets)
             return format_reply([program], episode.style)
 
         return reply

@@ -27,10 +27,10 @@ Steps = Coroutine[Action, None, T]  # after each action, `Search.page` is the pa
 class Searcher(Agent):
     """Searches, compares and goes back. In its last turn it gives its best guess."""
 
-    def obstacle(self, environment: Generator) -> str | None:
-        if not isinstance(environment, Web):
+    def obstacle(self, generator: Generator) -> str | None:
+        if not isinstance(generator, Web):
             return "it can search only generated sites, of the kind 'web'"
-        return "it reads text, not screenshots" if environment.observation == "image" else None
+        return "it reads text, not screenshots" if generator.observation == "image" else None
 
     def policy(self, explored: ExploredScene) -> Policy:
         searches: WeakKeyDictionary[Episode, Search] = WeakKeyDictionary()
@@ -38,9 +38,11 @@ class Searcher(Agent):
         def reply(episode: Episode, rng: random.Random) -> str:
             if episode not in searches:
                 searches[episode] = Search(episode.system_fields()["task"], rng)
-            seen = episode.turns[-1].observation if episode.turns else episode.opening
-            is_due = episode.turns_left <= episode.answers_left
-            return format_reply([str(searches[episode].act(seen.text, is_due))], episode.style)
+            observation = episode.turns[-1].observation if episode.turns else episode.opening
+            must_answer = episode.turns_left <= episode.answers_left
+            return format_reply(
+                [str(searches[episode].act(observation.text, must_answer))], episode.style
+            )
 
         return reply
 
@@ -53,34 +55,34 @@ class Search:
         self._guess: str | None = None  # for a question, once a page has suggested an answer
         self._steps = self._solve(task)
 
-    def act(self, observation: str, is_due: bool) -> Action:
+    def act(self, observation: str, must_answer: bool) -> Action:
         self.page = read_page(observation)
         action = next(self._steps, None)
-        if action is None or (is_due and self._guess):
+        if action is None or (must_answer and self._guess):
             return Action("answer", text=self._guess or "N/A")
         return action
 
     def _solve(self, task: str) -> Steps[None]:
-        if found := re.match(r"Which of the notable people of (\w+) was born (\w+)", task):
-            yield from self._open(found[1])
+        if match := re.match(r"Which of the notable people of (\w+) was born (\w+)", task):
+            yield from self._open(match[1])
             article = self.page.inside([item.role for item in self.page.items].index("article"))
             names = [item.name for item in article if item.role == "link"]
-            wanted = "Employer" if "employer" in task else "Name"
-            yield from self._compare(names, "Birth year", found[2] == "last", wanted)
-        elif found := re.match(r"Which (.+) has the (.+)\?", task):
-            yield from self._compare_products(found[1], found[2], "Name")
-        elif found := re.match(r"Order (\d) of the (.+) with the (.+)\. Choose (.+) deliv", task):
-            best = yield from self._compare_products(found[2], found[3], None)
+            answer_fact = "Employer" if "employer" in task else "Name"
+            yield from self._compare(names, "Birth year", match[2] == "last", answer_fact)
+        elif match := re.match(r"Which (.+) has the (.+)\?", task):
+            yield from self._compare_products(match[1], match[2], "Name")
+        elif match := re.match(r"Order (\d) of the (.+) with the (.+)\. Choose (.+) deliv", task):
+            best = yield from self._compare_products(match[2], match[3], None)
             yield from self._open(best)
-            yield from self._send({"Quantity": found[1], "Delivery": found[4]})
-        elif found := re.match(r"What is the (.+)\?", task):
-            *links, start = re.split(r" of (?:the )?", found[1])
+            yield from self._send({"Quantity": match[1], "Delivery": match[4]})
+        elif match := re.match(r"What is the (.+)\?", task):
+            *links, start = re.split(r" of (?:the )?", match[1])
             yield from self._follow(start, [link.capitalize() for link in reversed(links)])
-        elif found := re.match(r"Apply for a (.+) \((.+)\)", task):
-            details = dict(detail.split(": ") for detail in found[2].split("; "))
-            yield from self._apply(found[1].capitalize(), details)
+        elif match := re.match(r"Apply for a (.+) \((.+)\)", task):
+            details = dict(detail.split(": ") for detail in match[2].split("; "))
+            yield from self._apply(match[1].capitalize(), details)
 
-    def _compare_products(self, sort: str, merit: str, wanted: str | None) -> Steps[str]:
+    def _compare_products(self, sort: str, merit: str, answer_fact: str | None) -> Steps[str]:
         yield Action("search", text=sort)
         names: dict[str, None] = {}
         count = int(self._text(r"(\d+) products?")[1])
@@ -88,26 +90,26 @@ class Search:
             links = (item.name for item in self.page.items if item.role == "link")
             names |= dict.fromkeys(name for name in links if name.lower().endswith(sort.split()[1]))
             if len(names) >= count or not self.page.has_more:
-                return (yield from self._compare(list(names), *MERITS[merit], wanted))
+                return (yield from self._compare(list(names), *MERITS[merit], answer_fact))
             yield DOWN
 
     def _compare(
-        self, names: list[str], fact: str, is_more: bool, wanted: str | None
+        self, names: list[str], fact: str, highest_wins: bool, answer_fact: str | None
     ) -> Steps[str]:
         """Open each of a list's links, those in view first, and note the best."""
         numbers: dict[str, float] = {}
-        left = self._rng.sample(names, len(names))
+        unopened = self._rng.sample(names, len(names))
         while True:
-            while not (name := next(filter(self.page.control, left), None)):
+            while not (name := next(filter(self.page.control, unopened), None)):
                 yield UP if self.page.scrolled else DOWN
-            left.remove(name)
+            unopened.remove(name)
             yield from self._open(name)
             facts = self._facts()
             numbers[name] = float(facts[fact].split()[0])
-            best = (max if is_more else min)(numbers, key=numbers.__getitem__)
-            if best == name and wanted:
-                self._guess = facts[wanted]
-            if not left:
+            best = (max if highest_wins else min)(numbers, key=numbers.__getitem__)
+            if best == name and answer_fact:
+                self._guess = facts[answer_fact]
+            if not unopened:
                 return best
             yield BACK
 

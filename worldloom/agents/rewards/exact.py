@@ -20,28 +20,36 @@ class Exact(DescriptionReward):
 
     def pay(self, turn: PlayedTurn) -> Earnings:
         rewards, scores = {}, {}
-        for told in descriptions_in(turn):
-            claims = told.claims()
-            rewards[told.component] = self.weight(told) * exact_score(told, claims)
-            scores[f"{told.component}_f1"] = published_f1(claims, told.truth, told.terms)
+        for description in descriptions_in(turn):
+            claims = description.claims()
+            rewards[description.component] = self.weight(description) * exact_score(
+                description, claims
+            )
+            scores[f"{description.component}_f1"] = published_f1(
+                claims, description.truth, description.terms
+            )
         return Earnings(rewards, scores)
 
 
-def exact_score(told: Description, claims: Sequence[Fact]) -> float:
+def exact_score(description: Description, claims: Sequence[Fact]) -> float:
     """From 0 to 1: the share of the new facts that are told, less one for each false claim."""
-    terms = told.terms
-    if told.before is not None and same_facts(told.before, told.knowable, terms):
+    terms = description.terms
+    if description.before is not None and same_facts(
+        description.before, description.knowable, terms
+    ):
         return 0.0  # or walking into a wall and copying the observation would pay in full
-    if contradicts_itself(claims, told.truth, terms):
+    if contradicts_itself(claims, description.truth, terms):
         return 0.0
-    wrong = len(false_claims(set(claims), told.truth, terms))
-    if new := unmatched(told.knowable, told.before or (), terms):
-        return max(0, len(new) - len(unmatched(new, claims, terms)) - wrong) / len(new)
+    wrong = len(false_claims(set(claims), description.truth, terms))
+    if new_facts := unmatched(description.knowable, description.before or (), terms):
+        return max(0, len(new_facts) - len(unmatched(new_facts, claims, terms)) - wrong) / len(
+            new_facts
+        )
     # Nothing is in view, or things have only left it. Silence does not say so.
-    if told.knowable or claims:
-        return float(not wrong and not unmatched(told.knowable, claims, terms))
-    nothing = write_facts((), terms, told.representation)
-    return float(told.text.lower().rstrip(".") == nothing.lower().rstrip("."))
+    if description.knowable or claims:
+        return float(not wrong and not unmatched(description.knowable, claims, terms))
+    nothing = write_facts((), terms, description.representation)
+    return float(description.text.lower().rstrip(".") == nothing.lower().rstrip("."))
 
 
 def false_claims(claims: Iterable[Fact], truth: Sequence[Fact], terms: Terms) -> list[Fact]:
@@ -77,16 +85,16 @@ def published_f1(claims: Sequence[Fact], truth: Sequence[Fact], terms: Terms) ->
     if terms.rubric is None:
         matches = len(truth) - len(unmatched(truth, claims, terms))
         return 2 * matches / (len(claims) + len(truth)) if claims or truth else 1.0
-    zero = origin_among(claims, terms) or origin_among(truth, terms)
-    return relation_f1(relations(claims, terms, zero), relations(truth, terms), terms.rubric)
+    reference = origin_among(claims, terms) or origin_among(truth, terms)
+    return relation_f1(relations(claims, terms, reference), relations(truth, terms), terms.rubric)
 
 
 def relations(
     facts: Sequence[Fact], terms: Terms, origin: Sequence[float] | None = None
 ) -> list[Relation]:
-    zero = origin or origin_among(facts, terms) or (0,) * len(terms.axes)
+    reference = origin or origin_among(facts, terms) or (0,) * len(terms.axes)
     return [
-        Relation(thing, tuple((a > b) - (a < b) for a, b in zip(place, zero, strict=True)))
+        Relation(thing, tuple((a > b) - (a < b) for a, b in zip(place, reference, strict=True)))
         for thing, place in facts
         if thing != terms.origin and not isinstance(place, str)
     ]
@@ -96,9 +104,16 @@ def relation_f1(claimed: Sequence[Relation], true: Sequence[Relation], rubric: R
     """The weighted mean of each thing's F1, over the things that either side names."""
     total = weights = 0.0
     for thing, weight in rubric.weights.items():
-        ours, theirs = ([r.sides for r in side if r.thing == thing] for side in (claimed, true))
-        if ours or theirs:
-            total += weight * 2 * _matches(ours, theirs, rubric) / (len(ours) + len(theirs))
+        claimed_sides, true_sides = (
+            [r.sides for r in side if r.thing == thing] for side in (claimed, true)
+        )
+        if claimed_sides or true_sides:
+            total += (
+                weight
+                * 2
+                * _matches(claimed_sides, true_sides, rubric)
+                / (len(claimed_sides) + len(true_sides))
+            )
             weights += weight
     return total / weights if weights else 0.0
 

@@ -47,14 +47,14 @@ class Reward(Plugin):
         """The names that it pays under, so that a recipe may refer to them."""
         return ()
 
-    def obstacle(self, environment: Generator, style: ReplyStyle | None) -> str | None:
+    def obstacle(self, generator: Generator, style: ReplyStyle | None) -> str | None:
         """Why this reward cannot be paid in an environment, if it cannot."""
         return None
 
     def check_installed(self) -> None:
         """Raise InputError if a library is missing, so that planning says so and not a worker."""
 
-    def remembering(self, news: Iterable[Reply], notes: dict[str, Any]) -> Self:
+    def remembering(self, new_replies: Iterable[Reply], notes: dict[str, Any]) -> Self:
         """This reward for a round, given the replies of those before. They are read on demand.
 
         `notes` starts empty and keeps what is put in it, and `news` has the replies since the last
@@ -89,10 +89,10 @@ class DescriptionReward(Reward):
     def components(self) -> Sequence[str]:
         return ("state_estimation", "prediction")
 
-    def obstacle(self, environment: Generator, style: ReplyStyle | None) -> str | None:
+    def obstacle(self, generator: Generator, style: ReplyStyle | None) -> str | None:
         if not (style and style.describes_states):
             return "it needs `replies` with an observation or a prediction, as in world_modelling"
-        if not (environment.can(HasFacts) and environment.can(HasState)):
+        if not (generator.can(HasFacts) and generator.can(HasState)):
             return "the environment has no facts to check a description against"
         return None
 

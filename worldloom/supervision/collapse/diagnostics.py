@@ -61,12 +61,12 @@ class Diagnostics(Settings):
         scores = cross_score(exchanges, field, scorer, threads)
         if scores is None:
             return []
-        figures = headline(scores)
-        regime = regime_of(scores, figures, self.low_entropy)
-        found = [Metric(name, *figure) for name, figure in figures.items()]
+        estimates = headline(scores)
+        regime = regime_of(scores, estimates, self.low_entropy)
+        metrics = [Metric(name, *interval) for name, interval in estimates.items()]
         published = estimate(scores, before).items()
-        found += [Metric(name, value) for name, value in published if name not in figures]
-        return [metric._replace(condition={"field": field, "regime": regime}) for metric in found]
+        metrics += [Metric(name, value) for name, value in published if name not in estimates]
+        return [metric._replace(condition={"field": field, "regime": regime}) for metric in metrics]
 
 
 def cross_score(
@@ -74,21 +74,23 @@ def cross_score(
 ) -> Scores | None:
     """Each passage after each distinct context, or None if there are fewer than two of those."""
     contexts: dict[object, tuple[Sequence[Message], str]] = {}
-    texts, own = [], []
+    texts, own_columns = [], []
     for context, reply in exchanges:
         if passage := passage_of(reply, field):
-            shown = tuple((role, text, *(p.key for p in seen)) for role, text, seen in context)
-            contexts.setdefault((shown, passage.prefix), (context, passage.prefix))
-            own.append(list(contexts).index((shown, passage.prefix)))
+            key = tuple(
+                (role, text, *(p.key for p in pictures)) for role, text, pictures in context
+            )
+            contexts.setdefault((key, passage.prefix), (context, passage.prefix))
+            own_columns.append(list(contexts).index((key, passage.prefix)))
             texts.append(passage.text)
     if len(contexts) < 2:
         return None
 
-    def column(found: tuple[Sequence[Message], str]) -> list[list[float]]:
-        return scorer.score(*found, texts)
+    def column(context: tuple[Sequence[Message], str]) -> list[list[float]]:
+        return scorer.score(*context, texts)
 
     # A pool's threads are not waited for after Ctrl-C or an error, as an executor's would be.
     with ThreadPool(min(threads, len(contexts))) as pool:
         each = pool.imap if threads > 1 else map  # torch aborts at exit in a thread that is left
         columns = list(each(column, contexts.values()))
-    return Scores(list(zip(*columns, strict=True)), own, range(len(columns)))
+    return Scores(list(zip(*columns, strict=True)), own_columns, range(len(columns)))

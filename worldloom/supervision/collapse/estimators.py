@@ -51,13 +51,13 @@ def estimate(
     """All the published figures. `before` is the last result, for the moving averages."""
     if scores.columns < 2:
         return {}
-    found = {"mi_upper_bound": math.log(scores.columns)}
+    metrics = {"mi_upper_bound": math.log(scores.columns)}
     for scale, matrix in (("", scores.by_token), ("_seq", scores.by_sequence)):
         matched, marginal = scores.matched(matrix), scores.marginal(matrix)
         information, spread = float(np.mean(matched - marginal)), float(marginal.std())
         average = (before or {}).get(f"marginal_std_ema{scale}", spread)
         average = decay * average + (1 - decay) * spread
-        found |= {
+        metrics |= {
             f"mi{scale}_estimate": information,
             f"conditional_entropy{scale}_est": -float(matched.mean()),
             f"reasoning_entropy{scale}_est": -float(marginal.mean()),
@@ -66,13 +66,13 @@ def estimate(
             f"mi_zscore{scale}": information / (spread + eps),
             f"mi_zscore_ema{scale}": information / (average + eps),
         }
-    found["matched_log_prob_mean"] = -found["conditional_entropy_est"]
-    found["marginal_log_prob_mean"] = -found["reasoning_entropy_est"]
+    metrics["matched_log_prob_mean"] = -metrics["conditional_entropy_est"]
+    metrics["marginal_log_prob_mean"] = -metrics["reasoning_entropy_est"]
     for k in (1, *TOP_K):
         at, accuracy = f"@{k}" * (k > 1), float(scores.retrieved(k).mean())
-        found |= {
+        metrics |= {
             f"retrieval_accuracy{at}": accuracy,
             f"retrieval_chance_level{at}": scores.chance(k),
             f"retrieval_above_chance{at}": accuracy - scores.chance(k),
         }
-    return found
+    return metrics

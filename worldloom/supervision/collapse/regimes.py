@@ -29,14 +29,14 @@ def headline(scores: Scores) -> dict[str, Estimate]:
     return {name: mean_of(values, scores.own_columns) for name, values in terms.items()}
 
 
-def regime_of(scores: Scores, figures: Mapping[str, Estimate], low_entropy: float) -> Regime:
+def regime_of(scores: Scores, estimates: Mapping[str, Estimate], low_entropy: float) -> Regime:
     """A collapse is named only if retrieval is surely nearer to chance than to certainty."""
-    retrieval, chance = figures["retrieval_accuracy"], scores.chance()
-    is_fixed = figures["conditional_entropy"].value < low_entropy
+    retrieval, chance_level = estimates["retrieval_accuracy"], scores.chance()
+    is_fixed = estimates["conditional_entropy"].value < low_entropy
     if scores.columns < _FEWEST_CONTEXTS:
         return "unclear"
-    if retrieval.low > chance and figures["mutual_information"].low > 0:
+    if retrieval.low > chance_level and estimates["mutual_information"].low > 0:
         return "compressed" if is_fixed else "input-driven"
-    if retrieval.high < (1 + chance) / 2:
+    if retrieval.high < (1 + chance_level) / 2:
         return "entropy collapse" if is_fixed else "template collapse"
     return "unclear"

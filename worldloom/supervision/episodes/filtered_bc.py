@@ -30,28 +30,28 @@ class FilteredBc(EpisodeDataset):
         return self.replay.rounds
 
     def choose(self, episodes: pa.Table, rng: np.random.Generator) -> Mapping[str, Json]:
-        won = episodes.filter(episodes["success"])
+        successes = episodes.filter(episodes["success"])
         ids, rounds, sources = (
-            won[name].to_pylist() for name in ("episode", "round", self.replay.balance)
+            successes[name].to_pylist() for name in ("episode", "round", self.replay.balance)
         )
         return {ids[i]: {} for i in self.replay.draw(rounds, sources, self.episodes, rng)}
 
     def why_empty(self, episodes: pa.Table) -> str | None:
         return "no train episode succeeded; try a stronger agent, a longer horizon or easier tasks"
 
-    def write(self, played: StoredEpisode, notes: Json) -> Iterator[Draft]:
-        steps = played.steps if played.row["success"] else ()
+    def write(self, episode: StoredEpisode, notes: Json) -> Iterator[Draft]:
+        steps = episode.steps if episode.row["success"] else ()
         if self.per == "episode":
             if steps and all(map(self._is_cloned, steps)):
                 nodes = [steps[0]["source"], *(step["target"] for step in steps)]
                 details = {"turns": [step["actions"] for step in steps], "nodes": nodes}
-                yield _sample(played, played.conversation(), slice(None), details)
+                yield _sample(episode, episode.conversation(), slice(None), details)
             return
         for turn, step in enumerate(steps):
             if self._is_cloned(step):
-                seen = played.as_seen(turn)
-                draft = _sample(played, seen, slice(turn, turn + 1), {"turn": turn + 1})
-                yield Draft(draft.row | {"loss_from": len(seen.messages) - 1}, draft.frames)
+                context = episode.as_seen(turn)
+                draft = _sample(episode, context, slice(turn, turn + 1), {"turn": turn + 1})
+                yield Draft(draft.row | {"loss_from": len(context.messages) - 1}, draft.frames)
 
     def _is_cloned(self, step: Json) -> bool:
         # A reply with an image mark cannot stand in a sample as it was given.
@@ -59,9 +59,9 @@ class FilteredBc(EpisodeDataset):
 
 
 def _sample(
-    played: StoredEpisode, conversation: Conversation, turns: slice, details: Json
+    episode: StoredEpisode, conversation: Conversation, turns: slice, details: Json
 ) -> Draft:
-    steps = played.steps[turns]
+    steps = episode.steps[turns]
     row = {
         "messages": conversation.messages,
         "answer": steps[-1]["reply"],
@@ -69,6 +69,6 @@ def _sample(
         "source": steps[0]["source"],
         "target": steps[-1]["target"],
         "actions": [action for step in steps for action in step["actions"]],
-        "details": {key: played.row[key] for key in ("instance", "policy")} | details,
+        "details": {key: episode.row[key] for key in ("instance", "policy")} | details,
     }
     return Draft(row, conversation.frames)

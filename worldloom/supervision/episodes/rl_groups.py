@@ -28,18 +28,18 @@ class RlGroups(EpisodeDataset):
         rows = episodes.select(["episode", "scale", "turns"]).to_pylist()
         return {row["episode"]: {"scale": row["scale"]} for row in rows if row["turns"]}
 
-    def write(self, played: StoredEpisode, notes: Json) -> Iterator[Draft]:
-        rewards = sorted(played.group_rewards)  # sums then round alike in any order of episodes
-        relative = grpo(rewards, normalise=self.normalise)[rewards.index(played.row["reward"])]
+    def write(self, episode: StoredEpisode, notes: Json) -> Iterator[Draft]:
+        rewards = sorted(episode.group_rewards)  # sums then round alike in any order of episodes
+        relative = grpo(rewards, normalise=self.normalise)[rewards.index(episode.row["reward"])]
         advantage = notes["scale"] * float(relative)
-        messages, frames = played.conversation()
-        row = {key: played.row[key] for key in _COPIED} | _join_turns(played, frames)
+        messages, frames = episode.conversation()
+        row = {key: episode.row[key] for key in _COPIED} | _join_turns(episode, frames)
         row["advantages"] = [advantage if sampled else 0.0 for sampled in row["mask"]]
         row |= {"messages": messages, "advantage": advantage, "scale": notes["scale"]}
         yield Draft(row, frames)
 
 
-def _join_turns(played: StoredEpisode, frames: Sequence[str]) -> Json:
+def _join_turns(episode: StoredEpisode, frames: Sequence[str]) -> Json:
     """Lay the turns end to end. Nothing is tokenised again, so no token can change.
 
     A turn whose prompt goes on from the last reply adds only what is new. Any other, as after a
@@ -51,19 +51,19 @@ def _join_turns(played: StoredEpisode, frames: Sequence[str]) -> Json:
     turns: list[Json] = []
     context, shown = 0, list[str]()
     first_place = {frame: place for place, frame in reversed(list(enumerate(frames)))}
-    for turn, (step, sequence) in enumerate(zip(played.steps, played.sequences, strict=True)):
-        prompt, reply, chances = (
+    for turn, (step, sequence) in enumerate(zip(episode.steps, episode.sequences, strict=True)):
+        prompt, reply, reply_logprobs = (
             (sequence or {}).get(column) or [] for column in ("prompt_tokens", "tokens", "logprobs")
         )
-        before, shown = shown, played.as_seen(turn).frames
-        known = tokens[context:]
+        before, shown = shown, episode.as_seen(turn).frames
+        context_tokens = tokens[context:]
         # Any picture has the same tokens, so those alone cannot tell that a context goes on.
-        if prompt[: len(known)] != known or shown[: len(before)] != before:
-            context, known = len(tokens), []
-        added = prompt[len(known) :]
+        if prompt[: len(context_tokens)] != context_tokens or shown[: len(before)] != before:
+            context, context_tokens = len(tokens), []
+        added = prompt[len(context_tokens) :]
         tokens += [*added, *reply]
         mask += [False] * len(added) + [True] * len(reply)
-        logprobs += [0.0] * len(added) + (chances or [None] * len(reply))
+        logprobs += [0.0] * len(added) + (reply_logprobs or [None] * len(reply))
         spans = {"context": context, "start": len(tokens) - len(reply), "stop": len(tokens)}
         outcome = {key: step[key] for key in ("actions", "reward", "source", "target")}
         turns.append(spans | outcome | {"images": [first_place[frame] for frame in shown]})

@@ -47,27 +47,31 @@ class Case:
         self._system, self._question, self._reply = (m["content"] for m in sample["messages"])
         self._scene = scene = scene_data.scene if isinstance(scene_data.scene, HasFacts) else None
         self._truths: dict[str, Sequence[Fact]] = {}  # by field
-        self._told: dict[str, Sequence[Fact]] = {}  # as far as the question lets them be known
-        self._passed: list[Sequence[Fact]] = []
+        self._knowable: dict[str, Sequence[Fact]] = {}  # as far as the question lets them be known
+        self._facts_on_path: list[Sequence[Fact]] = []
         if scene:
             start, end = scene_data.state(sample["source"]), scene_data.state(sample["target"])
-            self._truths["observation"] = self._told["observation"] = scene.facts(start)
+            self._truths["observation"] = self._knowable["observation"] = scene.facts(start)
             if sample["actions"] and (foreseeable := scene.foreseeable(end, [start])):
-                self._truths["prediction"], self._told["prediction"] = scene.facts(end), foreseeable
+                self._truths["prediction"], self._knowable["prediction"] = (
+                    scene.facts(end),
+                    foreseeable,
+                )
             between = _states_between(scene, start, sample["actions"] or ())
-            self._passed = [scene.facts(state) for state in {start, *between, end}]
+            self._facts_on_path = [scene.facts(state) for state in {start, *between, end}]
         # What the known reply states already is not said twice.
         self._fields = [
             field
             for field in _SLOTS
-            if field == "reasoning" or (self._told.get(field) and f"<{field}>" not in self._reply)
+            if field == "reasoning"
+            or (self._knowable.get(field) and f"<{field}>" not in self._reply)
         ]
 
     def request(self) -> list[Message]:
         notes = [f"The right reply to this question is:\n{self._reply}"]
-        for field, facts in self._told.items():
+        for field, facts in self._knowable.items():
             when = "start" if field == "observation" else "end"
-            notes.append(f"The state at the {when} is:\n{self._worded(facts)}")
+            notes.append(f"The state at the {when} is:\n{self._describe(facts)}")
         notes.append(
             "Write the thinking of someone who has only the question, and works that reply out. "
             "Do not say that you were told it, and do not give the reply itself. Say nothing of "
@@ -86,8 +90,12 @@ class Case:
             raise RejectedError("too_few_claims", f"has {claims} claims that can be checked")
         sample = self._sample
         thought = "".join(f"<{name}>{on_own_lines(text)}</{name}>" for name, text in fields.items())
-        how = f" Think first, in the form <think>{self._form}</think>.{self._notation}"
-        texts = (self._system + how, self._question, f"<think>{thought}</think>{self._reply}")
+        instructions = f" Think first, in the form <think>{self._form}</think>.{self._notation}"
+        texts = (
+            self._system + instructions,
+            self._question,
+            f"<think>{thought}</think>{self._reply}",
+        )
         origin = {"sample": sample["id"], "claims": claims, "representation": self._representation}
         return {
             **sample,
@@ -105,10 +113,10 @@ class Case:
     def check_row(self, row: Mapping[str, Any]) -> None:
         """Raise WrongLabelError unless a stored row is this sample with reasoning that passes."""
         thought = row["messages"][-1]["content"].partition("</think>")[0].removeprefix("<think>")
-        again = self.row(thought, origin_of(row)["by"], least_claims=0)
+        expected = self.row(thought, origin_of(row)["by"], least_claims=0)
         # As for any sample, the wording of the system message may improve between releases.
-        again["messages"][0] = row["messages"][0]
-        for column, value in again.items():
+        expected["messages"][0] = row["messages"][0]
+        for column, value in expected.items():
             require(
                 column == "round" or row[column] == value, f"its `{column}` is not its sample's"
             )
@@ -123,7 +131,7 @@ class Case:
             return ""
         return f" {explain(self._scene.terms, self._representation)}"
 
-    def _worded(self, facts: Sequence[Fact]) -> str:
+    def _describe(self, facts: Sequence[Fact]) -> str:
         assert self._scene
         return write_facts(facts, self._scene.terms, self._representation)
 
@@ -132,8 +140,8 @@ class Case:
         pattern = r"\s*".join(
             f"<{field}>((?:(?!<{field}>).)*?)</{field}>" for field in self._fields
         )
-        found = list(re.finditer(pattern, written, re.DOTALL))
-        texts = [text.strip() for text in found[-1].groups()] if found else [""]
+        matches = list(re.finditer(pattern, written, re.DOTALL))
+        texts = [text.strip() for text in matches[-1].groups()] if matches else [""]
         if not all(texts) or any(_TAG.search(text) or text in _SLOTS.values() for text in texts):
             raise RejectedError("malformed", f"is not in the form {self._form}")
         return dict(zip(self._fields, texts, strict=True))
@@ -147,16 +155,16 @@ class Case:
             return 0
         terms = self._scene.terms
         if field == "reasoning":
-            held = list(verdicts(text, self._passed, terms))
-            if not all(held):
+            claim_verdicts = list(verdicts(text, self._facts_on_path, terms))
+            if not all(claim_verdicts):
                 raise RejectedError("false_claim", "says what is true at no point")
-            return len(held)
+            return len(claim_verdicts)
         truth = self._truths[field]
         claims = parse_facts(text, terms, self._representation, origin_among(truth, terms))
         if false_claims(claims, truth, terms) or contradicts_itself(claims, truth, terms):
             raise RejectedError("false_claim", f"has a false {field}")
         before = self._truths["observation"] if field == "prediction" else ()
-        if unmatched(unmatched(self._told[field], before, terms), claims, terms):
+        if unmatched(unmatched(self._knowable[field], before, terms), claims, terms):
             raise RejectedError("incomplete", f"leaves facts out of its {field}")
         return len(claims)
 
@@ -170,4 +178,4 @@ def _states_between(scene: HasFacts, start: str, actions: Sequence[str]) -> set[
     if not isinstance(scene, Dynamics):
         return set()
     ends = (scene.distribution(start, actions[:done]) for done in range(1, len(actions)))
-    return {state for chances in ends for state in chances}
+    return {state for probabilities in ends for state in probabilities}

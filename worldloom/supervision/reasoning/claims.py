@@ -23,11 +23,11 @@ def verdicts(text: str, states: Sequence[Sequence[Fact]], terms: Terms) -> Itera
     subject = re.compile(rf"\b({'|'.join(map(re.escape, things))}) (?:is|will be) ")
     for sentence in _SENTENCE_END.split(text.lower()) if things else ():
         sentence = " ".join(sentence.split())
-        for found in subject.finditer(sentence):
-            rest = _FILLER.sub("", sentence[found.end() : found.end() + _LONGEST_CLAIM])
+        for match in subject.finditer(sentence):
+            rest = _FILLER.sub("", sentence[match.end() : match.end() + _LONGEST_CLAIM])
             ends = [end.start() for end in _CLAUSE_END.finditer(rest)]
             for clause in (rest[:end] for end in reversed(ends)):
-                held = [_holds(found[1], clause, facts, terms) for facts in states]
+                held = [_holds(match[1], clause, facts, terms) for facts in states]
                 if None not in held:
                     yield any(held)
                     break
@@ -42,19 +42,19 @@ def _holds(thing: str, clause: str, facts: Sequence[Fact], terms: Terms) -> bool
     if claims:
         return not false_claims(claims, facts, terms)
     if sides := _sides(clause, terms):
-        placed = (found.sides for found in relations(facts, terms) if found.thing == thing)
+        placed = (relation.sides for relation in relations(facts, terms) if relation.thing == thing)
         return any(all(true[axis] == side for axis, side in sides) for true in placed)
     return None
 
 
 def _sides(clause: str, terms: Terms) -> list[tuple[int, int]]:
     """The axes and signs of a clause with no numbers, such as "above and left of the player"."""
-    known = {
+    axis_words = {
         word.removesuffix(" of"): (number, sign)
         for number, axis in enumerate(terms.axes)
         for word, sign in ((axis.less, -1), (axis.more, 1))
     }
-    told, ending, rest = clause.rpartition(f" the {terms.origin}")
-    words = [part.removeprefix("to the ").removesuffix(" of") for part in told.split(" and ")]
-    is_understood = ending and not rest and all(word in known for word in words)
-    return [known[word] for word in words] if is_understood else []
+    sides, ending, rest = clause.rpartition(f" the {terms.origin}")
+    words = [part.removeprefix("to the ").removesuffix(" of") for part in sides.split(" and ")]
+    is_understood = ending and not rest and all(word in axis_words for word in words)
+    return [axis_words[word] for word in words] if is_understood else []

@@ -36,8 +36,8 @@ class Reasoning(Settings):
     every: Count = 1
     """Written in every n-th round, for the samples since the last time."""
 
-    def covers(self, environment: Generator) -> bool:
-        return environment.can(HasFacts) or not self.least_claims
+    def covers(self, generator: Generator) -> bool:
+        return generator.can(HasFacts) or not self.least_claims
 
     def chooses(self, dataset: Dataset) -> bool:
         return dataset.name in self.datasets if self.datasets else poses_one_question(dataset)

@@ -15,11 +15,15 @@ class Hindsight(Dialogue):
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data, rng = sampler.scene_data, sampler.rng
         episode_paths = [
-            walk for walk in scene_data.episode_paths() if scene_data.is_usable(walk.nodes[0])
+            rollout
+            for rollout in scene_data.episode_paths()
+            if scene_data.is_usable(rollout.nodes[0])
         ]
         rng.shuffle(episode_paths)
         goals = (
-            (walk, goal) for walk in episode_paths for goal in dict.fromkeys(reversed(walk.nodes))
+            (rollout, goal)
+            for rollout in episode_paths
+            for goal in dict.fromkeys(reversed(rollout.nodes))
         )
         # Goals are sorted by their true distance, and only as many as the draws call for.
         waiting: dict[int, list[tuple[EpisodePath, Path]]] = {
@@ -34,16 +38,22 @@ class Hindsight(Dialogue):
                     path = self._shortcut(reached[0].nodes[0], reached[1], sampler)
                     if path and len(path.actions) in waiting:
                         waiting[len(path.actions)].append((reached[0], path))
-                walk, path = waiting[length].pop()
-                if sampler.is_fresh(*path[:2]) and (evidence := self.staged(path, scene_data, rng)):
-                    return evidence._replace(details={**evidence.details, "episode": walk.episode})
+                rollout, path = waiting[length].pop()
+                if sampler.is_fresh(*path[:2]) and (
+                    evidence := self.evidence_for(path, scene_data, rng)
+                ):
+                    return evidence._replace(
+                        details={**evidence.details, "episode": rollout.episode}
+                    )
 
         return sampler.by_length(self.length.all, draw_one)
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         super().check(evidence, scene_data)
-        walk = scene_data.walk(episode := evidence.details["episode"])
-        reached = walk and walk.nodes[0] == evidence.source and evidence.target in walk.nodes
+        rollout = scene_data.episode_path(episode := evidence.details["episode"])
+        reached = (
+            rollout and rollout.nodes[0] == evidence.source and evidence.target in rollout.nodes
+        )
         require(reached, f"episode {episode} did not go from its source to its target")
 
     def _shortcut(self, start: str, goal: str, sampler: PathSampler) -> Path | None:

@@ -38,9 +38,9 @@ class Locate(GraphDataset):
     def required_fields(self) -> Sequence[str]:
         return ("target", "views")
 
-    def obstacle(self, environment: Generator) -> str | None:
-        no_places = None if environment.can(Places) else "its states are not viewpoints"
-        return super().obstacle(environment) or no_places
+    def obstacle(self, generator: Generator) -> str | None:
+        no_places = None if generator.can(Places) else "its states are not viewpoints"
+        return super().obstacle(generator) or no_places
 
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data, misses = sampler.scene_data, 0
@@ -58,7 +58,7 @@ class Locate(GraphDataset):
                 views = sampler.rng.sample(candidates, self.views)
                 if (
                     sampler.is_fresh(views[0], target)
-                    and _seen(target, views, scene_data) >= self.seen
+                    and _share_seen(target, views, scene_data) >= self.seen
                 ):
                     misses = 0
                     answer = _places(scene_data).answer_for(scene_data.state(target))
@@ -72,7 +72,7 @@ class Locate(GraphDataset):
         )
         answer = _places(scene_data).answer_for(scene_data.state(target))
         require(evidence.answer == answer, f"the target is at {answer}")
-        seen = _seen(target, views, scene_data)
+        seen = _share_seen(target, views, scene_data)
         require(seen >= self.seen - _OTHER_RENDERER, f"only {seen:.0%} of the target was seen")
 
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
@@ -94,8 +94,8 @@ def _places(scene_data: SceneData) -> Places:
 
 
 def _is_apart(node: str, target: str, scene_data: SceneData) -> bool:
-    return not scene_data.passes_for(scene_data.state(node), [scene_data.state(target)])
+    return not scene_data.is_near(scene_data.state(node), [scene_data.state(target)])
 
 
-def _seen(target: str, views: Sequence[str], scene_data: SceneData) -> float:
+def _share_seen(target: str, views: Sequence[str], scene_data: SceneData) -> float:
     return _places(scene_data).share_seen(scene_data.state(target), [*map(scene_data.state, views)])

@@ -26,7 +26,7 @@ _PATHS_TRIED = 8
 class PathToView(GraphDataset):
     """Given a view and actions, choose the view that they lead to."""
 
-    allows_chance: ClassVar[bool] = True
+    allows_stochastic: ClassVar[bool] = True
     wordings: ClassVar[Sequence[str]] = (
         "{map}\nYou start here:\n{start}\n"
         "You take the actions {actions}. What do you see then?\n{options}",
@@ -50,7 +50,7 @@ class PathToView(GraphDataset):
                 if (path := sampler.path(length)) is None:
                     return None
                 if wrong := self._distractors(path, sampler):
-                    options, letter = sampler.lettered(path.target, wrong)
+                    options, letter = sampler.shuffle_options(path.target, wrong)
                     return Evidence(*path, letter, options)
             return None
 
@@ -102,5 +102,5 @@ def _is_wrong(
     return (
         scene_data.is_usable(node)
         and not any(scene_data.look_the_same(node, shown) for shown in path[:2])
-        and not scene_data.passes_for(scene_data.state(node), ends)
+        and not scene_data.is_near(scene_data.state(node), ends)
     )

@@ -90,15 +90,15 @@ class ViewDistance(GraphDataset):
     def _draw_choices(self, sampler: PathSampler) -> Iterator[Evidence]:
         """Each option has a pair of views ready before chance picks one, so none is likelier."""
         rng = sampler.rng
-        while len(left := [n for n in self.length.all if sampler.spare_paths(n, 1)]) >= len(
+        while len(distances := [n for n in self.length.all if sampler.spare_paths(n, 1)]) >= len(
             LETTERS
         ):
             if self.distractors == "hard":
                 # The window wraps round, or the middle distances would be asked most.
-                first = rng.randrange(len(left))
-                offered = (left + left)[first : first + len(LETTERS)]
+                first = rng.randrange(len(distances))
+                offered = (distances + distances)[first : first + len(LETTERS)]
             else:
-                offered = rng.sample(left, len(LETTERS))
+                offered = rng.sample(distances, len(LETTERS))
             distance = offered.pop(rng.randrange(len(offered)))
-            options, letter = sampler.lettered(distance, offered)
+            options, letter = sampler.shuffle_options(distance, offered)
             yield Evidence(*sampler.spare_paths(distance, 1)[0], letter, options)

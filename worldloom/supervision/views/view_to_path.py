@@ -25,7 +25,7 @@ _PATHS_TRIED = 12
 class ViewToPath(GraphDataset):
     """Given two views, choose the actions that join them."""
 
-    allows_chance: ClassVar[bool] = True
+    allows_stochastic: ClassVar[bool] = True
     wordings: ClassVar[Sequence[str]] = (
         "{map}\nYou start here:\n{start}\nYou end here:\n{target}\n"
         "Which actions did you take?\n{options}",
@@ -54,9 +54,11 @@ class ViewToPath(GraphDataset):
                 if rivals := self._rivals(spares, sampler):
                     # Any of them could be the answer, and chance picks one only now. So nothing
                     # in the options' text can point to it.
-                    by_chance = 0 if _has_chance(sampler) else sampler.rng.randrange(len(rivals))
-                    path = rivals.pop(by_chance)
-                    options, letter = sampler.lettered(path.actions, [r.actions for r in rivals])
+                    position = 0 if _is_stochastic(sampler) else sampler.rng.randrange(len(rivals))
+                    path = rivals.pop(position)
+                    options, letter = sampler.shuffle_options(
+                        path.actions, [r.actions for r in rivals]
+                    )
                     return Evidence(*path, letter, [list(option) for option in options])
                 sampler.discard(spares[0])
             return None
@@ -91,17 +93,19 @@ class ViewToPath(GraphDataset):
         for other in others:
             # With chance, lists reach too many states for that, and only the first can be right.
             pairs = [(first, other)]
-            if not _has_chance(sampler):
+            if not _is_stochastic(sampler):
                 pairs = [pair for rival in rivals for pair in ((rival, other), (other, rival))]
             is_new = all(other.actions != rival.actions for rival in rivals)
-            if is_new and all(_miss(path, by.actions, scene_data) > 1 for path, by in pairs):
+            if is_new and all(
+                _miss(path, option.actions, scene_data) > 1 for path, option in pairs
+            ):
                 rivals.append(other)
                 if len(rivals) == len(LETTERS):
                     return rivals
         return None
 
 
-def _has_chance(sampler: PathSampler) -> bool:
+def _is_stochastic(sampler: PathSampler) -> bool:
     return bool(sampler.scene_data.scene.settings.stochastic)
 
 

@@ -23,25 +23,25 @@ from worldloom.supervision.templates import fill
 MARGIN = 1e-9
 
 
-def world_of(scene_data: SceneData) -> HasFacts:
+def fact_scene(scene_data: SceneData) -> HasFacts:
     return cast(HasFacts, scene_data.scene)
 
 
-class Describing(GraphDataset):
+class DescribesStates(GraphDataset):
     """A kind whose labels describe states."""
 
     needs: ClassVar[Sequence[type]] = (HasState, HasFacts)
-    allows_chance: ClassVar[bool] = True
+    allows_stochastic: ClassVar[bool] = True
 
     representation: Representation = "natural"
     """Sentences; a grid of symbols, or predicates where there is no grid; or JSON."""
 
-    def worded(self, facts: Sequence[Fact], scene_data: SceneData) -> str:
-        return write_facts(facts, world_of(scene_data).terms, self.representation)
+    def describe(self, facts: Sequence[Fact], scene_data: SceneData) -> str:
+        return write_facts(facts, fact_scene(scene_data).terms, self.representation)
 
-    def says(self, reply: str, tag: str, facts: Sequence[Fact], scene_data: SceneData) -> bool:
+    def matches(self, reply: str, tag: str, facts: Sequence[Fact], scene_data: SceneData) -> bool:
         """Whether one field of a reply claims these facts and no others, in any order."""
-        parts, terms = re.split(f"</?{tag}>", reply), world_of(scene_data).terms
+        parts, terms = re.split(f"</?{tag}>", reply), fact_scene(scene_data).terms
         field = parts[1] if len(parts) == 3 else None
         return field is not None and same_facts(
             parse_facts(field, terms, self.representation), facts, terms
@@ -57,7 +57,7 @@ class Describing(GraphDataset):
         **fields: Observation | str,
     ) -> list[Message]:
         """A sample of one turn, whose reply is one field of the world-modelling format."""
-        scene = world_of(scene_data)
+        scene = fact_scene(scene_data)
         how = f"Reply in the form <{tag}>STATE</{tag}>. {explain(scene.terms, self.representation)}"
         return [
             Message("system", f"{scene.rules}\n\n{how}{note}"),
@@ -66,43 +66,45 @@ class Describing(GraphDataset):
         ]
 
 
-class FromStretches(GraphDataset):
+class FromSegments(GraphDataset):
     """A kind whose evidence is a few actions in a row from an episode."""
 
     needs: ClassVar[Sequence[type]] = (HasState, ShowsStates)
-    allows_chance: ClassVar[bool] = True
+    allows_stochastic: ClassVar[bool] = True
 
     length: Lengths = Lengths()
 
-    def obstacle(self, environment: Generator) -> str | None:
-        return super().obstacle(environment) or unlisted_chance(environment)
+    def obstacle(self, generator: Generator) -> str | None:
+        return super().obstacle(generator) or unlisted_outcomes(generator)
 
-    def stretches(
+    def segments(
         self, sampler: PathSampler, label: Callable[[Evidence], Evidence | None]
     ) -> Iterator[Evidence]:
         """Fresh stretches of each length in turn, with `label` giving each its answer or None."""
         scene_data = sampler.scene_data
         starts = [
-            (walk, i) for walk in scene_data.episode_paths() for i in range(len(walk.nodes) - 1)
+            (rollout, i)
+            for rollout in scene_data.episode_paths()
+            for i in range(len(rollout.nodes) - 1)
         ]
         sampler.rng.shuffle(starts)
 
         def of_length(length: int) -> Iterator[Evidence]:
             tried = set()
-            for walk, offset in starts:
-                found = _stretch(walk, offset, length)
-                if found and found.path not in tried and sampler.is_fresh(*found.path[:2]):
-                    tried.add(found.path)
-                    if scene_data.is_usable(found.source) and (labelled := label(found)):
+            for rollout, offset in starts:
+                evidence = _segment(rollout, offset, length)
+                if evidence and evidence.path not in tried and sampler.is_fresh(*evidence.path[:2]):
+                    tried.add(evidence.path)
+                    if scene_data.is_usable(evidence.source) and (labelled := label(evidence)):
                         yield labelled
 
         streams = {length: of_length(length) for length in self.length.all}
         return sampler.by_length(self.length.all, lambda length: next(streams[length], None))
 
 
-def unlisted_chance(environment: Generator) -> str | None:
+def unlisted_outcomes(generator: Generator) -> str | None:
     """One episode's luck is no label."""
-    if environment.stochastic and not environment.can(Dynamics):
+    if generator.stochastic and not generator.can(Dynamics):
         return "its actions have random outcomes, and it cannot list them"
     return None
 
@@ -114,35 +116,40 @@ def outcomes_of(evidence: Evidence, scene_data: SceneData) -> dict[str, float]:
     check_actions(path.actions, scene_data.scene)
     if isinstance(scene_data.scene, Dynamics):
         return scene_data.ends(path.source, path.actions)
-    walk, offset = scene_data.walk(evidence.details["episode"]), evidence.details["offset"]
-    taken = walk and _stretch(walk, offset, len(path.actions))
-    require(taken and taken.path == path, "its episode did not take these actions between them")
+    rollout, offset = (
+        scene_data.episode_path(evidence.details["episode"]),
+        evidence.details["offset"],
+    )
+    segment = rollout and _segment(rollout, offset, len(path.actions))
+    require(segment and segment.path == path, "its episode did not take these actions between them")
     return {scene_data.state(path.target): 1.0}
 
 
-def chance_of(node: str, outcomes: dict[str, float], scene_data: SceneData) -> float:
+def probability_of(node: str, outcomes: dict[str, float], scene_data: SceneData) -> float:
     return sum(p for state, p in outcomes.items() if scene_data.scene.node(state) == node)
 
 
-def replay(walk: EpisodePath, scene_data: SceneData) -> Episode | None:
+def replay(rollout: EpisodePath, scene_data: SceneData) -> Episode | None:
     """A stored episode without its malformed turns, if it goes the way that it went then."""
-    if not walk.can_replay:
+    if not rollout.can_replay:
         return None
-    episode = Episode(scene_data.scene, walk.instance, walk.horizon, walk.seed)
+    episode = Episode(scene_data.scene, rollout.instance, rollout.horizon, rollout.seed)
     try:
-        for actions in walk.turns:
+        for actions in rollout.turns:
             if actions and not episode.stop_reason:
                 episode.respond(format_reply(actions))
     finally:
         episode.close()
     states = itertools.chain([episode.start], *(turn.states for turn in episode.turns))
-    is_same = [state and scene_data.scene.node(state) for state in states] == list(walk.nodes)
+    is_same = [state and scene_data.scene.node(state) for state in states] == list(rollout.nodes)
     return episode if is_same else None
 
 
-def _stretch(walk: EpisodePath, offset: int, length: int) -> Evidence | None:
-    actions = walk.actions[offset : offset + length]
+def _segment(rollout: EpisodePath, offset: int, length: int) -> Evidence | None:
+    actions = rollout.actions[offset : offset + length]
     if len(actions) < length or any(map(is_answer, actions)):
         return None
-    details = {"episode": walk.episode, "offset": offset}
-    return Evidence(walk.nodes[offset], walk.nodes[offset + length], actions, "", details=details)
+    details = {"episode": rollout.episode, "offset": offset}
+    return Evidence(
+        rollout.nodes[offset], rollout.nodes[offset + length], actions, "", details=details
+    )

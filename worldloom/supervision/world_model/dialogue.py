@@ -14,10 +14,15 @@ from worldloom.supervision.graph_dataset import Evidence
 from worldloom.supervision.sampling import PathSampler
 from worldloom.supervision.scene_data import EpisodePath, SceneData
 from worldloom.supervision.templates import fill
-from worldloom.supervision.world_model.base import Describing, replay, unlisted_chance, world_of
+from worldloom.supervision.world_model.base import (
+    DescribesStates,
+    fact_scene,
+    replay,
+    unlisted_outcomes,
+)
 
 
-class WorldModelDialogue(Describing):
+class WorldModelDialogue(DescribesStates):
     """An episode in which each reply observes, reasons, predicts and answers, from the facts."""
 
     is_dialogue: ClassVar[bool] = True
@@ -33,29 +38,31 @@ class WorldModelDialogue(Describing):
     def required_fields(self) -> Sequence[str]:
         return ()
 
-    def obstacle(self, environment: Generator) -> str | None:
-        return super().obstacle(environment) or unlisted_chance(environment)
+    def obstacle(self, generator: Generator) -> str | None:
+        return super().obstacle(generator) or unlisted_outcomes(generator)
 
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data, episode_paths = sampler.scene_data, sampler.scene_data.episode_paths()
         # A start and an end make one sample, so the episode with the fewest detours goes first.
-        best = {(w.nodes[0], w.nodes[-1]): w for w in self._wanted(episode_paths)}
-        for (start, end), walk in sampler.rng.sample(list(best.items()), len(best)):
-            if sampler.is_fresh(start, end) and self._replayed(walk, scene_data):
-                yield _evidence_of(walk)
+        best = {(r.nodes[0], r.nodes[-1]): r for r in self._candidates(episode_paths)}
+        for (start, end), rollout in sampler.rng.sample(list(best.items()), len(best)):
+            if sampler.is_fresh(start, end) and self._replayed(rollout, scene_data):
+                yield _evidence_of(rollout)
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
-        walk = scene_data.walk(evidence.details["episode"])
-        require(walk and walk.actions, "its episode is not stored")
-        assert walk is not None
-        stored = _evidence_of(walk)
+        rollout = scene_data.episode_path(evidence.details["episode"])
+        require(rollout and rollout.actions, "its episode is not stored")
+        assert rollout is not None
+        stored = _evidence_of(rollout)
         is_same = (evidence.path, evidence.answer) == (stored.path, stored.answer)
         require(is_same, "its actions or its ends are not those of its episode")
-        require(self._replayed(walk, scene_data), "its episode does not replay as one that is fit")
+        require(
+            self._replayed(rollout, scene_data), "its episode does not replay as one that is fit"
+        )
 
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
-        walk = scene_data.walk(evidence.details["episode"])
-        episode = walk and replay(walk, scene_data)
+        rollout = scene_data.episode_path(evidence.details["episode"])
+        episode = rollout and replay(rollout, scene_data)
         assert episode and episode.start
         style = ReplyStyle(format=self.format, representation=self.representation)
         how = {"reply_format": reply_instructions(episode.scene, style)}
@@ -68,63 +75,66 @@ class WorldModelDialogue(Describing):
             seen.append(turn.states[-1])
         return messages
 
-    def _wanted(self, episode_paths: Sequence[EpisodePath]) -> list[EpisodePath]:
+    def _candidates(self, episode_paths: Sequence[EpisodePath]) -> list[EpisodePath]:
         """Longest first, so that the shortest is the last to claim its start and end."""
-        fit = (w for w in episode_paths if w.actions and (w.success or self.episodes == "all"))
-        return sorted(fit, key=lambda walk: -len(walk.actions))
+        eligible = (r for r in episode_paths if r.actions and (r.success or self.episodes == "all"))
+        return sorted(eligible, key=lambda rollout: -len(rollout.actions))
 
-    def _replayed(self, walk: EpisodePath, scene_data: SceneData) -> Episode | None:
-        episode = replay(walk, scene_data)
+    def _replayed(self, rollout: EpisodePath, scene_data: SceneData) -> Episode | None:
+        episode = replay(rollout, scene_data)
         if not episode or not (episode.success or self.episodes == "all"):
             return None
-        shown = [walk.nodes[0], *(scene_data.scene.node(t.states[-1]) for t in episode.turns[:-1])]
+        shown = [
+            rollout.nodes[0],
+            *(scene_data.scene.node(t.states[-1]) for t in episode.turns[:-1]),
+        ]
         return episode if all(map(scene_data.is_usable, shown)) else None
 
     def _reply(self, turn: Turn, seen: Sequence[str], scene_data: SceneData) -> Reply:
-        world, steps = world_of(scene_data), []
+        scene, steps = fact_scene(scene_data), []
         for done, action in enumerate(turn.actions, start=1):
-            state, chance = turn.states[done - 1], 1.0
-            if world.settings.stochastic:  # what did happen may have been bad luck
+            state, probability = turn.states[done - 1], 1.0
+            if scene.settings.stochastic:  # what did happen may have been bad luck
                 moves = [move for move in turn.actions[:done] if not is_answer(move)]
                 outcomes = scene_data.scene.distribution(seen[-1], moves)
-                state, chance = max(outcomes.items(), key=lambda outcome: outcome[1])
-            steps.append(Foresight(action, world.foreseeable(state, seen), chance))
-        present = world.facts(seen[-1])
+                state, probability = max(outcomes.items(), key=lambda outcome: outcome[1])
+            steps.append(_Prediction(action, scene.foreseeable(state, seen), probability))
+        present = scene.facts(seen[-1])
         return Reply(
             answer=format_actions(turn.actions),
-            observation=self.worded(present, scene_data),
-            reasoning=reasoning_for(present, steps, world.terms),
-            prediction=self.worded(steps[-1].facts, scene_data),
+            observation=self.describe(present, scene_data),
+            reasoning=_reasoning_for(present, steps, scene.terms),
+            prediction=self.describe(steps[-1].facts, scene_data),
         )
 
 
-def _evidence_of(walk: EpisodePath) -> Evidence:
-    last = next(actions for actions in reversed(walk.turns) if actions)
-    path = (walk.nodes[0], walk.nodes[-1], walk.actions)
-    return Evidence(*path, format_actions(last), details={"episode": walk.episode})
+def _evidence_of(rollout: EpisodePath) -> Evidence:
+    last = next(actions for actions in reversed(rollout.turns) if actions)
+    path = (rollout.nodes[0], rollout.nodes[-1], rollout.actions)
+    return Evidence(*path, format_actions(last), details={"episode": rollout.episode})
 
 
-class Foresight(NamedTuple):
+class _Prediction(NamedTuple):
     action: str
     facts: Sequence[Fact]  # those that can be foreseen after it
-    chance: float
+    probability: float
 
 
-def reasoning_for(present: Sequence[Fact], steps: Sequence[Foresight], terms: Terms) -> str:
+def _reasoning_for(present: Sequence[Fact], steps: Sequence[_Prediction], terms: Terms) -> str:
     sentences, before = [], present
-    for number, (action, after, chance) in enumerate(steps):
-        changes = [_told(fact, after) for fact in unmatched(after, before, terms)]
+    for number, (action, after, probability) in enumerate(steps):
+        changes = [_fact_sentence(fact, after) for fact in unmatched(after, before, terms)]
         if not changes:
             is_gone = len(after) < len(before)
             changes = ["less of what I have seen is in view" if is_gone else "I expect no change"]
-        odds = f" (a chance of {100 * chance:.3g}%)" if chance < 1 - 1e-9 else ""
+        odds = f" (a chance of {100 * probability:.3g}%)" if probability < 1 - 1e-9 else ""
         opening = f"Then after {action}" if number else f"After {action}"
         sentences.append(f"{opening}, {' and '.join(changes)}{odds}.")
         before = after
     return " ".join(sentences)
 
 
-def _told(fact: Fact, among: Sequence[Fact]) -> str:
+def _fact_sentence(fact: Fact, among: Sequence[Fact]) -> str:
     if isinstance(fact.value, str):
         return f"the {fact.thing} is {fact.value}"
     alike = sum(thing == fact.thing and not isinstance(value, str) for thing, value in among)

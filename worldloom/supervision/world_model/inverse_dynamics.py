@@ -14,15 +14,15 @@ from worldloom.supervision.sampling import PathSampler
 from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.world_model.base import (
     MARGIN,
-    FromStretches,
-    chance_of,
+    FromSegments,
     outcomes_of,
+    probability_of,
 )
 
 _LONGEST_REPLY = 200  # actions; bounds the work of judging a reply that runs on
 
 
-class InverseDynamics(FromStretches):
+class InverseDynamics(FromSegments):
     """Given two observations, give any actions that lead from one to the other."""
 
     wordings: ClassVar[Sequence[str]] = (
@@ -40,11 +40,15 @@ class InverseDynamics(FromStretches):
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data = sampler.scene_data
 
-        def label(found: Evidence) -> Evidence | None:
-            is_fit = self._problem(found, scene_data) is None
-            return found._replace(answer=format_actions(found.path.actions)) if is_fit else None
+        def label(evidence: Evidence) -> Evidence | None:
+            is_valid = self._problem(evidence, scene_data) is None
+            return (
+                evidence._replace(answer=format_actions(evidence.path.actions))
+                if is_valid
+                else None
+            )
 
-        return self.stretches(sampler, label)
+        return self.segments(sampler, label)
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         problem = self._problem(evidence, scene_data)
@@ -58,7 +62,7 @@ class InverseDynamics(FromStretches):
             template,
             reply=evidence.answer,
             example=format_actions(["FIRST", "SECOND", "..."]),
-            chance_note="The state asked for must be the likeliest result of your actions.",
+            stochastic_note="The state asked for must be the likeliest result of your actions.",
             start=scene_data.show(evidence.source),
             target=scene_data.show(evidence.target),
         )
@@ -73,8 +77,8 @@ class InverseDynamics(FromStretches):
             return False
         ends, target = _ends(actions, evidence, scene_data), scene_data.state(evidence.target)
         arrives = {state: _is_at(state, target, scene_data.scene) for state in ends}
-        chance = sum(p for state, p in ends.items() if arrives[state])
-        return chance > max(ends.values()) - MARGIN
+        probability = sum(p for state, p in ends.items() if arrives[state])
+        return probability > max(ends.values()) - MARGIN
 
     def _problem(self, evidence: Evidence, scene_data: SceneData) -> str | None:
         (source, target, actions), scene = evidence.path, scene_data.scene
@@ -83,7 +87,7 @@ class InverseDynamics(FromStretches):
         if _is_at(scene_data.state(source), scene_data.state(target), scene):
             return "its start passes for its target"
         outcomes = outcomes_of(evidence, scene_data)
-        if chance_of(target, outcomes, scene_data) < max(outcomes.values()) - MARGIN:
+        if probability_of(target, outcomes, scene_data) < max(outcomes.values()) - MARGIN:
             return "its actions do not lead to its target"
         # Any way is right, but a label with a detour would teach detours.
         can_prove = isinstance(scene, Dynamics) and scene.settings.has_distances
@@ -104,11 +108,11 @@ def _ends(actions: Sequence[str], evidence: Evidence, scene_data: SceneData) -> 
     """A scene that cannot be stepped at any state gets there by playing the episode again."""
     if isinstance(scene_data.scene, Dynamics):
         return scene_data.ends(evidence.source, actions)
-    walk = scene_data.walk(evidence.details["episode"])
-    assert walk is not None
-    environment = cast(HasState, scene_data.scene.start(walk.instance, walk.seed))
+    rollout = scene_data.episode_path(evidence.details["episode"])
+    assert rollout is not None
+    environment = cast(HasState, scene_data.scene.start(rollout.instance, rollout.seed))
     try:
-        for action in (*walk.actions[: evidence.details["offset"]], *actions):
+        for action in (*rollout.actions[: evidence.details["offset"]], *actions):
             if environment.step(action).ended:
                 break
         return {environment.state(): 1.0}

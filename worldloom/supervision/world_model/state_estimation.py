@@ -9,10 +9,10 @@ from worldloom.supervision.dataset import require
 from worldloom.supervision.graph_dataset import Evidence
 from worldloom.supervision.sampling import PathSampler
 from worldloom.supervision.scene_data import SceneData
-from worldloom.supervision.world_model.base import Describing, world_of
+from worldloom.supervision.world_model.base import DescribesStates, fact_scene
 
 
-class StateEstimation(Describing):
+class StateEstimation(DescribesStates):
     """Given an observation, state its facts."""
 
     wordings: ClassVar[Sequence[str]] = (
@@ -30,12 +30,12 @@ class StateEstimation(Describing):
         scene_data = sampler.scene_data
         for node in sampler.usable_nodes(len(scene_data.graph)):
             if sampler.is_fresh(node, node) and (facts := _facts(node, scene_data)):
-                yield Evidence(node, node, None, self.worded(facts, scene_data))
+                yield Evidence(node, node, None, self.describe(facts, scene_data))
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         node = evidence.source
         require(node == evidence.target and scene_data.is_usable(node), "it shows no usable view")
-        truth = self.worded(_facts(node, scene_data), scene_data)
+        truth = self.describe(_facts(node, scene_data), scene_data)
         require(evidence.answer == truth, f"the state is: {truth}")
 
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
@@ -43,8 +43,8 @@ class StateEstimation(Describing):
         return self.question(scene_data, template, "observation", evidence.answer, view=view)
 
     def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
-        return self.says(reply, "observation", _facts(evidence.source, scene_data), scene_data)
+        return self.matches(reply, "observation", _facts(evidence.source, scene_data), scene_data)
 
 
 def _facts(node: str, scene_data: SceneData) -> Sequence[Fact]:
-    return world_of(scene_data).facts(scene_data.state(node))
+    return fact_scene(scene_data).facts(scene_data.state(node))

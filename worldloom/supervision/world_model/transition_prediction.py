@@ -16,18 +16,18 @@ from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import list_options
 from worldloom.supervision.world_model.base import (
     MARGIN,
-    Describing,
-    FromStretches,
-    chance_of,
+    DescribesStates,
+    FromSegments,
+    fact_scene,
     outcomes_of,
-    world_of,
+    probability_of,
 )
 
 _CANDIDATES = 32
 _NEAREST = 8  # of the candidates, among which chance picks hard distractors
 
 
-class TransitionPrediction(Describing, FromStretches):
+class TransitionPrediction(DescribesStates, FromSegments):
     """Given an observation and actions, tell the state that follows."""
 
     needs: ClassVar[Sequence[type]] = (HasState, HasFacts)
@@ -52,37 +52,43 @@ class TransitionPrediction(Describing, FromStretches):
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data = sampler.scene_data
 
-        def label(found: Evidence) -> Evidence | None:
-            outcomes, facts = outcomes_of(found, scene_data), _told(found.target, found, scene_data)
-            if not (facts and self._is_fair(found, outcomes, scene_data)):
+        def label(evidence: Evidence) -> Evidence | None:
+            outcomes, facts = (
+                outcomes_of(evidence, scene_data),
+                _knowable(evidence.target, evidence, scene_data),
+            )
+            if not (facts and self._is_fair(evidence, outcomes, scene_data)):
                 return None
             if scene_data.scene.settings.stochastic:
-                chance = round(chance_of(found.target, outcomes, scene_data), 6)
-                found = found._replace(details={**found.details, "chance": chance})
+                probability = round(probability_of(evidence.target, outcomes, scene_data), 6)
+                evidence = evidence._replace(details={**evidence.details, "chance": probability})
             if self.format == "open":
-                return found._replace(answer=self.worded(facts, scene_data))
-            if (wrong := self._distractors(found, outcomes, sampler)) is None:
+                return evidence._replace(answer=self.describe(facts, scene_data))
+            if (wrong := self._distractors(evidence, outcomes, sampler)) is None:
                 return None
-            options, letter = sampler.lettered(found.target, wrong)
-            return found._replace(answer=letter, options=options)
+            options, letter = sampler.shuffle_options(evidence.target, wrong)
+            return evidence._replace(answer=letter, options=options)
 
-        return self.stretches(sampler, label)
+        return self.segments(sampler, label)
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         outcomes = outcomes_of(evidence, scene_data)
         require(
             self._is_fair(evidence, outcomes, scene_data), "its target is not the likeliest end"
         )
-        chance = chance_of(evidence.target, outcomes, scene_data)
-        require(abs(evidence.details.get("chance", 1) - chance) < 1e-5, f"its chance is {chance}")
+        probability = probability_of(evidence.target, outcomes, scene_data)
+        require(
+            abs(evidence.details.get("chance", 1) - probability) < 1e-5,
+            f"its chance is {probability}",
+        )
         if self.format == "open":
-            truth = self.worded(_told(evidence.target, evidence, scene_data), scene_data)
+            truth = self.describe(_knowable(evidence.target, evidence, scene_data), scene_data)
             require(evidence.answer == truth, f"the state that follows is: {truth}")
             return
         right, wrong = split_options(evidence.options, evidence.answer)
         require(right == evidence.target, f"option {evidence.answer} is not its target")
         for node in wrong:
-            claims = _told(node, evidence, scene_data)
+            claims = _knowable(node, evidence, scene_data)
             require(_is_false(claims, outcomes, scene_data), f"the distractor {node} is possible")
 
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
@@ -94,43 +100,49 @@ class TransitionPrediction(Describing, FromStretches):
                 scene_data, template, "prediction", evidence.answer, note, **fields
             )
         options = [
-            self.worded(_told(n, evidence, scene_data), scene_data) for n in evidence.options
+            self.describe(_knowable(n, evidence, scene_data), scene_data) for n in evidence.options
         ]
         fields["options"] = list_options(options)
         reply = f"answer({evidence.answer})"
         system, *rest = question(scene_data, template, reply, "answer(LETTER)", **fields)
-        notation = explain(world_of(scene_data).terms, self.representation)
+        notation = explain(fact_scene(scene_data).terms, self.representation)
         return [system._replace(content=f"{system.content} {notation}"), *rest]
 
     def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
         if self.format == "choice":
             return super().accepts(reply, evidence, scene_data)
-        return self.says(
-            reply, "prediction", _told(evidence.target, evidence, scene_data), scene_data
+        return self.matches(
+            reply, "prediction", _knowable(evidence.target, evidence, scene_data), scene_data
         )
 
     def _is_fair(
         self, evidence: Evidence, outcomes: dict[str, float], scene_data: SceneData
     ) -> bool:
         """No end is likelier than the target. A written answer must not even have a rival."""
-        chance, node = chance_of(evidence.target, outcomes, scene_data), scene_data.scene.node
+        probability, node = (
+            probability_of(evidence.target, outcomes, scene_data),
+            scene_data.scene.node,
+        )
         rival = max((p for s, p in outcomes.items() if node(s) != evidence.target), default=0)
-        return chance > rival + (MARGIN if self.format == "open" else -MARGIN)
+        return probability > rival + (MARGIN if self.format == "open" else -MARGIN)
 
     def _distractors(
-        self, found: Evidence, outcomes: dict[str, float], sampler: PathSampler
+        self, evidence: Evidence, outcomes: dict[str, float], sampler: PathSampler
     ) -> list[str] | None:
-        scene_data, terms = sampler.scene_data, world_of(sampler.scene_data).terms
+        scene_data, terms = sampler.scene_data, fact_scene(sampler.scene_data).terms
         if self.distractors == "hard":
             # The start is among them, or an option that changes nothing would always be right.
-            nodes = [found.source, *itertools.islice(scene_data.nearby(found.source), _CANDIDATES)]
+            nodes = [
+                evidence.source,
+                *itertools.islice(scene_data.nearby(evidence.source), _CANDIDATES),
+            ]
             nearest = nodes[:_NEAREST]
             nodes[:_NEAREST] = sampler.rng.sample(nearest, len(nearest))
         else:
             nodes = sampler.usable_nodes(_CANDIDATES)
         chosen: dict[str, Sequence[Fact]] = {}
         for node in nodes:
-            claims = _told(node, found, scene_data)
+            claims = _knowable(node, evidence, scene_data)
             is_distinct = all(unmatched(claims, other, terms) for other in chosen.values())
             if is_distinct and _is_false(claims, outcomes, scene_data):
                 chosen[node] = claims
@@ -139,14 +151,14 @@ class TransitionPrediction(Describing, FromStretches):
         return None
 
 
-def _told(node: str, evidence: Evidence, scene_data: SceneData) -> Sequence[Fact]:
+def _knowable(node: str, evidence: Evidence, scene_data: SceneData) -> Sequence[Fact]:
     """What can be said of a node by someone who has seen only the start."""
-    return world_of(scene_data).foreseeable(
+    return fact_scene(scene_data).foreseeable(
         scene_data.state(node), [scene_data.state(evidence.source)]
     )
 
 
 def _is_false(claims: Sequence[Fact], outcomes: dict[str, float], scene_data: SceneData) -> bool:
     """Whatever happens, some claim is untrue."""
-    world = world_of(scene_data)
-    return all(unmatched(claims, world.facts(state), world.terms) for state in outcomes)
+    scene = fact_scene(scene_data)
+    return all(unmatched(claims, scene.facts(state), scene.terms) for state in outcomes)
