@@ -19,9 +19,9 @@ PATIENT = 600
 
 
 def results(workers, made, deadline=PATIENT, stage=""):
-    found = list(workers.map(made, deadline, stage))
-    assert sorted(position for position, _ in found) == list(range(len(made)))
-    return [result for _, result in sorted(found, key=lambda item: item[0])]
+    outcomes = list(workers.map(made, deadline, stage))
+    assert sorted(position for position, _ in outcomes) == list(range(len(made)))
+    return [result for _, result in sorted(outcomes, key=lambda item: item[0])]
 
 
 def has_ended(process):

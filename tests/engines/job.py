@@ -50,10 +50,10 @@ def files_in(run):
 
 def wait_for(condition, seconds=180):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
+    while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
-    return found
+    return result
 
 
 class Once(Progress):

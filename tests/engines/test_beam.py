@@ -37,9 +37,9 @@ class TestRecipes(RunsRecipes):
 def test_the_reshuffle_spreads_calls_over_processes_of_beams_own(settings, tmp_path):
     (met := tmp_path / "met").mkdir()
     with ENGINES.parse(settings | TWO_PROCESSES).start(Workload(str(tmp_path))) as workers:
-        found = results(workers, [partial(calls.meet, met, str(n), 2) for n in range(8)], 120)
+        outcomes = results(workers, [partial(calls.meet, met, str(n), 2) for n in range(8)], 120)
         assert workers.counters == {"tasks": 8}
-    hosts = {host for _, host in found}
+    hosts = {host for _, host in outcomes}
     assert len(hosts) == 2 and os.getpid() not in hosts
 
 

@@ -70,5 +70,5 @@ def test_a_recipe_and_its_scene_files_on_s3_give_the_digest_of_a_folder(settings
     recipe = keys | {"engine": settings, "output": f"{bucket}/run"}
     store.put("job/recipe.yaml", json.dumps(recipe).encode())
     run = pipeline.run(pipeline.load_recipe(f"{bucket}/job/recipe.yaml"))
-    assert [found.url for found in run.log.inputs.values()] == [f"{bucket}/job/scans/room.ply"]
+    assert [file.url for file in run.log.inputs.values()] == [f"{bucket}/job/scans/room.ply"]
     assert run.log.rows["frames"] and run.digest == make_run(tmp_path, **keys).digest

@@ -77,11 +77,11 @@ def test_only_code_is_sent_and_only_from_folders_in_use(tmp_path, monkeypatch):
     (tmp_path / "used/kinds/weights.bin").write_bytes(bytes(2 << 20))
     monkeypatch.setattr(sys, "path", [str(tmp_path / "used"), str(tmp_path / "unused")])
     __import__("my_part")
-    sent = zipfile.ZipFile(io.BytesIO(distributed.user_code())).namelist()
+    sent = zipfile.ZipFile(io.BytesIO(distributed.code_archive())).namelist()
     assert sorted(f"used/{name}" for name in sent) == sorted(code)
-    monkeypatch.setattr(distributed, "_MOST_CODE_BYTES", 1)
+    monkeypatch.setattr(distributed, "_MAX_CODE_BYTES", 1)
     with pytest.raises(InputError, match="send_code"):
-        distributed.user_code()
+        distributed.code_archive()
     del sys.modules["my_part"]
 
 

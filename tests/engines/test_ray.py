@@ -95,7 +95,7 @@ def test_a_private_ray_gives_the_digest_and_keeps_to_itself(tmp_path):
             with suppress(psutil.Error):
                 seen[" ".join(process.cmdline())] = process.environ()
                 listening |= {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"}
-        reporter = next(found for line, found in seen.items() if "UsageStatsHead" in line)
+        reporter = next(variables for line, variables in seen.items() if "UsageStatsHead" in line)
         assert Path(reporter["HOME"], "ray_bootstrap_config.yaml").exists()
     assert reporter["RAY_USAGE_STATS_ENABLED"] == "0"
     assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
@@ -159,14 +159,14 @@ def test_work_in_flight_is_bounded_and_grows_with_the_cluster(settings, monkeypa
             return super().__getitem__(position)
 
     monkeypatch.setattr(module, "_SECONDS_BETWEEN_COUNTS", 0.0)
-    made = Counted([int] * 10_000)
+    pending = Counted([int] * 10_000)
     with started(settings) as workers:
-        mapping = workers.map(made, 600)
+        mapping = workers.map(pending, 600)
         next(mapping)
-        assert made.furthest == 16
-        monkeypatch.setattr(module, "room_for", lambda wanted: 50)
+        assert pending.furthest == 16
+        monkeypatch.setattr(module, "room_for", lambda resources: 50)
         taken = 1 + len([next(mapping) for _ in range(16)])
-        assert 100 <= made.furthest <= 100 + taken
+        assert 100 <= pending.furthest <= 100 + taken
         mapping.close()
 
 
@@ -193,7 +193,7 @@ def test_rays_own_errors_are_told_apart():
     from worldloom.engines.ray.workers import _Retries
 
     retries = _Retries(attempts=2)
-    lost = [retries.verdict(0, exceptions.NodeDiedError("gone")) for _ in range(20)]
+    lost = [retries.classify(0, exceptions.NodeDiedError("gone")) for _ in range(20)]
     assert lost[:19] == [None] * 19 and "lost its machine 20 times" in str(lost[19])
-    first, second = (retries.verdict(1, exceptions.OutOfMemoryError("full")) for _ in range(2))
+    first, second = (retries.classify(1, exceptions.OutOfMemoryError("full")) for _ in range(2))
     assert first is None and "lack of memory" in second.error

@@ -68,4 +68,6 @@ def visit(browser, tmp_path):
 
     yield visit
     page.close()
-    assert [found for found in trouble if not found.startswith(("data:", file.as_uri()))] == []
+    assert [
+        problem for problem in trouble if not problem.startswith(("data:", file.as_uri()))
+    ] == []

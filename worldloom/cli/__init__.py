@@ -38,8 +38,8 @@ app.command("import")(data.import_)
 app.add_typer(cluster.jobs, name="jobs")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         from importlib.metadata import version
 
         print(f"worldloom {version('worldloom')}")

@@ -53,68 +53,70 @@ def submit(
         print(to_yaml(manifests.files_manifest(job), manifests.job_manifest(job)), end="")
         return
     created = jobs.submit(Namespace(job.cluster.namespace, context), job)
-    place = f"--namespace {job.cluster.namespace}" + (f" --context {context}" if context else "")
+    flags = f"--namespace {job.cluster.namespace}" + (f" --context {context}" if context else "")
     print(f"Submitted {created.kind} {job.name}, which writes to {job.output}")
-    print(f"Follow it: worldloom jobs follow {job.name} {place}")
+    print(f"Follow it: worldloom jobs follow {job.name} {flags}")
 
 
 @jobs.callback(invoke_without_command=True)
 def show(
-    call: Context,
+    invocation: Context,
     namespace: NamespaceName = None,
     context: ContextName = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List jobs on Kubernetes, or follow or cancel one."""
-    if call.invoked_subcommand is not None:
+    if invocation.invoked_subcommand is not None:
         return
     from worldloom.cli.summaries import show_jobs
     from worldloom.pipeline.cluster.kubernetes.jobs import list_jobs
 
-    place = _namespace(call, namespace, context)
-    described = [job.describe() for job in list_jobs(place)]
+    cluster = _namespace(invocation, namespace, context)
+    descriptions = [job.describe() for job in list_jobs(cluster)]
     if as_json:
-        print(json.dumps(described, indent=2))
+        print(json.dumps(descriptions, indent=2))
     else:
-        show_jobs(described, place.name)
+        show_jobs(descriptions, cluster.name)
 
 
 @jobs.command()
 def follow(
-    call: Context, job: JobName, namespace: NamespaceName = None, context: ContextName = None
+    invocation: Context, job: JobName, namespace: NamespaceName = None, context: ContextName = None
 ) -> None:
     """Show a job's log until it ends. Exits with 1 unless it succeeds."""
     from worldloom.pipeline.cluster.kubernetes.jobs import follow
 
     with if_stopped("Stopped following. The job goes on."):
-        for line in follow(_namespace(call, namespace, context), job):
+        for line in follow(_namespace(invocation, namespace, context), job):
             print(line, flush=True)
 
 
 @jobs.command()
 def cancel(
-    call: Context, job: JobName, namespace: NamespaceName = None, context: ContextName = None
+    invocation: Context, job: JobName, namespace: NamespaceName = None, context: ContextName = None
 ) -> None:
     """Stop a job and delete its pods. Committed work is kept."""
     from worldloom.pipeline.cluster.kubernetes.jobs import cancel
 
-    cancel(_namespace(call, namespace, context), job)
+    cancel(_namespace(invocation, namespace, context), job)
     print(f"Cancelled {job}. Committed work is kept: submit the recipe again to resume.")
 
 
 @jobs.command()
-def prune(call: Context, namespace: NamespaceName = None, context: ContextName = None) -> None:
+def prune(
+    invocation: Context, namespace: NamespaceName = None, context: ContextName = None
+) -> None:
     """Delete the finished RayJobs that have outlived their cluster.keep_hours."""
     from worldloom.pipeline.cluster.kubernetes.jobs import prune
 
-    for name in prune(_namespace(call, namespace, context)):
+    for name in prune(_namespace(invocation, namespace, context)):
         print(f"Deleted {name}")
 
 
-def _namespace(call: Context, name: str | None, context: str | None) -> "Namespace":
+def _namespace(invocation: Context, name: str | None, context: str | None) -> "Namespace":
     """The options may stand before a subcommand or after it."""
     from worldloom.pipeline.cluster.kubernetes.api import Namespace
     from worldloom.pipeline.recipe.cluster import NAMESPACE
 
-    before = call.parent.params if call.parent else {}
+    before = invocation.parent.params if invocation.parent else {}
     return Namespace(name or before.get("namespace") or NAMESPACE, context or before.get("context"))

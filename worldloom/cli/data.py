@@ -51,10 +51,10 @@ def import_(
             engine=Local(workers=workers),
             progress=progress,
         )
-    described = run.status()
+    status = run.status()
     print()
-    show_status(described)
-    for line in _advice(described):
+    show_status(status)
+    for line in _advice(status):
         print(f"Note: {line}")
     print(
         f"\nNext:\n  worldloom verify {shlex.quote(output)}\n"
@@ -74,8 +74,8 @@ def _advice(run: dict[str, Any]) -> Iterator[str]:
         )
     if counts.get("images") and not run["tables"]["frames"]["rows"]:
         yield "the logs have no images, so no sample can show a view. Add meshes with --scenes."
-    if bare := counts.get("scenes_without_mesh"):
-        yield f"--scenes has no mesh for {bare:,} of the scenes, which keep the logs' pictures."
+    if meshless := counts.get("scenes_without_mesh"):
+        yield f"--scenes has no mesh for {meshless:,} of the scenes, which keep the logs' pictures."
 
 
 def export(

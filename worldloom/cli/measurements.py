@@ -17,9 +17,9 @@ _BAR = 30  # characters, at full success
 def show_evaluation(rows: Sequence[Json], run: str) -> None:
     rows = [row | {"condition": json.loads(row["condition"] or "{}")} for row in rows]
     for name in dict.fromkeys(filter(None, (row["environment"] for row in rows))):
-        own = [row for row in rows if row["environment"] == name]
-        print(f"\n{name}, {own[0]['split']} split, played by {own[0]['policy']}\n")
-        successes = [row for row in own if row["name"] in ("success", "success_under")]
+        own_rows = [row for row in rows if row["environment"] == name]
+        print(f"\n{name}, {own_rows[0]['split']} split, played by {own_rows[0]['policy']}\n")
+        successes = [row for row in own_rows if row["name"] in ("success", "success_under")]
         successes.sort(key=lambda row: _order(row["condition"]))
         table(
             ["condition", "episodes", "success", "95% interval", ""],
@@ -28,13 +28,15 @@ def show_evaluation(rows: Sequence[Json], run: str) -> None:
                     _condition(row["condition"]),
                     row["count"],
                     row["value"],
-                    _span(row, ".1%"),
+                    _interval(row, ".1%"),
                     _bar(row),
                 ]
                 for row in successes
             ],
         )
-        p_values = {str(r["condition"]): r["value"] for r in own if r["name"] == "effect_p_value"}
+        p_values = {
+            str(r["condition"]): r["value"] for r in own_rows if r["name"] == "effect_p_value"
+        }
         table(
             ["effect of", "pairs", "on success", "95% interval", "p"],
             [
@@ -42,16 +44,16 @@ def show_evaluation(rows: Sequence[Json], run: str) -> None:
                     " × ".join(row["condition"]["of"]),
                     row["count"],
                     row["value"],
-                    _span(row, ".1%"),
+                    _interval(row, ".1%"),
                     f"{p_values[str(row['condition'])]:.2g}",
                 ]
-                for row in own
+                for row in own_rows
                 if row["name"] == "effect"
             ],
         )
-        for row in own:
+        for row in own_rows:
             if row["name"] in ("reward", "turns"):
-                print(f"Mean {row['name']}: {row['value']:.2f} ({_span(row, '.2f')})")
+                print(f"Mean {row['name']}: {row['value']:.2f} ({_interval(row, '.2f')})")
             elif row["name"] == "malformed_turns":
                 print(f"Malformed turns: {row['value']:.1%}")
     _show_malformed(rows, run)
@@ -68,29 +70,32 @@ def _show_malformed(rows: Sequence[Json], run: str) -> None:
 
 
 def show_diagnosis(rows: Sequence[Json]) -> None:
-    measured: dict[tuple[str, str], Json] = {}
+    by_field: dict[tuple[str, str], Json] = {}
     for row in rows:
         condition = json.loads(row["condition"])
-        found = measured.setdefault((row["environment"], condition["field"]), {})
-        found |= {row["name"]: row} | condition
+        metrics = by_field.setdefault((row["environment"], condition["field"]), {})
+        metrics |= {row["name"]: row} | condition
     lines = [
         [
             *key,
-            found[HEADLINE[0]]["count"],
-            *(f"{found[name]['value']:.2f} ({_span(found[name], '.2f')})" for name in HEADLINE),
-            f"{found['retrieval_chance_level']['value']:.2f}",
-            found["regime"],
+            metrics[HEADLINE[0]]["count"],
+            *(
+                f"{metrics[name]['value']:.2f} ({_interval(metrics[name], '.2f')})"
+                for name in HEADLINE
+            ),
+            f"{metrics['retrieval_chance_level']['value']:.2f}",
+            metrics["regime"],
         ]
-        for key, found in measured.items()
-        if "regime" in found
+        for key, metrics in by_field.items()
+        if "regime" in metrics
     ]
     print()
-    figures = ["information", "entropy", "retrieval", "chance"]
-    table(["environment", "field", "samples", *figures, "regime"], lines)
+    headings = ["information", "entropy", "retrieval", "chance"]
+    table(["environment", "field", "samples", *headings, "regime"], lines)
     if lines:
         print("Information and entropy are in nats for each token, with 95% intervals.")
-    for (name, field), found in measured.items():
-        if "regime" not in found:
+    for (name, field), metrics in by_field.items():
+        if "regime" not in metrics:
             print(f"Not measured: the {field} of '{name}', which too few replies or contexts have.")
     for warning in collapse_warnings(rows):
         print(warning)
@@ -109,7 +114,7 @@ def _condition(condition: Json) -> str:
     return ", ".join(filter(None, [*parts, again]))
 
 
-def _span(row: Json, form: str) -> str:
+def _interval(row: Json, form: str) -> str:
     return f"{row['low']:{form}} to {row['high']:{form}}"
 
 

@@ -26,14 +26,14 @@ def show_plan(plan: Json) -> None:
     table(
         ["environment", "kind", "scenes", "agent"],
         [
-            [name, found["kind"], _scenes(found), found["agent"] or "none"]
-            for name, found in plan["environments"].items()
+            [name, environment["kind"], _scenes(environment), environment["agent"] or "none"]
+            for name, environment in plan["environments"].items()
         ],
     )
     _show_schedule(plan)
     for line in _conditions(plan):
         print(line)
-    to_do = {(step["round"], step["stage"]) for step in plan["to_do"]}
+    to_do = {(stage_run["round"], stage_run["stage"]) for stage_run in plan["to_do"]}
     for stage, what in (("inherit", "The runs in `from` are"), ("generate", "New scenes are")):
         if (0, stage) in to_do:
             print(f"{what} to be taken in.")
@@ -47,9 +47,9 @@ def show_plan(plan: Json) -> None:
 
 def _show_schedule(plan: Json) -> None:
     to_do: dict[int, list[str]] = {}
-    for step in plan["to_do"]:
-        to_do.setdefault(step["round"], []).append(step["stage"])
-    scale = _BAR / max(max(found["longest"].values()) for found in plan["rounds"])
+    for stage_run in plan["to_do"]:
+        to_do.setdefault(stage_run["round"], []).append(stage_run["stage"])
+    scale = _BAR / max(max(round["longest"].values()) for round in plan["rounds"])
 
     def cells(round: Json) -> tuple[object, ...]:
         """Rounds in which these are equal share a line."""
@@ -98,11 +98,11 @@ def _show_estimates(estimates: Json) -> None:
     print(f"\nEstimates for the work to do{bases and f', from {bases}'}:\n")
     rounds = estimates["rounds"]
     ends = rounds if len(rounds) <= 6 else [rounds[0], rounds[-1]]
-    rows = {f"round {found['round']}": found for found in ends} | {"in all": estimates["total"]}
+    rows = {f"round {round['round']}": round for round in ends} | {"in all": estimates["total"]}
     if estimates["most"] != estimates["total"]:
         rows["if horizons always grow"] = estimates["most"]
     keys = [key for key in _COLUMNS if estimates["total"][key]]
-    lines = [[name, *(_rough(found[key], key) for key in keys)] for name, found in rows.items()]
+    lines = [[name, *(_rough(totals[key], key) for key in keys)] for name, totals in rows.items()]
     table(["", *(_COLUMNS[key] for key in keys)], lines)
     for name, why in estimates["unknown"].items():
         print(f"Not all of '{name}' is counted, since {why}")

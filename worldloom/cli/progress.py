@@ -15,20 +15,20 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class _Meter(Progress):
-    def begin(self, title: str, total: int, kept: int, unit: str) -> None:
-        self.title, self.total, self.kept, self.unit = title, total, kept, unit
-        self.done, self.began = kept, time.monotonic()
+    def begin(self, title: str, total: int, resumed: int, unit: str) -> None:
+        self.title, self.total, self.resumed, self.unit = title, total, resumed, unit
+        self.done, self.began = resumed, time.monotonic()
 
     def advance(self, amount: int) -> None:
         self.done += amount
 
-    def reading(self) -> str:
+    def summary(self) -> str:
         parts = [f"{self.done:,}/{self.total:,} {self.unit}"]
-        if self.kept:
-            parts.append(f"{self.kept:,} kept")
-        if self.done > self.kept:
+        if self.resumed:
+            parts.append(f"{self.resumed:,} kept")
+        if self.done > self.resumed:
             elapsed = max(time.monotonic() - self.began, 1e-3)
-            rate = (self.done - self.kept) / elapsed
+            rate = (self.done - self.resumed) / elapsed
             left = timedelta(seconds=round((self.total - self.done) / rate))
             parts += [
                 f"{rate:,.1f}/s",
@@ -38,10 +38,10 @@ class _Meter(Progress):
 
 
 class _Lines(_Meter):
-    def begin(self, title: str, total: int, kept: int, unit: str) -> None:
-        super().begin(title, total, kept, unit)
+    def begin(self, title: str, total: int, resumed: int, unit: str) -> None:
+        super().begin(title, total, resumed, unit)
         self._printed = self.began
-        if kept:
+        if resumed:
             self._print()
 
     def advance(self, amount: int) -> None:
@@ -51,7 +51,7 @@ class _Lines(_Meter):
 
     def _print(self) -> None:
         self._printed = time.monotonic()
-        print(f"{self.title}: {self.reading()}", file=sys.stderr, flush=True)
+        print(f"{self.title}: {self.summary()}", file=sys.stderr, flush=True)
 
 
 class _Bars(_Meter):
@@ -60,22 +60,22 @@ class _Bars(_Meter):
             bars.SpinnerColumn(finished_text="✓"),
             bars.TextColumn("{task.description:<17}"),
             bars.BarColumn(bar_width=20),
-            bars.TextColumn("{task.fields[reading]}"),
+            bars.TextColumn("{task.fields[summary]}"),
             console=console,
         )
 
-    def begin(self, title: str, total: int, kept: int, unit: str) -> None:
+    def begin(self, title: str, total: int, resumed: int, unit: str) -> None:
         # Finished bars scroll away, so that the live one stays on screen in a long run.
         for task in self.display.tasks:
             self.display.remove_task(task.id)
             self.display.console.print(self.display.make_tasks_table([task]))
-        super().begin(title, total, kept, unit)
-        self._bar = self.display.add_task(title, total=total, reading="")
+        super().begin(title, total, resumed, unit)
+        self._bar = self.display.add_task(title, total=total, summary="")
         self.advance(0)
 
     def advance(self, amount: int) -> None:
         super().advance(amount)
-        self.display.update(self._bar, completed=self.done, reading=self.reading())
+        self.display.update(self._bar, completed=self.done, summary=self.summary())
 
 
 @contextmanager

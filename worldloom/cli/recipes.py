@@ -37,11 +37,11 @@ def plan(
         recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()
     )
     planned = checked_plan(loaded, accept_changes=accept_changes)
-    described = plan_as_json(planned) | {"estimates": estimate(planned, trial=trial)}
+    description = plan_as_json(planned) | {"estimates": estimate(planned, trial=trial)}
     if as_json:
-        print(json.dumps(described, indent=2))
+        print(json.dumps(description, indent=2))
     else:
-        show_plan(described)
+        show_plan(description)
 
 
 def init(

@@ -43,10 +43,10 @@ def run(
         finished = pipeline.run(
             loaded, until=until, progress=progress, accept_changes=accept_changes
         )
-    described = finished.status()
+    status = finished.status()
     print()
-    show_status(described)
-    show_next_steps(described)
+    show_status(status)
+    show_next_steps(status)
 
 
 def status(run: options.Run, as_json: options.AsJson = False) -> None:
@@ -54,11 +54,11 @@ def status(run: options.Run, as_json: options.AsJson = False) -> None:
     import worldloom
     from worldloom.cli.summaries import show_status
 
-    described = worldloom.open(run).status()
+    status = worldloom.open(run).status()
     if as_json:
-        print(json.dumps(described, indent=2))
+        print(json.dumps(status, indent=2))
     else:
-        show_status(described)
+        show_status(status)
 
 
 def verify(

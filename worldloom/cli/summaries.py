@@ -10,9 +10,9 @@ from worldloom.cli.layout import short, table
 from worldloom.core.settings import Json
 from worldloom.storage.files import Store
 
-_USUAL = ("episodes", "success", "nodes", "observed_edges", "coverage", "samples")
-_OPTIONAL = ("kept_share", "loss", "mutual_information", "validation_success")
-_NOT_SHARES = ("loss", "mutual_information")
+_METRICS = ("episodes", "success", "nodes", "observed_edges", "coverage", "samples")
+_OPTIONAL_METRICS = ("kept_share", "loss", "mutual_information", "validation_success")
+_NOT_PERCENTAGES = ("loss", "mutual_information")
 _SHORTFALL_CAUSES = {
     "scenes": "the generator has no more distinct scenes",
     "instances": "their scenes have no more valid starts and goals",
@@ -44,17 +44,19 @@ def show_status(run: Json) -> None:
     splits = ["train", "validation", "test"]
     table(
         ["dataset", *splits],
-        [[name, *(made.get(s, 0) for s in splits)] for name, made in run["samples"].items()],
+        [[name, *(counts.get(s, 0) for s in splits)] for name, counts in run["samples"].items()],
     )
-    rows = {name: found["rows"] for name, found in run["tables"].items() if name != "graphs"}
+    rows = {name: stored["rows"] for name, stored in run["tables"].items() if name != "graphs"}
     print(f"Holds: {_counted(rows) or 'nothing yet'}")
     if set(run["renderers"]) - {"cpu"}:
         print(f"Pictures drawn by: {_counted(run['renderers'])}")
     if run["stop_reasons"]:
         print(f"Episodes stopped by: {_counted(run['stop_reasons'])}")
-    for found in run["collapses"]:
-        where = f"the {found['field']} of '{found['environment']}' in round {found['round']}"
-        print(f"Warning: {found['regime']} in {where}")
+    for collapse in run["collapses"]:
+        where = (
+            f"the {collapse['field']} of '{collapse['environment']}' in round {collapse['round']}"
+        )
+        print(f"Warning: {collapse['regime']} in {where}")
     for line in _dropped(run):
         print(f"Dropped: {line}")
     for change in run["changes"]:
@@ -97,46 +99,48 @@ def _rounds_named(rounds: Sequence[int]) -> str:
 
 def _show_rounds(run: Json) -> None:
     rounds = run["rounds"]
-    measured = [name for name in _OPTIONAL if any(name in found["metrics"] for found in rounds)]
-    columns = [*_USUAL, *measured, *["malformed"] * any(round["malformed"] for round in rounds)]
-    staged = ["stage"] if any(found["stage"] for found in rounds) else []
+    optional = [
+        name for name in _OPTIONAL_METRICS if any(name in round["metrics"] for round in rounds)
+    ]
+    columns = [*_METRICS, *optional, *["malformed"] * any(round["malformed"] for round in rounds)]
+    staged = ["stage"] if any(round["stage"] for round in rounds) else []
 
-    def cell(found: Json, name: str) -> object:
-        value = found[name] if name == "malformed" else found["metrics"].get(name)
-        return f"{value:.3g}" if name in _NOT_SHARES and value is not None else value
+    def cell(round: Json, name: str) -> object:
+        value = round[name] if name == "malformed" else round["metrics"].get(name)
+        return f"{value:.3g}" if name in _NOT_PERCENTAGES and value is not None else value
 
     table(
         ["train round", *staged, "horizon", *(column.replace("_", " ") for column in columns)],
         [
             [
-                f"{found['round']} of {run['planned_rounds']}",
-                *(found["stage"] or "-" for _ in staged),
-                horizons_of(found),
-                *(cell(found, name) for name in columns),
+                f"{round['round']} of {run['planned_rounds']}",
+                *(round["stage"] or "-" for _ in staged),
+                horizons_of(round),
+                *(cell(round, name) for name in columns),
             ]
-            for found in rounds
+            for round in rounds
         ],
     )
 
 
 def _show_decisions(run: Json) -> None:
     """All those of the last round, and those before it that changed the course."""
-    rows, stage, left_out = [], None, 0
-    for found in run["rounds"]:
-        for made in found["decisions"]:
-            is_change = made["choice"].startswith(("grow", "cut", "stop"))
-            is_change |= made["kind"] == "stage" and found["stage"] != stage
-            if is_change or found is run["rounds"][-1]:
+    rows, stage, omitted = [], None, 0
+    for round in run["rounds"]:
+        for decision in round["decisions"]:
+            is_change = decision["choice"].startswith(("grow", "cut", "stop"))
+            is_change |= decision["kind"] == "stage" and round["stage"] != stage
+            if is_change or round is run["rounds"][-1]:
                 what = " ".join(
-                    filter(None, (made[k] for k in ("kind", "environment", "difficulty")))
+                    filter(None, (decision[k] for k in ("kind", "environment", "difficulty")))
                 )
-                rows.append([found["round"], what, made["choice"], made["reason"]])
+                rows.append([round["round"], what, decision["choice"], decision["reason"]])
             else:
-                left_out += 1
-        stage = found["stage"]
+                omitted += 1
+        stage = round["stage"]
     table(["round", "decision", "choice", "reason"], rows)
-    if left_out:
-        print(f"The `decisions` table and `status --json` have {left_out:,} more.")
+    if omitted:
+        print(f"The `decisions` table and `status --json` have {omitted:,} more.")
 
 
 def show_next_steps(run: Json) -> None:

@@ -20,11 +20,11 @@ ENGINES = Family(
 )
 
 
-class _Choice(Settings):
+class _EngineSection(Settings):
     engine: Annotated[Engine, BeforeValidator(ENGINES.parse)]
 
 
 def choose_engine(engine: Engine | Json | str, workers: int | None) -> Engine:
     """The engine of a command that has no recipe: a kind, or the keys of a recipe's `engine`."""
-    chosen = parse_settings(_Choice, {"engine": engine}, "").engine
-    return chosen.model_copy(update={"workers": workers}) if workers else chosen
+    parsed = parse_settings(_EngineSection, {"engine": engine}, "").engine
+    return parsed.model_copy(update={"workers": workers}) if workers else parsed

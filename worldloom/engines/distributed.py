@@ -20,10 +20,10 @@ from worldloom.engines.user_code import importable_files
 
 _FORWARDED = ("AWS_", "FSSPEC_", "WORLDLOOM_")
 # These name files or roles of the driver's machine, and a worker has its own.
-_OF_ONE_MACHINE = ("_FILE", "_PROFILE", "_CA_BUNDLE", "AWS_CONTAINER_", "AWS_ROLE_")
+_MACHINE_SPECIFIC = ("_FILE", "_PROFILE", "_CA_BUNDLE", "AWS_CONTAINER_", "AWS_ROLE_")
 _SECRET = ("KEY", "SECRET", "TOKEN", "PASSWORD")
 _LARGEST_DATA_FILE = 1 << 20
-_MOST_CODE_BYTES = 32 << 20
+_MAX_CODE_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +49,8 @@ class RuntimeEnv:
 
     def _check_machine(self) -> None:
         machine = f"the worker on {os.uname().nodename}"
-        if (theirs := version("worldloom")) != self.release:
-            raise InputError(f"{machine} has Worldloom {theirs}, and the driver {self.release}")
+        if (installed := version("worldloom")) != self.release:
+            raise InputError(f"{machine} has Worldloom {installed}, and the driver {self.release}")
         for path in self.required_paths:
             if not Path(path).exists():
                 raise InputError(
@@ -61,26 +61,26 @@ class RuntimeEnv:
 
 def forwarded_variables(named: list[str], *, secrets: bool) -> dict[str, str]:
     """The driver's storage settings, and the variables that the user names."""
-    kept_back = _OF_ONE_MACHINE if secrets else _OF_ONE_MACHINE + _SECRET
+    excluded = _MACHINE_SPECIFIC if secrets else _MACHINE_SPECIFIC + _SECRET
     return {
         name: value
         for name, value in os.environ.items()
         if name in named
-        or (name.startswith(_FORWARDED) and not any(part in name for part in kept_back))
+        or (name.startswith(_FORWARDED) and not any(part in name for part in excluded))
     }
 
 
-def user_code() -> bytes:
+def code_archive() -> bytes:
     """An archive of the uninstalled code, with its packages' small data files."""
     files = {
         name: file
         for name, file in importable_files().items()
         if file.suffix == ".py" or file.stat().st_size <= _LARGEST_DATA_FILE
     }
-    if sum(file.stat().st_size for file in files.values()) > _MOST_CODE_BYTES:
+    if sum(file.stat().st_size for file in files.values()) > _MAX_CODE_BYTES:
         largest = max(files.values(), key=lambda file: file.stat().st_size)
         raise InputError(
-            f"the plug-in code is over {_MOST_CODE_BYTES >> 20} MiB (with {largest}); install it "
+            f"the plug-in code is over {_MAX_CODE_BYTES >> 20} MiB (with {largest}); install it "
             "on the workers, and set engine.send_code to false"
         )
     data = io.BytesIO()
@@ -114,8 +114,8 @@ class Distributed(Engine):
 
     def resources_of(self, stage: str) -> Resources:
         """A stage's own values, over those under `default`."""
-        own = self.resources.get(stage, Resources()).model_dump(exclude_unset=True)
-        return self.resources.get("default", Resources()).model_copy(update=own)
+        overrides = self.resources.get(stage, Resources()).model_dump(exclude_unset=True)
+        return self.resources.get("default", Resources()).model_copy(update=overrides)
 
     def obstacle(self, workload: Workload) -> str | None:
         names = ("default", *workload.stages)
@@ -124,12 +124,12 @@ class Distributed(Engine):
                 return f"`resources` names no stage '{name}'; {suggest(name, names)}"
         return None
 
-    def kit_for_this_machine(self) -> RuntimeEnv:
+    def local_runtime_env(self) -> RuntimeEnv:
         return RuntimeEnv(search_path=tuple(map(os.path.abspath, sys.path)))
 
-    def kit_for_other_machines(self, workload: Workload, *, secrets: bool) -> RuntimeEnv:
+    def remote_runtime_env(self, workload: Workload, *, secrets: bool) -> RuntimeEnv:
         return RuntimeEnv(
             required_paths=workload.local_paths,
             variables=forwarded_variables(self.variables, secrets=secrets),
-            code=user_code() if self.send_code else b"",
+            code=code_archive() if self.send_code else b"",
         )

@@ -26,7 +26,7 @@ class Failure(NamedTuple):
     timed_out: bool = False
 
 
-class Started:
+class Heartbeat:
     """A worker's word that a call has begun, from which its deadline counts."""
 
 

@@ -18,7 +18,7 @@ from worldloom.engines.pool import WorkerPool
 
 _lock = threading.Lock()
 _unpacked: dict[str, object] = {}  # by kit
-_spare: dict[tuple[object, ...], list[WorkerPool]] = defaultdict(list)
+_idle_pools: dict[tuple[object, ...], list[WorkerPool]] = defaultdict(list)
 
 
 class PickledCall:
@@ -43,20 +43,20 @@ def borrowed_pool(runtime_env: RuntimeEnv, attempts: int) -> Iterator[WorkerPool
         attempts,
         *map(os.environ.get, ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")),
     )
-    close_spare_pools(but=key)
+    close_idle_pools(keep=key)
     with _lock:
         if runtime_env.id not in _unpacked:
             _unpacked[runtime_env.id] = runtime_env.unpack()
-        pool = _spare[key].pop() if _spare[key] else WorkerPool(1, attempts)
+        pool = _idle_pools[key].pop() if _idle_pools[key] else WorkerPool(1, attempts)
     try:
         yield pool
     finally:
         with _lock:
-            _spare[key].append(pool)
+            _idle_pools[key].append(pool)
 
 
-def close_spare_pools(but: object = None) -> None:
+def close_idle_pools(keep: object = None) -> None:
     with _lock:
-        for key in set(_spare) - {but}:
-            for pool in _spare.pop(key):
+        for key in set(_idle_pools) - {keep}:
+            for pool in _idle_pools.pop(key):
                 pool.close()

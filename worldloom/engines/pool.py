@@ -16,7 +16,7 @@ from typing import Any
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.util.machine import WORKER_NUMBER
-from worldloom.engines.engine import Call, Failure, Started, pack
+from worldloom.engines.engine import Call, Failure, Heartbeat, pack
 
 # Each worker has one core, so libraries' own thread pools would only get in each other's way.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -26,15 +26,15 @@ _START_SECONDS = 300  # for a worker's start and its imports, which no call's de
 class _Worker:
     def __init__(self, number: int) -> None:
         self.number = number
-        own = {"PYTHONPATH": os.pathsep.join(sys.path), WORKER_NUMBER: str(number)}
-        self.connection, theirs = Pipe()
+        variables = {"PYTHONPATH": os.pathsep.join(sys.path), WORKER_NUMBER: str(number)}
+        self.connection, worker_end = Pipe()
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "worldloom.engines.worker", str(theirs.fileno())],
+            [sys.executable, "-P", "-m", "worldloom.engines.worker", str(worker_end.fileno())],
             stdin=subprocess.PIPE,  # never written to: the worker ends when it closes
-            pass_fds=[theirs.fileno()],
-            env=ONE_THREAD | dict(os.environ) | own,
+            pass_fds=[worker_end.fileno()],
+            env=ONE_THREAD | dict(os.environ) | variables,
         )
-        theirs.close()
+        worker_end.close()
         self.position = -1
         self.due = 0.0
 
@@ -109,8 +109,8 @@ class WorkerPool:
             if (worker := self._idle.pop()).process.poll() is None:
                 return worker
             worker.end()  # it died while idle, which is no call's fault
-        taken = {worker.number for worker in self._busy.values()}
-        return _Worker(min(set(range(self._size)) - taken))
+        numbers_in_use = {worker.number for worker in self._busy.values()}
+        return _Worker(min(set(range(self._size)) - numbers_in_use))
 
     def _next_result(self, deadline: float) -> tuple[int, Any]:
         while True:
@@ -122,7 +122,7 @@ class WorkerPool:
                 return first_due.position, Failure(error, timed_out=True)
             worker = self._busy[ready[0]]
             result = worker.collect()
-            if isinstance(result, Started):
+            if isinstance(result, Heartbeat):
                 worker.due = time.monotonic() + deadline
                 continue
             del self._busy[ready[0]]

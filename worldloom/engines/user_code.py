@@ -28,11 +28,11 @@ def modules_by_key(settings: BaseModel) -> dict[Key, dict[str, Path]]:
     for key, plugin in settings_within(settings, Plugin):
         packages = {_top(name) for name in (type(plugin).__module__, *plugin.modules)}
         names = [base.__module__ for base in type(plugin).__mro__]
-        names += [*plugin.modules, *_named_in(plugin.kind)]
+        names += [*plugin.modules, *_module_named_by(plugin.kind)]
         files[key] = _imported_from(names, packages)
     for key, text in settings_within(settings, str):
         if key[-1] != "kind":
-            files[key] = _imported_from(_named_in(text), set())
+            files[key] = _imported_from(_module_named_by(text), set())
     return {key: modules for key, modules in files.items() if modules}
 
 
@@ -41,16 +41,16 @@ def packages_in(folders: Iterable[Path], modules: Iterable[str]) -> dict[str, Pa
 
     Each file is named by its path below its folder.
     """
-    folders, wanted, seen, files = set(folders), {*map(_top, modules)}, set[str](), {}
-    while wanted := wanted - seen:
-        seen.add(name := wanted.pop())
-        for place in _places(spec := _find(name)):
-            if place.parent not in folders or spec is None:
+    folders, pending, seen, files = set(folders), {*map(_top, modules)}, set[str](), {}
+    while pending := pending - seen:
+        seen.add(name := pending.pop())
+        for location in _locations(spec := _find(name)):
+            if location.parent not in folders or spec is None:
                 continue
             # A folder without __init__.py may hold anything, so only its modules are taken.
-            for file in (f for f in _files_of(place) if spec.origin or f.suffix == ".py"):
-                files[file.relative_to(place.parent).as_posix()] = file
-                wanted.update(map(_top, _imports(file, "")))
+            for file in (f for f in _files_of(location) if spec.origin or f.suffix == ".py"):
+                files[file.relative_to(location.parent).as_posix()] = file
+                pending.update(map(_top, _imports(file, "")))
     return dict(sorted(files.items()))
 
 
@@ -74,22 +74,22 @@ def module_file(name: str) -> Path | None:
 
 def _imported_from(names: Iterable[str], packages: set[str]) -> dict[str, Path]:
     """Installed code is followed only within `packages`, which are a plug-in's own."""
-    wanted, seen, files = set(names), set[str](), {}
-    while wanted := wanted - seen:
-        seen.add(name := wanted.pop())
-        places = _places(_find(_top(name)))
-        if _top(name) not in packages and all(map(_is_installed, places)):
+    pending, seen, files = set(names), set[str](), {}
+    while pending := pending - seen:
+        seen.add(name := pending.pop())
+        locations = _locations(_find(_top(name)))
+        if _top(name) not in packages and all(map(_is_installed, locations)):
             continue
         parent = name.rpartition(".")[0]
-        wanted.add(parent or name)
+        pending.add(parent or name)
         if (file := module_file(name)) and file.is_file():
             files[name] = file
-            wanted.update(_imports(file, name if file.stem == "__init__" else parent))
-            wanted.update(_held_by(name))
+            pending.update(_imports(file, name if file.stem == "__init__" else parent))
+            pending.update(_module_attributes(name))
     return files
 
 
-def _held_by(name: str) -> Iterator[str]:
+def _module_attributes(name: str) -> Iterator[str]:
     """The modules that an imported one holds, which it may have imported by a computed name."""
     for value in list(vars(sys.modules[name]).values()) if name in sys.modules else ():
         # A package also holds those of its modules that anyone else has imported.
@@ -104,10 +104,10 @@ def _find(name: str) -> ModuleSpec | None:
     with suppress(ImportError, ValueError):  # such as __main__
         if not parent or name in sys.modules:
             return importlib.util.find_spec(name)
-        if (above := _find(parent)) and above.submodule_search_locations:
+        if (parent_spec := _find(parent)) and parent_spec.submodule_search_locations:
             # Asked by its last name, since the finder would look for the parent in sys.modules.
             last = name.rpartition(".")[2]
-            return PathFinder.find_spec(last, _folders_of(above, parent))
+            return PathFinder.find_spec(last, _folders_of(parent_spec, parent))
     return None
 
 
@@ -115,8 +115,10 @@ def _folders_of(spec: ModuleSpec, name: str) -> list[str]:
     parent, _, last = name.rpartition(".")
     if spec.origin or not parent or name in sys.modules:
         return [*(spec.submodule_search_locations or ())]
-    above = _find(parent)  # a nested folder without __init__.py, which lies within its parent
-    return [f"{folder}/{last}" for folder in _folders_of(above, parent)] if above else []
+    parent_spec = _find(parent)  # a nested folder without __init__.py, which lies within its parent
+    return (
+        [f"{folder}/{last}" for folder in _folders_of(parent_spec, parent)] if parent_spec else []
+    )
 
 
 def _imports(file: Path, package: str) -> set[str]:
@@ -151,7 +153,7 @@ def _resolve(name: str, package: str) -> str:
         return ""
 
 
-def _named_in(text: str) -> list[str]:
+def _module_named_by(text: str) -> list[str]:
     return [match[1]] if (match := _MODULE_PATH.fullmatch(text)) else []
 
 
@@ -159,10 +161,12 @@ def _top(name: str) -> str:
     return name.partition(".")[0]
 
 
-def _places(spec: ModuleSpec | None) -> list[Path]:
+def _locations(spec: ModuleSpec | None) -> list[Path]:
     """A module's file, or a package's folders."""
-    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-    return [Path(place).absolute() for place in places if place and Path(place).exists()]
+    locations = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return [
+        Path(location).absolute() for location in locations if location and Path(location).exists()
+    ]
 
 
 def _is_installed(path: Path) -> bool:
@@ -179,7 +183,7 @@ def _is_importable(part: Path) -> bool:
 
 def _is_imported(part: Path) -> bool:
     spec = getattr(sys.modules.get(part.stem), "__spec__", None)
-    return any(place.resolve() == part.resolve() for place in _places(spec))
+    return any(location.resolve() == part.resolve() for location in _locations(spec))
 
 
 def _files_of(part: Path) -> Iterator[Path]:

@@ -14,16 +14,16 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from worldloom.core.util import heartbeat
-from worldloom.engines.engine import Started, attempt
+from worldloom.engines.engine import Heartbeat, attempt
 
-_WORK_PER_FULL_SWEEP = 50  # as a multiple of its cost, which is about a tenth of a second
+_WORK_PER_FULL_COLLECTION = 50  # as a multiple of its cost, which is about a tenth of a second
 _OLDEST_GENERATION = 2
-_SECONDS_BETWEEN_SIGNS = 0.5
+_HEARTBEAT_SECONDS = 0.5
 
 
-class GarbageCollector:
+class _GarbageCollector:
     def __init__(self) -> None:
-        self._full_sweep_due = 0.0
+        self._full_collection_due = 0.0
 
     @contextmanager
     def around_call(self) -> Iterator[None]:
@@ -32,12 +32,14 @@ class GarbageCollector:
         gc.callbacks.append(_thaw_for_full_collection)
         yield
         gc.callbacks.remove(_thaw_for_full_collection)
-        if (started := time.process_time()) < self._full_sweep_due:
+        if (started := time.process_time()) < self._full_collection_due:
             gc.collect()
             return
         gc.unfreeze()
         gc.collect()
-        self._full_sweep_due = started + _WORK_PER_FULL_SWEEP * (time.process_time() - started)
+        self._full_collection_due = started + _WORK_PER_FULL_COLLECTION * (
+            time.process_time() - started
+        )
 
 
 def _thaw_for_full_collection(phase: str, collection: dict[str, int]) -> None:
@@ -46,50 +48,53 @@ def _thaw_for_full_collection(phase: str, collection: dict[str, int]) -> None:
         gc.unfreeze()
 
 
-class _Line:
+class _DriverChannel:
     """The way to the driver, for a call's own threads too."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._lock = threading.Lock()
-        self._last_sign: float | None = None  # None between calls
+        self._last_heartbeat: float | None = None  # None between calls
 
     def begin(self) -> None:
         with self._lock:
-            self._sign()
+            self._send_heartbeat()
 
-    def renew(self) -> None:
+    def beat(self) -> None:
         with self._lock, suppress(ConnectionError):
-            if self._last_sign and time.monotonic() - self._last_sign >= _SECONDS_BETWEEN_SIGNS:
-                self._sign()
+            if (
+                self._last_heartbeat
+                and time.monotonic() - self._last_heartbeat >= _HEARTBEAT_SECONDS
+            ):
+                self._send_heartbeat()
 
     def end(self, result: Any) -> None:
         with self._lock:
-            self._last_sign = None
+            self._last_heartbeat = None
             self._connection.send(result)
 
-    def _sign(self) -> None:
-        self._last_sign = time.monotonic()
-        self._connection.send(Started())
+    def _send_heartbeat(self) -> None:
+        self._last_heartbeat = time.monotonic()
+        self._connection.send(Heartbeat())
 
 
 def serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
     threading.Thread(target=_end_with_driver, args=[os.dup(0)], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    line, sweeper = _Line(connection), GarbageCollector()
-    heartbeat.listeners.append(line.renew)
+    channel, collector = _DriverChannel(connection), _GarbageCollector()
+    heartbeat.listeners.append(channel.beat)
     try:
         while True:
-            with sweeper.around_call():
-                line.end(attempt(partial(_make, connection.recv_bytes(), line)))
+            with collector.around_call():
+                channel.end(attempt(partial(_run_call, connection.recv_bytes(), channel)))
     except (EOFError, ConnectionError):
         return
 
 
-def _make(message: bytes, line: _Line) -> Any:
+def _run_call(message: bytes, channel: _DriverChannel) -> Any:
     call = pickle.loads(message)  # which imports what the call needs
-    line.begin()
+    channel.begin()
     return call()
 
 

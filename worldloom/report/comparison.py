@@ -10,8 +10,8 @@ from scipy.special import stdtrit
 
 from worldloom.core.settings import Json
 from worldloom.pipeline.stored.status import describe_run
+from worldloom.report.budget import clipped
 from worldloom.report.selection import grouped, spread
-from worldloom.report.space import clipped
 from worldloom.storage.log import Log
 
 Key = tuple[str, ...]
@@ -44,11 +44,11 @@ def _read(log: Log) -> _Run:
     operational = {tuple(key) for manifest in log.manifests for key in manifest.operational_keys}
     seeds = {key for key in settings if key[0] == "environments" and key[2:] == ("seed",)}
     rounds, steps = [], 0
-    for played in status["rounds"]:
-        steps += played["metrics"]["steps"]
-        metrics = played["metrics"] | {"steps": steps}
-        if played["horizons"]:
-            metrics["horizon"] = statistics.fmean(played["horizons"].values())
+    for round in status["rounds"]:
+        steps += round["metrics"]["steps"]
+        metrics = round["metrics"] | {"steps": steps}
+        if round["horizons"]:
+            metrics["horizon"] = statistics.fmean(round["horizons"].values())
         rounds.append({name: n for name, n in metrics.items() if isinstance(n, int | float)})
     summary = {key: status[key] for key in ("name", "url", "complete")}
     summary |= {"seed": settings.get(("seed",)), "rounds": len(rounds), "steps": steps}

@@ -10,17 +10,17 @@ from worldloom.core.environment import Environment
 from worldloom.core.secrets import redact
 from worldloom.core.settings import Json
 from worldloom.pipeline.stored.scenes import restore_environment
+from worldloom.report.budget import IMAGE_PIXELS, SizeBudget, clipped
 from worldloom.report.scenes import ChosenScene
 from worldloom.report.selection import (
     Focus,
     find_frames,
     grouped,
-    in_turns,
+    interleave,
     rows_at,
     rows_with,
     spread,
 )
-from worldloom.report.space import PICTURE_PIXELS, Space, clipped
 from worldloom.storage.frames import FrameSpool
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard
@@ -42,7 +42,7 @@ class _Detail(NamedTuple):
     pixels: int
 
 
-_BRIEF = _Detail(turns=100, characters=6000, pixels=PICTURE_PIXELS)
+_BRIEF = _Detail(turns=100, characters=6000, pixels=IMAGE_PIXELS)
 _FULL = _Detail(turns=5000, characters=200_000, pixels=1024)
 
 
@@ -54,28 +54,30 @@ class _Candidate(NamedTuple):
 
 
 def gather_episodes(
-    log: Log, focus: Focus, scenes: Sequence[ChosenScene], space: Space, ceiling: int
+    log: Log, focus: Focus, scenes: Sequence[ChosenScene], budget: SizeBudget, ceiling: int
 ) -> list[Json]:
     detail = _FULL if focus.episode else _BRIEF
     chosen = _choose(log, focus, scenes)
     read: dict[_Candidate, Json] = {}
-    for neighbours in grouped(chosen, lambda found: (found.shard.block, found.shard.round)):
+    for neighbours in grouped(
+        chosen, lambda candidate: (candidate.shard.block, candidate.shard.round)
+    ):
         read |= zip(neighbours, _read(log, neighbours, detail), strict=True)
     frames = itertools.chain.from_iterable(
         find_frames(log, group[0].shard.block, (f for c in group for f in _frames(read[c])))
-        for group in grouped(chosen, lambda found: found.shard.block)
+        for group in grouped(chosen, lambda candidate: candidate.shard.block)
     )
     episodes = []
     with FrameSpool(frames) as spool:
         for episode in map(read.__getitem__, chosen):
             moments, episode["moments"] = episode["moments"], []
             # Among several, one long episode must leave room for the others.
-            mark = min(ceiling, space.used + ceiling // min(len(chosen), 8))
-            if not space.admit(episode, ceiling=mark):
+            share_end = min(ceiling, budget.used + ceiling // min(len(chosen), 8))
+            if not budget.admit(episode, ceiling=share_end):
                 break
             for moment in moments:
-                pictures = [(frame, spool[frame]) for frame in moment["frames"] if frame in spool]
-                if not space.admit(moment, pictures, ceiling=mark, pixels=detail.pixels):
+                images = [(frame, spool[frame]) for frame in moment["frames"] if frame in spool]
+                if not budget.admit(moment, images, ceiling=share_end, pixels=detail.pixels):
                     break
                 episode["moments"].append(moment)
             if episode["moments"]:
@@ -91,17 +93,17 @@ def _choose(log: Log, focus: Focus, scenes: Sequence[ChosenScene]) -> list[_Cand
         if not focus.episode:
             near = [shard for shard in shards if shard.block in blocks] or shards
             shards = spread(near, _SHARDS_PER_ROUND)
-        found = in_turns(_candidates(shard, focus) for shard in shards)
-        found = in_turns(grouped(found, lambda candidate: candidate.scene))
-        found.sort(key=lambda candidate: candidate.scene not in mapped)
-        return in_turns(grouped(found, lambda candidate: candidate.outcome))[:_MOST_EPISODES]
+        candidates = interleave(_candidates(shard, focus) for shard in shards)
+        candidates = interleave(grouped(candidates, lambda candidate: candidate.scene))
+        candidates.sort(key=lambda candidate: candidate.scene not in mapped)
+        return interleave(grouped(candidates, lambda candidate: candidate.outcome))[:_MOST_EPISODES]
 
     def of_environment(shards: list[Shard]) -> list[_Candidate]:
         latest_first = sorted(grouped(shards, lambda s: s.round), key=lambda group: -group[0].round)
-        return in_turns(map(of_round, spread(latest_first, _MOST_EPISODES // 4)))
+        return interleave(map(of_round, spread(latest_first, _MOST_EPISODES // 4)))
 
     environments = grouped(focus.shards(log, "episodes"), lambda shard: shard.environment)
-    return in_turns(map(of_environment, environments))[:_MOST_EPISODES]
+    return interleave(map(of_environment, environments))[:_MOST_EPISODES]
 
 
 def _candidates(shard: Shard, focus: Focus) -> Iterator[_Candidate]:
@@ -114,7 +116,7 @@ def _candidates(shard: Shard, focus: Focus) -> Iterator[_Candidate]:
 def _read(log: Log, chosen: list[_Candidate], detail: _Detail) -> list[Json]:
     """Episodes of one block and round. A moment is the opening, or one turn and its result."""
     here = Focus(round=chosen[0].shard.round, block=chosen[0].shard.block)
-    rows = [next(rows_at(found.shard, [found.position])) for found in chosen]
+    rows = [next(rows_at(candidate.shard, [candidate.position])) for candidate in chosen]
     episodes: dict[str, Json] = {
         row["episode"]: {key: row[key] for key in (*_LABELS, *_OUTCOME, "reward")}
         | {"measures": dict(row["measures"] or ()), "moments": [_opening(row, detail)]}
@@ -158,27 +160,28 @@ def tasks_of(log: Log, shard: Shard, episodes: Sequence[Json]) -> list[str]:
     """For episodes of one block: the episode's own `task`, or its instance's, or its scene's."""
 
     def specs(table: str, key: str) -> dict[str, Json]:
-        wanted = {episode[key] for episode in episodes if episode[key]}
-        found = rows_with(log.shards(table, shard.block), key, wanted)
-        return {row[key]: json.loads(row["spec"]) for row in found}
+        ids = {episode[key] for episode in episodes if episode[key]}
+        rows = rows_with(log.shards(table, shard.block), key, ids)
+        return {row[key]: json.loads(row["spec"]) for row in rows}
 
     instances = specs("instances", "instance").items()
-    own = {id: spec["task"] for id, spec in instances if isinstance(spec.get("task"), str)}
-    shared: dict[str, str] = {}
+    by_instance = {id: spec["task"] for id, spec in instances if isinstance(spec.get("task"), str)}
+    by_scene: dict[str, str] = {}
     with suppress(Exception):  # a plug-in may be untrusted, absent or broken here
         name = episodes[0]["environment"]
-        settings = restore_environment(name, log.environments()[name], trusted=False)
+        generator = restore_environment(name, log.environments()[name], trusted=False)
         if (
-            settings.scene_class.environment_class or settings.environment_class
+            generator.scene_class.environment_class or generator.environment_class
         ).task is Environment.task:
             for id, spec in specs("scenes", "scene").items():
-                shared[id] = settings.scene_class(settings, id, spec, None).task
+                by_scene[id] = generator.scene_class(generator, id, spec, None).task
     return [
-        row["task"] or own.get(row["instance"]) or shared.get(row["scene"], "") for row in episodes
+        row["task"] or by_instance.get(row["instance"]) or by_scene.get(row["scene"], "")
+        for row in episodes
     ]
 
 
-def gather_faults(log: Log, focus: Focus, space: Space, ceiling: int) -> list[Json]:
+def gather_faults(log: Log, focus: Focus, budget: SizeBudget, ceiling: int) -> list[Json]:
     """Different errors take turns, so that a common one does not hide a rare one."""
     shards = focus.shards(log, "faults")
     faults = [
@@ -186,8 +189,8 @@ def gather_faults(log: Log, focus: Focus, space: Space, ceiling: int) -> list[Js
         for shard in (shards if focus.episode else spread(shards, _MOST_SHARDS))
         for row in rows_at(shard, spread(focus.positions(shard), _MOST_FAULTS))
     ]
-    varied = in_turns(grouped(faults, lambda fault: fault["error"].partition(":")[0]))
-    return [fault for fault in varied[:_MOST_FAULTS] if space.admit(fault, ceiling=ceiling)]
+    varied = interleave(grouped(faults, lambda fault: fault["error"].partition(":")[0]))
+    return [fault for fault in varied[:_MOST_FAULTS] if budget.admit(fault, ceiling=ceiling)]
 
 
 def fault_of(row: Json) -> Json:

@@ -18,8 +18,8 @@ from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
 from worldloom.graphs.explored import image_id
 from worldloom.pipeline.stored.scenes import restore_environment
+from worldloom.report.budget import clipped
 from worldloom.report.selection import find_frames, rows_with
-from worldloom.report.space import clipped
 from worldloom.storage.log import Log
 
 _PASSES = 80
@@ -29,7 +29,7 @@ class SceneMap(NamedTuple):
     spots: list[Spot]
     texts: list[str]  # what each state shows besides its picture
     backdrop: Json  # a `frame`, a `grid` of characters, or a `note` on why there is neither
-    pictures: Sequence[tuple[str, bytes]] = ()
+    images: Sequence[tuple[str, bytes]] = ()
 
 
 def map_scene(log: Log, block: str, row: Json, nodes: Sequence[Json]) -> SceneMap:
@@ -61,10 +61,10 @@ def map_scene(log: Log, block: str, row: Json, nodes: Sequence[Json]) -> SceneMa
 def _restore(log: Log, row: Json) -> ShowsStates | None:
     """The scene is given no files, so a report reads nothing outside the run."""
     name = row["environment"]
-    environment = restore_environment(name, log.environments()[name], trusted=False)
-    if not issubclass(environment.scene_class, ShowsStates):
+    generator = restore_environment(name, log.environments()[name], trusted=False)
+    if not issubclass(generator.scene_class, ShowsStates):
         return None
-    return environment.scene_class(environment, row["scene"], json.loads(row["spec"]), None)
+    return generator.scene_class(generator, row["scene"], json.loads(row["spec"]), None)
 
 
 def _backdrop(log: Log, block: str, scene: Dynamics) -> tuple[Json, list[tuple[str, bytes]]]:
@@ -73,9 +73,9 @@ def _backdrop(log: Log, block: str, scene: Dynamics) -> tuple[Json, list[tuple[s
         return {"grid": shown.text.splitlines()}, []
     picture = shown.pictures[0]
     stored = rows_with(log.shards("picture_index", block), "picture", [image_id(scene, picture)])
-    found = dict(find_frames(log, block, [row["frame"] for row in stored]))
+    frames = dict(find_frames(log, block, [row["frame"] for row in stored]))
     try:
-        data = next(iter(found.values()), None) or picture.draw().data
+        data = next(iter(frames.values()), None) or picture.draw().data
     except AbsentSceneError:
         return {"note": "The run holds no picture of this scene's map."}, []
     image = Image.open(io.BytesIO(data), formats=["JPEG", "PNG"])
@@ -97,14 +97,14 @@ def lay_out(count: int, links: Sequence[tuple[int, int]]) -> list[Spot]:
         return [Spot(0.5, 0.5)] * count
     ends = np.array(links, np.int32).reshape(-1, 2).T
     graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(count, count)).tocsr()
-    wanted = shortest_path(graph, directed=False, unweighted=True)
-    connected = np.isfinite(wanted)
-    wanted[~connected] = wanted[connected].max() + 1
-    weights = np.divide(1, wanted**2, out=np.zeros_like(wanted), where=wanted > 0)
-    points = _classical_scaling(wanted)
+    distances = shortest_path(graph, directed=False, unweighted=True)
+    connected = np.isfinite(distances)
+    distances[~connected] = distances[connected].max() + 1
+    weights = np.divide(1, distances**2, out=np.zeros_like(distances), where=distances > 0)
+    points = _classical_scaling(distances)
     for _ in range(_PASSES):
         offsets = points[:, None] - points
-        goals = points + wanted * offsets / np.maximum(np.abs(offsets), 1e-9)
+        goals = points + distances * offsets / np.maximum(np.abs(offsets), 1e-9)
         points = (points + (weights * goals).sum(axis=1) / weights.sum(axis=1)) / 2
     points -= complex(points.real.min(), points.imag.min())
     points /= max(points.real.max(), points.imag.max())

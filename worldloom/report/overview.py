@@ -8,8 +8,8 @@ from worldloom.core.secrets import without_url_credentials
 from worldloom.core.settings import Json
 from worldloom.pipeline.recipe.stages import DISTILL
 from worldloom.pipeline.stored.status import describe_run
+from worldloom.report.budget import clipped
 from worldloom.report.selection import Focus, spread
-from worldloom.report.space import clipped
 from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
 
@@ -69,8 +69,8 @@ def _history(log: Log) -> list[Manifest]:
 def _below(counts: Counter[str], folder: str) -> dict[str, int]:
     """The counts in a folder, largest first, with zeros left out."""
     start = f"{folder}/"
-    found = [(key, n) for key, n in counts.most_common() if n and key.startswith(start)]
-    return {key.removeprefix(start): int(n) for key, n in found}
+    entries = [(key, n) for key, n in counts.most_common() if n and key.startswith(start)]
+    return {key.removeprefix(start): int(n) for key, n in entries}
 
 
 def _dropped(counts: Counter[str]) -> Iterator[tuple[str, str, int]]:

@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from worldloom.core.settings import Json
+from worldloom.report.budget import SizeBudget, clipped
 from worldloom.report.maps import map_scene
 from worldloom.report.selection import (
     Focus,
     find_frames,
     grouped,
-    in_turns,
+    interleave,
     positions_of,
     rows_at,
     rows_with,
     spread,
 )
-from worldloom.report.space import Space, clipped
 from worldloom.storage.frames import FrameSpool
 from worldloom.storage.log import Log
 from worldloom.storage.records import Block, Shard
@@ -35,7 +35,7 @@ _NODES_PER_SEED = 25
 class ChosenScene(NamedTuple):
     id: str
     block: str
-    figures: Json  # its latest row in the `graphs` table
+    metrics: Json  # its latest row in the `graphs` table
 
 
 def choose_scenes(log: Log, focus: Focus) -> list[ChosenScene]:
@@ -50,49 +50,57 @@ def choose_scenes(log: Log, focus: Focus) -> list[ChosenScene]:
 
     def of_environment(blocks: list[Block]) -> list[ChosenScene]:
         blocks.sort(key=lambda block: block.split != "train")
-        return in_turns(map(of_block, spread(blocks, _MOST_SCENES // 2)))
+        return interleave(map(of_block, spread(blocks, _MOST_SCENES // 2)))
 
-    played = {shard.block for shard in focus.shards(log, "episodes")}
-    blocks = [b for b in log.blocks.values() if b.id in played and log.shards("graphs", b.id)]
+    explored = {shard.block for shard in focus.shards(log, "episodes")}
+    blocks = [b for b in log.blocks.values() if b.id in explored and log.shards("graphs", b.id)]
     environments = grouped(blocks, lambda block: block.environment)
-    return in_turns(map(of_environment, environments))[:_MOST_SCENES]
+    return interleave(map(of_environment, environments))[:_MOST_SCENES]
 
 
 def gather_scenes(
-    log: Log, chosen: Sequence[ChosenScene], episodes: Sequence[Json], space: Space, ceiling: int
+    log: Log,
+    chosen: Sequence[ChosenScene],
+    episodes: Sequence[Json],
+    budget: SizeBudget,
+    ceiling: int,
 ) -> list[Json]:
     scenes = []
     nodes_left = _MOST_NODES
     # Small graphs go first, and leave what they do not need of their shares to the large ones.
-    for done, scene in enumerate(sorted(chosen, key=lambda scene: scene.figures["nodes"])):
+    for done, scene in enumerate(sorted(chosen, key=lambda scene: scene.metrics["nodes"])):
         waiting = len(chosen) - done
-        mark = space.used + (ceiling - space.used) // waiting
+        share_end = budget.used + (ceiling - budget.used) // waiting
         most = min(nodes_left // waiting, _MOST_NODES_IN_A_SCENE)
         moments = (m for e in episodes if e["scene"] == scene.id for m in e["moments"])
         visited = [node for moment in moments for node in moment["nodes"]]
         nodes = read_excerpt(log, scene.block, scene.id, visited, most)
-        if shown := _show(log, scene, nodes, space, mark):
+        if shown := _show(log, scene, nodes, budget, share_end):
             scenes.append(shown)
             nodes_left -= len(shown["nodes"])
     return sorted(scenes, key=lambda s: (s["environment"], s["split"] != "train", s["name"]))
 
 
 def _show(
-    log: Log, chosen: ChosenScene, nodes: list[Json], space: Space, ceiling: int
+    log: Log, chosen: ChosenScene, nodes: list[Json], budget: SizeBudget, ceiling: int
 ) -> Json | None:
     row = next(rows_with(log.shards("scenes", chosen.block), "scene", [chosen.id]))
     mapped = map_scene(log, chosen.block, row, nodes)
     scene = {key: row[key] for key in ("scene", "environment", "name", "split")}
-    scene |= {"figures": chosen.figures, "map": mapped.backdrop, "nodes": []}
-    if not space.admit(scene, mapped.pictures, ceiling=ceiling, pixels=_MAP_PIXELS):
+    scene |= {"figures": chosen.metrics, "map": mapped.backdrop, "nodes": []}
+    if not budget.admit(scene, mapped.images, ceiling=ceiling, pixels=_MAP_PIXELS):
         return None
-    needed = {node["frame"] for node in nodes if node["frame"]} - space.pictures.keys()
+    needed = {node["frame"] for node in nodes if node["frame"]} - budget.images.keys()
     with FrameSpool(find_frames(log, chosen.block, needed)) as spool:
         for node, spot, text in zip(nodes, mapped.spots, mapped.texts, strict=True):
-            place = [None if part is None else round(part, 4) for part in spot]
-            shown = node | {"state": clipped(node["state"], 2000), "spot": place, "text": text}
-            pictures = [(node["frame"], spool[node["frame"]])] if node["frame"] in spool else []
-            if not space.admit(shown, pictures, ceiling=ceiling):
+            coordinates = [None if part is None else round(part, 4) for part in spot]
+            shown = node | {
+                "state": clipped(node["state"], 2000),
+                "spot": coordinates,
+                "text": text,
+            }
+            images = [(node["frame"], spool[node["frame"]])] if node["frame"] in spool else []
+            if not budget.admit(shown, images, ceiling=ceiling):
                 break
             scene["nodes"].append(shown)
     return scene if scene["nodes"] else None
@@ -106,9 +114,9 @@ def read_excerpt(log: Log, block: str, scene: str, visited: Sequence[str], most:
     node_index = log.shards("node_index", block)[-1]
     span = positions_of(node_index, "scene", [scene])
     edges = _Edges(log.shards("edge_index", block), range(span[0], span[-1] + 1))
-    on_routes = positions_of(node_index, "node", visited).tolist()
-    chosen = _grown(on_routes, edges, most)
-    places = {position: place for place, position in enumerate(chosen)}
+    on_paths = positions_of(node_index, "node", visited).tolist()
+    chosen = _breadth_first(on_paths, edges, most)
+    indices = {position: index for index, position in enumerate(chosen)}
     nodes = dict(zip(sorted(chosen), rows_at(node_index, chosen, ["node", "state"]), strict=True))
     ids = [node["node"] for node in nodes.values()]
     # A state's own picture has the id of its node.
@@ -122,7 +130,7 @@ def read_excerpt(log: Log, block: str, scene: str, visited: Sequence[str], most:
             frame=frame_ref.get("frame"), flaw=frame_ref.get("flaw"), degree=degree, edges=[]
         )
     for edge in edges.leaving(chosen):
-        shown = [clipped(edge["action"], 200), places.get(edge["target"]), edge["count"]]
+        shown = [clipped(edge["action"], 200), indices.get(edge["target"]), edge["count"]]
         nodes[edge["source"]]["edges"].append(shown)
     return [nodes[position] for position in chosen]
 
@@ -158,10 +166,10 @@ class _Edges:
             yield from rows_at(shard, rows)
 
 
-def _grown(on_routes: list[int], edges: _Edges, most: int) -> list[int]:
+def _breadth_first(on_paths: list[int], edges: _Edges, most: int) -> list[int]:
     """Breadth first, from the routes and from seeds all over the scene."""
     seeds = spread(edges.nodes, most // _NODES_PER_SEED)
-    chosen = dict.fromkeys([*on_routes, *seeds])
+    chosen = dict.fromkeys([*on_paths, *seeds])
     queue, unreached = deque(chosen), iter(edges.nodes)
     while len(chosen) < min(most, len(edges.nodes)):
         for node in edges.neighbours(queue.popleft()) if queue else [next(unreached)]:

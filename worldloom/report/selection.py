@@ -35,17 +35,17 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def in_turns(groups: Iterable[Iterable[T]]) -> list[T]:
+def interleave(groups: Iterable[Iterable[T]]) -> list[T]:
     """The first of each group, then the second of each, and so on: any start of it is varied."""
-    turns = itertools.zip_longest(*groups)
-    return [item for turn in turns for item in turn if item is not None]
+    layers = itertools.zip_longest(*groups)
+    return [item for layer in layers for item in layer if item is not None]
 
 
 def positions_of(shard: Shard, column: str, values: Collection[str]) -> np.ndarray:
     """The numbers of the rows that hold one of the values."""
-    wanted = pa.array(values, pa.string())
-    found = [pc.is_in(part[column], wanted).to_numpy() for part in read_rows(shard, [column])]
-    return np.flatnonzero(np.concatenate(found))
+    value_set = pa.array(values, pa.string())
+    masks = [pc.is_in(part[column], value_set).to_numpy() for part in read_rows(shard, [column])]
+    return np.flatnonzero(np.concatenate(masks))
 
 
 def rows_at(
@@ -67,7 +67,7 @@ def find_frames(log: Log, block: str, frames: Iterable[str]) -> Iterator[tuple[s
     missing = set(frames)
     shards = {shard.path: shard for shard in log.shards("frames", block)}
 
-    def places() -> Iterator[tuple[Shard, Sequence[int] | np.ndarray]]:
+    def locations() -> Iterator[tuple[Shard, Sequence[int] | np.ndarray]]:
         indexed = rows_with(log.shards("frame_index", block), "frame", missing)
         for rows in grouped(indexed, lambda row: row["shard"]):
             if rows[0]["shard"] in shards:
@@ -76,7 +76,7 @@ def find_frames(log: Log, block: str, frames: Iterable[str]) -> Iterator[tuple[s
             if missing:
                 yield shard, positions_of(shard, "frame", missing)
 
-    for shard, positions in places():
+    for shard, positions in locations():
         for row in rows_at(shard, positions, ["frame", "bytes"]):
             missing.discard(row["frame"])
             yield row["frame"], row["bytes"]
@@ -129,13 +129,13 @@ def _check_round(log: Log, round: int) -> None:
         raise InputError(f"{log.url} has no round {round}; {held}")
 
 
-def _find_scene(log: Log, wanted: str) -> tuple[str, str]:
+def _find_scene(log: Log, id_or_name: str) -> tuple[str, str]:
     """A scene's id and block, given its id or its name."""
     known: list[str] = []
     for shard in log.shards("scenes"):
         for row in read_shard(shard, ["scene", "name"]).to_pylist():
-            if wanted in row.values():
+            if id_or_name in row.values():
                 return row["scene"], shard.block
             if len(known) < 5000:
                 known.append(row["scene"])
-    raise InputError(f"{log.url} has no scene '{wanted}'; {suggest(wanted, known)}")
+    raise InputError(f"{log.url} has no scene '{id_or_name}'; {suggest(id_or_name, known)}")

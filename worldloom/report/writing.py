@@ -12,14 +12,14 @@ from string import Template
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.settings import Json
+from worldloom.report.budget import SizeBudget, script_json
 from worldloom.report.comparison import compare_runs
 from worldloom.report.episodes import gather_episodes, gather_faults
-from worldloom.report.measurements import gather_measurements
+from worldloom.report.metrics import gather_metrics
 from worldloom.report.overview import describe_overview
 from worldloom.report.samples import gather_samples
 from worldloom.report.scenes import choose_scenes, gather_scenes
 from worldloom.report.selection import Focus
-from worldloom.report.space import Space, script_json
 from worldloom.storage.files import Store, absolute, is_url
 from worldloom.storage.log import HEAD, Log
 
@@ -101,16 +101,16 @@ def _run_around(url: str) -> str | None:
 
 def _describe_run(log: Log, focus: Focus) -> Json:
     """Each part may fill the space up to its mark, so what one leaves goes to the next."""
-    space, data = Space(), describe_overview(log, focus)
-    data["measurements"] = gather_measurements(log)
-    space.admit(data, ceiling=_DATA_BYTES)
+    budget, data = SizeBudget(), describe_overview(log, focus)
+    data["measurements"] = gather_metrics(log)
+    budget.admit(data, ceiling=_DATA_BYTES)
     scenes = choose_scenes(log, focus)
-    data["faults"] = gather_faults(log, focus, space, space.used + _DATA_BYTES // 20)
-    data["samples"] = gather_samples(log, focus, space, _DATA_BYTES // 4)
-    episodes_mark = _DATA_BYTES * (9 if focus.episode else 5) // 10
-    data["episodes"] = gather_episodes(log, focus, scenes, space, episodes_mark)
-    data["scenes"] = gather_scenes(log, scenes, data["episodes"], space, _DATA_BYTES)
-    return data | {"pictures": space.pictures}
+    data["faults"] = gather_faults(log, focus, budget, budget.used + _DATA_BYTES // 20)
+    data["samples"] = gather_samples(log, focus, budget, _DATA_BYTES // 4)
+    episodes_ceiling = _DATA_BYTES * (9 if focus.episode else 5) // 10
+    data["episodes"] = gather_episodes(log, focus, scenes, budget, episodes_ceiling)
+    data["scenes"] = gather_scenes(log, scenes, data["episodes"], budget, _DATA_BYTES)
+    return data | {"pictures": budget.images}
 
 
 def render_page(data: Json) -> str:

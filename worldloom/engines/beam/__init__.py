@@ -37,7 +37,7 @@ class Beam(Distributed):
         if self._runner_is("dataflow") and workload.local_paths:
             path = workload.local_paths[0] if is_url(workload.output) else workload.output
             return f"Dataflow's machines cannot see {path}; use a URL such as gs://bucket/prefix"
-        if any(wanted.gpus for wanted in self.resources.values()):
+        if any(resources.gpus for resources in self.resources.values()):
             return (
                 "Beam cannot reserve a GPU for a task; use the ray engine, or leave `gpus` out and "
                 "give every worker a GPU through the runner's own `options`"

@@ -30,17 +30,17 @@ class Mailbox:
         return self._store.read_if_present(_OPEN) is not None
 
     def post(self, position: int, result: Any) -> None:
-        letter = pickle.dumps((position, result))
-        self._store.put(str(position), self._sign(letter) + letter)
+        message = pickle.dumps((position, result))
+        self._store.put(str(position), self._sign(message) + message)
 
     def collect(self) -> Iterator[tuple[int, Any]]:
         for name in filter(str.isdigit, self._store.names()):
             data = self._store.read(name)
-            signature, letter = data[:_SIGNATURE_BYTES], data[_SIGNATURE_BYTES:]
-            if not hmac.compare_digest(signature, self._sign(letter)):
+            signature, message = data[:_SIGNATURE_BYTES], data[_SIGNATURE_BYTES:]
+            if not hmac.compare_digest(signature, self._sign(message)):
                 raise CorruptRunError(f"{self._store.locate(name)} is not from this pipeline")
             self._store.delete(name)
-            yield pickle.loads(letter)
+            yield pickle.loads(message)
 
     def close(self) -> None:
         """Workers that find it closed make no more calls. `clean` removes what is left."""
@@ -51,5 +51,5 @@ class Mailbox:
                 Path(self._store.url).rmdir()
                 Path(self._store.url).parent.rmdir()
 
-    def _sign(self, letter: bytes) -> bytes:
-        return hmac.digest(self._key, letter, "sha256")
+    def _sign(self, message: bytes) -> bytes:
+        return hmac.digest(self._key, message, "sha256")

@@ -22,8 +22,8 @@ def pipeline_options(engine: Beam, stage: str = "") -> PipelineOptions:
         options.setdefault("direct_num_workers", engine.workers or available_cores())
     flags = [
         f"--{key}" if value is True else f"--{key}={value}"
-        for key, given in options.items()
-        for value in (given if isinstance(given, list) else [given])
+        for key, values in options.items()
+        for value in (values if isinstance(values, list) else [values])
         if value is not False
     ]
     return PipelineOptions([f"--runner={engine.runner}", *flags])
@@ -39,9 +39,9 @@ def fault_in_options(engine: Beam) -> str | None:
         # Other runners have options that only their own job server knows.
         if engine.on_this_machine and key not in known:
             return f"Beam has no option '{key}'; {suggest(key, known)}"
-    with redirect_stderr(io.StringIO()) as complaint:
+    with redirect_stderr(io.StringIO()) as stderr:
         try:
             pipeline_options(engine).get_all_options(retain_unknown_options=True)
         except SystemExit:  # from argparse
-            return f"in `options`, {complaint.getvalue().rpartition('error: ')[2].strip()}"
+            return f"in `options`, {stderr.getvalue().rpartition('error: ')[2].strip()}"
     return None

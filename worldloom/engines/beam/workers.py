@@ -17,15 +17,15 @@ from worldloom.engines.beam.mailbox import Mailbox
 from worldloom.engines.beam.options import pipeline_options
 from worldloom.engines.distributed import RuntimeEnv
 from worldloom.engines.engine import Call, Failure, Workload, pack
-from worldloom.engines.hosting import PickledCall, borrowed_pool, close_spare_pools
+from worldloom.engines.hosting import PickledCall, borrowed_pool, close_idle_pools
 from worldloom.engines.pool import WorkerPool
 from worldloom.storage.records import WorkRecord
 
-_SECONDS_BETWEEN_LOOKS = 1.0
+_POLL_SECONDS = 1.0
 NAMESPACE = "worldloom"  # of the counters
 
 # By kit. A pipeline in the driver's own process uses its pool, which outlasts the pipeline.
-drivers_pools: dict[str, WorkerPool] = {}
+_driver_pools: dict[str, WorkerPool] = {}
 
 
 class BeamWorkers:
@@ -35,9 +35,9 @@ class BeamWorkers:
         self._pool: WorkerPool | None = None
         # A runner stores and shows its pipelines, so a secret goes along only if it is named.
         self._runtime_env = (
-            engine.kit_for_this_machine()
+            engine.local_runtime_env()
             if engine.on_this_machine
-            else engine.kit_for_other_machines(workload, secrets=False)
+            else engine.remote_runtime_env(workload, secrets=False)
         )
         self._renew_pool()
 
@@ -54,53 +54,57 @@ class BeamWorkers:
     def _launch(
         self, calls: Sequence[Call], deadline: float, stage: str
     ) -> Generator[tuple[int, Any], None, None]:
-        left = set(range(len(calls)))
+        missing = set(range(len(calls)))
         with closing(Mailbox(self._output)) as mailbox:
             launch = _Launch(self._pipeline(calls, deadline, stage, mailbox))
             try:
                 for position, result in launch.follow(mailbox):
                     if isinstance(result, WorldloomError):
                         raise result
-                    if position in left:  # a runner may repeat a bundle
-                        left.remove(position)
+                    if position in missing:  # a runner may repeat a bundle
+                        missing.remove(position)
                         yield position, result
             except BaseException:
-                self._call_off(launch)
+                self._cancel(launch)
                 raise
         self.counters += launch.counters
-        if left:
+        if missing:
             raise WorldloomError(
-                f"the Beam pipeline ended with no result for {len(left):,} tasks; check that its "
+                f"the Beam pipeline ended with no result for {len(missing):,} tasks; check that its "
                 f"workers can reach {self._output}, and run the same command to resume"
             )
 
     def close(self) -> None:
-        if pool := drivers_pools.pop(self._runtime_env.id, None):
+        if pool := _driver_pools.pop(self._runtime_env.id, None):
             pool.close()
-        close_spare_pools()
+        close_idle_pools()
 
     def _pipeline(
         self, calls: Sequence[Call], deadline: float, stage: str, mailbox: Mailbox
     ) -> beam.Pipeline:
         pipeline = beam.Pipeline(options=pipeline_options(self._engine, stage))
         batch = len(calls) if self._pool else 1
-        make = beam.ParDo(MakeCalls(self._runtime_env, mailbox, deadline, self._engine.attempts))
+        run_calls = beam.ParDo(
+            RunCalls(self._runtime_env, mailbox, deadline, self._engine.attempts)
+        )
         _ = (
             pipeline
             | "Tasks" >> beam.Create(list(enumerate(map(pack, calls))), reshuffle=False)
             # Or the runner would fuse the calls to their source, and make them all on one worker.
             | "Spread" >> beam.Reshuffle()
             | "Batch" >> beam.BatchElements(batch, batch, record_metrics=False)
-            | (stage.title() or "Map") >> make.with_resource_hints(**self._hints(stage))
+            | (stage.title() or "Map") >> run_calls.with_resource_hints(**self._hints(stage))
         )
         return pipeline
 
     def _hints(self, stage: str) -> dict[str, Any]:
-        wanted = self._engine.resources_of(stage)
-        cores = {"cpu_count": math.ceil(wanted.cpus)} if wanted.cpus > 1 else {}
-        return cores | ({"min_ram": int(wanted.memory_gb * 2**30)} if wanted.memory_gb else {})
+        resources = self._engine.resources_of(stage)
+        cores = {"cpu_count": math.ceil(resources.cpus)} if resources.cpus > 1 else {}
+        return cores | (
+            {"min_ram": int(resources.memory_gb * 2**30)} if resources.memory_gb else {}
+        )
 
-    def _call_off(self, launch: "_Launch") -> None:
+    def _cancel(self, launch: "_Launch") -> None:
         if self._pool is None:
             launch.cancel()
             return
@@ -112,7 +116,7 @@ class BeamWorkers:
     def _renew_pool(self) -> None:
         if self._engine.in_this_process:
             size = self._engine.workers or available_cores()
-            self._pool = drivers_pools[self._runtime_env.id] = WorkerPool(
+            self._pool = _driver_pools[self._runtime_env.id] = WorkerPool(
                 size, self._engine.attempts
             )
 
@@ -124,11 +128,11 @@ class _Launch:
         self.counters: Counter[str] = Counter()
         self._job: Any = None
         self._error: Exception | None = None
-        self._over = threading.Event()
+        self._done = threading.Event()
         threading.Thread(target=self._run, args=[pipeline], daemon=True).start()
 
     def follow(self, mailbox: Mailbox) -> Iterator[tuple[int, Any]]:
-        while not self._over.wait(_SECONDS_BETWEEN_LOOKS):
+        while not self._done.wait(_POLL_SECONDS):
             yield from mailbox.collect()
         yield from mailbox.collect()
         if self._error:
@@ -136,11 +140,11 @@ class _Launch:
             raise WorldloomError(f"the Beam pipeline failed: {cause}") from self._error
 
     def wait(self) -> None:
-        self._over.wait()
+        self._done.wait()
 
     def cancel(self) -> None:
         """Where the runner cannot, the closed mailbox makes its workers skip what is left."""
-        if self._job and not self._over.is_set():
+        if self._job and not self._done.is_set():
             with suppress(Exception):
                 self._job.cancel()
 
@@ -149,16 +153,16 @@ class _Launch:
             self._job = pipeline.run()
             self._job.wait_until_finish()
             with suppress(NotImplementedError):  # not every runner reports counters
-                ours = beam.metrics.MetricsFilter().with_namespace(NAMESPACE)
-                for counter in self._job.metrics().query(ours)["counters"]:
+                metrics_filter = beam.metrics.MetricsFilter().with_namespace(NAMESPACE)
+                for counter in self._job.metrics().query(metrics_filter)["counters"]:
                     self.counters[counter.key.metric.name] += counter.result or 0
         except Exception as error:
             self._error = error
         finally:
-            self._over.set()
+            self._done.set()
 
 
-class MakeCalls(beam.DoFn):
+class RunCalls(beam.DoFn):
     """Takes batches of numbered, pickled calls, and posts each result as it comes."""
 
     def __init__(
@@ -183,8 +187,12 @@ class MakeCalls(beam.DoFn):
                     self._mailbox.post(positions[0], error)
 
     def _pool(self) -> AbstractContextManager[WorkerPool]:
-        own = drivers_pools.get(self._runtime_env.id)
-        return nullcontext(own) if own else borrowed_pool(self._runtime_env, self._attempts)
+        driver_pool = _driver_pools.get(self._runtime_env.id)
+        return (
+            nullcontext(driver_pool)
+            if driver_pool
+            else borrowed_pool(self._runtime_env, self._attempts)
+        )
 
 
 def _count(result: Any) -> None:

@@ -19,8 +19,8 @@ class Ray(Distributed):
         import_extra("ray", "ray")
 
     def obstacle(self, workload: Workload) -> str | None:
-        for stage, wanted in self.resources.items():
-            if any(amount > 1 and amount % 1 for amount in (wanted.cpus, wanted.gpus)):
+        for stage, resources in self.resources.items():
+            if any(amount > 1 and amount % 1 for amount in (resources.cpus, resources.gpus)):
                 return f"above 1, Ray reserves only whole cores and GPUs (see resources.{stage})"
         return super().obstacle(workload)
 

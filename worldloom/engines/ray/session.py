@@ -37,14 +37,14 @@ _PRIVATE = {
 def session(engine: Ray, workload: Workload) -> Iterator[RuntimeEnv]:
     """Gives the kit for the workers. A connection that the caller has made is used, and kept."""
     if ray.is_initialized():
-        yield engine.kit_for_other_machines(workload, secrets=True)
+        yield engine.remote_runtime_env(workload, secrets=True)
     elif address := engine.cluster_address:
         with _connection(f"join the Ray cluster at {address}", address=address):
-            yield engine.kit_for_other_machines(workload, secrets=True)
+            yield engine.remote_runtime_env(workload, secrets=True)
     else:
         with _private_ray(engine, workload):
             _check_room(engine, workload)
-            yield replace(engine.kit_for_this_machine(), variables={"HOME": str(Path.home())})
+            yield replace(engine.local_runtime_env(), variables={"HOME": str(Path.home())})
 
 
 @contextmanager
@@ -86,7 +86,7 @@ def _connection(
     on_termination = signal.getsignal(signal.SIGTERM)
     try:
         try:
-            with _settings(variables or {}):
+            with _temporary_variables(variables or {}):
                 ray.init(logging_level=logging.WARNING, **options)
         except Exception as error:
             raise WorldloomError(f"cannot {purpose}: {error}") from error
@@ -98,7 +98,7 @@ def _connection(
 
 
 @contextmanager
-def _settings(variables: dict[str, str]) -> Iterator[None]:
+def _temporary_variables(variables: dict[str, str]) -> Iterator[None]:
     """Variables for the processes that Ray starts, which this one should not keep."""
     before, spans_machines = dict(os.environ), ray_constants.ENABLE_RAY_CLUSTER
     os.environ.update(variables)
@@ -116,8 +116,8 @@ def _settings(variables: dict[str, str]) -> Iterator[None]:
 def _check_room(engine: Ray, workload: Workload) -> None:
     """A private Ray cannot grow, so a task that does not fit would wait for ever."""
     for stage in workload.stages:
-        if not room_for(wanted := engine.resources_of(stage)):
+        if not room_for(resources := engine.resources_of(stage)):
             raise InputError(
-                f"this machine has no room for a task of {stage} ({wanted}); lower "
+                f"this machine has no room for a task of {stage} ({resources}); lower "
                 "engine.resources, or join a cluster with engine.address"
             )

@@ -15,10 +15,10 @@ from worldloom.engines.engine import Call, Failure, pack
 from worldloom.engines.hosting import PickledCall, borrowed_pool
 from worldloom.engines.ray import Ray
 
-_FEWEST_IN_FLIGHT = 16  # tasks that wait are what makes an empty cluster grow
+_MIN_IN_FLIGHT = 16  # tasks that wait are what makes an empty cluster grow
 _SECONDS_BETWEEN_COUNTS = 2.0
 _SECONDS_TO_GO_DOWN = 1.0
-_MOST_LOSSES = 20  # of machines under one call, after which the call is probably the cause
+_MAX_NODE_LOSSES = 20  # of machines under one call, after which the call is probably the cause
 
 _log = logging.getLogger("worldloom")
 
@@ -33,36 +33,36 @@ class RayWorkers:
     def map(
         self, calls: Sequence[Call], deadline: float, stage: str = "", most: int | None = None
     ) -> Iterator[tuple[int, Any]]:
-        wanted, attempts = self._engine.resources_of(stage), self._engine.attempts
+        resources, attempts = self._engine.resources_of(stage), self._engine.attempts
         task = self._host.options(
             name=stage or "call",
-            num_cpus=wanted.cpus,
-            num_gpus=wanted.gpus,
-            memory=_amounts(wanted).get("memory"),
+            num_cpus=resources.cpus,
+            num_gpus=resources.gpus,
+            memory=_amounts(resources).get("memory"),
         )
         most = min(filter(None, (most, self._engine.workers)), default=None)
-        window, retries = _Window(wanted, most), _Retries(attempts)
-        waiting, flying = deque(range(len(calls))), dict[Any, int]()
+        window, retries = _Window(resources, most), _Retries(attempts)
+        waiting, in_flight = deque(range(len(calls))), dict[Any, int]()
         try:
-            while waiting or flying:
-                for _ in range(min(window.size() - len(flying), len(waiting))):
+            while waiting or in_flight:
+                for _ in range(min(window.size() - len(in_flight), len(waiting))):
                     call = pack(calls[waiting[0]])
-                    flying[task.remote(self._runtime_env, call, deadline, attempts)] = (
+                    in_flight[task.remote(self._runtime_env, call, deadline, attempts)] = (
                         waiting.popleft()
                     )
-                for reference in _finished(list(flying)):
-                    position = flying.pop(reference)
+                for reference in _finished(list(in_flight)):
+                    position = in_flight.pop(reference)
                     try:
                         result = ray.get(reference)
                     except RayError as error:
-                        if (result := retries.verdict(position, error)) is None:
+                        if (result := retries.classify(position, error)) is None:
                             waiting.appendleft(position)
                             continue
                     if isinstance(result, WorldloomError):
                         raise result
                     yield position, result
         finally:
-            for reference in flying:
+            for reference in in_flight:
                 ray.cancel(reference, force=True)
 
 
@@ -79,9 +79,9 @@ def host(runtime_env: RuntimeEnv, call: bytes, deadline: float, attempts: int) -
     return result
 
 
-def room_for(wanted: Resources) -> int:
+def room_for(resources: Resources) -> int:
     """How many such tasks the cluster's present nodes can run at once."""
-    amounts = _amounts(wanted).items()
+    amounts = _amounts(resources).items()
     return sum(
         min(int(node["Resources"].get(name, 0) / amount + 1e-9) for name, amount in amounts)
         for node in ray.nodes()
@@ -92,18 +92,18 @@ def room_for(wanted: Resources) -> int:
 class _Window:
     """How many tasks may be in flight: more than fit, so that an autoscaler sees the demand."""
 
-    def __init__(self, wanted: Resources, workers: int | None) -> None:
-        self._wanted, self._workers = wanted, workers
+    def __init__(self, resources: Resources, workers: int | None) -> None:
+        self._resources, self._workers = resources, workers
         self._room: int | None = None
         self._next_count = 0.0
 
     def size(self) -> int:
         if time.monotonic() >= self._next_count:
             self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
-            before, self._room = self._room, room_for(self._wanted)
+            before, self._room = self._room, room_for(self._resources)
             if self._room == 0 and before != 0:
-                _log.warning("waiting for a Ray node with room for a task (%s)", self._wanted)
-        size = max(2 * (self._room or 0), _FEWEST_IN_FLIGHT)
+                _log.warning("waiting for a Ray node with room for a task (%s)", self._resources)
+        size = max(2 * (self._room or 0), _MIN_IN_FLIGHT)
         return min(size, self._workers or size)
 
 
@@ -114,7 +114,7 @@ class _Retries:
         self._attempts = attempts
         self._evictions, self._losses = Counter[int](), Counter[int]()
 
-    def verdict(self, position: int, error: RayError) -> Failure | WorldloomError | None:
+    def classify(self, position: int, error: RayError) -> Failure | WorldloomError | None:
         """None means that the call is to be made again."""
         if isinstance(error, RayTaskError):
             return WorldloomError(
@@ -126,11 +126,11 @@ class _Retries:
                 return None
             return Failure("Ray killed its worker for lack of memory; set memory_gb in `resources`")
         self._losses[position] += 1
-        if self._losses[position] < _MOST_LOSSES:
+        if self._losses[position] < _MAX_NODE_LOSSES:
             return None
         return WorldloomError(
-            f"one task has lost its machine {_MOST_LOSSES} times, so it may need more memory than "
-            f"`resources` reserves. Ray said: {error}"
+            f"one task has lost its machine {_MAX_NODE_LOSSES} times, so it may need more memory "
+            f"than `resources` reserves. Ray said: {error}"
         )
 
 
@@ -140,6 +140,10 @@ def _finished(references: list[Any]) -> list[Any]:
     return ray.wait(references, num_returns=len(references), timeout=0)[0]
 
 
-def _amounts(wanted: Resources) -> dict[str, float]:
-    amounts = {"CPU": wanted.cpus, "GPU": wanted.gpus, "memory": int(wanted.memory_gb * 2**30)}
+def _amounts(resources: Resources) -> dict[str, float]:
+    amounts = {
+        "CPU": resources.cpus,
+        "GPU": resources.gpus,
+        "memory": int(resources.memory_gb * 2**30),
+    }
     return {name: amount for name, amount in amounts.items() if amount}

@@ -16,11 +16,11 @@ _KUEUE_KINDS = {"ResourceFlavor": "Cluster", "ClusterQueue": "Cluster", "LocalQu
 
 def eventually(probe):
     """The first true value that `probe` gives. Asking slows down, to leave the servers the CPU."""
-    give_up, pause = time.monotonic() + 300, 0.1
-    while not (found := probe()):
-        assert time.monotonic() < give_up, "it never happened"
+    deadline, pause = time.monotonic() + 300, 0.1
+    while not (result := probe()):
+        assert time.monotonic() < deadline, "it never happened"
         time.sleep(pause := min(2 * pause, 2))
-    return found
+    return result
 
 
 class ControlPlane(ExitStack):
@@ -77,8 +77,8 @@ class ControlPlane(ExitStack):
 
     def get(self, *arguments):
         """An object or a list of them, or None."""
-        found = self.kubectl("get", *arguments, "--ignore-not-found", "--output=json")
-        return json.loads(found) if found else None
+        result = self.kubectl("get", *arguments, "--ignore-not-found", "--output=json")
+        return json.loads(result) if result else None
 
     def apply(self, *manifests, options=()):
         """Unknown fields and Pod Security's warnings are errors."""

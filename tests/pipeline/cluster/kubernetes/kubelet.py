@@ -48,9 +48,11 @@ class Container:
         return text
 
     def _write_files(self, source, folder):
-        found = self._cluster.get("configmap", source["name"])
-        contents = {key: text.encode() for key, text in found["data"].items()}
-        contents |= {key: base64.b64decode(t) for key, t in found.get("binaryData", {}).items()}
+        config_map = self._cluster.get("configmap", source["name"])
+        contents = {key: text.encode() for key, text in config_map["data"].items()}
+        contents |= {
+            key: base64.b64decode(t) for key, t in config_map.get("binaryData", {}).items()
+        }
         for item in source["items"]:
             (folder / item["path"]).parent.mkdir(parents=True, exist_ok=True)
             (folder / item["path"]).write_bytes(contents[item["key"]])

@@ -82,6 +82,6 @@ def templates(job):
     }
 
 
-def companions(files):
+def auxiliary_jobs(files):
     """The Service and the Jobs that the driver will start."""
     return documents(files["data"].get("companions.yaml", ""))

@@ -12,7 +12,7 @@ from tests.pipeline.cluster.kubernetes.pod_runner import PodRunner
 from tests.pipeline.cluster.kubernetes.recipes import (
     EVERYTHING,
     IMAGE,
-    companions,
+    auxiliary_jobs,
     dry_run,
     listed,
     recipe,
@@ -140,8 +140,8 @@ def test_a_new_driver_takes_over_and_cancelling_takes_all_away(cluster, driving,
     def servers_after_a_start():
         replicas = PodReplicas(fleet, launching.AuxiliaryJobs(), loaded.recipe.output)
         replicas.start(None)
-        [found] = cluster.get("jobs", f"--selector=worldloom/beside={name}")["items"]
-        return replicas, found["metadata"]
+        [manifest] = cluster.get("jobs", f"--selector=worldloom/beside={name}")["items"]
+        return replicas, manifest["metadata"]
 
     (_, first), (replicas, second) = servers_after_a_start(), servers_after_a_start()
     assert first["uid"] == second["uid"]
@@ -152,7 +152,7 @@ def test_a_new_driver_takes_over_and_cancelling_takes_all_away(cluster, driving,
     status |= {"lastState": end, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
     cluster.set_status("pod", server["metadata"]["name"], initContainerStatuses=[status])
     with pytest.raises(WorldloomError, match=r"failed 3 times.*\nCUDA is out of memory"):
-        replicas.tend()
+        replicas.check_health()
 
     monkeypatch.setenv("KUBECONFIG", cluster.kubeconfig("member"))
     assert [job for job in listed() if job.startswith(name)] == [name]
@@ -182,22 +182,22 @@ def test_only_the_driver_has_a_token_and_only_the_workers_containers_have_gpus(t
     files, job = dry_run(
         recipe(tmp_path, cluster=cluster, engine="ray", agent=SERVED, train=COMMAND)
     )
-    _, *manifests = companions(files)
+    _, *manifests = auxiliary_jobs(files)
     pods = templates(job) | {
-        found["metadata"]["name"]: found["spec"]["template"] for found in manifests
+        manifest["metadata"]["name"]: manifest["spec"]["template"] for manifest in manifests
     }
     assert [r for r, p in pods.items() if p["spec"]["automountServiceAccountToken"]] == ["head"]
-    for found in manifests:
-        assert found["spec"]["suspend"]
-        assert found["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "worldloom"
+    for manifest in manifests:
+        assert manifest["spec"]["suspend"]
+        assert manifest["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "worldloom"
     sizes = [
         (
             c["image"],
             c["resources"]["limits"].get("nvidia.com/gpu"),
             c["resources"]["limits"]["memory"],
         )
-        for found in manifests
-        for c in found["spec"]["template"]["spec"]["initContainers"]
+        for manifest in manifests
+        for c in manifest["spec"]["template"]["spec"]["initContainers"]
     ]
     assert sizes == [
         (IMAGE, None, "4Gi"),

@@ -39,10 +39,10 @@ def permissions(cluster, *identity):
     rows = cluster.kubectl("auth", "can-i", "--list", "--no-headers", *identity).splitlines()
     named = [re.fullmatch(r"(\S+) .*\[(.*)\]", row.rstrip()) for row in rows]
     return {
-        (found[1], verb)
-        for found in named
-        if found and not found[1].startswith("selfsubject")
-        for verb in found[2].split()
+        (entry[1], verb)
+        for entry in named
+        if entry and not entry[1].startswith("selfsubject")
+        for verb in entry[2].split()
     }
 
 
@@ -60,7 +60,7 @@ def test_drivers_may_only_start_jobs_and_users_have_no_rights_on_secrets_or_runn
     assert permissions(cluster, f"{account}-prune") == pruning
     users = permissions(cluster, "--as=member", "--as-group=worldloom-users")
     assert {verb for _, verb in users} == {"create", "get", "list", "delete"}
-    assert {found for found in users if re.match("secrets|pods", found[0])} == {
+    assert {entry for entry in users if re.match("secrets|pods", entry[0])} == {
         ("pods", "list"),
         ("pods/log", "get"),
     }
@@ -74,8 +74,8 @@ def test_the_queue_refers_to_what_exists_and_has_room_for_a_large_job(tmp_path):
     for group in queue["spec"]["resourceGroups"]:
         for flavor in group["flavors"]:
             assert flavor["name"] in of_kind(manifests, "ResourceFlavor")
-            assert [found["name"] for found in flavor["resources"]] == group["coveredResources"]
-            quota |= {found["name"]: found["nominalQuota"] for found in flavor["resources"]}
+            assert [entry["name"] for entry in flavor["resources"]] == group["coveredResources"]
+            quota |= {entry["name"]: entry["nominalQuota"] for entry in flavor["resources"]}
     job = dry_run(recipe(tmp_path, engine="ray", cluster=EVERYTHING | {"queue": "worldloom"}))[1]
     replicas = {role: group["max"] for role, group in EVERYTHING["workers"].items()}
     for resource, limit in quota.items():

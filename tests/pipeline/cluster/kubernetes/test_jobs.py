@@ -135,10 +135,10 @@ def test_a_ray_job_is_listed_once_with_the_state_that_kuberay_reports(cluster, t
         (COMPLETE, "succeeded"),
     ]:
         cluster.set_status("rayjob", name, **status)
-        found = [
+        matching = [
             job for job in json.loads(worldloom("jobs", "--json").stdout) if job["name"] == name
         ]
-        assert [(job["kind"], job["state"]) for job in found] == [("RayJob", state)]
+        assert [(job["kind"], job["state"]) for job in matching] == [("RayJob", state)]
 
 
 def test_following_shows_obstacles_and_each_pods_lines_once(cluster, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.needs import ROOT, library
-from tests.pipeline.cluster.kubernetes.recipes import companions, dry_run, templates, worldloom
+from tests.pipeline.cluster.kubernetes.recipes import auxiliary_jobs, dry_run, templates, worldloom
 from worldloom.storage.files import Store
 
 HORIZONS = {
@@ -27,17 +27,17 @@ def planned_horizons(recipe, *options):
 def accepted_gpus(cluster, recipe, *options):
     """Those of each companion, once the server has accepted every object and admitted every pod."""
     files, job = dry_run(recipe, *options)
-    service, *jobs = companions(files)
+    service, *jobs = auxiliary_jobs(files)
     specs = [template["spec"] for template in templates(job).values()]
-    specs += [found["spec"]["template"]["spec"] for found in jobs]
+    specs += [manifest["spec"]["template"]["spec"] for manifest in jobs]
     pod = {"apiVersion": "v1", "kind": "Pod"}
     pods = [pod | {"metadata": {"name": f"pod-{n}"}, "spec": spec} for n, spec in enumerate(specs)]
     cluster.apply(files, job, service, *jobs, *pods, options=["--dry-run=server"])
     return [
-        found["spec"]["parallelism"] * int(c["resources"]["limits"]["nvidia.com/gpu"])
-        for found in jobs
+        manifest["spec"]["parallelism"] * int(c["resources"]["limits"]["nvidia.com/gpu"])
+        for manifest in jobs
         for key in ("containers", "initContainers")
-        for c in found["spec"]["template"]["spec"].get(key, [])
+        for c in manifest["spec"]["template"]["spec"].get(key, [])
         if "nvidia.com/gpu" in c["resources"]["limits"]
     ]
 

@@ -121,8 +121,8 @@ def test_a_plain_job_resumes_in_a_new_pod_and_completes(
     assert status == 0, output
     assert "round 2 explore" in output
     assert "round 1 explore" not in output
-    found = worldloom.open(f"{bucket}/run").status()
-    assert (found["complete"], found["digest"]) == (True, digest)
+    run_status = worldloom.open(f"{bucket}/run").status()
+    assert (run_status["complete"], run_status["digest"]) == (True, digest)
 
     output, status = finish(second, [*second.spec["command"], "--set", "seed=9"])
     assert status == 2, output
@@ -143,6 +143,6 @@ def test_a_ray_jobs_entrypoint_completes_on_its_head_and_worker(
         head.environment["RAY_ADDRESS"] = address
         output, status = finish(head, shlex.split(job["spec"]["entrypoint"]))
     assert status == 0, output
-    found = worldloom.open(f"{bucket}/run").status()
-    assert (found["complete"], found["digest"]) == (True, digest)
+    run_status = worldloom.open(f"{bucket}/run").status()
+    assert (run_status["complete"], run_status["digest"]) == (True, digest)
     assert "round 2 explore" in transcripts(bucket)[0]

@@ -41,24 +41,24 @@ class Namespace:
         self._client = self._connect(context)
 
     def create(self, manifest: Json) -> Json:
-        return self._ask("create", manifest["kind"], body=manifest, field_validation="Strict")
+        return self._request("create", manifest["kind"], body=manifest, field_validation="Strict")
 
-    def rehearse(self, manifest: Json) -> None:
+    def dry_run_create(self, manifest: Json) -> None:
         """Have the server check a manifest, as it would on creating it."""
-        self._ask(
+        self._request(
             "create", manifest["kind"], body=manifest, field_validation="Strict", dry_run="All"
         )
 
     def find(self, kind: str, name: str) -> Json | None:
         with suppress(AbsentError):
-            return self._ask("read", kind, name=name)
+            return self._request("read", kind, name=name)
         return None
 
     def select(self, kind: str, labels: str) -> list[Json]:
         """There are none of a kind that is not installed."""
         with suppress(AbsentError):
-            found = self._ask("list", kind, label_selector=labels)["items"]
-            return [{**item, "kind": kind} for item in found]
+            items = self._request("list", kind, label_selector=labels)["items"]
+            return [{**item, "kind": kind} for item in items]
         return []
 
     def delete(self, kind: str, manifest: Json) -> None:
@@ -67,7 +67,7 @@ class Namespace:
         policy = "Foreground" if kind in _JOB_KINDS else "Background"
         options = {"propagationPolicy": policy, "preconditions": {"uid": metadata["uid"]}}
         with suppress(AbsentError):
-            self._ask("delete", kind, name=metadata["name"], body=options)
+            self._request("delete", kind, name=metadata["name"], body=options)
 
     def log(self, pod: str) -> Iterator[tuple[str, str]]:
         """A pod's lines with their times, until it ends."""
@@ -104,7 +104,7 @@ class Namespace:
         settings.retries = False  # a repeated `create` would be refused as a duplicate
         return self._library.client.ApiClient(settings)
 
-    def _ask(self, verb: str, kind: str, **request: Any) -> Json:
+    def _request(self, verb: str, kind: str, **request: Any) -> Json:
         client = self._library.client
         if kind in _CORE_KINDS:
             send = getattr(client.CoreV1Api(self._client), f"{verb}_namespaced_{_CORE_KINDS[kind]}")

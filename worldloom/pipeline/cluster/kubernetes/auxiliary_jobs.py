@@ -14,24 +14,24 @@ from worldloom.pipeline.cluster.kubernetes.pods import (
     variables,
     working_pod,
 )
-from worldloom.pipeline.cluster.kubernetes.sizing import sized_companion
+from worldloom.pipeline.cluster.kubernetes.sizing import sized_auxiliary_pod
 from worldloom.pipeline.cluster.kubernetes.submission import RECIPE_PATH, Submission
 from worldloom.pipeline.cluster.serving.fleets import Fleet
 from worldloom.pipeline.recipe.cluster import SCRATCH_FOLDER, AuxiliaryPod, SecretKey
 from worldloom.training import Trainer
 from worldloom.training.command.shell import HANDOVER, WAITER
 
-BESIDE = "worldloom/beside"
+PARENT_LABEL = "worldloom/beside"
 SERVER_PORT = 8000
 WEIGHTS_FOLDER = f"{SCRATCH_FOLDER}/weights"
 
-_MEETING_PORT = 29500
+_RENDEZVOUS_PORT = 29500
 _PROGRAM = ("python", "-m", "worldloom.pipeline.commands.pod")
 _SCRATCH = {"TMPDIR": SCRATCH_FOLDER, "XDG_CACHE_HOME": f"{SCRATCH_FOLDER}/cache"}
 # Another image has no account for the pods' user, and PyTorch asks for its name and home.
-_STRANGER = {"HOME": SCRATCH_FOLDER, "USER": "worldloom", "PYTHONUNBUFFERED": "1"}
-_WATCHING = {"cpu": "250m", "memory": "1Gi"}
-_COPYING = {"cpu": "1", "memory": "4Gi"}
+_FOREIGN_IMAGE_VARIABLES = {"HOME": SCRATCH_FOLDER, "USER": "worldloom", "PYTHONUNBUFFERED": "1"}
+_WATCHER_LIMITS = {"cpu": "250m", "memory": "1Gi"}
+_COPIER_LIMITS = {"cpu": "1", "memory": "4Gi"}
 _EVICTED = {"onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
 _BAD_INPUT = {"onExitCodes": {"operator": "In", "values": [2]}}
 _SECONDS_TO_STORE = 600  # for {output}, where a node gives that long
@@ -45,7 +45,7 @@ def trainer_name(job: str) -> str:
     return f"{job}-train"
 
 
-def companion_manifests(job: Submission) -> list[Json]:
+def auxiliary_manifests(job: Submission) -> list[Json]:
     jobs = [_servers(job, fleet) for fleet in job.fleets]
     jobs += [_trainer(job, job.trainer)] if job.trainer else []
     return [_service(job), *jobs] if jobs else []
@@ -54,7 +54,11 @@ def companion_manifests(job: Submission) -> list[Json]:
 def _service(job: Submission) -> Json:
     """Gives each pod a name that its replacement takes over."""
     metadata = {"name": job.name, "namespace": job.cluster.namespace, "labels": labels(job)}
-    spec = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {BESIDE: job.name}}
+    spec = {
+        "clusterIP": "None",
+        "publishNotReadyAddresses": True,
+        "selector": {PARENT_LABEL: job.name},
+    }
     return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
 
 
@@ -69,10 +73,10 @@ def _servers(job: Submission, fleet: Fleet) -> Json:
         "readinessProbe": {"httpGet": {"path": "/health", "port": SERVER_PORT}},
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
-    _add_sidecar(job, template, server, own=_WATCHING)
-    [ours] = template["spec"]["containers"]
+    _add_sidecar(job, template, server, limits=_WATCHER_LIMITS)
+    [main] = template["spec"]["containers"]
     fetching = {"name": "weights", "command": [*_PROGRAM, "weights", RECIPE_PATH]}
-    template["spec"]["initContainers"].insert(0, ours | fetching | _resources(_COPYING))
+    template["spec"]["initContainers"].insert(0, main | fetching | _resources(_COPIER_LIMITS))
     spec = {
         "backoffLimit": serve.restarts * serve.replicas,
         "podFailurePolicy": {"rules": [{"action": "Ignore", **_EVICTED}]},
@@ -83,18 +87,18 @@ def _servers(job: Submission, fleet: Fleet) -> Json:
 def _trainer(job: Submission, trainer: Trainer) -> Json:
     name, gpus = trainer_name(job.name), (trainer.gpus or 0) // trainer.nodes
     template = _pod(job, job.cluster.trainer, gpus, ["train", RECIPE_PATH])
-    [ours] = template["spec"]["containers"]
+    [main] = template["spec"]["containers"]
     template["spec"]["terminationGracePeriodSeconds"] = _SECONDS_TO_STORE
     if trainer.external and trainer.image:
         waiter = {"name": "command", "image": trainer.image, "command": ["sh", "-c", WAITER]}
-        _add_sidecar(job, template, waiter, own=_COPYING)
-        for container in ours, *template["spec"]["initContainers"]:
+        _add_sidecar(job, template, waiter, limits=_COPIER_LIMITS)
+        for container in main, *template["spec"]["initContainers"]:
             container["env"] += variables({HANDOVER: f"{SCRATCH_FOLDER}/handover"})
     else:
-        ours["image"] = trainer.image or ours["image"]
+        main["image"] = trainer.image or main["image"]
     if trainer.nodes > 1:
         first = f"{name}-0.{job.name}.{job.cluster.namespace}.svc"
-        ours["env"] += variables({"MASTER_ADDR": first, "MASTER_PORT": str(_MEETING_PORT)})
+        main["env"] += variables({"MASTER_ADDR": first, "MASTER_PORT": str(_RENDEZVOUS_PORT)})
     # Ranks cannot take in a newcomer, so the driver starts all anew. It reads these by position.
     rules = [{"action": "FailJob", **_EVICTED}, {"action": "FailJob", **_BAD_INPUT}]
     spec = {"backoffLimit": 0, "podFailurePolicy": {"rules": rules}}
@@ -103,7 +107,7 @@ def _trainer(job: Submission, trainer: Trainer) -> Json:
 
 def _pod(job: Submission, shape: AuxiliaryPod, gpus: int, arguments: list[str]) -> Json:
     container = {"name": "worldloom", "command": [*_PROGRAM, *arguments]}
-    pod = sized_companion(shape, gpus)
+    pod = sized_auxiliary_pod(shape, gpus)
     template = working_pod(job, pod, container, spot=shape.spot, defaults=_SCRATCH)
     spec = template["spec"]
     spec["subdomain"] = job.name
@@ -112,15 +116,15 @@ def _pod(job: Submission, shape: AuxiliaryPod, gpus: int, arguments: list[str]) 
     return template
 
 
-def _add_sidecar(job: Submission, template: Json, sidecar: Json, own: Json) -> None:
+def _add_sidecar(job: Submission, template: Json, sidecar: Json, limits: Json) -> None:
     """It takes the pod's size and GPUs, and Worldloom's container gets `own` besides."""
-    [ours] = template["spec"]["containers"]
-    shared = {key: ours[key] for key in ("envFrom", "resources", "volumeMounts") if key in ours}
-    values: dict[str, str | SecretKey] = {**_STRANGER, **job.cluster.env}
+    [main] = template["spec"]["containers"]
+    shared = {key: main[key] for key in ("envFrom", "resources", "volumeMounts") if key in main}
+    values: dict[str, str | SecretKey] = {**_FOREIGN_IMAGE_VARIABLES, **job.cluster.env}
     sidecar = sidecar | shared | {"env": variables(values), "securityContext": UNPRIVILEGED}
     sidecar["command"] = unexpanded(sidecar["command"])
     template["spec"]["initContainers"] = [sidecar | {"restartPolicy": "Always"}]
-    ours |= _resources(own)
+    main |= _resources(limits)
 
 
 def unexpanded(command: list[str]) -> list[str]:
@@ -134,12 +138,14 @@ def _resources(limits: Json) -> Json:
 
 def _job(job: Submission, name: str, pods: int, template: Json, spec: Json) -> Json:
     cluster = job.cluster
-    template["metadata"]["labels"] |= {JOB_LABEL: name, BESIDE: job.name}
-    marks = labels(job) | {BESIDE: job.name} | ({QUEUE: cluster.queue} if cluster.queue else {})
+    template["metadata"]["labels"] |= {JOB_LABEL: name, PARENT_LABEL: job.name}
+    job_labels = (
+        labels(job) | {PARENT_LABEL: job.name} | ({QUEUE: cluster.queue} if cluster.queue else {})
+    )
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
-        "metadata": {"name": name, "namespace": cluster.namespace, "labels": marks},
+        "metadata": {"name": name, "namespace": cluster.namespace, "labels": job_labels},
         "spec": {
             "completionMode": "Indexed",
             "completions": pods,

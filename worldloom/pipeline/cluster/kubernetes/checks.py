@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from worldloom.core.errors import InputError
 from worldloom.engines.distributed import Distributed
-from worldloom.pipeline.cluster.kubernetes.sizing import works_in_its_pod
+from worldloom.pipeline.cluster.kubernetes.sizing import workers_share_driver_pod
 from worldloom.pipeline.cluster.kubernetes.variables import values_in
 from worldloom.pipeline.cluster.serving.fleets import fleets_of
 from worldloom.pipeline.recipe.cluster import Cluster
@@ -65,17 +65,17 @@ def _check_on_a_volume(loaded: LoadedRecipe, key: Key, location: str) -> None:
 def _check_endpoint(loaded: LoadedRecipe) -> None:
     """Pods that are not told of this shell's endpoint would turn to Amazon's."""
     declared = loaded.recipe.cluster.env
-    theirs = {name: declared[name] for name in _ENDPOINTS if name in declared}
-    for name, value in theirs.items():
+    pod_endpoints = {name: declared[name] for name in _ENDPOINTS if name in declared}
+    for name, value in pod_endpoints.items():
         if isinstance(value, str) and _is_loopback(value):
             problem = f"in a pod that is the pod itself; {_USE_A_SERVICE}"
             raise loaded.document.error(("cluster", "env", name), problem)
     for name in _ENDPOINTS:
-        if os.environ.get(name) and not theirs:
-            fault = "cannot reach" if _is_loopback(os.environ[name]) else "would not know"
+        if os.environ.get(name) and not pod_endpoints:
+            problem = "cannot reach" if _is_loopback(os.environ[name]) else "would not know"
             raise loaded.document.error(
                 ("cluster", "env"),
-                f"pods {fault} the S3 endpoint in this shell's {name}; "
+                f"pods {problem} the S3 endpoint in this shell's {name}; "
                 f"add {name} here, and {_USE_A_SERVICE}",
             )
 
@@ -85,10 +85,10 @@ def _scheme(location: str) -> str:
 
 
 def _is_loopback(url: str) -> bool:
-    found = _HOST.match(url)
-    if found is None or _scheme(url) in _S3_SCHEMES:
+    match = _HOST.match(url)
+    if match is None or _scheme(url) in _S3_SCHEMES:
         return False
-    host = found[1].strip("[]").lower()
+    host = match[1].strip("[]").lower()
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
@@ -124,13 +124,13 @@ def check_placeable(loaded: LoadedRecipe, cluster: Cluster) -> None:
         _check_written_out(loaded, ("train", "image"))
         _check_room(loaded, trainer, cluster)
     if loaded.recipe.render.backend == "gl":
-        _check_cards(loaded, cluster)
+        _check_gl_has_gpus(loaded, cluster)
 
 
-def _check_cards(loaded: LoadedRecipe, cluster: Cluster) -> None:
+def _check_gl_has_gpus(loaded: LoadedRecipe, cluster: Cluster) -> None:
     """With no GPU, OpenGL would draw in software, and far more slowly than the rasteriser."""
     engine, missing = loaded.recipe.engine, []
-    if works_in_its_pod(loaded):
+    if workers_share_driver_pod(loaded):
         missing = [] if cluster.head.gpus else ["cluster.head.gpus"]
     elif isinstance(engine, Distributed) and engine.kind == "ray":
         stages = [EXPLORE.name, EVALUATE.name] if loaded.recipe.evaluate else [EXPLORE.name]
@@ -153,7 +153,7 @@ def _check_written_out(loaded: LoadedRecipe, above: Key) -> None:
 
 def _check_room(loaded: LoadedRecipe, trainer: Trainer, cluster: Cluster) -> None:
     """A trainer that fits no pod would fail after a round's work, or wait until the deadline."""
-    gpus, each = trainer.gpus or 0, (trainer.gpus or 0) // trainer.ranks
+    gpus, gpus_per_rank = trainer.gpus or 0, (trainer.gpus or 0) // trainer.ranks
     if trainer.launcher == "local" and gpus > cluster.head.gpus:
         problem = (
             f"is above cluster.head.gpus ({cluster.head.gpus}); raise that, or drop `launcher`"
@@ -164,7 +164,10 @@ def _check_room(loaded: LoadedRecipe, trainer: Trainer, cluster: Cluster) -> Non
             problem = "needs `engine: {kind: ray}`, for the job to have a Ray cluster"
             raise loaded.document.error(("train", "launcher"), problem)
         groups = cluster.workers.values()
-        room = sum(g.max * min(g.cpus, g.gpus // each if each else g.cpus) for g in groups)
+        room = sum(
+            g.max * min(g.cpus, g.gpus // gpus_per_rank if gpus_per_rank else g.cpus)
+            for g in groups
+        )
         if room < trainer.ranks:
             problem = (
                 f"cluster.workers has room for {room} of the trainer's {trainer.ranks} workers"

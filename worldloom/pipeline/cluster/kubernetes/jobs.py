@@ -14,7 +14,7 @@ from worldloom.pipeline.cluster.kubernetes.api import (
     InterruptedRequestError,
     Namespace,
 )
-from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import companion_manifests
+from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import auxiliary_manifests
 from worldloom.pipeline.cluster.kubernetes.manifests import (
     KEEP_SECONDS,
     OUTPUT,
@@ -24,8 +24,8 @@ from worldloom.pipeline.cluster.kubernetes.manifests import (
 from worldloom.pipeline.cluster.kubernetes.pods import JOB_LABEL, MANAGED_BY
 from worldloom.pipeline.cluster.kubernetes.submission import Submission
 
-_OURS = f"{MANAGED_BY}=worldloom"
-_SECONDS_TO_VANISH = 120
+_WORLDLOOM_SELECTOR = f"{MANAGED_BY}=worldloom"
+_DELETION_SECONDS = 120
 _RAY_STATES = {
     "Running": "running",
     "Retrying": "retrying",
@@ -36,7 +36,7 @@ _RAY_STATES = {
     "ValidationFailed": "failed",
 }
 _POLL_SECONDS = 2.0
-_MOST_SILENT_POLLS = 30
+_MAX_FAILED_POLLS = 30
 _ROUTINE_WAITS = ("ContainerCreating", "PodInitializing")
 
 
@@ -82,8 +82,13 @@ class SubmittedJob:
 
 def list_jobs(namespace: Namespace) -> list[SubmittedJob]:
     """Oldest first. The Job that KubeRay makes for a RayJob is no job of its own."""
-    found = [*namespace.select("RayJob", _OURS), *namespace.select("Job", _OURS)]
-    jobs = [SubmittedJob.of(item) for item in found if not item["metadata"].get("ownerReferences")]
+    manifests = [
+        *namespace.select("RayJob", _WORLDLOOM_SELECTOR),
+        *namespace.select("Job", _WORLDLOOM_SELECTOR),
+    ]
+    jobs = [
+        SubmittedJob.of(item) for item in manifests if not item["metadata"].get("ownerReferences")
+    ]
     return sorted(jobs, key=lambda job: (job.created, job.name))
 
 
@@ -97,13 +102,13 @@ def find_job(namespace: Namespace, name: str) -> SubmittedJob:
 def submit(namespace: Namespace, job: Submission) -> SubmittedJob:
     """Create a job, in place of a finished one of the same run."""
     _check_prerequisites(namespace, job)
-    for manifest in companion_manifests(job):  # or a mistake would show only hours from now
+    for manifest in auxiliary_manifests(job):  # or a mistake would show only hours from now
         if manifest["kind"] == "Job":
             stem = manifest["metadata"]["name"]  # an earlier submission's may still be there
-            namespace.rehearse(
+            namespace.dry_run_create(
                 manifest | {"metadata": manifest["metadata"] | {"name": f"{stem}-x"}}
             )
-    _make_way(namespace, job.name)
+    _remove_previous(namespace, job.name)
     try:
         created = namespace.create(job_manifest(job))
     except AbsentError as error:
@@ -127,7 +132,9 @@ def cancel(namespace: Namespace, name: str) -> None:
 def prune(namespace: Namespace) -> list[str]:
     """Delete the RayJobs that were kept long enough. Unlike Jobs, they never delete themselves."""
     expired = [
-        job for job in map(SubmittedJob.of, namespace.select("RayJob", _OURS)) if _has_expired(job)
+        job
+        for job in map(SubmittedJob.of, namespace.select("RayJob", _WORLDLOOM_SELECTOR))
+        if _has_expired(job)
     ]
     for job in expired:
         namespace.delete(job.kind, job.manifest)
@@ -156,8 +163,8 @@ def _check_prerequisites(namespace: Namespace, job: Submission) -> None:
                 raise InputError(f"namespace {namespace.name} has no {kind} '{name}'; {remedy}")
 
 
-def _make_way(namespace: Namespace, name: str) -> None:
-    give_up = time.monotonic() + _SECONDS_TO_VANISH
+def _remove_previous(namespace: Namespace, name: str) -> None:
+    deadline = time.monotonic() + _DELETION_SECONDS
     while earlier := next((job for job in list_jobs(namespace) if job.name == name), None):
         if earlier.finished:
             namespace.delete(earlier.kind, earlier.manifest)
@@ -166,7 +173,7 @@ def _make_way(namespace: Namespace, name: str) -> None:
                 f"job {name} already writes this run, and is {earlier.state}; to replace it, "
                 f"first run: worldloom jobs cancel {name} --namespace {namespace.name}"
             )
-        if time.monotonic() > give_up:
+        if time.monotonic() > deadline:
             raise WorldloomError(f"the earlier job {name} is still stopping; try again later")
         time.sleep(0.5)
     files = namespace.find("ConfigMap", name)
@@ -188,11 +195,11 @@ def _remedy(failure: Json) -> str:
 
 
 def _plain_state(status: Json) -> tuple[str, str]:
-    holds = {c["type"]: c for c in status.get("conditions", []) if c["status"] == "True"}
-    if "Complete" in holds:
+    conditions = {c["type"]: c for c in status.get("conditions", []) if c["status"] == "True"}
+    if "Complete" in conditions:
         return "succeeded", ""
-    if "Failed" in holds:
-        return "failed", holds["Failed"].get("message", "") + _remedy(holds["Failed"])
+    if "Failed" in conditions:
+        return "failed", conditions["Failed"].get("message", "") + _remedy(conditions["Failed"])
     if status.get("ready"):
         return "running", ""
     return "retrying" if status.get("failed") else "starting", ""
@@ -212,16 +219,16 @@ def follow(namespace: Namespace, name: str) -> Iterator[str]:
 def until_finished(
     namespace: Namespace, find: Callable[[], SubmittedJob]
 ) -> Generator[str, None, SubmittedJob]:
-    reporter, silent = Reporter(namespace), 0
+    reporter, failed_polls = Reporter(namespace), 0
     while True:
         try:
-            yield from reporter.news(job := find())
+            yield from reporter.updates(job := find())
             if job.finished:
                 return job
-            silent = 0
+            failed_polls = 0
         except InterruptedRequestError:
-            silent += 1
-            if silent > _MOST_SILENT_POLLS:
+            failed_polls += 1
+            if failed_polls > _MAX_FAILED_POLLS:
                 raise
         time.sleep(_POLL_SECONDS)
 
@@ -235,7 +242,7 @@ class Reporter:
         self._obstacles: set[str] = set()
         self._read_until: dict[str, str] = {}
 
-    def news(self, job: SubmittedJob) -> Iterator[str]:
+    def updates(self, job: SubmittedJob) -> Iterator[str]:
         if not job.finished:
             yield from self._change_of_state(job)
         pods = self._namespace.select("Pod", f"{JOB_LABEL}={job.name}")

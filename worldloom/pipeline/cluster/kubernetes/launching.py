@@ -26,7 +26,7 @@ from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import (
     unexpanded,
 )
 from worldloom.pipeline.cluster.kubernetes.jobs import Reporter, SubmittedJob, until_finished
-from worldloom.pipeline.cluster.kubernetes.manifests import COMPANIONS, owner_reference
+from worldloom.pipeline.cluster.kubernetes.manifests import AUXILIARY_VARIABLE, owner_reference
 from worldloom.pipeline.cluster.kubernetes.pods import JOB_LABEL
 from worldloom.pipeline.cluster.serving.fleets import Fleet
 from worldloom.pipeline.stored.console_log import Transcript
@@ -38,28 +38,30 @@ T = TypeVar("T")
 
 _PURPOSE = "worldloom/purpose"
 _POLL_SECONDS = 1.0
-_SECONDS_TO_VANISH = 900  # longer than a pod may take to end
-_SECONDS_OF_SILENCE = 300
+_DELETION_SECONDS = 900  # longer than a pod may take to end
+_OUTAGE_SECONDS = 300
 # A failed Job names the rule of its manifest that ended it.
 _EVICTED, _BAD_INPUT = "rule at index 0", "rule at index 1"
-_KEPT_LINES = 1000  # of each replica's log
+_TAIL_LINES = 1000  # of each replica's log
 
 
 def is_submitted() -> bool:
     """Whether this is the driver of a submitted job that has companions."""
-    return COMPANIONS in os.environ
+    return AUXILIARY_VARIABLE in os.environ
 
 
 class AuxiliaryJobs:
     """The job's ConfigMap owns all that is started here, so it goes when the job does."""
 
     def __init__(self) -> None:
-        found = YAML(typ="safe", pure=True).load_all(Path(os.environ[COMPANIONS]).read_text())
-        self._service, *jobs = found
+        manifests = YAML(typ="safe", pure=True).load_all(
+            Path(os.environ[AUXILIARY_VARIABLE]).read_text()
+        )
+        self._service, *jobs = manifests
         self._jobs = {job["metadata"]["name"]: job for job in jobs}
         self.name: str = self._service["metadata"]["name"]
         self.namespace = Namespace(self._service["metadata"]["namespace"])
-        if (files := patiently(lambda: self.namespace.find("ConfigMap", self.name))) is None:
+        if (files := with_retries(lambda: self.namespace.find("ConfigMap", self.name))) is None:
             raise WorldloomError(f"job {self.name} has been cancelled")
         self._owner = owner_reference(files)
 
@@ -72,51 +74,51 @@ class AuxiliaryJobs:
         return f"{name}-{pod}.{self.name}.{self.namespace.name}.svc"
 
     def find(self, name: str) -> SubmittedJob:
-        if (found := self.namespace.find("Job", name)) is None:
+        if (manifest := self.namespace.find("Job", name)) is None:
             raise AbsentError(f"Job {name} has been deleted")
-        return SubmittedJob.of(found)
+        return SubmittedJob.of(manifest)
 
     def start(self, manifest: Json, purpose: str) -> None:
         """One that an earlier driver of this job started for the same purpose is taken over."""
         manifest["metadata"]["annotations"] = {_PURPOSE: purpose}
-        for wanted in self._service, manifest:
-            wanted["metadata"]["ownerReferences"] = [self._owner]
-            patiently(partial(self._bring_about, wanted))
+        for desired in self._service, manifest:
+            desired["metadata"]["ownerReferences"] = [self._owner]
+            with_retries(partial(self._ensure, desired))
 
     def stop(self, name: str) -> None:
         """Return once its pods have gone."""
-        patiently(lambda: self._remove("Job", name))
+        with_retries(lambda: self._remove("Job", name))
 
-    def _bring_about(self, wanted: Json) -> None:
-        kind, name = wanted["kind"], wanted["metadata"]["name"]
-        if found := self.namespace.find(kind, name):
-            if _marks(found) == _marks(wanted) and (
-                kind != "Job" or not SubmittedJob.of(found).finished
+    def _ensure(self, desired: Json) -> None:
+        kind, name = desired["kind"], desired["metadata"]["name"]
+        if existing := self.namespace.find(kind, name):
+            if _identity(existing) == _identity(desired) and (
+                kind != "Job" or not SubmittedJob.of(existing).finished
             ):
                 return
             self._remove(kind, name)
-        self.namespace.create(wanted)
+        self.namespace.create(desired)
 
     def _remove(self, kind: str, name: str) -> None:
-        give_up = time.monotonic() + _SECONDS_TO_VANISH
-        while found := self.namespace.find(kind, name):
-            if not found["metadata"].get("ownerReferences", [{}])[0].get("name") == self.name:
+        deadline = time.monotonic() + _DELETION_SECONDS
+        while existing := self.namespace.find(kind, name):
+            if not existing["metadata"].get("ownerReferences", [{}])[0].get("name") == self.name:
                 raise InputError(f"{kind} {name} is not this job's, and is in its way; delete it")
-            if "deletionTimestamp" not in found["metadata"]:
-                self.namespace.delete(kind, found)
-            elif time.monotonic() > give_up:
+            if "deletionTimestamp" not in existing["metadata"]:
+                self.namespace.delete(kind, existing)
+            elif time.monotonic() > deadline:
                 raise WorldloomError(f"the pods of {kind} {name} do not end; is their node lost?")
             time.sleep(_POLL_SECONDS)
 
 
-def patiently(request: Callable[[], T]) -> T:
+def with_retries(request: Callable[[], T]) -> T:
     """A run of days must outlast a restart of the API server."""
-    give_up = time.monotonic() + _SECONDS_OF_SILENCE
+    deadline = time.monotonic() + _OUTAGE_SECONDS
     while True:
         try:
             return request()
         except InterruptedRequestError:
-            if time.monotonic() > give_up:
+            if time.monotonic() > deadline:
                 raise
             time.sleep(5 * _POLL_SECONDS)
 
@@ -126,25 +128,25 @@ def show(lines: Iterator[str]) -> None:
         print(line, flush=True)
 
 
-def _marks(manifest: Json) -> tuple[object, ...]:
+def _identity(manifest: Json) -> tuple[object, ...]:
     metadata = manifest["metadata"]
     purpose = metadata.get("annotations", {}).get(_PURPOSE)
     return purpose, metadata.get("ownerReferences"), "deletionTimestamp" in metadata
 
 
-def train_on_kubernetes(companions: AuxiliaryJobs, job: Job, retries: int) -> None:
+def train_on_kubernetes(auxiliary_jobs: AuxiliaryJobs, job: Job, retries: int) -> None:
     """A driver that is stopped leaves the Job running, for the next to take over."""
-    name = trainer_name(companions.name)
+    name = trainer_name(auxiliary_jobs.name)
     while True:
-        manifest = companions.manifest(name)
+        manifest = auxiliary_jobs.manifest(name)
         manifest["spec"]["template"]["spec"]["containers"][0]["command"].append(job.folder)
-        companions.start(manifest, job.folder)
+        auxiliary_jobs.start(manifest, job.folder)
         try:
-            show(until_finished(companions.namespace, lambda: companions.find(name)))
-            reason = companions.find(name).reason
+            show(until_finished(auxiliary_jobs.namespace, lambda: auxiliary_jobs.find(name)))
+            reason = auxiliary_jobs.find(name).reason
         except AbsentError as error:
             raise WorldloomError(f"{error} while it trained") from None
-        companions.stop(name)
+        auxiliary_jobs.stop(name)
         if result_of(job) is not None:
             return
         failure = f"Job {name} failed: {reason}; its output is under logs/ in the run"
@@ -157,34 +159,34 @@ def train_on_kubernetes(companions: AuxiliaryJobs, job: Job, retries: int) -> No
 
 
 class PodReplicas:
-    def __init__(self, fleet: Fleet, companions: AuxiliaryJobs, run: str) -> None:
-        self._fleet, self._companions, self._run = fleet, companions, run
-        self._name = servers_name(companions.name, fleet)
-        hosts = (companions.host(self._name, pod) for pod in range(fleet.serve.replicas))
+    def __init__(self, fleet: Fleet, auxiliary_jobs: AuxiliaryJobs, run: str) -> None:
+        self._fleet, self._auxiliary_jobs, self._run = fleet, auxiliary_jobs, run
+        self._name = servers_name(auxiliary_jobs.name, fleet)
+        hosts = (auxiliary_jobs.host(self._name, pod) for pod in range(fleet.serve.replicas))
         self.urls = [f"http://{host}:{SERVER_PORT}/v1" for host in hosts]
-        self._reporter = Reporter(companions.namespace, logs=False)
+        self._reporter = Reporter(auxiliary_jobs.namespace, logs=False)
         self._restarts_before: dict[str, int] = {}
 
     def start(self, checkpoint: Checkpoint | None) -> None:
-        manifest = self._companions.manifest(self._name)
+        manifest = self._auxiliary_jobs.manifest(self._name)
         if checkpoint:
             fetching, server = manifest["spec"]["template"]["spec"]["initContainers"]
             fetching["command"] += [checkpoint.version, WEIGHTS_FOLDER]
             command = self._fleet.command("0.0.0.0", SERVER_PORT, checkpoint, WEIGHTS_FOLDER)
             server["command"] = unexpanded(command)
-        self._companions.start(manifest, checkpoint.version if checkpoint else "untrained")
-        self._restarts_before = {pod: found["restartCount"] for pod, found in self._servers()}
+        self._auxiliary_jobs.start(manifest, checkpoint.version if checkpoint else "untrained")
+        self._restarts_before = {pod: status["restartCount"] for pod, status in self._servers()}
 
-    def tend(self) -> None:
-        job = patiently(lambda: self._companions.find(self._name))
+    def check_health(self) -> None:
+        job = with_retries(lambda: self._auxiliary_jobs.find(self._name))
         with suppress(InterruptedRequestError):
-            show(self._reporter.news(job))
+            show(self._reporter.updates(job))
         if job.finished:
             raise WorldloomError(f"the servers' Job {job.name} has ended: {job.reason}")
-        for pod, found in self._servers():
-            restarts = found["restartCount"] - self._restarts_before.get(pod, 0)
-            if restarts >= self._fleet.serve.restarts and not found.get("ready"):
-                end = found.get("lastState", {}).get("terminated", {})
+        for pod, status in self._servers():
+            restarts = status["restartCount"] - self._restarts_before.get(pod, 0)
+            if restarts >= self._fleet.serve.restarts and not status.get("ready"):
+                end = status.get("lastState", {}).get("terminated", {})
                 raise WorldloomError(
                     f"vLLM in pod {pod} has failed {restarts} times, last with status "
                     f"{end.get('exitCode')} ({end.get('reason')}):\n{end.get('message', '')}"
@@ -196,17 +198,19 @@ class PodReplicas:
                 name = pod["metadata"]["name"]
                 for container in "weights", "vllm":
                     with suppress(WorldloomError):  # it may never have started
-                        for line in self._companions.namespace.tail(name, container, _KEPT_LINES):
+                        for line in self._auxiliary_jobs.namespace.tail(
+                            name, container, _TAIL_LINES
+                        ):
                             transcript.add(f"[{name}] {line}\n")
-        self._companions.stop(self._name)
+        self._auxiliary_jobs.stop(self._name)
 
     def _pods(self) -> list[Json]:
-        select = self._companions.namespace.select
-        return patiently(lambda: select("Pod", f"{JOB_LABEL}={self._name}"))
+        select = self._auxiliary_jobs.namespace.select
+        return with_retries(lambda: select("Pod", f"{JOB_LABEL}={self._name}"))
 
     def _servers(self) -> Iterator[tuple[str, Json]]:
         """Each pod's name, and the status of vLLM in it."""
         for pod in self._pods():
-            for found in pod["status"].get("initContainerStatuses", []):
-                if found["name"] == "vllm":
-                    yield pod["metadata"]["name"], found
+            for status in pod["status"].get("initContainerStatuses", []):
+                if status["name"] == "vllm":
+                    yield pod["metadata"]["name"], status

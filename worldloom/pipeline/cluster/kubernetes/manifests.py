@@ -4,7 +4,7 @@ import base64
 import shlex
 
 from worldloom.core.settings import Json
-from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import companion_manifests
+from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import auxiliary_manifests
 from worldloom.pipeline.cluster.kubernetes.pods import (
     QUEUE,
     UNPRIVILEGED,
@@ -15,13 +15,13 @@ from worldloom.pipeline.cluster.kubernetes.pods import (
     variables,
     working_pod,
 )
-from worldloom.pipeline.cluster.kubernetes.submission import COMPANIONS_FILE, Submission
+from worldloom.pipeline.cluster.kubernetes.submission import AUXILIARY_FILE, Submission
 from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
 from worldloom.pipeline.recipe.cluster import ATTACHMENT_FOLDER, Pod, WorkerGroup, in_bytes
 
 OUTPUT = "worldloom/output"
 KEEP_SECONDS = "worldloom/keep-seconds"
-COMPANIONS = "WORLDLOOM_COMPANIONS"  # tells a driver where their manifests lie
+AUXILIARY_VARIABLE = "WORLDLOOM_COMPANIONS"  # tells a driver where their manifests lie
 
 _BAD_INPUT = 2
 _OLDEST_RAY = "2.61.0"  # that an image may have; it tells KubeRay which features to count on
@@ -49,7 +49,7 @@ def files_manifest(job: Submission, owner: Json | None = None) -> Json:
     metadata = _metadata(job)
     if owner is not None:
         metadata["ownerReferences"] = [owner_reference(owner)]
-    files = job.files | {COMPANIONS_FILE: to_yaml(*companion_manifests(job)).encode()}
+    files = job.files | {AUXILIARY_FILE: to_yaml(*auxiliary_manifests(job)).encode()}
     manifest: Json = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
     for path, key in file_keys(job).items():
         try:
@@ -68,10 +68,10 @@ def owner_reference(owner: Json) -> Json:
 def _driver_pod(job: Submission, container: Json) -> Json:
     """The only one that gets the account's token, and only if it has something to start."""
     template = working_pod(job, job.cluster.head, container)
-    if job.has_companions:
+    if job.has_auxiliary_jobs:
         template["spec"]["automountServiceAccountToken"] = True
-        place = variables({COMPANIONS: f"{ATTACHMENT_FOLDER}/{COMPANIONS_FILE}"})
-        template["spec"]["containers"][0]["env"] += place
+        location = variables({AUXILIARY_VARIABLE: f"{ATTACHMENT_FOLDER}/{AUXILIARY_FILE}"})
+        template["spec"]["containers"][0]["env"] += location
     return template
 
 
@@ -133,11 +133,11 @@ def _ray_job(job: Submission) -> Json:
 
 def _worker_group(job: Submission, name: str, group: WorkerGroup, autoscales: bool) -> Json:
     container = {"name": "ray-worker", "image": group.image or job.cluster.image}
-    least = group.min if autoscales else group.max
+    minimum = group.min if autoscales else group.max
     return {
         "groupName": name,
-        "replicas": least,
-        "minReplicas": least,
+        "replicas": minimum,
+        "minReplicas": minimum,
         "maxReplicas": group.max,
         "rayStartParams": _ray_start(group),
         "template": working_pod(job, group, container, spot=group.spot),

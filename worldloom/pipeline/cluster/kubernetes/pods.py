@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from worldloom.core.settings import Json
 from worldloom.pipeline.cluster.kubernetes.submission import (
-    COMPANIONS_FILE,
+    AUXILIARY_FILE,
     RECIPE_FILE,
     Submission,
 )
@@ -42,9 +42,9 @@ def file_keys(job: Submission) -> dict[str, str]:
     """Each attached file's key in the ConfigMap, which allows no slash."""
     return {
         path: path
-        if path in (RECIPE_FILE, COMPANIONS_FILE)
+        if path in (RECIPE_FILE, AUXILIARY_FILE)
         else f"{number}-{re.sub(r'[^A-Za-z0-9_]', '.', path)[-200:]}"
-        for number, path in enumerate([*job.files, *[COMPANIONS_FILE] * job.has_companions])
+        for number, path in enumerate([*job.files, *[AUXILIARY_FILE] * job.has_auxiliary_jobs])
     }
 
 

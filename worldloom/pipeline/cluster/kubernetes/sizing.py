@@ -17,7 +17,7 @@ from worldloom.pipeline.recipe.loading import LoadedRecipe
 
 P = TypeVar("P", bound=Pod)
 
-_TASK_MEMORY = 3 * GIB // 2
+_WORKER_MEMORY = 3 * GIB // 2
 _DRIVER_MEMORY = 2 * GIB
 _RAY_HEAD_MEMORY = 4 * GIB
 _RAY_NODE_MEMORY = GIB
@@ -33,7 +33,7 @@ def sized_for_ray(loaded: LoadedRecipe) -> Cluster:
     head = _sized(cluster.head, cluster.head.cpus or _DRIVER_CPUS, _RAY_HEAD_MEMORY)
     groups = cluster.workers or {"cpu": _group_for(loaded.recipe.engine.workers)}
     groups = {
-        name: _sized(group, group.cpus, _RAY_NODE_MEMORY + group.cpus * _TASK_MEMORY)
+        name: _sized(group, group.cpus, _RAY_NODE_MEMORY + group.cpus * _WORKER_MEMORY)
         for name, group in groups.items()
     }
     _check_room(loaded, list(groups.values()))
@@ -42,28 +42,28 @@ def sized_for_ray(loaded: LoadedRecipe) -> Cluster:
 
 def sized_for_one_pod(loaded: LoadedRecipe) -> Cluster:
     cluster = loaded.recipe.cluster
-    if works_in_its_pod(loaded):
-        tasks = loaded.recipe.engine.workers or cluster.head.cpus or _LONE_POD_CPUS
-        cpus, memory = tasks, _DRIVER_MEMORY + tasks * _TASK_MEMORY
+    if workers_share_driver_pod(loaded):
+        workers = loaded.recipe.engine.workers or cluster.head.cpus or _LONE_POD_CPUS
+        cpus, memory = workers, _DRIVER_MEMORY + workers * _WORKER_MEMORY
     else:
         cpus, memory = _DRIVER_CPUS, _DRIVER_MEMORY
     head = _sized(cluster.head, cluster.head.cpus or cpus, memory)
     return cluster.model_copy(update={"head": head, "workers": {}})
 
 
-def sized_companion(shape: AuxiliaryPod, gpus: int) -> Pod:
+def sized_auxiliary_pod(shape: AuxiliaryPod, gpus: int) -> Pod:
     shares = max(gpus, 1)
     shared = shares * _SHARED_PER_GPU
     if shape.shared_memory:
         shared = in_bytes(shape.shared_memory)
     elif shape.memory:
         shared = min(shared, in_bytes(shape.memory) // 4)
-    place = Pod(gpus=gpus, node_selector=shape.node_selector, tolerations=shape.tolerations)
-    place = place.model_copy(update={"memory": shape.memory, "shared_memory": as_size(shared)})
-    return _sized(place, shape.cpus or shares * _CPUS_PER_GPU, shares * _MEMORY_PER_GPU)
+    pod = Pod(gpus=gpus, node_selector=shape.node_selector, tolerations=shape.tolerations)
+    pod = pod.model_copy(update={"memory": shape.memory, "shared_memory": as_size(shared)})
+    return _sized(pod, shape.cpus or shares * _CPUS_PER_GPU, shares * _MEMORY_PER_GPU)
 
 
-def works_in_its_pod(loaded: LoadedRecipe) -> bool:
+def workers_share_driver_pod(loaded: LoadedRecipe) -> bool:
     """Whether tasks run beside the driver, and not on Ray's nodes or on a Beam runner's."""
     engine = loaded.recipe.engine
     return engine.kind != "ray" and getattr(engine, "on_this_machine", True)
@@ -74,12 +74,12 @@ def _sized(pod: P, cpus: int, for_processes: int) -> P:
     return pod.model_copy(update={"cpus": cpus, "memory": memory})
 
 
-def _group_for(tasks: int | None) -> WorkerGroup:
-    usual = WorkerGroup()
-    if tasks is None:
-        return usual
-    pods = math.ceil(tasks / usual.cpus)
-    return WorkerGroup(max=pods, cpus=math.ceil(tasks / pods))
+def _group_for(workers: int | None) -> WorkerGroup:
+    default = WorkerGroup()
+    if workers is None:
+        return default
+    pods = math.ceil(workers / default.cpus)
+    return WorkerGroup(max=pods, cpus=math.ceil(workers / pods))
 
 
 def _check_room(loaded: LoadedRecipe, groups: list[WorkerGroup]) -> None:
@@ -87,12 +87,14 @@ def _check_room(loaded: LoadedRecipe, groups: list[WorkerGroup]) -> None:
     engine = loaded.recipe.engine
     assert isinstance(engine, Distributed)
     for stage in engine.resources:
-        wanted = engine.resources_of(stage)
+        resources = engine.resources_of(stage)
         if not any(
-            group.cpus >= wanted.cpus
-            and group.gpus >= wanted.gpus
-            and in_bytes(str(group.memory)) >= wanted.memory_gb * GIB
+            group.cpus >= resources.cpus
+            and group.gpus >= resources.gpus
+            and in_bytes(str(group.memory)) >= resources.memory_gb * GIB
             for group in groups
         ):
-            problem = f"no worker pod has room for such a task ({wanted}); add to cluster.workers"
+            problem = (
+                f"no worker pod has room for such a task ({resources}); add to cluster.workers"
+            )
             raise loaded.document.error(("engine", "resources", stage), problem)

@@ -16,7 +16,7 @@ from worldloom.pipeline.cluster.kubernetes.checks import (
 from worldloom.pipeline.cluster.kubernetes.sizing import (
     sized_for_one_pod,
     sized_for_ray,
-    works_in_its_pod,
+    workers_share_driver_pod,
 )
 from worldloom.pipeline.cluster.kubernetes.variables import pod_variables, without_secrets
 from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
@@ -27,10 +27,10 @@ from worldloom.training import Trainer
 
 RECIPE_FILE = "recipe.yaml"
 RECIPE_PATH = f"{ATTACHMENT_FOLDER}/{RECIPE_FILE}"
-COMPANIONS_FILE = "companions.yaml"
+AUXILIARY_FILE = "companions.yaml"
 COMMAND = ("worldloom", "run", RECIPE_PATH, "--keep-log")
 
-_MOST_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
+_MAX_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
 _LONGEST_STEM = 32  # KubeRay allows a name of 47 characters, hash included
 
 
@@ -58,7 +58,7 @@ class Submission:
         return [*COMMAND, *(["--accept-changes"] if self.accept_changes else [])]
 
     @property
-    def has_companions(self) -> bool:
+    def has_auxiliary_jobs(self) -> bool:
         return bool(self.fleets or self.trainer)
 
 
@@ -85,18 +85,18 @@ def prepare(
     tree = without_secrets(loaded)
     check_reachable(loaded)
     cluster = sized_for_ray(loaded) if on_ray else sized_for_one_pod(loaded)
-    if recipe.engine.workers is None and works_in_its_pod(loaded):
+    if recipe.engine.workers is None and workers_share_driver_pod(loaded):
         # Left alone, the engine would count the node's cores and not the pod's.
         section = tree.get("engine") or "local"
         section = section if isinstance(section, dict) else {"kind": section}
         tree["engine"] = section | {"workers": cluster.head.cpus}
     check_placeable(loaded, cluster)
     files = {RECIPE_FILE: to_yaml(tree).encode(), **_plugin_files(loaded)}
-    files |= trainer_files(loaded, taken=(RECIPE_FILE, COMPANIONS_FILE))
-    if (size := sum(map(len, files.values()))) > _MOST_BYTES:
+    files |= trainer_files(loaded, taken=(RECIPE_FILE, AUXILIARY_FILE))
+    if (size := sum(map(len, files.values()))) > _MAX_BYTES:
         raise InputError(
             f"the recipe and its plug-ins and files take {size:,} bytes, and a job can carry "
-            f"{_MOST_BYTES:,}; put them in the image, and move them away from the recipe"
+            f"{_MAX_BYTES:,}; put them in the image, and move them away from the recipe"
         )
     name = _job_name("" if tree["name"] != recipe.name else recipe.name, recipe.output)
     trainer = recipe.train if recipe.train and trains_in_own_job(recipe.train) else None

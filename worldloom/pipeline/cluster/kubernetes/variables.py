@@ -14,7 +14,7 @@ from worldloom.pipeline.recipe.document import Key, variables_in
 from worldloom.pipeline.recipe.loading import LoadedRecipe, read_document
 from worldloom.pipeline.recipe.model import Recipe
 
-_STAND_IN = "secret"
+_PLACEHOLDER = "secret"
 _NOT_TEXT = {"int_type", "float_type", "bool_type", "literal_error"}
 
 
@@ -26,7 +26,7 @@ def pod_variables(location: str, overrides: Sequence[str]) -> dict[str, str]:
     variables = dict(os.environ)
     for name, value in declared.items() if isinstance(declared, dict) else ():
         if isinstance(value, dict) or ("cluster", "env", name) in document.references:
-            variables.setdefault(name, _STAND_IN)
+            variables.setdefault(name, _PLACEHOLDER)
         else:
             variables[name] = value if isinstance(value, str) else str(value).lower()
     return variables

@@ -36,14 +36,14 @@ def train_locally(trainer: Trainer, job: Job, node: int = 0) -> None:
 
 
 def _run_ranks(trainer: Trainer, job: Job, node: int) -> None:
-    here = trainer.ranks // trainer.nodes
+    local_ranks = trainer.ranks // trainer.nodes
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
-        shared = _variables(trainer, here)
+        shared = _variables(trainer, local_ranks)
         ranks = {}
-        for local, rank in enumerate(range(node * here, (node + 1) * here)):
-            order = scratch / f"{rank}.pickle"
-            order.write_bytes(
+        for local, rank in enumerate(range(node * local_ranks, (node + 1) * local_ranks)):
+            spec_file = scratch / f"{rank}.pickle"
+            spec_file.write_bytes(
                 pickle.dumps((trainer, replace(job, rank=rank, world_size=trainer.ranks)))
             )
             program = Program(
@@ -52,7 +52,7 @@ def _run_ranks(trainer: Trainer, job: Job, node: int) -> None:
                     "-P",
                     "-m",
                     "worldloom.pipeline.cluster.launchers.rank",
-                    str(order),
+                    str(spec_file),
                 ],
                 partial(_relay, f"[rank {rank}] " if trainer.ranks > 1 else ""),
                 variables=shared | {"RANK": str(rank), "LOCAL_RANK": str(local)},
@@ -65,12 +65,12 @@ def _run_ranks(trainer: Trainer, job: Job, node: int) -> None:
         raise _cause(statuses, scratch)
 
 
-def _variables(trainer: Trainer, here: int) -> dict[str, str]:
+def _variables(trainer: Trainer, local_ranks: int) -> dict[str, str]:
     """Those of torchrun, which libraries look for."""
-    defaults = {"OMP_NUM_THREADS": str(max(1, available_cores() // here))}
+    defaults = {"OMP_NUM_THREADS": str(max(1, available_cores() // local_ranks))}
     fixed = {
         "WORLD_SIZE": str(trainer.ranks),
-        "LOCAL_WORLD_SIZE": str(here),
+        "LOCAL_WORLD_SIZE": str(local_ranks),
         "PYTHONPATH": os.pathsep.join(sys.path),
     }
     if trainer.nodes == 1:  # a job of several pods has its meeting place in its manifest

@@ -13,7 +13,7 @@ from worldloom.training import Job, Trainer
 from worldloom.training.running import run_job
 
 # Ranks wait for each other while one downloads a model or stores its state.
-PATIENCE = timedelta(hours=1)
+RANK_TIMEOUT = timedelta(hours=1)
 
 
 def _work(trainer: Trainer, job: Job, scratch: Path) -> None:
@@ -34,17 +34,17 @@ def _work(trainer: Trainer, job: Job, scratch: Path) -> None:
         init_method="env://" if trainer.nodes > 1 else (scratch / "meeting").as_uri(),
         rank=job.rank,
         world_size=job.world_size,
-        timeout=PATIENCE,
+        timeout=RANK_TIMEOUT,
     )
     run_job(trainer, job)
     torch.distributed.destroy_process_group()
 
 
-def main(order: Path) -> None:
+def main(spec_file: Path) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to remove temporary folders
     try:
-        trainer, job = pickle.loads(order.read_bytes())
-        _work(trainer, job, order.parent)
+        trainer, job = pickle.loads(spec_file.read_bytes())
+        _work(trainer, job, spec_file.parent)
         return
     except KeyboardInterrupt:
         status = 128 + signal.SIGTERM
@@ -52,10 +52,10 @@ def main(order: Path) -> None:
         message, status = str(error), 1
         if not isinstance(error, WorldloomError):
             traceback.print_exc()
-            message = f"rank {order.stem} of the trainer raised {type(error).__name__}: {error}"
+            message = f"rank {spec_file.stem} of the trainer raised {type(error).__name__}: {error}"
         kind = "input" if isinstance(error, InputError) else "failure"
-        order.with_suffix(".part").write_text(f"{kind}\n{message}")
-        order.with_suffix(".part").rename(order.with_suffix(".error"))
+        spec_file.with_suffix(".part").write_text(f"{kind}\n{message}")
+        spec_file.with_suffix(".part").rename(spec_file.with_suffix(".error"))
     os._exit(status)  # an orderly exit would wait for the other ranks
 
 

@@ -14,7 +14,7 @@ from worldloom.core.errors import WorldloomError, import_extra
 from worldloom.engines.engine import Engine, Workload
 from worldloom.engines.ray import Ray
 from worldloom.pipeline.cluster.launchers.local import log_prefix
-from worldloom.pipeline.cluster.launchers.rank import PATIENCE
+from worldloom.pipeline.cluster.launchers.rank import RANK_TIMEOUT
 from worldloom.pipeline.stored.console_log import kept_transcript
 from worldloom.training import Job, Trainer
 from worldloom.training.running import run_job
@@ -31,18 +31,18 @@ def train_on_ray(trainer: Trainer, job: Job, engine: Engine, workload: Workload)
     with session(engine, workload) as runtime_env, tempfile.TemporaryDirectory() as scratch:
         # A private Ray cannot grow, and its engine is idle, so the ranks share what it has.
         cores = trainer.ranks if engine.cluster_address else ray.cluster_resources()["CPU"]
-        each = {"CPU": min(1, 100 * cores // trainer.ranks / 100)}
-        each |= {"GPU": trainer.gpus // trainer.ranks} if trainer.gpus else {}
+        per_rank = {"CPU": min(1, 100 * cores // trainer.ranks / 100)}
+        per_rank |= {"GPU": trainer.gpus // trainer.ranks} if trainer.gpus else {}
         placed = trainer.model_copy(update={"gpus": trainer.gpus or 0})
         fit = torch.TorchTrainer(
             _work,
-            train_loop_config={"kit": runtime_env, "order": pickle.dumps((placed, job))},
+            train_loop_config={"runtime_env": runtime_env, "spec": pickle.dumps((placed, job))},
             torch_config=torch.TorchConfig(
                 backend="cpu:gloo,cuda:nccl" if trainer.gpus else "gloo",
-                timeout_s=int(PATIENCE.total_seconds()),
+                timeout_s=int(RANK_TIMEOUT.total_seconds()),
             ),
             scaling_config=train.ScalingConfig(
-                num_workers=trainer.ranks, use_gpu=bool(trainer.gpus), resources_per_worker=each
+                num_workers=trainer.ranks, use_gpu=bool(trainer.gpus), resources_per_worker=per_rank
             ),
             # State and checkpoints go to the run, so Ray's own storage stays empty.
             run_config=train.RunConfig(
@@ -55,14 +55,14 @@ def train_on_ray(trainer: Trainer, job: Job, engine: Engine, workload: Workload)
                 fit()
         except train.TrainingFailedError as error:
             causes = getattr(error, "worker_failures", {}).values()
-            ours = (cause for cause in causes if isinstance(cause, WorldloomError))
-            raise next(ours, WorldloomError(f"Ray Train failed: {error}")) from None
+            own_errors = (cause for cause in causes if isinstance(cause, WorldloomError))
+            raise next(own_errors, WorldloomError(f"Ray Train failed: {error}")) from None
 
 
 def _work(config: dict[str, Any]) -> None:
     """Runs in each of Ray's workers."""
-    _code = config["kit"].unpack()  # a folder that lasts as long as this name
-    trainer, job = pickle.loads(config["order"])
+    _code = config["runtime_env"].unpack()  # a folder that lasts as long as this name
+    trainer, job = pickle.loads(config["spec"])
     job = replace(job, rank=int(os.environ["RANK"]), world_size=int(os.environ["WORLD_SIZE"]))
     with kept_transcript(job.run, f"{log_prefix(job)}rank{job.rank}-", job.secrets):
         run_job(trainer, job)

@@ -42,11 +42,11 @@ class Fleet(NamedTuple):
             weights += ["--lora-modules", f"{checkpoint.version}={folder}"]
         else:
             weights = [folder, "--served-model-name", checkpoint.version]
-        place = ["--host", host, "--port", str(port)]
-        place += ["--tensor-parallel-size", str(self.serve.gpus)] if self.serve.gpus > 1 else []
+        address = ["--host", host, "--port", str(port)]
+        address += ["--tensor-parallel-size", str(self.serve.gpus)] if self.serve.gpus > 1 else []
         # Or else a model's own file would change the sampling that the recipe asks for.
         sampling = ["--generation-config", "vllm"]
-        return [*self.serve.command, *weights, *place, *sampling, *self.serve.arguments]
+        return [*self.serve.command, *weights, *address, *sampling, *self.serve.arguments]
 
 
 def fleets_of(settings: BaseModel) -> list[Fleet]:

@@ -49,7 +49,7 @@ class LocalReplicas:
         self._log = self._running.enter_context(Transcript(self._run, "servers-"))
         self._programs = [self._start_one(number) for number in range(len(self._ports))]
 
-    def tend(self) -> None:
+    def check_health(self) -> None:
         for number, program in enumerate(self._programs):
             if (status := program.status()) is None:
                 continue
@@ -69,13 +69,13 @@ class LocalReplicas:
     def _start_one(self, number: int) -> Program:
         folder = str(self._checkpoint.for_playing.fetch()) if self._checkpoint else ""
         command = self._fleet.command(_HOST, self._ports[number], self._checkpoint, folder)
-        each, key = self._fleet.serve.gpus, self._fleet.model.api_key
-        variables = {"CUDA_VISIBLE_DEVICES": ",".join(self._gpus[number * each :][:each])}
+        gpus_each, key = self._fleet.serve.gpus, self._fleet.model.api_key
+        variables = {"CUDA_VISIBLE_DEVICES": ",".join(self._gpus[number * gpus_each :][:gpus_each])}
         variables |= {"VLLM_API_KEY": key.get_secret_value()} if key else {}
-        program = Program(command, partial(self._note, number), variables=variables)
+        program = Program(command, partial(self._log_line, number), variables=variables)
         return self._running.enter_context(closing(program))
 
-    def _note(self, number: int, line: str) -> None:
+    def _log_line(self, number: int, line: str) -> None:
         self._log.add(f"[replica {number}] {line}\n")
 
 
@@ -85,7 +85,7 @@ class ManagedReplicas(Protocol):
     def start(self, checkpoint: Checkpoint | None) -> None:
         """Those that already serve these weights are left running."""
 
-    def tend(self) -> None:
+    def check_health(self) -> None:
         """Called while they start. Raises WorldloomError if they never will."""
 
     def stop(self) -> None:
@@ -98,7 +98,7 @@ class Servers:
 
     def prepare(self, spec: StageSpec) -> None:
         """Before the next stage."""
-        if spec is EXPLORE and self._fleets and not self._explorers_ask():
+        if spec is EXPLORE and self._fleets and not self._explorers_use_servers():
             return  # as in a curriculum's first stage with an expert
         if spec.needs_models:
             self.serve(self._plan.log.checkpoint())
@@ -111,9 +111,11 @@ class Servers:
         for fleet, replicas in self._fleets:
             replicas.start(checkpoint if fleet.learns else None)
         for fleet, replicas in self._fleets:
-            _await(fleet, replicas, checkpoint.version if checkpoint and fleet.learns else None)
+            _wait_until_ready(
+                fleet, replicas, checkpoint.version if checkpoint and fleet.learns else None
+            )
 
-    def _explorers_ask(self) -> bool:
+    def _explorers_use_servers(self) -> bool:
         plan, stage = (
             self._plan,
             self._plan.schedule.curriculum_stage(self._plan.schedule.pending()[0].round),
@@ -147,15 +149,17 @@ def check_servable(plan: Plan) -> None:
 def check_fleets(plan: Plan, fleets: list[Fleet]) -> None:
     if is_submitted():
         return
-    engine, wanted = plan.recipe.engine, 0
+    engine, gpus_needed = plan.recipe.engine, 0
     otherwise = "or use `worldloom submit`, or give `endpoints` in place of `serve`"
     for fleet in fleets:
-        wanted += fleet.serve.replicas * fleet.serve.gpus
+        gpus_needed += fleet.serve.replicas * fleet.serve.gpus
         if getattr(engine, "cluster_address", None) or not getattr(engine, "on_this_machine", True):
             problem = f"workers elsewhere cannot reach servers here; change the engine, {otherwise}"
             raise plan.error(fleet.section, problem)
-        if wanted and wanted > (present := len(visible_gpus())):
-            problem = f"needs {wanted} GPUs, and this machine has {present}; lower it, {otherwise}"
+        if gpus_needed and gpus_needed > (present := len(visible_gpus())):
+            problem = (
+                f"needs {gpus_needed} GPUs, and this machine has {present}; lower it, {otherwise}"
+            )
             raise plan.error(fleet.section, problem)
         if not shutil.which(program := fleet.serve.command[0]):
             problem = f"there is no program '{program}'; pip install '.[vllm]', {otherwise}"
@@ -172,9 +176,9 @@ def _place(plan: Plan, fleets: list[Fleet]) -> Iterator[ManagedReplicas]:
             gpus = gpus[fleet.serve.replicas * fleet.serve.gpus :]
 
 
-def _await(fleet: Fleet, replicas: ManagedReplicas, version: str | None) -> None:
+def _wait_until_ready(fleet: Fleet, replicas: ManagedReplicas, version: str | None) -> None:
     version, urls = version or fleet.model.model, replicas.urls
-    give_up, announced = time.monotonic() + 60 * fleet.serve.start_minutes, False
+    deadline, announced = time.monotonic() + 60 * fleet.serve.start_minutes, False
     while True:
         with ThreadPoolExecutor(32) as pool:
             answers = dict(zip(urls, pool.map(lambda url: _served(fleet, url), urls), strict=True))
@@ -187,10 +191,10 @@ def _await(fleet: Fleet, replicas: ManagedReplicas, version: str | None) -> None
             print(f"Waiting for servers of {version}: {ready} of {len(urls)} answer", flush=True)
             announced = True
         if ready:
-            give_up = min(give_up, time.monotonic() + _SECONDS_FOR_STRAGGLERS)
-        if time.monotonic() > give_up:
+            deadline = min(deadline, time.monotonic() + _SECONDS_FOR_STRAGGLERS)
+        if time.monotonic() > deadline:
             break
-        replicas.tend()
+        replicas.check_health()
         time.sleep(_POLL_SECONDS)
     if not ready:
         raise WorldloomError(
@@ -207,10 +211,10 @@ def _served(fleet: Fleet, url: str) -> list[str] | None:
     try:
         with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=10)) as connection:
             connection.request("GET", "/v1/models", headers=headers)
-            if (answer := connection.getresponse()).status in (401, 403):
+            if (response := connection.getresponse()).status in (401, 403):
                 raise WorldloomError(f"{url} refuses the model's `api_key`, or the lack of one")
-            if answer.status != 200:
+            if response.status != 200:
                 return None
-            return [entry["id"] for entry in json.load(answer)["data"]]
+            return [entry["id"] for entry in json.load(response)["data"]]
     except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError):
         return None

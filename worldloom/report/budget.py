@@ -8,33 +8,33 @@ from typing import Any
 from PIL import Image
 from pydantic_core import to_json
 
-PICTURE_PIXELS = 384  # on the longer side
+IMAGE_PIXELS = 384  # on the longer side
 _LONGEST_TEXT = 12_000
-_SMALL_PICTURE_BYTES = 4000  # kept as it is, which spares drawings of grids any blur
+_SMALL_IMAGE_BYTES = 4000  # kept as it is, which spares drawings of grids any blur
 
 
-class Space:
+class SizeBudget:
     """Counts the bytes of the page's data, and holds each picture once."""
 
     def __init__(self) -> None:
         self.used = 0
-        self.pictures: dict[str, str] = {}  # data URLs, by frame
+        self.images: dict[str, str] = {}  # data URLs, by frame
 
     def admit(
         self,
         item: Any,
-        pictures: Iterable[tuple[str, bytes]] = (),
+        images: Iterable[tuple[str, bytes]] = (),
         *,
         ceiling: int,
-        pixels: int = PICTURE_PIXELS,
+        pixels: int = IMAGE_PIXELS,
     ) -> bool:
         """Take in an item with its pictures, unless that would pass the ceiling."""
-        new = {name: data_url(data, pixels) for name, data in pictures if name not in self.pictures}
+        new = {name: data_url(data, pixels) for name, data in images if name not in self.images}
         cost = len(script_json(item)) + len(script_json(new))
         if self.used + cost > ceiling:
             return False
         self.used += cost
-        self.pictures |= new
+        self.images |= new
         return True
 
 
@@ -56,7 +56,7 @@ def data_url(data: bytes, pixels: int) -> str:
     try:
         image = Image.open(io.BytesIO(data), formats=["JPEG", "PNG"])
         media_type = image.get_format_mimetype()
-        if len(data) > _SMALL_PICTURE_BYTES:
+        if len(data) > _SMALL_IMAGE_BYTES:
             image.thumbnail((pixels, pixels))
             smaller = io.BytesIO()
             image.save(smaller, "webp", quality=70, method=2)

@@ -19,7 +19,7 @@ _MOST_POINTS = 300  # on a training curve
 _DIAGNOSED = (*HEADLINE, "retrieval_chance_level")
 
 
-def gather_measurements(log: Log) -> Json:
+def gather_metrics(log: Log) -> Json:
     notes = [_rows(m) for m in log.manifests if m.stage == "note"][-_MOST_NOTES:]
     evaluated, diagnosed = (
         [*_by_round(log, stage), *(rows for rows in notes if rows and rows[0]["stage"] == stage)]
@@ -37,8 +37,8 @@ def gather_measurements(log: Log) -> Json:
 
 
 def _by_round(log: Log, stage: str) -> list[list[Json]]:
-    found = [manifest for manifest in log.manifests if manifest.stage == stage]
-    return [*map(_rows, spread(found[:-1], _MOST_ROUNDS - 1) + found[-1:])]
+    manifests = [manifest for manifest in log.manifests if manifest.stage == stage]
+    return [*map(_rows, spread(manifests[:-1], _MOST_ROUNDS - 1) + manifests[-1:])]
 
 
 def _rows(manifest: Manifest) -> list[Json]:
@@ -49,12 +49,12 @@ def _rows(manifest: Manifest) -> list[Json]:
 
 def _latest(rows: Sequence[Json]) -> list[Json]:
     """Of a round that was diagnosed twice, the second."""
-    kept = {
+    latest = {
         (row["round"], row["environment"], row["condition"]["field"], row["name"]): row
         for row in rows
         if row["name"] in _DIAGNOSED
     }
-    return [kept[key] for key in sorted(kept)]
+    return [latest[key] for key in sorted(latest)]
 
 
 def _training_curves(rounds: Sequence[Sequence[Json]]) -> dict[str, list[Json]]:
