@@ -1,4 +1,8 @@
-"""Finding the user's own code, to pin it and to send it to workers and jobs."""
+"""The one collector of the user's own code: to pin it, and to send it to workers and pods.
+
+Code is the user's own if it lies outside the standard library and `site-packages`. Pins hash single
+modules (`modules_by_key`). Workers and pods get whole packages, whose files `_package_files` lists.
+"""
 
 import ast
 import functools
@@ -36,22 +40,18 @@ def modules_by_key(settings: BaseModel) -> dict[Key, dict[str, Path]]:
     return {key: modules for key, modules in files.items() if modules}
 
 
-def packages_in(folders: Iterable[Path], modules: Iterable[str]) -> dict[str, Path]:
-    """The whole packages of these modules and of all that those import, if they lie in the folders.
-
-    Each file is named by its path below its folder.
-    """
-    folders, pending, seen, files = set(folders), {*map(_top, modules)}, set[str](), {}
+def packages_of(modules: Iterable[str]) -> dict[Path, dict[str, Path]]:
+    """The files of the modules' packages and of all that those import, by package location."""
+    pending, seen, packages = {*map(_top, modules)}, set[str](), {}
     while pending := pending - seen:
         seen.add(name := pending.pop())
         for location in _locations(spec := _find(name)):
-            if location.parent not in folders or spec is None:
-                continue
-            # A folder without __init__.py may hold anything, so only its modules are taken.
-            for file in (f for f in _files_of(location) if spec.origin or f.suffix == ".py"):
-                files[file.relative_to(location.parent).as_posix()] = file
-                pending.update(map(_top, _imports(file, "")))
-    return dict(sorted(files.items()))
+            if spec and not _is_installed(location):
+                # A folder without __init__.py may hold anything, and a pod's files are stored.
+                packages[location] = _package_files(location, with_data=bool(spec.origin))
+                for file in packages[location].values():
+                    pending.update(map(_top, _imports(file, "")))
+    return packages
 
 
 def importable_files() -> dict[str, Path]:
@@ -59,10 +59,11 @@ def importable_files() -> dict[str, Path]:
     files: dict[str, Path] = {}
     for folder in dict.fromkeys(Path(entry).resolve() for entry in sys.path):
         if folder.is_dir() and not _is_installed(folder):
-            parts = [part for part in sorted(folder.iterdir()) if _is_importable(part)]
-            if any(map(_is_imported, parts)):
-                own = {str(f.relative_to(folder)): f for part in parts for f in _files_of(part)}
-                files = own | files  # as on the search path, the first of a name wins
+            packages = [path for path in sorted(folder.iterdir()) if _is_importable(path)]
+            for package in packages if any(map(_is_imported, packages)) else ():
+                files = (
+                    _package_files(package, with_data=True) | files
+                )  # the first on sys.path wins
     return files
 
 
@@ -186,11 +187,16 @@ def _is_imported(part: Path) -> bool:
     return any(location.resolve() == part.resolve() for location in _locations(spec))
 
 
-def _files_of(part: Path) -> Iterator[Path]:
-    """A module, or a package with its data files. Hidden files are left out."""
-    if part.is_file():
-        yield part
-    elif part.is_dir() and part.name != "__pycache__":
-        for child in sorted(part.iterdir()):
+def _package_files(location: Path, *, with_data: bool) -> dict[str, Path]:
+    """The files of a module or package, by their paths below the folder that holds it."""
+    files = (file for file in _visible_files(location) if with_data or file.suffix == ".py")
+    return {file.relative_to(location.parent).as_posix(): file for file in files}
+
+
+def _visible_files(path: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    elif path.is_dir() and path.name != "__pycache__":
+        for child in sorted(path.iterdir()):
             if not child.name.startswith("."):
-                yield from _files_of(child)
+                yield from _visible_files(child)

@@ -1,7 +1,6 @@
 """A worker process. Every engine runs its calls in these, so that a hung call can be killed."""
 
 import gc
-import os
 import pickle
 import signal
 import sys
@@ -14,6 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from worldloom.core.util import heartbeat
+from worldloom.core.util.processes import exit_with_parent
 from worldloom.engines.engine import Heartbeat, attempt
 
 _WORK_PER_FULL_COLLECTION = 50  # as a multiple of its cost, which is about a tenth of a second
@@ -80,8 +80,7 @@ class _DriverChannel:
 
 def serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
-    threading.Thread(target=_end_with_driver, args=[os.dup(0)], daemon=True).start()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    exit_with_parent()
     channel, collector = _DriverChannel(connection), _GarbageCollector()
     heartbeat.listeners.append(channel.beat)
     try:
@@ -96,12 +95,6 @@ def _run_call(message: bytes, channel: _DriverChannel) -> Any:
     call = pickle.loads(message)  # which imports what the call needs
     channel.begin()
     return call()
-
-
-def _end_with_driver(lifeline: int) -> None:
-    """The pipe closes when the driver dies, even by kill -9, so no worker is left behind."""
-    os.read(lifeline, 1)
-    os._exit(1)
 
 
 if __name__ == "__main__":

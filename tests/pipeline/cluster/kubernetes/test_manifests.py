@@ -18,6 +18,7 @@ from tests.pipeline.cluster.kubernetes.recipes import (
     worldloom,
 )
 from tests.runs import LAKES, make_run
+from worldloom.engines.user_code import importable_files
 from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
 from worldloom.pipeline.recipe.cluster import SPOT_LABELS, in_bytes
 from worldloom.storage.files import Store
@@ -172,3 +173,23 @@ def test_text_that_some_parser_reads_as_a_value_is_quoted(text):
 def test_any_text_is_read_back_by_parsers_of_both_yaml_versions(text):
     for tree in ({"file": text}, {"file": f"x{text}x\n"}):
         assert yaml.safe_load(to_yaml(tree)) == documents(to_yaml(tree))[0] == tree
+
+
+@pytest.mark.parametrize(("name", "padding"), [("far_lakes", 0), ("huge_lakes", 2**20)])
+def test_a_plug_in_elsewhere_on_the_path_is_attached_if_it_fits(
+    tmp_path, monkeypatch, name, padding
+):
+    package = tmp_path / "elsewhere" / name
+    package.mkdir(parents=True)
+    source = "from worldloom.generators.frozenlake.generator import FrozenLake as Lakes\n"
+    (package / "__init__.py").write_text(source)
+    (package / "prompt.txt").write_text("#" * padding)
+    monkeypatch.syspath_prepend(package.parent)
+    path = recipe(tmp_path, environments={"lakes": LAKES | {"kind": f"{name}:Lakes"}})
+    printed = worldloom("submit", path, "--dry-run")
+    pod = templates(documents(printed.stdout)[1])["driver"]["spec"]
+    on_pods = {item["path"] for item in pod["volumes"][0]["configMap"]["items"]} - {"recipe.yaml"}
+    on_ray = {file for file in importable_files() if file.startswith(name)}
+    assert on_ray == {f"{name}/__init__.py", f"{name}/prompt.txt"}
+    assert on_pods == (set() if padding else on_ray)
+    assert (f"{package} is too large to attach" in printed.stderr) == bool(padding)

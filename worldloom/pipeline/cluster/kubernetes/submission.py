@@ -7,7 +7,7 @@ from pathlib import Path
 
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import stable_id
-from worldloom.engines.user_code import modules_by_key, packages_in
+from worldloom.engines.user_code import modules_by_key, packages_of
 from worldloom.pipeline.cluster.kubernetes.checks import (
     check_placeable,
     check_reachable,
@@ -91,29 +91,44 @@ def prepare(
         section = section if isinstance(section, dict) else {"kind": section}
         tree["engine"] = section | {"workers": cluster.head.cpus}
     check_placeable(loaded, cluster)
-    files = {RECIPE_FILE: to_yaml(tree).encode(), **_plugin_files(loaded)}
-    files |= trainer_files(loaded, taken=(RECIPE_FILE, AUXILIARY_FILE))
-    if (size := sum(map(len, files.values()))) > _MAX_BYTES:
-        raise InputError(
-            f"the recipe and its plug-ins and files take {size:,} bytes, and a job can carry "
-            f"{_MAX_BYTES:,}; put them in the image, and move them away from the recipe"
-        )
+    files, too_large = _attachments(loaded, to_yaml(tree).encode())
     name = _job_name("" if tree["name"] != recipe.name else recipe.name, recipe.output)
     trainer = recipe.train if recipe.train and trains_in_own_job(recipe.train) else None
     notes, fleets = _notes(recipe.cluster, on_ray), tuple(fleets_of(recipe))
+    notes += tuple(f"{path} is too large to attach; the image must have it" for path in too_large)
     return Submission(
         name, tree["output"], cluster, on_ray, files, notes, fleets, trainer, accept_changes
     )
 
 
-def _plugin_files(loaded: LoadedRecipe) -> dict[str, bytes]:
-    """The modules beside the recipe that it names, and those that they import, by their paths."""
+def _attachments(loaded: LoadedRecipe, recipe: bytes) -> tuple[dict[str, bytes], list[Path]]:
+    """The job's files by their paths, and the packages that were left out for their size.
+
+    Only a package that lies away from the recipe and the working folder may be left out: it is
+    often an editable install of a library that the image has.
+    """
+    files = trainer_files(loaded, taken=(RECIPE_FILE, AUXILIARY_FILE))
+    too_large, nearby = [], {Path(loaded.folder), Path.cwd()}
+    size = len(recipe) + sum(map(len, files.values()))
     modules = (name for named in modules_by_key(loaded.recipe).values() for name in named)
     try:
-        files = packages_in({Path(loaded.folder), Path.cwd()}, modules)
-        return {name: file.read_bytes() for name, file in files.items()}
+        packages = packages_of(modules)
+        for location in sorted(packages, key=lambda path: (path.parent not in nearby, path)):
+            new = {name: file for name, file in packages[location].items() if name not in files}
+            needed = sum(file.stat().st_size for file in new.values())
+            if location.parent in nearby or size + needed <= _MAX_BYTES:
+                files |= {name: file.read_bytes() for name, file in new.items()}
+                size += needed
+            else:
+                too_large.append(location)
     except OSError as error:
         raise InputError(f"cannot attach {error.filename} to the job: {error}") from error
+    if size > _MAX_BYTES:
+        raise InputError(
+            f"the recipe and its plug-ins and files take {size:,} bytes, and a job can carry "
+            f"{_MAX_BYTES:,}; put them in the image, and move them away from the recipe"
+        )
+    return {RECIPE_FILE: recipe, **dict(sorted(files.items()))}, too_large
 
 
 def _check_complete(loaded: LoadedRecipe) -> None:
