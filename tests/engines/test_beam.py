@@ -73,12 +73,10 @@ def test_the_plan_counts_the_pipelines_that_a_run_launches(settings, tmp_path, m
 
 
 def test_options_reach_beam_and_each_launch_has_its_own_name():
-    from worldloom.engines.beam.options import pipeline_options
-
     given = {"job_name": "My run", "experiments": ["a", "b"], "max_num_workers": 7}
     given |= {"no_use_public_ips": True, "streaming": False}
     engine = ENGINES.parse({"kind": "beam", "runner": "DataflowRunner", "options": given})
-    first, second = (pipeline_options(engine, "graph").get_all_options() for _ in range(2))
+    first, second = (engine.pipeline_options("graph").get_all_options() for _ in range(2))
     assert (first["runner"], first["max_num_workers"]) == ("DataflowRunner", 7)
     assert first["experiments"] == ["a", "b"]
     assert first["use_public_ips"] is False and not first["streaming"]

@@ -18,9 +18,8 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         cells = zip(line, widths, is_text, strict=True)
-        print(
-            "  " + "   ".join(c.ljust(w) if left else c.rjust(w) for c, w, left in cells).rstrip()
-        )
+        padded = (cell.ljust(width) if left else cell.rjust(width) for cell, width, left in cells)
+        print("  " + "   ".join(padded).rstrip())
     print()
 
 

@@ -19,38 +19,8 @@ def show_evaluation(rows: Sequence[Json], run: str) -> None:
     for name in dict.fromkeys(filter(None, (row["environment"] for row in rows))):
         own_rows = [row for row in rows if row["environment"] == name]
         print(f"\n{name}, {own_rows[0]['split']} split, played by {own_rows[0]['policy']}\n")
-        successes = [row for row in own_rows if row["name"] in ("success", "success_under")]
-        successes.sort(key=lambda row: _order(row["condition"]))
-        table(
-            ["condition", "episodes", "success", "95% interval", ""],
-            [
-                [
-                    _condition(row["condition"]),
-                    row["count"],
-                    row["value"],
-                    _interval(row, ".1%"),
-                    _bar(row),
-                ]
-                for row in successes
-            ],
-        )
-        p_values = {
-            str(r["condition"]): r["value"] for r in own_rows if r["name"] == "effect_p_value"
-        }
-        table(
-            ["effect of", "pairs", "on success", "95% interval", "p"],
-            [
-                [
-                    " × ".join(row["condition"]["of"]),
-                    row["count"],
-                    row["value"],
-                    _interval(row, ".1%"),
-                    f"{p_values[str(row['condition'])]:.2g}",
-                ]
-                for row in own_rows
-                if row["name"] == "effect"
-            ],
-        )
+        _show_successes(own_rows)
+        _show_effects(own_rows)
         for row in own_rows:
             if row["name"] in ("reward", "turns"):
                 print(f"Mean {row['name']}: {row['value']:.2f} ({_interval(row, '.2f')})")
@@ -58,6 +28,27 @@ def show_evaluation(rows: Sequence[Json], run: str) -> None:
                 print(f"Malformed turns: {row['value']:.1%}")
     _show_malformed(rows, run)
     print(f"\nFor plots: worldloom report {shlex.quote(short(run))}")
+
+
+def _show_successes(rows: Sequence[Json]) -> None:
+    successes = [row for row in rows if row["name"] in ("success", "success_under")]
+    successes.sort(key=lambda row: _order(row["condition"]))
+    lines = [[_condition(row["condition"]), *_estimate(row), _bar(row)] for row in successes]
+    table(["condition", "episodes", "success", "95% interval", ""], lines)
+
+
+def _show_effects(rows: Sequence[Json]) -> None:
+    p_values = {str(r["condition"]): r["value"] for r in rows if r["name"] == "effect_p_value"}
+    lines = [
+        [" × ".join(r["condition"]["of"]), *_estimate(r), f"{p_values[str(r['condition'])]:.2g}"]
+        for r in rows
+        if r["name"] == "effect"
+    ]
+    table(["effect of", "pairs", "on success", "95% interval", "p"], lines)
+
+
+def _estimate(row: Json) -> tuple[int, float, str]:
+    return row["count"], row["value"], _interval(row, ".1%")
 
 
 def _show_malformed(rows: Sequence[Json], run: str) -> None:

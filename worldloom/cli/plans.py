@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from worldloom.cli.layout import short, table
 from worldloom.cli.summaries import horizons_of
 from worldloom.core.settings import Json
+from worldloom.pipeline.recipe.stages import GENERATE, INHERIT
 
 _BAR = 20  # characters for the longest horizon
 _COLUMNS = {
@@ -34,9 +35,9 @@ def show_plan(plan: Json) -> None:
     for line in _conditions(plan):
         print(line)
     to_do = {(stage_run["round"], stage_run["stage"]) for stage_run in plan["to_do"]}
-    for stage, what in (("inherit", "The runs in `from` are"), ("generate", "New scenes are")):
-        if (0, stage) in to_do:
-            print(f"{what} to be taken in.")
+    for stage, what in ((INHERIT, "inherit the runs in `from`"), (GENERATE, "generate new scenes")):
+        if (0, stage.name) in to_do:
+            print(f"The run will {what}.")
     if launches := plan["engine"]["launches"]:
         print(f"The {plan['engine']['kind']} engine will launch at least {launches:,} pipelines.")
     if plan["changed_keys"]:

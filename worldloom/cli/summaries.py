@@ -8,6 +8,8 @@ from datetime import timedelta
 
 from worldloom.cli.layout import short, table
 from worldloom.core.settings import Json
+from worldloom.pipeline.stored.malformed import NEARLY_ALL, malformed_message
+from worldloom.pipeline.stored.skipped import first_few
 from worldloom.storage.files import Store
 
 _METRICS = ("episodes", "success", "nodes", "observed_edges", "coverage", "samples")
@@ -82,8 +84,6 @@ def _show_empty(run: Json) -> None:
 
 def _show_malformed(entries: Sequence[Json]) -> None:
     """The latest entry of each kind in full, and the earlier rounds that were nearly all bad."""
-    from worldloom.pipeline.stored.malformed import NEARLY_ALL, malformed_message
-
     latest = {(e["stage"], e["environment"], e["split"]): e for e in entries}.values()
     for entry in latest:
         print(malformed_message(entry))
@@ -131,9 +131,8 @@ def _show_decisions(run: Json) -> None:
             is_change = decision["choice"].startswith(("grow", "cut", "stop"))
             is_change |= decision["kind"] == "stage" and round["stage"] != stage
             if is_change or round is run["rounds"][-1]:
-                what = " ".join(
-                    filter(None, (decision[k] for k in ("kind", "environment", "difficulty")))
-                )
+                parts = (decision[key] for key in ("kind", "environment", "difficulty"))
+                what = " ".join(filter(None, parts))
                 rows.append([round["round"], what, decision["choice"], decision["reason"]])
             else:
                 omitted += 1
@@ -151,9 +150,7 @@ def show_next_steps(run: Json) -> None:
     if not run["complete"]:
         steps = {"worldloom run, without --until": "finish the run"}
     elif not run["samples"] and not run["empty_datasets"]:
-        steps[f"a recipe with `from: [{location}]` and `datasets`"] = (
-            "make samples of these episodes"
-        )
+        steps[f"a recipe with `from: [{location}]` and `datasets`"] = "distil these episodes"
     steps[f"worldloom report {shlex.quote(location)}"] = "browse graphs, episodes and samples"
     if Store(run["url"]).read_if_present(CONTACT_SHEET):
         steps[f"{location}/{CONTACT_SHEET}"] = "look at some frames"
@@ -163,8 +160,6 @@ def show_next_steps(run: Json) -> None:
 
 
 def _dropped(run: Json) -> Iterator[str]:
-    from worldloom.pipeline.stored.skipped import first_few
-
     if flawed := {flaw: count for flaw, count in run["pictures"].items() if flaw != "usable"}:
         yield f"{sum(flawed.values()):,} pictures from samples, as unusable ({_counted(flawed)})"
     for what, counts in run["shortfalls"].items():

@@ -38,11 +38,8 @@ class PickledCall:
 def borrowed_pool(runtime_env: RuntimeEnv, attempts: int) -> Iterator[WorkerPool]:
     """A pool of one worker. It stays in this process afterwards, with its scenes loaded."""
     # A worker cannot change its GPU or its number of threads, but Ray may assign it others.
-    key = (
-        runtime_env.id,
-        attempts,
-        *map(os.environ.get, ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")),
-    )
+    devices = map(os.environ.get, ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS"))
+    key = (runtime_env.id, attempts, *devices)
     close_idle_pools(keep=key)
     with _lock:
         if runtime_env.id not in _unpacked:

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 from scipy.special import stdtrit
 
 from worldloom.core.settings import Json
+from worldloom.core.util.trees import Key
 from worldloom.pipeline.stored.status import describe_run
 from worldloom.report.budget import clipped
-from worldloom.report.selection import grouped, spread
+from worldloom.report.selection import grouped, spread_to_last
 from worldloom.storage.log import Log
-
-Key = tuple[str, ...]
 
 _MOST_POINTS = 200  # on one curve
 _NEVER_SETTINGS = {("seed",), ("name",), ("output",)}
@@ -99,7 +98,7 @@ def _curve(runs: Sequence[_Run], metric: str) -> list[Json]:
         if measured := [round for round in reached if metric in round]:
             steps = statistics.fmean(round["steps"] for round in measured)
             points.append({"x": steps, **_estimate([round[metric] for round in measured])})
-    return spread(points[:-1], _MOST_POINTS - 1) + points[-1:]
+    return spread_to_last(points, _MOST_POINTS)
 
 
 def _estimate(values: Sequence[float]) -> Json:

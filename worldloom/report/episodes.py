@@ -170,9 +170,8 @@ def tasks_of(log: Log, shard: Shard, episodes: Sequence[Json]) -> list[str]:
     with suppress(Exception):  # a plug-in may be untrusted, absent or broken here
         name = episodes[0]["environment"]
         generator = restore_environment(name, log.environments()[name], trusted=False)
-        if (
-            generator.scene_class.environment_class or generator.environment_class
-        ).task is Environment.task:
+        environment_class = generator.scene_class.environment_class or generator.environment_class
+        if environment_class.task is Environment.task:
             for id, spec in specs("scenes", "scene").items():
                 by_scene[id] = generator.scene_class(generator, id, spec, None).task
     return [

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from worldloom.core.settings import Json
 from worldloom.pipeline.recipe.stages import DIAGNOSE, EVALUATE, TRAIN
-from worldloom.report.selection import grouped, spread
+from worldloom.report.selection import grouped, spread, spread_to_last
 from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
 from worldloom.storage.shards import read_table
@@ -38,7 +38,7 @@ def gather_metrics(log: Log) -> Json:
 
 def _by_round(log: Log, stage: str) -> list[list[Json]]:
     manifests = [manifest for manifest in log.manifests if manifest.stage == stage]
-    return [*map(_rows, spread(manifests[:-1], _MOST_ROUNDS - 1) + manifests[-1:])]
+    return [*map(_rows, spread_to_last(manifests, _MOST_ROUNDS))]
 
 
 def _rows(manifest: Manifest) -> list[Json]:

@@ -9,7 +9,7 @@ from worldloom.core.settings import Json
 from worldloom.pipeline.recipe.stages import DISTILL
 from worldloom.pipeline.stored.status import describe_run
 from worldloom.report.budget import clipped
-from worldloom.report.selection import Focus, spread
+from worldloom.report.selection import Focus, spread_to_last
 from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
 
@@ -36,8 +36,7 @@ def describe_overview(log: Log, focus: Focus) -> Json:
     totals = {name: table["rows"] for name, table in status["tables"].items()}
     for table in ("episodes", "steps", "frames", "samples", "faults"):
         totals[table] = sum(shard.rows for shard in Focus(focus.round).shards(log, table))
-    # The first and last rounds always stay, as the curves' ends.
-    rounds = spread(status["rounds"][:-1], _MOST_ROUNDS - 1) + status["rounds"][-1:]
+    rounds = spread_to_last(status["rounds"], _MOST_ROUNDS)
     recipe = json.dumps(log.recipe, indent=2, ensure_ascii=False)
     return {
         "title": status["name"] or "run",

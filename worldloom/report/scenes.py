@@ -120,15 +120,11 @@ def read_excerpt(log: Log, block: str, scene: str, visited: Sequence[str], most:
     nodes = dict(zip(sorted(chosen), rows_at(node_index, chosen, ["node", "state"]), strict=True))
     ids = [node["node"] for node in nodes.values()]
     # A state's own picture has the id of its node.
-    frame_refs = {
-        r["picture"]: r for r in rows_with(log.shards("picture_index", block), "picture", ids)
-    }
+    refs = rows_with(log.shards("picture_index", block), "picture", ids)
+    frames = {ref["picture"]: (ref["frame"], ref["flaw"]) for ref in refs}
     for position, node in nodes.items():
-        frame_ref = frame_refs.get(node["node"], {})
-        degree = len(edges.rows_from(position))
-        node.update(
-            frame=frame_ref.get("frame"), flaw=frame_ref.get("flaw"), degree=degree, edges=[]
-        )
+        frame, flaw = frames.get(node["node"], (None, None))
+        node.update(frame=frame, flaw=flaw, degree=len(edges.rows_from(position)), edges=[])
     for edge in edges.leaving(chosen):
         shown = [clipped(edge["action"], 200), indices.get(edge["target"]), edge["count"]]
         nodes[edge["source"]]["edges"].append(shown)

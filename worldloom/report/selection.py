@@ -28,6 +28,11 @@ def spread(items: Sequence[T], most: int) -> list[T]:
     return [items[i * len(items) // count] for i in range(count)]
 
 
+def spread_to_last(items: Sequence[T], most: int) -> list[T]:
+    """Like `spread`, but always with the last item, so that a curve keeps both its ends."""
+    return [*spread(items[:-1], most - 1), *items[-1:]]
+
+
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups: dict[Hashable, list[T]] = {}
     for item in items:

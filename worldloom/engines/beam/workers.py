@@ -11,10 +11,8 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 
 from worldloom.core.errors import WorldloomError
-from worldloom.core.util.machine import available_cores
-from worldloom.engines.beam import Beam
 from worldloom.engines.beam.mailbox import Mailbox
-from worldloom.engines.beam.options import pipeline_options
+from worldloom.engines.beam.settings import BeamSettings
 from worldloom.engines.distributed import RuntimeEnv
 from worldloom.engines.engine import Call, Failure, Workload, pack
 from worldloom.engines.hosting import PickledCall, borrowed_pool, close_idle_pools
@@ -29,7 +27,7 @@ _driver_pools: dict[str, WorkerPool] = {}
 
 
 class BeamWorkers:
-    def __init__(self, engine: Beam, workload: Workload) -> None:
+    def __init__(self, engine: BeamSettings, workload: Workload) -> None:
         self.counters: Counter[str] = Counter()  # over all pipelines so far
         self._engine, self._output = engine, workload.output
         self._pool: WorkerPool | None = None
@@ -82,7 +80,7 @@ class BeamWorkers:
     def _pipeline(
         self, calls: Sequence[Call], deadline: float, stage: str, mailbox: Mailbox
     ) -> beam.Pipeline:
-        pipeline = beam.Pipeline(options=pipeline_options(self._engine, stage))
+        pipeline = beam.Pipeline(options=self._engine.pipeline_options(stage))
         batch = len(calls) if self._pool else 1
         run_calls = beam.ParDo(
             RunCalls(self._runtime_env, mailbox, deadline, self._engine.attempts)
@@ -115,10 +113,8 @@ class BeamWorkers:
 
     def _renew_pool(self) -> None:
         if self._engine.in_this_process:
-            size = self._engine.workers or available_cores()
-            self._pool = _driver_pools[self._runtime_env.id] = WorkerPool(
-                size, self._engine.attempts
-            )
+            self._pool = WorkerPool(self._engine.size or 1, self._engine.attempts)
+            _driver_pools[self._runtime_env.id] = self._pool
 
 
 class _Launch:

@@ -35,5 +35,5 @@ class Ray(Distributed):
         from worldloom.engines.ray.session import session
         from worldloom.engines.ray.workers import RayWorkers
 
-        with session(self, workload) as runtime_env:
+        with session(self, self.cluster_address, workload) as runtime_env:
             yield RayWorkers(self, runtime_env)

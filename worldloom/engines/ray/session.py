@@ -19,9 +19,8 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.util.machine import available_cores
-from worldloom.engines.distributed import RuntimeEnv
+from worldloom.engines.distributed import Distributed, RuntimeEnv
 from worldloom.engines.engine import Workload
-from worldloom.engines.ray import Ray
 from worldloom.engines.ray.workers import room_for
 
 _OBJECT_STORE_BYTES = 200 << 20  # it holds only descriptions of tasks, and their records
@@ -34,11 +33,11 @@ _PRIVATE = {
 
 
 @contextmanager
-def session(engine: Ray, workload: Workload) -> Iterator[RuntimeEnv]:
+def session(engine: Distributed, address: str | None, workload: Workload) -> Iterator[RuntimeEnv]:
     """Gives the kit for the workers. A connection that the caller has made is used, and kept."""
     if ray.is_initialized():
         yield engine.remote_runtime_env(workload, secrets=True)
-    elif address := engine.cluster_address:
+    elif address:
         with _connection(f"join the Ray cluster at {address}", address=address):
             yield engine.remote_runtime_env(workload, secrets=True)
     else:
@@ -48,7 +47,7 @@ def session(engine: Ray, workload: Workload) -> Iterator[RuntimeEnv]:
 
 
 @contextmanager
-def _private_ray(engine: Ray, workload: Workload) -> Iterator[None]:
+def _private_ray(engine: Distributed, workload: Workload) -> Iterator[None]:
     widest = max(engine.resources_of(stage).cpus for stage in ("default", *workload.stages))
     cores = engine.workers * widest if engine.workers else max(available_cores(), widest)
     with tempfile.TemporaryDirectory(prefix="worldloom-ray-") as home:
@@ -113,7 +112,7 @@ def _temporary_variables(variables: dict[str, str]) -> Iterator[None]:
         os.environ.update({name: before[name] for name in variables if name in before})
 
 
-def _check_room(engine: Ray, workload: Workload) -> None:
+def _check_room(engine: Distributed, workload: Workload) -> None:
     """A private Ray cannot grow, so a task that does not fit would wait for ever."""
     for stage in workload.stages:
         if not room_for(resources := engine.resources_of(stage)):

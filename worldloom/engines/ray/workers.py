@@ -10,10 +10,9 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from worldloom.core.errors import WorldloomError
-from worldloom.engines.distributed import Resources, RuntimeEnv
+from worldloom.engines.distributed import Distributed, Resources, RuntimeEnv
 from worldloom.engines.engine import Call, Failure, pack
 from worldloom.engines.hosting import PickledCall, borrowed_pool
-from worldloom.engines.ray import Ray
 
 _MIN_IN_FLIGHT = 16  # tasks that wait are what makes an empty cluster grow
 _SECONDS_BETWEEN_COUNTS = 2.0
@@ -24,7 +23,7 @@ _log = logging.getLogger("worldloom")
 
 
 class RayWorkers:
-    def __init__(self, engine: Ray, runtime_env: RuntimeEnv) -> None:
+    def __init__(self, engine: Distributed, runtime_env: RuntimeEnv) -> None:
         self._engine = engine
         self._runtime_env = ray.put(runtime_env)
         # Ray cannot tell a lost machine from a call's own failure, so neither is left to it.
@@ -46,10 +45,9 @@ class RayWorkers:
         try:
             while waiting or in_flight:
                 for _ in range(min(window.size() - len(in_flight), len(waiting))):
-                    call = pack(calls[waiting[0]])
-                    in_flight[task.remote(self._runtime_env, call, deadline, attempts)] = (
-                        waiting.popleft()
-                    )
+                    position = waiting.popleft()
+                    call = pack(calls[position])
+                    in_flight[task.remote(self._runtime_env, call, deadline, attempts)] = position
                 for reference in _finished(list(in_flight)):
                     position = in_flight.pop(reference)
                     try:

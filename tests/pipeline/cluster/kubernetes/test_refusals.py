@@ -67,7 +67,7 @@ def test_a_bad_cluster_section_is_named_with_its_line(tmp_path, cluster, message
         ({"output": "memory://run"}, "output: no pod can reach"),
         ({"from": ["s3://lab/a", "earlier"]}, "from.1: no pod can reach"),
         (scans("scans/*.ply"), "environments.scans.scenes.path: no pod can reach"),
-        (scans("http://localhost:8000/a.ply"), "in a pod that is the pod itself"),
+        (scans("http://localhost:8000/a.ply"), "in a pod, a loopback address is"),
         ({"engine": {"kind": "ray", "address": "auto"}}, "a Ray cluster of its own"),
         ({"engine": {"kind": "ray", "resources": {"explore": {"gpus": 1}}}}, "no worker pod has"),
     ],
@@ -88,7 +88,7 @@ def test_paths_on_a_declared_volume_are_reachable(tmp_path):
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::1]", "0.0.0.0", "me:pw@localhost"])
 def test_a_loopback_endpoint_is_refused(tmp_path, host):
     path = recipe(tmp_path, cluster={"env": {"AWS_ENDPOINT_URL": f"http://{host}:9000"}})
-    assert "cluster.env.AWS_ENDPOINT_URL: in a pod that is the pod itself" in refusal(path)
+    assert "cluster.env.AWS_ENDPOINT_URL: in a pod, a loopback address is" in refusal(path)
 
 
 @pytest.mark.parametrize(

@@ -40,14 +40,10 @@ class Namespace:
         self._network_error = import_extra("urllib3", "k8s").exceptions.HTTPError
         self._client = self._connect(context)
 
-    def create(self, manifest: Json) -> Json:
-        return self._request("create", manifest["kind"], body=manifest, field_validation="Strict")
-
-    def dry_run_create(self, manifest: Json) -> None:
-        """Have the server check a manifest, as it would on creating it."""
-        self._request(
-            "create", manifest["kind"], body=manifest, field_validation="Strict", dry_run="All"
-        )
+    def create(self, manifest: Json, *, dry_run: bool = False) -> Json:
+        """With `dry_run`, the server only validates the manifest."""
+        options = {"field_validation": "Strict"} | ({"dry_run": "All"} if dry_run else {})
+        return self._request("create", manifest["kind"], body=manifest, **options)
 
     def find(self, kind: str, name: str) -> Json | None:
         with suppress(AbsentError):

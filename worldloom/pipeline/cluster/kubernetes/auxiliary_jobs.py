@@ -5,15 +5,7 @@ is not ours, that runs as a sidecar, so that Worldloom's container decides when 
 """
 
 from worldloom.core.settings import Json
-from worldloom.pipeline.cluster.kubernetes.pods import (
-    JOB_LABEL,
-    QUEUE,
-    UNPRIVILEGED,
-    labels,
-    seconds,
-    variables,
-    working_pod,
-)
+from worldloom.pipeline.cluster.kubernetes import pods
 from worldloom.pipeline.cluster.kubernetes.sizing import sized_auxiliary_pod
 from worldloom.pipeline.cluster.kubernetes.submission import RECIPE_PATH, Submission
 from worldloom.pipeline.cluster.serving.fleets import Fleet
@@ -32,8 +24,6 @@ _SCRATCH = {"TMPDIR": SCRATCH_FOLDER, "XDG_CACHE_HOME": f"{SCRATCH_FOLDER}/cache
 _FOREIGN_IMAGE_VARIABLES = {"HOME": SCRATCH_FOLDER, "USER": "worldloom", "PYTHONUNBUFFERED": "1"}
 _WATCHER_LIMITS = {"cpu": "250m", "memory": "1Gi"}
 _COPIER_LIMITS = {"cpu": "1", "memory": "4Gi"}
-_EVICTED = {"onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
-_BAD_INPUT = {"onExitCodes": {"operator": "In", "values": [2]}}
 _SECONDS_TO_STORE = 600  # for {output}, where a node gives that long
 
 
@@ -53,13 +43,9 @@ def auxiliary_manifests(job: Submission) -> list[Json]:
 
 def _service(job: Submission) -> Json:
     """Gives each pod a name that its replacement takes over."""
-    metadata = {"name": job.name, "namespace": job.cluster.namespace, "labels": labels(job)}
-    spec = {
-        "clusterIP": "None",
-        "publishNotReadyAddresses": True,
-        "selector": {PARENT_LABEL: job.name},
-    }
-    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
+    selector = {PARENT_LABEL: job.name}
+    spec = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": selector}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": pods.metadata_of(job), "spec": spec}
 
 
 def _servers(job: Submission, fleet: Fleet) -> Json:
@@ -76,10 +62,10 @@ def _servers(job: Submission, fleet: Fleet) -> Json:
     _add_sidecar(job, template, server, limits=_WATCHER_LIMITS)
     [main] = template["spec"]["containers"]
     fetching = {"name": "weights", "command": [*_PROGRAM, "weights", RECIPE_PATH]}
-    template["spec"]["initContainers"].insert(0, main | fetching | _resources(_COPIER_LIMITS))
+    template["spec"]["initContainers"].insert(0, main | fetching | pods.resources(_COPIER_LIMITS))
     spec = {
         "backoffLimit": serve.restarts * serve.replicas,
-        "podFailurePolicy": {"rules": [{"action": "Ignore", **_EVICTED}]},
+        "podFailurePolicy": {"rules": [{"action": "Ignore", **pods.EVICTED}]},
     }
     return _job(job, servers_name(job.name, fleet), serve.replicas, template, spec)
 
@@ -93,14 +79,14 @@ def _trainer(job: Submission, trainer: Trainer) -> Json:
         waiter = {"name": "command", "image": trainer.image, "command": ["sh", "-c", WAITER]}
         _add_sidecar(job, template, waiter, limits=_COPIER_LIMITS)
         for container in main, *template["spec"]["initContainers"]:
-            container["env"] += variables({HANDOVER: f"{SCRATCH_FOLDER}/handover"})
+            container["env"] += pods.variables({HANDOVER: f"{SCRATCH_FOLDER}/handover"})
     else:
         main["image"] = trainer.image or main["image"]
     if trainer.nodes > 1:
         first = f"{name}-0.{job.name}.{job.cluster.namespace}.svc"
-        main["env"] += variables({"MASTER_ADDR": first, "MASTER_PORT": str(_RENDEZVOUS_PORT)})
+        main["env"] += pods.variables({"MASTER_ADDR": first, "MASTER_PORT": str(_RENDEZVOUS_PORT)})
     # Ranks cannot take in a newcomer, so the driver starts all anew. It reads these by position.
-    rules = [{"action": "FailJob", **_EVICTED}, {"action": "FailJob", **_BAD_INPUT}]
+    rules = [{"action": "FailJob", **pods.EVICTED}, {"action": "FailJob", **pods.BAD_INPUT}]
     spec = {"backoffLimit": 0, "podFailurePolicy": {"rules": rules}}
     return _job(job, name, trainer.nodes, template, spec)
 
@@ -108,7 +94,7 @@ def _trainer(job: Submission, trainer: Trainer) -> Json:
 def _pod(job: Submission, shape: AuxiliaryPod, gpus: int, arguments: list[str]) -> Json:
     container = {"name": "worldloom", "command": [*_PROGRAM, *arguments]}
     pod = sized_auxiliary_pod(shape, gpus)
-    template = working_pod(job, pod, container, spot=shape.spot, defaults=_SCRATCH)
+    template = pods.working_pod(job, pod, container, spot=shape.spot, defaults=_SCRATCH)
     spec = template["spec"]
     spec["subdomain"] = job.name
     spec["volumes"].append({"name": "scratch", "emptyDir": {}})
@@ -121,10 +107,12 @@ def _add_sidecar(job: Submission, template: Json, sidecar: Json, limits: Json) -
     [main] = template["spec"]["containers"]
     shared = {key: main[key] for key in ("envFrom", "resources", "volumeMounts") if key in main}
     values: dict[str, str | SecretKey] = {**_FOREIGN_IMAGE_VARIABLES, **job.cluster.env}
-    sidecar = sidecar | shared | {"env": variables(values), "securityContext": UNPRIVILEGED}
+    sidecar = (
+        sidecar | shared | {"env": pods.variables(values), "securityContext": pods.UNPRIVILEGED}
+    )
     sidecar["command"] = unexpanded(sidecar["command"])
     template["spec"]["initContainers"] = [sidecar | {"restartPolicy": "Always"}]
-    main |= _resources(limits)
+    main |= pods.resources(limits)
 
 
 def unexpanded(command: list[str]) -> list[str]:
@@ -132,15 +120,13 @@ def unexpanded(command: list[str]) -> list[str]:
     return [word.replace("$", "$$") for word in command]
 
 
-def _resources(limits: Json) -> Json:
-    return {"resources": {"requests": limits, "limits": limits}}
-
-
-def _job(job: Submission, name: str, pods: int, template: Json, spec: Json) -> Json:
+def _job(job: Submission, name: str, count: int, template: Json, spec: Json) -> Json:
     cluster = job.cluster
-    template["metadata"]["labels"] |= {JOB_LABEL: name, PARENT_LABEL: job.name}
+    template["metadata"]["labels"] |= {pods.JOB_LABEL: name, PARENT_LABEL: job.name}
     job_labels = (
-        labels(job) | {PARENT_LABEL: job.name} | ({QUEUE: cluster.queue} if cluster.queue else {})
+        pods.labels(job)
+        | {PARENT_LABEL: job.name}
+        | ({pods.QUEUE: cluster.queue} if cluster.queue else {})
     )
     return {
         "apiVersion": "batch/v1",
@@ -148,10 +134,10 @@ def _job(job: Submission, name: str, pods: int, template: Json, spec: Json) -> J
         "metadata": {"name": name, "namespace": cluster.namespace, "labels": job_labels},
         "spec": {
             "completionMode": "Indexed",
-            "completions": pods,
-            "parallelism": pods,
+            "completions": count,
+            "parallelism": count,
             "suspend": bool(cluster.queue),  # until Kueue admits it
-            "activeDeadlineSeconds": seconds(cluster.deadline_hours),
+            "activeDeadlineSeconds": pods.seconds(cluster.deadline_hours),
             **spec,
             "template": template,
         },

@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from worldloom.core.errors import InputError
+from worldloom.core.util.trees import Key, settings_within, value_at
 from worldloom.engines.distributed import Distributed
 from worldloom.pipeline.cluster.kubernetes.sizing import workers_share_driver_pod
-from worldloom.pipeline.cluster.kubernetes.variables import values_in
 from worldloom.pipeline.cluster.serving.fleets import fleets_of
 from worldloom.pipeline.recipe.cluster import Cluster
-from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.recipe.stages import EVALUATE, EXPLORE
 from worldloom.storage.files import Store, is_url
@@ -24,6 +23,7 @@ _S3_SCHEMES = ("s3", "s3a")
 _ENDPOINTS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "FSSPEC_S3_ENDPOINT_URL")
 _HOST = re.compile(r"\w+://(?:[^/@]*@)?(\[[^\]]*\]|[^/:?#]*)")
 _USE_A_SERVICE = "give an address that pods can reach, such as a Service's"
+_LOOPBACK = f"in a pod, a loopback address is the pod itself; {_USE_A_SERVICE}"
 
 
 def check_reachable(loaded: LoadedRecipe) -> None:
@@ -33,9 +33,9 @@ def check_reachable(loaded: LoadedRecipe) -> None:
             _check_on_a_volume(loaded, key, location)
     if any(_scheme(location) in _S3_SCHEMES for location in locations.values()):
         _check_endpoint(loaded)
-    for key, value in values_in(loaded.document.tree):
-        if key[0] != "cluster" and isinstance(value, str) and _is_loopback(value):
-            raise loaded.document.error(key, f"in a pod that is the pod itself; {_USE_A_SERVICE}")
+    for key, value in settings_within(loaded.document.tree, str):
+        if key[0] != "cluster" and _is_loopback(value):
+            raise loaded.document.error(key, _LOOPBACK)
 
 
 def _locations(loaded: LoadedRecipe) -> Iterator[tuple[Key, str]]:
@@ -43,9 +43,9 @@ def _locations(loaded: LoadedRecipe) -> Iterator[tuple[Key, str]]:
     yield ("output",), recipe.output
     for number, run in enumerate(recipe.sources):
         yield ("from", str(number)), run
-    for name, environment in recipe.environments.items():
-        if environment.scenes.path is not None:
-            yield ("environments", name, "scenes", "path"), environment.scenes.path
+    for name, generator in recipe.environments.items():
+        if generator.scenes.path is not None:
+            yield ("environments", name, "scenes", "path"), generator.scenes.path
 
 
 def _check_on_a_volume(loaded: LoadedRecipe, key: Key, location: str) -> None:
@@ -68,8 +68,7 @@ def _check_endpoint(loaded: LoadedRecipe) -> None:
     pod_endpoints = {name: declared[name] for name in _ENDPOINTS if name in declared}
     for name, value in pod_endpoints.items():
         if isinstance(value, str) and _is_loopback(value):
-            problem = f"in a pod that is the pod itself; {_USE_A_SERVICE}"
-            raise loaded.document.error(("cluster", "env", name), problem)
+            raise loaded.document.error(("cluster", "env", name), _LOOPBACK)
     for name in _ENDPOINTS:
         if os.environ.get(name) and not pod_endpoints:
             problem = "cannot reach" if _is_loopback(os.environ[name]) else "would not know"
@@ -142,34 +141,23 @@ def _check_gl_has_gpus(loaded: LoadedRecipe, cluster: Cluster) -> None:
 
 def _check_written_out(loaded: LoadedRecipe, above: Key) -> None:
     for key, reference in loaded.document.references.items():
-        value = loaded.document.tree
-        if key[: len(above)] == above:
-            for part in key:
-                value = value[int(part) if isinstance(value, list) else part]
-            if isinstance(value, str):
-                problem = f"goes into a manifest, and {reference} may be a secret; write it out"
-                raise loaded.document.error(key, f"{problem}, or give it with --set")
+        if key[: len(above)] == above and isinstance(value_at(loaded.document.tree, key), str):
+            problem = f"goes into a manifest, and {reference} may be a secret; write it out"
+            raise loaded.document.error(key, f"{problem}, or give it with --set")
 
 
 def _check_room(loaded: LoadedRecipe, trainer: Trainer, cluster: Cluster) -> None:
     """A trainer that fits no pod would fail after a round's work, or wait until the deadline."""
-    gpus, gpus_per_rank = trainer.gpus or 0, (trainer.gpus or 0) // trainer.ranks
+    gpus, per_rank = trainer.gpus or 0, (trainer.gpus or 0) // trainer.ranks
     if trainer.launcher == "local" and gpus > cluster.head.gpus:
-        problem = (
-            f"is above cluster.head.gpus ({cluster.head.gpus}); raise that, or drop `launcher`"
-        )
+        problem = f"is above cluster.head.gpus ({cluster.head.gpus}); raise it, or drop `launcher`"
         raise loaded.document.error(("train", "gpus"), problem)
     if trainer.launcher == "ray":
         if loaded.recipe.engine.kind != "ray":
             problem = "needs `engine: {kind: ray}`, for the job to have a Ray cluster"
             raise loaded.document.error(("train", "launcher"), problem)
         groups = cluster.workers.values()
-        room = sum(
-            g.max * min(g.cpus, g.gpus // gpus_per_rank if gpus_per_rank else g.cpus)
-            for g in groups
-        )
+        room = sum(g.max * min(g.cpus, g.gpus // per_rank if per_rank else g.cpus) for g in groups)
         if room < trainer.ranks:
-            problem = (
-                f"cluster.workers has room for {room} of the trainer's {trainer.ranks} workers"
-            )
+            problem = f"cluster.workers has room for {room} of the {trainer.ranks} trainer ranks"
             raise loaded.document.error(("train", "gpus" if gpus else "workers"), problem)

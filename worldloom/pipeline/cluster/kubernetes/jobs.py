@@ -104,10 +104,8 @@ def submit(namespace: Namespace, job: Submission) -> SubmittedJob:
     _check_prerequisites(namespace, job)
     for manifest in auxiliary_manifests(job):  # or a mistake would show only hours from now
         if manifest["kind"] == "Job":
-            stem = manifest["metadata"]["name"]  # an earlier submission's may still be there
-            namespace.dry_run_create(
-                manifest | {"metadata": manifest["metadata"] | {"name": f"{stem}-x"}}
-            )
+            manifest["metadata"]["name"] += "-x"  # an earlier submission's Job may still exist
+            namespace.create(manifest, dry_run=True)
     _remove_previous(namespace, job.name)
     try:
         created = namespace.create(job_manifest(job))
@@ -131,11 +129,8 @@ def cancel(namespace: Namespace, name: str) -> None:
 
 def prune(namespace: Namespace) -> list[str]:
     """Delete the RayJobs that were kept long enough. Unlike Jobs, they never delete themselves."""
-    expired = [
-        job
-        for job in map(SubmittedJob.of, namespace.select("RayJob", _WORLDLOOM_SELECTOR))
-        if _has_expired(job)
-    ]
+    jobs = map(SubmittedJob.of, namespace.select("RayJob", _WORLDLOOM_SELECTOR))
+    expired = list(filter(_has_expired, jobs))
     for job in expired:
         namespace.delete(job.kind, job.manifest)
     return [job.name for job in expired]

@@ -54,10 +54,8 @@ class AuxiliaryJobs:
     """The job's ConfigMap owns all that is started here, so it goes when the job does."""
 
     def __init__(self) -> None:
-        manifests = YAML(typ="safe", pure=True).load_all(
-            Path(os.environ[AUXILIARY_VARIABLE]).read_text()
-        )
-        self._service, *jobs = manifests
+        text = Path(os.environ[AUXILIARY_VARIABLE]).read_text()
+        self._service, *jobs = YAML(typ="safe", pure=True).load_all(text)
         self._jobs = {job["metadata"]["name"]: job for job in jobs}
         self.name: str = self._service["metadata"]["name"]
         self.namespace = Namespace(self._service["metadata"]["namespace"])
@@ -92,9 +90,8 @@ class AuxiliaryJobs:
     def _ensure(self, desired: Json) -> None:
         kind, name = desired["kind"], desired["metadata"]["name"]
         if existing := self.namespace.find(kind, name):
-            if _identity(existing) == _identity(desired) and (
-                kind != "Job" or not SubmittedJob.of(existing).finished
-            ):
+            is_finished = kind == "Job" and SubmittedJob.of(existing).finished
+            if _identity(existing) == _identity(desired) and not is_finished:
                 return
             self._remove(kind, name)
         self.namespace.create(desired)
@@ -102,7 +99,7 @@ class AuxiliaryJobs:
     def _remove(self, kind: str, name: str) -> None:
         deadline = time.monotonic() + _DELETION_SECONDS
         while existing := self.namespace.find(kind, name):
-            if not existing["metadata"].get("ownerReferences", [{}])[0].get("name") == self.name:
+            if existing["metadata"].get("ownerReferences", [{}])[0].get("name") != self.name:
                 raise InputError(f"{kind} {name} is not this job's, and is in its way; delete it")
             if "deletionTimestamp" not in existing["metadata"]:
                 self.namespace.delete(kind, existing)
@@ -134,19 +131,19 @@ def _identity(manifest: Json) -> tuple[object, ...]:
     return purpose, metadata.get("ownerReferences"), "deletionTimestamp" in metadata
 
 
-def train_on_kubernetes(auxiliary_jobs: AuxiliaryJobs, job: Job, retries: int) -> None:
+def train_on_kubernetes(jobs: AuxiliaryJobs, job: Job, retries: int) -> None:
     """A driver that is stopped leaves the Job running, for the next to take over."""
-    name = trainer_name(auxiliary_jobs.name)
+    name = trainer_name(jobs.name)
     while True:
-        manifest = auxiliary_jobs.manifest(name)
+        manifest = jobs.manifest(name)
         manifest["spec"]["template"]["spec"]["containers"][0]["command"].append(job.folder)
-        auxiliary_jobs.start(manifest, job.folder)
+        jobs.start(manifest, job.folder)
         try:
-            show(until_finished(auxiliary_jobs.namespace, lambda: auxiliary_jobs.find(name)))
-            reason = auxiliary_jobs.find(name).reason
+            show(until_finished(jobs.namespace, lambda: jobs.find(name)))
+            reason = jobs.find(name).reason
         except AbsentError as error:
             raise WorldloomError(f"{error} while it trained") from None
-        auxiliary_jobs.stop(name)
+        jobs.stop(name)
         if result_of(job) is not None:
             return
         failure = f"Job {name} failed: {reason}; its output is under logs/ in the run"
@@ -159,26 +156,26 @@ def train_on_kubernetes(auxiliary_jobs: AuxiliaryJobs, job: Job, retries: int) -
 
 
 class PodReplicas:
-    def __init__(self, fleet: Fleet, auxiliary_jobs: AuxiliaryJobs, run: str) -> None:
-        self._fleet, self._auxiliary_jobs, self._run = fleet, auxiliary_jobs, run
-        self._name = servers_name(auxiliary_jobs.name, fleet)
-        hosts = (auxiliary_jobs.host(self._name, pod) for pod in range(fleet.serve.replicas))
+    def __init__(self, fleet: Fleet, jobs: AuxiliaryJobs, run: str) -> None:
+        self._fleet, self._jobs, self._run = fleet, jobs, run
+        self._name = servers_name(jobs.name, fleet)
+        hosts = (jobs.host(self._name, pod) for pod in range(fleet.serve.replicas))
         self.urls = [f"http://{host}:{SERVER_PORT}/v1" for host in hosts]
-        self._reporter = Reporter(auxiliary_jobs.namespace, logs=False)
+        self._reporter = Reporter(jobs.namespace, logs=False)
         self._restarts_before: dict[str, int] = {}
 
     def start(self, checkpoint: Checkpoint | None) -> None:
-        manifest = self._auxiliary_jobs.manifest(self._name)
+        manifest = self._jobs.manifest(self._name)
         if checkpoint:
             fetching, server = manifest["spec"]["template"]["spec"]["initContainers"]
             fetching["command"] += [checkpoint.version, WEIGHTS_FOLDER]
             command = self._fleet.command("0.0.0.0", SERVER_PORT, checkpoint, WEIGHTS_FOLDER)
             server["command"] = unexpanded(command)
-        self._auxiliary_jobs.start(manifest, checkpoint.version if checkpoint else "untrained")
+        self._jobs.start(manifest, checkpoint.version if checkpoint else "untrained")
         self._restarts_before = {pod: status["restartCount"] for pod, status in self._servers()}
 
     def check_health(self) -> None:
-        job = with_retries(lambda: self._auxiliary_jobs.find(self._name))
+        job = with_retries(lambda: self._jobs.find(self._name))
         with suppress(InterruptedRequestError):
             show(self._reporter.updates(job))
         if job.finished:
@@ -198,14 +195,12 @@ class PodReplicas:
                 name = pod["metadata"]["name"]
                 for container in "weights", "vllm":
                     with suppress(WorldloomError):  # it may never have started
-                        for line in self._auxiliary_jobs.namespace.tail(
-                            name, container, _TAIL_LINES
-                        ):
+                        for line in self._jobs.namespace.tail(name, container, _TAIL_LINES):
                             transcript.add(f"[{name}] {line}\n")
-        self._auxiliary_jobs.stop(self._name)
+        self._jobs.stop(self._name)
 
     def _pods(self) -> list[Json]:
-        select = self._auxiliary_jobs.namespace.select
+        select = self._jobs.namespace.select
         return with_retries(lambda: select("Pod", f"{JOB_LABEL}={self._name}"))
 
     def _servers(self) -> Iterator[tuple[str, Json]]:

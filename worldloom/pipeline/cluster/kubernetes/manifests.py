@@ -4,17 +4,8 @@ import base64
 import shlex
 
 from worldloom.core.settings import Json
+from worldloom.pipeline.cluster.kubernetes import pods
 from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import auxiliary_manifests
-from worldloom.pipeline.cluster.kubernetes.pods import (
-    QUEUE,
-    UNPRIVILEGED,
-    bare_pod,
-    file_keys,
-    labels,
-    seconds,
-    variables,
-    working_pod,
-)
 from worldloom.pipeline.cluster.kubernetes.submission import AUXILIARY_FILE, Submission
 from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
 from worldloom.pipeline.recipe.cluster import ATTACHMENT_FOLDER, Pod, WorkerGroup, in_bytes
@@ -23,7 +14,6 @@ OUTPUT = "worldloom/output"
 KEEP_SECONDS = "worldloom/keep-seconds"
 AUXILIARY_VARIABLE = "WORLDLOOM_COMPANIONS"  # tells a driver where their manifests lie
 
-_BAD_INPUT = 2
 _OLDEST_RAY = "2.61.0"  # that an image may have; it tells KubeRay which features to count on
 _SECONDS_TO_FLUSH_LOGS = 30  # KubeRay keeps the whole cluster for a finished job's time to live
 
@@ -31,14 +21,17 @@ _SECONDS_TO_FLUSH_LOGS = 30  # KubeRay keeps the whole cluster for a finished jo
 def job_manifest(job: Submission) -> Json:
     cluster = job.cluster
     kind, spec = ("RayJob", _ray_job(job)) if job.on_ray else ("Job", _plain_job(job))
-    metadata = _metadata(job)
-    metadata["annotations"] = {OUTPUT: job.output, KEEP_SECONDS: str(seconds(cluster.keep_hours))}
+    metadata = pods.metadata_of(job)
+    metadata["annotations"] = {
+        OUTPUT: job.output,
+        KEEP_SECONDS: str(pods.seconds(cluster.keep_hours)),
+    }
     lifetime = {
-        "activeDeadlineSeconds": seconds(cluster.deadline_hours),
+        "activeDeadlineSeconds": pods.seconds(cluster.deadline_hours),
         "backoffLimit": cluster.retries,
     }
     if cluster.queue:
-        metadata["labels"][QUEUE] = cluster.queue
+        metadata["labels"][pods.QUEUE] = cluster.queue
         lifetime["suspend"] = True  # until Kueue admits it
     version = "ray.io/v1" if job.on_ray else "batch/v1"
     return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": lifetime | spec}
@@ -46,12 +39,12 @@ def job_manifest(job: Submission) -> Json:
 
 def files_manifest(job: Submission, owner: Json | None = None) -> Json:
     """With the job as its owner, Kubernetes deletes it when the job goes."""
-    metadata = _metadata(job)
+    metadata = pods.metadata_of(job)
     if owner is not None:
         metadata["ownerReferences"] = [owner_reference(owner)]
     files = job.files | {AUXILIARY_FILE: to_yaml(*auxiliary_manifests(job)).encode()}
     manifest: Json = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
-    for path, key in file_keys(job).items():
+    for path, key in pods.file_keys(job).items():
         try:
             field, text = "data", files[path].decode()
         except UnicodeDecodeError:
@@ -67,32 +60,21 @@ def owner_reference(owner: Json) -> Json:
 
 def _driver_pod(job: Submission, container: Json) -> Json:
     """The only one that gets the account's token, and only if it has something to start."""
-    template = working_pod(job, job.cluster.head, container)
+    template = pods.working_pod(job, job.cluster.head, container)
     if job.has_auxiliary_jobs:
         template["spec"]["automountServiceAccountToken"] = True
-        location = variables({AUXILIARY_VARIABLE: f"{ATTACHMENT_FOLDER}/{AUXILIARY_FILE}"})
+        location = pods.variables({AUXILIARY_VARIABLE: f"{ATTACHMENT_FOLDER}/{AUXILIARY_FILE}"})
         template["spec"]["containers"][0]["env"] += location
     return template
 
 
-def _metadata(job: Submission) -> Json:
-    return {"name": job.name, "namespace": job.cluster.namespace, "labels": labels(job)}
-
-
 def _plain_job(job: Submission) -> Json:
     container = {"name": "driver", "command": job.command}
+    # An eviction spends no retry, and bad input would fail again.
+    rules = [{"action": "Ignore", **pods.EVICTED}, {"action": "FailJob", **pods.BAD_INPUT}]
     return {
-        "ttlSecondsAfterFinished": seconds(job.cluster.keep_hours),
-        "podFailurePolicy": {
-            "rules": [
-                # An eviction spends no retry, and bad input would fail again.
-                {
-                    "action": "Ignore",
-                    "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}],
-                },
-                {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [_BAD_INPUT]}},
-            ]
-        },
+        "ttlSecondsAfterFinished": pods.seconds(job.cluster.keep_hours),
+        "podFailurePolicy": {"rules": rules},
         "template": _driver_pod(job, container),
     }
 
@@ -120,7 +102,7 @@ def _ray_job(job: Submission) -> Json:
         ray_cluster["autoscalerOptions"] = {
             "version": "v2",
             "idleTimeoutSeconds": 120,  # outlasts the lull between two stages
-            "securityContext": UNPRIVILEGED,
+            "securityContext": pods.UNPRIVILEGED,
         }
     return {
         "entrypoint": shlex.join(job.command),
@@ -140,7 +122,7 @@ def _worker_group(job: Submission, name: str, group: WorkerGroup, autoscales: bo
         "minReplicas": minimum,
         "maxReplicas": group.max,
         "rayStartParams": _ray_start(group),
-        "template": working_pod(job, group, container, spot=group.spot),
+        "template": pods.working_pod(job, group, container, spot=group.spot),
     }
 
 
@@ -155,5 +137,5 @@ def _ray_start(pod: Pod) -> dict[str, str]:
 def _submitter(job: Submission) -> Json:
     """The pod that hands the command to the head and relays its log. KubeRay's own runs as root."""
     limits = {"cpu": "500m", "memory": "512Mi"}
-    container = {"name": "ray-job-submitter", "resources": {"requests": limits, "limits": limits}}
-    return bare_pod(job, job.cluster.head, container)
+    container = {"name": "ray-job-submitter", **pods.resources(limits)}
+    return pods.bare_pod(job, job.cluster.head, container)

@@ -24,6 +24,9 @@ JOB_LABEL = "worldloom/job"
 QUEUE = "kueue.x-k8s.io/queue-name"
 GPU = "nvidia.com/gpu"
 UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+# The conditions of a Job's podFailurePolicy.
+EVICTED = {"onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+BAD_INPUT = {"onExitCodes": {"operator": "In", "values": [2]}}
 
 # Each pod's cores are shared out as one for each task.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -32,6 +35,14 @@ _VARIABLES = {"PYTHONUNBUFFERED": "1", "RAY_USAGE_STATS_ENABLED": "0"}
 
 def labels(job: Submission) -> dict[str, str]:
     return {MANAGED_BY: "worldloom", JOB_LABEL: job.name}
+
+
+def metadata_of(job: Submission) -> Json:
+    return {"name": job.name, "namespace": job.cluster.namespace, "labels": labels(job)}
+
+
+def resources(limits: Json) -> Json:
+    return {"resources": {"requests": limits, "limits": limits}}
 
 
 def seconds(hours: float) -> int:
@@ -101,7 +112,7 @@ def working_pod(
     volumes = _volumes(job, pod)
     container = container | {
         "env": variables(values),
-        "resources": {"requests": limits, "limits": limits},
+        **resources(limits),
         "volumeMounts": [mount for mount, _ in volumes],
     }
     if job.cluster.secrets:

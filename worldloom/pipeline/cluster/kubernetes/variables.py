@@ -2,15 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from pydantic import ValidationError
 
+from worldloom.core.references import variables_in
 from worldloom.core.settings import Json
-from worldloom.core.util.trees import with_value
+from worldloom.core.util.trees import Key, settings_within, with_value
 from worldloom.pipeline.recipe.cluster import SecretKey
-from worldloom.pipeline.recipe.document import Key, variables_in
 from worldloom.pipeline.recipe.loading import LoadedRecipe, read_document
 from worldloom.pipeline.recipe.model import Recipe
 
@@ -36,22 +35,14 @@ def without_secrets(loaded: LoadedRecipe) -> Json:
     """The recipe as written and overridden, with a reference wherever a value may be a secret."""
     document = loaded.document
     tree = {**document.tree, "output": loaded.recipe.output}
-    for key, _ in list(values_in(tree)):
-        if key in document.references and _stays_a_reference(loaded, key):
+    for key, value in list(settings_within(tree, object)):
+        is_leaf = not isinstance(value, dict | list)
+        if is_leaf and key in document.references and _stays_a_reference(loaded, key):
             tree = with_value(tree, key, document.references[key])
     if isinstance(written := document.references.get(("from",)), str):  # a lone run, not a list
         _check_declared(loaded, ("from",))
         tree["from"] = written
     return tree
-
-
-def values_in(tree: Any, above: Key = ()) -> Iterator[tuple[Key, Any]]:
-    """The leaves of a tree, with their keys."""
-    if isinstance(tree, dict | list):
-        for part, child in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from values_in(child, (*above, str(part)))
-    else:
-        yield above, tree
 
 
 def _stays_a_reference(loaded: LoadedRecipe, key: Key) -> bool:

@@ -19,6 +19,7 @@ from worldloom.training import Job, Trainer
 from worldloom.training.running import run_job
 
 _POLL_SECONDS = 0.2
+_RANK_MODULE = "worldloom.pipeline.cluster.launchers.rank"
 
 
 def log_prefix(job: Job) -> str:
@@ -43,17 +44,10 @@ def _run_ranks(trainer: Trainer, job: Job, node: int) -> None:
         ranks = {}
         for local, rank in enumerate(range(node * local_ranks, (node + 1) * local_ranks)):
             spec_file = scratch / f"{rank}.pickle"
-            spec_file.write_bytes(
-                pickle.dumps((trainer, replace(job, rank=rank, world_size=trainer.ranks)))
-            )
+            rank_job = replace(job, rank=rank, world_size=trainer.ranks)
+            spec_file.write_bytes(pickle.dumps((trainer, rank_job)))
             program = Program(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "worldloom.pipeline.cluster.launchers.rank",
-                    str(spec_file),
-                ],
+                [sys.executable, "-P", "-m", _RANK_MODULE, str(spec_file)],
                 partial(_relay, f"[rank {rank}] " if trainer.ranks > 1 else ""),
                 variables=shared | {"RANK": str(rank), "LOCAL_RANK": str(local)},
             )

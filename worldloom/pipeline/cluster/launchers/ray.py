@@ -28,9 +28,13 @@ def train_on_ray(trainer: Trainer, job: Job, engine: Engine, workload: Workload)
 
     os.environ.setdefault("RAY_CHDIR_TO_TRIAL_DIR", "0")  # a model may be named by a relative path
     engine = engine if isinstance(engine, Ray) else Ray(workers=trainer.ranks)
-    with session(engine, workload) as runtime_env, tempfile.TemporaryDirectory() as scratch:
+    address = engine.cluster_address
+    with (
+        session(engine, address, workload) as runtime_env,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         # A private Ray cannot grow, and its engine is idle, so the ranks share what it has.
-        cores = trainer.ranks if engine.cluster_address else ray.cluster_resources()["CPU"]
+        cores = trainer.ranks if address else ray.cluster_resources()["CPU"]
         per_rank = {"CPU": min(1, 100 * cores // trainer.ranks / 100)}
         per_rank |= {"GPU": trainer.gpus // trainer.ranks} if trainer.gpus else {}
         placed = trainer.model_copy(update={"gpus": trainer.gpus or 0})

@@ -116,10 +116,8 @@ class Servers:
             )
 
     def _explorers_use_servers(self) -> bool:
-        plan, stage = (
-            self._plan,
-            self._plan.schedule.curriculum_stage(self._plan.schedule.pending()[0].round),
-        )
+        plan = self._plan
+        stage = plan.schedule.curriculum_stage(plan.schedule.pending()[0].round)
         agents = (
             plan.agents.untrained(stage, name, split) for name in plan.explored for split in SPLITS
         )
