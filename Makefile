@@ -72,7 +72,7 @@ $(BIN)/python:
 	@touch $@ .venv/.dev .venv/.base
 
 # Only what a trainer needs to read a run, at the oldest versions that pyproject.toml allows.
-READER_FLOORS = $(shell sed -nE 's/^    "(fsspec|numpy|pyarrow|pydantic|s3fs)>=(.*)",/\1==\2/p' pyproject.toml)
+READER_FLOORS = $(shell sed -nE 's/^    "(cachetools|fsspec|numpy|pyarrow|pydantic|s3fs|tenacity)>=(.*)",/\1==\2/p' pyproject.toml)
 
 .tools/reader/.built: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m venv .tools/reader

@@ -150,7 +150,8 @@ def test_point_clouds(save):
 
 def test_poses(save):
     def frames(files):
-        return list(Recording("scan", reader(files), [*files]).frames())
+        scan = Recording("scan", reader(files), [*files])
+        return [(pose, *scan.frame(number)) for number, pose in scan.poses.items()]
 
     clean = wall_recording()
     saved = {

@@ -100,8 +100,8 @@ def test_text_is_the_same_whole_and_in_chunks(data, chunk):
     with mock.patch.object(text, "_CHUNK_BYTES", chunk):
         lines = unless_refused(list, text.decode_lines(io.BytesIO(data), "a"))
     whole = unless_refused(text.decode_text, data, "a")
-    assert (lines is None) == (whole is None)
-    if whole:
+    assert lines is None or whole is not None  # only a whole file may be Windows-1252
+    if lines:
         assert lines == [line.lstrip("\ufeff") for line in whole.removesuffix("\n").split("\n")]
 
 
@@ -210,8 +210,10 @@ def test_point_clouds(data):
 )
 def test_poses_and_cameras(data, name):
     files = recording() | {name: data.draw(damaged_text(recording()[name]))}
-    frames = unless_refused(lambda: list(Recording("scan", reader(files), [*files]).frames()))
-    assert all(np.isfinite(frame.pose).all() for frame in frames or ())
+    if scan := unless_refused(Recording, "scan", reader(files), [*files]):
+        for number, pose in scan.poses.items():
+            assert np.isfinite(pose).all()
+            unless_refused(scan.frame, number)
 
 
 def check_import(name, written, *overrides, **beside):

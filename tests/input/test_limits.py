@@ -119,12 +119,12 @@ def test_an_obj_is_refused_before_it_is_parsed(monkeypatch):
         load({"a.obj": data})
 
 
-def test_compressed_points_are_unpacked_only_as_far_as_the_header_says():
+@pytest.mark.parametrize("declared", [48, 528_000_001])
+def test_compressed_points_are_unpacked_only_as_far_as_the_header_says(declared):
     header = b"".join(pcd(WALL, None, "binary_compressed").partition(b"compressed\n")[:2])
     packed = b"\0\0" + b"\xe0\xff\0" * 2_000_000  # 528 MB of zeros
-    with memory_capped():
-        points, _ = read_pcd("a.pcd", header + struct.pack("<II", len(packed), 0) + packed)
-    assert points.shape == (4, 3)
+    with memory_capped(), pytest.raises(InputError, match=r"a\.pcd: .*compressed points"):
+        read_pcd("a.pcd", header + struct.pack("<II", len(packed), declared) + packed)
 
 
 def test_a_vast_file_is_refused_unread(tmp_path):

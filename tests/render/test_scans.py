@@ -102,6 +102,12 @@ class TestPcd:
         saved = clean.decode().replace("\n", "\r\n").encode(encoding)
         np.testing.assert_equal(read_pcd("a.pcd", saved), read_pcd("a.pcd", clean))
 
+    def test_an_old_header_with_padding_is_read(self):
+        header = b"VERSION .5\nFIELDS X _ Y _ Z\nSIZE 4 1 4 1 4\nTYPE F U F U F\nWIDTH 1\nDATA "
+        row = np.array([(1, 0, 2, 0, 3)], "<f4,u1,<f4,u1,<f4").tobytes()
+        for body in (b"binary\n" + row, b"ascii\n1,0\t0 2 0 3 \n"):
+            assert read_pcd("a.pcd", header + body)[0].tolist() == [[1, 2, 3]]
+
     @pytest.mark.parametrize("layout", ["ascii", "binary", "binary_compressed"])
     def test_a_truncated_file_is_refused(self, layout):
         with pytest.raises(InputError, match=r"a\.pcd: it ends before the 50 points"):

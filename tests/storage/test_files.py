@@ -1,6 +1,7 @@
 import io
 import multiprocessing
 import pickle
+import random
 import socket
 import socketserver
 import threading
@@ -39,7 +40,7 @@ def store(request, tmp_path):
 
 @pytest.fixture
 def no_retries(monkeypatch):
-    monkeypatch.setattr(retries.Backoff, "after", lambda _, error: pytest.fail(f"retried {error}"))
+    monkeypatch.setattr(retries.Backoff, "__call__", lambda _, state: pytest.fail(f"{state}"))
 
 
 def test_files_are_written_listed_read_and_deleted(store):
@@ -102,6 +103,17 @@ def test_absent_credentials_are_said_at_once(bucket, no_retries, monkeypatch):
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     with pytest.raises(InputError, match=r"credentials.*AWS_ACCESS_KEY_ID"):
         Store(bucket).read_if_present("a")
+
+
+def test_only_transient_errors_are_retried_and_the_global_generator_is_left_alone():
+    errors, before = [PermissionError(), ConnectionResetError(), TimeoutError()], random.getstate()
+
+    def request():
+        raise errors.pop()
+
+    with pytest.raises(PermissionError):
+        retries.retried(request, "a")
+    assert random.getstate() == before
 
 
 def test_an_unknown_scheme_is_refused():

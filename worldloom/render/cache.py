@@ -1,8 +1,9 @@
-"""A task's latest pictures, so that those which a policy looks at are not drawn twice."""
+"""A work item's latest images, so that those which a policy looks at are not rendered twice."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
+
+from cachetools import LRUCache
 
 from worldloom.core.observations import Batchable, Drawing
 
@@ -12,54 +13,54 @@ _BATCH = 16
 
 
 class RenderCache:
-    """`delegate` has a drawing made, by the one thread that may use the scenes' renderers."""
+    """Renders images by name, in batches where possible, and keeps the latest `most_bytes`.
+
+    `delegate` runs a render on the one thread that may use the scenes' renderers.
+    """
 
     def __init__(
         self, most_bytes: int, delegate: Callable[[Render], Drawing] | None = None
     ) -> None:
-        self._room = most_bytes
         self._delegate = delegate
-        self._kept: OrderedDict[str, Drawing] = OrderedDict()
-        self._ordered: dict[str, Batchable] = {}
+        self._images: LRUCache[str, Drawing] = LRUCache(most_bytes, lambda image: len(image.data))
+        self._queued: dict[str, Batchable] = {}
         self._lock = threading.Lock()
 
-    def enqueue(self, name: str, draw: Render) -> None:
-        """Say that a picture is about to be wanted, so that it can join an earlier one's batch."""
+    def enqueue(self, name: str, render: Render) -> None:
+        """Announce an image that will be needed soon, so that it can join an earlier batch."""
         with self._lock:
-            if isinstance(draw, Batchable) and name not in self._kept:
-                self._ordered[name] = draw
+            if isinstance(render, Batchable) and name not in self._images:
+                self._queued[name] = render
 
-    def render(self, name: str, draw: Render) -> Drawing:
-        def made() -> Drawing:
-            return self._find(name) or self._draw(name, draw)
+    def render(self, name: str, render: Render) -> Drawing:
+        def find_or_render() -> Drawing:
+            return self._find(name) or self._render(name, render)
 
-        self.enqueue(name, draw)  # While it waits for the delegate, another's turn may come.
-        return self._find(name) or self._delegate(made) if self._delegate else made()
+        self.enqueue(name, render)  # Another thread's batch may run while this one waits.
+        if self._delegate:
+            return self._find(name) or self._delegate(find_or_render)
+        return find_or_render()
 
-    def _draw(self, name: str, draw: Render) -> Drawing:
-        if not isinstance(draw, Batchable):
-            return self._keep(name, draw())
+    def _render(self, name: str, render: Render) -> Drawing:
+        if not isinstance(render, Batchable):
+            return self._store(name, render())
         with self._lock:
-            self._ordered.pop(name, None)
+            self._queued.pop(name, None)
             alike = [
-                n for n, other in self._ordered.items() if other.render_many == draw.render_many
+                n for n, other in self._queued.items() if other.render_many == render.render_many
             ]
-            batch = {name: draw} | {n: self._ordered.pop(n) for n in alike[: _BATCH - 1]}
-        drawings = draw.render_many([each.subject for each in batch.values()])
-        kept = [self._keep(*named) for named in zip(batch, drawings, strict=True)]
-        return kept[0]
+            batch = {name: render} | {n: self._queued.pop(n) for n in alike[: _BATCH - 1]}
+        rendered = render.render_many([each.subject for each in batch.values()])
+        images = [self._store(*named) for named in zip(batch, rendered, strict=True)]
+        return images[0]
 
     def _find(self, name: str) -> Drawing | None:
         with self._lock:
-            if name in self._kept:
-                self._kept.move_to_end(name)
-            return self._kept.get(name)
+            return self._images.get(name)
 
-    def _keep(self, name: str, drawing: Drawing) -> Drawing:
+    def _store(self, name: str, image: Drawing) -> Drawing:
         with self._lock:
-            self._ordered.pop(name, None)  # It may have been ordered again meanwhile.
-            self._kept[name] = drawing
-            self._room -= len(drawing.data)
-            while self._room < 0:
-                self._room += len(self._kept.popitem(last=False)[1].data)
-        return drawing
+            self._queued.pop(name, None)  # The image may have been queued again meanwhile.
+            if len(image.data) <= self._images.maxsize:
+                self._images[name] = image
+        return image

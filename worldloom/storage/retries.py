@@ -8,11 +8,13 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential
+
 from worldloom.core.errors import InputError, WorldloomError
 
 PATIENCE_VARIABLE = "WORLDLOOM_RETRY_SECONDS"
 _DEFAULT_PATIENCE = 120.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_PAUSES = wait_exponential(multiplier=0.1, max=5)  # seconds
 _QUIET_SECONDS = 5.0  # shorter outages are not worth a line
 
 # Clients of object stores have errors of their own, and none of them need be installed.
@@ -44,18 +46,19 @@ def is_transient(error: BaseException) -> bool:
 
 
 class Backoff:
-    """The pauses between the attempts at one request."""
+    """tenacity's `wait` for one request, which raises an error once the patience has run out.
+
+    The patience counts from the first failure, since the first attempt may be a long upload.
+    """
 
     def __init__(self, url: str) -> None:
         self._url = url
         self._first_failure: float | None = None
-        self._pause = _FIRST_PAUSE
         self._warned = False
 
-    def after(self, error: BaseException) -> float:
-        """Seconds to wait before the next attempt. Raises once patience has run out."""
-        if self._first_failure is None:
-            self._first_failure = time.monotonic()
+    def __call__(self, state: RetryCallState) -> float:
+        error = state.outcome.exception() if state.outcome else None
+        self._first_failure = self._first_failure or time.monotonic()
         waited, patience = time.monotonic() - self._first_failure, _patience()
         cause = str(error) or type(error).__name__
         if waited >= patience:
@@ -66,20 +69,14 @@ class Backoff:
         if waited >= _QUIET_SECONDS and not self._warned:
             self._warned = True
             logging.getLogger("worldloom").warning("waiting for %s: %s", self._url, cause)
-        pause, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
-        # Jitter keeps a thousand workers from coming back in step.
-        return min(pause * random.SystemRandom().uniform(0.5, 1), patience - waited)
+        # Jitter keeps a thousand workers from retrying together. tenacity's own jitter would
+        # advance the global generator, which a trainer may have seeded.
+        return min(_PAUSES(state) * random.SystemRandom().uniform(0.5, 1), patience - waited)
 
 
 def retried(request: Callable[[], T], url: str) -> T:
-    backoff = Backoff(url)
-    while True:
-        try:
-            return request()
-        except Exception as error:
-            if not is_transient(error):
-                raise
-            time.sleep(backoff.after(error))
+    """Make a request, and repeat it after each transient error."""
+    return Retrying(retry=retry_if_exception(is_transient), wait=Backoff(url))(request)
 
 
 def _patience() -> float:

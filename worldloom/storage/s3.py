@@ -1,6 +1,5 @@
 """s3fs, made to wait out interruptions and to say plainly what is wrong with its settings."""
 
-import asyncio
 import errno
 import os
 from collections.abc import Awaitable, Callable
@@ -10,6 +9,7 @@ from typing import Any
 import fsspec
 import s3fs
 from botocore.exceptions import BotoCoreError
+from tenacity import AsyncRetrying, retry_if_exception
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.storage.retries import TRANSIENT_STATUSES, Backoff, is_transient
@@ -31,56 +31,64 @@ def client() -> "PatientS3":
     if key not in _clients:
         config = {"retries": {"total_max_attempts": 1}, "max_pool_connections": 32}
         config |= fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        made = PatientS3(
+        new_client = PatientS3(
             config_kwargs=config,
             max_concurrency=1,  # or each read would first ask for the size
             use_listings_cache=False,
             skip_instance_cache=True,
         )
-        _clients.setdefault(key, made)
+        _clients.setdefault(key, new_client)
     return _clients[key]
 
 
 class PatientS3(s3fs.S3FileSystem):
-    """Judges each request where it is made: higher up, s3fs takes most errors for absence."""
+    """Classifies each request's error where it is raised: higher up, s3fs takes most for absence.
+
+    The public hooks cannot do this. botocore's retries and `s3fs.set_custom_error_handler` count
+    attempts instead of seconds and cannot change an error, and the handler would also apply to the
+    trainer's own clients.
+    """
 
     retries = 1
 
     async def _call_s3(self, method: str, *extras: Any, **request: Any) -> Any:
         call = partial(super()._call_s3, method, *extras, **request)
-        return await self._judged(call, method, request.get("Bucket", ""))
+        return await self._request(call, method, request.get("Bucket", ""))
 
     async def _lsdir(self, path: str, *arguments: Any, **options: Any) -> Any:
-        """Older versions of s3fs list without going through `_call_s3`."""
+        """Before 2026.9, s3fs lists without `_call_s3`. Trainers' `datasets` pins such versions."""
         call = partial(super()._lsdir, path, *arguments, **options)
-        return await self._judged(call, "list_objects_v2", self.split_path(path)[0])
+        return await self._request(call, "list_objects_v2", self.split_path(path)[0])
 
     async def _mkdir(self, path: str, *arguments: Any, **options: Any) -> None:
-        """S3 has no folders, and a misspelt bucket must not come into being."""
+        """S3 has no folders, and a misspelt bucket must not be created."""
 
-    async def _judged(self, call: Callable[[], Awaitable[Any]], method: str, bucket: str) -> Any:
+    async def _request(self, call: Callable[[], Awaitable[Any]], method: str, bucket: str) -> Any:
         backoff = Backoff(f"s3://{bucket}")
-        while True:
-            try:
-                return await call()
-            except WorldloomError:
-                raise
-            except Exception as error:
-                code, status = _reply(error)
-                if is_transient(error) or code in _TRANSIENT_CODES or status in TRANSIENT_STATUSES:
-                    await asyncio.sleep(backoff.after(error))
-                elif code == "PreconditionFailed":
-                    raise FileExistsError(errno.EEXIST, "it exists already") from error
-                elif status == 507:
-                    raise OSError(errno.ENOSPC, "the store is full") from error
-                elif fault := _fault_in_settings(error, method):
-                    endpoint = f" at {self._s3.meta.endpoint_url}" if self._s3 else ""
-                    raise InputError(f"cannot use s3://{bucket}{endpoint}: {fault}") from error
-                else:
-                    raise
+        try:
+            return await AsyncRetrying(retry=retry_if_exception(_is_transient), wait=backoff)(call)
+        except WorldloomError:
+            raise
+        except Exception as error:
+            code, status = _reply(error)
+            if code == "PreconditionFailed":
+                raise FileExistsError(errno.EEXIST, "it exists already") from error
+            if status == 507:
+                raise OSError(errno.ENOSPC, "the store is full") from error
+            if fault := _fault_in_settings(error, method):
+                endpoint = f" at {self._s3.meta.endpoint_url}" if self._s3 else ""
+                raise InputError(f"cannot use s3://{bucket}{endpoint}: {fault}") from error
+            raise
 
 
-def _reply(error: Exception) -> tuple[str, int]:
+def _is_transient(error: BaseException) -> bool:
+    if isinstance(error, WorldloomError):  # a listing's inner request has already been retried
+        return False
+    code, status = _reply(error)
+    return is_transient(error) or code in _TRANSIENT_CODES or status in TRANSIENT_STATUSES
+
+
+def _reply(error: BaseException) -> tuple[str, int]:
     """S3's own error code and the HTTP status, if the server answered at all."""
     response = getattr(error.__cause__, "response", None) or {}
     code = response.get("Error", {}).get("Code", "")

@@ -30,6 +30,8 @@ def test_a_mean_gets_the_interval_of_its_clusters():
     assert (found.low, found.high) == pytest.approx(expected, abs=0.02)
 
 
-@pytest.mark.parametrize(("gains", "losses"), [(9, 1), (3, 3), (0, 5), (700, 640)])
-def test_mcnemars_test_is_the_exact_binomial_one(gains, losses):
-    assert mcnemar(gains, losses) == pytest.approx(stats.binomtest(gains, gains + losses).pvalue)
+@pytest.mark.parametrize(
+    ("gains", "losses", "p_value"), [(9, 1, 22 / 2**10), (3, 3, 1), (0, 5, 2 / 2**5), (0, 0, 1)]
+)
+def test_mcnemars_test_is_the_exact_binomial_one(gains, losses, p_value):
+    assert mcnemar(gains, losses) == pytest.approx(p_value)

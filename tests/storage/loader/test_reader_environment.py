@@ -21,7 +21,7 @@ print(json.dumps({
 }))
 """
 TABLES = ["samples", "episodes", "transitions"]
-OTHERS = {"PIL", "jinja2", "numba", "rich", "ruamel", "scipy", "torch", "typer"}
+OTHERS = {"PIL", "chardet", "jinja2", "numba", "rich", "ruamel", "scipy", "torch", "typer"}
 
 
 def read_with(python, run, folder):
@@ -34,14 +34,14 @@ def test_the_oldest_reader_dependencies_alone_give_the_same_batches(bucket, tmp_
         pytest.skip("needs: make .tools/reader/.built")
     add_samples(bucket, [30, 9])
     add_walks(bucket, ["hall"], round=1, episodes=20)
-    found = read_with(ROOT / ".tools/reader/bin/python", bucket, tmp_path)
+    reader = read_with(ROOT / ".tools/reader/bin/python", bucket, tmp_path)
 
-    assert found["batches"] == [repr(list(Loader(bucket, 4, table=table))) for table in TABLES]
-    assert found["installed"].keys().isdisjoint(OTHERS | {"pillow"})
+    assert reader["batches"] == [repr(list(Loader(bucket, 4, table=table))) for table in TABLES]
+    assert reader["installed"].keys().isdisjoint(OTHERS | {"pillow"})
     stated = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     floors = dict(line.split(">=") for line in stated if ">=" in line)
-    for name in ("fsspec", "numpy", "pyarrow", "pydantic", "s3fs"):
-        assert found["installed"][name] in (
+    for name in ("cachetools", "fsspec", "numpy", "pyarrow", "pydantic", "s3fs", "tenacity"):
+        assert reader["installed"][name] in (
             floors[name],
             f"{floors[name]}.0",
             f"{floors[name]}.0.0",

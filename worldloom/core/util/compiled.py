@@ -37,11 +37,7 @@ def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     return dispatcher
 
 
-# Older releases of Numba have this class under a private name.
-_InTreeLocator: Any = getattr(caching, "InTreeCacheLocator", None) or caching._InTreeCacheLocator
-
-
-class _TemporaryLocator(_InTreeLocator):
+class _TemporaryLocator(caching.InTreeCacheLocator):
     """The last resort: a folder of this user's own under the system's temporary one."""
 
     def __init__(self, function: Callable[..., Any], source: str) -> None:

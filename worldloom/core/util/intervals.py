@@ -50,8 +50,9 @@ def mean_of(values: Sequence[float] | np.ndarray, clusters: Sequence[Hashable]) 
 
 def mcnemar(gains: int, losses: int) -> float:
     """The exact two-sided p-value, given the pairs that only one side won."""
-    pairs = gains + losses
-    return min(1.0, 2 * sum(math.comb(pairs, n) for n in range(min(gains, losses) + 1)) / 2**pairs)
+    from scipy.stats import binomtest  # slow to import
+
+    return float(binomtest(gains, gains + losses).pvalue) if gains or losses else 1.0
 
 
 def _by_cluster(

@@ -1,44 +1,48 @@
-"""Text files as people save them."""
+"""Decoding users' text files, whichever encoding and line ends they were saved with."""
 
 import codecs
 import io
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
 from typing import IO
+
+import chardet
 
 from worldloom.core.errors import InputError
 
-# UTF-32 comes first, since its little-endian mark begins with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_WESTERN = ("cp1252", "iso8859-1")  # the second also has the five bytes that the first lacks
+_SAMPLE_BYTES = 4096
 _CHUNK_BYTES = 4 << 20
-LONGEST_LINE = 100_000_000  # characters; a line of a log may hold an episode's pictures
+LONGEST_LINE = 100_000_000  # characters; a line of a log may hold an episode's images
 
 
-def decode_text(data: bytes, name: str, *, fallback: str | None = None) -> str:
-    """The text of a UTF-8, UTF-16 or UTF-32 file, with no byte-order mark and "\\n" line ends.
-
-    Other encodings cannot be told apart, so they are refused, unless the caller names a
-    `fallback` for a format in which a wrong accent does no harm.
-    """
-    encoding = _encoding_of(data)
+def decode_text(data: bytes, name: str) -> str:
+    """The text of a Unicode or Windows-1252 file, with no byte-order mark and "\\n" line ends."""
+    encoding = _encoding_of(data, _UNICODE + _WESTERN)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        if fallback is None or encoding != "utf-8":
-            line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-            raise _not_text(name, line, encoding) from error
-        text = data.removeprefix(codecs.BOM_UTF8).decode(fallback, "replace")
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise _not_text(name, line, encoding) from error
+    if "\0" in text[:4]:  # binary data, or UTF-16 with no mark that is too short to recognise
+        raise _not_text(name, 1, encoding)
+    if encoding in _WESTERN and not text.isascii():
+        logging.getLogger("worldloom").warning(
+            "%s is not Unicode, and was read as Windows-1252; if that is wrong, save it as UTF-8",
+            name,
+        )
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def decode_lines(file: IO[bytes], name: str) -> Iterator[str]:
-    """The lines that `decode_text` would give, without ever holding the whole file."""
+    """The lines of a Unicode file, which is never held in memory whole.
+
+    The encoding is detected from the file's start, which cannot tell Windows-1252 from UTF-8.
+    """
+    encoding = _encoding_of(file.read(_SAMPLE_BYTES), _UNICODE)
+    file.seek(0)
     data = file.read(_CHUNK_BYTES)
-    encoding = _encoding_of(data)
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
     done, begun, length = 0, list[str](), 0  # the pieces of a line that has not ended yet
     while True:
@@ -62,17 +66,17 @@ def decode_lines(file: IO[bytes], name: str) -> Iterator[str]:
 
 
 def _not_text(name: str, line: int, encoding: str) -> InputError:
-    return InputError(
-        f"{name}, line {line}: this is not {encoding.upper()} text; save the file as UTF-8"
+    label = encoding.upper().removesuffix("-SIG")
+    return InputError(f"{name}, line {line}: this is not {label} text; save the file as UTF-8")
+
+
+def _encoding_of(data: bytes, candidates: Sequence[str]) -> str:
+    """chardet never overrules valid UTF-8, which charset-normalizer does for a short text."""
+    result = chardet.detect(
+        data,
+        max_bytes=len(data) + 1,
+        include_encodings=candidates,
+        no_match_encoding="utf-8",
+        compat_names=False,
     )
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows in the zero half of each ASCII character.
-    even, odd = data[:256:2].count(0), data[1:256:2].count(0)
-    if max(even, odd) > len(data[:256]) / 4:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
+    return result["encoding"] or "utf-8"  # None for text with control characters, such as Ctrl-Z

@@ -1,4 +1,9 @@
-"""Users' PLY, OBJ and glTF files, read into a `Mesh`."""
+"""Users' PLY, OBJ and glTF files, read into a `Mesh`.
+
+The readers are our own. plyfile is GPLv3 and measured 20 times slower. trimesh silently misreads
+concave OBJ polygons, negative OBJ indices, and glTF's sparse accessors, triangle fans and GPU
+instancing, and it loads a mesh whose texture or material library is missing.
+"""
 
 from pathlib import PurePosixPath
 

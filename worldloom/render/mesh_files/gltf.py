@@ -61,6 +61,7 @@ def _scene_nodes(file: GltfFile) -> Iterator[tuple[Node, np.ndarray]]:
 def _matrix(
     translation: Sequence[float], quaternion: Sequence[float], scale: Sequence[float]
 ) -> np.ndarray:
+    # SciPy's Rotation rounds differently, which would change the vertices of stored scenes.
     x, y, z, w = np.array(quaternion) / (np.linalg.norm(quaternion) or 1)
     cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
     matrix = np.eye(4)

@@ -224,7 +224,7 @@ def _outdated(name: str) -> InputError:
 
 
 def _parse_json(name: str, data: bytes) -> Document:
-    text = decode_text(data, name, fallback="cp1252")
+    text = decode_text(data, name)
     try:
         requirements = Requirements.model_validate_json(text)
         required = requirements.extensions_required

@@ -51,7 +51,7 @@ def joined_lines(text: str) -> Iterator[str]:
 def parse_mtl(name: str, data: bytes) -> dict[str, Material]:
     materials: dict[str, Material] = {}
     material = Material()
-    text = decode_text(data, name, fallback="cp1252")
+    text = decode_text(data, name)
     # Only a backslash after a space continues a line: one at the end of a path does not.
     for number, line in enumerate(joined_lines(re.sub(r"(?<=\S)\\\n", "\\\\ \n", text)), start=1):
         keyword, rest = statement(line)

@@ -35,7 +35,7 @@ _NO_MATERIAL = ("", "(null)", "none", "default", "off")
 def read_obj(name: str, data: bytes, read: Read, allow_missing: bool) -> list[Part]:
     # Each face is at least one triangle, and counting is far cheaper than parsing.
     check_triangle_count(name, data.count(b"\nf "))
-    contents = parse_obj(name, decode_text(data, name, fallback="cp1252"))
+    contents = parse_obj(name, decode_text(data, name))
     rows, uvs = np.reshape(contents.vertices, (-1, 6)), np.reshape(contents.uvs, (-1, 2))
     corners, corner_uvs = np.array(contents.corner_vertices), np.array(contents.corner_uvs)
     check_indices(name, corners, len(rows))

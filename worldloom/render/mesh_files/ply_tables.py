@@ -53,12 +53,12 @@ class PlyFile(NamedTuple):
 
 def parse_ply(name: str, data: bytes) -> PlyFile:
     if not data.startswith(b"ply"):
-        data = decode_text(data, name, fallback="cp1252").lstrip().encode()
+        data = decode_text(data, name).lstrip().encode()
     if data[:3].lower() != b"ply":
         raise damaged(name, "it does not begin with `ply`")
     if (end := _END_OF_HEADER.search(data)) is None:
         raise damaged(name, "its header has no `end_header` line")
-    layout, ply = _parse_header(name, decode_text(data[: end.start()], name, fallback="cp1252"))
+    layout, ply = _parse_header(name, decode_text(data[: end.start()], name))
     if layout == "ascii":
         body = _Body(name, text_numbers(name, data, end.end()).view(np.uint8), "=", only_type="d")
     else:

@@ -1,43 +1,43 @@
-"""Point Cloud Library's PCD files.
+"""Point Cloud Library's PCD files, read with pypcd4 once their sizes have been checked.
 
-Open3D reads them too, but only from a path, and it answers a damaged file with an empty cloud.
+Open3D reads them too, but only from a path, and it returns an empty cloud for a damaged file.
 """
 
+import io
 import re
 import struct
+from typing import Any
 
 import numpy as np
 
+from worldloom.core.errors import import_extra
 from worldloom.core.util.text import decode_text
 from worldloom.render.mesh_files.ply_tables import text_numbers
 from worldloom.render.mesh_files.refusals import check_point_count, damaged
 
 _DATA_LINE = re.compile(rb"^DATA[ \t]+(\w+)[ \t]*(\r\n|\n|\r|$)", re.MULTILINE | re.IGNORECASE)
-_WIDEST_ROW = 1 << 16  # bytes
+_USED_FIELDS = ("x", "y", "z", "rgb", "rgba")
+_MOST_VALUES = 1 << 14  # of one point
 
 
 def read_pcd(name: str, data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
     """The points, and their colours if they have any."""
     if not _DATA_LINE.search(data) or data.startswith(b"\xef\xbb\xbf"):
-        data = decode_text(data, name, fallback="cp1252").encode()
+        data = decode_text(data, name).encode()
     if (data_line := _DATA_LINE.search(data)) is None:
         raise damaged(name, "its header has no `DATA` line")
-    header = decode_text(data[: data_line.start()], name, fallback="cp1252")
-    fields, row, count = _parse_header(name, header)
-    match data_line[1].lower():
-        case b"ascii":
-            columns = _text_columns(name, text_numbers(name, data, data_line.end()), row, count)
-        case b"binary":
-            _check_length(name, len(data) - data_line.end(), count * row.itemsize, count)
-            rows = np.frombuffer(data, row, count, data_line.end())
-            columns = [rows[key] for key in row.names or ()]
-        case b"binary_compressed":
-            columns = _compressed_columns(name, data[data_line.end() :], row, count)
-        case _:
-            raise damaged(name, "its DATA is not ascii, binary or binary_compressed")
-    named = {field: column[:, 0] for field, column in zip(fields, columns, strict=True)}
-    points = np.stack([named[axis] for axis in "xyz"], axis=1).astype(np.float64)
-    return points, unpacked_colours(named.get("rgb", named.get("rgba")))
+    header, row = _parse_header(name, decode_text(data[: data_line.end()], name))
+    if header.data == "ascii":
+        # pypcd4 would refuse tabs, trailing spaces and decimal commas.
+        numbers, width = text_numbers(name, data, data_line.end()), len(row.descr)
+        _check_length(name, len(numbers), header.points * width, header.points)
+        columns = numbers[: header.points * width].reshape(header.points, width).T
+        rows = np.rec.fromarrays(list(columns), row)
+    else:
+        rows = _binary_rows(name, header, data[data_line.end() :], header.points * row.itemsize)
+    packed = next((rows[field] for field in ("rgb", "rgba") if field in header.fields), None)
+    points = np.stack([rows[axis] for axis in "xyz"], axis=1).astype(np.float64)
+    return points, unpacked_colours(packed)
 
 
 def unpacked_colours(packed: np.ndarray | None) -> np.ndarray | None:
@@ -47,82 +47,55 @@ def unpacked_colours(packed: np.ndarray | None) -> np.ndarray | None:
     return packed.astype(packed.dtype.newbyteorder("<")).view(np.uint8).reshape(-1, 4)[:, 2::-1]
 
 
-def _parse_header(name: str, text: str) -> tuple[list[str], np.dtype, int]:
-    lines = (line.split() for line in text.lower().split("\n"))
-    header = {words[0]: words[1:] for words in lines if words}
+def _parse_header(name: str, text: str) -> tuple[Any, np.dtype]:
+    """pypcd4's metadata, and the type of a row. Its own parser refuses versions before 0.7."""
+    metadata = import_extra("pypcd4", "scans").MetaData
+    entries = {words[0]: words[1:] for words in map(str.split, text.lower().split("\n")) if words}
     try:
-        fields = header["fields"]
-        repeats = [int(each) for each in header.get("count", ["1"] * len(fields))]
-        layout = zip(fields, header["type"], header["size"], repeats, strict=True)
-        types = [(_number_type(kind, size), (repeat,)) for _, kind, size, repeat in layout]
-        row = np.dtype([("", *each) for each in types])
-        count = int(header["width"][0]) * int(header.get("height", ["1"])[0])
-        count = int(header.get("points", [count])[0])
-    except (KeyError, IndexError, ValueError, OverflowError) as error:
-        raise damaged(name, "its FIELDS, SIZE, TYPE, COUNT and WIDTH do not agree") from error
-    if not {"x", "y", "z"} <= set(fields):
+        points = int(entries["width"][0]) * int(entries.get("height", [1])[0])
+        points = int(entries.get("points", [points])[0])
+        counts = entries.get("count", ["1"] * len(entries["fields"]))
+        layout = zip(entries["fields"], counts, entries["size"], entries["type"], strict=True)
+        header = metadata(
+            # Other fields are numbered, since padding is always named `_`.
+            fields=[
+                field if field in _USED_FIELDS and count == "1" else f"unused{number}"
+                for number, (field, count, *_) in enumerate(layout)
+            ],
+            size=entries["size"],
+            type=[kind.upper() for kind in entries["type"]],
+            count=counts,
+            width=points,
+            points=points,
+            data=entries["data"][0],
+        )
+        if sum(header.count) > _MOST_VALUES:
+            raise damaged(name, "its header has an impossible COUNT")
+        row = header.build_dtype()
+    except (LookupError, ValueError) as error:
+        raise damaged(name, "its FIELDS, SIZE, TYPE, COUNT, WIDTH or DATA is invalid") from error
+    if not {"x", "y", "z"} <= set(header.fields):
         raise damaged(name, "its points have no x, y and z")
-    if count < 0 or min(repeats) < 1 or row.itemsize > _WIDEST_ROW:
-        raise damaged(name, "its header has an impossible count")
-    check_point_count(name, count)
-    return fields, row, count
+    check_point_count(name, points)
+    return header, row
 
 
-def _number_type(kind: str, size: str) -> str:
-    if kind + size not in ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"):
-        raise ValueError(f"no type {kind}{size}")
-    return f"<{kind}{size}"
-
-
-def _field_types(row: np.dtype) -> list[np.dtype]:
-    return [row[key] for key in row.names or ()]
+def _binary_rows(name: str, header: Any, body: bytes, plain_bytes: int) -> Any:
+    """pypcd4 trusts the sizes in a file: it allocates what they say, and accepts a short body."""
+    stored_bytes, declared_bytes = plain_bytes, plain_bytes
+    if header.data != "binary":
+        packed_bytes, declared_bytes = struct.unpack("<II", body[:8].ljust(8, b"\0"))
+        stored_bytes = 8 + packed_bytes
+    _check_length(name, len(body), stored_bytes, header.points)
+    if declared_bytes != plain_bytes:
+        raise damaged(name, "the size of its compressed points does not match its header")
+    file = io.BytesIO(header.compose_header().encode() + body)
+    try:
+        return import_extra("pypcd4", "scans").PointCloud.from_fileobj(file).pc_data
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise damaged(name, "its compressed points cannot be unpacked") from error
 
 
 def _check_length(name: str, present: int, promised: int, count: int) -> None:
     if present < promised:
         raise damaged(name, f"it ends before the {count:,} points that its header promises")
-
-
-def _text_columns(name: str, numbers: np.ndarray, row: np.dtype, count: int) -> list[np.ndarray]:
-    types = _field_types(row)
-    ends = np.cumsum([each.shape[0] for each in types])
-    _check_length(name, len(numbers), count * ends[-1], count)
-    columns = np.split(numbers[: count * ends[-1]].reshape(count, ends[-1]), ends[:-1], axis=1)
-    return [column.astype(each.base) for column, each in zip(columns, types, strict=True)]
-
-
-def _compressed_columns(name: str, body: bytes, row: np.dtype, count: int) -> list[np.ndarray]:
-    """One compressed block that holds the fields one after another."""
-    _check_length(name, len(body), 8, count)
-    (length,) = struct.unpack_from("<I", body)
-    _check_length(name, len(body), 8 + length, count)
-    try:
-        plain = _decompress_lzf(body[8 : 8 + length], count * row.itemsize)
-    except IndexError as error:
-        raise damaged(name, "its compressed points cannot be unpacked") from error
-    _check_length(name, len(plain), count * row.itemsize, count)
-    columns, offset = [], 0
-    for field in _field_types(row):
-        columns.append(np.ndarray((count, *field.shape), field.base, plain, offset))
-        offset += count * field.itemsize
-    return columns
-
-
-def _decompress_lzf(packed: bytes, wanted: int) -> bytearray:
-    plain, at = bytearray(), 0
-    while at < len(packed) and len(plain) < wanted:
-        control = packed[at]
-        if control < 32:  # literal bytes
-            plain += packed[at + 1 : at + control + 2]
-            at += control + 2
-            continue
-        length = (control >> 5) + 2  # a copy of earlier output, which may overlap itself
-        if length == 9:
-            at += 1
-            length += packed[at]
-        distance = ((control & 31) << 8) + packed[at + 1] + 1
-        at += 2
-        if (start := len(plain) - distance) < 0:
-            raise IndexError("a copy from before the start")
-        plain += (plain[start : start + length] * (length // distance + 1))[:length]
-    return plain

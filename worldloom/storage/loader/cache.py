@@ -5,12 +5,12 @@ import logging
 import os
 import tempfile
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
+
+from cachetools import LRUCache, cached
 
 from worldloom.core.seeds import content_hash
 
@@ -119,35 +119,13 @@ class DiskCache:
             self._warned = True
 
 
-class Memo(Generic[T]):
-    """The latest results, up to a size. Threads that want the same one wait for the first."""
+def memory_cache(
+    limit: int, size_of: Callable[[T], int]
+) -> Callable[[Hashable, Callable[[], T]], T]:
+    """A function of a key and of how to compute its value, which keeps the latest `limit` bytes.
 
-    def __init__(self, limit: int, size_of: Callable[[T], int]) -> None:
-        self._limit, self._size_of = limit, size_of
-        self._results: dict[Hashable, Future[T]] = {}
-        self._sizes: OrderedDict[Hashable, int] = OrderedDict()
-        self._total = 0
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        mine: Future[T] = Future()
-        with self._lock:
-            result = self._results.setdefault(key, mine)
-            if key in self._sizes:
-                self._sizes.move_to_end(key)
-        if result is mine:
-            try:
-                mine.set_result(make())
-            except Exception as error:
-                mine.set_exception(error)
-            self._admit(key, self._size_of(mine.result()))
-        return result.result()
-
-    def _admit(self, key: Hashable, size: int) -> None:
-        with self._lock:
-            self._sizes[key] = size
-            self._total += size
-            while self._total > self._limit and len(self._sizes) > 1:
-                oldest, freed = self._sizes.popitem(last=False)
-                del self._results[oldest]
-                self._total -= freed
+    Threads that want the same key wait for the first. A value above the limit is kept alone.
+    """
+    values: LRUCache[Hashable, T] = LRUCache(limit, lambda value: min(size_of(value), limit))
+    remember = cached(values, key=lambda key, _: key, condition=threading.Condition())
+    return remember(lambda _, compute: compute())

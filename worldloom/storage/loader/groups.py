@@ -6,7 +6,7 @@ A manifest holds the hash of a shard's footer, and the footer holds the hash of 
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from worldloom.core.errors import CorruptRunError
 from worldloom.core.seeds import content_hash
 from worldloom.storage.files import Store
-from worldloom.storage.loader.cache import DiskCache, Memo
+from worldloom.storage.loader.cache import DiskCache, memory_cache
 from worldloom.storage.records import Shard
 from worldloom.storage.shards import GROUPS_KEY, completed
 
@@ -33,7 +33,7 @@ def group_count(shard: Shard) -> int:
 class GroupReader:
     def __init__(self, cache: DiskCache | None) -> None:
         self._cache = cache
-        self._footers: Memo[bytes] = Memo(_FOOTER_MEMORY, len)
+        self._footers: Callable[..., bytes] = memory_cache(_FOOTER_MEMORY, len)
 
     def read(self, shard: Shard, group: int, columns: Sequence[str] | None = None) -> pa.Table:
         return completed(shard, self._read(shard, group, columns), columns)
@@ -61,7 +61,7 @@ class GroupReader:
 
     def _footer(self, shard: Shard) -> bytes:
         start = shard.bytes - shard.footer_bytes
-        return self._footers.get(
+        return self._footers(
             shard.url, lambda: self._fetch(shard, start, shard.bytes, shard.footer_hash)
         )
 

@@ -3,6 +3,7 @@
 import io
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from worldloom.core.errors import CorruptRunError, InputError
 from worldloom.storage.frames import index_frames
-from worldloom.storage.loader.cache import Memo
+from worldloom.storage.loader.cache import memory_cache
 from worldloom.storage.loader.catalogue import Piece
 from worldloom.storage.loader.groups import GroupReader, group_count, group_rows
 from worldloom.storage.log import Log
@@ -44,7 +45,7 @@ def columns_of(table: str) -> list[str]:
 class RowReader:
     def __init__(self, groups: GroupReader, columns: Sequence[str] | None) -> None:
         self._groups, self._columns = groups, columns
-        self._indexes: Memo[pa.Table] = Memo(_INDEX_MEMORY, lambda index: index.nbytes)
+        self._indexes = memory_cache(_INDEX_MEMORY, attrgetter("nbytes"))
 
     def read(self, piece: Piece, rows: np.ndarray) -> list[Row]:
         log, shard, first_row = piece
@@ -107,7 +108,7 @@ class RowReader:
         if not keys or not shards:
             return
         name = tuple(shard.sha256 for shard in shards)
-        index = self._indexes.get(name, make_index or (lambda: self._scan(shards, column)))
+        index = self._indexes(name, make_index or (lambda: self._scan(shards, column)))
         wanted = pa.array(keys, pa.string())
         hits = index.filter(pc.is_in(index["key"], wanted))
         for shard, group in sorted(
