@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.isolation import isolate
+from tests.needs import NEEDS_SHARED
 from tests.servers import Minio
 
 isolate()
@@ -17,11 +18,15 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """In CI everything is installed, so a skip there means that a check went missing."""
+    """In CI everything is installed, so a skip there means that a check went missing.
+
+    The exception is other people's data, which nothing can fetch.
+    """
     report = yield
     if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
-        report.outcome = "failed"
-        report.longrepr = f"skipped in CI: {report.longrepr[-1]}"
+        reason = report.longrepr[-1]
+        if NEEDS_SHARED not in reason:
+            report.outcome, report.longrepr = "failed", f"skipped in CI: {reason}"
     return report
 
 

@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+NEEDS_SHARED = "needs other people's data, which is not in the repository:"
 
 
 def shared(relative):
-    """A file of other people's, kept beside the checkout."""
+    """A file of other people's, kept beside the checkout. Only this skip is allowed in CI."""
     path = ROOT.parent / "shared" / relative
     if not path.exists():
-        pytest.skip(f"needs ../shared/{relative}")
+        pytest.skip(f"{NEEDS_SHARED} ../shared/{relative}")
     return path
 
 
@@ -27,10 +28,10 @@ def library(name):
 
 
 def program(name):
-    found = shutil.which(name) or shutil.which(name, path=ROOT / ".tools" / "bin")
-    if found is None:
+    path = shutil.which(name) or shutil.which(name, path=ROOT / ".tools" / "bin")
+    if path is None:
         pytest.skip(f"needs the program {name}")
-    return found
+    return path
 
 
 def tool(name):
