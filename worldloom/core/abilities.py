@@ -1,6 +1,7 @@
-"""What an environment or scene may be able to do beyond the contract. Inherit those that fit.
+"""Optional abilities beyond the environment contract. Inherit those that fit.
 
-A state is JSON text that says all about a moment that the scene does not.
+Each docstring says whether an environment, a scene or a generator inherits the ability. A *state*
+is JSON text that holds everything about a moment that the scene does not fix.
 """
 
 import json
@@ -22,40 +23,58 @@ if TYPE_CHECKING:
 
 
 class HasState(Environment):
-    """Gives episodes a graph."""
+    """For an environment: it reports its state, which gives its episodes a graph.
+
+    Implement `state`. Each distinct `Scene.key` of a state becomes a node.
+    """
 
     @abstractmethod
-    def state(self) -> str: ...
+    def state(self) -> str:
+        """The current state as JSON text. It is read after the start and after every step."""
 
 
 class HasExpert(Environment):
+    """For an environment: it can solve its task, which enables the `expert` agent.
+
+    Implement `expert_actions`. It must work from any state that an episode reaches.
+    """
+
     @abstractmethod
     def expert_actions(self) -> list[str]:
-        """Actions that lead from here to success, any answer aside, or the first of them."""
+        """Actions from the current state to success, or the first of them, without any answer."""
 
 
 class Answers(Environment):
-    """Lets scripted agents finish a task that ends with an answer."""
+    """For an environment whose task ends with `answer(...)`: lets scripted agents finish it.
+
+    Implement `answer_here`.
+    """
 
     @abstractmethod
     def answer_here(self) -> str | None:
-        """The answer of an agent that takes the present state for the goal, if one is asked for."""
+        """The answer that names the current state as the goal, or None if none is expected."""
 
 
 class KeepsRecords(Environment):
-    """Its steps do what a replay must not do again, such as running the agent's code."""
+    """For an environment whose steps must not run again in a replay, such as the agent's code.
+
+    Implement `record` and `replay`. Verification then calls `replay` in place of `step`.
+    """
 
     @abstractmethod
     def record(self) -> str:
-        """What came of that in the last step. It is stored with the turn."""
+        """All that `replay` needs to reproduce the last step. It is stored with the turn."""
 
     @abstractmethod
     def replay(self, action: str, record: str) -> Outcome:
-        """In place of `step`. The record is stored data, so check it as you would an action."""
+        """Reproduce a step from its record, which is stored data: validate it like an action."""
 
 
 class Spot(NamedTuple):
-    """A place on a scene's map, in shares of its width and height from the top left corner."""
+    """What `Dynamics.spot` returns: a position on a scene's map.
+
+    `x` and `y` are fractions of the map's width and height, from its top left corner.
+    """
 
     x: float
     y: float
@@ -63,78 +82,86 @@ class Spot(NamedTuple):
 
 
 class ShowsStates(Scene):
-    """A scene that can show any state, with no episode."""
+    """For a scene: it can show any state, with no episode. The base of the next abilities."""
 
     @abstractmethod
     def show(self, state: str) -> Observation:
-        """A state as it looks, with nothing that would give away an answer, such as a pose."""
+        """A state's observation, without anything that would leak an answer, such as a pose."""
 
     def overview(self) -> Observation:
-        """What helps with any question about this scene, such as a map."""
+        """Context for every question about this scene, such as a map. By default there is none."""
         return Observation("")
 
 
 class HasFacts(ShowsStates):
-    """A scene that knows the truth about its states, for world-model labels and rewards."""
+    """For a scene: it knows the ground truth of its states, for world-model labels and rewards.
+
+    Set `terms`, and implement `show` and `facts`. Override `foreseeable` if the scene is only
+    partly observable.
+    """
 
     terms: Terms
 
     @abstractmethod
     def facts(self, state: str) -> Sequence[Fact]:
-        """What `show(state)` lets an agent know, and no more, in the order to be told."""
+        """The facts that `show(state)` reveals, and no others, in the order to write them."""
 
     def foreseeable(self, state: str, seen: Sequence[str]) -> Sequence[Fact]:
-        """The facts of a state that could be predicted by an agent who was shown only `seen`.
+        """The facts of a state that an agent could predict after observing only `seen`.
 
-        A scene that shows only a part of itself leaves out the things that were not in view.
+        A partly observable scene leaves out the things that were never in view.
         """
         return self.facts(state)
 
 
 class Pages(ShowsStates):
-    """A scene whose states are pages. Where an action leads is known only from episodes."""
+    """For a scene whose states are web pages: enables the datasets that are made of pages.
+
+    Implement `show` and the four methods below. Transitions are known only from episodes.
+    """
 
     @abstractmethod
     def address(self, state: str) -> str:
-        """States that share one are the same page, scrolled or filled in."""
+        """The page's address. States that share an address differ only in scrolling or input."""
 
     @abstractmethod
     def page_text(self, state: str) -> str:
-        """A state in words, however agents are shown it."""
+        """The page as text, whichever kind of observation agents get."""
 
     @abstractmethod
-    def task_to_reach(self, state: str) -> str: ...
+    def task_to_reach(self, state: str) -> str:
+        """The text of a task whose goal is this page."""
 
     @abstractmethod
     def uses_history(self, action: str) -> bool:
-        """Whether an action's effect depends on the way by which the page was reached."""
+        """Whether an action's effect depends on the path to the page, as going back does."""
 
 
-class Dynamics(ShowsStates):
-    """A scene that can be stepped at any state: the source of labels for its graph."""
+class Transitions(ShowsStates):
+    """The transition function of `Dynamics`, from which its other hooks get their defaults."""
 
     @abstractmethod
     def outcomes(self, state: str, action: str) -> Sequence[tuple[str, float]]:
-        """The possible next states and their chances, likeliest first; none in a final state."""
+        """The next states and their probabilities, likeliest first; empty in a final state."""
 
-    def actions_at(self, state: str) -> Sequence[str]:
-        """The actions worth trying in a state: for those with arguments, a few sensible ones."""
-        return self.actions
+
+class MapHooks(ShowsStates):
+    """The hooks of `Dynamics` that the report calls, to plot the graph on a map."""
 
     def map(self) -> Observation:
-        """What the report draws the graph on: one picture, or a grid of characters."""
+        """The background of the plot: one image, or a grid of characters."""
         return self.overview()
 
     def spot(self, state: str) -> Spot | None:
-        """Where a state lies on the `map`. Without it, the report lays the graph out by itself."""
+        """A state's position on the `map`. With None, the report computes a layout of its own."""
         return None
 
-    def separation(self, first: str, second: str) -> float:
-        """How far apart two states are. At 1 or less, either would pass for the other."""
-        return 0.0 if self.key(first) == self.key(second) else 2.0
+
+class ImportHooks(Transitions):
+    """The hooks of `Dynamics` that the importer calls, to match logged states to the scene's."""
 
     def adopt_state(self, logged: Json) -> str:
-        """A state from an imported log, as this scene takes it up. Raises if it can be none."""
+        """Convert a logged state to one of this scene's. Raises an error if it is invalid."""
         state = json.dumps(logged, ensure_ascii=False)
         self.show(state)
         for action in self.actions[:1]:
@@ -142,24 +169,49 @@ class Dynamics(ShowsStates):
         return state
 
     def agrees(self, state: str, logged: Json) -> bool:
-        """Whether a log's record, which may be rounded, is one of this state."""
+        """Whether a logged state is this state. Override it if logs round their numbers."""
         return self.key(state) == self.key(self.adopt_state(logged))
 
-    def regions(self, state: str) -> Sequence[Hashable]:
-        """Neighbourhoods, narrowest first, within which states tend to look alike."""
-        return ()
 
-    def hints(self, state: str) -> Sequence[Hashable]:
-        """What an episode's text says of a state that makes some next actions likelier."""
+class ExplorerHooks(Scene):
+    """The hooks of `Dynamics` that explorers such as `frontier` call, to choose where to go."""
+
+    def actions_at(self, state: str) -> Sequence[str]:
+        """The actions worth trying in a state. Override it if actions take arguments."""
+        return self.actions
+
+    def regions(self, state: str) -> Sequence[Hashable]:
+        """Keys of the regions that hold a state, narrowest first. States in one look alike."""
         return ()
 
     def appeal(self, state: str) -> float:
-        """From 0 to 1: how much a state is like those that tasks are made of."""
+        """From 0 to 1: how typical a state is of the starts and goals of tasks.
+
+        Explorers prefer typical states. `view_planning` also uses it to balance its distractors.
+        """
         return 1.0
 
-    def coverage(self, states: "pa.Array") -> float | None:
-        """The share of the scene that these states cover, where that has a meaning."""
-        return None
+
+class DatasetHooks(Scene):
+    """The hooks of `Dynamics` that datasets call, to keep questions unambiguous and fair."""
+
+    def separation(self, first: str, second: str) -> float:
+        """How different two states are. At 1 or less, they count as indistinguishable."""
+        return 0.0 if self.key(first) == self.key(second) else 2.0
+
+    def hints(self, state: str) -> Sequence[Hashable]:
+        """Features of a state that an episode's text reveals and that predict the next action.
+
+        `view_planning` balances its distractors over them, so that text does not leak the answer.
+        """
+        return ()
+
+
+class GraphHooks(Transitions):
+    """The hooks of `Dynamics` that label the graph with edges, paths and coverage.
+
+    The defaults of the first three are derived from `outcomes`. Override them only for speed.
+    """
 
     def shortest(self, start: str, goal: str, limit: int) -> list[str] | None:
         """The fewest actions that lead exactly to `goal`, if `limit` or fewer do."""
@@ -172,81 +224,109 @@ class Dynamics(ShowsStates):
         return shortest_actions(start, goal, limit, self.key, successors)
 
     def links(self, states: "pa.Array") -> np.ndarray:
-        """Rows of (source, action, target) positions for each certain step between the states."""
-        listed = states.to_pylist()
-        position = {self.key(state): i for i, state in enumerate(listed)}
-        found = []
-        for source, state in enumerate(listed):
+        """Rows of (source, action, target) indices: the deterministic steps among the states."""
+        texts = states.to_pylist()
+        position = {self.key(state): i for i, state in enumerate(texts)}
+        rows = []
+        for source, state in enumerate(texts):
             for number, action in enumerate(self.actions):
                 outcomes = self.outcomes(state, action)
                 if len(outcomes) == 1 and (key := self.key(outcomes[0][0])) in position:
-                    found.append((source, number, position[key]))
-        return np.array(found, dtype=np.int64).reshape(-1, 3)
+                    rows.append((source, number, position[key]))
+        return np.array(rows, dtype=np.int64).reshape(-1, 3)
 
     def distribution(self, state: str, actions: Sequence[str]) -> dict[str, float]:
-        """Where a list of actions may end. Those after a final state are not carried out."""
-        chances = {state: 1.0}
+        """The probability of each end state of a list of actions, which stops at a final state."""
+        probabilities = {state: 1.0}
         for action in actions:
             following: dict[str, float] = defaultdict(float)
-            for before, chance in chances.items():
-                for after, odds in self.outcomes(before, action) or [(before, 1.0)]:
-                    following[after] += chance * odds
-            chances = following
-        return chances
+            for before, so_far in probabilities.items():
+                for after, probability in self.outcomes(before, action) or [(before, 1.0)]:
+                    following[after] += so_far * probability
+            probabilities = following
+        return probabilities
+
+    def coverage(self, states: "pa.Array") -> float | None:
+        """The fraction of the scene that these states cover, or None if that is not defined."""
+        return None
+
+
+class Dynamics(MapHooks, ImportHooks, GraphHooks, ExplorerHooks, DatasetHooks):
+    """For a scene: it can be stepped from any state, which gives its graph exact labels.
+
+    Implement `show` and `outcomes`. All other hooks are optional, and are grouped by their caller:
+
+    - the report: `map`, `spot`
+    - the importer: `adopt_state`, `agrees`
+    - graph labels: `shortest`, `links`, `distribution`, `coverage`
+    - explorers: `actions_at`, `regions`, `appeal`
+    - datasets: `separation`, `hints`
+    """
 
 
 class Goals(ABC):
-    """A scene in which any state can be made the goal of a task.
+    """For a scene: any state can be made the goal of a task, as hindsight relabelling needs.
 
-    An opening that shows its goal shows that first, and then the present state.
+    Implement `instance_between`. An opening observation that shows the goal must show the goal
+    first and the current state second.
     """
 
     @abstractmethod
     def instance_between(self, start: str, goal: str, actions: Sequence[str]) -> Json | None:
-        """The task that `actions` solve, or None if it would be solved before it began."""
+        """The instance that `actions` solve, or None if it would already be solved at `start`."""
 
 
 class Offsets(ABC):
-    """A scene that can say where a goal lies. That is a target for training, and never an input."""
+    """For a scene: it can locate a goal, as a training target for the small policy.
+
+    Set `offset_signs`, and implement `goal_of` and `offset`. Offsets are never an input.
+    """
 
     # One for each number of an offset: -1 if it counts to the right or clockwise, or else 1.
     offset_signs: ClassVar[Sequence[int]]
 
     @abstractmethod
     def goal_of(self, instance: Json) -> str:
-        """The state that a task asks for."""
+        """The goal state of an instance."""
 
     @abstractmethod
     def offset(self, state: str, goal: str) -> Sequence[float]:
-        """The goal as seen from a state, in numbers that one action changes by about 1."""
+        """The goal relative to a state, scaled so that one action changes a number by about 1."""
 
 
 class Mirrors:
-    """A scene that is as good a scene when all that it shows is flipped from left to right."""
+    """For a scene that stays valid when its images are flipped from left to right.
 
-    mirrored_actions: ClassVar[Sequence[tuple[str, str]]]  # the pairs that then change places
+    Set `mirrored_actions`. The small policy's trainer then augments its data by flipping.
+    """
+
+    mirrored_actions: ClassVar[Sequence[tuple[str, str]]]  # the pairs that swap when flipped
 
 
 class Places(ABC):
-    """A scene whose states are viewpoints, so that one can be worked out from others."""
+    """For a scene whose states are viewpoints: enables the `locate` dataset.
+
+    Implement all three methods.
+    """
 
     @abstractmethod
     def share_seen(self, target: str, others: Sequence[str]) -> float:
-        """The part of the target's picture that shows surfaces which the others show too."""
+        """The fraction of the target's image that shows surfaces which the others show too."""
 
     @abstractmethod
     def describe(self, state: str) -> Observation:
-        """A state's picture together with where it was taken."""
+        """A state's image, together with the pose from which it was taken."""
 
     @abstractmethod
     def answer_for(self, state: str) -> str:
-        """The answer that names a state."""
+        """The `answer(...)` action that names a state."""
 
 
 class HasSwitches(ABC):
-    """A generator with aids whose effects `evaluate` measures, on the same instances and seeds.
+    """For a generator: it has optional aids, whose effects `evaluate` measures.
 
-    So its scenes and instances must not depend on them.
+    Implement `switches`. Each switch is compared on the same instances and seeds, so scenes and
+    instances must not depend on the switches.
     """
 
     @abstractmethod

@@ -22,7 +22,7 @@ from worldloom.core.settings import Count, Json, Positive, Settings, refusal
 
 
 class BadActionError(ValueError):
-    """A reply cannot be carried out. The message is shown to the agent."""
+    """Raise it from `Scene.parse_action` to reject an action. The agent is shown the message."""
 
 
 def is_answer(action: str) -> bool:
@@ -30,29 +30,41 @@ def is_answer(action: str) -> bool:
 
 
 class Outcome(NamedTuple):
+    """What `Environment.step` returns: the reward of one step, and whether the episode is over."""
+
     reward: float = 0.0
-    ended: bool = False  # by the environment's rules; running out of turns is not its concern
+    ended: bool = False  # by the environment's rules; running out of turns does not count
     success: bool = False
-    measures: Mapping[str, float] | None = None  # kept with the episode, such as an answer's error
-    cut_off: bool = False  # by a limit of the environment's own, though its task goes on
+    measures: Mapping[str, float] | None = None  # stored metrics, such as an answer's error
+    cut_off: bool = False  # truncated by the environment's own limit, with the task unfinished
 
 
 class Environment(ABC):
-    """One episode of one instance, so there is no reset. All chance comes from `seed`."""
+    """One episode of one instance.
+
+    `Scene.start` creates an environment for each episode, and `close` ends its life, so there is no
+    reset. Implement `observe` and `step`. An `__init__` of your own should call this one, and then
+    set up the start from `instance`. All randomness must come from `seed`, so that a replay gives
+    the same episode.
+
+    Optional abilities: `HasState`, `HasExpert`, `Answers` and `KeepsRecords`.
+    """
 
     def __init__(self, scene: Any, instance: Json, seed: int) -> None:
         self.scene = scene
         self.instance = instance
 
     @abstractmethod
-    def observe(self) -> Observation: ...
+    def observe(self) -> Observation:
+        """What the agent sees now. It must not change the state."""
 
     @abstractmethod
-    def step(self, action: str) -> Outcome: ...
+    def step(self, action: str) -> Outcome:
+        """Carry out one action, in the canonical form that `Scene.parse_action` returns."""
 
     @property
     def task(self) -> str:
-        """What the agent is to achieve, for an instance that does not set the scene's own task."""
+        """What the agent is to achieve. Override it if that differs between a scene's instances."""
         return self.scene.task
 
     def opening(self) -> Observation:
@@ -60,16 +72,21 @@ class Environment(ABC):
         return self.observe()
 
     def random_actions(self, rng: random.Random, count: int) -> list[str]:
-        """Actions to take one after another by chance. Override it if they take arguments."""
-        actions = self.scene.actions  # as `rng.choices` draws them, in half the time
+        """Sample actions to take in sequence. Override it if actions take arguments."""
+        actions = self.scene.actions  # the same samples as `rng.choices`, in half the time
         return [actions[int(rng.random() * len(actions))] for _ in range(count)]
 
     def close(self) -> None:  # noqa: B027
-        """Release whatever the episode holds."""
+        """Release the episode's resources. Override it if the environment holds any."""
 
 
 class SceneFiles(Protocol):
-    """A file or folder of the user's, and its companions. All that is read is pinned by content."""
+    """Access to one input of `scenes.path`: a file with its sidecar files, or a folder.
+
+    Worldloom implements it, and passes it to `Generator.read_scenes` and later to the constructor
+    of each scene from that input. A scene may keep it for its whole life. Read through it and not
+    from disk: it reaches remote storage too, and pins each file by its content.
+    """
 
     @property
     def name(self) -> str:
@@ -82,21 +99,30 @@ class SceneFiles(Protocol):
         """A file, by its path from the folder that holds `name`."""
 
     def skip(self, reason: str, item: str = "") -> None:
-        """Leave out one unsupported item of the file, such as "level 2". `status` names it.
+        """Leave out one unsupported item of the file, such as "level 2". `status` reports it.
 
         Items are counted by `reason`, which should therefore hold no name or position.
         """
 
     def keep(self, data: bytes) -> str:
-        """Store something costly that was derived from the files with the run; get its handle."""
+        """Store costly derived data with the run. Returns a handle to put in the scene's spec."""
 
-    def kept(self, handle: str) -> bytes: ...
+    def kept(self, handle: str) -> bytes:
+        """The data that `keep` stored under a handle."""
 
 
 class Scene(ABC):
-    """All that fixes transitions and looks, rebuilt from `spec` with no random draw.
+    """One world, such as a house or a level: all that fixes transitions and observations.
 
-    Construction should be cheap: load meshes and the like on first use.
+    Each worker rebuilds a scene from its stored `spec`, with no randomness, and shares it among
+    many episodes. Keep an episode's state in its `Environment`. Construction should be cheap: load
+    meshes and the like on first use. `settings` is the generator, and `files` is the scene's input,
+    if it has one and it is available.
+
+    Set `task`, `rules`, `actions` and `environment_class`, and implement `draw_instances`. Override
+    `parse_action` and `example_actions` if actions take arguments.
+
+    Optional abilities: `Dynamics`, `HasFacts`, `Pages`, `Goals`, `Offsets`, `Mirrors` and `Places`.
     """
 
     # Or set it on the generator, if the environment's module imports the scene's.
@@ -105,8 +131,8 @@ class Scene(ABC):
     separator: ClassVar[Literal["|"] | None] = "|"
 
     task: str  # what the agent is to achieve
-    rules: str  # what it sees, and what its actions do
-    actions: Sequence[str] = ()  # those that take no arguments
+    rules: str  # what the agent sees, and what its actions do
+    actions: Sequence[str] = ()  # the actions that take no arguments
 
     def __init__(self, settings: Any, id: str, spec: Json, files: SceneFiles | None = None) -> None:
         self.settings = settings
@@ -116,19 +142,20 @@ class Scene(ABC):
 
     @abstractmethod
     def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
-        """Up to `count` different tasks. Giving fewer is reported as a shortfall."""
+        """Sample up to `count` distinct instances, as JSON. Fewer are reported as a shortfall."""
 
     @property
     def instances_wanted(self) -> int:
-        """How many tasks to ask for. A scene whose tasks are given may know that it has fewer."""
+        """How many instances to request. Override it if the scene has a fixed list of them."""
         return self.settings.instances_per_scene
 
     @property
     def unreplayable(self) -> str | None:
-        """Why its episodes cannot be played again, if they cannot: a live site, or a judge."""
+        """Why episodes cannot be replayed, such as a live site or a judge; None if they can."""
         return None
 
     def start(self, instance: Json, seed: int) -> Environment:
+        """Create the environment for one episode. The caller closes it."""
         return (self.environment_class or self.settings.environment_class)(self, instance, seed)
 
     def task_of(self, instance: Json) -> str:
@@ -138,29 +165,30 @@ class Scene(ABC):
 
     @property
     def example_actions(self) -> Sequence[str]:
-        """Show an agent how actions are written."""
+        """Examples for the prompt, which show the agent how actions are written."""
         return self.actions[:2]
 
     def parse_action(self, text: str) -> str:
-        """The canonical form of what an agent wrote."""
+        """The canonical form of an action that an agent wrote. Raises BadActionError."""
         for action in self.actions:
             if action.lower() == text.lower():
                 return action
         raise BadActionError(f"'{text[:40]}' is not an action; {suggest(text[:40], self.actions)}")
 
     def key(self, state: str) -> str:
-        """States with equal keys are one node."""
+        """States with equal keys are one node. Override it to ignore parts that do not matter."""
         return state
 
     def node(self, state: str) -> str:
+        """The id of a state's node in the graph."""
         return stable_id(self.id, self.key(state))
 
 
 class SceneDraft(NamedTuple):
-    """A scene that has no split yet.
+    """What a generator returns for a new scene, before the scene is assigned to a split.
 
-    A scene from a file may list further split keys in its spec, under `split_aliases`. Scenes
-    that have any key in common share a split.
+    `spec` is the JSON from which the scene is rebuilt. A scene from a file may list further split
+    keys in its spec, under `split_aliases`. Scenes that have any key in common share a split.
     """
 
     spec: Json
@@ -184,49 +212,60 @@ class SceneSource(Settings):
 
 
 class InstanceSource(Settings):
-    """Tasks of your own, each of which names its scene."""
+    """Task instances of your own, each of which names its scene."""
 
     path: str
     """A JSON Lines file, a glob or a URL, relative to the recipe."""
 
 
 class FormatRewards(Settings):
-    """Rewards for the form of replies."""
+    """Rewards for the format of replies."""
 
     answer: float = 0.0
-    """Paid with an answer, right or wrong, if no turn was malformed."""
+    """The reward for an answer, right or wrong, if no turn was malformed."""
     malformed: float = 0.0
-    """Paid for each malformed turn."""
+    """The reward for each malformed turn."""
 
 
 class Generator(Plugin):
-    """A kind of environment: its recipe keys, and the source of its scenes."""
+    """A kind of environment: its recipe keys, and the source of its scenes.
+
+    A generator is an immutable settings object, whose fields are its recipe keys. One is built for
+    each entry of a recipe's `environments` and is copied to the workers, so it must hold no state
+    or connection.
+
+    Set `scene_class` and implement `draw_scene`. To read scenes from files, also override
+    `find_inputs` and `read_scenes`. Override `stochastic` if transitions are random.
+
+    Optional ability: `HasSwitches`.
+    """
 
     scene_class: ClassVar[type[Scene]]
     environment_class: ClassVar[type[Environment]]  # unless the scene class sets its own
-    # Sizes of a unit of work. They suit cheap scenes; costly ones should lower them.
+    # The sizes of work items. The defaults suit cheap scenes; lower them for costly ones.
     scenes_per_block: ClassVar[int] = 500
     turns_per_task: ClassVar[int] = 20_000
 
     scenes: SceneSource = SceneSource(procedural=10)
     instances_per_scene: Count = 10
-    """How many tasks to draw in each scene."""
+    """How many task instances to sample in each scene."""
     instances: InstanceSource | None = None
-    """Tasks to read from files, in place of drawing any."""
+    """Task instances to read from files, in place of sampling any."""
     actions_per_turn: Count | None = None
     """The most actions in one reply; null is no limit."""
     format_rewards: FormatRewards = FormatRewards()
     weight: Positive = 1.0
-    """This environment's part of each round's episodes and samples."""
+    """This environment's relative share of each round's episodes and samples."""
     seed: int | None = None
     """Fixes scenes and instances, whatever the recipe's seed."""
     agent: SerializeAsAny[Plugin] | None = None
-    """Explores this environment in place of the recipe's agent."""
+    """The agent that explores this environment, in place of the recipe's agent."""
     horizon: SerializeAsAny[Plugin] | None = None
-    """Takes the place of the curriculum's horizon."""
+    """This environment's horizon, in place of the curriculum's."""
 
     @abstractmethod
-    def draw_scene(self, rng: random.Random) -> SceneDraft: ...
+    def draw_scene(self, rng: random.Random) -> SceneDraft:
+        """Sample one procedural scene. All randomness must come from `rng`."""
 
     def find_inputs(self, matches: Sequence[str]) -> list[str]:
         """The URLs that hold scenes, given those that `scenes.path` matches."""
@@ -236,11 +275,11 @@ class Generator(Plugin):
     def check_together(cls, inputs: Sequence[tuple[Self, str]]) -> None:
         """Raise InputError if the inputs of a recipe's environments of this kind conflict.
 
-        Each item is an environment and a URL from its `find_inputs`.
+        Each item is a generator and a URL from its `find_inputs`.
         """
 
     def name_input(self, relative: str) -> str:
-        """What users call an input, given its path below the fixed part of `scenes.path`."""
+        """An input's name for users, given its path below the fixed part of `scenes.path`."""
         return str(PurePosixPath(relative).with_suffix(""))
 
     def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
@@ -252,17 +291,17 @@ class Generator(Plugin):
         return ()
 
     def read_instance(self, line: Json) -> tuple[str, Json]:
-        """A scene's name and a task, from a line of `instances.path`. Raises ValueError."""
+        """A scene's name and an instance, from a line of `instances.path`. Raises ValueError."""
         if not (isinstance(line.get("scene"), str) and isinstance(line.get("instance"), dict)):
             raise ValueError('a line should be {"scene": NAME, "instance": {...}}')
         self.check_instance(line["instance"])
         return line["scene"], line["instance"]
 
     def check_instance(self, instance: Json) -> None:
-        """Raise ValueError for a task from a file that would start, but fail later."""
+        """Raise ValueError for an instance from a file that would start, but fail later."""
 
     def adopt_scene(self, name: str, spec: Json) -> SceneDraft:
-        """A scene that an imported log describes. Raises ValueError for a spec that is unfit."""
+        """The scene that an imported log describes. Raises ValueError if the spec is invalid."""
         return SceneDraft(spec, split_key=stable_id(json.dumps(spec, sort_keys=True)))
 
     @property
@@ -272,36 +311,38 @@ class Generator(Plugin):
 
     @property
     def has_distances(self) -> bool:
-        """Whether a way between two states can be proved shortest, by trying every other.
+        """Whether exhaustive search can prove that a path between two states is shortest.
 
-        It cannot with chance, or if `Scene.actions` leaves out actions that change the state.
+        It cannot if transitions are stochastic, or if `Scene.actions` leaves out actions that
+        change the state.
         """
         return not self.stochastic
 
     @property
     def difficulties(self) -> Sequence[str]:
-        """The grades that this environment's tasks come in, from the easiest. There may be none."""
+        """The difficulty levels of this environment's tasks, easiest first. There may be none."""
         return ()
 
     def difficulty_of(self, instance: Json) -> str:
-        """One of `difficulties`. Curricula choose tasks and set horizons by it."""
+        """An instance's level among `difficulties`. Curricula choose tasks and horizons by it."""
         return self.difficulties[0] if self.difficulties else ""
 
     @property
     def model_needs(self) -> Mapping[Any, str]:
-        """What a model among its own keys, such as a judge, must be able to do, and why."""
+        """The capabilities that a model among its keys, such as a judge, needs, and why."""
         return {}
 
     def check_installed(self) -> None:
-        """Raise InputError if a library is missing, so that planning says so and not a worker."""
+        """Raise InputError if a library is missing, so that planning fails and not a worker."""
 
     def can(self, ability: type) -> bool:
         """Whether this kind's scenes or environments have one of the optional abilities."""
         classes = (self.scene_class, self.scene_class.environment_class or self.environment_class)
-        return any(ability in found.__mro__ for found in classes)
+        return any(ability in cls.__mro__ for cls in classes)
 
 
-# The keys that choose what to play and with whom. All others define the world itself.
+# The keys that choose which instances are rolled out, and by which agent.
+# All others define the world itself.
 PLAY_KEYS = frozenset(
     {"scenes", "instances", "instances_per_scene", "weight", "seed", "agent", "horizon"}
 )

@@ -15,7 +15,7 @@ class InputError(WorldloomError):
 
 
 class AbsentSceneError(InputError):
-    """A scene's files cannot be had here, so its pictures cannot be drawn."""
+    """A scene's files are not available here, so its images cannot be rendered."""
 
 
 class MissingLibraryError(InputError):

@@ -7,9 +7,10 @@ Place = tuple[float, ...]  # a number for each axis, rounded as it should be wri
 
 
 class Fact(NamedTuple):
-    """Where a thing is, or its condition. A thing has at most one of each.
+    """One item of `HasFacts.facts`: a thing's position, or its condition.
 
-    Things that look alike share a name, so a level with three boxes has three facts about "box".
+    A thing has at most one of each. Things that look alike share a name, so a level with three
+    boxes has three facts about "box".
     """
 
     thing: str  # lower-case words with no article, such as "red cube"
@@ -17,8 +18,10 @@ class Fact(NamedTuple):
 
 
 class Axis(NamedTuple):
+    """One coordinate of the positions in facts, with the words for its two directions."""
+
     name: str  # such as "column"
-    less: str  # how a thing with a smaller number lies to another, such as "left of"
+    less: str  # the relation of a thing with a smaller coordinate, such as "left of"
     more: str
 
 
@@ -30,14 +33,17 @@ class Board(NamedTuple):
 
 
 class Rubric(NamedTuple):
-    """How the published F1 weighs what is said of things' sides of the origin."""
+    """How the published F1 score weights claims about which side of the origin things are on."""
 
     weights: Mapping[str, float]  # by thing
-    partial_credit: bool = False  # whether being right along some axes earns their share
+    partial_credit: bool = False  # whether being right along some axes gets partial credit
 
 
 class Terms(NamedTuple):
-    """The terms in which a scene's facts are stated."""
+    """The vocabulary of a scene's facts: axes, unit, origin and conditions.
+
+    Set it as `HasFacts.terms`. Facts are written as text, parsed back and compared with it.
+    """
 
     axes: Sequence[Axis]
     unit: str  # such as "mm"; with a slash if it has a plural, as in "cell/cells"
@@ -67,23 +73,23 @@ def agree(claim: Fact, fact: Fact, terms: Terms) -> bool:
 
 
 def unmatched(claims: Sequence[Fact], facts: Sequence[Fact], terms: Terms) -> list[Fact]:
-    """The claims left over when as many as possible are paired with a fact each.
+    """The claims left over by a maximum matching of claims to facts.
 
-    With the truth as `facts` these are the false claims. With the facts after and before an
-    action, they are what it changed.
+    With the ground truth as `facts`, these are the false claims. With the facts after and before an
+    action, they are what the action changed.
     """
-    holders: dict[int, int] = {}  # the claim that each fact bears out
+    matched: dict[int, int] = {}  # for each fact, the claim that it supports
 
-    def seat(claim: int, tried: set[int]) -> bool:
+    def augment(claim: int, tried: set[int]) -> bool:
         for number, fact in enumerate(facts):
             if number not in tried and agree(claims[claim], fact, terms):
                 tried.add(number)
-                if number not in holders or seat(holders[number], tried):
-                    holders[number] = claim
+                if number not in matched or augment(matched[number], tried):
+                    matched[number] = claim
                     return True
         return False
 
-    return [claim for number, claim in enumerate(claims) if not seat(number, set())]
+    return [claim for number, claim in enumerate(claims) if not augment(number, set())]
 
 
 def same_facts(first: Sequence[Fact], second: Sequence[Fact], terms: Terms) -> bool:

@@ -1,4 +1,4 @@
-"""What an environment shows, and the chat messages made of it."""
+"""Observations, their images, and the chat messages made of them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,15 @@ IMAGE = "<image>"
 
 
 class Drawing(NamedTuple):
+    """A rendered and encoded image: what `Picture.draw` returns."""
+
     data: bytes  # a JPEG or PNG file
-    flaw: str | None = None  # why it is unfit for samples, such as "void"
+    flaw: str | None = None  # why samples must not use it, such as "void"
 
 
 @dataclass(frozen=True, slots=True)
 class Batchable:
-    """A way to draw a picture that may be drawn with others that have the same `draw_many`."""
+    """A `Picture.draw` that can be rendered in a batch with others of the same `render_many`."""
 
     render_many: Callable[[Sequence[Any]], Sequence[Drawing]]
     subject: Any  # such as a pose
@@ -24,9 +26,11 @@ class Batchable:
 
 
 class Picture(NamedTuple):
-    """A picture that is drawn only if the run does not hold it yet.
+    """An image in an observation, which is rendered only if the run does not hold it yet.
 
-    Within a scene, equal keys mean equal pixels. A state's own picture has that state's key.
+    Within a scene, equal keys must mean equal pixels. A state's own image has that state's key.
+    `draw` renders the image. It may be called after the episode has moved on, so it must not read
+    state that changes.
     """
 
     key: str
@@ -34,18 +38,22 @@ class Picture(NamedTuple):
 
 
 class Observation(NamedTuple):
-    text: str  # with one IMAGE mark for each picture
+    """What an agent is shown: text, and one `Picture` for each `<image>` mark in the text."""
+
+    text: str  # with one IMAGE mark for each image
     pictures: tuple[Picture, ...] = ()
 
 
 class Message(NamedTuple):
+    """One chat message, with one `Picture` for each `<image>` mark in its content."""
+
     role: str
     content: str
     pictures: tuple[Picture, ...] = ()
 
 
 def joined(*parts: Observation | str, separator: str = "") -> Observation:
-    """Parts one after another, with their pictures in the same order. Empty parts are skipped."""
+    """Concatenate parts, with their images in the same order. Empty parts are skipped."""
     shown = [Observation(part) if isinstance(part, str) else part for part in parts]
     return Observation(
         separator.join(part.text for part in shown if part.text),

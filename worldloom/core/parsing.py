@@ -12,19 +12,19 @@ from worldloom.core.util.numbers import validate
 S = TypeVar("S", bound=Settings)
 
 
-def parse_settings(settings: type[S], given: Any, name: str) -> S:
+def parse_settings(settings: type[S], section: Any, name: str) -> S:
     try:
-        return validate(settings, _plain(given))
+        return validate(settings, _plain(section))
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, (name, *first["loc"]))).lstrip(".")
         raise InputError(f"{key}: {explain(first)}") from error
 
 
-def _plain(given: Any) -> Any:
+def _plain(tree: Any) -> Any:
     """Trainers hand over OmegaConf's containers, which strict validation refuses."""
-    if isinstance(given, Mapping):
-        return {key: _plain(value) for key, value in given.items()}
-    if isinstance(given, Sequence) and not isinstance(given, str):
-        return [*map(_plain, given)]
-    return given
+    if isinstance(tree, Mapping):
+        return {key: _plain(value) for key, value in tree.items()}
+    if isinstance(tree, Sequence) and not isinstance(tree, str):
+        return [*map(_plain, tree)]
+    return tree

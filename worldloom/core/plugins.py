@@ -41,7 +41,7 @@ _trusted = ContextVar("trusted", default=True)
 
 
 class UntrustedKindError(InputError):
-    """A stored run names a module, which is not imported without the user's word."""
+    """A stored run names a module, which is not imported unless the user trusts the run."""
 
 
 @dataclass(frozen=True)
@@ -60,37 +60,37 @@ class Family(Generic[P]):
             raise UntrustedKindError(f"the kind '{kind}' is a module path")
         module, _, name = (path or kind).partition(":")
         try:
-            found = getattr(importlib.import_module(module), name)
+            plugin_class = getattr(importlib.import_module(module), name)
         except Exception as error:
             raise InputError(f"cannot load '{kind}': {type(error).__name__}: {error}") from error
-        if not (isinstance(found, type) and issubclass(found, self.base)):
+        if not (isinstance(plugin_class, type) and issubclass(plugin_class, self.base)):
             raise InputError(f"'{kind}' is not a subclass of {self.base.__name__}")
-        return found
+        return plugin_class
 
     def kinds(self) -> list[str]:
         return sorted({*self.built_in, *self._installed()})
 
-    def parse(self, given: Any) -> P:
+    def parse(self, section: Any) -> P:
         """Validate a section of a recipe. A bare name stands for that kind with its defaults."""
-        if isinstance(given, self.base):
-            return given
-        if isinstance(given, str):
-            given = {"kind": given}
-        if not isinstance(given, dict):
+        if isinstance(section, self.base):
+            return section
+        if isinstance(section, str):
+            section = {"kind": section}
+        if not isinstance(section, dict):
             example = next(iter(self.built_in), "my_module:Name")
-            raise refusal(f"should be a mapping such as {{kind: {example}}}, not {given!r}")
-        kind = given.get("kind")
+            raise refusal(f"should be a mapping such as {{kind: {example}}}, not {section!r}")
+        kind = section.get("kind")
         if not isinstance(kind, str):
             raise refusal(f"needs a `kind`; choose from: {', '.join(self.kinds())}")
         if kind.lower() in self.built_in:
             kind = kind.lower()
         try:
-            found = self.find(kind, trusted=_trusted.get())
+            plugin_class = self.find(kind, trusted=_trusted.get())
         except UntrustedKindError:
             raise
         except InputError as error:
             raise refusal(str(error), "kind") from error
-        return found.model_validate({**given, "kind": kind})
+        return plugin_class.model_validate({**section, "kind": kind})
 
     def restore(self, stored: dict[str, Any], *, trusted: bool) -> P:
         """Rebuild settings from a stored run.
@@ -99,8 +99,8 @@ class Family(Generic[P]):
         """
         before = _trusted.set(trusted)
         try:
-            kind = self.find(stored["kind"], trusted=trusted)
-            restored = validate(kind, _with_variables(kind, stored, trusted))
+            plugin_class = self.find(stored["kind"], trusted=trusted)
+            restored = validate(plugin_class, _with_variables(plugin_class, stored, trusted))
         finally:
             _trusted.reset(before)
         if restored.modules and not trusted:
@@ -113,13 +113,13 @@ class Family(Generic[P]):
 
 def _with_variables(kind: type[Plugin], stored: dict[str, Any], trusted: bool) -> dict[str, Any]:
     """An operational key whose variable is not read takes its default."""
-    given = copy.deepcopy(stored)
+    section = copy.deepcopy(stored)
     for name, field in kind.model_fields.items():
-        if (key := field.alias or name) not in given:
+        if (key := field.alias or name) not in section:
             continue
         if trusted:
-            given[key] = expanded(given[key], key, is_secret=is_secret_field(field))
+            section[key] = expanded(section[key], key, is_secret=is_secret_field(field))
         is_optional = is_marked(field, "operational") and not field.is_required()
-        if is_optional and variables_in(str(given[key])):
-            del given[key]
-    return given
+        if is_optional and variables_in(str(section[key])):
+            del section[key]
+    return section

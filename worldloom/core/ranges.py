@@ -17,8 +17,8 @@ class Range(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_number(cls, given: Any) -> Any:
-        return {"min": given, "max": given} if isinstance(given, int) else given
+    def _from_number(cls, value: Any) -> Any:
+        return {"min": value, "max": value} if isinstance(value, int) else value
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

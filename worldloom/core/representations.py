@@ -84,14 +84,14 @@ def _write_sentences(facts: Sequence[Fact], terms: Terms) -> str:
     sentences = []
     for thing, value in facts:
         if isinstance(value, str):
-            told = value
+            predicate = value
         elif thing == terms.origin:
             pairs = zip(terms.axes, value, strict=True)
-            told = "at " + ", ".join(f"{axis.name} {_plain(number)}" for axis, number in pairs)
+            predicate = "at " + ", ".join(f"{axis.name} {_plain(number)}" for axis, number in pairs)
         else:
-            told = f"{_offsets(value, origin, terms)} the {terms.origin}"
+            predicate = f"{_offsets(value, origin, terms)} the {terms.origin}"
         article = "The" if counts[thing] <= 1 else "An" if thing[0] in "aeiou" else "A"
-        sentences.append(f"{article} {thing} is {told}.")
+        sentences.append(f"{article} {thing} is {predicate}.")
     return " ".join(sentences) or "Nothing to name."
 
 
@@ -108,12 +108,12 @@ def _parse_sentences(text: str, terms: Terms, origin: Place | None) -> list[Fact
     claims: list[tuple[Fact, bool]] = []  # and whether each is measured from the origin
     for sentence in _SENTENCE_END.split(text.lower()):
         if statement := _STATEMENT.fullmatch(" ".join(sentence.split())):
-            thing, told = statement.groups()
-            if told in terms.conditions:
-                claims.append((Fact(thing, told), False))
-            elif place := _parse_place(told, terms):
+            thing, predicate = statement.groups()
+            if predicate in terms.conditions:
+                claims.append((Fact(thing, predicate), False))
+            elif place := _parse_place(predicate, terms):
                 claims.append((Fact(thing, place), False))
-            elif offsets := _parse_offsets(told, terms):
+            elif offsets := _parse_offsets(predicate, terms):
                 claims.append((Fact(thing, offsets), True))
     stated = origin_among([claim for claim, is_relative in claims if not is_relative], terms)
     zero = stated or origin or (0,) * len(terms.axes)
@@ -125,25 +125,25 @@ def _parse_sentences(text: str, terms: Terms, origin: Place | None) -> list[Fact
     return [placed(claim) if is_relative else claim for claim, is_relative in claims]
 
 
-def _parse_place(told: str, terms: Terms) -> Place | None:
+def _parse_place(predicate: str, terms: Terms) -> Place | None:
     pattern = "(?:,|,? and)? ".join(f"{re.escape(axis.name)} ({_NUMBER})" for axis in terms.axes)
-    found = re.fullmatch(f"(?:at|in) {pattern}", told)
-    return tuple(_plain(float(number)) for number in found.groups()) if found else None
+    match = re.fullmatch(f"(?:at|in) {pattern}", predicate)
+    return tuple(_plain(float(number)) for number in match.groups()) if match else None
 
 
-def _parse_offsets(told: str, terms: Terms) -> Place | None:
-    if not told.endswith(ending := f" the {terms.origin}"):
+def _parse_offsets(predicate: str, terms: Terms) -> Place | None:
+    if not predicate.endswith(ending := f" the {terms.origin}"):
         return None
-    told, offsets = told.removesuffix(ending), dict[int, float]()
+    predicate, offsets = predicate.removesuffix(ending), dict[int, float]()
     sides = {axis.less: (i, -1) for i, axis in enumerate(terms.axes)}
     sides |= {axis.more: (i, 1) for i, axis in enumerate(terms.axes)}
     units = "|".join(map(re.escape, terms.unit.split("/")))
-    for part in re.split(",? and |, ", told) if told != "in the same place as" else ():
-        found = re.fullmatch(f"({_NUMBER}) ?(?:{units})? (?:to the )?(.+)", part)
-        side = found and (sides.get(found[2]) or sides.get(f"{found[2]} of"))
-        if not (found and side) or side[0] in offsets:
+    for part in re.split(",? and |, ", predicate) if predicate != "in the same place as" else ():
+        match = re.fullmatch(f"({_NUMBER}) ?(?:{units})? (?:to the )?(.+)", part)
+        side = match and (sides.get(match[2]) or sides.get(f"{match[2]} of"))
+        if not (match and side) or side[0] in offsets:
             return None
-        offsets[side[0]] = side[1] * float(found[1])
+        offsets[side[0]] = side[1] * float(match[1])
     return tuple(offsets.get(i, 0) for i in range(len(terms.axes)))
 
 
@@ -151,7 +151,7 @@ def _write_record(facts: Sequence[Fact]) -> str:
     values: dict[str, list[Any]] = defaultdict(list)
     for thing, value in facts:
         values[thing].append(value if isinstance(value, str) else [*map(_plain, value)])
-    record = {thing: found[0] if len(found) == 1 else found for thing, found in values.items()}
+    record = {thing: group[0] if len(group) == 1 else group for thing, group in values.items()}
     return json.dumps(record, ensure_ascii=False)
 
 
@@ -161,21 +161,21 @@ def _parse_record(text: str, terms: Terms) -> list[Fact]:
     for attempt in (record, record.translate(str.maketrans("()'", '[]"'))):
         try:
             pairs = json.loads(attempt, object_pairs_hook=tuple, parse_int=float)
-            return [Fact(thing, value) for thing, given in pairs for value in _values(given, terms)]
+            return [Fact(thing, value) for thing, entry in pairs for value in _values(entry, terms)]
         except (ValueError, RecursionError):
             continue
     return []
 
 
-def _values(given: Any, terms: Terms) -> Iterator[Place | str]:
-    if isinstance(given, str) and given in terms.conditions:
-        yield given
-    elif isinstance(given, list):
-        is_numbers = all(isinstance(part, float) and math.isfinite(part) for part in given)
-        if is_numbers and len(given) == len(terms.axes):
-            yield tuple(map(_plain, given))
+def _values(entry: Any, terms: Terms) -> Iterator[Place | str]:
+    if isinstance(entry, str) and entry in terms.conditions:
+        yield entry
+    elif isinstance(entry, list):
+        is_numbers = all(isinstance(part, float) and math.isfinite(part) for part in entry)
+        if is_numbers and len(entry) == len(terms.axes):
+            yield tuple(map(_plain, entry))
         else:
-            for part in given:
+            for part in entry:
                 yield from _values(part, terms)
 
 
@@ -191,12 +191,12 @@ def _write_predicates(facts: Sequence[Fact]) -> str:
 def _parse_predicates(text: str, terms: Terms) -> list[Fact]:
     claims = []
     for predicate, arguments in _PREDICATE.findall(text.lower()):
-        thing, *given = (part.strip() for part in arguments.split(","))
-        is_place = len(given) == len(terms.axes) and all(re.fullmatch(_NUMBER, n) for n in given)
+        thing, *values = (part.strip() for part in arguments.split(","))
+        is_place = len(values) == len(terms.axes) and all(re.fullmatch(_NUMBER, n) for n in values)
         if predicate == "at" and is_place:
-            claims.append(Fact(thing, tuple(_plain(float(number)) for number in given)))
-        elif predicate == "is" and len(given) == 1 and given[0] in terms.conditions:
-            claims.append(Fact(thing, given[0]))
+            claims.append(Fact(thing, tuple(_plain(float(number)) for number in values)))
+        elif predicate == "is" and len(values) == 1 and values[0] in terms.conditions:
+            claims.append(Fact(thing, values[0]))
     return claims
 
 

@@ -12,8 +12,8 @@ class _Side(Generic[S]):
 
     def __init__(self, end: S, key: Hashable, neighbours: Neighbours[S] | None) -> None:
         self.neighbours = neighbours
-        self.routes: dict[Hashable, tuple[str, ...]] = {key: ()}
-        self.rim = [(end, key)]
+        self.paths: dict[Hashable, tuple[str, ...]] = {key: ()}
+        self.frontier = [(end, key)]
         self.depth = 0
 
 
@@ -37,19 +37,19 @@ def shortest_actions(
     if at_least(start, goal) > limit:
         return None
     ahead, behind = _Side(start, key(start), successors), _Side(goal, key(goal), predecessors)
-    while ahead.depth + behind.depth < limit and ahead.rim and behind.rim:
-        backwards = predecessors is not None and len(behind.rim) < len(ahead.rim)
+    while ahead.depth + behind.depth < limit and ahead.frontier and behind.frontier:
+        backwards = predecessors is not None and len(behind.frontier) < len(ahead.frontier)
         side, other = (behind, ahead) if backwards else (ahead, behind)
         assert side.neighbours is not None
-        rim, side.rim = side.rim, []
+        frontier, side.frontier = side.frontier, []
         side.depth += 1
-        for state, state_key in rim:
-            for action, found in side.neighbours(state):
-                needed = at_least(start, found) if backwards else at_least(found, goal)
-                if side.depth + needed > limit or (found_key := key(found)) in side.routes:
+        for state, state_key in frontier:
+            for action, neighbour in side.neighbours(state):
+                needed = at_least(start, neighbour) if backwards else at_least(neighbour, goal)
+                if side.depth + needed > limit or (neighbour_key := key(neighbour)) in side.paths:
                     continue
-                side.routes[found_key] = (*side.routes[state_key], action)
-                if found_key in other.routes:
-                    return [*ahead.routes[found_key], *reversed(behind.routes[found_key])]
-                side.rim.append((found, found_key))
+                side.paths[neighbour_key] = (*side.paths[state_key], action)
+                if neighbour_key in other.paths:
+                    return [*ahead.paths[neighbour_key], *reversed(behind.paths[neighbour_key])]
+                side.frontier.append((neighbour, neighbour_key))
     return None

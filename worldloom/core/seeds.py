@@ -1,7 +1,7 @@
 """Stable hashes, and random generators derived from them.
 
-Every draw comes from (seed, what, index), so worker count, timing and Python's hash salt cannot
-change the data.
+Every random sample comes from (seed, what, index), so worker count, timing and Python's hash salt
+cannot change the data.
 """
 
 import hashlib
@@ -32,12 +32,12 @@ def unit_interval(*parts: Part) -> float:
 
 
 def seeded(*parts: Part) -> random.Random:
-    """A generator for single draws, where the standard library is faster than NumPy."""
+    """A generator for single samples, where the standard library is faster than NumPy."""
     return random.Random(derive_seed(*parts))
 
 
 def seeded_numpy(*parts: Part) -> np.random.Generator:
-    """A generator for arrays of draws."""
+    """A generator for arrays of samples."""
     return np.random.default_rng(derive_seed(*parts))
 
 

@@ -65,15 +65,15 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _check_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
+    def _check_keys(cls, section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
-        for key in given:
+        for key in section:
             if key not in fields:
                 offered = [name for name, field in fields.items() if _is_in_schema(field)]
                 raise refusal(f"unknown key; {suggest(key, offered)}", key)
-        return {key: _fold_choice(value, fields[key].annotation) for key, value in given.items()}
+        return {key: _fold_choice(value, fields[key].annotation) for key, value in section.items()}
 
 
 def _fold_choice(value: Any, annotation: Any) -> Any:
@@ -95,17 +95,17 @@ def choices_of(annotation: Any) -> list[Any]:
 def operational_keys(value: Any, above: tuple[str, ...] = ()) -> set[tuple[str, ...]]:
     """The paths of all operational keys in a tree of settings."""
     children: dict[str, Any] = {}
-    found = set()
+    paths = set()
     if isinstance(value, BaseModel):
         for name, field in type(value).model_fields.items():
             if is_marked(field, "operational"):
-                found.add((*above, field.alias or name))
+                paths.add((*above, field.alias or name))
             else:
                 children[field.alias or name] = getattr(value, name)
     elif isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         children = {str(key): child for key, child in items}
-    return found.union(*(operational_keys(v, (*above, k)) for k, v in children.items()))
+    return paths.union(*(operational_keys(v, (*above, k)) for k, v in children.items()))
 
 
 def data_settings(settings: BaseModel) -> Json:
@@ -116,15 +116,15 @@ def data_settings(settings: BaseModel) -> Json:
 def without(tree: Any, paths: set[tuple[str, ...]], above: tuple[str, ...] = ()) -> Any:
     """A copy of a JSON tree with some keys left out."""
     if isinstance(tree, dict):
-        kept = {key: child for key, child in tree.items() if (*above, key) not in paths}
-        return {key: without(child, paths, (*above, key)) for key, child in kept.items()}
+        children = {key: child for key, child in tree.items() if (*above, key) not in paths}
+        return {key: without(child, paths, (*above, key)) for key, child in children.items()}
     if isinstance(tree, list):
         return [without(child, paths, (*above, str(i))) for i, child in enumerate(tree)]
     return tree
 
 
 def _is_in_schema(field: FieldInfo) -> bool:
-    """Those that are not hold what a run fills in, and are no keys of a recipe."""
+    """Fields outside the schema hold what a run fills in, and are not recipe keys."""
     return not any(type(mark) is SkipJsonSchema for mark in field.metadata)
 
 

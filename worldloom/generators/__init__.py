@@ -1,4 +1,9 @@
-"""Environments, one folder each, and the contract for writing another."""
+"""The built-in environments, and the contract for writing another.
+
+Each kind's folder has `settings.py` (its recipe keys), `scene.py`, `environment.py` and
+`generator.py` (the registered class). Each of these imports only those before it. `houses`, `grids`
+and `graded` are libraries that several kinds share.
+"""
 
 from worldloom.core.abilities import (
     Answers,
@@ -22,6 +27,7 @@ from worldloom.core.environment import (
     Outcome,
     Scene,
     SceneDraft,
+    SceneFiles,
 )
 from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.observations import Drawing, Observation, Picture
@@ -51,6 +57,7 @@ __all__ = [
     "Places",
     "Scene",
     "SceneDraft",
+    "SceneFiles",
     "Spot",
     "Terms",
 ]

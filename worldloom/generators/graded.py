@@ -11,26 +11,26 @@ from worldloom.core.settings import Json
 
 
 class ShownGenerator(Generator):
-    """A kind of environment that is shown as text, as a picture or as both."""
+    """A kind of environment that is shown as text, as an image or as both."""
 
     observation: Literal["text", "image", "both"] = "text"
     """How a state is shown to the agent."""
 
-    def shown(self, text: str, key: str, draw: Callable[[], Drawing]) -> Observation:
+    def shown(self, text: str, key: str, render: Callable[[], Drawing]) -> Observation:
         """A state as `observation` asks for it. `key` is the state's key."""
         if self.observation == "text":
             return Observation(text)
         marked = IMAGE if self.observation == "image" else f"{IMAGE}\n{text}"
-        return Observation(marked, (Picture(key, draw),))
+        return Observation(marked, (Picture(key, render),))
 
 
 class GradedGenerator(ShownGenerator):
-    """A kind of environment with grades of difficulty."""
+    """A kind of environment with difficulty levels."""
 
     presets: ClassVar[Mapping[str, Json]] = {}  # by difficulty; the fields' defaults are "easy"
 
     difficulty: Literal["easy", "medium", "hard"] = "easy"
-    """Chooses the defaults of the keys that make tasks harder. A key that you give holds."""
+    """Sets the defaults of the keys that make tasks harder. Keys that you give override it."""
 
     @property
     def difficulties(self) -> Sequence[str]:
@@ -38,8 +38,8 @@ class GradedGenerator(ShownGenerator):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_from_preset(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        difficulty = given.get("difficulty", cls.model_fields["difficulty"].default)
-        return {**cls.presets.get(str(difficulty).lower(), {}), **given}
+    def _fill_from_preset(cls, section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section
+        difficulty = section.get("difficulty", cls.model_fields["difficulty"].default)
+        return {**cls.presets.get(str(difficulty).lower(), {}), **section}

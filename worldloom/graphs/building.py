@@ -1,4 +1,4 @@
-"""Adding a round's finds to a block's graphs, in time that grows in step with their size."""
+"""Adding a round's new nodes and edges to a block's graphs, in time about linear in their size."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class GraphUpdate(NamedTuple):
     grown: BlockIndex
     new_nodes: np.ndarray  # positions in the new index
     new_edges: Edges  # with this round's counts, or 0 for those inferred
-    repictured: bool  # whether a node that had only been passed through now has a picture
+    repictured: bool  # whether a node that had only been passed through now has an image
 
 
 def transitions_of(steps: pa.Table) -> pa.Table:
@@ -43,11 +43,11 @@ def grow(
     transitions: pa.Table,
     scene_of: Callable[[str], Scene],
 ) -> GraphUpdate:
-    """Merge what tasks found, where they overlap too, and close the graphs that gained nodes."""
+    """Merge the work items' nodes and edges, and infer edges in the graphs that gained nodes."""
     columns = ["scene", "node", "state"]
     nodes, origins = _distinct("node", old.nodes.select(columns), found_nodes.select(columns))
     del found_nodes  # with a million nodes, each of these tables is a tenth of a worker's memory
-    pictures, _ = _distinct("picture", old.pictures, found_pictures)
+    images, _ = _distinct("picture", old.pictures, found_pictures)
     del found_pictures
     is_new = origins >= len(old.nodes)
     moved = np.empty(len(old.nodes), np.int32)  # where each old node now is
@@ -58,11 +58,11 @@ def grow(
     observed = _numbered(transitions, nodes["node"], actions)
     del transitions
     pa.default_memory_pool().release_unused()  # for NumPy, which has an allocator of its own
-    grown = [(name, span) for name, span in scene_spans(nodes).items() if is_new[span].any()]
-    inferred = list(_closure(nodes["state"], grown, scene_of, actions))
+    changed = [(name, span) for name, span in scene_spans(nodes).items() if is_new[span].any()]
+    inferred = list(_closure(nodes["state"], changed, scene_of, actions))
     edges, new_edges = _merged(earlier, [observed, *inferred], len(nodes), len(actions))
 
-    index = BlockIndex(nodes, edges, list(actions), pictures)
+    index = BlockIndex(nodes, edges, list(actions), images)
     repictured = index.nodes["frame"].take(moved).null_count < old.nodes["frame"].null_count
     return GraphUpdate(index, np.flatnonzero(is_new), new_edges, repictured)
 
@@ -112,14 +112,16 @@ def _closure(
                 [actions.setdefault(a, len(actions)) for a in scene.actions], np.int32
             )
             links = scene.links(states[span].combine_chunks())
-            sources, taken, targets = links[links[:, 0] != links[:, 2]].T
+            sources, indices, targets = links[links[:, 0] != links[:, 2]].T
             never = np.zeros(len(sources), np.int64)
-            yield Edges(sources + span.start, numbers[taken], targets + span.start, never)
+            yield Edges(sources + span.start, numbers[indices], targets + span.start, never)
 
 
-def _merged(earlier: Edges, found: list[Edges], nodes: int, actions: int) -> tuple[Edges, Edges]:
+def _merged(
+    earlier: Edges, additions: list[Edges], nodes: int, actions: int
+) -> tuple[Edges, Edges]:
     """All distinct edges with their total counts, and those of them that this round adds to."""
-    parts = [earlier, *found]
+    parts = [earlier, *additions]
     keys = np.concatenate(
         [
             (part.sources.astype(np.int64) * actions + part.actions) * nodes + part.targets
@@ -134,8 +136,8 @@ def _merged(earlier: Edges, found: list[Edges], nodes: int, actions: int) -> tup
     was_known = order[starts] < len(earlier.counts)  # the sort is stable, so earlier edges lead
     added = totals - np.where(was_known, counts[starts], 0)
     rest, targets = np.divmod(keys[starts], max(nodes, 1))
-    sources, taken = np.divmod(rest, max(actions, 1))
+    sources, numbers = np.divmod(rest, max(actions, 1))
     edges = Edges(
-        sources.astype(np.int32), taken.astype(np.int32), targets.astype(np.int32), totals
+        sources.astype(np.int32), numbers.astype(np.int32), targets.astype(np.int32), totals
     )
     return edges, edges._replace(counts=added).take(~was_known | (added > 0))

@@ -1,4 +1,4 @@
-"""What one task knows of a scene: the graph as of the last round, and its own finds since."""
+"""A work item's view of a scene: the last round's graph, and the nodes that it has added."""
 
 import functools
 from collections import Counter
@@ -14,12 +14,18 @@ from worldloom.storage.shards import ShardWriter
 
 
 def image_id(scene: Scene, picture: Picture) -> str:
-    """A state's own picture has the id of its node."""
+    """A state's own image has the id of its node."""
     return stable_id(scene.id, picture.key)
 
 
 class ExploredScene:
-    """Notes each node and picture once, and draws only pictures that the run does not hold."""
+    """What an agent is given to learn which states of a scene are already known.
+
+    `scene` is the scene, `graph` is its graph as of the last round, and `node in explored` also
+    counts the nodes that this work item has added. Worldloom creates one for each scene of a work
+    item; do not subclass it. It records each node and image once, and renders only images that the
+    run does not hold.
+    """
 
     def __init__(
         self,
@@ -30,8 +36,8 @@ class ExploredScene:
     ) -> None:
         self.scene = scene
         self.graph = index.graph(scene.id)
-        self.found: list[tuple[str, str]] = []  # this task's new nodes and their states
-        self.drawn: Counter[str | None] = Counter()  # this task's new pictures, by flaw
+        self.found: list[tuple[str, str]] = []  # this work item's new nodes and their states
+        self.drawn: Counter[str | None] = Counter()  # this work item's new images, by flaw
         self.node = functools.lru_cache(maxsize=4096)(scene.node)
         self._writer = writer
         self._render_cache = render_cache
@@ -46,6 +52,7 @@ class ExploredScene:
         return node in self._known
 
     def visit(self, state: str) -> str:
+        """Record a state, and return the id of its node."""
         node = self.node(state)
         if node not in self._known:
             self._unsaved.append(("found_nodes", {"node": node, "state": state}, 0))
@@ -54,11 +61,11 @@ class ExploredScene:
         return node
 
     def take(self, nodes: Iterable[str], actions: Iterable[str]) -> None:
-        """Note actions and the nodes that they left. They are counted only if an agent asks."""
+        """Record actions and their source nodes. They are counted only if an agent asks."""
         self._uncounted += zip(nodes, actions, strict=False)
 
     def drawing(self, picture: Picture) -> Drawing:
-        """A picture's pixels, for a policy that looks at it. Any thread may ask."""
+        """The rendered image, for a policy that looks at it. Any thread may call this."""
         if self._render_cache is None:
             return picture.draw()
         return self._render_cache.render(image_id(self.scene, picture), picture.draw)
@@ -67,7 +74,7 @@ class ExploredScene:
         return image_id(self.scene, picture) in self._frame_refs
 
     def see_all(self, pictures: Sequence[Picture]) -> list[str]:
-        """Their frames. New ones are drawn as a batch, where they can be."""
+        """The ids of the images' frames. New images are rendered as a batch where possible."""
         if self._render_cache and len(pictures) > 1:
             for picture in pictures:
                 if not self.has_seen(picture):
@@ -75,7 +82,7 @@ class ExploredScene:
         return [*map(self.see, pictures)]
 
     def see(self, picture: Picture) -> str:
-        """The picture's frame."""
+        """The id of an image's frame. A new image is rendered and recorded."""
         name = image_id(self.scene, picture)
         if name not in self._frame_refs:
             data, flaw = self.drawing(picture)
@@ -90,12 +97,13 @@ class ExploredScene:
         return self._frame_refs[name].frame
 
     def save(self) -> None:
-        """Write the finds. Done between episodes, so that a storage error is not their fault."""
+        """Write the new rows. Called between episodes, so that a storage error fails no episode."""
         for table, row, image_bytes in self._unsaved:
             self._writer.add(table, {"scene": self.scene.id, **row}, image_bytes)
         self._unsaved.clear()
 
     def frame_ref(self, node: str) -> FrameRef | None:
+        """The frame of a node's image, or None if the image was never rendered."""
         return self._frame_refs.get(node)
 
     def times_taken(self, node: str) -> Mapping[str, int]:
@@ -112,8 +120,8 @@ class ExploredScene:
 
     def _counter(self, node: str) -> Counter[str]:
         if node not in self._taken:
-            taken = self._taken[node] = Counter()
+            counts = self._taken[node] = Counter()
             if node in self.graph:
                 for action, count in self.graph.counts_at(self.graph.position(node)):
-                    taken[action] += count
+                    counts[action] += count
         return self._taken[node]

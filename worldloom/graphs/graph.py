@@ -14,6 +14,8 @@ from worldloom.core.search import shortest_actions
 
 
 class Edge(NamedTuple):
+    """One transition of a `Graph`: an action, between the ids of two nodes."""
+
     source: str
     action: str
     target: str
@@ -33,7 +35,12 @@ class Edges(NamedTuple):
 
 
 class Graph:
-    """Nodes are named by id. The methods that end in `_at` take positions in `nodes` instead."""
+    """The states that episodes reached in one scene, and the transitions between them.
+
+    A graph is a read-only snapshot, which Worldloom builds. `nodes` is an Arrow table with the
+    columns node, state, frame and flaw. Use `state`, `neighbours` and `path` with the ids in its
+    node column. The methods that end in `_at` take row numbers of `nodes` instead.
+    """
 
     def __init__(self, nodes: pa.Table, edges: Edges, actions: list[str]) -> None:
         self.nodes = nodes  # node, state, frame, flaw
@@ -47,6 +54,7 @@ class Graph:
         return node in self._positions
 
     def state(self, node: str) -> Any:
+        """A node's state, parsed from JSON."""
         return json.loads(self.state_at(self.position(node)))
 
     def neighbours(self, node: str) -> list[Edge]:
@@ -58,9 +66,9 @@ class Graph:
         ]
 
     def path(self, source: str, target: str) -> list[str] | None:
-        """The fewest actions along the graph's edges, or None if no route is known.
+        """The fewest actions along the graph's edges, or None if no path is known.
 
-        The environment may have a shorter route through states that nobody visited.
+        The environment may have a shorter path through states that no episode visited.
         """
         return self.path_at(self.position(source), self.position(target), len(self))
 
@@ -98,11 +106,11 @@ class Graph:
 
     @functools.cached_property
     def usable(self) -> np.ndarray:
-        """Which nodes may be shown in a sample. In a scene without pictures, all of them."""
-        pictured = pc.is_valid(self.nodes["frame"]).to_numpy()
-        return pc.is_null(self.nodes["flaw"]).to_numpy() & (pictured | ~pictured.any())
+        """Which nodes may be shown in a sample. In a scene without images, all of them."""
+        has_frame = pc.is_valid(self.nodes["frame"]).to_numpy()
+        return pc.is_null(self.nodes["flaw"]).to_numpy() & (has_frame | ~has_frame.any())
 
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         """Sizes, and the degrees of edges leaving a node."""
         observed = int(np.count_nonzero(self.edges.counts))
         return {

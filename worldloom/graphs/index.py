@@ -21,7 +21,7 @@ class FrameRef(NamedTuple):
 
 
 class BlockIndex:
-    """Nodes and pictures are grouped by scene, so each scene's are one slice."""
+    """Nodes and images are grouped by scene, so each scene's are one slice."""
 
     def __init__(
         self, nodes: pa.Table, edges: Edges, actions: list[str], pictures: pa.Table
@@ -65,12 +65,12 @@ class BlockIndex:
         return Graph(self.nodes[span], edges, self.actions)
 
     def frame_refs(self, scene: str) -> dict[str, FrameRef]:
-        """The pictures that were drawn in a scene, by id."""
+        """The frames of the images that were rendered in a scene, by image id."""
         if scene not in self._picture_spans:
             return {}
-        found = self.pictures[self._picture_spans[scene]].to_pydict()
+        columns = self.pictures[self._picture_spans[scene]].to_pydict()
         return dict(
-            zip(found["picture"], map(FrameRef, found["frame"], found["flaw"]), strict=True)
+            zip(columns["picture"], map(FrameRef, columns["frame"], columns["flaw"]), strict=True)
         )
 
     @functools.cached_property

@@ -1,3 +1,4 @@
+import math
 import random
 import sys
 
@@ -69,7 +70,7 @@ def test_the_expert_solves_a_task_within_the_published_six_actions(start, task, 
     "task, gains",
     [("align", [0, 2, 0, 8]), ("stack", [0, 2, 0, 8]), ("drawer", [2, 0, 2, 6])],
 )
-def test_each_stage_pays_once_less_the_cost_of_its_actions(start, task, gains):
+def test_each_milestone_is_rewarded_once_less_the_cost_of_its_actions(start, task, gains):
     environment = start(task, obstructed=task == "drawer")
     rewards = [environment.step(text).reward for text in environment.expert_actions()]
     assert rewards == pytest.approx([gain - 0.1 for gain in gains])
@@ -187,3 +188,20 @@ def test_planning_says_that_mujoco_is_missing(tmp_path, monkeypatch):
 def test_an_obstruction_needs_a_spare_cube(tmp_path):
     with pytest.raises(InputError, match="spare_cubes"):
         planned(tmp_path, TABLES | {"obstructed": True})
+
+
+@pytest.mark.parametrize("twist", [0, 10, 45])
+def test_twist_bounds_how_far_things_start_turned(start, twist):
+    instances = start("stack", twist=twist).scene.draw_instances(random.Random(0), 20)
+    poses = [pose for instance in instances for pose in instance["start"]["poses"].values()]
+    largest = max(abs(math.degrees(2 * math.atan2(pose[6], pose[3]))) for pose in poses)
+    assert 0.8 * twist <= largest <= twist + 0.1
+
+
+@pytest.mark.parametrize("target_size, is_inside", [(40, False), (80, True)])
+def test_target_size_sets_how_far_off_centre_a_cube_may_lie(start, target_size, is_inside):
+    environment = start("place", target_size=target_size)
+    table, arrangement = environment.scene.table, Arrangement.of(environment.state())
+    for target in table.targets:
+        arrangement.poses[target.thing][:2] = target.centre[0] + 30, target.centre[1]
+    assert is_solved(table, arrangement) == is_inside

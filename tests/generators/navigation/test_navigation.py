@@ -39,12 +39,12 @@ def test_the_expert_solves_instances_of_each_grade(difficulty, fewest, most, in_
     for seed in range(3):
         scene = home(seed, difficulty=difficulty)
         for instance in scene.draw_instances(random.Random(seed), 8):
-            errand = scene.start(instance, 0)
-            plan = errand.expert_actions()
+            environment = scene.start(instance, 0)
+            plan = environment.expert_actions()
             assert fewest <= sum(action in MOVES for action in plan) == instance["distance"] <= most
-            outcomes = [errand.step(action) for action in plan]
+            outcomes = [environment.step(action) for action in plan]
             assert [outcome.reward for outcome in outcomes] == [0] * (len(plan) - 1) + [1]
-            end = json.loads(errand.state())["pose"][:2]
+            end = json.loads(environment.state())["pose"][:2]
             pieces = [scene.house.furniture[number] for number in instance["targets"]]
             assert min(math.dist(end, middle(piece)) for piece in pieces) <= 1
             first_view = scene.in_view(scene.floor.stance(instance["start"]))
@@ -56,9 +56,11 @@ def test_the_expert_solves_instances_of_each_grade(difficulty, fewest, most, in_
 def test_the_expert_recovers_from_anywhere():
     scene, rng = home(), random.Random(0)
     for instance in scene.draw_instances(rng, 6):
-        errand = scene.start(instance, 0)
-        if not any(errand.step(action).ended for action in errand.random_actions(rng, 40)):
-            assert [errand.step(action) for action in errand.expert_actions()][-1].success
+        environment = scene.start(instance, 0)
+        if not any(
+            environment.step(action).ended for action in environment.random_actions(rng, 40)
+        ):
+            assert [environment.step(action) for action in environment.expert_actions()][-1].success
 
 
 @pytest.mark.parametrize("step", [0.3, 0.5])
@@ -98,11 +100,11 @@ def test_a_blocked_move_is_reported_once():
     scene = home()
     stuck = next(s for s in stances(scene, 60) if scene.floor.steps_ahead(s) == 0)
     instance = next(iter(scene.draw_instances(random.Random(0), 1)))
-    errand = scene.start(instance | {"start": scene.floor.pose(stuck)}, 0)
-    errand.step(scene.parse_action("MoveAhead"))
-    assert errand.state() == scene.state_of(stuck) and "blocked" in errand.observe().text
-    errand.step("turn_left")
-    assert "blocked" not in errand.observe().text
+    environment = scene.start(instance | {"start": scene.floor.pose(stuck)}, 0)
+    environment.step(scene.parse_action("MoveAhead"))
+    assert environment.state() == scene.state_of(stuck) and "blocked" in environment.observe().text
+    environment.step("turn_left")
+    assert "blocked" not in environment.observe().text
 
 
 def test_an_object_is_not_reached_through_a_wall():
@@ -207,3 +209,10 @@ def test_runs_verify_with_every_fitting_kind(tmp_path, agent, observation):
     assert {sample["kind"] for sample in rows(run, "samples")} == {d["kind"] for d in datasets}
     assert bool(rows(run, "frames")) == (observation != "text")
     assert all(episode["success"] for episode in rows(run, "episodes")) == (agent == "expert")
+
+
+def test_success_reward_is_given_on_arrival_only():
+    scene = home(success_reward=7.5)
+    environment = scene.start(next(scene.draw_instances(random.Random(0), 1)), 0)
+    *before, last = [environment.step(action).reward for action in environment.expert_actions()]
+    assert set(before) == {0} and last == 7.5

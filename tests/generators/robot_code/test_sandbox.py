@@ -16,6 +16,7 @@ import pytest
 import worldloom
 from tests.runs import cli, make_run, rows, write_recipe
 from worldloom.core.errors import InputError
+from worldloom.generators import ENVIRONMENTS
 from worldloom.generators.robot_code.sandbox import confinement, session
 from worldloom.generators.robot_code.sandbox.session import Limits
 
@@ -243,3 +244,13 @@ def test_a_recipe_may_opt_out_but_a_stored_run_cannot_do_so_for_its_reader(tmp_p
         stored.environment(played["instance"]).respond(reply)
     trusted = stored.environment(played["instance"], trust=True)
     assert "42" in trusted.respond(reply).observation.text
+
+
+def test_the_self_check_tries_the_sandbox_if_the_recipe_uses_it(tmp_path, monkeypatch):
+    generator = ENVIRONMENTS.parse("robot_code")
+    assert generator.self_check() == "confined a program"
+    monkeypatch.setenv("PATH", str(tmp_path))
+    confinement.check_sandbox.cache_clear()
+    with pytest.raises(InputError, match="bubblewrap is not installed"):
+        generator.self_check()
+    assert ENVIRONMENTS.parse({"kind": "robot_code", "sandbox": False}).self_check() is None

@@ -112,7 +112,7 @@ class Mood(NamedTuple):
     def draw_ceiling(self, rng: random.Random) -> Finish:
         pattern = rng.choice(("plaster", "plaster", "plaster", "tiles", "panels"))
         ground = draw_colour(rng, rng.uniform(0.05, 0.2), (0.0, 0.08), (0.93, 1.0))
-        return _draw_finish(rng, pattern, ground, _scaled(ground, 0.85), (1.6, 2.6))
+        return _draw_finish(rng, pattern, ground, scaled(ground, 0.85), (1.6, 2.6))
 
     def draw_floor(self, rng: random.Random, kind: str) -> Finish:
         hard = ("tiles", "chequer", "terrazzo")
@@ -123,13 +123,13 @@ class Mood(NamedTuple):
             ground = draw_wood(rng, value)
         else:
             ground = draw_colour(rng, _draw_hue(rng), (0.02, self.saturation[1] * 0.8), value)
-        figure = _scaled(ground, rng.uniform(0.45, 0.75))
+        figure = scaled(ground, rng.uniform(0.45, 0.75))
         return _draw_finish(rng, pattern, ground, figure, FLOOR_PATTERNS[pattern])
 
     def _draw_painted(self, rng: random.Random, pattern: str, period: Span) -> Finish:
         ground = draw_colour(rng, _draw_hue(rng), self.saturation, self.value)
         contrast = rng.uniform(*self.contrast)
-        figure = _scaled(ground, 1 + 1.5 * contrast if max(ground) < 170 else 1 - contrast)
+        figure = scaled(ground, 1 + 1.5 * contrast if max(ground) < 170 else 1 - contrast)
         return _draw_finish(rng, pattern, ground, figure, period)
 
 
@@ -143,7 +143,7 @@ def _draw_hue(rng: random.Random) -> float:
     return rng.uniform(0.04, 0.16) if rng.random() < 0.35 else rng.random()
 
 
-def _scaled(colour: Rgb, gain: float) -> Rgb:
+def scaled(colour: Rgb, gain: float) -> Rgb:
     red, green, blue = [min(255, int(channel * gain)) for channel in colour]
     return red, green, blue
 

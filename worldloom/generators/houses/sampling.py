@@ -54,7 +54,7 @@ class HouseSource(SceneSource):
 
 
 def house_draft(house: House) -> SceneDraft:
-    """The key depends on the house alone, so it is in one split whatever is played in it."""
+    """The key depends on the house alone, so it is in one split in every environment."""
     stored = house.model_dump(mode="json")
     return SceneDraft({"house": stored}, split_key=stable_id(json.dumps(stored)))
 
@@ -120,7 +120,9 @@ def _add_extras(space: Furnisher, programme: Programme) -> None:
 def _decorate(rng: random.Random, mood: Mood, kind: str, box: Box) -> Room:
     x0, y0, _, x1, y1, _ = box
     bolder = SOFT if mood is PALE else BOLD
-    has_feature_wall, has_dado, has_beams = (rng.random() < odds for odds in (0.5, 0.3, 0.25))
+    has_feature_wall, has_dado, has_beams = (
+        rng.random() < probability for probability in (0.5, 0.3, 0.25)
+    )
     return Room(
         kind=kind,
         bounds=(x0, y0, x1, y1),

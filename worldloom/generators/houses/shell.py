@@ -99,11 +99,11 @@ class Shell:
         middles = ((wall.vertices[first] + wall.vertices[last]) / 2)[:, None]
         holes = np.array(self._openings).reshape(-1, 6)
         is_open = ((holes[:, :3] <= middles) & (middles <= holes[:, 3:])).all(axis=2).any(axis=1)
-        kept = np.repeat(~is_open, 2)
+        is_wall = np.repeat(~is_open, 2)
         return wall._replace(
-            triangles=wall.triangles[kept],
-            texture_ids=wall.texture_ids[kept],
-            object_ids=wall.object_ids[kept],
+            triangles=wall.triangles[is_wall],
+            texture_ids=wall.texture_ids[is_wall],
+            object_ids=wall.object_ids[is_wall],
         )
 
 

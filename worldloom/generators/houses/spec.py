@@ -28,6 +28,8 @@ class Finish(Spec):
 
 
 class Room(Spec):
+    """One room of a `House`: its extent, finishes and light."""
+
     kind: str
     bounds: tuple[float, float, float, float]  # x0, y0, x1, y1, from wall face to wall face
     floor: Finish
@@ -107,6 +109,8 @@ class Furniture(Spec):
 
 
 class House(Spec):
+    """A procedural house: the spec that `draw_house` samples and `build_mesh` builds."""
+
     height: float
     trim: Rgb
     rooms: tuple[Room, ...]

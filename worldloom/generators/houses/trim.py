@@ -75,7 +75,7 @@ def _between(wall: Frame, holes: list[Box], span: Span, margin: float) -> Iterat
 
 
 def _core(wall: Frame, holes: list[Box]) -> Iterator[Solid]:
-    """A dark slab hidden in the wall, which draws the floor plan when the top is cut away."""
+    """A dark slab hidden in the wall, which shows the floor plan when the top is cut away."""
     half = WALL_THICKNESS / 2
     for stretch in _between(wall, holes, (-half, wall.width + 0.01), margin=0.01):
         box = wall.place(stretch, (-half, -0.01), (CORE_HEIGHT - 0.01, CORE_HEIGHT))

@@ -1,4 +1,4 @@
-"""Pictures of a simulation through our own renderer, so that MuJoCo needs no OpenGL."""
+"""Images of a simulation through our own renderer, so that MuJoCo needs no OpenGL."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -51,7 +51,7 @@ class Piece(NamedTuple):
 
 
 class Camera:
-    """It keeps nothing between pictures, so threads may share one."""
+    """It keeps no state between images, so threads may share one."""
 
     def __init__(
         self,
@@ -65,10 +65,10 @@ class Camera:
         self._shadow = 0.8 * np.array(table_top)
         self._backdrop = list(_backdrop(table_top, squares))
 
-    def draw(self, solids: Sequence[Piece]) -> bytes:
-        # Drawn twice as large and then halved, since thin lines and small cubes need smooth edges.
-        lens = self._image.intrinsics(2 * self._image.size)
-        [view] = self._renderer(solids).pictures([self.pose], lens)
+    def render(self, solids: Sequence[Piece]) -> bytes:
+        # Rendered at twice the size and halved, since thin lines and small cubes need smooth edges.
+        intrinsics = self._image.intrinsics(2 * self._image.size)
+        [view] = self._renderer(solids).pictures([self.pose], intrinsics)
         halved = np.asarray(as_image(view.pixels).reduce(2))
         return encode_image(halved, self._image.format, self._image.quality)
 
@@ -90,7 +90,7 @@ class Camera:
 
 
 def solids_in(simulation: Simulation) -> list[Piece]:
-    """All that there is to see now. It can be drawn after the simulation has moved on."""
+    """The visible geometry now. It can be rendered after the simulation has moved on."""
     model, data, kinds = simulation.model, simulation.data, simulation.mujoco.mjtGeom
     # MuJoCo gives a radius once; the lists say which of its sizes stretches each axis.
     known = {
@@ -148,7 +148,7 @@ def _mesh(pieces: list[Piece]) -> Mesh:
 
 
 class _Shape(NamedTuple):
-    """It fills the cube from -1 to 1."""
+    """A MuJoCo solid that fills the cube from -1 to 1, wound anticlockwise from outside."""
 
     vertices: np.ndarray
     normals: np.ndarray

@@ -13,7 +13,7 @@ from worldloom.generators.manipulation.spec import Arrangement
 from worldloom.generators.manipulation.tasks import is_solved, progress
 
 _LONGEST_PLAN = 14
-_UNSTEADY, _TREMOR = 0.3, 15  # the share of random actions that are off, and by how many mm
+_NOISY_SHARE, _NOISE = 0.3, 15  # the share of random actions that are off, and by how many mm
 
 
 class ManipulationEnvironment(HasState, HasExpert):
@@ -23,7 +23,7 @@ class ManipulationEnvironment(HasState, HasExpert):
         super().__init__(scene, instance, seed)
         start, names = Arrangement(**instance["start"]), [t.name for t in scene.table.things]
         if set(start.poses) != set(names) or not set(start.held) <= set(names):
-            raise ValueError(f"its things should be {', '.join(names)}")
+            raise ValueError(f"the instance's things should be {', '.join(names)}")
         self._state = start.state
 
     def observe(self) -> Observation:
@@ -51,12 +51,12 @@ class ManipulationEnvironment(HasState, HasExpert):
         return list(plan.values())
 
     def random_actions(self, rng: random.Random, count: int) -> list[str]:
-        """Points drawn evenly would nearly all miss, so these aim at something, some unsteadily."""
+        """Uniform points would nearly all miss, so these aim at something, some with noise."""
         state, chosen = self._state, list[str]()
         while len(chosen) < count and (choices := self.scene.actions_at(state)):
             skill, points = read_action(rng.choice(choices))
-            tremor = _TREMOR if rng.random() < _UNSTEADY else 0
-            shaken = [[part + rng.randint(-tremor, tremor) for part in point] for point in points]
-            chosen.append(action(skill, *shaken))
+            noise = _NOISE if rng.random() < _NOISY_SHARE else 0
+            noisy = [[part + rng.randint(-noise, noise) for part in point] for point in points]
+            chosen.append(action(skill, *noisy))
             state = self.scene.after(state, chosen[-1])
         return chosen

@@ -26,7 +26,7 @@ _ALONG_THE_LINE = range(-240, 241, 40)
 _ELBOW_ROOM = (55, 80)
 
 
-class _Errand(NamedTuple):
+class _Subgoal(NamedTuple):
     """A thing that may be carried now, the point to set it on, and what must first be cleared."""
 
     thing: str
@@ -35,39 +35,39 @@ class _Errand(NamedTuple):
 
 
 def next_action(table: Table, now: Arrangement) -> str:
-    errands = _errands(table, now)
+    subgoals = _subgoals(table, now)
     if now.held:
-        ready = [e.surface for e in errands if now.held == (e.thing,) and not e.obstacles]
+        ready = [e.surface for e in subgoals if now.held == (e.thing,) and not e.obstacles]
         aside = free_spots(table, now) or [(*table.spots[0], 0)]
         return place(table, now, (ready or aside)[0])
-    if not errands:
+    if not subgoals:
         assert table.cabinet is not None
         is_done = tasks.is_in_drawer(table, now, APPLE)
         return (shut_drawer if is_done else open_drawer)(table.cabinet, now)
-    errand = min(errands, key=lambda errand: len(errand.obstacles))
-    first = (errand.obstacles or [errand.thing])[0]
+    subgoal = min(subgoals, key=lambda subgoal: len(subgoal.obstacles))
+    first = (subgoal.obstacles or [subgoal.thing])[0]
     return pick(now, (_above(table, now, first) or [first])[0])
 
 
-def _errands(table: Table, now: Arrangement) -> list[_Errand]:
+def _subgoals(table: Table, now: Arrangement) -> list[_Subgoal]:
     if table.task == "align":
         astray = [name for name in (RED, GREEN) if not tasks.is_aligned(now, name)]
-        return [_Errand(name, on_the_line(now, name), []) for name in astray]
+        return [_Subgoal(name, on_the_line(now, name), []) for name in astray]
     if table.task == "place":
         return [
-            _Errand(t.thing, (*t.centre, 0), in_the_way(now, t.centre, [t.thing]))
+            _Subgoal(t.thing, (*t.centre, 0), in_the_way(now, t.centre, [t.thing]))
             for t in table.targets
             if not tasks.is_on_target(table, now, t)
         ]
     if table.task == "stack":
         upper, lower = (PURPLE, RED) if tasks.rests_on(table, now, RED, GREEN) else (RED, GREEN)
         below = [upper] if lower in _above(table, now, upper) else []
-        return [_Errand(upper, top_of(table, now, lower), below or _above(table, now, lower))]
+        return [_Subgoal(upper, top_of(table, now, lower), below or _above(table, now, lower))]
     assert table.cabinet is not None
     if now.opened < OPEN or tasks.is_in_drawer(table, now, APPLE):
         return []
     inside = [name for name in now.poses if tasks.is_in_drawer(table, now, name)]
-    return [_Errand(APPLE, inside_drawer(table.cabinet, now), inside)]
+    return [_Subgoal(APPLE, inside_drawer(table.cabinet, now), inside)]
 
 
 def _above(table: Table, now: Arrangement, name: str) -> list[str]:
@@ -138,13 +138,13 @@ def sensible_actions(table: Table, now: Arrangement) -> list[str]:
         surfaces += [top_of(table, now, name) for name in now.poses if name not in now.held]
         surfaces += [on_the_line(now, now.held[0])] if table.task == "align" else []
         surfaces += [inside_drawer(cabinet, now)] if cabinet and now.opened >= OPEN else []
-        found = [place(table, now, surface) for surface in surfaces]
+        actions = [place(table, now, surface) for surface in surfaces]
     else:
         names = [thing.name for thing in table.things]
-        found = [pick(now, name) for name in names] + [_shove(table, now, name) for name in names]
+        actions = [pick(now, name) for name in names] + [_shove(table, now, name) for name in names]
         if cabinet:
-            found.append((shut_drawer if now.opened >= OPEN else open_drawer)(cabinet, now))
-    return list(dict.fromkeys(found))
+            actions.append((shut_drawer if now.opened >= OPEN else open_drawer)(cabinet, now))
+    return list(dict.fromkeys(actions))
 
 
 def _shove(table: Table, now: Arrangement, name: str) -> str:

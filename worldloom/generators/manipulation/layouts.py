@@ -1,4 +1,4 @@
-"""Drawing a table, and the arrangements that episodes on it start from."""
+"""Sampling a table, and the arrangements that episodes on it start from."""
 
 import itertools
 import math

@@ -19,7 +19,7 @@ from worldloom.generators.manipulation.settings import ManipulationSettings
 from worldloom.generators.manipulation.spec import DRAWER, Arrangement, Table
 from worldloom.generators.manipulation.tasks import SHUT, TASKS, is_solved
 
-_STEPS_KEPT = 4096  # groups, the expert's plans and the checks of labels all repeat steps
+_STEPS_CACHED = 4096  # groups, the expert's plans and the checks of labels all repeat steps
 
 
 class ManipulationScene(Dynamics, HasFacts):
@@ -42,10 +42,10 @@ class ManipulationScene(Dynamics, HasFacts):
         super().__init__(settings, id, spec, files)
         self.table = Table.model_validate(spec)
         self.task = TASKS[self.table.task].instruction
-        self.rules = _rules(self.table, with_picture=settings.observation != "text")
+        self.rules = _rules(self.table, with_image=settings.observation != "text")
         self._bench_lock = threading.Lock()  # episodes in several threads share the one simulation
-        self.after = functools.lru_cache(_STEPS_KEPT)(self._simulate)
-        self._hidden = functools.lru_cache(_STEPS_KEPT)(self._find_hidden)
+        self.after = functools.lru_cache(_STEPS_CACHED)(self._simulate)
+        self._hidden = functools.lru_cache(_STEPS_CACHED)(self._find_hidden)
 
     @property
     def example_actions(self) -> Sequence[str]:
@@ -68,7 +68,7 @@ class ManipulationScene(Dynamics, HasFacts):
 
     def show(self, state: str) -> Observation:
         text = "\n".join(map(_line, self._all_facts(state)))
-        return self.settings.shown(text, self.key(state), functools.partial(self._draw, state))
+        return self.settings.shown(text, self.key(state), functools.partial(self._render, state))
 
     def facts(self, state: str) -> Sequence[Fact]:
         return [fact for fact in self._all_facts(state) if fact.thing not in self._hidden(state)]
@@ -104,14 +104,14 @@ class ManipulationScene(Dynamics, HasFacts):
         with self._bench_lock:
             return self._bench.after(Arrangement.of(state), read_action(action)).state
 
-    def _draw(self, state: str) -> Drawing:
+    def _render(self, state: str) -> Drawing:
         with self._bench_lock:
             self._bench.arrange(Arrangement.of(state))
             solids = solids_in(self._bench.simulation)
-        return Drawing(self._camera.draw(solids))
+        return Drawing(self._camera.render(solids))
 
     def _find_hidden(self, state: str) -> set[str]:
-        """Text lists everything, but a picture does not show what is in a shut drawer."""
+        """Text lists everything, but an image does not show what is in a shut drawer."""
         if self.settings.observation != "image":
             return set()
         with self._bench_lock:
@@ -136,17 +136,17 @@ def _line(fact: Fact) -> str:
     return f"{fact.thing}: {fact.value}"
 
 
-def _rules(table: Table, with_picture: bool) -> str:
+def _rules(table: Table, with_image: bool) -> str:
     ranges = zip("xyz", WORKSPACE, strict=True)
     limits = ", ".join(f"{axis} from {low} to {high}" for axis, (low, high) in ranges)
-    picture = f" The lines on the table are {GRID} mm apart, and the dark ones cross at its centre."
+    grid = f" The lines on the table are {GRID} mm apart, and the dark ones cross at its centre."
     drawer = (
         " The drawer's position is the middle of its floor. It slides along y when its knob is "
         "pushed, from either side."
     )
     return (
         "You control a robot arm that faces you across a table. Coordinates are millimetres from "
-        f"the table centre: x towards you, y to your right and z up.{picture * with_picture} "
+        f"the table centre: x towards you, y to your right and z up.{grid * with_image} "
         f"Loose things are {table.things[0].size} mm across, and their position is their middle."
         f"{drawer * bool(table.cabinet)}\n"
         "- pick(x,y,z) lowers the open fingers to the point, closes them along y and lifts.\n"

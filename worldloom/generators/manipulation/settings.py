@@ -20,20 +20,20 @@ class ManipulationSettings(GradedGenerator):
     }
 
     task: Literal[TaskName, "mixed"] = "mixed"
-    """Mixed draws one of the four for each scene."""
+    """Mixed samples one of the four tasks for each scene."""
     observation: Literal["text", "image", "both"] = "both"
     """How a state is shown to the agent. Text lists the coordinates of everything."""
     image: TableImage = TableImage()
     spare_cubes: Annotated[int, Field(ge=0, le=2)] = 0
     """Cubes that the task does not mention."""
     twist: Annotated[int, Field(ge=0, le=45)] = 0
-    """The most degrees by which things start turned."""
+    """The largest rotation of a thing at the start, in degrees."""
     target_size: Annotated[int, Field(ge=20, le=90)] = 80
     """The side of the targets of `place`, in millimetres."""
     obstructed: bool = False
     """The drawer starts shut; in other tasks, a spare cube starts on top of one that is needed."""
     action_cost: Annotated[float, Field(ge=0)] = 0.1
-    """Taken from the reward of each action."""
+    """Subtracted from the reward of each action."""
     actions_per_turn: Count | None = 2
     """The most actions in one reply; null is no limit."""
 

@@ -1,4 +1,4 @@
-"""The four tasks: what each asks for, and the stages on the way there."""
+"""The four tasks: what each asks for, and the milestones towards it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from worldloom.generators.manipulation.spec import (
 
 RED, GREEN, PURPLE, APPLE = "red cube", "green cube", "purple cube", "apple"
 OPEN, SHUT = 108, 10  # millimetres: the least that lets the hand in, and the most that is shut
-_SOLVED, _PER_STAGE = 10.0, 2.0
+_SOLVED, _PER_MILESTONE = 10.0, 2.0
 _OFF_LINE, _HIGHEST_ALIGNED = 10, 50
 _RESTING = 5  # how far from touching two surfaces may seem, after rounding and a slight tilt
 
@@ -22,18 +22,18 @@ _RESTING = 5  # how far from touching two surfaces may seem, after rounding and 
 class ManipulationTask(NamedTuple):
     instruction: str
     things: tuple[str, ...]
-    stages: Callable[[Table, Arrangement], list[bool]]  # the last is success
+    milestones: Callable[[Table, Arrangement], list[bool]]  # the last is success
 
 
 def is_solved(table: Table, now: Arrangement) -> bool:
-    return TASKS[table.task].stages(table, now)[-1]
+    return TASKS[table.task].milestones(table, now)[-1]
 
 
 def progress(table: Table, now: Arrangement) -> float:
-    """10 once solved, or else 2 for each stage up to the highest that holds."""
-    *stages, solved = TASKS[table.task].stages(table, now)
-    highest = max((number for number, holds in enumerate(stages, start=1) if holds), default=0)
-    return _SOLVED if solved else _PER_STAGE * highest
+    """10 once solved, or else 2 for each milestone up to the highest that holds."""
+    *milestones, solved = TASKS[table.task].milestones(table, now)
+    highest = max((number for number, holds in enumerate(milestones, start=1) if holds), default=0)
+    return _SOLVED if solved else _PER_MILESTONE * highest
 
 
 def is_aligned(now: Arrangement, name: str) -> bool:

@@ -16,7 +16,7 @@ class NavigationEnvironment(HasState, HasExpert):
         self._stance = scene.floor.stance(instance["start"])
         self._moves = scene.moves_to(tuple(instance["targets"]))
         if self._stance.cell not in self._moves:
-            raise ValueError("no way leads from its start to a target")
+            raise ValueError("no path leads from the instance's start to a target")
         self._was_blocked = False
 
     def opening(self) -> Observation:

@@ -20,7 +20,7 @@ class Navigation(NavigationSettings):
     turns_per_task: ClassVar[int] = 2_000
 
     def check_instance(self, instance: Json) -> None:
-        if not isinstance(told := instance.get("instruction"), str) or IMAGE in told:
+        if not isinstance(instruction := instance.get("instruction"), str) or IMAGE in instruction:
             raise ValueError(f"`instruction` should be text with no {IMAGE}")
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:

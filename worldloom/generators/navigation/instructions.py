@@ -98,8 +98,8 @@ def instruction_for(
 def _by_name(house: House, piece: Furniture, style: Style, rng: random.Random) -> Instruction:
     colour = piece.colour if style == "complex" or rng.random() < 0.5 else None
     targets, goal = _named(house, piece.name, colour), _phrase(house, piece.name, colour)
-    unfit = (piece.name, *_ALSO_CALLED.get(piece.name, ()), *_NEVER_NAMED)
-    others = [other for other in house.furniture if other.name not in unfit]
+    excluded = (piece.name, *_ALSO_CALLED.get(piece.name, ()), *_NEVER_NAMED)
+    others = [other for other in house.furniture if other.name not in excluded]
     if style == "base" or not others:
         return Instruction(rng.choice(_DIRECT).format(goal=goal), targets)
     other = rng.choice(others)

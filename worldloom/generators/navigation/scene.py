@@ -12,11 +12,10 @@ import pyarrow as pa
 from worldloom.core.abilities import Dynamics, Goals, HasFacts, Spot
 from worldloom.core.environment import SceneFiles
 from worldloom.core.facts import Axis, Fact, Terms
-from worldloom.core.observations import IMAGE, Batchable, Observation, Picture
+from worldloom.core.observations import Batchable, Observation
 from worldloom.core.representations import write_facts
 from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
-from worldloom.generators.houses import House
 from worldloom.generators.navigation import visibility
 from worldloom.generators.navigation.instructions import Instruction, Style, instruction_for
 from worldloom.generators.navigation.settings import NavigationSettings
@@ -37,7 +36,6 @@ _OLDER_NAMES = {
     "lookup": "look_up",
     "lookdown": "look_down",
 }
-_MAP_PIXELS = 1280
 _GOALS_TRIED, _STARTS_TRIED = 40, 8
 
 
@@ -55,9 +53,9 @@ class NavigationScene(Dynamics, HasFacts, Goals):
         self, settings: NavigationSettings, id: str, spec: Json, files: SceneFiles | None = None
     ) -> None:
         super().__init__(settings, id, spec, files)
-        self.house = House.model_validate(spec["house"])
-        self.floor = Floor(self.house, settings.step)
         self._site = HouseSite(spec)
+        self.house = self._site.house
+        self.floor = Floor(self.house, settings.step)
         self.camera = Camera(self._site, settings.image)
         self._landmarks = visibility.landmarks_of(self.house)
         self.in_view = functools.lru_cache(4096)(self._look)
@@ -75,12 +73,12 @@ class NavigationScene(Dynamics, HasFacts, Goals):
         )
 
     def draw_instances(self, rng: random.Random, count: int) -> Iterator[Json]:
-        """Gives fewer in a house that is too small for the distance, or lacks the objects."""
-        drawn = set()
+        """Yields fewer in a house that is too small for the distance, or lacks the objects."""
+        tasks = set()
         for style in itertools.islice(itertools.cycle(self._styles(rng)), count):
             for instance in self._candidates(style, rng):
-                if (task := (*instance["start"], *instance["targets"])) not in drawn:
-                    drawn.add(task)
+                if (task := (*instance["start"], *instance["targets"])) not in tasks:
+                    tasks.add(task)
                     yield instance
                     break
 
@@ -98,8 +96,8 @@ class NavigationScene(Dynamics, HasFacts, Goals):
         for style, piece in itertools.product(self._styles(rng), rng.sample(reached, len(reached))):
             if instruction := instruction_for(self.house, piece, style, rng):
                 moves = self.moves_to(tuple(instruction.targets))
-                taken = sum(action in MOVES for action in actions)
-                if 0 < taken == moves.get(stances[0].cell) and actions[-1] in MOVES:
+                move_count = sum(action in MOVES for action in actions)
+                if 0 < move_count == moves.get(stances[0].cell) and actions[-1] in MOVES:
                     return self._instance(stances[0], instruction, style)
         return None
 
@@ -117,8 +115,8 @@ class NavigationScene(Dynamics, HasFacts, Goals):
 
     def show(self, state: str) -> Observation:
         text = "" if self.settings.observation == "image" else self._describe(state)
-        draw = Batchable(self.camera.render_many, pose_of(state))
-        return self.settings.shown(text, self.key(state), draw)
+        render = Batchable(self.camera.render_many, pose_of(state))
+        return self.settings.shown(text, self.key(state), render)
 
     def facts(self, state: str) -> Sequence[Fact]:
         return self.foreseeable(state, [state])
@@ -126,10 +124,12 @@ class NavigationScene(Dynamics, HasFacts, Goals):
     def foreseeable(self, state: str, seen: Sequence[str]) -> Sequence[Fact]:
         """The things in view that were in view before too, nearest first."""
         known = frozenset().union(*(self.in_view(self._stance(earlier)) for earlier in seen))
-        told = [self._landmarks[number] for number in self.in_view(self._stance(state)) & known]
+        landmarks = [
+            self._landmarks[number] for number in self.in_view(self._stance(state)) & known
+        ]
         pose = pose_of(state)
-        told.sort(key=lambda landmark: (math.dist(landmark.centre[:2], pose[:2]), landmark))
-        return [visibility.fact_about(landmark, pose) for landmark in told]
+        landmarks.sort(key=lambda landmark: (math.dist(landmark.centre[:2], pose[:2]), landmark))
+        return [visibility.fact_about(landmark, pose) for landmark in landmarks]
 
     def regions(self, state: str) -> Sequence[Hashable]:
         x, y, _, pitch, _, yaw = pose_of(state)
@@ -145,8 +145,7 @@ class NavigationScene(Dynamics, HasFacts, Goals):
         return len(visited) / len(self.floor.cells)
 
     def map(self) -> Observation:
-        draw = functools.partial(self.camera.render_overhead, _MAP_PIXELS)
-        return Observation(IMAGE, (Picture("map", draw),))
+        return self.camera.map()
 
     def spot(self, state: str) -> Spot:
         x, y, *_, yaw = pose_of(state)
@@ -184,8 +183,8 @@ class NavigationScene(Dynamics, HasFacts, Goals):
         return self.floor.stance(pose_of(state))
 
     def _look(self, stance: Stance) -> frozenset[int]:
-        lens = self.settings.image.intrinsics(visibility.SIDE)
-        return visibility.in_view(self.house, self.camera, lens, self.floor.pose(stance))
+        intrinsics = self.settings.image.intrinsics(visibility.SIDE)
+        return visibility.in_view(self.house, self.camera, intrinsics, self.floor.pose(stance))
 
     def _count_moves(self, targets: tuple[int, ...]) -> dict[Cell, int]:
         """From each cell to the nearest of some objects; empty if none can be reached."""

@@ -15,13 +15,13 @@ from worldloom.generators.views.camera import ImageSettings
 
 class WideImage(ImageSettings):
     size: Annotated[int, Field(ge=16, le=4096)] = 255
-    """The side of the square pictures, in pixels."""
+    """The side of the square images, in pixels."""
     field_of_view: Annotated[float, Field(ge=10, le=150)] = 100.0
     """In degrees."""
 
 
 class Distance(Range):
-    """The fewest moves from the start to the goal, turns aside."""
+    """The fewest moves from the start to the goal, not counting turns."""
 
     min: Count = 1
     max: Count = 1000
@@ -49,6 +49,6 @@ class NavigationSettings(GradedGenerator):
     radius: Annotated[float, Field(ge=0.5, le=3)] = 1.0
     """Metres from the middle of the object within which the agent has arrived."""
     success_reward: float = 1.0
-    """Paid on arriving."""
+    """The reward for arriving."""
     actions_per_turn: Count | None = 5
     """The most actions in one reply; null is no limit."""

@@ -1,4 +1,4 @@
-"""What can be made out from a stance, as told by the renderer."""
+"""Which landmarks are visible from a pose, according to the renderer."""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from worldloom.generators.views.camera import Camera
 from worldloom.generators.views.motion import Pose
 from worldloom.render.camera import Intrinsics, pose_matrix
 
-SIDE = 128  # pixels; what counts as seen does not depend on the size of the agent's pictures
+SIDE = 128  # pixels; what counts as seen does not depend on the size of the agent's images
 _FEWEST_PIXELS = 16
 
 
@@ -31,12 +31,12 @@ def landmarks_of(house: House) -> list[Landmark]:
     ]
 
 
-def in_view(house: House, camera: Camera, lens: Intrinsics, pose: Pose) -> frozenset[int]:
-    """Positions among the landmarks."""
+def in_view(house: House, camera: Camera, intrinsics: Intrinsics, pose: Pose) -> frozenset[int]:
+    """The indices of the visible landmarks."""
     view = camera.view(pose, SIDE)
     pixels = np.bincount(view.objects.clip(0).ravel())[1:]  # 0 is the walls, floors and ceilings
     furniture = np.flatnonzero(pixels >= _FEWEST_PIXELS).tolist()
-    return frozenset([*furniture, *_doorways_in(view.depth, house, lens, pose)])
+    return frozenset([*furniture, *_doorways_in(view.depth, house, intrinsics, pose)])
 
 
 def fact_about(landmark: Landmark, pose: Pose) -> Fact:
@@ -49,12 +49,17 @@ def fact_about(landmark: Landmark, pose: Pose) -> Fact:
     )
 
 
-def _doorways_in(depth: np.ndarray, house: House, lens: Intrinsics, pose: Pose) -> Iterator[int]:
+def _doorways_in(
+    depth: np.ndarray, house: House, intrinsics: Intrinsics, pose: Pose
+) -> Iterator[int]:
     """A hole has no pixels of its own. It is in view if the camera sees past its middle."""
     to_camera, first = np.linalg.inv(pose_matrix(pose)), len(house.furniture)
     for number, door in enumerate(house.doors, start=first):
         x, y, z, _ = to_camera @ (*np.reshape(door.box, (2, 3)).mean(axis=0), 1)
         if z > 0:
-            column, row = lens.fx * x / z + lens.cx, lens.fy * y / z + lens.cy
+            column, row = (
+                intrinsics.fx * x / z + intrinsics.cx,
+                intrinsics.fy * y / z + intrinsics.cy,
+            )
             if 0 <= column < SIDE and 0 <= row < SIDE and depth[int(row), int(column)] > z:
                 yield number

@@ -1,4 +1,4 @@
-"""Where an agent can stand in a house, and the ways between those places.
+"""Where an agent can stand in a house, and the paths between those places.
 
 Steps have one length and turns are right angles, so an agent never leaves a square lattice.
 """
@@ -14,7 +14,7 @@ from worldloom.generators.views.motion import Pose
 
 Cell = tuple[int, int]
 
-# Quarter turns anticlockwise from the way that the agent faces.
+# Quarter turns anticlockwise from the direction that the agent faces.
 MOVES = {"move_forward": 0, "move_backward": 2, "move_right": 3, "move_left": 1}
 TURNS = {"turn_right": -1, "turn_left": 1}
 LOOKS = {"look_up": 1, "look_down": -1}
@@ -91,14 +91,14 @@ class Floor:
         moves = dict.fromkeys(goals, 0)
         queue = list(moves)
         for cell in queue:
-            for found in self._exits(cell).values() if moves[cell] < limit else ():
-                if found not in moves:
-                    moves[found] = moves[cell] + 1
-                    queue.append(found)
+            for neighbour in self._exits(cell).values() if moves[cell] < limit else ():
+                if neighbour not in moves:
+                    moves[neighbour] = moves[cell] + 1
+                    queue.append(neighbour)
         return moves
 
     def route(self, stance: Stance, moves: dict[Cell, int]) -> list[str]:
-        """The fewest moves to a goal, turning so as to see the way on all but the shortest legs."""
+        """The fewest moves to a goal, turning to face forward on all but the shortest legs."""
         actions, heading = list[str](), stance.heading
         for direction, length in self._legs(stance, moves):
             if length > _LONGEST_SIDESTEP or (direction - heading) % 4 == 2:
@@ -108,7 +108,7 @@ class Floor:
         return actions
 
     def shortest(self, start: Stance, goal: Stance, limit: int) -> list[str] | None:
-        """An agent can move any way whichever way it faces, so turns and moves are found apart."""
+        """An agent can move in any direction at any heading, so turns and moves are independent."""
         rise = goal.tilt - start.tilt
         actions = _turns(start.heading, goal.heading)
         actions += ["look_up"] * rise + ["look_down"] * -rise
@@ -120,11 +120,11 @@ class Floor:
         return actions
 
     def _legs(self, stance: Stance, moves: dict[Cell, int]) -> list[tuple[int, int]]:
-        """A shortest way as straight stretches: each one's direction and length."""
+        """A shortest path as straight stretches: each one's direction and length."""
         cell, direction, legs = stance.cell, stance.heading, list[tuple[int, int]]()
         while moves[cell]:
             exits = self._exits(cell)
-            nearer = [way for way in exits if moves.get(exits[way]) == moves[cell] - 1]
+            nearer = [side for side in exits if moves.get(exits[side]) == moves[cell] - 1]
             direction = direction if direction in nearer else nearer[0]
             so_far = legs.pop()[1] if legs and legs[-1][0] == direction else 0
             legs.append((direction, so_far + 1))
@@ -133,11 +133,13 @@ class Floor:
 
     def _find_exits(self, cell: Cell) -> dict[int, Cell]:
         """By direction."""
-        around = {way: (cell[0] + i, cell[1] + j) for way, (i, j) in enumerate(_HEADINGS)}
-        return {way: found for way, found in around.items() if self._is_clear(cell, found)}
+        around = {side: (cell[0] + i, cell[1] + j) for side, (i, j) in enumerate(_HEADINGS)}
+        return {
+            side: neighbour for side, neighbour in around.items() if self._is_clear(cell, neighbour)
+        }
 
     def _is_clear(self, start: Cell, end: Cell) -> bool:
-        """Whether the body fits all along the way, so that no step jumps over anything thin."""
+        """Whether the body fits along the whole step, so that no step jumps over anything thin."""
         (x0, y0), (x1, y1) = sorted(map(self.position, (start, end)))
         half = _HALF_WIDTH
         return self.house.fits((x0 - half, y0 - half, 0.0, x1 + half, y1 + half, _BODY_HEIGHT))

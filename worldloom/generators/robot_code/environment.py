@@ -59,8 +59,8 @@ class RobotCodeEnvironment(HasExpert, KeepsRecords):
         solids, pictures = solids_in(service.simulation), []
         for name, camera in self.scene.cameras.items():
             lines.append(f"The {name} camera: {IMAGE}")
-            draw = functools.partial(_draw, camera, solids)
-            pictures.append(Picture(f"{name} {service.history}", draw))
+            render = functools.partial(_render, camera, solids)
+            pictures.append(Picture(f"{name} {service.history}", render))
         return Observation("\n".join(lines), tuple(pictures))
 
     def expert_actions(self) -> list[str]:
@@ -96,14 +96,14 @@ class RobotCodeEnvironment(HasExpert, KeepsRecords):
         service.end_turn()
         before, self._was_solved = self._was_solved, service.is_solved
         counts = service.counts
-        measures = {"calls": counts.total(), "refused_calls": counts["refused"]}
-        measures |= {"resets": counts["reset"], "restores": counts["restore"]}
+        metrics = {"calls": counts.total(), "refused_calls": counts["refused"]}
+        metrics |= {"resets": counts["reset"], "restores": counts["restore"]}
         reward = float(self._was_solved - before)
-        return Outcome(reward, service.is_finished, self._was_solved, measures)
+        return Outcome(reward, service.is_finished, self._was_solved, metrics)
 
 
-def _draw(camera: Camera, solids: list[Piece]) -> Drawing:
-    return Drawing(camera.draw(solids))
+def _render(camera: Camera, solids: list[Piece]) -> Drawing:
+    return Drawing(camera.render(solids))
 
 
 def _packed(array: np.ndarray) -> tuple[str, tuple[int, ...], str]:

@@ -48,6 +48,12 @@ class RobotCode(RobotCodeSettings, HasSwitches):
         if self.sandbox:
             check_sandbox()
 
+    def self_check(self) -> str | None:
+        if not self.sandbox:
+            return None
+        check_sandbox()
+        return "confined a program"
+
     def check_instance(self, instance: Json) -> None:
         _Task.model_validate(instance)
 

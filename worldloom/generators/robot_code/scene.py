@@ -20,7 +20,7 @@ from worldloom.generators.robot_code.tasks import TASKS, TaskName, Workspace
 HOME = (-0.25, -0.17, 0.25)  # out of both cameras' way
 SPEEDS = (0.02, 1.2)
 LONGEST_WAIT = 10.0
-SENSOR_PIXELS = 320  # whatever the size of the pictures in messages
+SENSOR_PIXELS = 320  # whatever the size of the images in messages
 SNAPSHOTS_KEPT = 32
 
 _POSES = {"front": FRONT, "top": (0.0, 0.0, 1.0, 180.0, 0.0, 90.0)}
@@ -77,7 +77,7 @@ class RobotCodeScene(Scene):
         return self.task
 
     def parse_action(self, text: str) -> str:
-        """It is not even parsed outside the sandbox, so a syntax error is told as output."""
+        """Code is parsed only in the sandbox, so a syntax error is reported as output."""
         if len(text) > _LONGEST_PROGRAM:
             raise BadActionError(f"its program has more than {_LONGEST_PROGRAM} characters")
         if _UNSTORABLE.search(text):

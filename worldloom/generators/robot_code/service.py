@@ -46,7 +46,7 @@ class Service:
         self.simulation.reset(HOME)
         self.simulation.wait(_AFTER_A_PROGRAM)
         if scene.exam_task.is_met(self.simulation):
-            raise ValueError("it is solved before it begins")
+            raise ValueError("the instance is solved before it begins")
         # Names the state by how it was reached, which unlike its numbers is alike on all machines.
         self.history = stable_id(*(thing.model_dump_json() for thing in things))
         self._is_settled = True
@@ -107,14 +107,14 @@ class Service:
         return method, tuple(types)
 
     def _move(self, x: float, y: float, z: float, yaw: float | None, speed: float) -> Json:
-        asked = (x, y, z, self.simulation.yaw if yaw is None else yaw, speed)
+        requested = (x, y, z, self.simulation.yaw if yaw is None else yaw, speed)
         ranges = (*self._scene.exam_task.workspace, (-math.pi, math.pi), SPEEDS)
-        x, y, z, yaw, speed = given = tuple(
+        x, y, z, yaw, speed = clipped = tuple(
             float(min(max(value, low), high))
-            for value, (low, high) in zip(asked, ranges, strict=True)
+            for value, (low, high) in zip(requested, ranges, strict=True)
         )
-        arrived = self._act(lambda: self.simulation.move((x, y, z), speed, yaw), "move", *given)
-        return self.sense() | {"blocked": not arrived, "clipped": given != asked}
+        arrived = self._act(lambda: self.simulation.move((x, y, z), speed, yaw), "move", *clipped)
+        return self.sense() | {"blocked": not arrived, "clipped": clipped != requested}
 
     def _grip(self) -> Json:
         self._act(lambda: self.simulation.set_fingers(closed=True), "grip")

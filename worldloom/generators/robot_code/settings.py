@@ -17,9 +17,9 @@ class RobotCodeSettings(Generator):
     """The recipe keys of `robot_code`, as its scenes read them."""
 
     task: Literal[TaskName, "mixed"] = "mixed"
-    """Mixed draws one of the six for each scene."""
+    """Mixed samples one of the six tasks for each scene."""
     mode: Literal["standard", "privileged"] = "standard"
-    """Chooses the defaults of the three switches: all off, or all on. A key that you give holds."""
+    """Sets the three switches all off, or all on. Keys that you give override it."""
     state: bool = False
     """Whether programs may read the true poses of things."""
     resets: Annotated[int, Field(ge=0)] = 0
@@ -29,12 +29,14 @@ class RobotCodeSettings(Generator):
     image: TableImage = TableImage()
     limits: Limits = Limits()
     sandbox: bool = operational(True)
-    """Without it, the agent's code can use your network, and read and change your files."""
+    """With no sandbox, the agent's code can use your network, and read and change your files."""
     actions_per_turn: Literal[1] = 1
     """A reply holds one program."""
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_from_mode(cls, given: Any) -> Any:
-        is_privileged = isinstance(given, dict) and str(given.get("mode")).lower() == "privileged"
-        return PRIVILEGED | given if is_privileged else given
+    def _fill_from_mode(cls, section: Any) -> Any:
+        is_privileged = (
+            isinstance(section, dict) and str(section.get("mode")).lower() == "privileged"
+        )
+        return PRIVILEGED | section if is_privileged else section

@@ -51,7 +51,7 @@ def read_levels(
 
     `skip` is given the problem and the place of each invalid level. Without it, one is an error.
     """
-    text = decode_text(data, name, fallback="latin-1")
+    text = decode_text(data, name)
     lines = text.replace("\N{NO-BREAK SPACE}", " ").split("\n")  # as copied from a web page
     if not (levels := list(_levels(lines))):
         raise InputError(f"{name}: it holds no level; expected rows of the symbols # @ + $ * .")

@@ -1,1 +1,1 @@
-"""Interactive view planning: steer a camera to find where a picture was taken."""
+"""Interactive view planning: steer a camera to find where an image was taken."""

@@ -1,4 +1,4 @@
-"""A camera in a site: its pictures, and what depth tells about them."""
+"""A camera in a site: its images, and the checks that use their depth."""
 
 import functools
 import math
@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from worldloom.core.observations import Drawing
+from worldloom.core.observations import IMAGE, Drawing, Observation, Picture
 from worldloom.core.settings import Settings
 from worldloom.generators.views.motion import Pose
 from worldloom.generators.views.sites import Site
@@ -19,18 +19,19 @@ from worldloom.render.overhead import overhead_camera
 from worldloom.render.rasteriser import View
 from worldloom.render.usability import flaw_of
 
-_GLANCE = 32  # pixels; enough to tell most walls and voids from views
+_PREVIEW = 32  # pixels; enough to tell most walls and voids from views
 _DEPTH_MAP = 64
+_MAP_PIXELS = 1280
 _ONE_RAY = Intrinsics.from_field_of_view(1, 1, 1.0)
 
 
 class ImageSettings(Settings):
     size: Annotated[int, Field(ge=16, le=4096)] = 256
-    """The side of the square pictures, in pixels."""
+    """The side of the square images, in pixels."""
     format: Literal["jpeg", "png"] = "jpeg"
-    """How pictures are stored."""
+    """How images are stored."""
     quality: Annotated[int, Field(ge=1, le=100)] = 85
-    """For JPEG."""
+    """The JPEG quality."""
     field_of_view: Annotated[float, Field(ge=10, le=150)] | None = None
     """In degrees. By default the published camera's 58° by 45°."""
 
@@ -53,8 +54,8 @@ class Camera:
         return self.render_many([pose])[0]
 
     def render_many(self, poses: Sequence[Pose]) -> list[Drawing]:
-        lens = self._image.intrinsics(self._image.size)
-        views = self._renderer.pictures([*map(pose_matrix, poses)], lens)
+        intrinsics = self._image.intrinsics(self._image.size)
+        views = self._renderer.pictures([*map(pose_matrix, poses)], intrinsics)
         return [Drawing(self._encode(view), flaw_of(view)) for view in views]
 
     def render_overhead(self, size: int | None = None) -> Drawing:
@@ -62,11 +63,16 @@ class Camera:
         [view] = self._renderer.pictures([pose_matrix(pose)], intrinsics, near)
         return Drawing(self._encode(view))
 
+    def map(self) -> Observation:
+        """The overhead view for the report, at a higher resolution than agents get."""
+        render = functools.partial(self.render_overhead, _MAP_PIXELS)
+        return Observation(IMAGE, (Picture("map", render),))
+
     def is_usable(self, pose: Pose) -> bool:
         return flaw_of(self.view(pose, self._image.size)) is None
 
     def seems_usable(self, pose: Pose) -> bool:
-        return flaw_of(self.view(pose, _GLANCE)) is None
+        return flaw_of(self.view(pose, _PREVIEW)) is None
 
     def has_clear_line(self, start: Pose, end: Pose) -> bool:
         """Whether nothing, such as a wall, lies between two positions."""
@@ -77,7 +83,7 @@ class Camera:
         return bool(depth == 0 or depth > math.hypot(x, y, z))
 
     def share_seen(self, target: Pose, others: Sequence[Pose]) -> float:
-        """The part of the target's pixels whose surface points the other views also show."""
+        """The fraction of the target's pixels whose surface points the other views also show."""
         size, _, fx, fy, cx, cy = self._image.intrinsics(_DEPTH_MAP)
         depth = self.view(target, size).depth
         rows, columns = np.nonzero(depth)

@@ -88,5 +88,5 @@ class ViewEnvironment(HasState, HasExpert, Answers):
         success = self._passes(pose)
         shaped = self.scene.settings.shaping * self._tolerance.closeness(pose, self._target)
         metres, degrees = pose_error(pose, self._target)
-        measures = {"position_error": metres, "rotation_error": degrees}
-        return Outcome(success + shaped, ended=True, success=success, measures=measures)
+        metrics = {"position_error": metres, "rotation_error": degrees}
+        return Outcome(success + shaped, ended=True, success=success, measures=metrics)

@@ -17,7 +17,7 @@ from worldloom.generators.views.viewsuite import read_task
 
 
 class Views(ViewSettings):
-    """Interactive view planning: steer a camera to find where a picture was taken."""
+    """Interactive view planning: steer a camera to find where an image was taken."""
 
     scene_class = ViewScene
     environment_class = ViewEnvironment
@@ -41,7 +41,9 @@ class Views(ViewSettings):
         if "house" in spec:
             return house_draft(House.model_validate(spec["house"]))
         if unknown := sorted(set(spec) - {"overhead"}):
-            raise ValueError(f"it may have `house` or `overhead`, but not `{unknown[0]}`")
+            raise ValueError(
+                f"a scene's spec may have `house` or `overhead`, but not `{unknown[0]}`"
+            )
         overhead = spec.get("overhead") and checked_pose(spec["overhead"])
         return SceneDraft({"overhead": overhead or None}, split_key=room_of(name) or name)
 

@@ -31,7 +31,7 @@ _SUFFIXES = sorted({*MESH_SUFFIXES, *POINT_SUFFIXES})
 _SCANNET_SCAN = re.compile(r"(scene\d{4})_\d\d")
 _SCANNET_MESHES = ("_vh_clean.ply", "_vh_clean_2.ply")  # the finer one first
 _RECORDING_FOLDERS = {"color", "colour", "depth", "pose", "intrinsic"}
-_FUSION_VERSION = 2  # raise it when reconstruction changes, so that cached meshes are made anew
+_FUSION_VERSION = 2  # raise it when reconstruction changes, so that cached meshes are rebuilt
 _WORD = r"(?:label(?:s|l?ed)?|sem(?:antics?)?|seg(?:mented|mentations?)?|instances?|annotated)"
 # room_semantic, room.labels, mesh_preseg_semantic, labels.instances.annotated.v2
 _LABELLED_STEM = re.compile(rf"(?:(.+?)[._ -])??(?:preseg_)?{_WORD}(?:[._ -](?:{_WORD}|v\d+))*")
@@ -41,18 +41,18 @@ _MATTERPORT_FOLDERS = ("/house_segmentations", "/region_segmentations")
 
 def find_scenes(matches: Sequence[str]) -> list[str]:
     """Mesh files, point clouds and RGB-D folders among the matches, or inside them."""
-    found = []
+    urls = []
     for url in matches:
         if suffix_of(url) in _SUFFIXES:
-            found.append(url)
+            urls.append(url)
         elif (store := Store(url)).is_folder():
-            found += _in_folder(store)
-    if not found:
+            urls += _in_folder(store)
+    if not urls:
         raise InputError(
             f"found no scene at {matches[0]}; expected {', '.join(_SUFFIXES)} files, "
             "ScanNet scans, or RGB-D folders with color/, depth/, pose/ and intrinsic/"
         )
-    return _one_mesh_per_scan(without_labelled_copies(sorted(set(found))))
+    return _one_mesh_per_scan(without_labelled_copies(sorted(set(urls))))
 
 
 def _in_folder(store: Store) -> list[str]:
@@ -72,8 +72,8 @@ def _one_mesh_per_scan(urls: list[str]) -> list[str]:
         is_scannet = scan is not None and name.startswith(f"{scan[0]}_vh_clean")
         scans.setdefault(f"{folder}/{scan[0]}" if scan and is_scannet else url, []).append(url)
     return [
-        next((stem + end for end in _SCANNET_MESHES if stem + end in found), found[0])
-        for stem, found in scans.items()
+        next((stem + end for end in _SCANNET_MESHES if stem + end in copies), copies[0])
+        for stem, copies in scans.items()
     ]
 
 

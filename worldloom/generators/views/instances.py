@@ -6,7 +6,7 @@ from worldloom.core.settings import Json
 from worldloom.generators.views.scene import ViewScene, draw_solution
 from worldloom.generators.views.settings import length_of
 
-_RIVALS_TRIED = 400
+_ATTEMPTS = 400
 
 
 def draw_rivals(
@@ -14,19 +14,19 @@ def draw_rivals(
 ) -> list[list[str]]:
     """`count` wrong solutions, or none if the scene has too few.
 
-    They are drawn and checked as solutions are, and are as long, so that their text gives nothing
-    away. No two of them, nor the right one, end within the tolerance of each other.
+    They are sampled and checked like solutions, and are as long, so that their text does not leak
+    the answer. No two of them, nor the right one, end within the tolerance of each other.
     """
     start, actions = tuple(instance["start"]), len(instance["solution"])
     tolerance, length = scene.settings.tolerance.for_solution(actions), instance["length"]
-    taken, rivals = [start, tuple(instance["target"])], []
-    for _ in range(_RIVALS_TRIED):
-        rival = draw_solution(rng, length, actions)
-        end = scene.rig.follow(start, rival)
-        is_apart = all(tolerance.separation(end, other) > 1 for other in taken)
+    ends, distractors = [start, tuple(instance["target"])], []
+    for _ in range(_ATTEMPTS):
+        distractor = draw_solution(rng, length, actions)
+        end = scene.rig.follow(start, distractor)
+        is_apart = all(tolerance.separation(end, other) > 1 for other in ends)
         if is_apart and length_of(start, end) == length and scene.is_fair(start, end):
-            taken.append(end)
-            rivals.append(rival)
-            if len(rivals) == count:
-                return rivals
+            ends.append(end)
+            distractors.append(distractor)
+            if len(distractors) == count:
+                return distractors
     return []

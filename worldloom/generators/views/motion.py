@@ -141,10 +141,10 @@ def _fewest_turns(rig: Rig, end: Pose, towards: bool) -> dict[Pose, int]:
     neighbours = rig._turns_into if towards else rig._turns_from
     turns, queue = {end: 0}, [end]
     for angles in queue:
-        for _, found in neighbours(angles) if turns[angles] < _FAR else ():
-            if found not in turns:
-                turns[found] = turns[angles] + 1
-                queue.append(found)
+        for _, neighbour in neighbours(angles) if turns[angles] < _FAR else ():
+            if neighbour not in turns:
+                turns[neighbour] = turns[angles] + 1
+                queue.append(neighbour)
     return turns
 
 

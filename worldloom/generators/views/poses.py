@@ -54,9 +54,9 @@ def poses_of(states: pa.Array) -> np.ndarray:
     return poses
 
 
-def checked_pose(given: object) -> Pose:
+def checked_pose(value: object) -> Pose:
     """A pose from a file of the user's."""
-    parts = given if isinstance(given, list) else []
+    parts = value if isinstance(value, list) else []
     if len(parts) != 6 or not all(type(part) in (int, float) and abs(part) < 1e9 for part in parts):
         raise ValueError("a pose is six numbers: [tx, ty, tz, rx, ry, rz]")
     return tuple(map(float, parts))
@@ -105,7 +105,7 @@ def bulk_links(rig: Rig, poses: np.ndarray) -> np.ndarray:
     places, facings = _hash_positions(positions), _hash_orientations(at_origin)[which]
     order = np.argsort(places + facings)
     known = (places + facings)[order]
-    found = []
+    blocks = []
     for number, action in enumerate(rig.actions):
         after = [rig.after(pose, action) for pose in at_origin]
         if action in MOVES:
@@ -118,8 +118,8 @@ def bulk_links(rig: Rig, poses: np.ndarray) -> np.ndarray:
         slots = np.minimum(np.searchsorted(known, keys), len(known) - 1)
         hit = known[slots] == keys
         rows = [sources[hit], np.full(hit.sum(), number), order[slots[hit]]]
-        found.append(np.stack(rows, axis=1).astype(np.int32))
-    return np.concatenate(found)
+        blocks.append(np.stack(rows, axis=1).astype(np.int32))
+    return np.concatenate(blocks)
 
 
 def bulk_coverage(areas: Sequence[Sequence[float]], poses: np.ndarray) -> float:

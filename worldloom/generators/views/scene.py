@@ -1,6 +1,5 @@
 """A site together with the rules of view planning in it."""
 
-import functools
 import math
 import random
 from collections.abc import Hashable, Iterator, Sequence
@@ -32,7 +31,7 @@ from worldloom.generators.views.sites import HouseSite, site_of
 from worldloom.render.camera import pose_error
 from worldloom.render.overhead import seen_from_above
 
-OVERHEAD = "overhead"  # the key of the overhead picture
+OVERHEAD = "overhead"  # the key of the overhead image
 
 _TASKS = {
     "submit": "Find the pose from which the target view was taken. Move the camera to compare "
@@ -41,7 +40,6 @@ _TASKS = {
     "arrive": "Move the camera to the pose from which the target view was taken. The episode ends "
     "as soon as the camera is within the tolerance.",
 }
-_MAP_PIXELS = 1280
 _GAZE = 2.0  # metres: about where the surface in the middle of an indoor view lies
 # Logs give 0.1 mm and 0.01°. Without snapping, the error of a start's angles grows with each move.
 _ROUNDING_METRES, _ROUNDING_DEGREES = 0.002, 0.05
@@ -109,12 +107,12 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
         return state_of(tuple(instance["target"]))
 
     def offset(self, state: str, goal: str) -> Sequence[float]:
-        """Along the camera's axes: the way to the goal, the change of gaze, and then the roll."""
+        """Along the camera's axes: the translation, the change of gaze, and then the roll."""
         here, there = pose_of(state), pose_of(goal)
         own, (right, _, forward) = np.array(axes(here[3:])), axes(there[3:])
-        way = own @ np.subtract(there[:3], here[:3]) / self.rig.step
+        translation = own @ np.subtract(there[:3], here[:3]) / self.rig.step
         turns = np.append(own @ forward - (0, 0, 1), own[1] @ right) / math.radians(self.rig.turn)
-        return [*way.tolist(), *turns.tolist()]
+        return [*translation.tolist(), *turns.tolist()]
 
     def parse_action(self, text: str) -> str:
         answer = parse_answer(text)
@@ -140,8 +138,8 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
         return bulk_coverage(self.site.areas, poses_of(states)) if self.site.areas else None
 
     def show(self, state: str) -> Observation:
-        draw = Batchable(self.camera.render_many, pose_of(state))
-        return Observation(IMAGE, (Picture(self.key(state), draw),))
+        render = Batchable(self.camera.render_many, pose_of(state))
+        return Observation(IMAGE, (Picture(self.key(state), render),))
 
     def overview(self) -> Observation:
         if self.site.overhead_pose is None:
@@ -151,19 +149,16 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
         return Observation(f"Overhead view: {IMAGE}\nOverhead pose: {pose}", (picture,))
 
     def map(self) -> Observation:
-        """A house needs no files, so it can be drawn sharper than the agent saw it."""
-        if not isinstance(self.site, HouseSite):
-            return self.overview()
-        draw = functools.partial(self.camera.render_overhead, _MAP_PIXELS)
-        return Observation(IMAGE, (Picture("map", draw),))
+        """A house needs no files, so it can be rendered again at a higher resolution."""
+        return self.camera.map() if isinstance(self.site, HouseSite) else self.overview()
 
     def spot(self, state: str) -> Spot | None:
         """The floor below the camera."""
         if self.site.overhead_pose is None or not self.site.areas:
-            return None  # an imported map's lens and floor are unknown
+            return None  # an imported map's intrinsics and floor are unknown
         pose = pose_of(state)
         _, down, forward = axes(pose[3:])
-        # A camera that looks straight down faces where the top of its picture lies.
+        # A camera that looks straight down faces where the top of its image lies.
         ahead = forward if abs(forward[2]) < 0.99 else [part * forward[2] for part in down]
         x, y = seen_from_above(self.site.overhead_pose, (*pose[:2], self.site.floor))
         return Spot(x, y, math.degrees(math.atan2(ahead[0], ahead[1])))
@@ -203,16 +198,16 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
         """Highest for a camera that is held upright, indoors, and looks ahead or a little down."""
         pose = pose_of(state)
         right, down, forward = axes(pose[3:])
-        faults = (
+        oddities = (
             abs(right[2]) > 0.3,
             not -0.6 < forward[2] < 0.3,
             down[2] > -0.3,
             not self.site.has_room(*pose[:3]),
         )
-        return 0.5 ** sum(faults)
+        return 0.5 ** sum(oddities)
 
     def is_fair(self, start: Pose, target: Pose) -> bool:
-        """Checked from the cheapest to the costliest."""
+        """Whether a start and a target make a usable task. The cheapest checks come first."""
         camera = self.camera
         return (
             self.site.has_room(*target[:3])

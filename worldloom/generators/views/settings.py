@@ -17,7 +17,7 @@ _SLACK = 1e-9
 
 
 class Tolerance(Settings):
-    """How near the target counts as there. Tasks of one action get half of it."""
+    """How near the target a pose must be. Tasks of one action get half the tolerance."""
 
     metres: Positive = 0.5
     degrees: Positive = 30.0
@@ -55,10 +55,10 @@ class ViewSource(HouseSource):
 
 
 class AnswerRewards(FormatRewards):
-    """Rewards for the form of replies."""
+    """Rewards for the format of replies."""
 
     answer: float = 0.1
-    """Paid with an answer, right or wrong, if no turn was malformed."""
+    """The reward for an answer, right or wrong, if no turn was malformed."""
 
 
 class ViewSettings(Generator):
@@ -86,7 +86,7 @@ class ViewSettings(Generator):
     @model_validator(mode="after")
     def _has_a_grid(self) -> Self:
         if self.snap and self.turn not in (10, 15, 18, 22.5, 30, 45, 90):
-            raise refusal("with snapping it must be 10, 15, 18, 22.5, 30, 45 or 90", "turn")
+            raise refusal("with snapping, the turn must be 10, 15, 18, 22.5, 30, 45 or 90", "turn")
         return self
 
     @property

@@ -35,24 +35,24 @@ class Site(ABC):
 
 class HouseSite(Site):
     def __init__(self, spec: Json) -> None:
-        self._house = House.model_validate(spec["house"])
-        self.areas = [room.bounds for room in self._house.rooms]
+        self.house = House.model_validate(spec["house"])
+        self.areas = [room.bounds for room in self.house.rooms]
         self.floor = 0.0
 
     @functools.cached_property
     def mesh(self) -> Mesh:
-        return build_mesh(self._house)
+        return build_mesh(self.house)
 
     @functools.cached_property
     def overhead_pose(self) -> Pose:
         return overhead_camera(self.mesh, 1).pose
 
     def has_room(self, x: float, y: float, z: float) -> bool:
-        return self._house.is_free(x, y, z, _CLEARANCE)
+        return self.house.is_free(x, y, z, _CLEARANCE)
 
 
 class FileSite(Site):
-    """Its spec holds all that labels need, so only drawing a picture needs the file."""
+    """Its spec holds all that labels need, so only rendering needs the file."""
 
     def __init__(self, spec: Json, files: SceneFiles | None) -> None:
         self._spec = spec
@@ -65,7 +65,7 @@ class FileSite(Site):
     def mesh(self) -> Mesh:
         spec, files = self._spec, self._files
         if files is None:
-            raise AbsentSceneError(f"the run holds pictures of {spec['file']}, but not its mesh")
+            raise AbsentSceneError(f"the run holds images of {spec['file']}, but not its mesh")
         if spec.get("fused"):
             return unpack_mesh(files.kept(spec["fused"]))
         allow_missing = spec.get("allow_missing_materials", False)
@@ -83,7 +83,7 @@ class FileSite(Site):
 
 
 class LoggedSite(Site):
-    """Known only from the pictures in imported logs, so nothing is known of its extent."""
+    """Known only from the images in imported logs, so nothing is known of its extent."""
 
     areas = ()
     floor = 0.0
@@ -94,7 +94,7 @@ class LoggedSite(Site):
     @property
     def mesh(self) -> Mesh:
         raise AbsentSceneError(
-            "the run holds imported pictures, but not their meshes; to draw views or use depth, "
+            "the run holds imported images, but not their meshes; to render views or use depth, "
             "import the logs with --scenes"
         )
 

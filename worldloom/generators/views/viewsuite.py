@@ -25,9 +25,9 @@ _NAMES = {letter: name for name, letter in LETTERS.items()}
 
 
 def read_task(line: Json, rig: Rig, tolerance: Tolerance) -> tuple[str, Json]:
-    """The name of a line's scene, and its instance. Raises ValueError for one that is unfit."""
+    """The name of a line's scene, and its instance. Raises ValueError if the line is invalid."""
     if not isinstance(scene := line.get("scene_id"), str):
-        raise ValueError("it has no `scene_id`")
+        raise ValueError("the line has no `scene_id`")
     solution = _solution(line.get("gt_action_seq"), rig)
     start, target = rig.load(_pose(line, "init_view")), _pose(line, "target_view")
     end = rig.follow(start, solution)
@@ -42,10 +42,12 @@ def read_task(line: Json, rig: Rig, tolerance: Tolerance) -> tuple[str, Json]:
     return scene, task | {"length": length_of(start, target)}
 
 
-def _solution(given: object, rig: Rig) -> list[str]:
-    if not isinstance(given, list) or not given:
-        raise ValueError("it has no `gt_action_seq`; give the interactive_view_planning files")
-    actions = [_NAMES.get(str(action), str(action)) for action in given]
+def _solution(logged: object, rig: Rig) -> list[str]:
+    if not isinstance(logged, list) or not logged:
+        raise ValueError(
+            "the line has no `gt_action_seq`; give the interactive_view_planning files"
+        )
+    actions = [_NAMES.get(str(action), str(action)) for action in logged]
     for action in actions:
         if action not in rig.actions:
             hint = "; set `roll: true`" if action in LETTERS else ""
@@ -58,7 +60,7 @@ def _pose(line: Json, view: str) -> Pose:
     try:
         matrix = np.array(line["image_detail"][view]["c2w_extrinsics"], float)
     except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"it has no matrix at `{key}`") from error
+        raise ValueError(f"the line has no matrix at `{key}`") from error
     if matrix.shape != (4, 4) or not (np.abs(matrix) < 1e9).all() or not _is_rigid(matrix):
         raise ValueError(f"`{key}` is not a 4×4 camera-to-world matrix")
     return matrix_pose(matrix)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from worldloom.generators.houses.boxes import Frame, Span
+from worldloom.generators.houses.palette import scaled
 from worldloom.generators.houses.solids import Shape
 from worldloom.generators.houses.spec import Finish, Furniture, Rgb
 from worldloom.generators.houses.surfaces import WHITE, Paint
@@ -61,8 +62,7 @@ def cloth(rgb: Rgb, variant: int = 0) -> Paint:
 
 
 def shaded(paint: Paint, gain: float) -> Paint:
-    red, green, blue = [min(255, int(channel * gain)) for channel in paint.rgb]
-    return paint._replace(rgb=(red, green, blue))
+    return paint._replace(rgb=scaled(paint.rgb, gain))
 
 
 def around(middle: float, size: float) -> Span:

@@ -84,9 +84,9 @@ def check_sandbox() -> None:
             raise OSError(trial.stderr.decode(errors="replace").strip() or "Python did not start")
     except OSError as error:
         raise InputError(
-            f"the agent's code needs a sandbox, and none can be had here ({error}). It takes Linux "
-            "with user namespaces and, on Debian: apt-get install bubblewrap libseccomp2. To run "
-            "that code with all your rights instead, set `sandbox: false`"
+            f"the agent's code needs a sandbox, and none is available ({error}). The sandbox "
+            "requires Linux with user namespaces and, on Debian: apt-get install bubblewrap "
+            "libseccomp2. To run that code with all your rights instead, set `sandbox: false`"
         ) from error
 
 

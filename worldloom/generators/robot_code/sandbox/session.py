@@ -33,20 +33,20 @@ _RUNNING = threading.BoundedSemaphore(4 * available_cores())
 
 
 class Limits(Settings):
-    """For each turn's program. One that passes a limit is stopped and told why."""
+    """Limits on each turn's program. A program that exceeds one is stopped, with the reason."""
 
     cpu_seconds: Count = 10
-    """The most processor time that it may take."""
+    """The most processor time that a program may take."""
     wall_seconds: Positive = 60.0
     """Stops a program that sleeps. The time that the simulator takes does not count."""
     memory_mb: Annotated[int, Field(ge=256)] = 1024
-    """Of address space, Python and NumPy included."""
+    """The most address space, Python and NumPy included."""
     output_bytes: Annotated[int, Field(ge=200)] = 4000
     """Of longer output, the agent is shown the start and the end."""
     calls: Count = 500
     """The most calls to the robot."""
     simulated_seconds: Positive = 120.0
-    """Once they have passed, calls that move the arm or wait are refused."""
+    """After this much simulated time, calls that move the arm or wait are refused."""
 
 
 class StopProgramError(Exception):
@@ -58,7 +58,7 @@ def run_program(
 ) -> str:
     """The program's output. `serve` answers each line that it writes to the robot's channel.
 
-    Whatever the program does is its own affair. An error means that it could not be started.
+    The program's own failures are part of its output. An error means that it could not be started.
     """
     if is_confined:
         check_sandbox()

@@ -26,8 +26,8 @@ def novice_program(task: TaskName, has_state: bool, resets: int) -> str:
 
 def program_using(functions: Iterable[Callable[..., object]], code: str) -> str:
     """Some code, after the source of these functions and of all that they call."""
-    needed = dict.fromkeys(found for function in functions for found in _uses(function))
-    return "\n\n".join([_HEAD, *(inspect.getsource(found).rstrip() for found in needed), code])
+    needed = dict.fromkeys(used for function in functions for used in _uses(function))
+    return "\n\n".join([_HEAD, *(inspect.getsource(used).rstrip() for used in needed), code])
 
 
 @functools.cache
