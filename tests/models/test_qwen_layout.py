@@ -13,7 +13,7 @@ START, PAD, END = 900, 901, 902
 def test_batches_and_scores_keep_its_positions(tiny):
     torch, transformers = libraries()
     from worldloom.models.pretrained import Prompt, load_encoder
-    from worldloom.models.transformers.decoding import force, generate
+    from worldloom.models.transformers.decoding import Pending, force, generate
 
     torch.manual_seed(0)
     rope = {"rope_type": "default", "mrope_section": [2, 3, 3], "rope_theta": 100.0}

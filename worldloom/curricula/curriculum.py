@@ -116,9 +116,8 @@ class Curriculum:
         for name, pool in self._pools.items():
             self._state = self._logic.observe(self._state, name, pool, results.columns(name))
         watched = {condition.metric for _, condition in conditions_in(self._logic.settings)}
-        self._metrics_by_round.append(
-            {n: v for n, v in measured.items() if n in watched and math.isfinite(v)}
-        )
+        finite = {name: value for name, value in measured.items() if math.isfinite(value)}
+        self._metrics_by_round.append({name: finite[name] for name in finite if name in watched})
         self._advance()
         return _rows(filtered.decisions) + self.decisions
 
@@ -127,9 +126,7 @@ class Curriculum:
         history = {}
         for name, pool in self._pools.items():
             played = np.flatnonzero(pool.history.last)
-            columns = {
-                key: column.tolist() for key, column in vars(pool.history.take(played)).items()
-            }
+            columns = {key: a.tolist() for key, a in vars(pool.history.take(played)).items()}
             history[name] = {"id": [self._tasks.ids[name][n] for n in played.tolist()], **columns}
         return {
             "position": self._state.model_dump(mode="json"),
@@ -154,8 +151,7 @@ class Curriculum:
         names = [stage.name for stage in self._logic.settings.stages]
         if restored.stage not in names and (names or restored.stage):
             raise InputError(f"the state's stage is {restored.stage!r}, which the settings lack")
-        self._state = restored
-        self._pools, self._metrics_by_round = pools, metrics_by_round
+        self._state, self._pools, self._metrics_by_round = restored, pools, metrics_by_round
         self._draws, self.stopped, self.decisions = rest
 
     def _restore(self, environment: str, history: History, stored: Mapping[str, Any]) -> None:

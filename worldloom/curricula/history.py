@@ -53,12 +53,10 @@ class History:
         step = np.where(is_new, 1.0, smoothing)
         # With no critic, a task's running reward is its value; a new one's is the round's mean.
         expected = np.where(is_new, outcomes.rewards.mean(), self.value[tasks])
-        self.surprise[tasks] = (
-            np.bincount(task_of, np.abs(outcomes.rewards - expected[task_of])) / plays
-        )
-        self.value[tasks] += step * (
-            np.bincount(task_of, outcomes.rewards) / plays - self.value[tasks]
-        )
+        errors = np.abs(outcomes.rewards - expected[task_of])
+        self.surprise[tasks] = np.bincount(task_of, errors) / plays
+        mean_rewards = np.bincount(task_of, outcomes.rewards) / plays
+        self.value[tasks] += step * (mean_rewards - self.value[tasks])
         self.fast[tasks] += step * (successes / plays - self.fast[tasks])
         self.slow[tasks] += step * (self.fast[tasks] - self.slow[tasks])
         self.plays[tasks] = (1 - step) * self.plays[tasks] + plays
@@ -71,7 +69,3 @@ class TaskPool(NamedTuple):
 
     grades: np.ndarray  # each one's position among the environment's difficulties
     history: History
-
-    @classmethod
-    def blank(cls, tasks: int) -> Self:
-        return cls(np.zeros(tasks, np.int16), History.blank(tasks))

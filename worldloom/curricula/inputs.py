@@ -33,9 +33,7 @@ class TaskList:
             grouped[str(by_id[id].get("environment") or _UNNAMED)].append(id)
         self.ids = dict(sorted(grouped.items()))
         self.rows = {name: [by_id[id] for id in ids] for name, ids in self.ids.items()}
-        self._locations = {
-            id: (name, n) for name in self.ids for n, id in enumerate(self.ids[name])
-        }
+        self._index = {id: (name, n) for name in self.ids for n, id in enumerate(self.ids[name])}
         self.environments = {}
         for name, rows in self.rows.items():
             grades = sorted({self.difficulty(name, number) for number in range(len(rows))})
@@ -48,11 +46,9 @@ class TaskList:
         return "" if difficulty is None else str(difficulty)
 
     def locate(self, task: Task) -> tuple[str, int]:
-        if (id := _id_of(task)) not in self._locations:
-            raise InputError(
-                f"there is no task '{id}'; {suggest(id, list(self._locations)[:5000])}"
-            )
-        return self._locations[id]
+        if (id := _id_of(task)) not in self._index:
+            raise InputError(f"there is no task '{id}'; {suggest(id, list(self._index)[:5000])}")
+        return self._index[id]
 
     def blank_pools(self) -> dict[str, TaskPool]:
         pools = {}
@@ -84,11 +80,9 @@ class RoundOutcomes:
         curriculum: CurriculumLogic,
         state: CurriculumState,
     ) -> None:
-        self._tasks = tasks
+        self._tasks, stage = tasks, curriculum.stage(state)
         self._horizons = {name: curriculum.horizons(state, name) for name in tasks.environments}
-        schedules = (
-            curriculum.schedule(curriculum.stage(state), name) for name in tasks.environments
-        )
+        schedules = (curriculum.schedule(stage, name) for name in tasks.environments)
         self._needs_turns = any(isinstance(schedule, Adaptive) for schedule in schedules)
         self.episodes: list[EpisodeOutcome | None] = []
         for outcome in outcomes:
@@ -118,21 +112,14 @@ class RoundOutcomes:
     def metrics(self) -> dict[str, float]:
         metrics: dict[str, float] = {}
         for environment in (None, *self._tasks.environments):
-            episodes, suffix = (
-                self._episodes_in(environment),
-                f"/{environment}" if environment else "",
-            )
-            metrics |= {
-                f"episodes{suffix}": len(episodes),
-                f"steps{suffix}": sum(e.turns for e in episodes),
-            }
+            episodes = self._episodes_in(environment)
+            values: dict[str, float] = {"episodes": len(episodes)}
+            values["steps"] = sum(episode.turns for episode in episodes)
             if episodes:
-                metrics[f"success{suffix}"] = sum(episode.success for episode in episodes) / len(
-                    episodes
-                )
-                metrics[f"reward{suffix}"] = math.fsum(
-                    episode.reward for episode in episodes
-                ) / len(episodes)
+                values["success"] = sum(episode.success for episode in episodes) / len(episodes)
+                values["reward"] = math.fsum(episode.reward for episode in episodes) / len(episodes)
+            suffix = f"/{environment}" if environment else ""
+            metrics |= {name + suffix: value for name, value in values.items()}
         return metrics
 
     def _episodes_in(self, environment: str | None) -> list[EpisodeOutcome]:

@@ -15,7 +15,7 @@ from worldloom.core.seeds import seeded_numpy
 from worldloom.curricula.adaptive import Adaptive, Tally
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import FILTER_METRICS
-from worldloom.curricula.history import Outcomes, TaskPool
+from worldloom.curricula.history import History, Outcomes, TaskPool
 from worldloom.curricula.horizons import Horizon
 from worldloom.curricula.samplers import Scored, TaskSampler, Uniform
 from worldloom.curricula.settings import CurriculumSettings, CurriculumStage, MetricsByRound
@@ -33,7 +33,7 @@ class EnvironmentSpec(NamedTuple):
         return self.difficulties or ("",)
 
 
-class AdaptiveHorizon(BaseModel, frozen=True):
+class HorizonState(BaseModel, frozen=True):
     """An adaptive horizon, for one environment and difficulty."""
 
     turns: int
@@ -46,7 +46,7 @@ class CurriculumState(BaseModel, frozen=True):
     round: int = 0
     stage: str | None = None
     began: int = 1  # the stage's first round
-    caps: dict[str, dict[str, AdaptiveHorizon]] = {}
+    caps: dict[str, dict[str, HorizonState]] = {}
 
 
 class SampledTasks(NamedTuple):
@@ -142,9 +142,8 @@ class CurriculumLogic:
         tasks = eligible[sampler.draw(count, history, state.round, seeded_numpy(seed, "draws"))]
         turns, schedule = self.horizons(state, environment), self.schedule(stage, environment)
         grades = pool.grades[tasks]
-        horizons = np.array([turns.get(g, 0) for g in self.environments[environment].grades])[
-            grades
-        ]
+        by_grade = [turns.get(grade, 0) for grade in self.environments[environment].grades]
+        horizons = np.array(by_grade)[grades]
         if isinstance(schedule, Adaptive):
             # Spread evenly along each difficulty's draws, so that each gets its part of the probe.
             marks = np.arange(count + 1) * schedule.probe + seeded_numpy(seed, "probe").random()
@@ -152,11 +151,8 @@ class CurriculumLogic:
             horizons[np.argsort(grades, kind="stable")[is_probe]] = schedule.max
         if type(sampler) is Uniform:
             return SampledTasks(tasks, horizons, [])
-        return SampledTasks(
-            tasks,
-            horizons,
-            [_sampling_decision(state, environment, sampler, pool, eligible, tasks)],
-        )
+        decision = _sampling_decision(state, environment, sampler, pool.history, eligible, tasks)
+        return SampledTasks(tasks, horizons, [decision])
 
     def observe(
         self, state: CurriculumState, environment: str, pool: TaskPool, outcomes: Outcomes
@@ -189,20 +185,17 @@ class CurriculumLogic:
         stage, caps = self._stages.get(name or "", UNSTAGED), dict(state.caps)
         decisions = [decision] if decision else []
         for environment in self.environments:
-            updated = list(self._next_caps(state, stage, environment))
-            if updated:
+            if updated := list(self._next_caps(state, stage, environment)):
                 caps[environment] = {grade: cap for grade, cap, _ in updated}
-            decisions += [
-                horizon_decision for _, _, horizon_decision in updated if horizon_decision
-            ]
+            decisions += [change for _, _, change in updated if change]
         return CurriculumState(round=round, stage=name, began=began, caps=caps), decisions
 
-    def _caps(self, state: CurriculumState, environment: str) -> dict[str, AdaptiveHorizon]:
+    def _caps(self, state: CurriculumState, environment: str) -> dict[str, HorizonState]:
         """Tasks may have joined since the position was reached, with a difficulty of their own."""
         stage, known = self.stage(state), state.caps.get(environment, {})
         schedule = self.schedule(stage, environment)
         owner = stage.name if schedule is stage.horizon else None
-        first = AdaptiveHorizon(turns=schedule.at(1), since=state.round, stage=owner)
+        first = HorizonState(turns=schedule.at(1), since=state.round, stage=owner)
         return {grade: known.get(grade, first) for grade in self.environments[environment].grades}
 
     def _stop(self, state: CurriculumState, metrics: MetricsByRound) -> Decision | None:
@@ -233,7 +226,7 @@ class CurriculumLogic:
 
     def _next_caps(
         self, state: CurriculumState, stage: CurriculumStage, environment: str
-    ) -> Iterator[tuple[str, AdaptiveHorizon, Decision | None]]:
+    ) -> Iterator[tuple[str, HorizonState, Decision | None]]:
         schedule, round = self.schedule(stage, environment), state.round + 1
         if not isinstance(schedule, Adaptive):
             return
@@ -242,7 +235,7 @@ class CurriculumLogic:
         for grade in self.environments[environment].grades:
             cap = state.caps.get(environment, {}).get(grade)
             if cap is None or cap.stage != owner:
-                cap = AdaptiveHorizon(turns=schedule.min, since=round, stage=owner)
+                cap = HorizonState(turns=schedule.min, since=round, stage=owner)
                 turns, reason, evidence = cap.turns, "that is its min", dict[str, float]()
             elif grade in played:
                 turns, reason, evidence = _review(schedule, cap, round)
@@ -250,20 +243,13 @@ class CurriculumLogic:
                 turns, reason, evidence = cap.turns, "", {}
             verb = "grow to" if turns > cap.turns else "hold at" if turns == cap.turns else "cut to"
             choice = f"{'start at' if cap.since == round else verb} {turns} turns"
-            horizon_decision = Decision(
-                round, "horizon", choice, reason, evidence, environment, grade or None
-            )
-            cap = (
-                cap
-                if turns == cap.turns
-                else AdaptiveHorizon(turns=turns, since=round, stage=owner)
-            )
-            yield grade, cap, horizon_decision if grade in played else None
+            if turns != cap.turns:
+                cap = HorizonState(turns=turns, since=round, stage=owner)
+            row = Decision(round, "horizon", choice, reason, evidence, environment, grade or None)
+            yield grade, cap, row if grade in played else None
 
 
-def _review(
-    schedule: Adaptive, cap: AdaptiveHorizon, round: int
-) -> tuple[int, str, dict[str, float]]:
+def _review(schedule: Adaptive, cap: HorizonState, round: int) -> tuple[int, str, dict[str, float]]:
     allowed = min(max(cap.turns, schedule.min), schedule.max)
     if allowed != cap.turns:
         return allowed, f"its range is now {schedule.min} to {schedule.max}", {}
@@ -280,11 +266,10 @@ def _sampling_decision(
     state: CurriculumState,
     environment: str,
     sampler: TaskSampler,
-    pool: TaskPool,
+    history: History,
     eligible: np.ndarray,
     tasks: np.ndarray,
 ) -> Decision:
-    history = pool.history
     replayed, played = tasks[history.last[tasks] > 0], eligible[history.last[eligible] > 0]
     evidence = {"tasks": len(eligible), "played": len(played), "distinct": len(np.unique(tasks))}
     metrics: dict[str, float] = {**evidence, "draws": len(tasks), "replays": len(replayed)}

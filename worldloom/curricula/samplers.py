@@ -60,9 +60,8 @@ class Scored(TaskSampler):
         expected = np.zeros(len(history))
         expected[new] = (count - replays) / max(len(new), 1)
         if replays:
-            expected[played] = replays * self.probabilities(
-                history.take(played), round, most / replays
-            )
+            probabilities = self.probabilities(history.take(played), round, most / replays)
+            expected[played] = replays * probabilities
         order = np.concatenate([rng.permutation(played), rng.permutation(new)])
         return _systematic(order[expected[order] > 0], expected, count, rng)
 
@@ -112,9 +111,8 @@ class Prioritised(Scored):
 
     def probabilities(self, played: History, round: int, most: float) -> np.ndarray:
         stale = capped(round - played.last, most)
-        return (1 - self.staleness) * super().probabilities(
-            played, round, most
-        ) + self.staleness * stale
+        by_score = super().probabilities(played, round, most)
+        return (1 - self.staleness) * by_score + self.staleness * stale
 
 
 def capped(weights: np.ndarray, most: float) -> np.ndarray:

@@ -54,9 +54,8 @@ class Condition(Settings):
         values = [m[self.metric] for m in metrics if math.isfinite(m.get(self.metric, math.nan))]
         needed = self.times + (self.baseline or 0)
         if len(values) < needed:
-            return ConditionResult(
-                False, f"{self.metric} has {len(values)} of {needed} measurements"
-            )
+            reason = f"{self.metric} has {len(values)} of {needed} measurements"
+            return ConditionResult(False, reason)
         unit = math.fsum(values[: self.baseline]) / self.baseline if self.baseline else 1.0
         bound, latest = self._value * unit, values[-self.times :]
         holds = min(latest) > bound if self.below is None else max(latest) < bound

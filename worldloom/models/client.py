@@ -120,10 +120,9 @@ class Client(ABC):
         model, shown = self.model, self.marks.defused(messages)
         temperature = model.temperature if temperature is None else temperature
         limit = max_tokens or model.max_tokens
+        request = Request(shown, seed, temperature, model.top_p, limit, token_budget)
         with waiting(), slot_of(model):
-            completion = self.sample(
-                Request(shown, seed, temperature, model.top_p, limit, token_budget)
-            )
+            completion = self.sample(request)
         flaw = "media_token" if self.marks.spell_media(completion.text) else None
         return completion._replace(version=model.version, messages=shown, flaw=flaw)
 
@@ -132,14 +131,12 @@ class Client(ABC):
     ) -> list[list[float]]:
         """The log-probability of each token of each continuation, in an assistant turn that
         starts with `prefix`. A continuation is tokenised by itself, so alike after any prompt."""
-        plain = self.marks.plain
+        plain, shown = self.marks.plain, self.marks.defused(messages)
         distinct = [text for text in dict.fromkeys(continuations) if text]
         if not distinct:
             return [[] for _ in continuations]
         with waiting():
-            scores = self.force(
-                self.marks.defused(messages), plain(prefix), [*map(plain, distinct)]
-            )
+            scores = self.force(shown, plain(prefix), [*map(plain, distinct)])
         by_text = dict(zip(distinct, scores, strict=True))
         return [by_text.get(text, []) for text in continuations]
 

@@ -30,9 +30,7 @@ class LocalModel(Model):
     """Arguments for the image processor, such as `max_pixels` or `do_image_splitting`."""
 
     def check_installed(self) -> None:
-        for library in self.libraries:
-            if importlib.util.find_spec(library) is None:  # importing one takes seconds
-                import_extra(library, self.extra)
+        require_libraries(self.extra, *self.libraries)
 
     def encoder(self) -> "Encoder":
         from worldloom.models.pretrained import load_encoder
@@ -42,6 +40,13 @@ class LocalModel(Model):
     def lacks(self, ability: Ability | None) -> str | None:
         sees_images = self.encoder().sees_images  # which also finds a name that is wrong
         return f"{self.model} reads only text" if ability == "images" and not sees_images else None
+
+
+def require_libraries(extra: str, *libraries: str) -> None:
+    """Raise InputError if a library of an extra is missing, without the seconds of importing it."""
+    for library in libraries:
+        if importlib.util.find_spec(library) is None:
+            import_extra(library, extra)
 
 
 def adapter_settings(folder: Path | None) -> Json | None:

@@ -24,8 +24,9 @@ from worldloom.models.templates import decode, hidden_tokens, takes_system_messa
 torch = import_extra("torch", "train")
 transformers = import_extra("transformers", "train")
 
+_VISION_MODELS = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 _MEDIA_SETTINGS = ("image", "video", "audio", "vision_start", "vision_end", "boi", "eoi")
-_TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")  # 0 for text
+TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")  # 0 for text
 
 
 class Prompt(NamedTuple):
@@ -42,9 +43,7 @@ class Encoder:
     def __init__(self, name: str, options: Json) -> None:
         with _loading(name):
             self.config = transformers.AutoConfig.from_pretrained(name)
-            self.sees_images = (
-                type(self.config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
-            )
+            self.sees_images = type(self.config) in _VISION_MODELS
             loader = transformers.AutoProcessor if self.sees_images else transformers.AutoTokenizer
             self.processor = loader.from_pretrained(name, **options)
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
@@ -55,9 +54,8 @@ class Encoder:
         media = {i: t.content for i, t in added.items() if i in own or t.content in MEDIA_TOKENS}
         self.media_tokens = sorted(media)
         self.marks = Marks([t.content for t in added.values() if t.special], media.values())
-        self.context_length: int | None = getattr(
-            self.config.get_text_config(), "max_position_embeddings", None
-        )
+        text_config = self.config.get_text_config()
+        self.context_length: int | None = getattr(text_config, "max_position_embeddings", None)
         self._hidden_tokens = hidden_tokens(self.tokenizer)
         self._image_lengths: dict[tuple[int, int], int] = {}
         self._lock = threading.Lock()  # fast tokenizers refuse to be used twice at once
@@ -142,7 +140,7 @@ class Encoder:
             "attention_mask": padded([[1] * len(prompt.tokens) for prompt in prompts], 0),
         }
         for name in {name: None for prompt in prompts for name in prompt.vision}:
-            if name in _TOKEN_TYPES:
+            if name in TOKEN_TYPES:
                 inputs[name] = padded([_token_types(prompt, name) for prompt in prompts], 0)
             else:
                 inputs[name] = _joined([prompt.vision.get(name) for prompt in prompts])
@@ -169,7 +167,7 @@ def load_network(
     with _loading(weights):
         config = transformers.AutoConfig.from_pretrained(weights)
         loader = transformers.AutoModelForCausalLM
-        if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        if type(config) in _VISION_MODELS:
             loader = transformers.AutoModelForImageTextToText
         precision = "float32" if dtype == "auto" and device == "cpu" else dtype
         network = loader.from_pretrained(weights, dtype=precision, use_safetensors=True).to(device)

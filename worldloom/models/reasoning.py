@@ -177,12 +177,8 @@ def _closing_of(opening: str) -> str:
     if opening.endswith("<|message|>"):
         is_harmony = "<|channel|>" in opening
         return "<|end|><|start|>assistant<|channel|>final<|message|>" if is_harmony else "<|eom|>"
-    for first, last in (
-        ("open", "close"),
-        ("START", "END"),
-        ("begin", "end"),
-        ("prefix", "suffix"),
-    ):
+    pairs = {"open": "close", "START": "END", "begin": "end", "prefix": "suffix"}
+    for first, last in pairs.items():
         if first in opening and opening.startswith("<|"):
             return opening.replace(first, last, 1)
     return f"{opening[0]}/{opening[1:]}"

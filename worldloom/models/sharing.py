@@ -32,6 +32,5 @@ def slot_of(model: "Model") -> AbstractContextManager[object]:
     if (part := _part) is None:
         return nullcontext()
     semaphore = threading.Semaphore(max(1, math.floor(model.concurrency * part)))
-    return _semaphores.setdefault(
-        (type(model).__qualname__, model.model, model.concurrency), semaphore
-    )
+    key = (type(model).__qualname__, model.model, model.concurrency)
+    return _semaphores.setdefault(key, semaphore)

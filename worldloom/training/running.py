@@ -25,8 +25,7 @@ _SECONDS_BETWEEN_EVENT_FILES = 60
 def run_job(trainer: Trainer, job: Job) -> None:
     """Train, and on rank 0 commit the result."""
     with scratch_folder() as output:
-        job = replace(job, gpus=trainer.gpus, precision=trainer.precision)
-        job = replace(job, output=output, logged=[])
+        job = replace(job, gpus=trainer.gpus, precision=trainer.precision, output=output, logged=[])
         with _shown_in_tensorboard(job) if job.rank == 0 else nullcontext():
             trainer.train(job)
         if job.rank == 0:

@@ -21,6 +21,7 @@ def _rounds(value: Any) -> Any:
 
 
 Rounds = Annotated[Literal["new", "all"] | Count, BeforeValidator(_rounds)]
+Weight = Annotated[float, Field(ge=0)]
 
 
 def rounds_to_read(rounds: Rounds, job: Job) -> range:

@@ -118,7 +118,7 @@ def test_the_critic_learns_the_returns_and_is_kept_between_rounds(tmp_path, tiny
 )
 def test_rewards_and_the_cost_of_drifting_are_placed_by_level(level, returns):
     library("transformers")
-    from worldloom.training.huggingface.scoring_pass import EpisodeReturn, add_advantages
+    from worldloom.training.huggingface.targets import EpisodeReturn, add_advantages
 
     settings = HuggingFace(update="ppo", advantages=level, gamma_turn=0.5, kl=0.1)
     columns = {"old": np.array([0.0, -1, -1]), "reference": np.full(3, -1.0), "values": np.zeros(3)}

@@ -20,8 +20,8 @@ from worldloom.models.openai.http import (
     BrokenError,
     Connection,
     HttpError,
-    MisconfiguredError,
     RefusedError,
+    SetupError,
 )
 from worldloom.models.openai.replicas import Replicas
 from worldloom.models.openai.versions import admit
@@ -34,11 +34,10 @@ _OVERFLOW = re.compile(
 )
 _TOKENS_AROUND = 16  # at most, that a chat template puts around a message
 _IMAGE_SLACK = 2  # tokens, as those beside a picture may be cut otherwise than in the test
+_NO_SCORES = "leaves the prompt's log-probabilities out of its answers; vLLM gives them"
+_PROMPTS_PER_REQUEST = 16
 
 T = TypeVar("T")
-
-NO_SCORES = "leaves the prompt's log-probabilities out of its answers; vLLM gives them"
-_PROMPTS_PER_REQUEST = 16
 
 
 class OpenAIClient(Client):
@@ -66,7 +65,7 @@ class OpenAIClient(Client):
         self, messages: Sequence[Message], prefix: str, continuations: Sequence[str]
     ) -> list[list[float]]:
         self._check_sees(messages)
-        return self._ask(partial(force, self.model, messages, prefix, continuations), messages)
+        return self._ask(partial(_score, self.model, messages, prefix, continuations), messages)
 
     def lacks(self, ability: Ability | None) -> str | None:
         """Waits for one replica, and asks each of the others that answers at once."""
@@ -107,7 +106,7 @@ class OpenAIClient(Client):
         """A run must not hold the tokens of some replicas' replies and not of others'."""
         for ability in ("token ids", "log-probabilities"):
             if self._first and _reports(self._first, ability) and not _reports(completion, ability):
-                raise MisconfiguredError(f"it leaves out the {ability} that were given before")
+                raise SetupError(f"it leaves out the {ability} that were given before")
 
     def _sample(self, request: Request, server: Connection, dialect: Dialect) -> Completion:
         if dialect.has_tokenizer and (request.token_budget or dialect.context_length):
@@ -159,18 +158,14 @@ class OpenAIClient(Client):
                 logprobs = server.ask("chat/completions", body).get("prompt_logprobs")
                 if logprobs and dialect.scores_prompts:
                     return None
-            return f"{server.url} {NO_SCORES}"
+            return f"{server.url} {_NO_SCORES}"
         if ability and not _reports(dialect.greeting, ability):
             return f"{server.url} leaves them out of its answers; vLLM gives them"
         return None
 
 
-def _reports(completion: Completion, ability: str) -> bool:
-    return bool(
-        completion.tokens and completion.prompt_tokens
-        if ability == "token ids"
-        else completion.logprobs
-    )
+def _reports(reply: Completion, ability: str) -> bool:
+    return bool(reply.tokens and reply.prompt_tokens if ability == "token ids" else reply.logprobs)
 
 
 def _greeting_with(picture: Picture) -> list[Message]:
@@ -182,7 +177,7 @@ def _grey() -> Drawing:
     return Drawing(file.getvalue())
 
 
-def force(
+def _score(
     model: OpenAI,
     messages: Sequence[Message],
     prefix: str,
@@ -191,7 +186,7 @@ def force(
     dialect: Dialect,
 ) -> list[list[float]]:
     if not dialect.scores_prompts:
-        raise InputError(f"{server.url} cannot score text: it {NO_SCORES}")
+        raise InputError(f"{server.url} cannot score text: it {_NO_SCORES}")
     endings = [dialect.tokens(server, text) for text in continuations]
     responses: list[Json] = []
     if any(message.pictures for message in messages):
@@ -214,6 +209,6 @@ def force(
 def _last_scores(answer: Json, count: int) -> list[float]:
     positions = (answer.get("prompt_logprobs") or [])[-count:]
     if len(positions) < count or not all(positions):
-        raise MisconfiguredError(f"it {NO_SCORES}")
+        raise SetupError(f"it {_NO_SCORES}")
     # With no alternatives asked for, each place holds only the token that stands there.
     return [next(iter(position.values()))["logprob"] for position in positions]

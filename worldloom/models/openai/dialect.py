@@ -19,8 +19,8 @@ from worldloom.models.openai.http import (
     BrokenError,
     Connection,
     HttpError,
-    MisconfiguredError,
     RefusedError,
+    SetupError,
 )
 from worldloom.models.openai.responses import (
     matched_stops,
@@ -62,7 +62,7 @@ class Dialect:
         self.greeting = self._negotiate(server)
         try:
             media_ids = [self.tokens(server, text) for text in MEDIA_TOKENS if self.has_tokenizer]
-        except MisconfiguredError:  # a gateway may pass on the API alone
+        except SetupError:  # a gateway may pass on the API alone
             self.has_tokenizer, media_ids = False, []
         self._banned = {str(tokens[0]): -100 for tokens in media_ids if len(tokens) == 1}
         if self.has_tokenizer:
@@ -149,13 +149,12 @@ class Dialect:
             self._reasons = True  # and its reasoning took all of its tokens
             return Completion("", finish_reason="length")
         if self._model.checkpoint and answer.get("model", body["model"]) != body["model"]:
-            raise MisconfiguredError(f"it answered as {answer['model']}, not as {body['model']}")
+            raise SetupError(f"it answered as {answer['model']}, not as {body['model']}")
         try:
             completion = read_completion(answer)
             stops = matched_stops(answer, body.get("stop"), always_reports=self._program == "vllm")
-            is_all_reasoning = (
-                completion.finish_reason == "length" and not split_reply(completion.text).answer
-            )
+            is_cut = completion.finish_reason == "length"
+            is_all_reasoning = is_cut and not split_reply(completion.text).answer
             # A server that states its context length is one's own, and `max_tokens` is all it gets.
             if not (self._is_known or self.context_length):
                 self._reasons |= is_all_reasoning or reasoning_tokens(answer) > 0
@@ -190,15 +189,13 @@ class Dialect:
     def _inspect_template(self, server: Connection) -> None:
         """Find whether the chat template opens reasoning, and whether it keeps a system message."""
         longer = [Message("system", "Be brief, and keep to the rules."), *GREETING]
-        with suppress(
-            MisconfiguredError, RefusedError, BrokenError
-        ):  # a gateway may not pass these requests on
+        with suppress(SetupError, RefusedError, BrokenError):  # a gateway may block these requests
             self._opening = prefilled_opening(self._greeting_prompt(server))
             self._prefills_nothing = not self._opening
         try:
             lengths = {len(self.prompt_tokens(server, chat)) for chat in (_WITH_SYSTEM, longer)}
             self._has_system_role = len(lengths) > 1
-        except MisconfiguredError:
+        except SetupError:
             pass
         except (RefusedError, BrokenError):
             self._takes_system_message(server)
@@ -213,17 +210,17 @@ class Dialect:
         while True:
             try:
                 return self.greet(server)
-            except (RefusedError, MisconfiguredError) as error:
-                if isinstance(error, MisconfiguredError) and error.status != 403:
+            except (RefusedError, SetupError) as error:
+                if isinstance(error, SetupError) and error.status != 403:
                     raise
                 if "max_completion_tokens" in str(error) and self._limit_field == "max_tokens":
                     self._limit_field = "max_completion_tokens"
                 elif name := self._field_to_drop(server, error):
                     self._dropped.add(name)
-                elif isinstance(error, MisconfiguredError):
+                elif isinstance(error, SetupError):
                     raise
                 else:
-                    raise MisconfiguredError(
+                    raise SetupError(
                         f"it refuses even a greeting ({error}); a null under `extra_body` removes "
                         "a field from every request"
                     ) from error
@@ -236,9 +233,7 @@ class Dialect:
         for name in (*harmless, *(name for name in _SAMPLING if name in body)):
             if re.search(rf"\b{name.replace('_', '_?')}\b", str(error), re.IGNORECASE):
                 if name not in harmless:
-                    _log.warning(
-                        "%s is sent no `%s`, as it refuses it (%s)", server.url, name, error
-                    )
+                    _log.warning("%s is sent no `%s`: it refused (%s)", server.url, name, error)
                 return name
         return harmless[0] if harmless and error.status != 403 else None
 
@@ -246,7 +241,7 @@ class Dialect:
 def part_of(answer: Json, name: str) -> Any:
     """A gateway whose server is gone may answer with a page of its own, and status 200."""
     if name not in answer:
-        raise MisconfiguredError(f"its answer holds no `{name}`")
+        raise SetupError(f"its answer holds no `{name}`")
     return answer[name]
 
 

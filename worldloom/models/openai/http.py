@@ -5,6 +5,7 @@ import math
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -36,7 +37,7 @@ class BrokenError(HttpError):
     """The server took the request and failed or hung, for which either may be to blame."""
 
 
-class MisconfiguredError(HttpError):
+class SetupError(HttpError):
     """The server answers, but is not the one that the settings describe."""
 
 
@@ -47,7 +48,7 @@ class RefusedError(HttpError):
 _BY_STATUS = {
     **dict.fromkeys((409, 425, 429, 529), BusyError),
     **dict.fromkeys((502, 503), DownError),
-    **dict.fromkeys((401, 402, 403, 404, 405, 407, 501), MisconfiguredError),
+    **dict.fromkeys((401, 402, 403, 404, 405, 407, 501), SetupError),
     408: BrokenError,
 }
 
@@ -63,11 +64,8 @@ class Connection:
         self._timeout = timeout
         parts = urlsplit(url)
         proxy = None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
-        self._pool = (
-            urllib3.ProxyManager(proxy, maxsize=size)
-            if proxy
-            else urllib3.PoolManager(maxsize=size)
-        )
+        manager = partial(urllib3.ProxyManager, proxy) if proxy else urllib3.PoolManager
+        self._pool: urllib3.PoolManager = manager(maxsize=size)
 
     def ask(self, path: str, body: Json | None = None, timeout: float = math.inf) -> Json:
         beside = path.startswith("/")
@@ -88,9 +86,7 @@ class Connection:
             remedy = " (for a slow model, raise its `timeout`)" * (seconds == self._timeout)
             raise BrokenError(f"no answer in {seconds:g} s{remedy}", 408) from error
         except urllib3.exceptions.SSLError as error:
-            raise (MisconfiguredError if "CERTIFICATE" in str(error) else DownError)(
-                str(error)
-            ) from error
+            raise (SetupError if "CERTIFICATE" in str(error) else DownError)(str(error)) from error
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise DownError(str(error.__cause__ or error.args[-1])) from error
         text = response.data.decode(errors="replace")
@@ -112,9 +108,7 @@ class Connection:
     def _failure(self, status: int, text: str, retry_after: str | None) -> HttpError:
         with suppress(ValueError, LookupError, TypeError):
             text = str(json.loads(text)["error"]["message"])
-        usual = (
-            BrokenError if status >= 500 else RefusedError if status >= 400 else MisconfiguredError
-        )
+        usual = BrokenError if status >= 500 else RefusedError if status >= 400 else SetupError
         cause = f"status {status}: {self.quoted(text)}".removesuffix(": ")
         if seconds := seconds_until(retry_after):
             cause += f"; Retry-After asks for a wait of {seconds:,.0f} s"

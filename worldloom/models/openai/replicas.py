@@ -16,8 +16,8 @@ from worldloom.models.openai.http import (
     BusyError,
     Connection,
     HttpError,
-    MisconfiguredError,
     RefusedError,
+    SetupError,
 )
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
@@ -105,10 +105,8 @@ class Replicas:
                     self._check_patience(now - max(since, self._last_answer), now)
                 if free := [replica for replica in self._replicas if replica.is_free(now)]:
                     most = _SPARE_LOAD * min(replica.load for replica in free) + 1
-                    candidates = (replica for replica in free if replica.load <= most)
-                    replica = max(
-                        candidates, key=lambda r: derive_seed(conversation, r.connection.url)
-                    )
+                    light = (replica for replica in free if replica.load <= most)
+                    replica = max(light, key=lambda r: derive_seed(conversation, r.connection.url))
                     replica.load += 1
                     return replica
                 pauses = (r.paused_until - now for r in self._replicas if r.paused_until > now)
@@ -121,23 +119,20 @@ class Replicas:
             return
         causes = "; ".join(f"{url}: {failure}" for url, failure in list(failures.items())[:4])
         # Those that were fit once, and now are not, may be restarting.
-        if not self._last_answer and all(
-            isinstance(f, MisconfiguredError) for f in failures.values()
-        ):
+        if not self._last_answer and all(isinstance(f, SetupError) for f in failures.values()):
             raise InputError(causes)
         pause = min(replica.paused_until for replica in self._replicas) - now
         has_retry_after = all(failure.retry_after for failure in failures.values())
         if has_retry_after and pause > 0 and waited + pause > self._patience:
             raise OutageError(
-                f"the model will take no request for {pause:,.0f} s, which is beyond its "
-                f"`patience` of {self._patience:g} s ({causes}). Finished tasks are kept: "
-                "run the same "
-                "command again later, or raise `patience` to wait"
+                f"the model will take no request for {pause:,.0f} s, beyond its `patience` of "
+                f"{self._patience:g} s ({causes}). Finished work is kept: run the same command "
+                "again later, or raise `patience` to wait"
             )
         if waited >= self._patience:
             raise OutageError(
                 f"no replica of the model has answered for {waited:.0f} s ({causes}). Finished "
-                "tasks are kept: run the same command again, or raise `patience` to wait longer"
+                "work is kept: run the same command again, or raise `patience` to wait longer"
             )
         if waited + pause * has_retry_after >= _QUIET_SECONDS and not self._has_warned:
             self._has_warned = True
@@ -147,7 +142,7 @@ class Replicas:
         try:
             self._admit(replica.connection)
         except RefusedError as error:
-            raise MisconfiguredError(str(error)) from error
+            raise SetupError(str(error)) from error
         with self._changed:
             replica.is_admitted = True
             self._changed.notify_all()
@@ -176,9 +171,8 @@ class Replicas:
                 pause = _jittered(replica.pause)
                 replica.pause = min(2 * replica.pause, _LONGEST_PAUSE)
             until = now + max(pause, error.retry_after or 0)
-            if until >= replica.paused_until or not (
-                replica.failure and replica.failure.retry_after
-            ):
+            has_retry_after = replica.failure and replica.failure.retry_after
+            if until >= replica.paused_until or not has_retry_after:
                 replica.failure = error
             replica.paused_until = max(replica.paused_until, until)
             replica.is_admitted &= isinstance(error, BusyError)

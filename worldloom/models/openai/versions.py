@@ -2,7 +2,7 @@
 
 from worldloom.core.settings import Json
 from worldloom.models.openai import OpenAI
-from worldloom.models.openai.http import Connection, HttpError, MisconfiguredError, RefusedError
+from worldloom.models.openai.http import Connection, HttpError, RefusedError, SetupError
 
 _LISTING_SECONDS = 30.0
 
@@ -16,7 +16,7 @@ def admit(model: OpenAI, server: Connection) -> Json:
     if checkpoint is None or checkpoint.version in cards:
         return _card(cards, model.version)
     if "adapter_config.json" not in checkpoint.files:
-        raise MisconfiguredError(
+        raise SetupError(
             f"it serves {_names(cards)}, and this round plays the weights in {checkpoint.url}. "
             f"Serve those with --served-model-name {checkpoint.version} and run the same command "
             "again, or use `serve` in place of `endpoints`"
@@ -30,7 +30,7 @@ def admit(model: OpenAI, server: Connection) -> Json:
             raise
         failure = error  # which is as well, if another worker has just loaded it
     if model.version not in (cards := _cards(server)):
-        raise MisconfiguredError(
+        raise SetupError(
             f"it cannot load the adapter {model.version} ({failure or 'it is not listed'}). It "
             f"must be able to read {folder}, and be vLLM with --enable-lora, a large enough "
             "--max-lora-rank and VLLM_ALLOW_RUNTIME_LORA_UPDATING=1"
@@ -44,20 +44,18 @@ def _cards(server: Connection) -> dict[str, Json]:
         listed = server.ask("models", timeout=_LISTING_SECONDS)["data"]
         return {str(card["id"]): card for card in listed}
     except (LookupError, TypeError) as error:
-        raise MisconfiguredError(f"its answer is no list of models; {remedy}") from error
-    except (MisconfiguredError, RefusedError) as error:
+        raise SetupError(f"its answer is no list of models; {remedy}") from error
+    except (SetupError, RefusedError) as error:
         if error.status in (401, 403):
-            raise MisconfiguredError(f"{error}; check `api_key`") from error
-        raise MisconfiguredError(f"it lists no models ({error}); {remedy}") from error
+            raise SetupError(f"{error}; check `api_key`") from error
+        raise SetupError(f"it lists no models ({error}); {remedy}") from error
 
 
 def _card(cards: dict[str, Json], name: str) -> Json:
     # Gemini and Ollama list a model under a longer name than the one that they are asked for.
-    listed = [
-        spelling for spelling in (name, f"models/{name}", f"{name}:latest") if spelling in cards
-    ]
+    listed = [alias for alias in (name, f"models/{name}", f"{name}:latest") if alias in cards]
     if not listed:
-        raise MisconfiguredError(
+        raise SetupError(
             f"it serves {_names(cards)}, not {name}; for an alias that it does not list, set "
             "`check_name: false`"
         )

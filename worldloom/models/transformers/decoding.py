@@ -61,11 +61,8 @@ def pick(logprobs: Any, temperature: float, top_p: float, generator: Any) -> int
 
 def generate(network: Any, encoder: Encoder, rows: Sequence[Pending]) -> None:
     """Resolve each row's result. The library keeps positions and caches, and we pick the tokens."""
-    configured = network.generation_config.eos_token_id
-    ends = {
-        *(configured if isinstance(configured, list) else [configured]),
-        encoder.tokenizer.eos_token_id,
-    } - {None}
+    eos = network.generation_config.eos_token_id
+    ends = {*(eos if isinstance(eos, list) else [eos]), encoder.tokenizer.eos_token_id} - {None}
     replies, end = [_Reply(row, encoder, ends) for row in rows], min(ends, default=0)
 
     def choose(tokens: Any, logits: Any) -> Any:

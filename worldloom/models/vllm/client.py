@@ -77,7 +77,7 @@ class EngineThread:
         except Exception as error:
             if self.is_dead:
                 raise OutageError(
-                    f"vLLM's engine has died ({error}). Finished tasks are kept: run the same "
+                    f"vLLM's engine has died ({error}). Finished work is kept: run the same "
                     "command again"
                 ) from error
             raise
@@ -154,13 +154,10 @@ _loaded: WeightCache[EngineThread] = WeightCache()
 def _engine_for(model: str, arguments: Json) -> EngineThread:
     """One that takes adapters serves the base weights too, as for a judge beside the policy."""
     current = (_loaded.latest(model) or EngineThread).arguments
-    if current and arguments == {
-        k: value for k, value in current.items() if k not in _FOR_ADAPTERS
-    }:
+    if current and arguments == {k: v for k, v in current.items() if k not in _FOR_ADAPTERS}:
         arguments = current
-    return _loaded.get(
-        model, json.dumps(arguments, sort_keys=True), lambda: EngineThread(arguments)
-    )
+    key = json.dumps(arguments, sort_keys=True)
+    return _loaded.get(model, key, lambda: EngineThread(arguments))
 
 
 def _logprobs(positions: Sequence[Any], tokens: Sequence[int]) -> list[float]:

@@ -115,23 +115,14 @@ class Command(Trainer):
                 "seed": job.seed % 2**31,  # NumPy's global generator takes no more
                 "gpus": self.gpus or 0,
             }
-            script = _PLACEHOLDER.sub(
-                lambda match: (
-                    shlex.quote(str(values[match[1]])) if match[1] in values else match[0]
-                ),
-                self.run,
-            )
+            quoted = {name: shlex.quote(str(value)) for name, value in values.items()}
+            script = _PLACEHOLDER.sub(lambda match: quoted.get(match[1], match[0]), self.run)
             # The command itself is not shown, since it may hold a variable's secret.
-            filled = (
-                f"{name}={value}" for name, value in values.items() if name in self.placeholders
-            )
+            filled = (f"{name}={values[name]}" for name in values if name in self.placeholders)
             print("Running the training command with", *filled, flush=True)
             status, last_lines = self._call(script, scratch / "files", output)
-            if (
-                problem := ending(status)
-                if status
-                else self._link_weights(output.folder, job.output)
-            ):
+            problem = ending(status) if status else self._link_weights(output.folder, job.output)
+            if problem:
                 output.store()
                 if status < _SIGNALLED:
                     output.release()
@@ -164,9 +155,8 @@ class Command(Trainer):
             return False
         shards = [shard for shard in shards if shard.split in self.splits]
         keys = ("split", "dataset", "round")
-        job.export(
-            self.format, folder, **{k: sorted({getattr(s, k) for s in shards}) for k in keys}
-        )
+        filters = {key: sorted({getattr(shard, key) for shard in shards}) for key in keys}
+        job.export(self.format, folder, **filters)
         return True
 
     def _copy_files(self, home: str, folder: Path) -> None:

@@ -92,9 +92,8 @@ class KeptOutput(ExitStack):
             copies[name] = f"output/{stable_id(name, *stamps[name])}"
             if (self.folder / name).exists():
                 self._store.upload(copies[name], self.folder / name)
-        if _without_logs(stamps).items() <= (now := self._scan()).items() and set(stamps) <= set(
-            now
-        ):
+        now = self._scan()
+        if _without_logs(stamps).items() <= now.items() and stamps.keys() <= now.keys():
             self._store.put(OUTPUT_INDEX, json.dumps(copies).encode())
             self._stored, self._stamps = copies, stamps
         for name in set(self._store.names("output")) - set(self._stored.values()):

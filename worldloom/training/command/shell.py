@@ -9,7 +9,6 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.util.processes import Program
@@ -43,15 +42,7 @@ _SECONDS_TO_START = 600
 _POLL_SECONDS = 0.5
 
 
-class Shell(Protocol):
-    last_lines: deque[str]
-
-    def status(self, wait: float = 0) -> int | None: ...
-
-    def close(self) -> None: ...
-
-
-def start_shell(script: str, folder: Path, locks: Sequence[int] = ()) -> Shell:
+def start_shell(script: str, folder: Path, locks: Sequence[int] = ()) -> "Program | _Sidecar":
     """The script ends at the first command that fails, be it inside a pipe."""
     command = ["sh", "-c", _STRICT, "train.run", script]
     if handover := os.environ.get(HANDOVER):

@@ -1,23 +1,19 @@
 """Stored rows as a model's inputs, with the places of the tokens to learn."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress, groupby, islice
 from typing import Any, NamedTuple
 
 from worldloom.core.errors import InputError
 from worldloom.core.observations import IMAGE, Drawing, Message, Picture
 from worldloom.core.settings import Json
 from worldloom.models.chat import chat_of
-from worldloom.models.pretrained import Encoder, Prompt, torch
+from worldloom.models.pretrained import TOKEN_TYPES, Encoder, Prompt, torch
 from worldloom.models.reasoning import END_THINK, THINK, continuation, split_reply, with_think_tags
 from worldloom.storage.loader import Loader
-from worldloom.storage.log import Log
 from worldloom.training.huggingface.settings import HuggingFace
-from worldloom.training.job import Job
-from worldloom.training.trainer import rounds_to_read
 
-_TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
 _PLACEHOLDER = "PLACEHOLDER"
 # Why a row may be left out, and what to say if all are.
 SKIP_REASONS = {
@@ -106,21 +102,19 @@ def _ended(text: str, encoder: Encoder) -> list[int]:
 def _from_tokens(trajectory: Json, encoder: Encoder) -> Iterator[TokenSequence]:
     """The stored tokens are used as they are."""
     tokens, media = trajectory["tokens"], set(encoder.media_tokens)
-    if not media.isdisjoint(itertools.compress(tokens, trajectory["mask"])):
+    if not media.isdisjoint(compress(tokens, trajectory["mask"])):
         raise SkippedRowError("with_media_tokens")
     if tokens and max(tokens) >= encoder.config.get_text_config().vocab_size:
         raise InputError(f"{trajectory['policy']} has other tokens than the `model` to train")
-    for first, group in itertools.groupby(trajectory["turns"], lambda turn: turn["context"]):
+    for first, group in groupby(trajectory["turns"], lambda turn: turn["context"]):
         turns = list(group)
         if any(turn["start"] in (first, turn["stop"]) for turn in turns):
             raise SkippedRowError("without_tokens")
         context_tokens = tokens[first : turns[-1]["stop"]]
         pictures = [_picture(trajectory["images"][i]) for i in turns[-1]["images"]]
         positions = [i - first for turn in turns for i in range(turn["start"], turn["stop"])]
-        yield TokenSequence(
-            Prompt(context_tokens, _vision(context_tokens, pictures, encoder) if pictures else {}),
-            positions,
-        )
+        vision = _vision(context_tokens, pictures, encoder) if pictures else {}
+        yield TokenSequence(Prompt(context_tokens, vision), positions)
 
 
 def _vision(tokens: list[int], pictures: Sequence[Picture], encoder: Encoder) -> dict[str, Any]:
@@ -134,7 +128,7 @@ def _vision(tokens: list[int], pictures: Sequence[Picture], encoder: Encoder) ->
             "give the trainer the `processor` settings that the agent's model ran with"
         )
     vision = dict(alone.vision)
-    for name in vision.keys() & _TOKEN_TYPES:
+    for name in vision.keys() & TOKEN_TYPES:
         types = dict(zip(alone.tokens, vision[name][0].tolist(), strict=True))
         vision[name] = torch.tensor([[types.get(token, 0) for token in tokens]])
     return vision
@@ -143,10 +137,8 @@ def _vision(tokens: list[int], pictures: Sequence[Picture], encoder: Encoder) ->
 def _messages(sample: Json) -> list[Message]:
     pictures = map(_picture, sample["images"])
     return [
-        Message(role, content, tuple(itertools.islice(pictures, content.count(IMAGE))))
-        for role, content in (
-            (message["role"], message["content"]) for message in sample["messages"]
-        )
+        Message(m["role"], m["content"], tuple(islice(pictures, m["content"].count(IMAGE))))
+        for m in sample["messages"]
     ]
 
 
@@ -157,28 +149,6 @@ def _picture(image: Json) -> Picture:
 class Example(NamedTuple):
     row: Json
     contexts: list[TokenSequence]
-
-
-def selection(settings: HuggingFace, job: Job) -> dict[str, Any] | None:
-    """The Loader's filters, or None if they would leave nothing, as when no episode succeeded."""
-    log, rounds = Log.open(job.run, job.snapshot), rounds_to_read(settings.rounds, job)
-    shards = [s for s in log.shards(settings.table) if s.split == "train" and s.round in rounds]
-    if settings.update != "supervised":  # a stage or an environment may have a scripted agent
-        sequences = (shard for shard in log.shards("sequences") if shard.root == log.url)
-        sampled = {
-            (shard.round, shard.environment) for shard in sequences if shard.split == "train"
-        }
-        shards = [shard for shard in shards if (shard.round, shard.environment) in sampled]
-    available = {shard.dataset for shard in shards}
-    wanted = settings.datasets or [dataset.name for dataset in job.datasets]
-    names = [name for name in wanted if name in available]
-    if not names:
-        return None
-    return {
-        "table": settings.table,
-        "dataset": {name: wanted[name] for name in names} if isinstance(wanted, dict) else names,
-        "round": {shard.round for shard in shards},
-    }
 
 
 class Reader:

@@ -16,7 +16,7 @@ from worldloom.models.pretrained import Encoder, Prompt
 from worldloom.training.huggingface.examples import TokenSequence
 from worldloom.training.huggingface.networks import Scorer
 from worldloom.training.huggingface.settings import HuggingFace
-from worldloom.training.optimisation import Ranks
+from worldloom.training.optimisation import Ranks, copy_like, load_optimiser_state, optimiser_state
 
 Tensors = dict[str, torch.Tensor]
 
@@ -58,11 +58,7 @@ class Learner:
         device = self._ranks.device
         batch = self._encoder.batch([context.prompt for context in contexts] or [_IDLE])
         inputs = {name: tensor.to(device) for name, tensor in batch.items()}
-        pairs = [
-            (row, position)
-            for row, context in enumerate(contexts)
-            for position in context.positions
-        ]
+        pairs = [(row, at) for row, context in enumerate(contexts) for at in context.positions]
         rows, positions = torch.tensor(pairs, dtype=torch.long, device=device).reshape(-1, 2).T
         with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
             return self.scorer(inputs, rows, positions)
@@ -78,7 +74,8 @@ class Learner:
             if weight.grad is None:
                 weight.grad = torch.zeros_like(weight)
         if not self._is_sharded:
-            self._ranks.average(weight.grad for weight in weights if weight.grad is not None)
+            gradients = (weight.grad for weight in weights if weight.grad is not None)
+            self._ranks.all_reduce(gradient.div_(self._ranks.count) for gradient in gradients)
         norm = float(_whole(torch.nn.utils.clip_grad_norm_(weights, self._settings.max_grad_norm)))
         if not math.isfinite(norm):
             raise WorldloomError(
@@ -94,10 +91,7 @@ class Learner:
         return self.gathered(self._weights)
 
     def moments(self) -> Tensors:
-        state = self._optimiser.state
-        return self.gathered(
-            {f"{n}/{key}": t for n, p in self._weights.items() for key, t in state[p].items()}
-        )
+        return self.gathered(optimiser_state(self._optimiser, self._weights))
 
     def gathered(self, tensors: Mapping[str, torch.Tensor]) -> Tensors:
         """Whole, and off the device. Tied weights stay one tensor."""
@@ -119,12 +113,8 @@ class Learner:
         return True
 
     def load_moments(self, file: Path) -> None:
-        """A weight that the file does not know starts afresh, as all do if there is no file."""
-        for path, tensor in load_file(file).items() if file.exists() else ():
-            name, _, key = path.partition("/")
-            if (weight := self._weights.get(name)) is not None:
-                placed = tensor.clone() if key == "step" else _placed(tensor, weight)
-                self._optimiser.state[weight][key] = placed
+        if file.exists():  # the last round may have had `keep_optimiser: false`
+            load_optimiser_state(self._optimiser, self._weights, file, _placed)
 
 
 def _whole(tensor: torch.Tensor) -> torch.Tensor:
@@ -134,4 +124,4 @@ def _whole(tensor: torch.Tensor) -> torch.Tensor:
 def _placed(whole: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
     if isinstance(like, DTensor):
         return distribute_tensor(whole, like.device_mesh, like.placements).clone()
-    return whole.to(like.device, copy=True)
+    return copy_like(whole, like)

@@ -1,6 +1,7 @@
 """One round of training, on one of its ranks."""
 
 import gc
+import itertools
 import json
 import math
 import time
@@ -15,26 +16,16 @@ import torch
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.storage.loader import Loader
-from worldloom.training.huggingface.examples import (
-    SKIP_REASONS,
-    Example,
-    Reader,
-    TokenSequence,
-    selection,
-)
+from worldloom.storage.log import Log
+from worldloom.training.huggingface.examples import SKIP_REASONS, Example, Reader, TokenSequence
 from worldloom.training.huggingface.learner import Learner
 from worldloom.training.huggingface.networks import Scores
-from worldloom.training.huggingface.scoring_pass import (
-    Columns,
-    ScoringPass,
-    add_advantages,
-    load_targets,
-    save_targets,
-)
 from worldloom.training.huggingface.settings import HuggingFace
+from worldloom.training.huggingface.targets import Columns, ScoringPass, load_targets, save_targets
 from worldloom.training.huggingface.weights import Networks, restore_learners, save_learners
 from worldloom.training.job import Job
-from worldloom.training.optimisation import Ranks
+from worldloom.training.optimisation import Ranks, clipped_policy_loss
+from worldloom.training.trainer import rounds_to_read
 
 
 class _Segment(NamedTuple):
@@ -43,7 +34,7 @@ class _Segment(NamedTuple):
 
 
 def train_round(settings: HuggingFace, job: Job) -> None:
-    if filters := selection(settings, job):
+    if filters := _loader_filters(settings, job):
         try:
             _Round(settings, job, filters).run()
         except torch.OutOfMemoryError as error:
@@ -53,16 +44,35 @@ def train_round(settings: HuggingFace, job: Job) -> None:
             ) from error
 
 
+def _loader_filters(settings: HuggingFace, job: Job) -> dict[str, Any] | None:
+    """The Loader's filters, or None if they would leave nothing, as when no episode succeeded."""
+    log, rounds = Log.open(job.run, job.snapshot), rounds_to_read(settings.rounds, job)
+    shards = [s for s in log.shards(settings.table) if s.split == "train" and s.round in rounds]
+    if settings.update != "supervised":  # a stage or an environment may have a scripted agent
+        sequences = (s for s in log.shards("sequences") if s.root == log.url and s.split == "train")
+        sampled = {(shard.round, shard.environment) for shard in sequences}
+        shards = [shard for shard in shards if (shard.round, shard.environment) in sampled]
+    available = {shard.dataset for shard in shards}
+    wanted = settings.datasets or [dataset.name for dataset in job.datasets]
+    names = [name for name in wanted if name in available]
+    if not names:
+        return None
+    return {
+        "table": settings.table,
+        "dataset": {name: wanted[name] for name in names} if isinstance(wanted, dict) else names,
+        "round": {shard.round for shard in shards},
+    }
+
+
 class _Round:
     def __init__(self, settings: HuggingFace, job: Job, filters: dict[str, Any]) -> None:
         self._settings, self._job, self._filters = settings, job, filters
-        self._ranks = Ranks(job.rank, job.world_size, job.device)
+        self._ranks = Ranks(job)
         self._networks = Networks(settings, job, self._ranks)
         self._reader = Reader(settings, self._networks.encoder)
         self._loader = self._new_loader()
-        self._update_count = min(
-            len(self._loader) * settings.epochs, settings.max_steps or math.inf
-        )
+        updates = len(self._loader) * settings.epochs
+        self._update_count = min(updates, settings.max_steps or updates)
         self._updates_done = 0
         self._totals: Counter[str] = Counter()  # of rows, over all ranks: used, or why not
         self._learners: dict[str, Learner] = {}
@@ -84,10 +94,11 @@ class _Round:
                 if self._ranks.max(time.monotonic() - saved_at) >= self._settings.save_seconds:
                     self._save()
                     saved_at = time.monotonic()
-        self._refuse_if_all_skipped()
-        self._job.log(
-            self._updates_done, **{f"rows_{name}": n for name, n in self._totals.items() if n}
-        )
+        if not self._totals["trained"]:
+            reason = max(SKIP_REASONS, key=self._totals.__getitem__)
+            raise InputError(f"no row of this round can be trained on: {SKIP_REASONS[reason]}")
+        rows = {f"rows_{name}": count for name, count in self._totals.items() if count}
+        self._job.log(self._updates_done, **rows)
         self._networks.save_checkpoint(self._learners)
 
     def _new_loader(self) -> Loader:
@@ -101,7 +112,7 @@ class _Round:
             loader, is_weighted = self._new_loader(), isinstance(settings.datasets, dict)
             epochs = range(settings.epochs if is_weighted else 1)
             every = (batch for _ in epochs for batch in reader.batches(loader))
-            return (batch for _, batch in zip(range(int(self._update_count)), every, strict=False))
+            return itertools.islice(every, self._update_count)
 
         scoring = ScoringPass(batches, self._ranks)
         if settings.kl and self._job.previous:  # first, so that its memory is free again
@@ -112,35 +123,30 @@ class _Round:
             self._job.log(0, logprob_gap=gap)
         if "critic" in self._learners:
             scoring.add_values(self._learners["critic"])
-        if scoring.episodes:
-            add_advantages(scoring.episodes, scoring.outcomes, settings)
-        self._targets = scoring.episodes
+        self._targets = scoring.targets(settings)
 
     def _update(self, examples: Sequence[Example]) -> None:
         settings, ranks = self._settings, self._ranks
         segments = [segment for example in examples for segment in self._segments(example)]
-        segments.sort(
-            key=lambda segment: len(segment.context.prompt.tokens)
-        )  # so there is less padding
+        segments.sort(key=lambda segment: len(segment.context.prompt.tokens))  # for less padding
         skipped = [self._reader.skipped.pop(reason, 0) for reason in SKIP_REASONS]
-        totals = [sum(p.targets[name].sum() for p in segments) for name in ("weight", "valued")]
+        totals = [sum(s.targets[name].sum() for s in segments) for name in ("weight", "valued")]
         weight, valued, *rows = ranks.sum([*totals, len(examples), *skipped])
         self._totals.update(dict(zip(("trained", *SKIP_REASONS), rows, strict=True)))
-        share = self._rate_share()
+        share = _rate_share(settings, self._updates_done, self._update_count)
         self._updates_done += 1
         if not weight:
             return
         policy, metrics = self._learners["policy"], Counter[str]()
         for micro_batch in policy.passes(segments):
-            contexts, targets = (
-                [segment.context for segment in micro_batch],
-                self._joined(micro_batch),
-            )
+            contexts = [segment.context for segment in micro_batch]
+            targets = self._joined(micro_batch)
             terms = policy_terms(policy.score(contexts), targets, settings)
             parts = {name: (t * targets["weight"]).sum() / weight for name, t in terms.items()}
             policy.backward(parts["loss"])
             if critic := self._learners.get("critic"):
-                parts["value_loss"] = value_losses(critic.score(contexts), targets).sum() / valued
+                errors = critic.score(contexts) - targets["returns"]
+                parts["value_loss"] = (0.5 * errors.square() * targets["valued"]).sum() / valued
                 critic.backward(parts["value_loss"])
             metrics.update({name: part.item() for name, part in parts.items()})
         means = Counter[str]()
@@ -164,28 +170,9 @@ class _Round:
     def _joined(self, segments: Sequence[_Segment]) -> dict[str, torch.Tensor]:
         joined = defaultdict(lambda: torch.zeros(0, device=self._ranks.device))  # for an idle pass
         for name in segments[0].targets if segments else ():
-            array = np.concatenate(
-                [segment.targets[name] for segment in segments], dtype=np.float32
-            )
+            array = np.concatenate([s.targets[name] for s in segments], dtype=np.float32)
             joined[name] = torch.from_numpy(array).to(self._ranks.device)
         return joined
-
-    def _rate_share(self) -> float:
-        """The part of the learning rate that the next step gets."""
-        rising = math.ceil(self._settings.warmup * self._update_count)
-        if self._updates_done < rising:
-            return (self._updates_done + 1) / rising
-        if self._settings.decay == "cosine":
-            return (
-                1
-                + math.cos(math.pi * (self._updates_done - rising) / (self._update_count - rising))
-            ) / 2
-        return 1.0
-
-    def _refuse_if_all_skipped(self) -> None:
-        if not self._totals["trained"]:
-            reason = max(SKIP_REASONS, key=self._totals.__getitem__)
-            raise InputError(f"no row of this round can be trained on: {SKIP_REASONS[reason]}")
 
     def _save(self) -> None:
         is_first = self._job.rank == 0
@@ -210,13 +197,9 @@ def policy_terms(
 ) -> dict[str, torch.Tensor]:
     if settings.update == "supervised":
         return {"loss": -scores.logprobs, "entropy": scores.entropies}
-    ratio, advantages = (scores.logprobs - targets["old"]).exp(), targets["advantages"]
-    held = ratio.clamp(1 - settings.clip, 1 + (settings.clip_high or settings.clip))
-    terms = {
-        "loss": -torch.minimum(ratio * advantages, held * advantages),
-        "entropy": scores.entropies,
-        "clipped": (held * advantages < ratio * advantages).float(),
-    }
+    log_ratios, advantages = scores.logprobs - targets["old"], targets["advantages"]
+    loss, clipped = clipped_policy_loss(log_ratios, advantages, settings.clip, settings.clip_high)
+    terms = {"loss": loss, "entropy": scores.entropies, "clipped": clipped.float()}
     if settings.entropy:
         terms["loss"] = terms["loss"] - settings.entropy * scores.entropies
     if settings.kl:
@@ -227,5 +210,14 @@ def policy_terms(
     return terms
 
 
-def value_losses(values: torch.Tensor, targets: Mapping[str, torch.Tensor]) -> torch.Tensor:
-    return 0.5 * (values - targets["returns"]).square() * targets["valued"]
+def _rate_share(settings: HuggingFace, done: int, total: int) -> float:
+    """The fraction of the learning rate for the update that follows `done` of `total`.
+
+    The schedules of transformers warm up from 0, which would waste a short round's first update.
+    """
+    warmup = math.ceil(settings.warmup * total)
+    if done < warmup:
+        return (done + 1) / warmup
+    if settings.decay == "cosine":
+        return (1 + math.cos(math.pi * (done - warmup) / (total - warmup))) / 2
+    return 1.0

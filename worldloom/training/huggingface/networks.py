@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from worldloom.core.errors import InputError, import_extra, suggest
@@ -18,9 +17,9 @@ from worldloom.training.huggingface.settings import Lora
 class Scores(NamedTuple):
     """For each scored token."""
 
-    logprobs: torch.Tensor  # at the temperature
-    entropies: torch.Tensor
-    plain_logprobs: torch.Tensor  # at a temperature of 1, as agents record them
+    logprobs: Tensor  # at the temperature
+    entropies: Tensor
+    plain_logprobs: Tensor  # at a temperature of 1, as agents record them
 
 
 class Scorer(nn.Module):
@@ -42,7 +41,8 @@ class Scorer(nn.Module):
         return list(max(lists, key=len, default=[]))
 
     def recompute_activations(self) -> None:
-        names = ("activation_checkpointing_enable", "gradient_checkpointing_enable")  # new, old
+        # transformers 5.27 deprecates the second name, but vLLM 0.32 holds it below 5.20.
+        names = ("activation_checkpointing_enable", "gradient_checkpointing_enable")
         name = next(name for name in names if hasattr(self.network, name))
         getattr(self.network, name)({"use_reentrant": False})
         for module in self.network.modules():
@@ -82,17 +82,16 @@ class Scorer(nn.Module):
         for name in sorted(set(names or ()) - known):
             raise InputError(f"`lora.modules`: the model has no '{name}'; {suggest(name, known)}")
         chosen = (name for name in linear_layers if name.rpartition(".")[2] in (names or known))
-        return "|".join(
-            sorted({re.sub(r"(?<=\.)\d+(?=\\)", r"\\d+", re.escape(n)) for n in chosen})
-        )
+        patterns = {re.sub(r"(?<=\.)\d+(?=\\)", r"\\d+", re.escape(name)) for name in chosen}
+        return "|".join(sorted(patterns))
 
     def _run(
-        self, inputs: dict[str, Any], rows: torch.Tensor, positions: torch.Tensor, *, logits: bool
-    ) -> torch.Tensor:
+        self, inputs: dict[str, Any], rows: Tensor, positions: Tensor, *, logits: bool
+    ) -> Tensor:
         """The logits of some tokens, or else the hidden states that they come from."""
         states = []
 
-        def select(head: nn.Module, arguments: tuple[torch.Tensor]) -> torch.Tensor:
+        def select(head: nn.Module, arguments: tuple[Tensor]) -> Tensor:
             states.append(arguments[0][rows, positions - 1])
             return states[0][None, : None if logits else 0]
 
@@ -115,9 +114,7 @@ class Policy(Scorer):
     temperature = 1.0
     learns_entropy = False  # its gradient takes as much memory again as the logits do
 
-    def forward(
-        self, inputs: dict[str, Any], rows: torch.Tensor, positions: torch.Tensor
-    ) -> Scores:
+    def forward(self, inputs: dict[str, Any], rows: Tensor, positions: Tensor) -> Scores:
         logits, tokens = self._run(inputs, rows, positions, logits=True), inputs["input_ids"]
         targets = tokens[rows, positions, None]
         logprobs = (logits / self.temperature).log_softmax(-1)
@@ -139,6 +136,6 @@ class Critic(Scorer):
         for parameter in self.head.parameters():  # so that the first advantages are not noise
             nn.init.zeros_(parameter)
 
-    def forward(self, inputs: dict[str, Any], rows: torch.Tensor, positions: torch.Tensor) -> Any:
+    def forward(self, inputs: dict[str, Any], rows: Tensor, positions: Tensor) -> Any:
         states = self._run(inputs, rows, positions, logits=False)
         return (states * self.head.weight[0]).sum(-1) + self.head.bias  # in full precision

@@ -1,19 +1,16 @@
 """The keys of the `huggingface` trainer, and the recipes that it fits."""
 
-import importlib.util
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from worldloom.core.errors import import_extra, suggest
+from worldloom.core.errors import suggest
 from worldloom.core.settings import Count, Positive, Settings, Share, operational, refusal
 from worldloom.models import Model
-from worldloom.models.local import LocalModel
+from worldloom.models.local import LocalModel, require_libraries
 from worldloom.training.job import Job
-from worldloom.training.trainer import Rounds, Setting, Trainer
-
-Weight = Annotated[float, Field(ge=0)]
+from worldloom.training.trainer import Rounds, Setting, Trainer, Weight
 
 _PPO_KEYS = ("advantages", "gamma_turn", "gamma_token", "lam", "critic_learning_rate")
 _UNREAD = {
@@ -126,9 +123,7 @@ class HuggingFace(Trainer):
         train_round(self, job)
 
     def check_installed(self) -> None:
-        for library in ("torch", "transformers", *(["peft"] if self.lora else [])):
-            if importlib.util.find_spec(library) is None:  # importing one takes seconds
-                import_extra(library, "train")
+        require_libraries("train", "torch", "transformers", *(["peft"] if self.lora else []))
 
     def obstacle(self, setting: Setting) -> str | None:
         readable = [dataset.name for dataset in setting.datasets if dataset.table == self.table]

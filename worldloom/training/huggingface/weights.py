@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 
 from worldloom.core.errors import InputError
 from worldloom.models import Model
-from worldloom.models.local import LocalModel, adapter_settings
+from worldloom.models.local import Dtype, LocalModel, adapter_settings
 from worldloom.models.pretrained import load_encoder, load_network
 from worldloom.training.huggingface.learner import Learner, Tensors
 from worldloom.training.huggingface.networks import Critic, Policy, Scorer
@@ -75,11 +75,8 @@ class Networks:
         settings, bf16, lora = self._settings, self._job.bf16, self._settings.lora
         if lora and checkpoint and adapter_settings(checkpoint) is None:
             raise InputError("the last checkpoint holds full weights, so `lora` must be null")
-        network = load_network(
-            self._name,
-            None if lora else checkpoint,
-            dtype="bfloat16" if lora and bf16 else "float32",
-        )
+        dtype: Dtype = "bfloat16" if lora and bf16 else "float32"
+        network = load_network(self._name, None if lora else checkpoint, dtype=dtype)
         scorer = kind(network, train_vision=settings.train_vision)
         if isinstance(scorer, Policy):
             scorer.temperature, scorer.learns_entropy = self._temperature, bool(settings.entropy)

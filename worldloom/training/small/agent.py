@@ -1,6 +1,5 @@
 """The agent that plays with the small trainer's weights."""
 
-import importlib.util
 from typing import Annotated, Self
 
 from pydantic import Field, PrivateAttr
@@ -9,8 +8,8 @@ from worldloom.agents import Agent
 from worldloom.agents.agent import Policy
 from worldloom.core.abilities import Dynamics, Goals
 from worldloom.core.environment import Generator
-from worldloom.core.errors import import_extra
 from worldloom.graphs.explored import ExploredScene
+from worldloom.models.local import require_libraries
 from worldloom.storage.records import Checkpoint
 from worldloom.training.small import features
 
@@ -54,15 +53,9 @@ class SmallAgent(Agent):
         return features.obstacle(generator)
 
     def check_installed(self) -> None:
-        check_installed()
+        require_libraries("train", "torch", "safetensors")
 
     def policy(self, explored: ExploredScene) -> Policy:
         from worldloom.training.small.policy import SmallPolicy
 
         return SmallPolicy(self, self._checkpoint, explored)
-
-
-def check_installed() -> None:
-    for module in ("torch", "safetensors"):
-        if importlib.util.find_spec(module) is None:  # importing one takes seconds
-            import_extra(module, "train")

@@ -29,10 +29,8 @@ class Example(NamedTuple):
     @property
     def correct_actions(self) -> list[int]:
         """Each as often as it is needed, since the order of a shortest way is partly chance."""
-        first_actions = [
-            number for place, number in self.step.first_actions if place < self.goal.done
-        ]
-        return [*map(self._as_shown, first_actions)] or [self.action]
+        first = [number for at, number in self.step.first_actions if at < self.goal.done]
+        return [*map(self._as_shown, first)] or [self.action]
 
     def offset(self) -> np.ndarray | None:
         scene, here, goal = self.trajectory.scene, self.step.state, self.goal.state
@@ -59,16 +57,12 @@ class Example(NamedTuple):
 
     def _things(self, states: Sequence[tuple[str, float]]) -> np.ndarray:
         layout, scene = self.trajectory[:2]
-        planes = np.sum(
-            [probability * _planes(layout, scene, state) for state, probability in states], 0
-        )
+        planes = np.sum([p * _planes(layout, scene, state) for state, p in states], 0)
         return planes[..., ::-1] if self.is_mirrored else planes
 
 
 def sample_examples(trajectory: Trajectory, rng: random.Random, may_mirror: bool) -> list[Example]:
-    steps = [
-        step for step in trajectory.steps if step.action is not None and step.input is not None
-    ]
+    steps = [s for s in trajectory.steps if s.action is not None and s.input is not None]
     pairs = [(step, trajectory.goal) for step in steps]
     if trajectory.is_shortest and trajectory.goal.input is not None:
         pairs += [(step, later) for i, step in enumerate(steps) for later in steps[i + 1 :]]
@@ -90,9 +84,8 @@ def stacks(examples: Iterable[Example]) -> Iterator[Stack]:
     alike: dict[object, list[Example]] = {}
     for example in examples:
         shape = np.shape(example.step.input)  # type: ignore[arg-type]
-        alike.setdefault((example.trajectory.layout, shape, example.goal.input is None), []).append(
-            example
-        )
+        key = (example.trajectory.layout, shape, example.goal.input is None)
+        alike.setdefault(key, []).append(example)
     return map(_stack, alike.values())
 
 

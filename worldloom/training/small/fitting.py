@@ -7,11 +7,10 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from worldloom.core.errors import WorldloomError
@@ -21,18 +20,19 @@ from worldloom.core.util.machine import keep_freed_memory
 from worldloom.storage.loader import Loader
 from worldloom.storage.log import Log
 from worldloom.storage.selection import Selection
-from worldloom.supervision import Dataset, GraphDataset
+from worldloom.supervision import GraphDataset
 from worldloom.training.job import Job
+from worldloom.training.optimisation import Ranks, load_optimiser_state, optimiser_state
 from worldloom.training.small.examples import sample_examples, stacks
-from worldloom.training.small.losses import METRICS, compute_metrics
-from worldloom.training.small.networks import Network, load_networks, new_networks, save_networks
-from worldloom.training.small.trainer import PolicyGradient, SmallTrainer, Update
+from worldloom.training.small.losses import compute_metrics
+from worldloom.training.small.networks import Network, load_networks, save_networks
+from worldloom.training.small.trainer import METRICS, PolicyGradient, SmallTrainer, Update
 from worldloom.training.small.trajectories import RunIndex, Trajectories
+from worldloom.training.trainer import rounds_to_read
 
 _REPORTS = 20  # of a lesson's figures, each averaged over the steps since the last
 _QUIET_SECONDS = 10  # between lines of progress
 _MOMENTS, _PROGRESS = "optimiser.safetensors", "position.json"
-
 _WARM_UP = 30  # steps
 
 
@@ -57,7 +57,9 @@ def plan_phases(
     updates = {"trajectories": trainer.policy_gradient, "samples": trainer.supervised}
     for table, update in updates.items():
         datasets = [dataset for dataset in training_datasets if dataset.table == table]
-        names, rounds = [dataset.name for dataset in datasets], _rounds(datasets, job)
+        # A graph's samples add up over the rounds. Episodes are sampled anew in each round.
+        adds_up = any(isinstance(dataset, GraphDataset) for dataset in datasets)
+        names, rounds = [d.name for d in datasets], rounds_to_read("all" if adds_up else "new", job)
         shards = Selection(table, dataset=names, environment=environments, round=rounds).shards(log)
         if shards:  # there are none if no episode succeeded, or if the filter kept no group
             loader = job.loader(
@@ -69,13 +71,6 @@ def plan_phases(
                 drop_last=False,
             )
             yield Phase(update, loader, min(update.steps, update.epochs * len(loader)))
-
-
-def _rounds(datasets: Sequence[Dataset], job: Job) -> range:
-    """A graph's samples add up over the rounds. Episodes are drawn anew in each."""
-    adds_up = any(isinstance(dataset, GraphDataset) for dataset in datasets)
-    trained = job.previous.round if job.previous and not adds_up else 0
-    return range(trained + 1, job.round + 1)
 
 
 @dataclass
@@ -103,17 +98,12 @@ def fit(trainer: SmallTrainer, job: Job) -> None:
 
 class _Fitting:
     def __init__(self, trainer: SmallTrainer, job: Job, index: RunIndex) -> None:
-        self._trainer, self._job = trainer, job
+        self._trainer, self._job, self._ranks = trainer, job, Ranks(job)
         self._trajectories = Trajectories(index, job.datasets)
         self._saved = job.restore_state()
-        start, layouts = (
-            self._saved or (job.previous and job.previous.fetch()),
-            index.layouts.values(),
-        )
-        networks = (
-            load_networks(start, layouts, job.seed) if start else new_networks(layouts, job.seed)
-        )
-        self._networks = networks.to(job.device)
+        start = self._saved or (job.previous.fetch() if job.previous else None)
+        self._networks = load_networks(start, index.layouts.values(), job.seed).to(job.device)
+        self._weights = {str(n): weight for n, weight in enumerate(self._networks.parameters())}
         stored = json.loads((self._saved / _PROGRESS).read_text()) if self._saved else {}
         self._progress = _Progress(**stored)
         self._saved_at = self._printed_at = time.monotonic()
@@ -121,9 +111,8 @@ class _Fitting:
     def run(self, phases: Sequence[Phase]) -> None:
         progress, job = self._progress, self._job
         while progress.lesson < len(phases):
-            self._learn(
-                phases[progress.lesson], sum(phase.steps for phase in phases[: progress.lesson])
-            )
+            steps_before = sum(phase.steps for phase in phases[: progress.lesson])
+            self._learn(phases[progress.lesson], steps_before)
             progress.lesson, progress.step = progress.lesson + 1, 0
         steps = sum(phase.steps for phase in phases)
         job.log(steps, examples=progress.examples, update_seconds=progress.seconds)
@@ -131,16 +120,15 @@ class _Fitting:
             save_networks(self._networks, job.output)
 
     def _learn(self, phase: Phase, steps_before: int) -> None:
-        progress = self._progress
-        optimiser = torch.optim.AdamW(
-            self._networks.parameters(), betas=(0.9, 0.98), weight_decay=0.05, fused=True
-        )
+        progress, weights = self._progress, self._weights.values()
+        optimiser = torch.optim.AdamW(weights, betas=(0.9, 0.98), weight_decay=0.05, fused=True)
         if progress.step and self._saved and progress.loader:
-            _load_moments(optimiser, self._saved)
+            load_optimiser_state(optimiser, self._weights, self._saved / _MOMENTS)
             phase.loader.load_state_dict(progress.loader)
         totals, every = torch.zeros(len(METRICS) + 1), math.ceil(phase.steps / _REPORTS)
         began = time.process_time()
-        for rows in itertools.islice(_batches(phase), phase.steps - progress.step):
+        batches = itertools.chain.from_iterable(itertools.repeat(phase.loader))  # epoch on epoch
+        for rows in itertools.islice(batches, phase.steps - progress.step):
             optimiser.param_groups[0]["lr"] = phase.learning_rate(progress.step)
             totals += self._update(phase, rows, optimiser)
             progress.step += 1
@@ -152,17 +140,13 @@ class _Fitting:
 
     def _update(self, phase: Phase, rows: list[Json], optimiser: torch.optim.Optimizer) -> Tensor:
         """Returns the sums of FIGURES over all ranks, and then the number of examples."""
-        job, progress = self._job, self._progress
+        job, weights = self._job, list(self._weights.values())
         # An action was sampled for what was seen, and says nothing about its mirror image.
         may_mirror = not isinstance(phase.update, PolicyGradient)
-        examples = [
-            example
-            for row in rows
-            if not row["padding"]
-            for example in sample_examples(
-                self._trajectories(row), seeded(job.seed, progress.step, row["id"]), may_mirror
-            )
-        ]
+        examples = []
+        for row in (row for row in rows if not row["padding"]):
+            rng = seeded(job.seed, self._progress.step, row["id"])
+            examples += sample_examples(self._trajectories(row), rng, may_mirror)
         optimiser.zero_grad()
         sums = torch.zeros(len(METRICS) + 1)
         for stack in stacks(examples):
@@ -173,14 +157,14 @@ class _Fitting:
             values = [metrics[name].item() if name in metrics else 0.0 for name in METRICS]
             sums += torch.tensor([*values, len(stack.examples)])
         if job.world_size > 1:
-            sums = _add_up(list(self._networks.parameters()), sums)
+            _add_up(self._ranks, weights, sums)
         if not sums.isfinite().all():
             raise WorldloomError("the small policy's loss is not finite; lower its learning_rate")
         if count := int(sums[-1]):
-            for parameter in self._networks.parameters():
-                if parameter.grad is not None:
-                    parameter.grad /= count
-            nn.utils.clip_grad_norm_(self._networks.parameters(), 1.0)
+            for weight in weights:
+                if weight.grad is not None:
+                    weight.grad /= count
+            nn.utils.clip_grad_norm_(weights, 1.0)
             optimiser.step()
         return sums
 
@@ -189,11 +173,8 @@ class _Fitting:
         progress.examples += round(count)
         means = {name: total / count for name, total in zip(METRICS, sums, strict=True) if total}
         job.log(steps_before + progress.step, **means)
-        if (
-            "loss" in means
-            and not job.rank
-            and time.monotonic() - self._printed_at > _QUIET_SECONDS
-        ):
+        is_due = time.monotonic() - self._printed_at > _QUIET_SECONDS
+        if is_due and "loss" in means and not job.rank:
             done = f"{progress.step:,}/{phase.steps:,} steps, loss {means['loss']:.3f}"
             print(f"round {job.round} train: {done}", file=sys.stderr, flush=True)
             self._printed_at = time.monotonic()
@@ -202,42 +183,22 @@ class _Fitting:
         if self._job.rank or time.monotonic() - self._saved_at < self._trainer.save_seconds:
             return
         self._progress.loader = phase.loader.state_dict()
-        moments = {
-            f"{number}/{name}": tensor.cpu().contiguous()
-            for number, state in optimiser.state_dict()["state"].items()
-            for name, tensor in state.items()
-        }
+        state = optimiser_state(optimiser, self._weights)
         with self._job.saving_state() as folder:
             save_networks(self._networks, folder)
-            save_file(moments, folder / _MOMENTS)
+            save_file({key: t.cpu().contiguous() for key, t in state.items()}, folder / _MOMENTS)
             (folder / _PROGRESS).write_text(json.dumps(asdict(self._progress)))
         self._saved_at = time.monotonic()
 
 
-def _batches(phase: Phase) -> Iterator[list[Json]]:
-    while True:
-        yield from phase.loader
-
-
-def _add_up(parameters: Sequence[nn.Parameter], sums: Tensor) -> Tensor:
+def _add_up(ranks: Ranks, parameters: Sequence[nn.Parameter], sums: Tensor) -> None:
     """Sum gradients and figures over the ranks. What no rank used keeps having no gradient."""
     gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
     used = torch.tensor([float(p.grad is not None) for p in parameters])
     parts = [*gradients, used, sums]
     flat = torch.cat([part.flatten().to(parameters[0]) for part in parts])
-    torch.distributed.all_reduce(flat)
+    ranks.all_reduce([flat])
     for part, total in zip(parts, flat.split([part.numel() for part in parts]), strict=True):
         part.copy_(total.view(part.shape))
     for parameter, gradient, users in zip(parameters, gradients, used, strict=True):
         parameter.grad = gradient if users else None
-    return sums
-
-
-def _load_moments(optimiser: torch.optim.Optimizer, folder: Path) -> None:
-    parameters = optimiser.param_groups[0]["params"]
-    for key, tensor in load_file(folder / _MOMENTS).items():
-        number, name = key.split("/")
-        parameter = parameters[int(number)]
-        # The fused update walks the memory of a parameter and of its moments side by side.
-        like = torch.empty_like(parameter) if tensor.ndim else parameter.new_empty(())
-        optimiser.state[parameter][name] = like.copy_(tensor)

@@ -7,14 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from worldloom.training.optimisation import clipped_policy_loss
 from worldloom.training.small.examples import Example, Stack
 from worldloom.training.small.networks import Network, Prediction
 from worldloom.training.small.trainer import Auxiliary, PolicyGradient, Update
 
-METRICS = (
-    *("loss", "action_loss", "policy_loss", "pose_loss", "state_loss", "transition_loss"),
-    *("accuracy", "entropy"),
-)
 _POSE_SLACK = 0.3  # in actions; larger errors count linearly, as views may have nothing in common
 
 
@@ -31,12 +28,13 @@ def compute_metrics(
     metrics = {"entropy": -(logprobs.exp() * logprobs).sum()}
     if isinstance(update, PolicyGradient):
         taken = logprobs.gather(1, actions[:, None])[:, 0]
-        metrics["policy_loss"] = _clipped(taken, stack.examples, update.clip)
+        steps = [(example.step.logprob, example.step.advantage) for example in stack.examples]
+        old, advantages = taken.new_tensor(steps).T
+        metrics["policy_loss"] = clipped_policy_loss(taken - old, advantages, update.clip)[0].sum()
         loss = metrics["policy_loss"] - update.entropy * metrics["entropy"]
     else:
-        counts = [
-            np.bincount(e.correct_actions, minlength=logprobs.shape[1]) for e in stack.examples
-        ]
+        width = logprobs.shape[1]
+        counts = [np.bincount(e.correct_actions, minlength=width) for e in stack.examples]
         targets = torch.from_numpy(np.stack(counts)).to(logprobs)
         metrics["accuracy"] = targets.gather(1, logprobs.argmax(1, True)).count_nonzero()
         loss = metrics["action_loss"] = -(logprobs * targets / targets.sum(1, True)).sum()
@@ -44,12 +42,6 @@ def compute_metrics(
         metrics[f"{name}_loss"] = auxiliary_loss
         loss = loss + getattr(weights, name) * auxiliary_loss
     return metrics | {"loss": loss}
-
-
-def _clipped(taken: Tensor, examples: Sequence[Example], clip: float) -> Tensor:
-    played, advantages = taken.new_tensor([(e.step.logprob, e.step.advantage) for e in examples]).T
-    ratios = (taken - played).exp()
-    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages).sum()
 
 
 def _auxiliary(

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,14 +49,11 @@ class Network(nn.Module):
 
     def forward(self, now: Tensor, goal: Tensor | None, paint: bool = False) -> Prediction:
         summary, cells = self.body(now, torch.zeros_like(now) if goal is None else goal)
-        logits, offsets = self.head(summary).split(
-            [len(self.layout.actions), self.layout.offsets], 1
-        )
-        if not (paint and self.painter):
-            return Prediction(logits, offsets, None)
-        return Prediction(
-            logits, offsets, self.painter(cells).unflatten(1, (-1, len(self.layout.things)))
-        )
+        layout, things = self.layout, None
+        logits, offsets = self.head(summary).split([len(layout.actions), layout.offsets], 1)
+        if paint and self.painter:
+            things = self.painter(cells).unflatten(1, (-1, len(layout.things)))
+        return Prediction(logits, offsets, things)
 
 
 class _Matcher(nn.Module):
@@ -140,36 +137,31 @@ def _cell_centres(cells: Tensor) -> Tensor:
     return torch.stack(torch.meshgrid(*sides, indexing="ij"), 2)
 
 
-def new_networks(layouts: Iterable[Layout], seed: int) -> nn.ModuleDict:
-    networks = nn.ModuleDict()
-    for layout in sorted(set(layouts)):
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(derive_seed(seed, layout.name))
-            networks[layout.name] = Network(layout)
-    return networks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
 def save_networks(networks: nn.ModuleDict, folder: Path) -> None:
     weights = {name: tensor.cpu().contiguous() for name, tensor in networks.state_dict().items()}
     save_file(weights, folder / WEIGHTS_FILE)
     layouts = [n.layout._asdict() for n in networks.values() if isinstance(n, Network)]
-    (folder / SETTINGS_FILE).write_text(
-        json.dumps({"format": _FORMAT, "layouts": layouts}, indent=1)
-    )
+    settings = {"format": _FORMAT, "layouts": layouts}
+    (folder / SETTINGS_FILE).write_text(json.dumps(settings, indent=1))
 
 
-def load_networks(folder: Path, more: Iterable[Layout] = (), seed: int = 0) -> nn.ModuleDict:
-    """Those in a folder, and new ones for any further layouts."""
+def load_networks(folder: Path | None, more: Iterable[Layout] = (), seed: int = 0) -> nn.ModuleDict:
+    """The networks stored in `folder`, if one is given, and new ones for any further layouts."""
+    networks = nn.ModuleDict()
+    for layout in sorted({*(_stored_layouts(folder) if folder else ()), *more}):
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive_seed(seed, layout.name))
+            networks[layout.name] = Network(layout)
+    networks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if folder:
+        networks.load_state_dict(networks.state_dict() | load_file(folder / WEIGHTS_FILE))
+    return networks
+
+
+def _stored_layouts(folder: Path) -> Iterator[Layout]:
     path = folder / SETTINGS_FILE
     settings = json.loads(path.read_text()) if path.exists() else {}
     if settings.get("format") != _FORMAT:
         raise InputError(f"{folder} holds no weights that this version's small policy can use")
-    stored = [
-        Layout(
-            layout["sense"], tuple(layout["actions"]), tuple(layout["things"]), layout["offsets"]
-        )
-        for layout in settings["layouts"]
-    ]
-    networks = new_networks([*stored, *more], seed)
-    networks.load_state_dict(networks.state_dict() | load_file(folder / WEIGHTS_FILE))
-    return networks
+    for row in settings["layouts"]:
+        yield Layout(row["sense"], tuple(row["actions"]), tuple(row["things"]), row["offsets"])

@@ -5,7 +5,7 @@ import logging
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,11 +21,9 @@ from worldloom.graphs.explored import ExploredScene
 from worldloom.models import Completion
 from worldloom.storage.checkpoints import fetch_folder
 from worldloom.storage.records import Checkpoint
+from worldloom.training.small.agent import SmallAgent
 from worldloom.training.small.features import ANSWER, Input, Layout
 from worldloom.training.small.networks import Network, load_networks
-
-if TYPE_CHECKING:
-    from worldloom.training.small.agent import SmallAgent
 
 _OTHER_TASKS = 3  # drawn for a wrong target, in case one has the right one
 _MOST_CACHED = 4096  # a few kB each
@@ -57,7 +55,7 @@ class SmallPolicy:
     _goal_key: bytes | None
 
     def __init__(
-        self, agent: "SmallAgent", checkpoint: Checkpoint | None, explored: ExploredScene
+        self, agent: SmallAgent, checkpoint: Checkpoint | None, explored: ExploredScene
     ) -> None:
         self._agent, self._explored, self._scene = agent, explored, explored.scene
         self._weights = checkpoint and _Weights(checkpoint.url, tuple(checkpoint.files.items()))
@@ -139,9 +137,9 @@ class SmallPolicy:
     def _is_new(self, state: str, number: int) -> bool:
         scene, action = self._scene, self._layout.actions[number]
         assert isinstance(scene, Dynamics)
-        return (
-            action == ANSWER or scene.key(scene.outcomes(state, action)[0][0]) not in self._visited
-        )
+        if action == ANSWER:
+            return True
+        return scene.key(scene.outcomes(state, action)[0][0]) not in self._visited
 
 
 @functools.lru_cache(maxsize=2)

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from worldloom.core.errors import suggest
 from worldloom.core.settings import Count, Positive, Settings, operational, refusal
 from worldloom.models import Model
+from worldloom.models.local import require_libraries
 from worldloom.supervision import Dataset
 from worldloom.supervision.dialogues import Dialogue
 from worldloom.supervision.episodes.filtered_bc import FilteredBc
@@ -15,10 +16,14 @@ from worldloom.supervision.episodes.rl_groups import RlGroups
 from worldloom.supervision.views.action_sequence import ActionSequence
 from worldloom.training.job import Job
 from worldloom.training.small import features
-from worldloom.training.small.agent import SmallAgent, check_installed
-from worldloom.training.trainer import Setting, Trainer
+from worldloom.training.small.agent import SmallAgent
+from worldloom.training.trainer import Setting, Trainer, Weight
 
-Weight = Annotated[float, Field(ge=0)]
+# Summed over the examples of each update, in this order.
+METRICS = (
+    *("loss", "action_loss", "policy_loss", "pose_loss", "state_loss", "transition_loss"),
+    *("accuracy", "entropy"),
+)
 
 _LEARNABLE = (ActionSequence, Dialogue, FilteredBc, RlGroups)
 _LEARNABLE_KINDS = "view_planning, hindsight, action_sequence, filtered_bc or rl_groups"
@@ -88,9 +93,7 @@ class SmallTrainer(Trainer):
 
     @property
     def metric_names(self) -> Sequence[str]:
-        losses = ("action", "policy", "pose", "state", "transition")
-        others = ("loss", "accuracy", "entropy", "examples", "update_seconds")
-        return (*(f"{name}_loss" for name in losses), *others)
+        return (*METRICS, "examples", "update_seconds")
 
     def training_datasets(self, datasets: Sequence[Dataset]) -> list[Dataset]:
         """Those of a recipe's datasets that it learns from."""
@@ -118,21 +121,18 @@ class SmallTrainer(Trainer):
                 "network's own chances: leave `temperature`, `revisits` and `wrong_target` as "
                 "they are, and set them in `evaluate.agent`"
             )
-        reasons = {
-            name: features.obstacle(generator) for name, generator in setting.environments.items()
-        }
+        generators = setting.environments
+        reasons = {name: features.obstacle(generator) for name, generator in generators.items()}
         if reasons and all(reasons.values()):
             return "it cannot learn '{}': {}".format(*next(iter(reasons.items())))
-        playable = [
-            generator for name, generator in setting.environments.items() if not reasons[name]
-        ]
+        playable = [generator for name, generator in generators.items() if not reasons[name]]
         wants_board = self.auxiliary.state or self.auxiliary.transition
         if wants_board and not any(features.board_of(features.sample_scene(e)) for e in playable):
             return "auxiliary `state` and `transition` need an environment with a board"
         return None
 
     def check_installed(self) -> None:
-        check_installed()
+        require_libraries("train", "torch", "safetensors")
 
     def train(self, job: Job) -> None:
         from worldloom.training.small.fitting import fit

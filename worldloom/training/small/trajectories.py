@@ -119,19 +119,14 @@ class Trajectories:
         ends = []
         for node in (row["source"], row["target"]):
             state, frame = self._index.states[node], self._index.frames.get(node)
-            ends.append(
-                layout.featurise(scene, scene.show(state).text, [images[frame]] if frame else [])[0]
-            )
-        first, *_, last = _steps_along(
-            layout, scene, self._index.states[row["source"]], row["actions"]
-        )
-        return Trajectory(
-            layout, scene, [first._replace(input=ends[0])], last._replace(input=ends[1]), True
-        )
+            pictures = [images[frame]] if frame else []
+            ends.append(layout.featurise(scene, scene.show(state).text, pictures)[0])
+        first, *_, last = self._path(row, layout, scene)
+        start, goal = first._replace(input=ends[0]), last._replace(input=ends[1])
+        return Trajectory(layout, scene, [start], goal, is_shortest=True)
 
     def _along_path(self, row: Json, layout: Layout, scene: Scene) -> Trajectory:
-        assert isinstance(scene, Dynamics)
-        path = _steps_along(layout, scene, self._index.states[row["source"]], row["actions"])
+        path = self._path(row, layout, scene)
         path[-1] = path[-1]._replace(action=layout.number(row["answer"]))  # if it goes on to answer
         inputs, goal = _inputs(row, layout, scene)
         starts = itertools.accumulate(map(len, json.loads(row["details"])["turns"]), initial=0)
@@ -146,14 +141,10 @@ class Trajectories:
             steps = [*self._sampled(row, inputs)]
         else:
             turns = details.get("turns", [row["actions"]])  # a sample may be of one turn alone
-            taught = zip(
-                inputs[-len(turns) :], details.get("nodes", [row["source"]]), turns, strict=False
-            )
-            steps = [
-                TrajectoryStep(array, self._state(node), layout.number(actions[0]))
-                for array, node, actions in taught
-                if actions
-            ]
+            nodes, steps = details.get("nodes", [row["source"]]), []
+            for array, node, actions in zip(inputs[-len(turns) :], nodes, turns, strict=False):
+                if actions:
+                    steps += [TrajectoryStep(array, self._state(node), layout.number(actions[0]))]
         instance = row.get("instance") or details["instance"]
         spec = self._index.instances.get(instance) if isinstance(scene, Offsets) else None
         target = scene.goal_of(json.loads(spec)) if spec and isinstance(scene, Offsets) else None
@@ -165,52 +156,42 @@ class Trajectories:
             columns = (row[name] for name in ("turns", "tokens", "logprobs", "advantages"))
             for array, turn, action, logprob, advantage in zip(inputs, *columns, strict=False):
                 if logprob:  # or else it had no choice
-                    yield TrajectoryStep(
-                        array, self._state(turn["source"]), action, logprob, advantage
-                    )
+                    state = self._state(turn["source"])
+                    yield TrajectoryStep(array, state, action, logprob, advantage)
+
+    def _path(self, row: Json, layout: Layout, scene: Scene) -> list[TrajectoryStep]:
+        assert isinstance(scene, Dynamics)
+        return _steps_along(layout, scene, self._index.states[row["source"]], row["actions"])
 
     def _state(self, node: str | None) -> str | None:
         return self._index.states.get(node) if node else None
 
 
 def _steps_along(
-    layout: Layout, scene: Dynamics, start: str, actions: Sequence[str]
+    layout: Layout, scene: Dynamics, start: str | None, actions: Sequence[str]
 ) -> list[TrajectoryStep]:
-    """A stop before each action and one after the last, with nothing seen yet."""
+    """A step before each action and one after the last, with nothing seen yet."""
 
     def after(state: str | None, action: str) -> str | None:
-        return (
-            next((successor for successor, _ in scene.outcomes(state, action)), None)
-            if state
-            else None
-        )
+        outcomes = scene.outcomes(state, action) if state else ()
+        return outcomes[0][0] if outcomes else None
 
     def commute(done: int, later: str) -> bool:
         if later == actions[done]:
             return True
-        one, other = (
-            after(states[done + 1], later),
-            after(after(states[done], later), actions[done]),
-        )
+        one = after(states[done + 1], later)
+        other = after(after(states[done], later), actions[done])
         return bool(one and other and scene.key(one) == scene.key(other))
 
-    states: list[str | None] = [start]
+    states = [start]
     for action in actions:
         states.append(after(states[-1], action))
     steps, positions = [TrajectoryStep(None, states[-1], done=len(actions))], list[int]()
     for done in reversed(range(len(actions))):
-        positions = [
-            done,
-            *(position for position in positions if commute(done, actions[position])),
-        ]
-        first_actions = [
-            (position, layout.actions.index(actions[position])) for position in positions
-        ]
-        steps.append(
-            TrajectoryStep(
-                None, states[done], first_actions[0][1], done=done, first_actions=first_actions
-            )
-        )
+        positions = [done, *(at for at in positions if commute(done, actions[at]))]
+        first = [(at, layout.actions.index(actions[at])) for at in positions]
+        step = TrajectoryStep(None, states[done], first[0][1], done=done, first_actions=first)
+        steps.append(step)
     return steps[::-1]
 
 
@@ -222,9 +203,7 @@ def _inputs(row: Json, layout: Layout, scene: Scene) -> tuple[list[Input | None]
     for message in row["messages"]:
         images = list(itertools.islice(pictures, message["content"].count(IMAGE)))
         if message["role"] == "user":
-            now, shown_goal = layout.featurise(
-                scene, message["content"], images, is_opening=not inputs
-            )
+            now, shown_goal = layout.featurise(scene, message["content"], images, not inputs)
             goal = goal if inputs else shown_goal
             inputs.append(inputs[-1] if now is None and inputs else now)
     return inputs, goal

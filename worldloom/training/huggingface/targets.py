@@ -108,14 +108,18 @@ class ScoringPass:
         total, tokens = self._ranks.sum([gap, count])
         return total / tokens if tokens else None
 
+    def targets(self, settings: HuggingFace) -> dict[str, Columns]:
+        """All columns by episode, with the advantages added."""
+        if self.episodes:
+            add_advantages(self.episodes, self.outcomes, settings)
+        return self.episodes
+
     def _scored(self, learner: Learner) -> Iterator[tuple[Example, np.ndarray]]:
         """Each example, with a row for each of the learner's outputs."""
         for examples in self._batches():
             contexts = [context for example in examples for context in example.contexts]
             with torch.no_grad():
-                parts = [
-                    _stacked(learner.score(micro_batch)) for micro_batch in learner.passes(contexts)
-                ]
+                parts = [_stacked(learner.score(batch)) for batch in learner.passes(contexts)]
             sizes = [sum(len(c.positions) for c in example.contexts) for example in examples]
             per_episode = np.split(np.hstack(parts), np.cumsum(sizes), axis=1) if examples else []
             yield from zip(examples, per_episode, strict=False)
