@@ -1,12 +1,19 @@
 """An episode as a conversation: messages out, reply text in."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 from worldloom.agents.formats import Reply
-from worldloom.agents.replies import most_actions, parse_actions, reply_fields, reply_instructions
+from worldloom.agents.replies import (
+    ReplyStyle,
+    format_reply,
+    most_actions,
+    parse_actions,
+    reply_fields,
+    reply_instructions,
+)
 from worldloom.agents.rewards import PlayedTurn
 from worldloom.agents.rules import Rules
 from worldloom.core.abilities import HasState, KeepsRecords
@@ -32,6 +39,8 @@ class _ParsedReply(NamedTuple):
     fields: Reply
     actions: list[str]
 
+
+_Records = Sequence[str] | None  # to replay the actions from, or None to execute them
 
 _DEFAULT_RULES = Rules()
 # Scripted agents give the same few short replies again and again, so a scene parses each once.
@@ -94,17 +103,25 @@ class Episode:
         return sum(turn.reward for turn in self.turns)
 
     def system_fields(self) -> dict[str, str]:
-        how = reply_instructions(self.scene, self.style)
-        return {"rules": self.scene.rules, "task": self.environment.task, "reply_format": how}
+        """The values for the fields of `SYSTEM_TEMPLATE`."""
+        return system_fields(self.scene, self.environment.task, self.style)
 
     def messages(self) -> list[Message]:
         """The conversation so far. While the episode goes on, it ends with a user message."""
         system = SYSTEM_TEMPLATE.format(**self.system_fields())
-        messages = [Message("system", system), self._prompt(self.opening, 1)]
-        for number, turn in enumerate(self.turns, start=2):
-            reply = Message("assistant", without_image_marks(turn.reply))
-            messages += [reply, self._prompt(turn.observation, number)]
-        return messages[:-1] if self.stop_reason and self.turns else messages
+        observations = [self.opening, *(turn.observation for turn in self.turns)]
+        if self.stop_reason and self.turns:
+            observations.pop()
+        return build_conversation(system, observations, [t.reply for t in self.turns], self.horizon)
+
+    def reply_for(self, actions: Iterable[str]) -> str:
+        """The shortest reply that takes a list of actions, in this episode's reply format.
+
+        The format's other fields, such as reasoning, are left empty.
+        """
+        if isinstance(actions, str):  # which would be split into characters
+            raise TypeError(f"reply_for takes a list of actions, as in [{actions!r}]")
+        return format_reply(actions, self.style)
 
     def respond(self, reply: str | Completion, records: Sequence[str] | None = None) -> Turn:
         """Spend a turn. A malformed reply is told what was wrong, and changes nothing.
@@ -160,9 +177,8 @@ class Episode:
         if error in (self._too_long, *INCOMPLETE.values()):  # which the stored text cannot show
             return error
         default = self._cache.get(reply) or self._parse(reply)
-        if error is None and not (
-            isinstance(default, str) or self.style or default.actions != actions
-        ):
+        is_plain = not (isinstance(default, str) or self.style or default.actions != actions)
+        if error is None and is_plain:
             return default
         parses = [default, self._parse(reply, SplitReply(reply))]
         if error is not None:
@@ -179,9 +195,7 @@ class Episode:
         agreeing = (r for r in well_formed if r.actions[: len(actions)] == actions)
         return min(agreeing, key=distance, default=default)
 
-    def _take_turn(
-        self, reply: str, parsed: _ParsedReply | str, records: Sequence[str] | None
-    ) -> Turn:
+    def _take_turn(self, reply: str, parsed: _ParsedReply | str, records: _Records) -> Turn:
         if self.stop_reason:
             raise RuntimeError(f"the episode is over ({self.stop_reason})")
         if isinstance(parsed, str):
@@ -201,7 +215,7 @@ class Episode:
         """Whether the actions end with an answer that must be checked again."""
         return self.answers_left > 1 and is_answer(actions[-1])
 
-    def _execute(self, reply: str, actions: list[str], records: Sequence[str] | None) -> Turn:
+    def _execute(self, reply: str, actions: list[str], records: _Records) -> Turn:
         answers_early = self._answers_early(actions)
         executed, states, rewards = [], [], {"task": 0.0, "format": 0.0}
         recorded: list[str] = []
@@ -228,9 +242,7 @@ class Episode:
             observation = joined(observation, CHECK_AGAIN, separator="\n")
         return Turn(reply, executed, states, observation, rewards, None, None, recorded)
 
-    def _recorded_step(
-        self, action: str, stored: Sequence[str] | None, recorded: list[str]
-    ) -> Outcome:
+    def _recorded_step(self, action: str, stored: _Records, recorded: list[str]) -> Outcome:
         assert isinstance(self.environment, KeepsRecords)
         if stored is None:
             outcome = self.environment.step(action)
@@ -258,9 +270,26 @@ class Episode:
             scores |= earnings.scores
         return turn._replace(rewards=rewards, scores=scores or None)
 
-    def _prompt(self, observation: Observation, turn: int) -> Message:
-        text = turn_prompt(observation.text, turn, self.horizon)
-        return Message("user", text, observation.pictures)
+
+def system_fields(scene: Scene, task: str, style: ReplyStyle | None = None) -> dict[str, str]:
+    """The values for the fields of `SYSTEM_TEMPLATE`."""
+    return {"rules": scene.rules, "task": task, "reply_format": reply_instructions(scene, style)}
+
+
+def build_conversation(
+    system: str, observations: Sequence[Observation], replies: Sequence[str], horizon: int | None
+) -> list[Message]:
+    """An episode's messages. Live episodes, stored episodes and samples all build them here.
+
+    The last observation may lack a reply. With no `horizon`, turns are not numbered.
+    """
+    messages = [Message("system", system)]
+    for index, (text, pictures) in enumerate(observations):
+        prompt = text if horizon is None else turn_prompt(text, index + 1, horizon)
+        messages.append(Message("user", prompt, pictures))
+        if index < len(replies):
+            messages.append(Message("assistant", without_image_marks(replies[index])))
+    return messages
 
 
 def turn_prompt(observation: str, turn: int, horizon: int) -> str:

@@ -11,7 +11,6 @@ from collections.abc import Hashable
 
 from worldloom.agents.agent import Policy
 from worldloom.agents.episode import Episode
-from worldloom.agents.replies import format_reply
 from worldloom.agents.scripted import Explorer, answer_now
 from worldloom.core.abilities import Dynamics
 from worldloom.core.environment import Generator
@@ -39,7 +38,7 @@ class Frontier(Explorer):
                 return answer
             assert episode.state is not None
             route = planner.route(episode.state, self.turn_length(episode, rng), rng)
-            return format_reply(route, episode.style)
+            return episode.reply_for(route)
 
         return reply
 

@@ -8,7 +8,6 @@ import numpy as np
 from gymnasium import spaces
 
 from worldloom.agents.episode import Episode
-from worldloom.agents.replies import format_reply
 from worldloom.agents.scripted import answer_now
 from worldloom.core.observations import Picture
 from worldloom.core.settings import Json
@@ -55,18 +54,18 @@ class GymnasiumEnvironment(gymnasium.Env):
     def step(self, action: Any) -> tuple[Json, float, bool, bool, Json]:
         episode = self._episode
         if isinstance(action, str):
-            reply = format_reply([action])
+            reply = episode.reply_for([action])
         elif not self.action_space.contains(action):
             raise ValueError(f"{action!r} is not in {self.action_space}")
         elif action == len(self.actions):
             reply = str(answer_now(episode))
         else:
-            reply = format_reply([self.actions[action]])
+            reply = episode.reply_for([self.actions[action]])
         turn = episode.respond(reply)
         if turn.observation.pictures and "image" in self._pictures:
             self._pictures["image"] = _pixels(turn.observation.pictures[0])
         ended, over = episode.stop_reason == "ended", episode.stop_reason is not None
-        reward, info = float(sum(turn.rewards.values())), {"is_success": episode.success}
+        reward, info = float(turn.reward), {"is_success": episode.success}
         return self._observation(turn.observation.text), reward, ended, over and not ended, info
 
     def close(self) -> None:
@@ -75,9 +74,7 @@ class GymnasiumEnvironment(gymnasium.Env):
     def _open(self) -> Json:
         opening, current = self._episode.opening, self._episode.environment.observe().pictures[:1]
         self._pictures = {"image": _pixels(current[0])} if current else {}
-        others = [
-            p for p in opening.pictures if p.key not in [picture_now.key for picture_now in current]
-        ]
+        others = [p for p in opening.pictures if not (current and p.key == current[0].key)]
         if others:
             self._pictures["context"] = np.stack([_pixels(picture) for picture in others])
         return self._observation(opening.text)

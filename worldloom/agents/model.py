@@ -57,9 +57,7 @@ def windowed(messages: Sequence[Message], window: int | None) -> list[Message]:
     alone may show the goal. Every reply stays."""
     observations = [i for i, message in enumerate(messages) if message.role == "user"]
     omitted = set(observations[1:-window]) if window else ()
-    return [
-        Message("user", OMITTED) if i in omitted else message for i, message in enumerate(messages)
-    ]
+    return [Message("user", OMITTED) if i in omitted else m for i, m in enumerate(messages)]
 
 
 class OpenAIAgent(OpenAI, ModelAgent):

@@ -5,7 +5,7 @@ import random
 
 from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode
-from worldloom.agents.replies import format_reply, most_actions
+from worldloom.agents.replies import most_actions
 from worldloom.core.abilities import Answers, HasExpert
 from worldloom.core.environment import BadActionError, Generator
 from worldloom.core.errors import InputError
@@ -17,7 +17,7 @@ def answer_now(episode: Episode) -> str | None:
     """The reply that takes the present state for the goal, if the task ends with an answer."""
     environment = episode.environment
     answer = environment.answer_here() if isinstance(environment, Answers) else None
-    return answer and format_reply([answer], episode.style)
+    return answer and episode.reply_for([answer])
 
 
 class Explorer(Agent):
@@ -40,7 +40,7 @@ class Random(Explorer):
             if episode.turns_left <= episode.answers_left and (answer := answer_now(episode)):
                 return answer
             count = self.turn_length(episode, rng)
-            return format_reply(episode.environment.random_actions(rng, count), episode.style)
+            return episode.reply_for(episode.environment.random_actions(rng, count))
 
         return reply
 
@@ -62,10 +62,10 @@ class Expert(Agent):
             if answer and (not plan or turns < 1):
                 return answer
             if not plan or rng.random() < self.noise:
-                return format_reply(episode.environment.random_actions(rng, 1), episode.style)
+                return episode.reply_for(episode.environment.random_actions(rng, 1))
             actions_needed = math.ceil(len(plan) / turns)
             count = min(actions_needed, most_actions(explored.scene) or actions_needed)
-            return format_reply(plan[:count], episode.style)
+            return episode.reply_for(plan[:count])
 
         return reply
 
@@ -89,6 +89,6 @@ class Constant(Agent):
         def reply(episode: Episode, rng: random.Random) -> str:
             if episode.turns_left <= episode.answers_left and (answer := answer_now(episode)):
                 return answer
-            return format_reply([action], episode.style)
+            return episode.reply_for([action])
 
         return reply

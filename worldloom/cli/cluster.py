@@ -86,7 +86,7 @@ def follow(
     """Show a job's log until it ends. Exits with 1 unless it succeeds."""
     from worldloom.pipeline.cluster.kubernetes.jobs import follow
 
-    with if_stopped("Stopped following. The job goes on."):
+    with if_stopped("Stopped following. The job keeps running."):
         for line in follow(_namespace(invocation, namespace, context), job):
             print(line, flush=True)
 

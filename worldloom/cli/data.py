@@ -22,10 +22,10 @@ def import_(
         Option(metavar="F", help="vagen-trainer, vagen-evaluator or episodes; else detected."),
     ] = None,
     scenes: Annotated[
-        str | None, Option(metavar="GLOB", help="The scenes' meshes, to draw pictures from.")
+        str | None, Option(metavar="GLOB", help="The scenes' meshes, to render images from.")
     ] = None,
     name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="Of the environment; else its kind.")
+        str | None, Option("--name", metavar="NAME", help="Environment name; by default its kind.")
     ] = None,
     overrides: Annotated[
         list[str] | None,
@@ -33,7 +33,7 @@ def import_(
     ] = None,
     workers: options.Workers = None,
 ) -> None:
-    """Make a run of existing rollout logs, with their graphs."""
+    """Import existing rollout logs as a run, and build their graphs."""
     from worldloom.cli.progress import shown_progress
     from worldloom.cli.summaries import show_status
     from worldloom.engines.local import Local
@@ -75,7 +75,7 @@ def _advice(run: dict[str, Any]) -> Iterator[str]:
     if counts.get("images") and not run["tables"]["frames"]["rows"]:
         yield "the logs have no images, so no sample can show a view. Add meshes with --scenes."
     if meshless := counts.get("scenes_without_mesh"):
-        yield f"--scenes has no mesh for {meshless:,} of the scenes, which keep the logs' pictures."
+        yield f"--scenes has no mesh for {meshless:,} of the scenes, which keep the logs' images."
 
 
 def export(

@@ -1,4 +1,4 @@
-"""The result of `verify`, set out for people."""
+"""Prints the result of `verify`."""
 
 from typing import TYPE_CHECKING
 

@@ -9,7 +9,7 @@ def short(url: str) -> str:
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Text to the left and numbers to the right. Nothing is cut, however narrow the terminal."""
+    """Print text left-aligned and numbers right-aligned. Nothing is truncated."""
     rows = list(rows)
     if not rows:
         return

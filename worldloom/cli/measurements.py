@@ -1,4 +1,4 @@
-"""Evaluations and diagnoses, set out for people."""
+"""Prints evaluations and diagnoses."""
 
 import json
 import shlex
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from worldloom.cli.layout import short, table
 from worldloom.core.settings import Json
+from worldloom.pipeline.recipe.stages import NOTE_MANIFEST
 from worldloom.pipeline.stages.diagnose.stage import collapse_warnings
 from worldloom.pipeline.stored.malformed import malformed_message, malformed_turns
 from worldloom.storage.log import Log
@@ -18,7 +19,7 @@ def show_evaluation(rows: Sequence[Json], run: str) -> None:
     rows = [row | {"condition": json.loads(row["condition"] or "{}")} for row in rows]
     for name in dict.fromkeys(filter(None, (row["environment"] for row in rows))):
         own_rows = [row for row in rows if row["environment"] == name]
-        print(f"\n{name}, {own_rows[0]['split']} split, played by {own_rows[0]['policy']}\n")
+        print(f"\n{name}, {own_rows[0]['split']} split, policy {own_rows[0]['policy']}\n")
         _show_successes(own_rows)
         _show_effects(own_rows)
         for row in own_rows:
@@ -55,7 +56,7 @@ def _show_malformed(rows: Sequence[Json], run: str) -> None:
     if not any(row["name"] == "malformed_turns" and row["value"] for row in rows):
         return
     # The example is in the note that this evaluation has just committed.
-    notes = (note for note in reversed(Log.open(run).manifests) if note.stage == "note")
+    notes = (note for note in reversed(Log.open(run).manifests) if note.stage == NOTE_MANIFEST)
     for entry in next(filter(None, map(malformed_turns, notes)), []):
         print(f"\n{malformed_message(entry)}")
 
@@ -81,10 +82,10 @@ def show_diagnosis(rows: Sequence[Json]) -> None:
         if "regime" in metrics
     ]
     print()
-    headings = ["information", "entropy", "retrieval", "chance"]
+    headings = ["information", "entropy", "retrieval", "chance level"]
     table(["environment", "field", "samples", *headings, "regime"], lines)
     if lines:
-        print("Information and entropy are in nats for each token, with 95% intervals.")
+        print("Information and entropy are in nats per token, with 95% intervals.")
     for (name, field), metrics in by_field.items():
         if "regime" not in metrics:
             print(f"Not measured: the {field} of '{name}', which too few replies or contexts have.")

@@ -1,4 +1,4 @@
-"""Commands that measure a policy."""
+"""Commands that evaluate or diagnose a policy."""
 
 import json
 from typing import Annotated
@@ -16,12 +16,12 @@ def evaluate(
     ] = None,
     round: Annotated[
         int | None,
-        Option(metavar="N", min=0, help="Play this round's checkpoint; 0 is the untrained agent."),
+        Option(metavar="N", min=0, help="Use this round's checkpoint; 0 is the untrained agent."),
     ] = None,
     weights: Annotated[
         str | None, Option(metavar="RUN", help="Another run, or a checkpoint folder in one.")
     ] = None,
-    horizon: Annotated[int | None, Option(metavar="N", help="The most turns.")] = None,
+    horizon: Annotated[int | None, Option(metavar="N", help="Maximum turns per episode.")] = None,
     horizons: Annotated[
         str | None, Option(metavar="N,N", help="Further horizons, for a curve.")
     ] = None,
@@ -29,7 +29,7 @@ def evaluate(
         str | None, Option(metavar="N,N", help="Further check-again counts, for a curve.")
     ] = None,
     instances: Annotated[
-        str | None, Option(metavar="N", help="The most from each environment, or `all`.")
+        str | None, Option(metavar="N", help="Maximum instances per environment, or `all`.")
     ] = None,
     output: options.Output = None,
     engine: options.Engine = None,
@@ -37,7 +37,7 @@ def evaluate(
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Score a recipe's agent on a held-out split, with intervals."""
+    """Score a recipe's agent on a held-out split, with confidence intervals."""
     from worldloom import pipeline
     from worldloom.cli.measurements import show_evaluation
     from worldloom.cli.progress import shown_progress
@@ -72,14 +72,14 @@ def diagnose(
     run: options.Run,
     scorer: Annotated[
         str | None,
-        Option(metavar="YAML", help="A model, as in a recipe. By default the one that played."),
+        Option(metavar="YAML", help="A model, as in a recipe. Default: the rollouts' model."),
     ] = None,
     round: Annotated[int | None, Option(metavar="N", min=1, help="By default the last.")] = None,
     samples: Annotated[
-        int | None, Option(metavar="N", help="Turns to draw; the cost is its square. Default: 64.")
+        int | None, Option(metavar="N", help="Turns to sample; cost is quadratic. Default: 64.")
     ] = None,
     turns: Annotated[
-        str | None, Option(help="Draw `any` turn of an episode, or the `first`.")
+        str | None, Option(help="Sample `any` turn of an episode, or the `first`.")
     ] = None,
     fields: Annotated[
         str | None, Option(metavar="A,B", help="Some of reasoning, observation and prediction.")

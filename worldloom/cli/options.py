@@ -43,7 +43,7 @@ Trust = Annotated[
 
 @contextmanager
 def if_stopped(message: str) -> Iterator[None]:
-    """Says what is left and how to go on, and exits as a shell's interrupted command does."""
+    """On Ctrl-C, print the message and exit with 130, as a shell's interrupted command does."""
     try:
         yield
     except KeyboardInterrupt:

@@ -1,4 +1,4 @@
-"""A plan, set out for people: its schedule drawn, and what it will take."""
+"""Prints a plan: its schedule as a chart, and its estimated cost."""
 
 import itertools
 from collections import Counter
@@ -41,7 +41,7 @@ def show_plan(plan: Json) -> None:
     if launches := plan["engine"]["launches"]:
         print(f"The {plan['engine']['kind']} engine will launch at least {launches:,} pipelines.")
     if plan["changed_keys"]:
-        print(f"Changed, for the work to do: {', '.join(plan['changed_keys'])}")
+        print(f"Changed keys, which apply to the remaining work: {', '.join(plan['changed_keys'])}")
     if plan["estimates"]["rounds"]:
         _show_estimates(plan["estimates"])
 
@@ -99,7 +99,7 @@ def _show_estimates(estimates: Json) -> None:
     print(f"\nEstimates for the work to do{bases and f', from {bases}'}:\n")
     rounds = estimates["rounds"]
     ends = rounds if len(rounds) <= 6 else [rounds[0], rounds[-1]]
-    rows = {f"round {round['round']}": round for round in ends} | {"in all": estimates["total"]}
+    rows = {f"round {round['round']}": round for round in ends} | {"total": estimates["total"]}
     if estimates["most"] != estimates["total"]:
         rows["if horizons always grow"] = estimates["most"]
     keys = [key for key in _COLUMNS if estimates["total"][key]]
@@ -110,7 +110,7 @@ def _show_estimates(estimates: Json) -> None:
 
 
 def _rough(count: int, key: str) -> str:
-    """No more digits than an estimate has."""
+    """Rounded to two significant digits, except for episodes, whose count is exact."""
     if key == "episodes":
         return f"{count:,}"
     units = (" B", " kB", " MB", " GB", " TB") if key == "bytes" else ("", "k", "M", "G", "T")

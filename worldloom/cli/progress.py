@@ -15,20 +15,20 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class _Meter(Progress):
-    def begin(self, title: str, total: int, resumed: int, unit: str) -> None:
-        self.title, self.total, self.resumed, self.unit = title, total, resumed, unit
-        self.done, self.began = resumed, time.monotonic()
+    def begin(self, title: str, total: int, committed: int, unit: str) -> None:
+        self.title, self.total, self.committed, self.unit = title, total, committed, unit
+        self.done, self.began = committed, time.monotonic()
 
     def advance(self, amount: int) -> None:
         self.done += amount
 
     def summary(self) -> str:
         parts = [f"{self.done:,}/{self.total:,} {self.unit}"]
-        if self.resumed:
-            parts.append(f"{self.resumed:,} kept")
-        if self.done > self.resumed:
+        if self.committed:
+            parts.append(f"{self.committed:,} already done")
+        if self.done > self.committed:
             elapsed = max(time.monotonic() - self.began, 1e-3)
-            rate = (self.done - self.resumed) / elapsed
+            rate = (self.done - self.committed) / elapsed
             left = timedelta(seconds=round((self.total - self.done) / rate))
             parts += [
                 f"{rate:,.1f}/s",
@@ -38,10 +38,10 @@ class _Meter(Progress):
 
 
 class _Lines(_Meter):
-    def begin(self, title: str, total: int, resumed: int, unit: str) -> None:
-        super().begin(title, total, resumed, unit)
+    def begin(self, title: str, total: int, committed: int, unit: str) -> None:
+        super().begin(title, total, committed, unit)
         self._printed = self.began
-        if resumed:
+        if committed:
             self._print()
 
     def advance(self, amount: int) -> None:
@@ -64,12 +64,12 @@ class _Bars(_Meter):
             console=console,
         )
 
-    def begin(self, title: str, total: int, resumed: int, unit: str) -> None:
+    def begin(self, title: str, total: int, committed: int, unit: str) -> None:
         # Finished bars scroll away, so that the live one stays on screen in a long run.
         for task in self.display.tasks:
             self.display.remove_task(task.id)
             self.display.console.print(self.display.make_tasks_table([task]))
-        super().begin(title, total, resumed, unit)
+        super().begin(title, total, committed, unit)
         self._bar = self.display.add_task(title, total=total, summary="")
         self.advance(0)
 

@@ -22,11 +22,11 @@ def plan(
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
     trial: Annotated[
-        bool, Option(help="Play a few scripted episodes in a temporary folder, to estimate from.")
+        bool, Option(help="Estimate costs from a few scripted rollouts in a temporary folder.")
     ] = True,
     accept_changes: options.AcceptChanges = False,
 ) -> None:
-    """Check a recipe, and show what a run would keep, do and take."""
+    """Check a recipe, and show its schedule, the work left and the estimated cost."""
     from worldloom.cli.plans import show_plan
     from worldloom.pipeline import load_recipe
     from worldloom.pipeline.commands.estimates.rounds import estimate

@@ -50,7 +50,7 @@ def run(
 
 
 def status(run: options.Run, as_json: options.AsJson = False) -> None:
-    """Show a run's progress and what it holds."""
+    """Show a run's progress, metrics and contents."""
     import worldloom
     from worldloom.cli.summaries import show_status
 
@@ -83,7 +83,7 @@ def verify(
 
 def clean(
     run: options.Run,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be removed.")] = False,
     old_indexes: Annotated[
         bool,
         Option(
@@ -103,8 +103,8 @@ def clean(
         print("There is nothing to remove.")
     if too_new:
         print(
-            f"Kept {_amount(too_new)} that a running task could still commit; they go once the "
-            "run is complete or `deadlines.task` has passed."
+            f"Kept {_amount(too_new)} that a running work item could still commit; they can be "
+            "removed once the run is complete or `deadlines.task` has passed."
         )
     if unproven:
         print(

@@ -1,4 +1,4 @@
-"""Runs and jobs, set out for people."""
+"""Prints the status of runs and jobs."""
 
 import shlex
 import textwrap
@@ -39,7 +39,7 @@ def show_status(run: Json) -> None:
         state = "is complete"
     else:
         ago = timedelta(seconds=round(max(0, time.time() - run["last_sign_of_life"])))
-        state = f"is unfinished (last sign of life {ago} ago: {run['activity']})"
+        state = f"is unfinished (last heartbeat {ago} ago: {run['activity']})"
     print(f"{short(run['url'])} {state}, digest {run['digest']}\n")
     _show_rounds(run)
     _show_decisions(run)
@@ -49,9 +49,9 @@ def show_status(run: Json) -> None:
         [[name, *(counts.get(s, 0) for s in splits)] for name, counts in run["samples"].items()],
     )
     rows = {name: stored["rows"] for name, stored in run["tables"].items() if name != "graphs"}
-    print(f"Holds: {_counted(rows) or 'nothing yet'}")
+    print(f"Rows: {_counted(rows) or 'nothing yet'}")
     if set(run["renderers"]) - {"cpu"}:
-        print(f"Pictures drawn by: {_counted(run['renderers'])}")
+        print(f"Images rendered by: {_counted(run['renderers'])}")
     if run["stop_reasons"]:
         print(f"Episodes stopped by: {_counted(run['stop_reasons'])}")
     for collapse in run["collapses"]:
@@ -62,7 +62,7 @@ def show_status(run: Json) -> None:
     for line in _dropped(run):
         print(f"Dropped: {line}")
     for change in run["changes"]:
-        print(f"Changed on the way: {', '.join([*change['keys'], *change['changed_pins']])}")
+        print(f"Changed during the run: {', '.join([*change['keys'], *change['changed_pins']])}")
     _show_empty(run)
     _show_malformed(run["malformed"])
     if (stop := run["stop"]) and stop["cause"] == "curriculum":
@@ -83,7 +83,7 @@ def _show_empty(run: Json) -> None:
 
 
 def _show_malformed(entries: Sequence[Json]) -> None:
-    """The latest entry of each kind in full, and the earlier rounds that were nearly all bad."""
+    """The latest entry of each kind in full, and earlier rounds that were nearly all malformed."""
     latest = {(e["stage"], e["environment"], e["split"]): e for e in entries}.values()
     for entry in latest:
         print(malformed_message(entry))
@@ -124,7 +124,7 @@ def _show_rounds(run: Json) -> None:
 
 
 def _show_decisions(run: Json) -> None:
-    """All those of the last round, and those before it that changed the course."""
+    """All of the last round's decisions, and the earlier ones that changed the curriculum."""
     rows, stage, omitted = [], None, 0
     for round in run["rounds"]:
         for decision in round["decisions"]:
@@ -161,7 +161,7 @@ def show_next_steps(run: Json) -> None:
 
 def _dropped(run: Json) -> Iterator[str]:
     if flawed := {flaw: count for flaw, count in run["pictures"].items() if flaw != "usable"}:
-        yield f"{sum(flawed.values()):,} pictures from samples, as unusable ({_counted(flawed)})"
+        yield f"{sum(flawed.values()):,} images from samples, as unusable ({_counted(flawed)})"
     for what, counts in run["shortfalls"].items():
         for name, count in counts.items():
             amount = _counted(count) if isinstance(count, dict) else f"{count:,}"
@@ -177,7 +177,7 @@ def _dropped(run: Json) -> Iterator[str]:
     for stage, datasets in run["filtered"].items():
         yield f"{sum(datasets.values()):,} rows, by the stage '{stage}' ({_counted(datasets)})"
     if aside := run["set_aside"]:
-        yield f"{aside['episodes']:,} episodes, in {aside['tasks']:,} tasks that kept failing"
+        yield f"{aside['episodes']:,} episodes, in {aside['tasks']:,} work items that kept failing"
     if run["import"]:
         yield from _dropped_by_import(run["import"])
     elif faults := run["tables"]["faults"]["rows"]:

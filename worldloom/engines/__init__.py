@@ -1,4 +1,4 @@
-"""Engines map independent calls over workers, and know nothing of stages."""
+"""Engines run independent calls on workers. They know nothing of stages."""
 
 from typing import Annotated
 

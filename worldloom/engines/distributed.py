@@ -28,15 +28,17 @@ _MAX_CODE_BYTES = 32 << 20
 
 @dataclass(frozen=True, kw_only=True)
 class RuntimeEnv:
+    """What a worker needs from the driver: environment variables and the user's own code."""
+
     required_paths: tuple[str, ...] = ()  # local paths, which prove that a worker shares our disks
     variables: dict[str, str] = field(default_factory=dict, repr=False)
     search_path: tuple[str, ...] = ()  # for workers on the driver's machine
-    code: bytes = field(default=b"", repr=False)  # a zip archive, for those elsewhere
+    code: bytes = field(default=b"", repr=False)  # a zip archive, for workers on other machines
     release: str = field(default_factory=lambda: version("worldloom"))
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def unpack(self) -> "tempfile.TemporaryDirectory[str] | None":
-        """Make this process, and so its children, like the driver. Keep the folder returned."""
+        """Apply to this process and its children. The code lasts as long as the returned folder."""
         self._check_machine()
         os.environ.update(self.variables)
         sys.path += [entry for entry in self.search_path if entry not in sys.path]
@@ -80,8 +82,8 @@ def code_archive() -> bytes:
     if sum(file.stat().st_size for file in files.values()) > _MAX_CODE_BYTES:
         largest = max(files.values(), key=lambda file: file.stat().st_size)
         raise InputError(
-            f"the plug-in code is over {_MAX_CODE_BYTES >> 20} MiB (with {largest}); install it "
-            "on the workers, and set engine.send_code to false"
+            f"the plug-in code is over {_MAX_CODE_BYTES >> 20} MiB (with {largest}); install the "
+            "code on the workers, and set engine.send_code to false"
         )
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
@@ -91,29 +93,35 @@ def code_archive() -> bytes:
 
 
 class Resources(Settings):
-    """What one task reserves."""
+    """What one work item reserves."""
 
     cpus: Positive = 1
     """Cores."""
     gpus: Annotated[float, Field(ge=0)] = 0
-    """A fraction lets tasks share a GPU."""
+    """A fraction lets work items share a GPU."""
     memory_gb: Annotated[float, Field(ge=0)] = 0
     """In units of 2³⁰ bytes."""
+
+    @property
+    def memory_bytes(self) -> int:
+        return int(self.memory_gb * 2**30)
 
     def __str__(self) -> str:
         return ", ".join(f"{name}: {amount:g}" for name, amount in self if amount)
 
 
 class Distributed(Engine):
+    """Base class of the engines whose workers may be on other machines."""
+
     resources: dict[str, Resources] = {}
-    """What each task of a stage reserves, by the stage's name or under `default`."""
+    """What each work item of a stage reserves, by the stage's name or under `default`."""
     variables: list[str] = []
     """Environment variables to copy to workers on other machines, besides those of storage."""
     send_code: bool = True
     """Whether to copy plug-in modules that are not installed to workers on other machines."""
 
     def resources_of(self, stage: str) -> Resources:
-        """A stage's own values, over those under `default`."""
+        """A stage's resources. Values that the stage does not set come from `default`."""
         overrides = self.resources.get(stage, Resources()).model_dump(exclude_unset=True)
         return self.resources.get("default", Resources()).model_copy(update=overrides)
 
@@ -125,9 +133,11 @@ class Distributed(Engine):
         return None
 
     def local_runtime_env(self) -> RuntimeEnv:
+        """For workers on the driver's machine."""
         return RuntimeEnv(search_path=tuple(map(os.path.abspath, sys.path)))
 
     def remote_runtime_env(self, workload: Workload, *, secrets: bool) -> RuntimeEnv:
+        """For workers elsewhere. With `secrets`, storage credentials are forwarded too."""
         return RuntimeEnv(
             required_paths=workload.local_paths,
             variables=forwarded_variables(self.variables, secrets=secrets),

@@ -1,4 +1,4 @@
-"""The contract of an engine."""
+"""The engine contract, and how a call is packed for a worker and run there."""
 
 import pickle
 import traceback
@@ -14,7 +14,7 @@ from worldloom.core.plugins import Plugin
 from worldloom.core.secrets import Secret, redact, register, registered_in
 from worldloom.core.settings import Count
 
-# Small and picklable, as is its result. Making one twice does no harm.
+# A call and its result are small and picklable. A call is idempotent, so it may run twice.
 Call = Callable[[], Any]
 
 
@@ -27,7 +27,7 @@ class Failure(NamedTuple):
 
 
 class Heartbeat:
-    """A worker's word that a call has begun, from which its deadline counts."""
+    """A worker's message that its call has started or is making progress. Resets the deadline."""
 
 
 class Workload(NamedTuple):
@@ -36,15 +36,18 @@ class Workload(NamedTuple):
     output: str
     local_paths: tuple[str, ...] = ()  # files and folders that every worker must be able to see
     stages: tuple[str, ...] = ()
-    maps: int = 0  # the fewest that the work needs
+    maps: int = 0  # the minimum number of `Workers.map` calls that the work needs
 
 
 class Workers(Protocol):
+    """A started engine."""
+
     def map(
         self, calls: Sequence[Call], deadline: float, stage: str = "", most: int | None = None
     ) -> Iterator[tuple[int, Any]]:
-        """Each call's position and result, in any order. `stage` chooses what a call reserves,
-        and no more than `most` calls are under way at once.
+        """Run the calls, and yield each one's position and result, in any order.
+
+        `stage` selects the resources that a call reserves. At most `most` calls run at once.
 
         A call that fails in all its attempts gives a Failure. A WorldloomError is raised at once,
         since trying again would not help.
@@ -52,34 +55,36 @@ class Workers(Protocol):
 
 
 class Engine(Plugin):
+    """Decides where work items run. Override `start`; the other methods are optional checks."""
+
     workers: Annotated[int, Field(ge=1, le=100_000)] | None = None
-    """How many tasks run at once. By default one for each core, of a whole cluster too."""
+    """How many work items run at once. By default one per core of the machine or cluster."""
     attempts: Count = 3
-    """How often a task is tried before it is set aside."""
+    """How many times a work item is tried before it is set aside."""
 
     @abstractmethod
     def start(self, workload: Workload) -> AbstractContextManager[Workers]:
-        """Workers that last for the whole run, so that their scenes stay loaded."""
+        """Start the workers. They last for the whole run, so that their scenes stay loaded."""
 
     @property
     def size(self) -> int | None:
-        """How many calls it makes at once, if that is known beforehand."""
+        """How many calls run at once, or None if that is not known in advance."""
         return self.workers
 
     def check_installed(self) -> None:
         """Raise an InputError if a library is missing."""
 
     def obstacle(self, workload: Workload) -> str | None:
-        """Why this engine cannot place the work, if it cannot. Asking starts nothing."""
+        """The reason why this engine cannot run the work, or None. Must not start anything."""
         return None
 
     def launches(self, workload: Workload) -> int | None:
-        """The fewest jobs that the work launches, for an engine that pays for each."""
+        """The minimum number of jobs that the work launches, if each has a start-up cost."""
         return None
 
 
 def attempt(call: Call) -> Any:
-    """Make a call on a worker. What goes wrong comes back as a value that can be pickled."""
+    """Run a call on a worker. An exception is returned as a picklable value, not raised."""
     try:
         return call()
     except WorldloomError as error:
@@ -95,7 +100,7 @@ def failure_of(error: BaseException) -> Failure:
 
 
 def pack(call: Call) -> bytes:
-    """Pickle a call. Unpickling it tells that process which of the call's values are secrets."""
+    """Pickle a call. Unpickling registers the call's secrets for redaction in that process."""
     return pickle.dumps(_Packed(pickle.dumps(call)))
 
 

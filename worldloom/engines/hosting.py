@@ -1,7 +1,7 @@
 """The side of a cluster engine that runs in Ray's or Beam's own processes.
 
-Those only host a pool. The calls are made in its worker processes, so that deadlines, retries and
-crashes are the same on every engine, and the loss of a host is never a call's fault.
+Those processes only host a `WorkerPool`, whose workers run the calls. Deadlines, retries and
+crashes therefore work alike on every engine, and a lost host never counts against a call.
 """
 
 import os
@@ -17,7 +17,7 @@ from worldloom.engines.engine import Call
 from worldloom.engines.pool import WorkerPool
 
 _lock = threading.Lock()
-_unpacked: dict[str, object] = {}  # by kit
+_unpacked: dict[str, object] = {}  # by runtime env id
 _idle_pools: dict[tuple[object, ...], list[WorkerPool]] = defaultdict(list)
 
 

@@ -1,7 +1,7 @@
 """Worker processes on one machine, with deadlines and retries.
 
-The standard library's pools cannot end one hung worker, lose all work when one dies, and import
-the user's main script anew in each. Hence this small one.
+The standard library's pools cannot kill a single hung worker, lose all work when a worker dies, and
+import the user's main script again in every worker. This small pool avoids all three.
 """
 
 import os
@@ -51,7 +51,7 @@ class _Worker:
         except (EOFError, OSError):
             status = self.end()
             cause = "was killed, perhaps for lack of memory" if status == -9 else "crashed"
-            return Failure(f"its worker {cause} (status {status})")
+            return Failure(f"the worker process {cause} (status {status})")
 
     def end(self) -> int:
         self.process.kill()
@@ -81,7 +81,7 @@ class WorkerPool:
                     busy[worker.connection] = worker
                     worker.begin(position, calls[position], deadline)
                 if self._interrupted.is_set():
-                    raise WorldloomError("the work was called off")
+                    raise WorldloomError("the work was cancelled")
                 position, result = self._next_result(deadline)
                 tries[position] += 1
                 if isinstance(result, WorldloomError):
@@ -95,7 +95,7 @@ class WorkerPool:
                 busy.popitem()[1].end()
 
     def interrupt(self) -> None:
-        """End a map that another thread is in. The pool is of no use afterwards."""
+        """Abort a map that is running in another thread. The pool cannot be used afterwards."""
         self._interrupted.set()
         for worker in list(self._busy.values()):
             worker.process.kill()
@@ -118,7 +118,7 @@ class WorkerPool:
             ready: list[Any] = wait(list(self._busy), max(0.0, first_due.due - time.monotonic()))
             if not ready:
                 self._busy.pop(first_due.connection).end()
-                error = f"it passed its deadline of {deadline:g} s"
+                error = f"the work item exceeded its deadline of {deadline:g} s"
                 return first_due.position, Failure(error, timed_out=True)
             worker = self._busy[ready[0]]
             result = worker.collect()

@@ -68,7 +68,7 @@ def importable_files() -> dict[str, Path]:
 
 
 def module_file(name: str) -> Path | None:
-    """Where a module's code lies. Nothing is imported to find out."""
+    """Where a module's code lies. Finding it imports nothing."""
     spec = _find(name)
     return Path(spec.origin) if spec and spec.has_location and spec.origin else None
 
@@ -91,7 +91,7 @@ def _imported_from(names: Iterable[str], packages: set[str]) -> dict[str, Path]:
 
 
 def _module_attributes(name: str) -> Iterator[str]:
-    """The modules that an imported one holds, which it may have imported by a computed name."""
+    """The modules that are attributes of a loaded module, perhaps imported by a computed name."""
     for value in list(vars(sys.modules[name]).values()) if name in sys.modules else ():
         # A package also holds those of its modules that anyone else has imported.
         if type(value) is ModuleType and not value.__name__.startswith(f"{name}."):

@@ -22,12 +22,17 @@ _HEARTBEAT_SECONDS = 0.5
 
 
 class _GarbageCollector:
+    """Frees what calls leave in reference cycles.
+
+    Python collects by object count, and a handful of objects may hold a mesh or a block's tables.
+    """
+
     def __init__(self) -> None:
         self._full_collection_due = 0.0
 
     @contextmanager
     def around_call(self) -> Iterator[None]:
-        """Sweeps a call's own objects, which is quick, and older ones now and then."""
+        """Collect the call's own objects, which is quick, and occasionally older objects too."""
         gc.freeze()
         gc.callbacks.append(_thaw_for_full_collection)
         yield
@@ -49,7 +54,7 @@ def _thaw_for_full_collection(phase: str, collection: dict[str, int]) -> None:
 
 
 class _DriverChannel:
-    """The way to the driver, for a call's own threads too."""
+    """The connection to the driver. Thread-safe, since a call's threads send heartbeats."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

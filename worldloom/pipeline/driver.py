@@ -16,7 +16,7 @@ from worldloom.pipeline.preflight.plan import checked_plan
 from worldloom.pipeline.recipe import stages
 from worldloom.pipeline.recipe.changes import changed_keys
 from worldloom.pipeline.recipe.loading import LoadedRecipe
-from worldloom.pipeline.stages.context import StageContext, stop
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.diagnose.stage import diagnose
 from worldloom.pipeline.stages.distill.stage import distill
 from worldloom.pipeline.stages.evaluate.stage import evaluate
@@ -37,6 +37,14 @@ from worldloom.storage.presence import heartbeat, writing
 from worldloom.storage.records import Manifest
 from worldloom.storage.tensorboard import write_round
 
+
+def _stop(context: StageContext) -> Manifest:
+    """The stage that ends a curriculum before its last round. It only records the decision."""
+    decision = context.plan.schedule.rounds.stop
+    assert decision is not None
+    return context.manifest([decision])
+
+
 _FUNCTIONS: dict[stages.StageSpec, Callable[[StageContext], Manifest]] = {
     stages.INHERIT: inherit,
     stages.GENERATE: generate,
@@ -48,7 +56,7 @@ _FUNCTIONS: dict[stages.StageSpec, Callable[[StageContext], Manifest]] = {
     stages.DIAGNOSE: diagnose,
     stages.TRAIN: train,
     stages.EVALUATE: evaluate,
-    stages.STOP: stop,
+    stages.STOP: _stop,
 }
 _LIBRARIES = ("worldloom", "numpy", "numba", "pillow", "pyarrow")  # those that shape the data
 
@@ -68,9 +76,7 @@ def run(
     if until is not None and until not in (stage_names := loaded.recipe.stage_order):
         raise InputError(f"--until: there is no stage '{until}'; {suggest(until, stage_names)}")
     plan = checked_plan(loaded, accept_changes=accept_changes)
-    if until is not None and not _comes_up(
-        until, plan.schedule.completed() + plan.schedule.pending()
-    ):
+    if until and not _comes_up(until, plan.schedule.completed() + plan.schedule.pending()):
         raise InputError(f"--until: this recipe has no {until} stage; `worldloom plan` lists them")
     plan.check_writable()
     with recording_stop(plan.log, until):
@@ -112,8 +118,8 @@ def _run_stages(plan: Plan, until: str | None, progress: Progress) -> None:
                 break
 
 
-def _comes_up(stage: str, pending: list[StageRun]) -> bool:
-    return any(run.stage == stage for run in pending)
+def _comes_up(stage: str, runs: list[StageRun]) -> bool:
+    return any(run.stage == stage for run in runs)
 
 
 def _reaches_a_round(pending: list[StageRun], until: str | None) -> bool:
@@ -125,7 +131,7 @@ def _record_recipe(plan: Plan) -> None:
     if plan.log.recipe and not plan.changed and plan.pins == latest_pins(plan.log):
         return
     manifest = Manifest(
-        stage="recipe",
+        stage=stages.RECIPE_MANIFEST,
         recipe=plan.loaded.stored,
         changed_keys=[".".join(key) for key in plan.changed],
         operational_keys=sorted(map(list, operational_keys(plan.loaded.recipe))),

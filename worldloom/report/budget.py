@@ -1,4 +1,4 @@
-"""The report's size limit: everything that goes in is weighed first."""
+"""The report's size limit: everything is measured before it is added."""
 
 import base64
 import io
@@ -10,11 +10,11 @@ from pydantic_core import to_json
 
 IMAGE_PIXELS = 384  # on the longer side
 _LONGEST_TEXT = 12_000
-_SMALL_IMAGE_BYTES = 4000  # kept as it is, which spares drawings of grids any blur
+_SMALL_IMAGE_BYTES = 4000  # not recompressed, so that images of grids stay sharp
 
 
 class SizeBudget:
-    """Counts the bytes of the page's data, and holds each picture once."""
+    """Counts the bytes of the page's data, and holds each image once."""
 
     def __init__(self) -> None:
         self.used = 0
@@ -28,7 +28,7 @@ class SizeBudget:
         ceiling: int,
         pixels: int = IMAGE_PIXELS,
     ) -> bool:
-        """Take in an item with its pictures, unless that would pass the ceiling."""
+        """Add an item with its images, unless that would exceed the ceiling."""
         new = {name: data_url(data, pixels) for name, data in images if name not in self.images}
         cost = len(script_json(item)) + len(script_json(new))
         if self.used + cost > ceiling:
@@ -52,7 +52,7 @@ def clipped(text: str | None, most: int = _LONGEST_TEXT) -> str:
 
 
 def data_url(data: bytes, pixels: int) -> str:
-    """A small copy of a picture. Empty if the bytes are no JPEG or PNG."""
+    """A small copy of an image. Empty if the bytes are no JPEG or PNG."""
     try:
         image = Image.open(io.BytesIO(data), formats=["JPEG", "PNG"])
         media_type = image.get_format_mimetype()

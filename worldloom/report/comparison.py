@@ -77,7 +77,7 @@ def _differing_keys(runs: Sequence[_Run]) -> list[Key]:
 
 
 def _describe_group(runs: list[_Run], keys: list[Key]) -> Json:
-    # A seed that was run twice is no second piece of evidence.
+    # A seed that was run twice is not independent evidence.
     repeats = grouped(runs, lambda run: run.seeds)
     counted = [max(same, key=lambda run: len(run.rounds)) for same in repeats]
     metrics = dict.fromkeys(name for run in counted for round in run.rounds for name in round)

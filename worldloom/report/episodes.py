@@ -181,7 +181,7 @@ def tasks_of(log: Log, shard: Shard, episodes: Sequence[Json]) -> list[str]:
 
 
 def gather_faults(log: Log, focus: Focus, budget: SizeBudget, ceiling: int) -> list[Json]:
-    """Different errors take turns, so that a common one does not hide a rare one."""
+    """Error types are interleaved, so that a common one does not hide a rare one."""
     shards = focus.shards(log, "faults")
     faults = [
         fault_of(row)

@@ -27,14 +27,14 @@ _PASSES = 80
 
 class SceneMap(NamedTuple):
     spots: list[Spot]
-    texts: list[str]  # what each state shows besides its picture
+    texts: list[str]  # what each state shows besides its image
     backdrop: Json  # a `frame`, a `grid` of characters, or a `note` on why there is neither
     images: Sequence[tuple[str, bytes]] = ()
 
 
 def map_scene(log: Log, block: str, row: Json, nodes: Sequence[Json]) -> SceneMap:
     """`row` is the scene's own, from the `scenes` table."""
-    texts, note = [""] * len(nodes), "its environment gives states no place"
+    texts, note = [""] * len(nodes), "its environment gives states no coordinates"
     try:
         scene = _restore(log, row)
         if scene is not None:
@@ -77,7 +77,7 @@ def _backdrop(log: Log, block: str, scene: Dynamics) -> tuple[Json, list[tuple[s
     try:
         data = next(iter(frames.values()), None) or picture.draw().data
     except AbsentSceneError:
-        return {"note": "The run holds no picture of this scene's map."}, []
+        return {"note": "The run holds no image of this scene's map."}, []
     image = Image.open(io.BytesIO(data), formats=["JPEG", "PNG"])
     frame = content_hash(data)
     backdrop = {"frame": frame, "aspect": image.width / image.height, "filled": _filled(image)}
@@ -85,14 +85,14 @@ def _backdrop(log: Log, block: str, scene: Dynamics) -> tuple[Json, list[tuple[s
 
 
 def _filled(image: Image.Image) -> tuple[float, ...]:
-    """Left, top, right and bottom of what is not plain margin, in shares of the picture."""
+    """Left, top, right and bottom of what is not plain margin, as fractions of the image."""
     grey = np.asarray(image.convert("L"), np.int16)
     box = Image.fromarray(np.abs(grey - grey[0, 0]) > 16).getbbox() or (0, 0, *image.size)
     return tuple(edge / size for edge, size in zip(box, image.size * 2, strict=True))
 
 
 def lay_out(count: int, links: Sequence[tuple[int, int]]) -> list[Spot]:
-    """Stress majorisation: distances on the page come close to distances in the graph."""
+    """Stress majorisation: distances on the page approximate distances in the graph."""
     if count < 2:
         return [Spot(0.5, 0.5)] * count
     ends = np.array(links, np.int32).reshape(-1, 2).T

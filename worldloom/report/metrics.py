@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from worldloom.core.settings import Json
-from worldloom.pipeline.recipe.stages import DIAGNOSE, EVALUATE, TRAIN
+from worldloom.pipeline.recipe.stages import DIAGNOSE, EVALUATE, NOTE_MANIFEST, TRAIN
 from worldloom.report.selection import grouped, spread, spread_to_last
 from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
@@ -20,7 +20,7 @@ _DIAGNOSED = (*HEADLINE, "retrieval_chance_level")
 
 
 def gather_metrics(log: Log) -> Json:
-    notes = [_rows(m) for m in log.manifests if m.stage == "note"][-_MOST_NOTES:]
+    notes = [_rows(m) for m in log.manifests if m.stage == NOTE_MANIFEST][-_MOST_NOTES:]
     evaluated, diagnosed = (
         [*_by_round(log, stage), *(rows for rows in notes if rows and rows[0]["stage"] == stage)]
         for stage in (EVALUATE.name, DIAGNOSE.name)
@@ -28,7 +28,7 @@ def gather_metrics(log: Log) -> Json:
     in_rounds = _by_round(log, EVALUATE.name)
     return {
         "validation": [row for rows in in_rounds for row in rows if row["name"] == "success"],
-        # The last round's in full, and all that were asked for.
+        # The last round's evaluation in full, and every one from `worldloom evaluate`.
         "evaluations": [rows for rows in evaluated[max(len(in_rounds) - 1, 0) :] if rows],
         "diagnoses": _latest([row for rows in diagnosed for row in rows]),
         "regimes": {name: [text, name in COLLAPSES] for name, text in MEANINGS.items()},
@@ -48,7 +48,7 @@ def _rows(manifest: Manifest) -> list[Json]:
 
 
 def _latest(rows: Sequence[Json]) -> list[Json]:
-    """Of a round that was diagnosed twice, the second."""
+    """If a round was diagnosed twice, keep the later rows."""
     latest = {
         (row["round"], row["environment"], row["condition"]["field"], row["name"]): row
         for row in rows
@@ -58,7 +58,7 @@ def _latest(rows: Sequence[Json]) -> list[Json]:
 
 
 def _training_curves(rounds: Sequence[Sequence[Json]]) -> dict[str, list[Json]]:
-    """Steps count on from round to round."""
+    """The x axis counts optimiser updates, cumulatively over the rounds."""
     points, before = list[Json](), 0
     for rows in rounds:
         points += [

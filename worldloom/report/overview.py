@@ -75,7 +75,7 @@ def _below(counts: Counter[str], folder: str) -> dict[str, int]:
 def _dropped(counts: Counter[str]) -> Iterator[tuple[str, str, int]]:
     for flaw, count in _below(counts, "pictures").items():
         if flaw != "usable":
-            yield "pictures", f"unusable in samples: {flaw}", count
+            yield "images", f"unusable in samples: {flaw}", count
     for key, count in _below(counts, "short").items():
         what, _, where = key.partition("/")
         cause = _SHORTFALLS.get(what, "fewer were made than asked for")
@@ -84,7 +84,7 @@ def _dropped(counts: Counter[str]) -> Iterator[tuple[str, str, int]]:
         where, _, reason = key.partition("/")
         yield "files or items", f"skipped in {where}: {reason}", count
     if aside := int(counts["set_aside/episodes"]):
-        yield "episodes", "set aside with a task that kept failing", aside
+        yield "episodes", "set aside with a work item that kept failing", aside
     for reason in ("fault", "timeout"):
         if count := int(counts[f"stop_reason/{reason}"]):
             yield "rewards", f"the episode ended in a {reason}", count

@@ -25,7 +25,7 @@ from worldloom.storage.records import Block, Shard
 from worldloom.storage.shards import read_rows, read_shard
 
 _MOST_SCENES = 24
-_MOST_NODES = 2400  # shrinking their pictures is most of a report's time
+_MOST_NODES = 2400  # shrinking their images is most of a report's time
 _MOST_NODES_IN_A_SCENE = 800  # more would only hide each other
 _MAP_PIXELS = 1280
 _MOST_EDGES = 24  # that leave one node
@@ -39,7 +39,7 @@ class ChosenScene(NamedTuple):
 
 
 def choose_scenes(log: Log, focus: Focus) -> list[ChosenScene]:
-    """Scenes that have a graph. Environments take turns, and so do their blocks."""
+    """Scenes that have a graph. Environments are interleaved, and so are their blocks."""
 
     def of_block(block: Block) -> list[ChosenScene]:
         latest = max(reversed(log.shards("graphs", block.id)), key=lambda shard: shard.rows)
@@ -107,7 +107,7 @@ def _show(
 
 
 def read_excerpt(log: Log, block: str, scene: str, visited: Sequence[str], most: int) -> list[Json]:
-    """Up to `most` nodes, the most wanted first: the `visited` ones, then what lies around.
+    """Up to `most` nodes, in order of priority: the `visited` ones, then what lies around.
 
     An edge is [action, its target's place in this list or None, times taken].
     """
@@ -119,7 +119,7 @@ def read_excerpt(log: Log, block: str, scene: str, visited: Sequence[str], most:
     indices = {position: index for index, position in enumerate(chosen)}
     nodes = dict(zip(sorted(chosen), rows_at(node_index, chosen, ["node", "state"]), strict=True))
     ids = [node["node"] for node in nodes.values()]
-    # A state's own picture has the id of its node.
+    # A state's own image has the id of its node.
     refs = rows_with(log.shards("picture_index", block), "picture", ids)
     frames = {ref["picture"]: (ref["frame"], ref["flaw"]) for ref in refs}
     for position, node in nodes.items():
@@ -163,7 +163,7 @@ class _Edges:
 
 
 def _breadth_first(on_paths: list[int], edges: _Edges, most: int) -> list[int]:
-    """Breadth first, from the routes and from seeds all over the scene."""
+    """Breadth first, from the visited nodes and from seeds all over the scene."""
     seeds = spread(edges.nodes, most // _NODES_PER_SEED)
     chosen = dict.fromkeys([*on_paths, *seeds])
     queue, unreached = deque(chosen), iter(edges.nodes)

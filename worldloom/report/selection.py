@@ -41,7 +41,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 
 def interleave(groups: Iterable[Iterable[T]]) -> list[T]:
-    """The first of each group, then the second of each, and so on: any start of it is varied."""
+    """The first of each group, then the second of each, and so on: every prefix is varied."""
     layers = itertools.zip_longest(*groups)
     return [item for layer in layers for item in layer if item is not None]
 
@@ -98,7 +98,7 @@ class Focus:
 
     @classmethod
     def within(cls, log: Log, round: int | None, episode: str | None, scene: str | None) -> Self:
-        """Refuses what the run does not have."""
+        """Raises InputError if the run has no such round, episode or scene."""
         if round is not None:
             _check_round(log, round)
         focus = cls(round) if scene is None else cls(round, None, *_find_scene(log, scene))

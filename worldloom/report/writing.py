@@ -45,7 +45,19 @@ def write_report(
     episode: str | None = None,
     scene: str | None = None,
 ) -> str:
-    """Write the report of one run, or the comparison of several. Returns where it lies."""
+    """Write one self-contained HTML file that shows a run, or compares several.
+
+    Args:
+        runs: A run's folder or URL, or several of them to compare.
+        to: The file or folder to write to. By default `report.html` in a single local run's
+            folder, or else in the working folder. Only an earlier report is ever replaced.
+        round: Show only this round.
+        episode: Show this episode in full.
+        scene: Show only this scene, by id or name.
+
+    Returns:
+        The report's path or URL.
+    """
     several = [runs] if isinstance(runs, str | os.PathLike) else runs
     urls = list(dict.fromkeys(map(absolute, several)))
     if not urls:
@@ -100,7 +112,7 @@ def _run_around(url: str) -> str | None:
 
 
 def _describe_run(log: Log, focus: Focus) -> Json:
-    """Each part may fill the space up to its mark, so what one leaves goes to the next."""
+    """Each section may fill the budget up to its ceiling, so unused bytes go to the next."""
     budget, data = SizeBudget(), describe_overview(log, focus)
     data["measurements"] = gather_metrics(log)
     budget.admit(data, ceiling=_DATA_BYTES)
@@ -114,7 +126,7 @@ def _describe_run(log: Log, focus: Focus) -> Json:
 
 
 def render_page(data: Json) -> str:
-    """The page's policy lets only its own script run, and lets nothing be fetched."""
+    """The page's content security policy runs only its own script, and fetches nothing."""
     script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
     return Template(_asset("page.html")).substitute(
         title=html.escape(data["title"]),
@@ -126,7 +138,7 @@ def render_page(data: Json) -> str:
 
 
 def is_report(start: bytes) -> bool:
-    """Whether a file that begins so is a page that `render_page` made, in any release."""
+    """Whether a file with these first bytes is a report, of any release."""
     return start.startswith(b"<!doctype html>\n") and _MARK in start
 
 

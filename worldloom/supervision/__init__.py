@@ -1,23 +1,32 @@
 """Dataset kinds, which turn graphs and episodes into samples whose labels can be replayed."""
 
+from worldloom.agents.replies import format_actions
 from worldloom.core.plugins import Family
-from worldloom.supervision.dataset import Dataset, WrongLabelError
+from worldloom.supervision.dataset import Dataset, WrongLabelError, require
 from worldloom.supervision.episode_dataset import EpisodeDataset
 from worldloom.supervision.episode_reader import StoredEpisode
-from worldloom.supervision.graph_dataset import Evidence, GraphDataset
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset, check_path, split_options
 from worldloom.supervision.samples import Draft
-from worldloom.supervision.sampling import PathSampler
+from worldloom.supervision.sampling import Lengths, PathSampler
 from worldloom.supervision.scene_data import SceneData
+from worldloom.supervision.templates import list_options, question
 
 __all__ = [
     "Draft",
     "EpisodeDataset",
     "Evidence",
     "GraphDataset",
+    "Lengths",
     "PathSampler",
     "SceneData",
     "StoredEpisode",
     "WrongLabelError",
+    "check_path",
+    "format_actions",
+    "list_options",
+    "question",
+    "require",
+    "split_options",
 ]
 
 _WORLD_MODEL = "worldloom.supervision.world_model"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, model_validator
 
-from worldloom.core.abilities import Dynamics, HasFacts, HasState
+from worldloom.core.abilities import Dynamics, Goals, HasFacts, HasState, Places
 from worldloom.core.environment import Generator
 from worldloom.core.plugins import Plugin
 from worldloom.core.settings import Count, Name
@@ -17,6 +17,8 @@ _MISSING_ABILITY: dict[type, str] = {
     HasState: _NO_GRAPH,
     Dynamics: _NO_GRAPH,
     HasFacts: "it states no facts",
+    Goals: "its tasks cannot be given another goal",
+    Places: "its states are not viewpoints",
 }
 
 

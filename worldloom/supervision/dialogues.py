@@ -7,19 +7,12 @@ from typing import Any, ClassVar
 from worldloom.agents.episode import SYSTEM_TEMPLATE, Episode
 from worldloom.agents.replies import format_actions, format_reply
 from worldloom.agents.scripted import answer_now
-from worldloom.core.abilities import Goals
-from worldloom.core.environment import Generator
+from worldloom.core.abilities import Dynamics, Goals, HasState
 from worldloom.core.observations import Message
 from worldloom.core.settings import Count
 from worldloom.supervision.dataset import require
-from worldloom.supervision.graph_dataset import (
-    Evidence,
-    GraphDataset,
-    Lengths,
-    PathLength,
-    check_path,
-)
-from worldloom.supervision.sampling import Path
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset, check_path
+from worldloom.supervision.sampling import Lengths, Path, PathLength
 from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import fill, list_options
 
@@ -34,22 +27,16 @@ class DialogueLengths(Lengths):
 class Dialogue(GraphDataset):
     """A shortest way to a goal, as an episode. Its templates word the system message."""
 
+    needs: ClassVar[Sequence[type]] = (HasState, Dynamics, Goals)
     needs_distances: ClassVar[bool] = True
     is_dialogue: ClassVar[bool] = True
+    required_fields: ClassVar[Sequence[str]] = ()
     wordings: ClassVar[Sequence[str]] = (SYSTEM_TEMPLATE,)
     optional_fields: ClassVar[Sequence[str]] = ("rules", "task", "reply_format")
 
     length: DialogueLengths = DialogueLengths()
     actions_per_turn: Count = 1
     """A turn has from 1 to this many actions, and more only to pass states with no picture."""
-
-    @property
-    def required_fields(self) -> Sequence[str]:
-        return ()
-
-    def obstacle(self, generator: Generator) -> str | None:
-        no_goals = None if generator.can(Goals) else "its tasks cannot be given another goal"
-        return super().obstacle(generator) or no_goals
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         path, details = check_path(evidence, scene_data), evidence.details
@@ -75,9 +62,7 @@ class Dialogue(GraphDataset):
                 messages[2 * turn + 2] = Message("assistant", _choose(choice["answer"]))
         return messages
 
-    def evidence_for(
-        self, path: Path, scene_data: SceneData, rng: random.Random
-    ) -> Evidence | None:
+    def evidence_of(self, path: Path, scene_data: SceneData, rng: random.Random) -> Evidence | None:
         """The evidence for a path's dialogue, if it makes one that succeeds within the horizon."""
         turns = self._split_into_turns(path, scene_data, rng)
         episode = turns and roll_out(path, turns, scene_data.horizon, scene_data)
@@ -116,7 +101,7 @@ def roll_out(
     episode = Episode(scene, instance, horizon, seed=0)
     for actions in turns:
         if not episode.stop_reason:  # a task may end on coming near its goal
-            episode.respond(format_reply(actions))
+            episode.respond(episode.reply_for(actions))
     if not episode.stop_reason and (answer := answer_now(episode)):
         episode.respond(answer)
     episode.close()

@@ -5,18 +5,19 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from worldloom.agents.episode import SYSTEM_TEMPLATE, turn_prompt, without_image_marks
-from worldloom.agents.replies import reply_instructions
+from worldloom.agents.episode import SYSTEM_TEMPLATE, build_conversation, system_fields
 from worldloom.agents.rules import rules_without_rewards
 from worldloom.core.environment import Scene
+from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.storage.records import Shard
 from worldloom.storage.shards import read_shard, read_table
-from worldloom.supervision.samples import Draft
+from worldloom.supervision.samples import Draft, message_rows
 
 EPISODE_TABLES = ("instances", "episodes", "steps", "sequences")
 
@@ -45,27 +46,22 @@ class StoredEpisode:
     @functools.cached_property
     def _whole(self) -> tuple[Conversation, list[int]]:
         """The conversation, and the number of frames that its first 0, 1, 2… turns show."""
-        messages, frames, shown = [_message("system", self.system)], [], [0]
-        steps = self.steps
-        for number, (seen, step) in enumerate(zip([self.row, *steps], steps, strict=False), 1):
-            prompt = seen["observation"]
-            if self.row["seed"] is not None:  # or else it is an imported log's own whole message
-                prompt = turn_prompt(prompt, number, self.row["horizon"])
-            messages += [_message("user", prompt), self._reply(step)]
-            frames += seen["frames"]
-            shown.append(len(frames))
-        return Conversation(messages, frames), shown
+        rows = [self.row, *self.steps][:-1]  # each holds the observation that opens the next turn
+        observations = [Observation(row["observation"]) for row in rows]
+        replies = [step["reply"] for step in self.steps]
+        # An imported log with no seed stores each user message whole, with any turn number.
+        horizon = None if self.row["seed"] is None else self.row["horizon"]
+        messages = message_rows(build_conversation(self.system, observations, replies, horizon))
+        frames = [frame for row in rows for frame in row["frames"]]
+        return Conversation(messages, frames), [0, *accumulate(len(row["frames"]) for row in rows)]
 
     def as_seen(self, turn: int) -> Conversation:
         """What the policy was shown in a turn, which a window may have cut, and its reply."""
         sequence = self.sequences[turn]
         if sequence is None or sequence["messages"] is None:
             return self.conversation(turn + 1)
-        messages = [*sequence["messages"], self._reply(self.steps[turn])]
-        return Conversation(messages, sequence["frames"] or [])
-
-    def _reply(self, step: Json) -> Json:
-        return _message("assistant", without_image_marks(step["reply"]))
+        reply = dict(self._whole[0].messages[2 * turn + 2])
+        return Conversation([*sequence["messages"], reply], sequence["frames"] or [])
 
 
 class EpisodeReader:
@@ -73,7 +69,7 @@ class EpisodeReader:
 
     def __init__(self, shards: Sequence[Shard]) -> None:
         self._shards = shards
-        self._shards_by_episode = functools.lru_cache(4)(self._find_shards)
+        self._turn_shards = functools.lru_cache(4)(self._find_shards)
         self._turns = functools.lru_cache(4)(_ByEpisode)
         self._system = functools.lru_cache(4096)(self._write_system)
         self.played = functools.lru_cache(1)(self._read_episode)  # a check asks once for each turn
@@ -91,10 +87,8 @@ class EpisodeReader:
         steps, sequences = (
             {
                 turn["turn"]: turn
-                for turn_shard in self._shards_by_episode(table, shard.root, shard.round).get(
-                    episode, ()
-                )
-                for turn in self._turns(turn_shard)[episode]
+                for part in self._turn_shards(table, shard.root, shard.round).get(episode, ())
+                for turn in self._turns(part)[episode]
             }
             for table in ("steps", "sequences")
         )
@@ -116,9 +110,9 @@ class EpisodeReader:
         if scene is None or instance is None:  # as in an imported log
             return ""
         parsed_rules = rules_without_rewards(rules)
-        instructions = reply_instructions(scene, parsed_rules.replies if parsed_rules else None)
+        style = parsed_rules.replies if parsed_rules else None
         task = task or scene.task_of(json.loads(self._specs[instance]))
-        return SYSTEM_TEMPLATE.format(rules=scene.rules, task=task, reply_format=instructions)
+        return SYSTEM_TEMPLATE.format(**system_fields(scene, task, style))
 
     def _row(self, episode: str) -> tuple[Shard, Json]:
         shard, rows, position = self._locations[episode]
@@ -175,7 +169,3 @@ class _ByEpisode:
         # Taking from the whole table would join all of its chunks each time.
         span = self._rows.slice(first, last + 1 - first)
         return span.take([position - first for position in positions]).to_pylist()
-
-
-def _message(role: str, content: str) -> Json:
-    return {"role": role, "content": content}

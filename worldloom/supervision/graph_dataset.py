@@ -7,24 +7,19 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from worldloom.agents.replies import action_block, format_reply
+from worldloom.agents.replies import action_block
 from worldloom.core.abilities import Dynamics, HasState
 from worldloom.core.environment import BadActionError, Generator, Scene, is_answer
 from worldloom.core.errors import InputError
-from worldloom.core.observations import Message, Observation
-from worldloom.core.ranges import Range
+from worldloom.core.observations import Message
 from worldloom.core.secrets import redact_data
 from worldloom.core.settings import Count, refusal
 from worldloom.graphs.explored import image_id
 from worldloom.supervision.dataset import Dataset, require
-from worldloom.supervision.samples import Draft, frames_of
+from worldloom.supervision.samples import Draft, frames_of, message_rows
 from worldloom.supervision.sampling import LETTERS, Path, PathSampler, is_likeliest_end
 from worldloom.supervision.scene_data import SceneData
-from worldloom.supervision.templates import fill, template_problem
-
-# Proving that no shorter way exists takes five times as long for each two actions more.
-LONGEST_PROOF = 8
-PathLength = Annotated[int, Field(ge=1, le=LONGEST_PROOF)]
+from worldloom.supervision.templates import template_problem
 
 
 class Evidence(NamedTuple):
@@ -46,13 +41,6 @@ class Evidence(NamedTuple):
     @property
     def path(self) -> Path:
         return Path(self.source, self.target, tuple(self.actions or ()))
-
-
-class Lengths(Range):
-    """The actions in a path. Each length gets an equal share."""
-
-    min: PathLength = 1
-    max: PathLength = 3
 
 
 class GraphDataset(Dataset):
@@ -125,7 +113,7 @@ class GraphDataset(Dataset):
             "dataset": self.name,
             "kind": self.kind,
             "scene": scene_data.scene.id,
-            "messages": _plain(messages),
+            "messages": message_rows(messages),
             "answer": evidence.answer,
             "labelled_by": "environment",
             "source": evidence.source,
@@ -143,7 +131,7 @@ class GraphDataset(Dataset):
         messages = self.write(evidence, scene_data, template)
         # The system message holds no label, and its wording may improve between releases.
         masked = [message._replace(content=redact_data(message.content)) for message in messages]
-        is_same = _plain(masked)[1:] == row["messages"][1:]
+        is_same = message_rows(masked)[1:] == row["messages"][1:]
         require(is_same, "its messages do not match its evidence")
         require(
             frames_of(row) == _frames(messages, scene_data), "its images are not those of its nodes"
@@ -161,25 +149,6 @@ class GraphDataset(Dataset):
         if self.needs_distances and not generator.has_distances:
             return "its actions are too many to prove that a way is the shortest"
         return None
-
-
-def question(
-    scene_data: SceneData,
-    template: str,
-    reply: str,
-    example: str,
-    stochastic_note: str = "Whatever chance does, only one option is possible.",
-    **fields: Observation | str,
-) -> list[Message]:
-    """A sample of one turn."""
-    scene = scene_data.scene
-    note = f" {stochastic_note}" if scene.settings.stochastic else ""
-    system = f"{scene.rules}\n\nReply in the form {format_reply([example])}.{note}"
-    return [
-        Message("system", system),
-        Message("user", *fill(template, {"map": scene.overview(), **fields})),
-        Message("assistant", format_reply([reply])),
-    ]
 
 
 def check_path(evidence: Evidence, scene_data: SceneData) -> Path:
@@ -211,10 +180,6 @@ def split_options(options: Sequence[Any] | None, letter: str) -> tuple[Any, list
     others = list(options or ())
     require(len(others) == len(LETTERS) and letter in tuple(LETTERS), "it has no valid choice")
     return others.pop(LETTERS.index(letter)), others
-
-
-def _plain(messages: Sequence[Message]) -> list[dict[str, str]]:
-    return [{"role": message.role, "content": message.content} for message in messages]
 
 
 def _frames(messages: Sequence[Message], scene_data: SceneData) -> list[str] | None:

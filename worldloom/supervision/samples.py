@@ -1,8 +1,9 @@
 """A dataset's rows on their way to a shard, and their images."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from worldloom.core.observations import Message
 from worldloom.core.seeds import content_hash
 
 
@@ -20,3 +21,8 @@ def image_cell(frame: str, data: bytes) -> dict[str, Any]:
 
 def frames_of(row: Mapping[str, Any]) -> list[str]:
     return [content_hash(image["bytes"]) for image in row["images"]]
+
+
+def message_rows(messages: Iterable[Message]) -> list[dict[str, Any]]:
+    """Messages as the `messages` column stores them."""
+    return [{"role": message.role, "content": message.content} for message in messages]

@@ -6,11 +6,13 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
+from pydantic import Field
 
+from worldloom.core.ranges import Range
 from worldloom.core.seeds import stable_id
 from worldloom.supervision.scene_data import SceneData
 
@@ -46,6 +48,17 @@ class DistractorBalancer:
             self._balance[trait] += len(wrong)
         for traits in wrong:
             self._balance.subtract(traits)
+
+
+# Proving that no shorter path exists takes five times as long for every two more actions.
+PathLength = Annotated[int, Field(ge=1, le=8)]
+
+
+class Lengths(Range):
+    """The actions in a path. Each length gets an equal share."""
+
+    min: PathLength = 1
+    max: PathLength = 3
 
 
 class Path(NamedTuple):
@@ -205,14 +218,11 @@ class PathSampler:
         """The rows of each action's edges that lead somewhere, and not through a flawed view."""
         graph = self.scene_data.graph
         sources, actions, targets, _ = graph.edges
-        is_valid = self._passable[sources] & self._passable[targets] & (sources != targets)
-        rows = {
-            name: np.flatnonzero(is_valid & (actions == i)) for i, name in enumerate(graph.actions)
-        }
+        valid = self._passable[sources] & self._passable[targets] & (sources != targets)
+        rows = {a: np.flatnonzero(valid & (actions == i)) for i, a in enumerate(graph.actions)}
         return {name: rows[name] for name in sorted(rows) if len(rows[name])}
 
 
 def is_likeliest_end(scene_data: SceneData, path: Path) -> bool:
     ends = scene_data.ends(path.source, path.actions)
-    probability = sum(p for state, p in ends.items() if scene_data.scene.node(state) == path.target)
-    return probability >= max(ends.values()) - 1e-9
+    return scene_data.probability_of(path.target, ends) >= max(ends.values()) - 1e-9

@@ -1,9 +1,10 @@
 """What the samples of one scene are made from."""
 
 import functools
+import itertools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -56,18 +57,24 @@ class SceneData:
         """The states in which actions may end, by the environment and not by the graph."""
         return self.scene.distribution(self.state(source), actions)
 
+    def probability_of(self, node: str, ends: Mapping[str, float]) -> float:
+        """The total probability of the states in `ends` that belong to a node."""
+        return sum(p for state, p in ends.items() if self.scene.node(state) == node)
+
     def shortest(self, source: str, target: str, limit: int) -> list[str] | None:
         return self.scene.shortest(self.state(source), self.state(target), limit)
 
-    def is_near(self, state: str, others: Sequence[str] | dict[str, float]) -> bool:
+    def is_near(self, state: str, others: Iterable[str]) -> bool:
         """Whether a state is within the tolerance of any of the others."""
         return any(self.scene.separation(state, other) <= 1 for other in others)
 
     def look_the_same(self, first: str, second: str) -> bool:
-        frame_ref = self.frame_refs.get(first)
-        return first == second or (
-            frame_ref is not None and frame_ref == self.frame_refs.get(second)
-        )
+        frame = self.frame_refs.get(first)
+        return first == second or (frame is not None and frame == self.frame_refs.get(second))
+
+    def nearest(self, node: str, count: int) -> list[str]:
+        """The first `count` nodes of `nearby`."""
+        return list(itertools.islice(self.nearby(node), count))
 
     def nearby(self, node: str) -> Iterator[str]:
         """Usable nodes in order of how many edges, taken either way, they are from one."""

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from string import Formatter
 
+from worldloom.agents.replies import format_reply
 from worldloom.core.errors import suggest
-from worldloom.core.observations import IMAGE, Observation, joined
+from worldloom.core.observations import IMAGE, Message, Observation, joined
 from worldloom.supervision.sampling import LETTERS
+from worldloom.supervision.scene_data import SceneData
 
 
 def template_problem(template: str, required: Sequence[str], optional: Sequence[str]) -> str | None:
@@ -41,3 +43,22 @@ def list_options(options: Sequence[Observation | str]) -> Observation:
     for letter, option in zip(LETTERS, map(joined, options), strict=True):
         lines.append(joined(f"{letter}.", option, separator="\n" if "\n" in option.text else " "))
     return joined(*lines, separator="\n")
+
+
+def question(
+    scene_data: SceneData,
+    template: str,
+    reply: str,
+    example: str,
+    stochastic_note: str = "Whatever chance does, only one option is possible.",
+    **fields: Observation | str,
+) -> list[Message]:
+    """A sample of one turn."""
+    scene = scene_data.scene
+    note = f" {stochastic_note}" if scene.settings.stochastic else ""
+    system = f"{scene.rules}\n\nReply in the form {format_reply([example])}.{note}"
+    return [
+        Message("system", system),
+        Message("user", *fill(template, {"map": scene.overview(), **fields})),
+        Message("assistant", format_reply([reply])),
+    ]

@@ -1,24 +1,23 @@
 """Samples from the pages that episodes went through. Making them needs no browser."""
 
-import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Annotated, ClassVar, Literal, cast
 
 from pydantic import Field
 
-from worldloom.agents.episode import SYSTEM_TEMPLATE, turn_prompt
-from worldloom.agents.replies import format_reply, reply_instructions
+from worldloom.agents.episode import SYSTEM_TEMPLATE, build_conversation, system_fields
+from worldloom.agents.replies import format_reply
 from worldloom.core.abilities import HasState, Pages
 from worldloom.core.environment import is_answer
 from worldloom.core.observations import Message
 from worldloom.core.ranges import Range
 from worldloom.core.settings import Count
 from worldloom.supervision.dataset import require
-from worldloom.supervision.graph_dataset import Evidence, GraphDataset, question, split_options
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset, split_options
 from worldloom.supervision.sampling import LETTERS, PathSampler
 from worldloom.supervision.scene_data import EpisodePath, SceneData
-from worldloom.supervision.templates import fill, list_options
+from worldloom.supervision.templates import fill, list_options, question
 
 Step = tuple[str, str, str]  # source, action, target
 
@@ -46,14 +45,9 @@ class NextPage(GraphDataset):
 
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data = sampler.scene_data
-        taken_steps = {
-            step: rollout.episode
-            for rollout in scene_data.episode_paths()
-            for step in _steps(rollout, scene_data)
-        }
-        for (source, action, target), episode in sampler.rng.sample(
-            list(taken_steps.items()), len(taken_steps)
-        ):
+        rollouts = scene_data.episode_paths()
+        steps = {step: r.episode for r in rollouts for step in _steps(r, scene_data)}
+        for (source, action, target), episode in sampler.rng.sample([*steps.items()], len(steps)):
             if not sampler.is_fresh(source, target) or scene_data.look_the_same(source, target):
                 continue
             exits = scene_data.graph.neighbours(source)
@@ -61,9 +55,7 @@ class NextPage(GraphDataset):
                 continue  # it has also led elsewhere, so either label would be luck
             evidence = Evidence(source, target, [action], "", details={"episode": episode})
             if self.format == "open":
-                yield evidence._replace(
-                    answer=_pages(scene_data).page_text(scene_data.state(target))
-                )
+                yield evidence._replace(answer=_text(target, scene_data))
             elif wrong := _distractors(evidence, sampler):
                 options, letter = sampler.shuffle_options(target, wrong)
                 yield evidence._replace(answer=letter, options=options)
@@ -71,7 +63,7 @@ class NextPage(GraphDataset):
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         _check_page_path([evidence.source, evidence.target], evidence, scene_data)
         if self.format == "open":
-            truth = _pages(scene_data).page_text(scene_data.state(evidence.target))
+            truth = _text(evidence.target, scene_data)
             require(evidence.answer == truth, "its answer is not its target's text")
             return
         right, wrong = split_options(evidence.options, evidence.answer)
@@ -113,14 +105,11 @@ class PageHindsight(GraphDataset):
     needs: ClassVar[Sequence[type]] = (HasState, Pages)
     allows_stochastic: ClassVar[bool] = True
     is_dialogue: ClassVar[bool] = True
+    required_fields: ClassVar[Sequence[str]] = ("task",)
     wordings: ClassVar[Sequence[str]] = (SYSTEM_TEMPLATE,)
     optional_fields: ClassVar[Sequence[str]] = ("rules", "reply_format")
 
     length: PagePathLengths = PagePathLengths()
-
-    @property
-    def required_fields(self) -> Sequence[str]:
-        return ("task",)
 
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data, lengths = sampler.scene_data, self.length.all
@@ -148,17 +137,18 @@ class PageHindsight(GraphDataset):
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         scene, details = _pages(scene_data), evidence.details
         task = scene.task_to_reach(scene_data.state(evidence.target))
-        fields = {"rules": scene.rules, "task": task, "reply_format": reply_instructions(scene)}
-        messages = [Message("system", fill(template, fields).text)]
-        for turn, action in enumerate(evidence.path.actions):
-            text, pictures = scene_data.show(details["nodes"][turn])
-            prompt = Message("user", turn_prompt(text, turn + 1, details["horizon"]), pictures)
-            messages += [prompt, Message("assistant", format_reply([action]))]
-        return messages
+        system = fill(template, system_fields(scene, task)).text
+        observations = [scene_data.show(node) for node in details["nodes"][:-1]]
+        replies = [format_reply([action]) for action in evidence.path.actions]
+        return build_conversation(system, observations, replies, details["horizon"])
 
 
 def _pages(scene_data: SceneData) -> Pages:
     return cast(Pages, scene_data.scene)
+
+
+def _text(node: str, scene_data: SceneData) -> str:
+    return _pages(scene_data).page_text(scene_data.state(node))
 
 
 def _address(node: str, scene_data: SceneData) -> str:
@@ -167,11 +157,10 @@ def _address(node: str, scene_data: SceneData) -> str:
 
 def _steps(rollout: EpisodePath, scene_data: SceneData) -> list[Step]:
     """Those that changed the page, and would do the same however it had been reached."""
+    steps = zip(rollout.nodes, rollout.actions, rollout.nodes[1:], strict=False)
     return [
         (source, action, target)
-        for source, action, target in zip(
-            rollout.nodes, rollout.actions, rollout.nodes[1:], strict=False
-        )
+        for source, action, target in steps
         if source != target
         and not (is_answer(action) or _pages(scene_data).uses_history(action))
         and scene_data.is_usable(source)
@@ -179,9 +168,7 @@ def _steps(rollout: EpisodePath, scene_data: SceneData) -> list[Step]:
     ]
 
 
-def _page_paths(
-    rollout: EpisodePath, scene_data: SceneData
-) -> Iterator[tuple[list[str], list[str]]]:
+def _page_paths(rollout: EpisodePath, scene_data: SceneData) -> Iterator[tuple[list[str], ...]]:
     """The shortest way to each page that an episode opened, among that episode's own steps."""
     steps, reached = _steps(rollout, scene_data), {rollout.nodes[0]}
     queue = deque([([rollout.nodes[0]], list[str]())])
@@ -201,10 +188,8 @@ def _arrives(nodes: Sequence[str], scene_data: SceneData) -> bool:
 
 
 def _check_page_path(nodes: Sequence[str], evidence: Evidence, scene_data: SceneData) -> None:
-    rollout, actions = (
-        scene_data.episode_path(episode := evidence.details["episode"]),
-        evidence.path.actions,
-    )
+    episode, actions = evidence.details["episode"], evidence.path.actions
+    rollout = scene_data.episode_path(episode)
     require(actions and len(nodes) == len(actions) + 1, "its actions do not match its pages")
     taken_steps = set(_steps(rollout, scene_data) if rollout else ())
     is_taken = taken_steps.issuperset(zip(nodes, actions, nodes[1:], strict=False))
@@ -214,7 +199,7 @@ def _check_page_path(nodes: Sequence[str], evidence: Evidence, scene_data: Scene
 def _distractors(evidence: Evidence, sampler: PathSampler) -> list[str] | None:
     """Pages from around the start, where the site has enough of them."""
     scene_data, chosen = sampler.scene_data, [evidence.target]
-    near = list(itertools.islice(scene_data.nearby(evidence.source), _CANDIDATES))
+    near = scene_data.nearest(evidence.source, _CANDIDATES)
     for node in (*near, *sampler.usable_nodes(_CANDIDATES)):
         if node != evidence.source and all(_differ(node, other, scene_data) for other in chosen):
             chosen.append(node)
@@ -224,6 +209,5 @@ def _distractors(evidence: Evidence, sampler: PathSampler) -> list[str] | None:
 
 
 def _differ(node: str, other: str, scene_data: SceneData) -> bool:
-    pages = [_pages(scene_data).page_text(scene_data.state(page)) for page in (node, other)]
-    looks_right = pages[0] == pages[1] or scene_data.look_the_same(node, other)
-    return scene_data.is_usable(node) and not looks_right
+    same_text = _text(node, scene_data) == _text(other, scene_data)
+    return scene_data.is_usable(node) and not (same_text or scene_data.look_the_same(node, other))

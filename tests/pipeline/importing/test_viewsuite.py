@@ -116,8 +116,8 @@ def test_a_published_line_is_snapped_and_its_file_pinned(folder):
     [
         (published_line(actions="eess"), "`gt_action_seq` does not lead to the target"),
         (published_line(actions=["jump"]), "'jump' in `gt_action_seq` is not an action"),
-        (published_line(actions=[]), "it has no `gt_action_seq`"),
-        (published_line() | {"image_detail": {}}, "it has no matrix at `image_detail.init_view"),
+        (published_line(actions=[]), "has no `gt_action_seq`"),
+        (published_line() | {"image_detail": {}}, "has no matrix at `image_detail.init_view"),
         (published_line("scene0001_01"), "there is no scene 'scene0001_01'"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections import Counter, OrderedDict
+from collections import Counter
 
 import pytest
 
@@ -14,6 +14,7 @@ from tests.runs import LAKES, ROOMS, cli, make_run, rows
 from worldloom import CorruptRunError, InputError, WorldloomError
 from worldloom.pipeline import verify
 from worldloom.pipeline.stages.explore.stage import Explore
+from worldloom.pipeline.stored.scenes import _loaded
 
 FIRST = {
     "environments": {"lakes": LAKES},
@@ -212,9 +213,7 @@ def test_files_may_move_and_be_added_to_a_split_in_mid_round(tmp_path, monkeypat
 
     (tmp_path / "old").rename(tmp_path / "new")
     write_room(tmp_path / "new" / "second.ply", seed=2, scale=1.3)
-    monkeypatch.setattr(
-        "worldloom.pipeline.stored.scenes._loaded", OrderedDict()
-    )  # as in a new process
+    _loaded.clear()  # as in a new process
     played.clear()  # so only the one task that is left may be played
     run = make_run(tmp_path, **keys("new", ["second"]))
     assert run.status()["complete"] and run.table("episodes").count_rows() == 2

@@ -103,8 +103,18 @@ def test_a_stage_that_cannot_work_is_refused(tmp_path, keys, message):
 @pytest.mark.parametrize("stages", [[KEEP | {"below": "4"}], []])
 def test_a_finished_run_refuses_a_changed_stage(tmp_path, stages):
     make_run(tmp_path, **RECIPE, stages=[KEEP])
-    with pytest.raises(InputError, match="stages: every round is past"):
+    with pytest.raises(InputError, match=r"stages(\.0\.below)?: every round is past"):
         make_run(tmp_path, **RECIPE, stages=stages)
+
+
+def test_of_two_stages_only_the_pending_one_may_change(tmp_path):
+    keys = RECIPE | {"curriculum": {"episodes": 30}}
+    second = KEEP | {"name": "second"}
+    make_run(tmp_path, until="keep_ids", **keys, stages=[KEEP, second])
+    with pytest.raises(InputError, match="every round is past keep_ids"):
+        make_run(tmp_path, **keys, stages=[KEEP | {"below": "4"}, second])
+    run = make_run(tmp_path, **keys, stages=[KEEP, second | {"below": "4"}])
+    assert max(by_id(run)) < "4"
 
 
 def test_the_manuals_filter_runs_on_workers_and_its_code_is_pinned(tmp_path):

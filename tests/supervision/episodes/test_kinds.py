@@ -261,7 +261,7 @@ def test_long_episodes_are_written_in_pieces_and_each_row_is_drafted_once(tmp_pa
 
     monkeypatch.setattr(FilteredBc, "write", counted)
     monkeypatch.setattr(ShardWriter, "add", added)
-    for module in ("pipeline.stages.dataset_rows", "storage.shards"):
+    for module in ("pipeline.stages.distill.rows", "storage.shards"):
         monkeypatch.setattr(f"worldloom.{module}.SHARD_BYTES", 20_000)
     run = make_run(tmp_path, "pieces", **keys)
     samples = run.log.rows["samples"]

@@ -4,7 +4,6 @@ import random
 
 from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode
-from worldloom.agents.replies import format_reply
 from worldloom.core.environment import Generator
 from worldloom.generators.robot_code.generator import RobotCode
 from worldloom.generators.robot_code.scene import RobotCodeScene
@@ -23,6 +22,6 @@ class Novice(Agent):
             scene = episode.scene
             assert isinstance(scene, RobotCodeScene)
             program = novice_program(scene.table.task, scene.settings.state, scene.settings.resets)
-            return format_reply([program], episode.style)
+            return episode.reply_for([program])
 
         return reply

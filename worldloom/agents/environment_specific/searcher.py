@@ -11,7 +11,6 @@ from weakref import WeakKeyDictionary
 
 from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode
-from worldloom.agents.replies import format_reply
 from worldloom.core.environment import Generator
 from worldloom.generators.web.actions import BACK, DOWN, UP, Action
 from worldloom.generators.web.generator import Web
@@ -37,12 +36,10 @@ class Searcher(Agent):
 
         def reply(episode: Episode, rng: random.Random) -> str:
             if episode not in searches:
-                searches[episode] = Search(episode.system_fields()["task"], rng)
+                searches[episode] = Search(episode.environment.task, rng)
             observation = episode.turns[-1].observation if episode.turns else episode.opening
             must_answer = episode.turns_left <= episode.answers_left
-            return format_reply(
-                [str(searches[episode].act(observation.text, must_answer))], episode.style
-            )
+            return episode.reply_for([str(searches[episode].act(observation.text, must_answer))])
 
         return reply
 

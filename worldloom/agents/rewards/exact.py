@@ -21,33 +21,25 @@ class Exact(DescriptionReward):
     def pay(self, turn: PlayedTurn) -> Earnings:
         rewards, scores = {}, {}
         for description in descriptions_in(turn):
-            claims = description.claims()
-            rewards[description.component] = self.weight(description) * exact_score(
-                description, claims
-            )
-            scores[f"{description.component}_f1"] = published_f1(
-                claims, description.truth, description.terms
-            )
+            name, claims = description.component, description.claims()
+            rewards[name] = self.weight(description) * exact_score(description, claims)
+            scores[f"{name}_f1"] = published_f1(claims, description.truth, description.terms)
         return Earnings(rewards, scores)
 
 
 def exact_score(description: Description, claims: Sequence[Fact]) -> float:
     """From 0 to 1: the share of the new facts that are told, less one for each false claim."""
-    terms = description.terms
-    if description.before is not None and same_facts(
-        description.before, description.knowable, terms
-    ):
+    terms, before, knowable = description.terms, description.before, description.knowable
+    if before is not None and same_facts(before, knowable, terms):
         return 0.0  # or walking into a wall and copying the observation would pay in full
     if contradicts_itself(claims, description.truth, terms):
         return 0.0
     wrong = len(false_claims(set(claims), description.truth, terms))
-    if new_facts := unmatched(description.knowable, description.before or (), terms):
-        return max(0, len(new_facts) - len(unmatched(new_facts, claims, terms)) - wrong) / len(
-            new_facts
-        )
+    if new := unmatched(knowable, before or (), terms):
+        return max(0, len(new) - len(unmatched(new, claims, terms)) - wrong) / len(new)
     # Nothing is in view, or things have only left it. Silence does not say so.
-    if description.knowable or claims:
-        return float(not wrong and not unmatched(description.knowable, claims, terms))
+    if knowable or claims:
+        return float(not wrong and not unmatched(knowable, claims, terms))
     nothing = write_facts((), terms, description.representation)
     return float(description.text.lower().rstrip(".") == nothing.lower().rstrip("."))
 
@@ -104,16 +96,9 @@ def relation_f1(claimed: Sequence[Relation], true: Sequence[Relation], rubric: R
     """The weighted mean of each thing's F1, over the things that either side names."""
     total = weights = 0.0
     for thing, weight in rubric.weights.items():
-        claimed_sides, true_sides = (
-            [r.sides for r in side if r.thing == thing] for side in (claimed, true)
-        )
-        if claimed_sides or true_sides:
-            total += (
-                weight
-                * 2
-                * _matches(claimed_sides, true_sides, rubric)
-                / (len(claimed_sides) + len(true_sides))
-            )
+        claims, truths = ([r.sides for r in side if r.thing == thing] for side in (claimed, true))
+        if claims or truths:
+            total += weight * 2 * _matches(claims, truths, rubric) / (len(claims) + len(truths))
             weights += weight
     return total / weights if weights else 0.0
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import Field, model_serializer, model_validator
@@ -79,10 +80,8 @@ class Judge(DescriptionReward):
                 if len(counts[component]) > 10 * _COUNTED:  # most texts are said only once
                     counts[component] = Counter(dict(_most_frequent(counts[component], _COUNTED)))
         frequent = {
-            component: [
-                text for text, count in _most_frequent(text_counts, _PENALISED) if count > 1
-            ]
-            for component, text_counts in counts.items()
+            component: [text for text, count in _most_frequent(counter, _PENALISED) if count > 1]
+            for component, counter in counts.items()
         }
         return self.model_copy(update={"frequent": frequent})
 
@@ -98,12 +97,10 @@ class Judge(DescriptionReward):
         return Earnings(rewards, {**exact.scores, **exact_scores})
 
     def _score(self, description: Description) -> float:
-        terms = description.terms
+        text, terms = description.text, description.terms
         if terms.rubric is None:
-            return self._ask(_comparison_prompt(description), description.text, _read_verdict)
-        claimed = self._ask(
-            _extraction_prompt(terms), description.text, lambda text: _read_records(text, terms)
-        )
+            return self._ask(_comparison_prompt(description), text, _read_verdict)
+        claimed = self._ask(_extraction_prompt(terms), text, partial(_read_records, terms=terms))
         return relation_f1(claimed, relations(description.truth, terms), terms.rubric)
 
     def _ask(self, instructions: str, text: str, read: Callable[[str], T]) -> T:

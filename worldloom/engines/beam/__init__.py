@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from worldloom.core.errors import import_extra
-from worldloom.core.util.machine import available_cores
 from worldloom.engines.beam.settings import BeamSettings
-from worldloom.engines.distributed import Distributed
 from worldloom.engines.engine import Workers, Workload
 from worldloom.storage.files import is_url
 
@@ -31,8 +29,8 @@ class Beam(BeamSettings):
             return f"Dataflow's machines cannot see {path}; use a URL such as gs://bucket/prefix"
         if any(resources.gpus for resources in self.resources.values()):
             return (
-                "Beam cannot reserve a GPU for a task; use the ray engine, or leave `gpus` out and "
-                "give every worker a GPU through the runner's own `options`"
+                "Beam cannot reserve a GPU for a work item; use the ray engine, or leave `gpus` "
+                "out and give every worker a GPU through the runner's own `options`"
             )
         return super().obstacle(workload) or self._invalid_option()
 

@@ -1,4 +1,4 @@
-"""A pipeline cannot answer its driver, so results come back through a folder of the run."""
+"""A pipeline cannot return values to its driver, so results come back through the run's store."""
 
 import hmac
 import pickle
@@ -18,7 +18,7 @@ _SIGNATURE_BYTES = 32
 
 
 class Mailbox:
-    """Letters are signed, so that the driver unpickles nothing but what its own pipeline wrote."""
+    """Messages are signed, so that the driver unpickles nothing but what its own pipeline wrote."""
 
     def __init__(self, output: str) -> None:
         self._store = Store(f"{output}/{FOLDER}/{uuid.uuid4().hex}")
@@ -43,7 +43,7 @@ class Mailbox:
             yield pickle.loads(message)
 
     def close(self) -> None:
-        """Workers that find it closed make no more calls. `clean` removes what is left."""
+        """Workers that find the mailbox closed skip their calls. `clean` removes what is left."""
         with suppress(WorldloomError, OSError):
             for name in (_OPEN, *self._store.names()):
                 self._store.delete(name)

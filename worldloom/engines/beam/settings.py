@@ -14,8 +14,10 @@ Option = str | int | float | bool
 
 
 class BeamSettings(Distributed):
+    """The part of `Beam` that its workers use. Importing this does not import Beam itself."""
+
     runner: str = "FnApiRunner"
-    """Beam's name for it. The default runs on this machine and downloads nothing."""
+    """The runner's name in Beam. The default runs on this machine and downloads nothing."""
     options: dict[str, Option | list[Option]] = {}
     """Pipeline options, named as on Beam's command line but without the dashes."""
 
@@ -29,7 +31,7 @@ class BeamSettings(Distributed):
 
     @property
     def in_this_process(self) -> bool:
-        """Whether Beam runs a pipeline as one bundle, and leaves spreading it to our own pool."""
+        """Whether Beam runs a pipeline as one bundle, which our own pool then parallelises."""
         mode = self.options.get("direct_running_mode", "in_memory")
         alone = mode == "in_memory" and "direct_num_workers" not in self.options
         return self._runner_is("fnapi") and alone

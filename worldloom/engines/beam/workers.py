@@ -22,7 +22,7 @@ from worldloom.storage.records import WorkRecord
 _POLL_SECONDS = 1.0
 NAMESPACE = "worldloom"  # of the counters
 
-# By kit. A pipeline in the driver's own process uses its pool, which outlasts the pipeline.
+# By runtime env id. A pipeline in the driver's process uses this pool, which outlasts it.
 _driver_pools: dict[str, WorkerPool] = {}
 
 
@@ -42,7 +42,7 @@ class BeamWorkers:
     def map(
         self, calls: Sequence[Call], deadline: float, stage: str = "", most: int | None = None
     ) -> Iterator[tuple[int, Any]]:
-        # A runner takes no limit on the calls under way, so there is a pipeline for each `most`.
+        # A runner cannot limit concurrent calls, so each batch of `most` is its own pipeline.
         is_within = most is None or (self._pool and most >= (self._engine.size or 0))
         size = (None if is_within else most) or len(calls) or 1
         for first in range(0, len(calls), size):
@@ -68,8 +68,8 @@ class BeamWorkers:
         self.counters += launch.counters
         if missing:
             raise WorldloomError(
-                f"the Beam pipeline ended with no result for {len(missing):,} tasks; check that its "
-                f"workers can reach {self._output}, and run the same command to resume"
+                f"the Beam pipeline ended with no result for {len(missing):,} work items; check "
+                f"that its workers can reach {self._output}, and run the command again to resume"
             )
 
     def close(self) -> None:
@@ -82,25 +82,21 @@ class BeamWorkers:
     ) -> beam.Pipeline:
         pipeline = beam.Pipeline(options=self._engine.pipeline_options(stage))
         batch = len(calls) if self._pool else 1
-        run_calls = beam.ParDo(
-            RunCalls(self._runtime_env, mailbox, deadline, self._engine.attempts)
-        )
+        run = beam.ParDo(RunCalls(self._runtime_env, mailbox, deadline, self._engine.attempts))
         _ = (
             pipeline
             | "Tasks" >> beam.Create(list(enumerate(map(pack, calls))), reshuffle=False)
-            # Or the runner would fuse the calls to their source, and make them all on one worker.
+            # Otherwise the runner fuses the calls to their source, and runs all on one worker.
             | "Spread" >> beam.Reshuffle()
             | "Batch" >> beam.BatchElements(batch, batch, record_metrics=False)
-            | (stage.title() or "Map") >> run_calls.with_resource_hints(**self._hints(stage))
+            | (stage.title() or "Map") >> run.with_resource_hints(**self._hints(stage))
         )
         return pipeline
 
     def _hints(self, stage: str) -> dict[str, Any]:
         resources = self._engine.resources_of(stage)
         cores = {"cpu_count": math.ceil(resources.cpus)} if resources.cpus > 1 else {}
-        return cores | (
-            {"min_ram": int(resources.memory_gb * 2**30)} if resources.memory_gb else {}
-        )
+        return cores | ({"min_ram": resources.memory_bytes} if resources.memory_gb else {})
 
     def _cancel(self, launch: "_Launch") -> None:
         if self._pool is None:
@@ -139,7 +135,7 @@ class _Launch:
         self._done.wait()
 
     def cancel(self) -> None:
-        """Where the runner cannot, the closed mailbox makes its workers skip what is left."""
+        """If the runner cannot cancel, the closed mailbox makes its workers skip the rest."""
         if self._job and not self._done.is_set():
             with suppress(Exception):
                 self._job.cancel()
@@ -183,12 +179,8 @@ class RunCalls(beam.DoFn):
                     self._mailbox.post(positions[0], error)
 
     def _pool(self) -> AbstractContextManager[WorkerPool]:
-        driver_pool = _driver_pools.get(self._runtime_env.id)
-        return (
-            nullcontext(driver_pool)
-            if driver_pool
-            else borrowed_pool(self._runtime_env, self._attempts)
-        )
+        pool = _driver_pools.get(self._runtime_env.id)
+        return nullcontext(pool) if pool else borrowed_pool(self._runtime_env, self._attempts)
 
 
 def _count(result: Any) -> None:

@@ -23,7 +23,7 @@ from worldloom.engines.distributed import Distributed, RuntimeEnv
 from worldloom.engines.engine import Workload
 from worldloom.engines.ray.workers import room_for
 
-_OBJECT_STORE_BYTES = 200 << 20  # it holds only descriptions of tasks, and their records
+_OBJECT_STORE_BYTES = 200 << 20  # it holds only descriptions of work items, and their records
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, or Ray listens on every network
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -34,7 +34,7 @@ _PRIVATE = {
 
 @contextmanager
 def session(engine: Distributed, address: str | None, workload: Workload) -> Iterator[RuntimeEnv]:
-    """Gives the kit for the workers. A connection that the caller has made is used, and kept."""
+    """Connect, and yield the workers' runtime env. An existing connection is used and left open."""
     if ray.is_initialized():
         yield engine.remote_runtime_env(workload, secrets=True)
     elif address:
@@ -90,7 +90,7 @@ def _connection(
         except Exception as error:
             raise WorldloomError(f"cannot {purpose}: {error}") from error
         if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_termination)  # Ray's own would exit without a word
+            signal.signal(signal.SIGTERM, on_termination)  # Ray's own handler would exit silently
         yield
     finally:
         ray.shutdown()
@@ -98,7 +98,7 @@ def _connection(
 
 @contextmanager
 def _temporary_variables(variables: dict[str, str]) -> Iterator[None]:
-    """Variables for the processes that Ray starts, which this one should not keep."""
+    """Set variables for the processes that Ray starts, and restore them afterwards."""
     before, spans_machines = dict(os.environ), ray_constants.ENABLE_RAY_CLUSTER
     os.environ.update(variables)
     if variables.get(ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR) == "0":
@@ -113,10 +113,10 @@ def _temporary_variables(variables: dict[str, str]) -> Iterator[None]:
 
 
 def _check_room(engine: Distributed, workload: Workload) -> None:
-    """A private Ray cannot grow, so a task that does not fit would wait for ever."""
+    """A private Ray cannot grow, so a work item that does not fit would wait for ever."""
     for stage in workload.stages:
         if not room_for(resources := engine.resources_of(stage)):
             raise InputError(
-                f"this machine has no room for a task of {stage} ({resources}); lower "
+                f"this machine has no room for a work item of {stage} ({resources}); lower "
                 "engine.resources, or join a cluster with engine.address"
             )

@@ -1,4 +1,4 @@
-"""Calls as Ray tasks."""
+"""Runs calls as Ray tasks."""
 
 import logging
 import time
@@ -14,10 +14,10 @@ from worldloom.engines.distributed import Distributed, Resources, RuntimeEnv
 from worldloom.engines.engine import Call, Failure, pack
 from worldloom.engines.hosting import PickledCall, borrowed_pool
 
-_MIN_IN_FLIGHT = 16  # tasks that wait are what makes an empty cluster grow
+_MIN_IN_FLIGHT = 16  # pending Ray tasks are what makes an empty cluster scale up
 _SECONDS_BETWEEN_COUNTS = 2.0
 _SECONDS_TO_GO_DOWN = 1.0
-_MAX_NODE_LOSSES = 20  # of machines under one call, after which the call is probably the cause
+_MAX_NODE_LOSSES = 20  # under one call, after which the call is probably the cause
 
 _log = logging.getLogger("worldloom")
 
@@ -26,7 +26,7 @@ class RayWorkers:
     def __init__(self, engine: Distributed, runtime_env: RuntimeEnv) -> None:
         self._engine = engine
         self._runtime_env = ray.put(runtime_env)
-        # Ray cannot tell a lost machine from a call's own failure, so neither is left to it.
+        # Ray cannot tell a lost machine from a call's own failure, so its retries are off.
         self._host = ray.remote(max_retries=0, max_calls=0)(host)
 
     def map(
@@ -78,7 +78,7 @@ def host(runtime_env: RuntimeEnv, call: bytes, deadline: float, attempts: int) -
 
 
 def room_for(resources: Resources) -> int:
-    """How many such tasks the cluster's present nodes can run at once."""
+    """How many work items of this size the cluster's present nodes can run at once."""
     amounts = _amounts(resources).items()
     return sum(
         min(int(node["Resources"].get(name, 0) / amount + 1e-9) for name, amount in amounts)
@@ -88,7 +88,7 @@ def room_for(resources: Resources) -> int:
 
 
 class _Window:
-    """How many tasks may be in flight: more than fit, so that an autoscaler sees the demand."""
+    """How many calls may be in flight: more than fit, so that an autoscaler sees the demand."""
 
     def __init__(self, resources: Resources, workers: int | None) -> None:
         self._resources, self._workers = resources, workers
@@ -100,20 +100,22 @@ class _Window:
             self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
             before, self._room = self._room, room_for(self._resources)
             if self._room == 0 and before != 0:
-                _log.warning("waiting for a Ray node with room for a task (%s)", self._resources)
+                _log.warning(
+                    "waiting for a Ray node with room for a work item (%s)", self._resources
+                )
         size = max(2 * (self._room or 0), _MIN_IN_FLIGHT)
         return min(size, self._workers or size)
 
 
 class _Retries:
-    """Judges the errors that come from Ray itself, and not from a call."""
+    """Classifies the errors that come from Ray itself, and not from a call."""
 
     def __init__(self, attempts: int) -> None:
         self._attempts = attempts
         self._evictions, self._losses = Counter[int](), Counter[int]()
 
     def classify(self, position: int, error: RayError) -> Failure | WorldloomError | None:
-        """None means that the call is to be made again."""
+        """None means that the call is retried."""
         if isinstance(error, RayTaskError):
             return WorldloomError(
                 f"a Ray worker cannot run Worldloom; is it installed on every node?\n{error}"
@@ -122,26 +124,22 @@ class _Retries:
             self._evictions[position] += 1
             if self._evictions[position] < self._attempts:
                 return None
-            return Failure("Ray killed its worker for lack of memory; set memory_gb in `resources`")
+            return Failure("Ray killed the worker for lack of memory; set memory_gb in `resources`")
         self._losses[position] += 1
         if self._losses[position] < _MAX_NODE_LOSSES:
             return None
         return WorldloomError(
-            f"one task has lost its machine {_MAX_NODE_LOSSES} times, so it may need more memory "
-            f"than `resources` reserves. Ray said: {error}"
+            f"a work item has lost its machine {_MAX_NODE_LOSSES} times, so it may need more "
+            f"memory than `resources` reserves. Ray said: {error}"
         )
 
 
 def _finished(references: list[Any]) -> list[Any]:
-    """All that are done, after a short wait for the first."""
+    """The references that are ready, after a short wait for the first."""
     ray.wait(references, timeout=_SECONDS_BETWEEN_COUNTS)
     return ray.wait(references, num_returns=len(references), timeout=0)[0]
 
 
 def _amounts(resources: Resources) -> dict[str, float]:
-    amounts = {
-        "CPU": resources.cpus,
-        "GPU": resources.gpus,
-        "memory": int(resources.memory_gb * 2**30),
-    }
+    amounts = {"CPU": resources.cpus, "GPU": resources.gpus, "memory": resources.memory_bytes}
     return {name: amount for name, amount in amounts.items() if amount}

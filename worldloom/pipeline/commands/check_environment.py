@@ -42,9 +42,8 @@ def check_environment(kind: str, **settings: Any) -> None:
             problems += _check_rollout(first.environment(instance, _TURNS, trust=True))
             problems += _check_expert(first.environment(instance, _EXPERT_TURNS, trust=True))
     if problems:
-        raise ContractError(
-            "\n- ".join([f"'{kind}' breaks the contract:", *dict.fromkeys(problems)])
-        )
+        lines = [f"'{kind}' breaks the contract:", *dict.fromkeys(problems)]
+        raise ContractError("\n- ".join(lines))
 
 
 def _small_run(output: Path, kind: str, settings: dict[str, Any]) -> Run:

@@ -8,7 +8,7 @@ import pickle
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -78,9 +78,14 @@ class _Leftovers:
         self._committed = {shard.path for manifest in log.manifests for shard in manifest.shards}
         self._current = {shard.path for shard in log.all_shards() if shard.root == log.url}
         self._unproven: list[FileInfo] = []
+        self._records: dict[str, WorkRecord] = {}  # all that a resume could read as a record
+        self._own_records: set[str] = set()
         names = [file.name for file in self._matching(_RECORD)]
-        self._record_data = dict(zip(names, _in_threads(log.store.read, names), strict=True))
-        self._records = _parse_work_records(self._record_data)
+        for name, data in zip(names, _in_threads(log.store.read, names), strict=True):
+            with suppress(ValidationError):
+                self._records[name] = WorkRecord.model_validate_json(data)
+                if _is_work_record(self._records[name], data):
+                    self._own_records.add(name)
 
     def classify(self) -> CleanResult:
         spent, pending = self._work_records()
@@ -96,7 +101,7 @@ class _Leftovers:
         mail = self._proven(self._matching(_MAIL), partial(_is_mail, self._store))
         removed = {
             "notes of dead drivers": mail + [file for file in self._files if file.name in dead],
-            "spent task records": self._proven(spent, self._is_work_record),
+            "spent task records": self._proven(spent, self._own_records.__contains__),
             "states of finished trainings": self._spent_states(),
             "half-written files": [file for file in half_written if file.time < cutoff],
             "uncommitted shards and drafts": [file for file in uncommitted if file.time < cutoff],
@@ -119,10 +124,6 @@ class _Leftovers:
         self._unproven += [file for file in files if not verdicts[file]]
         return [file for file in files if verdicts[file]]
 
-    def _is_work_record(self, name: str) -> bool:
-        record = self._records.get(name)
-        return record is not None and _is_work_record(record, self._record_data[name])
-
     def _work_records(self) -> tuple[list[FileInfo], list[WorkRecord]]:
         """The files of committed steps, and the records that a resume may use."""
         folders: dict[str, list[FileInfo]] = defaultdict(list)
@@ -143,9 +144,7 @@ class _Leftovers:
     def _uncommitted_weights(self, pending: list[WorkRecord]) -> list[FileInfo]:
         """The files that an upload's own list or a spent record names, and no others."""
         needed = {r.checkpoint.path for r in (*self._log.manifests, *pending) if r.checkpoint}
-        files = [
-            f for f in self._matching(_WEIGHTS) if "/".join(f.name.split("/")[:2]) not in needed
-        ]
+        files = [file for file in self._matching(_WEIGHTS) if _top_folder(file) not in needed]
         uploads = [record.checkpoint for record in self._records.values() if record.checkpoint]
         for file in files:
             if file.name.endswith(f"/{UNCOMMITTED}"):
@@ -157,7 +156,7 @@ class _Leftovers:
     def _spent_states(self) -> list[FileInfo]:
         trained = {f"tasks/{m.round:04}" for m in self._log.manifests if m.stage == TRAIN.name}
         files = [file for file in self._matching(_STATE) if file.name.partition("-")[0] in trained]
-        folders = {"/".join(file.name.split("/")[:2]) for file in files}
+        folders = set(map(_top_folder, files))
         listed = {name for folder in folders for name in stored_state_files(self._store, folder)}
         return self._proven(files, listed.__contains__)
 
@@ -181,6 +180,11 @@ class _Leftovers:
         return [file for file in self._files if pattern.fullmatch(file.name)]
 
 
+def _top_folder(file: FileInfo) -> str:
+    """The folder of a checkpoint or of a stage's records, such as `checkpoints/round-1-ab`."""
+    return "/".join(file.name.split("/")[:2])
+
+
 def _in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(function, items))
@@ -201,15 +205,6 @@ def _is_shard(store: Store, name: str) -> bool:
         while chunk := file.read(_CHUNK):
             digest.update(chunk)
     return digest.hexdigest()[:32] == PurePosixPath(name).stem
-
-
-def _parse_work_records(files: Mapping[str, bytes]) -> dict[str, WorkRecord]:
-    """Those of the files that a resume could read as a task record."""
-    records = {}
-    for name, data in files.items():
-        with suppress(ValidationError):
-            records[name] = WorkRecord.model_validate_json(data)
-    return records
 
 
 def _is_work_record(record: WorkRecord, data: bytes) -> bool:

@@ -9,6 +9,7 @@ from worldloom.agents import AGENTS
 from worldloom.core.errors import InputError
 from worldloom.core.parsing import parse_settings
 from worldloom.core.plugins import UntrustedKindError
+from worldloom.core.references import variables_in
 from worldloom.core.settings import Json, operational_keys, without
 from worldloom.core.util.trees import settings_within, value_at
 from worldloom.engines import choose_engine
@@ -16,11 +17,11 @@ from worldloom.models import Model
 from worldloom.models.local import LocalModel
 from worldloom.models.openai import OpenAI
 from worldloom.pipeline.planning.agents import agent_key
-from worldloom.pipeline.recipe.document import Document, variables_in
+from worldloom.pipeline.recipe.document import Document
 from worldloom.pipeline.recipe.stages import DIAGNOSE, EXPLORE
 from worldloom.pipeline.stages.diagnose.stage import SCORING, diagnosis_items, measured_episodes
 from worldloom.pipeline.stored.notes import commit_note, played_round
-from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
+from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.work.item import combined
 from worldloom.pipeline.work.runner import Progress, start_runner
 from worldloom.storage.log import Log
@@ -64,19 +65,13 @@ def diagnose(
 
     def scenes(block: Block) -> BlockScenes | None:
         with suppress(InputError, KeyError):
-            stored = log.environments()[block.environment]
-            generator = restore_environment(block.environment, stored, trusted=trust)
-            return BlockScenes.of(log, block, generator)
+            return BlockScenes.restore(log, block, trusted=trust)
         return None
 
-    items, chosen = (
-        list(diagnosis_items(log, settings, round, scorer, scenes)),
-        choose_engine(engine, workers),
-    )
-    with (
-        writing(log.store),
-        start_runner(chosen, log, DIAGNOSE.name, progress or Progress()) as runner,
-    ):
+    chosen = choose_engine(engine, workers)
+    started = start_runner(chosen, log, DIAGNOSE.name, progress or Progress())
+    items = list(diagnosis_items(log, settings, round, scorer, scenes))
+    with writing(log.store), started as runner:
         return commit_note(log, combined(runner.run(items, "fields"))["shards"])
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from worldloom.agents import Agent
 from worldloom.core.errors import InputError, suggest
+from worldloom.core.references import variables_in
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json, data_settings
 from worldloom.core.util.trees import settings_within
@@ -20,10 +21,9 @@ from worldloom.pipeline.preflight.leaks import check_named_runs, check_trained_o
 from worldloom.pipeline.preflight.limits import check_limits
 from worldloom.pipeline.preflight.models import probe_evaluated
 from worldloom.pipeline.preflight.plan import checked_plan
-from worldloom.pipeline.recipe.document import variables_in
 from worldloom.pipeline.recipe.evaluation import Evaluation
 from worldloom.pipeline.recipe.loading import LoadedRecipe
-from worldloom.pipeline.recipe.stages import EVALUATE
+from worldloom.pipeline.recipe.stages import EVALUATE, NOTE_MANIFEST
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.evaluate.stage import evaluated_agents, score_policy
 from worldloom.pipeline.stored.notes import commit_note, played_round
@@ -83,13 +83,12 @@ def evaluate(
     ]
     request = f"asked/{stable_id(split, round, plan.recipe.seed, json.dumps(request_settings))}"
     salt = stable_id(request, sum(request in manifest.counts for manifest in log.manifests))
-    folder = f"tasks/0000-note-{salt}"
+    folder = f"tasks/0000-{NOTE_MANIFEST}-{salt}"
     with writing(log.store), managed_servers(plan, fleets) as servers:
         servers.serve(checkpoint)
         with plan.recipe.engine.start(plan.workload) as workers:
-            context = StageContext(
-                plan, StageRun(EVALUATE.name, round), workers, progress or Progress(), folder
-            )
+            stage_run = StageRun(EVALUATE.name, round)
+            context = StageContext(plan, stage_run, workers, progress or Progress(), folder)
             record, metrics = score_policy(context, settings, agents, split, salt)
         shards = record.shards + write_metrics(log.url, EVALUATE.name, round, metrics)
         rows = commit_note(log, shards, {request: 1, **record.counts})
@@ -118,10 +117,8 @@ def _open_weights(weights: str | os.PathLike[str], round: int | None) -> tuple[L
 
 def _check_unseen(plan: Plan, agents: dict[str, Agent], split: str, source: Log | None) -> None:
     """`trained` is the run whose checkpoint plays."""
-    blocks = [
-        b.id for b in plan.log.blocks.values() if b.split == split and b.environment in agents
-    ]
-    scored = scenes_where(scene_splits(plan.log), "block", blocks)
+    blocks = (b for b in plan.log.blocks.values() if b.split == split and b.environment in agents)
+    scored = scenes_where(scene_splits(plan.log), "block", [block.id for block in blocks])
     if source:
         check_trained_on(source, scored, plan.loaded.folder)
     for agent in agents.values():
@@ -161,9 +158,6 @@ def _settings(plan: Plan) -> Evaluation:
     is_in_recipe = plan.recipe.evaluate and not plan.loaded.document.was_set(("evaluate",))
     if "horizon" in settings.model_fields_set or (is_in_recipe and not plan.log.recipe):
         return settings
-    horizon = (
-        stored["horizon"]
-        if stored
-        else max(plan.schedule.horizons(plan.schedule.rounds.last).values())
-    )
+    schedule = plan.schedule
+    horizon = stored["horizon"] if stored else max(schedule.horizons(schedule.rounds.last).values())
     return settings.model_copy(update={"horizon": horizon})

@@ -24,7 +24,7 @@ from worldloom.pipeline.work.runner import Progress
 from worldloom.storage.loader import Loader
 from worldloom.storage.loader.groups import GroupReader
 from worldloom.storage.loader.rows import Row
-from worldloom.storage.records import SPLITS
+from worldloom.storage.records import SPLITS, Shard
 from worldloom.storage.selection import Selection
 from worldloom.storage.shards import read_rows
 
@@ -47,10 +47,15 @@ class Export:
     progress: Progress
 
     @property
+    def shards(self) -> list[Shard]:
+        """The selected shards, of all splits."""
+        return self.selection.shards(self.run.log)
+
+    @property
     def rows(self) -> dict[str, int]:
         """How many rows were selected, in each split that has any."""
         rows: Counter[str] = Counter()
-        for shard in self.selection.shards(self.run.log):
+        for shard in self.shards:
             rows[shard.split] += shard.rows
         return {split: rows[split] for split in SPLITS if rows[split]}
 
@@ -95,7 +100,7 @@ class Export:
             self.progress.advance(len(samples))
 
     def _sample_with_images(self, split: str) -> Row | None:
-        for shard in self.selection.shards(self.run.log):
+        for shard in self.shards:
             groups = read_rows(shard, ["images"]) if shard.split == split else ()
             for number, group in enumerate(groups):
                 if pc.sum(pc.list_value_length(group["images"])).as_py():

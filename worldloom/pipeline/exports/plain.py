@@ -43,9 +43,8 @@ def _encode_tar(samples: Iterator[Row], file: IO[bytes]) -> None:
 
 
 def _data_url(data: bytes) -> str:
-    return (
-        f"data:image/{'png' if _is_png(data) else 'jpeg'};base64,{base64.b64encode(data).decode()}"
-    )
+    kind = "png" if _is_png(data) else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
 def _is_png(data: bytes) -> bool:

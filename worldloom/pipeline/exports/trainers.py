@@ -137,7 +137,7 @@ def write_verl_rl(export: Export) -> None:
 
 def _instances(export: Export, split: str) -> Iterator[Row]:
     export.progress.begin(f"export {split}", export.rows[split], 0, "instances")
-    for shard in export.selection.shards(export.run.log):
+    for shard in export.shards:
         if shard.split == split:
             yield from read_shard(shard).to_pylist()
             export.progress.advance(shard.rows)
@@ -157,7 +157,6 @@ def _verl_row(instance: Row, index: int) -> Row:
 
 def _latest_horizon(export: Export) -> int:
     """The longest that the chosen environments were last played with."""
-    log = export.run.log
-    chosen = {shard.environment for shard in export.selection.shards(log)}
-    latest = {name: turns for m in log.manifests for name, turns in m.horizons.items()}
+    chosen = {shard.environment for shard in export.shards}
+    latest = {name: turns for m in export.run.log.manifests for name, turns in m.horizons.items()}
     return max((turns for name, turns in latest.items() if name in chosen), default=10)

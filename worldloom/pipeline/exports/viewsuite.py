@@ -50,10 +50,9 @@ def write_viewsuite(export: Export) -> None:
     generators = _generators(export)
     lines: dict[str, list[str]] = defaultdict(list)
     writers: dict[str, _SceneWriter] = {}
-    shards = export.selection.shards(export.run.log)
-    export.progress.begin("export", sum(shard.rows for shard in shards), 0, "instances")
+    export.progress.begin("export", sum(shard.rows for shard in export.shards), 0, "instances")
     numbers: Counter[str] = Counter()
-    for shard in shards:
+    for shard in export.shards:
         block, generator = export.run.log.blocks[shard.block], generators[shard.environment]
         scenes = BlockScenes.of(export.run.log, block, generator).load()
         for row in read_shard(shard).to_pylist():
@@ -73,7 +72,7 @@ def write_viewsuite(export: Export) -> None:
 def _generators(export: Export) -> dict[str, Views]:
     """Those selected, set to draw PNG files as the layout has them."""
     stored, generators = export.run.log.environments(), {}
-    for name in sorted({shard.environment for shard in export.selection.shards(export.run.log)}):
+    for name in sorted({shard.environment for shard in export.shards}):
         if stored[name].get("kind") != "views":
             raise InputError(
                 f"'{name}' is not of the kind `views`, so it has no ViewSuite tasks; "
@@ -109,9 +108,8 @@ class _SceneWriter:
             option.meta() | {"is_gt": k == right, "action_seq": paths[k]}
             for k, option in enumerate(options)
         ]
-        self._put(
-            f"{folder}/meta.json", json.dumps({"initial": start.meta(), "options": listed}).encode()
-        )
+        meta = {"initial": start.meta(), "options": listed}
+        self._put(f"{folder}/meta.json", json.dumps(meta).encode())
         shared = {
             "scene_id": self._name,
             "sample_id": f"{self._folder}_sample_{number:03}",

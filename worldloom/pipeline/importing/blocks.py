@@ -126,7 +126,7 @@ class ImportBlock(WorkItem):
             scenes=scenes,
             round=ROUND,
             index=(),
-            found=tuple(recorded.shards),
+            new_shards=tuple(recorded.shards),
             node_shards=(),
         ).run(root)
         listed = (s for s in (*instances.shards, *recorded.shards) if s.table == "instances")
@@ -146,18 +146,13 @@ class ImportBlock(WorkItem):
         return WorkRecord(shards=writer.close())
 
     def _record(self, root: str, scenes: BlockScenes) -> WorkRecord:
-        writer, counts, nothing = (
-            ShardWriter(root, self.block, ROUND),
-            Counter[str](),
-            BlockIndex.read(()),
-        )
+        writer, counts = ShardWriter(root, self.block, ROUND), Counter[str]()
         for logged, _, _ in self.scenes:
             labels = self._labels(logged)
-            explored = ExploredScene(scenes.load()(labels["scene"]), nothing, writer)
+            scene = scenes.load()(labels["scene"])
+            explored = ExploredScene(scene, BlockIndex.read(()), writer)
             recorder = SceneRecorder(explored, writer, labels | {"round": ROUND}, self.salt)
-            for top in (
-                explored.scene.overview().pictures if isinstance(explored.scene, Dynamics) else ()
-            ):
+            for top in scene.overview().pictures if isinstance(scene, Dynamics) else ():
                 if recorder.images.store(top, logged.overview, check_flaw=False) is None:
                     raise logged.place.error("its `spec` calls for an `overview` image")
             for number, episode in logged.episodes():

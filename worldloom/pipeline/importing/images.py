@@ -70,35 +70,31 @@ class ImageImporter:
         self._explored = explored
 
     def store(self, picture: Picture, url: str | None, check_flaw: bool = True) -> str | None:
-        """The frame of one of the scene's pictures, given the log's version of it."""
+        """The frame of a scene's picture. The log's image stands in if the scene cannot render."""
 
-        def draw() -> Drawing:
+        def render() -> Drawing:
             try:
                 return picture.draw()
             except AbsentSceneError:
                 return (with_flaw if check_flaw else Drawing)(read_image(url))
 
         try:
-            return self._explored.see(Picture(picture.key, draw))
+            return self._explored.see(Picture(picture.key, render))
         except LostImageError as error:
             self.lost[str(error)] += 1
             return None
 
-    def shown(
-        self, observation: LoggedObservation, own: Observation | None
-    ) -> tuple[str, list[str]]:
+    def shown(self, logged: LoggedObservation, own: Observation | None) -> tuple[str, list[str]]:
         """The text and frames of an observation. `own` is how the scene shows its state."""
         pictures = own.pictures if own else ()
-        if observation.text is None:
-            text = own.text if own and observation.state is not None else ""
+        if logged.text is None:
+            text = own.text if own and logged.state is not None else ""
             frames = [self.store(picture, None) for picture in pictures] if text else []
         else:
-            text = observation.text
+            text = logged.text
             frames = [
-                self.store(pictures[0], url)
-                if pictures and k == observation.own
-                else self._other(url)
-                for k, url in enumerate(observation.images)
+                self.store(pictures[0], url) if pictures and k == logged.own else self._other(url)
+                for k, url in enumerate(logged.images)
             ]
         first, *rest = text.split(IMAGE)
         marks = (IMAGE if frame else _NO_IMAGE for frame in frames)

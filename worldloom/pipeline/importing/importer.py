@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
-from worldloom.core.environment import Generator, SceneDraft
+from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.settings import data_settings, explain
@@ -21,9 +21,10 @@ from worldloom.pipeline.importing import blocks
 from worldloom.pipeline.importing.blocks import ROUND, DraftedScene, ImportBlock
 from worldloom.pipeline.importing.log_index import LogFile, LogIndex, find_logs, index_logs
 from worldloom.pipeline.importing.logged import Skipped
-from worldloom.pipeline.importing.recording import fault_row
+from worldloom.pipeline.importing.recording import STAGE, fault_row
 from worldloom.pipeline.recipe.document import Document
 from worldloom.pipeline.recipe.model import Recipe
+from worldloom.pipeline.recipe.stages import RECIPE_MANIFEST
 from worldloom.pipeline.stages.generate.stage import ReadScenes
 from worldloom.pipeline.stored.contact_sheet import write_contact_sheet
 from worldloom.pipeline.stored.dataset_card import write_card_and_lists
@@ -36,7 +37,6 @@ from worldloom.storage.log import Log
 from worldloom.storage.records import Block, Manifest, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_table
 
-STAGE = "import"
 _RECIPE_KEYS = ("splits", "seed")  # all other keys are the environment's
 
 
@@ -68,7 +68,7 @@ class _Import:
     def __init__(self, recipe: Recipe, logs: Sequence[LogFile]) -> None:
         self.log = Log(recipe.output)
         self._recipe, self._logs = recipe, logs
-        self._name, self._generator = sole_environment(recipe)
+        [(self._name, self._generator)] = recipe.environments.items()
         self._hashes = {log.url: text_hash(log.url) for log in logs}
         settings = json.dumps(data_settings(recipe) | {"name": None})
         self._salt = stable_id(settings, *self._hashes.values())
@@ -78,7 +78,7 @@ class _Import:
         if Path(self.log.url).is_file():
             raise InputError(f"--output: {self.log.url} is a file, and a run needs a folder")
         self.log.load()
-        imported = [manifest for manifest in self.log.manifests if manifest.stage != "recipe"]
+        imported = [m for m in self.log.manifests if m.stage != RECIPE_MANIFEST]
         if imported and imported[0].stage != STAGE:
             other = "a run that was not imported"
         elif imported and list(imported[0].texts.values()) != list(self._hashes.values()):
@@ -130,7 +130,7 @@ class _Import:
     def commit(self, manifest: Manifest) -> None:
         if not self.log.manifests:
             stored = self._recipe.model_dump(mode="json", by_alias=True)
-            self.log.commit(Manifest(stage="recipe", recipe=stored))
+            self.log.commit(Manifest(stage=RECIPE_MANIFEST, recipe=stored))
         if not self.is_done():  # another writer may have come first
             self.log.commit(manifest)
             self.is_done()
@@ -145,13 +145,10 @@ class _Import:
     def _draft_scenes(self, index: LogIndex, runner: WorkRunner) -> list[DraftedScene]:
         generator, names = self._generator, sorted(index.scenes)
         meshes = blocks.match_meshes(self._name, generator, names)
-        drafted = {
-            name: blocks.adopted(generator, index.scenes[name])
-            for name in names
-            if name not in meshes
-        }
+        without_mesh = (name for name in names if name not in meshes)
+        drafted = {name: blocks.adopted(generator, index.scenes[name]) for name in without_mesh}
         items = [
-            ReadScenes(label=f"read-{stable_id(mesh.url, name)}", environment=generator, input=mesh)
+            ReadScenes(label=f"read-{stable_id(mesh.url, name)}", generator=generator, input=mesh)
             for name, mesh in meshes.items()
         ]
         # Their records are not kept, since a mesh may be mended before the next try.
@@ -200,11 +197,5 @@ def import_recipe(
         key = tuple(map(str, first["loc"]))
         if "[key]" in key:
             raise Document("", "--name").error((), explain(first)) from error
-        raise document.error(
-            key[2:] if key[0] == "environments" else key, explain(first)
-        ) from error
-
-
-def sole_environment(recipe: Recipe) -> tuple[str, Generator]:
-    ((name, generator),) = recipe.environments.items()
-    return name, generator
+        key = key[2:] if key[0] == "environments" else key
+        raise document.error(key, explain(first)) from error

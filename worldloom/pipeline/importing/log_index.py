@@ -29,10 +29,7 @@ READERS: dict[str, Callable[[str], Iterator[Entry]]] = {
 
 class LogFile(NamedTuple):
     url: str
-    format: str
-
-    def entries(self) -> Iterator[Entry]:
-        return READERS[self.format](self.url)
+    format: str  # a key of READERS
 
 
 def find_logs(sources: Sequence[str], format: str | None) -> list[LogFile]:
@@ -118,7 +115,7 @@ def index_logs(logs: Sequence[LogFile], spool: Path, progress: Progress) -> LogI
     progress.begin("read", len(logs), 0, "logs")
     with spool.open("wb") as file:
         for log in logs:
-            for entry in log.entries():
+            for entry in READERS[log.format](log.url):
                 if isinstance(entry, Skipped):
                     index.skipped.append(entry)
                     continue

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from worldloom.agents import Episode
 from worldloom.agents.episode import Turn
@@ -25,6 +25,7 @@ from worldloom.pipeline.importing.logged import (
 from worldloom.pipeline.importing.tracing import trace
 from worldloom.storage.shards import ShardWriter
 
+STAGE = "import"  # of the manifest and the faults that an import writes
 _REFUSALS = {
     "wrong_state": "its actions do not lead to the logged state",
     "no_action": "the state changed, but no action was given",
@@ -55,7 +56,7 @@ class SceneRecorder:
             with _blamed(logged.place, "instance"):
                 self._scene.settings.check_instance(logged.instance)
                 episode = Episode(self._scene, logged.instance, horizon, logged.seed or 0)
-            with closing(episode):
+            with episode:
                 start = episode.start
                 if not self._is_at(start, logged.opening):
                     raise logged.place.error("the instance does not begin in the `start` state")
@@ -80,12 +81,10 @@ class SceneRecorder:
         return id
 
     def _check_states(self, logged: LoggedEpisode) -> None:
-        observations = {"start": logged.opening}
-        observations |= {
-            f"turn {n}": turn.observation for n, turn in enumerate(logged.turns, start=1)
-        }
-        for name, observation in observations.items():
+        observations = [logged.opening, *(turn.observation for turn in logged.turns)]
+        for number, observation in enumerate(observations):
             if observation.state is not None and isinstance(self._scene, Dynamics):
+                name = f"turn {number}" if number else "start"
                 with _blamed(logged.place, f"{name}: the state"):
                     self._scene.adopt_state(observation.state)
 
@@ -192,7 +191,7 @@ class SceneRecorder:
 
 
 def fault_row(place: Place, error: str) -> Json:
-    return {"stage": "import", "task": _storable(str(place)), "error": error, "traceback": ""}
+    return {"stage": STAGE, "task": _storable(str(place)), "error": error, "traceback": ""}
 
 
 @contextmanager

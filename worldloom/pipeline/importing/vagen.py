@@ -93,11 +93,10 @@ def read_trainer_log(url: str) -> Iterator[Entry]:
         dialogue, marks = [], 0
         for role, text in _closed_messages(chat):
             count = text.count(IMAGE) if role == "user" else 0
-            dialogue.append(
-                _ChatMessage(role, text, [saved.get(str(marks + k)) for k in range(count)])
-            )
+            images = [saved.get(str(marks + k)) for k in range(count)]
+            dialogue.append(_ChatMessage(role, text, images))
             marks += count
-        entry = _episode(place, dialogue)
+        entry = _episode(place, dialogue, scene=None, rewards=())
         if isinstance(entry, LoggedEpisode):
             success = _finite(row.traj_success)
             entry = entry._replace(
@@ -130,21 +129,15 @@ def read_evaluator_log(url: str) -> Iterator[Entry]:
         if metrics.finish_reason.endswith("error"):
             entry = entry._replace(stop_reason="fault")
         else:
-            entry = entry._replace(
-                success=metrics.success, reward=_finite(metrics.cumulative_reward)
-            )
+            reward = _finite(metrics.cumulative_reward)
+            entry = entry._replace(success=metrics.success, reward=reward)
     yield entry
 
 
 def _episode(
-    place: Place,
-    dialogue: Sequence[_ChatMessage],
-    scene: str | None = None,
-    rewards: Sequence[float] = (),
+    place: Place, dialogue: Sequence[_ChatMessage], scene: str | None, rewards: Sequence[float]
 ) -> Entry:
-    first = next(
-        (message for message in dialogue if message.role == "user"), _ChatMessage("user", "")
-    )
+    first = next((m for m in dialogue if m.role == "user"), _ChatMessage("user", ""))
     poses, named = _poses(first.text), _SCENE.search(first.text)
     scene = scene or (named and named[0])
     if not (scene and poses):
@@ -158,9 +151,8 @@ def _episode(
     for message, following in zip(dialogue, [*dialogue[1:], _ChatMessage("", "")], strict=True):
         if message.role == "assistant":
             reward = _finite(rewards[len(turns)]) if len(turns) < len(rewards) else None
-            turns.append(
-                LoggedTurn(message.text, None, _observation_after(message, following), reward)
-            )
+            observation = _observation_after(message, following)
+            turns.append(LoggedTurn(message.text, None, observation, reward))
     return LoggedEpisode(
         place,
         scene,
@@ -178,9 +170,8 @@ def _observation_after(reply: _ChatMessage, following: _ChatMessage) -> LoggedOb
     is_verdict = _ANSWER.search(reply.text) or _GRADED in following.text
     poses = [] if is_verdict else _poses(following.text)
     own = 0 if poses and following.images else None
-    return LoggedObservation(
-        {"pose": poses[0]} if poses else None, following.text, following.images, own
-    )
+    state = {"pose": poses[0]} if poses else None
+    return LoggedObservation(state, following.text, following.images, own)
 
 
 def _closed_messages(chat: str) -> Iterator[tuple[str, str]]:

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
 
@@ -51,9 +51,8 @@ class AsyncEpisode:
         def start() -> Episode:
             with _open_lock:
                 scene = settings.opened.scene_to_play(instance["scene"], trust=settings.trust)
-            return Episode(
-                scene, json.loads(instance["spec"]), settings.horizon, seed, settings.rules
-            )
+            spec = json.loads(instance["spec"])
+            return Episode(scene, spec, settings.horizon, seed, settings.rules)
 
         return cls(await asyncio.to_thread(start))
 
@@ -67,10 +66,8 @@ class AsyncEpisode:
         text, pictures = episode.turns[-1].observation if episode.turns else episode.opening
         if not episode.stop_reason:
             text = turn_prompt(text, len(episode.turns) + 1, episode.horizon)
-        rendered = (
-            asyncio.wrap_future(_render_thread.submit(_render, picture)) for picture in pictures
-        )
-        return Prompt(text, list(await asyncio.gather(*rendered)))
+        loop = asyncio.get_running_loop()
+        return Prompt(text, await loop.run_in_executor(_render_thread, _render, pictures))
 
     async def respond(self, reply: str | Completion) -> Turn:
         return await asyncio.to_thread(self.episode.respond, reply)
@@ -79,8 +76,8 @@ class AsyncEpisode:
         await asyncio.to_thread(self.episode.close)
 
 
-def _render(picture: Picture) -> Image.Image:
-    return Image.fromarray(decode_image(picture.draw().data))
+def _render(pictures: Iterable[Picture]) -> list[Image.Image]:
+    return [Image.fromarray(decode_image(picture.draw().data)) for picture in pictures]
 
 
 @functools.lru_cache(maxsize=8)

@@ -18,6 +18,9 @@ class _Config(Play):
     """By default all of the run's."""
     split: Split = "train"
 
+    def instances(self) -> list[Json]:
+        return _instances(self.opened, self.environment, self.split)
+
 
 class VagenEnvironment:
     """One of a run's instances, chosen by the seed. Its methods are called in the order below."""
@@ -28,12 +31,9 @@ class VagenEnvironment:
 
     async def reset(self, seed: int) -> tuple[Json, Json]:
         await self.close()
-        config = self._config
-        instances = await asyncio.to_thread(
-            lambda: _instances(config.opened, config.environment, config.split)
-        )
+        instances = await asyncio.to_thread(self._config.instances)
         instance = instances[int(seed) % len(instances)]
-        self._rollout = await AsyncEpisode.start(config, instance, int(seed))
+        self._rollout = await AsyncEpisode.start(self._config, instance, int(seed))
         info = {key: instance[key] for key in ("environment", "scene", "instance")}
         return _observation(await self._rollout.prompt()), info
 

@@ -57,9 +57,7 @@ class EpisodeLoop(AgentLoopBase):
             await rollout.close()
         episode, start = rollout.episode, len(tokens.ids) - len(tokens.mask)
         # verl takes the keys of the first row for those of all.
-        metrics = {
-            name: sum(t.rewards.get(name, 0.0) for t in episode.turns) for name in _COMPONENTS
-        }
+        metrics = {key: sum(t.rewards.get(key, 0.0) for t in episode.turns) for key in _COMPONENTS}
         metrics |= {"acc": float(episode.success), "turns": float(len(episode.turns))}
         return AgentLoopOutput(
             prompt_ids=tokens.ids[:start],
@@ -83,6 +81,7 @@ class EpisodeLoop(AgentLoopBase):
     async def _roll_out(self, rollout: AsyncEpisode, sampling: Json, request: str) -> _Tokens:
         episode, budget = rollout.episode, self.rollout_config.response_length
         reply_tokens = min(self._settings.reply_tokens, budget)
+        sampling = sampling | {"max_tokens": reply_tokens}
         prompt, messages = await rollout.prompt(), [{"role": "system", "content": rollout.system}]
         if not _has_system_role(self.processor or self.tokenizer, bool(self.processor)):
             prompt, messages = prompt._replace(text=f"{rollout.system}\n\n{prompt.text}"), []
@@ -90,9 +89,7 @@ class EpisodeLoop(AgentLoopBase):
         messages.append(opening)
         tokens = _Tokens(await self._opening_ids(messages, images), [], [], images)
         while True:
-            tokens, reply = await self._reply(
-                tokens, sampling | {"max_tokens": reply_tokens}, request
-            )
+            tokens, reply = await self._reply(tokens, sampling, request)
             started = time.perf_counter()
             await rollout.respond(reply)
             self._metrics["tool_calls"] += time.perf_counter() - started

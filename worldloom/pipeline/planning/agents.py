@@ -10,7 +10,7 @@ from worldloom.agents.formats import Reply
 from worldloom.agents.replies import ReplyStyle, reply_fields
 from worldloom.core.environment import BadActionError
 from worldloom.core.util.trees import Key, value_at
-from worldloom.curricula.logic import UNSTAGED, CurriculumLogic
+from worldloom.curricula.logic import UNSTAGED
 from worldloom.curricula.settings import CurriculumStage
 from worldloom.pipeline.planning.schedule import Schedule
 from worldloom.pipeline.recipe.model import Recipe
@@ -46,21 +46,13 @@ def explored_environments(recipe: Recipe, declared: list[str], sources: list[Log
 class AgentResolver:
     """`recipe` includes the environments that the run inherits."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        log: Log,
-        curriculum: CurriculumLogic,
-        schedule: Schedule,
-        explored: list[str],
-    ) -> None:
-        self._recipe, self._log, self._curriculum = recipe, log, curriculum
-        self._schedule, self._explored = schedule, explored
+    def __init__(self, recipe: Recipe, schedule: Schedule, explored: list[str]) -> None:
+        self._recipe, self._schedule, self._explored = recipe, schedule, explored
 
     def explorer(self, environment: str, split: Split, round: int) -> Agent:
         """The agent that explores in a round, with the newest weights before that round."""
         agent = self.untrained(self._schedule.curriculum_stage(round), environment, split)
-        checkpoint = self._log.checkpoint(before=round)
+        checkpoint = self._schedule.log.checkpoint(before=round)
         return agent.trained(checkpoint) if checkpoint else agent
 
     def untrained(self, stage: CurriculumStage, environment: str, split: Split = "train") -> Agent:
@@ -82,7 +74,7 @@ class AgentResolver:
         agents: dict[tuple[Key, str], Agent] = {}
         for name in self._explored:
             for stage in (*self._recipe.curriculum.stages, UNSTAGED):
-                if self._curriculum.weights(stage)[name]:
+                if self._schedule.curriculum.weights(stage)[name]:
                     key = agent_key(self._recipe, name, stage.name)
                     agents[key, name] = self.untrained(stage, name)
             agents[_HELD_OUT, name] = self.untrained(UNSTAGED, name, "test")

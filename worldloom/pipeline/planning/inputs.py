@@ -7,7 +7,6 @@ import unicodedata
 from worldloom.core.environment import PLAY_KEYS, Generator
 from worldloom.core.errors import InputError
 from worldloom.core.plugins import UntrustedKindError
-from worldloom.core.settings import Json
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.recipe.stages import EXPLORE, NOT_STAGES
 from worldloom.pipeline.stored.scenes import restore_environment
@@ -32,12 +31,9 @@ class Inputs:
         for environment, generator in self._environments.items():
             if generator.scenes.path is None:
                 continue
-            try:
+            with self._document.blaming(("environments", environment, "scenes", "path")):
                 folder, matches = match_inputs(generator.scenes.path)
                 urls = [*map(absolute, generator.find_inputs(matches))]
-            except InputError as error:
-                key = ("environments", environment, "scenes", "path")
-                raise self._document.error(key, str(error)) from error
             known = {
                 i.url: i.name for i in self._log.inputs.values() if i.environment == environment
             }
@@ -83,13 +79,12 @@ def open_sources(loaded: LoadedRecipe) -> list[Log]:
     """Each source as of its last whole graph, since a live one may be between two stages."""
     sources = []
     for number, url in enumerate(dict.fromkeys(loaded.recipe.sources)):
-        try:
+        with loaded.document.blaming(("from", str(number))):
             if url == loaded.recipe.output:
                 raise InputError("a run cannot start from itself; give it another `output`")
             source = Log.open(url)
-        except InputError as error:
-            raise loaded.document.error(("from", str(number)), str(error)) from error
-        unsettled = (*NOT_STAGES, EXPLORE.name)  # the first two may follow the third
+        # Episodes are in no graph until the next stage commits, and notes may come in between.
+        unsettled = (*NOT_STAGES, EXPLORE.name)
         settled = [n for n, m in enumerate(source.manifests, 1) if m.stage not in unsettled]
         if not settled:
             raise loaded.document.error(("from", str(number)), f"{url} has committed nothing yet")
@@ -108,7 +103,9 @@ def environments_of(loaded: LoadedRecipe, sources: list[Log]) -> dict[str, Gener
     for source in sources:
         for name, stored in source.environments().items():
             stored = loaded.comparable({"environments": {name: stored}})["environments"][name]
-            if differing := _differing_keys(definitions.setdefault(name, stored), stored):
+            first = definitions.setdefault(name, stored)
+            shared = (key for key in first if key in stored and key not in PLAY_KEYS)
+            if differing := [key for key in shared if first[key] != stored[key]]:
                 key = ("environments", name, differing[0])
                 problem = (
                     f"differs from that of '{name}' in {source.url}, whose graphs would not fit"
@@ -123,12 +120,6 @@ def environments_of(loaded: LoadedRecipe, sources: list[Log]) -> dict[str, Gener
                     )
                     raise loaded.document.error(("from",), f"{problem} `environments`") from error
     return environments
-
-
-def _differing_keys(first: Json, second: Json) -> list[str]:
-    return [
-        key for key in first if key in second and key not in PLAY_KEYS and first[key] != second[key]
-    ]
 
 
 def _check_overlap(loaded: LoadedRecipe, sources: list[Log]) -> None:

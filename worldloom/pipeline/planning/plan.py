@@ -5,9 +5,7 @@ import os
 from pathlib import Path
 from typing import cast
 
-from worldloom.core.errors import InputError
 from worldloom.core.seeds import derive_seed
-from worldloom.core.util.trees import Key
 from worldloom.curricula import Horizon
 from worldloom.curricula.logic import CurriculumLogic, EnvironmentSpec
 from worldloom.engines.engine import Workload
@@ -31,12 +29,17 @@ class Plan:
 
     def __init__(self, loaded: LoadedRecipe) -> None:
         self.loaded, self.recipe = loaded, loaded.recipe
+        self.error, self.blaming = loaded.document.error, loaded.document.blaming
         self.log = log = self._open_log()
         self.sources = log.sources or open_sources(loaded)
         self.environments = environments_of(loaded, self.sources)
         self.changed = changed_keys(loaded, log)
-        self._joined = joined = self.recipe.model_copy(update={"environments": self.environments})
-        self.explored = explored_environments(joined, [*self.recipe.environments], self.sources)
+        self._full_recipe = full_recipe = self.recipe.model_copy(
+            update={"environments": self.environments}
+        )
+        self.explored = explored_environments(
+            full_recipe, [*self.recipe.environments], self.sources
+        )
         specs = {
             name: EnvironmentSpec(
                 generator.weight, generator.difficulties, cast(Horizon | None, generator.horizon)
@@ -48,7 +51,7 @@ class Plan:
         self.schedule = Schedule(
             self.recipe, log, self.curriculum, self.inputs, bool(self.explored)
         )
-        self.agents = AgentResolver(joined, log, self.curriculum, self.schedule, self.explored)
+        self.agents = AgentResolver(full_recipe, self.schedule, self.explored)
         self.earlier_replies = EarlierReplies(log)
 
     @functools.cached_property
@@ -57,7 +60,7 @@ class Plan:
         return self.current_pins()
 
     def current_pins(self) -> list[Pin]:
-        return pins_of(self.loaded, self._joined, self.log, self.sources)
+        return pins_of(self.loaded, self._full_recipe, self.log, self.sources)
 
     @property
     def changed_pins(self) -> list[Pin]:
@@ -92,9 +95,6 @@ class Plan:
             nearest = _nearest_existing(self.log.url)
             if not os.access(nearest, os.W_OK | os.X_OK):
                 raise self.error(("output",), f"cannot write in {nearest}; choose another folder")
-
-    def error(self, key: Key, problem: str) -> InputError:
-        return self.loaded.document.error(key, problem)
 
     def _fewest_maps(self, run: StageRun) -> int:
         """More are needed where scenes or samples have to be drawn again to fill a share."""

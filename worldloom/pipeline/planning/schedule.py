@@ -124,7 +124,7 @@ class Schedule:
     def __init__(
         self, recipe: Recipe, log: Log, curriculum: CurriculumLogic, inputs: Inputs, explores: bool
     ) -> None:
-        self._recipe, self._log, self._curriculum = recipe, log, curriculum
+        self._recipe, self.log, self.curriculum = recipe, log, curriculum
         self._inputs, self._explores = inputs, explores
         self._order = [name for name in recipe.stage_order if spec_of(name).per_round]
         self._rounds: dict[str, RoundSchedule] = {}  # by the log's checksum
@@ -132,18 +132,14 @@ class Schedule:
     @property
     def rounds(self) -> RoundSchedule:
         """The curriculum's state in past and future rounds."""
-        if (checksum := self._log.checksum) not in self._rounds:
+        if (checksum := self.log.checksum) not in self._rounds:
             begun = self._furthest()[0]
             is_complete = not self._due([begun])
-            self._rounds = {
-                checksum: RoundSchedule(self._curriculum, self._log, begun, is_complete)
-            }
+            self._rounds = {checksum: RoundSchedule(self.curriculum, self.log, begun, is_complete)}
         return self._rounds[checksum]
 
     def completed(self) -> list[StageRun]:
-        return [
-            StageRun(m.stage, m.round) for m in self._log.manifests if m.stage not in NOT_STAGES
-        ]
+        return [StageRun(m.stage, m.round) for m in self.log.manifests if m.stage not in NOT_STAGES]
 
     def pending(self) -> list[StageRun]:
         """If the curriculum's conditions end the run sooner, some of them will not run."""
@@ -163,8 +159,8 @@ class Schedule:
 
     def work_folder(self, run: StageRun) -> str:
         """Where a stage's work records lie. It is named by all that their work depends on."""
-        log, settings = self._log, run.spec.select(data_settings(self._recipe))
-        if "curriculum" not in settings:
+        log, settings = self.log, run.spec.select(data_settings(self._recipe))
+        if run.spec.only is not None:  # A source counts by its content, and not by its URL.
             sources = [source.checksum for source in self._inputs.sources]
             settings |= {"from": sources} if "from" in settings else {}
         else:  # Later curriculum stages, and environments with no scenes yet, change no work.
@@ -187,7 +183,7 @@ class Schedule:
         """The curriculum's stage in a round, as it was or as it is projected."""
         if not self._recipe.curriculum.stages:
             return UNSTAGED
-        return self._curriculum.stage(self.rounds.state(min(round, self.rounds.last)))
+        return self.curriculum.stage(self.rounds.state(min(round, self.rounds.last)))
 
     def datasets(self, round: int) -> list[Dataset]:
         named = self.curriculum_stage(round).datasets
@@ -196,11 +192,11 @@ class Schedule:
 
     def weights(self, round: int) -> dict[str, float]:
         """Each environment's part of a round's episodes and samples. It may be 0."""
-        return self._curriculum.weights(self.curriculum_stage(round))
+        return self.curriculum.weights(self.curriculum_stage(round))
 
     def horizons(self, round: int, *, grown: bool = False) -> dict[str, int]:
         """As they were used, or else as projected. Of several difficulties, the longest."""
-        used = (m.horizons for m in self._log.manifests if m.round == round and m.horizons)
+        used = (m.horizons for m in self.log.manifests if m.round == round and m.horizons)
         if horizons := next(used, None):
             return horizons
         projected = self.rounds.horizons(round, grown=grown)
@@ -227,7 +223,7 @@ class Schedule:
     def _position_of_generate(self, pending: list[StageRun]) -> int:
         """Before the next round that has not begun."""
         for position, run in enumerate(pending):
-            is_fresh = run.spec is EXPLORE and not self._log.store.names(self.work_folder(run))
-            if run.spec is not INHERIT and (is_fresh or not self._log.blocks):
+            is_fresh = run.spec is EXPLORE and not self.log.store.names(self.work_folder(run))
+            if run.spec is not INHERIT and (is_fresh or not self.log.blocks):
                 return position
         return len(pending)

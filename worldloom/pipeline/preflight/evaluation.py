@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from worldloom.agents import Agent
-from worldloom.core.errors import InputError, suggest
+from worldloom.core.errors import suggest
+from worldloom.core.util.trees import Key
 from worldloom.curricula.logic import UNSTAGED
 from worldloom.models import Model
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight.leaks import check_held_out
-from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.evaluation import Evaluation
 from worldloom.pipeline.recipe.stages import EVALUATE, GENERATE
 from worldloom.storage.records import Block
@@ -28,11 +28,9 @@ def check_measurements(plan: Plan) -> None:
         agents = (agent for _, agent, _ in plan.agents.pairings())
         if diagnostics.scorer is None and not any(isinstance(agent, Model) for agent in agents):
             raise plan.error(("diagnostics",), "needs a `scorer`, since no agent is a model")
-        try:
-            if diagnostics.scorer:
+        if diagnostics.scorer:
+            with plan.blaming(("diagnostics", "scorer")):
                 diagnostics.scorer.check_installed()
-        except InputError as error:
-            raise plan.error(("diagnostics", "scorer"), str(error)) from error
 
 
 def check_evaluation(plan: Plan, settings: Evaluation) -> None:
@@ -48,12 +46,10 @@ def check_agent(plan: Plan, key: Key, agent: Agent, environment: str) -> None:
     generator = plan.environments[environment]
     if reason := agent.obstacle(generator) or (agent.rules and agent.rules.obstacle(generator)):
         raise plan.error(key, f"'{agent.kind}' cannot play '{environment}': {reason}")
-    try:
+    with plan.blaming(key):
         agent.check_installed()
         if agent.rules:
             agent.rules.check_installed()
-    except InputError as error:
-        raise plan.error(key, str(error)) from error
 
 
 def check_validation_scenes(plan: Plan, new_blocks: Iterable[Block]) -> None:

@@ -8,9 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from worldloom.core.errors import InputError
-from worldloom.core.util.trees import settings_within
+from worldloom.core.util.trees import Key, settings_within
 from worldloom.pipeline.planning.plan import Plan
-from worldloom.pipeline.recipe.document import Key
 from worldloom.storage.files import absolute, is_url
 from worldloom.storage.log import HEAD, Log
 from worldloom.storage.splits import SAME_SPLITS, scene_splits, scenes_where, split_conflict
@@ -42,10 +41,8 @@ def check_trained_on(run: Log, scored: pa.Table, folder: str) -> None:
 def check_named_runs(plan: Plan, sections: Any, scored: pa.Table) -> None:
     """`check_trained_on` for each run that agents or a trainer take weights or data from."""
     for key, run in _named_runs(sections, plan.loaded.folder):
-        try:
+        with plan.blaming(key):
             check_trained_on(run, scored, plan.loaded.folder)
-        except InputError as error:
-            raise plan.error(key, str(error)) from error
 
 
 def check_held_out(plan: Plan, scenes: Iterable[pa.Table]) -> None:

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from worldloom.core.util.trees import settings_within
+from worldloom.core.util.trees import Key, settings_within
 from worldloom.pipeline.planning.plan import Plan
-from worldloom.pipeline.recipe.document import Key
 from worldloom.supervision import GraphDataset
 
 # The driver holds a round's draws and tasks, and the names of all scenes, in memory.
@@ -20,7 +19,7 @@ MOST_IN_A_SCENE = 10**7  # instances, all of which one task draws
 MOST_INSTANCES = 10**9
 MOST_EPISODES = 10**8  # in a round
 MOST_GROUP = 10**5  # one task holds a whole group
-MOST_TASKS = 10**7  # in a round
+MOST_WORK_ITEMS = 10**7  # in a round
 MOST_TURNS = 10**10  # in a round
 MOST_SAMPLES = 10**8  # of one dataset in a round
 MOST_IN_A_RUN = 10**10  # episodes, turns of a `steps` budget, or one dataset's samples
@@ -101,8 +100,8 @@ def _rounds(plan: Plan) -> Iterator[_Limit]:
         groups = (curriculum.steps or curriculum.episodes or 0) // curriculum.group
         items = min(groups, math.prod(turns.values()) // size)
         key = ("curriculum", "turns_per_task")
-        if items > MOST_TASKS and not _is_under_way(plan, turns | {key: size}):
-            problem = f"cuts a round into {items:,} tasks, and the limit is {MOST_TASKS:,}"
+        if items > MOST_WORK_ITEMS and not _is_under_way(plan, turns | {key: size}):
+            problem = f"cuts a round into {items:,} tasks, and the limit is {MOST_WORK_ITEMS:,}"
             raise plan.error(key, f"{problem}; raise it")
 
 

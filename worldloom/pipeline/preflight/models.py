@@ -5,26 +5,20 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from worldloom.agents import Agent
 from worldloom.core.errors import InputError
-from worldloom.core.util.trees import settings_within
+from worldloom.core.util.trees import Key, settings_within
 from worldloom.engines.local import Local
 from worldloom.models import Model
 from worldloom.models.client import Ability
 from worldloom.models.openai import OpenAI
 from worldloom.models.vllm import Vllm
 from worldloom.pipeline.planning.plan import Plan
-from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.stages import EXPLORE
-from worldloom.render.gl.probe import check_installed, probe_gl
-
-_BACKEND_KEY = ("render", "backend")
+from worldloom.render.gl.probe import probe_gl
 
 
 def probe_at_start(plan: Plan) -> None:
     """Every model of a run that has played nothing yet, unless its servers are still to come."""
-    if (
-        any(manifest.stage == EXPLORE.name for manifest in plan.log.manifests)
-        or plan.log.checkpoint()
-    ):
+    if plan.log.checkpoint() or any(m.stage == EXPLORE.name for m in plan.log.manifests):
         return
     for key, model in _models(plan):
         if not (isinstance(model, OpenAI) and model.serve):
@@ -36,10 +30,8 @@ def probe_explorers(plan: Plan, round: int) -> None:
     keys = {id(model): key for key, model in _models(plan)}
     explorers: dict[Key, Model] = {}
     for name in plan.explored:
-        untrained, agent = (
-            plan.agents.untrained(plan.schedule.curriculum_stage(round), name),
-            plan.agents.explorer(name, "train", round),
-        )
+        untrained = plan.agents.untrained(plan.schedule.curriculum_stage(round), name)
+        agent = plan.agents.explorer(name, "train", round)
         if isinstance(agent, Model) and plan.schedule.weights(round)[name]:
             explorers[keys.get(id(untrained), ("agent",))] = agent
     for key, model in explorers.items():
@@ -69,10 +61,8 @@ def _probe(plan: Plan, key: Key, model: Model, needs: Mapping[Ability, str]) -> 
             f"each of {engine.size} workers would start vLLM and take nearly all of the same GPU; "
             "run with --workers 1, or share it with `arguments: {gpu_memory_utilization: ...}`",
         )
-    try:
+    with plan.blaming(key):
         model.check(needs)
-    except InputError as error:
-        raise plan.error(key, str(error)) from error
 
 
 def _needs(plan: Plan, key: Key, model: Model) -> dict[Ability, str]:
@@ -90,21 +80,13 @@ def _needs(plan: Plan, key: Key, model: Model) -> dict[Ability, str]:
     return needs
 
 
-def check_renderer(plan: Plan) -> None:
-    if plan.recipe.render.backend == "gl":
-        try:
-            check_installed()
-        except InputError as error:
-            raise plan.error(_BACKEND_KEY, str(error)) from error
-
-
 def probe_renderer(plan: Plan) -> None:
     """Only local workers share the driver's cards. Every worker probes for itself as well."""
     if plan.recipe.render.backend == "gl" and isinstance(plan.recipe.engine, Local):
         try:
             device = probe_gl()
         except InputError as error:
-            raise plan.error(_BACKEND_KEY, f"{error}; or use `cpu`") from error
+            raise plan.error(("render", "backend"), f"{error}; or use `cpu`") from error
         if device.is_software:
             logging.getLogger("worldloom").warning(
                 "render.backend: there is no GPU, so %s will draw; `cpu` is faster", device.name

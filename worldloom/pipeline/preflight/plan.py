@@ -5,18 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.plugins import UntrustedKindError
+from worldloom.core.util.trees import Key
 from worldloom.models import Model
 from worldloom.pipeline.planning.instance_files import check_pinned
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight.curriculum import check_curriculum, rewritten_rounds
 from worldloom.pipeline.preflight.evaluation import check_agent, check_measurements
 from worldloom.pipeline.preflight.limits import check_limits
-from worldloom.pipeline.preflight.models import check_renderer
 from worldloom.pipeline.recipe.changes import refusals
 from worldloom.pipeline.recipe.cluster import trains_in_own_job
-from worldloom.pipeline.recipe.document import Key
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.stored.pins import check_variables
+from worldloom.render.gl import probe
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Input
 from worldloom.supervision import Dataset
@@ -37,12 +37,11 @@ def checked_plan(loaded: LoadedRecipe, *, accept_changes: bool = False) -> Plan:
     check_limits(plan)
     _check_inherited_variables(plan)
     _check_installed(plan)
-    check_renderer(plan)
     _check_effects(plan)
     check_curriculum(plan)
     _check_pairings(plan)
-    check_reasoning(plan)
-    check_trainer(plan)
+    _check_reasoning(plan)
+    _check_trainer(plan)
     check_measurements(plan)
     _check_changes(plan)
     if not accept_changes:
@@ -55,20 +54,19 @@ def checked_plan(loaded: LoadedRecipe, *, accept_changes: bool = False) -> Plan:
 
 
 def _check_engine(plan: Plan) -> None:
-    try:
+    with plan.blaming(("engine",)):
         plan.recipe.engine.check_installed()
-    except InputError as error:
-        raise plan.error(("engine",), str(error)) from error
     if reason := plan.recipe.engine.obstacle(plan.workload):
         raise plan.error(("engine",), reason)
 
 
 def _check_installed(plan: Plan) -> None:
     for name, generator in plan.environments.items():
-        try:
+        with plan.blaming(("environments", name, "kind")):
             generator.check_installed()
-        except InputError as error:
-            raise plan.error(("environments", name, "kind"), str(error)) from error
+    if plan.recipe.render.backend == "gl":
+        with plan.blaming(("render", "backend")):
+            probe.check_installed()
 
 
 def _check_effects(plan: Plan) -> None:
@@ -104,7 +102,7 @@ def _check_pairings(plan: Plan) -> None:
                 raise plan.error(key, f"'{dataset.kind}' cannot be made from '{name}': {reason}")
 
 
-def check_reasoning(plan: Plan) -> None:
+def _check_reasoning(plan: Plan) -> None:
     datasets, settings = {d.name: d for d in plan.recipe.datasets}, plan.recipe.reasoning
     for number, name in enumerate(datasets):
         if name.endswith(SUFFIX):
@@ -134,24 +132,18 @@ def check_reasoning(plan: Plan) -> None:
         raise plan.error(("reasoning",), problem)
     if not any(map(is_covered, chosen)):
         raise plan.error(("reasoning",), f"the environment of '{chosen[0].name}' {_NO_FACTS}")
-    try:
+    with plan.blaming(("reasoning", "model")):
         settings.model.check_installed()
-    except InputError as error:
-        raise plan.error(("reasoning", "model"), str(error)) from error
 
 
-def check_trainer(plan: Plan) -> None:
+def _check_trainer(plan: Plan) -> None:
     if (trainer := plan.recipe.train) is None:
         return
-    try:
-        if not trains_in_own_job(trainer):  # whose image may hold what this machine lacks
+    if not trains_in_own_job(trainer):  # that job's image may have what this machine lacks
+        with plan.blaming(("train", "kind")):
             trainer.check_installed()
-    except InputError as error:
-        raise plan.error(("train", "kind"), str(error)) from error
-    try:
+    with plan.blaming(("train", "files")):
         files_below(plan.loaded.folder, trainer.files_needed)
-    except InputError as error:
-        raise plan.error(("train", "files"), str(error)) from error
     explorers = (agent for key, agent, _ in plan.agents.pairings() if key[0] != "held_out")
     agents = list({repr(agent): agent for agent in explorers}.values())
     if reason := trainer.obstacle(Setting(plan.environments, agents, plan.recipe.all_datasets)):
@@ -173,7 +165,7 @@ def _check_one_model(plan: Plan) -> None:
 
 
 def _check_changes(plan: Plan) -> None:
-    pending = {run.spec for run in plan.schedule.pending()}
+    pending = {run.stage for run in plan.schedule.pending()}
     refused = [*refusals(plan.loaded, plan.log, plan.changed, pending), *rewritten_rounds(plan)]
     if refused:
         references = plan.loaded.document.references
@@ -219,14 +211,11 @@ def _check_inputs(plan: Plan) -> None:
 
     def check(known: Input) -> None:
         key = (known.environment, known.name)
-        try:
+        with plan.blaming(("environments", known.environment, "scenes", "path")):
             if key in plan.inputs.files:
                 InputFiles(plan.inputs.located(known), plan.log.url).check_unchanged()
             elif key in with_scenes:
                 raise InputError(f"no longer matches {known.url}, which the run has scenes from")
-        except InputError as error:
-            path = ("environments", known.environment, "scenes", "path")
-            raise plan.error(path, str(error)) from error
 
     inherited = [file for source in plan.sources for file in source.inputs.values()]
     with ThreadPoolExecutor(8) as pool:
@@ -245,8 +234,5 @@ def _check_together(plan: Plan) -> None:
 
 def _check_instance_files(plan: Plan) -> None:
     for name, generator in plan.recipe.environments.items():
-        try:
+        with plan.blaming(("environments", name, "instances", "path")):
             check_pinned(name, generator, plan.log)
-        except InputError as error:
-            key = ("environments", name, "instances", "path")
-            raise plan.error(key, str(error)) from error

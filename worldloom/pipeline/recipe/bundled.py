@@ -5,11 +5,9 @@ from importlib.resources.abc import Traversable
 
 
 def bundled_recipes() -> dict[str, Traversable]:
-    entries = (files("worldloom") / "recipes").iterdir()
-    recipes = {
-        file.name.removesuffix(".yaml"): file for file in entries if file.name.endswith(".yaml")
-    }
-    return dict(sorted(recipes.items()))
+    """The bundled recipes' files, sorted by name."""
+    recipes = (f for f in (files("worldloom") / "recipes").iterdir() if f.name.endswith(".yaml"))
+    return dict(sorted((file.name.removesuffix(".yaml"), file) for file in recipes))
 
 
 def summary(recipe: Traversable) -> str:

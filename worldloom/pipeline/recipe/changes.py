@@ -12,6 +12,8 @@ from worldloom.pipeline.recipe.stages import (
     GENERATE,
     INHERIT,
     NOT_STAGES,
+    NOTE_MANIFEST,
+    PLUG_IN,
     STOP,
     StageSpec,
     first_reader,
@@ -22,7 +24,8 @@ from worldloom.storage.log import Log
 _NEW_OUTPUT = "restore it, or write to another output"
 _MORE_ROUNDS = "raise curriculum.rounds to use it in further rounds"
 _RESTART_CURRICULUM = "change what stopped the curriculum too, to use it in further rounds"
-_LISTS = (("datasets",), ("curriculum", "stages"))  # whose items are compared one by one
+_CURRICULUM_STAGES = ("curriculum", "stages")
+_LISTS = (("datasets",), ("stages",), _CURRICULUM_STAGES)  # their items are compared one by one
 _ABSENT = object()
 
 
@@ -37,10 +40,10 @@ def changed_keys(loaded: LoadedRecipe, log: Log) -> list[Key]:
 
 
 def refusals(
-    loaded: LoadedRecipe, log: Log, changed: Sequence[Key], stages_left: set[StageSpec]
+    loaded: LoadedRecipe, log: Log, changed: Sequence[Key], pending: set[str]
 ) -> Iterator[tuple[Key, str]]:
     """The changes that would have to reach back into committed work, each with its remedy."""
-    recipe = loaded.recipe
+    recipe, stages_left = loaded.recipe, set(map(spec_of, pending))
     stages_done = {spec_of(m.stage) for m in log.manifests if m.stage not in NOT_STAGES}
     generated = {block.environment for block in log.blocks.values() if block.root == log.url}
     last = next((manifest for manifest in reversed(log.manifests) if manifest.round), None)
@@ -69,9 +72,13 @@ def refusals(
         elif stage and not _ends_or_drops(key, loaded, log, stages_left):
             if stage is EXPLORE and stage not in stages_done | stages_left:
                 stage = DISTILL
-            if stage not in stages_left:
+            # Each plug-in stage is judged alone: a later one may be pending while this one is over.
+            name = recipe.stages[int(key[1])].name if stage is PLUG_IN and key[1:] else None
+            if stage not in stages_left or (name and name not in pending):
                 remedy = f"{_RESTART_CURRICULUM if is_stopped else _MORE_ROUNDS}, or {stage.remedy}"
-                problem = f"every round is past {stage.name}, with {_describe_old(log, key)}"
+                problem = (
+                    f"every round is past {name or stage.name}, with {_describe_old(log, key)}"
+                )
                 yield key, f"{problem}; {remedy.format(output=log.url)}"
 
 
@@ -84,9 +91,9 @@ def _only_distils(loaded: LoadedRecipe) -> bool:
 
 def _ends_or_drops(key: Key, loaded: LoadedRecipe, log: Log, stages_left: set[StageSpec]) -> bool:
     """Whether the change takes away work that was still to do, which is an effect too."""
-    manifests = [manifest for manifest in log.manifests if manifest.stage != "note"]
+    manifests = [manifest for manifest in log.manifests if manifest.stage != NOTE_MANIFEST]
     is_section = len(key) == 1 and key[0] == getattr(first_reader(key), "section", None)
-    is_ending = key[:2] in (("curriculum", "stop"), ("curriculum", "stages"))
+    is_ending = key[:2] in (("curriculum", "stop"), _CURRICULUM_STAGES)
     takes_away = (is_section and not value_at(loaded.stored, key)) or is_ending
     return takes_away and (not manifests[-1].final or bool(stages_left))
 
@@ -94,8 +101,8 @@ def _ends_or_drops(key: Key, loaded: LoadedRecipe, log: Log, stages_left: set[St
 def _curriculum_stage_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
     """The curriculum's stages up to the present one are history."""
     state = next((m.course for m in reversed(log.manifests) if m.stage == EXPLORE.name), None)
-    names = [stage["name"] for stage in value_at(log.recipe, ("curriculum", "stages")) or ()]
-    if key[:2] != ("curriculum", "stages") or not state or state["stage"] not in names:
+    names = [stage["name"] for stage in value_at(log.recipe, _CURRICULUM_STAGES) or ()]
+    if key[:2] != _CURRICULUM_STAGES or not state or state["stage"] not in names:
         return None
     current = names.index(state["stage"])
     if key[2:] and int(key[2]) < current:
@@ -125,7 +132,7 @@ def _model_problem(key: Key, loaded: LoadedRecipe, log: Log) -> str | None:
 
 
 def _base_model(recipe: Any) -> str | None:
-    stages = value_at(recipe, ("curriculum", "stages")) or ()
+    stages = value_at(recipe, _CURRICULUM_STAGES) or ()
     sections = (recipe, *stages, *(recipe.get("environments") or {}).values())
     names = [
         value_at(recipe, ("train", "model")),
@@ -146,9 +153,9 @@ def _adds_scenes(key: Key, old: Any, new: Any) -> bool:
 
 
 def _differences(old: Any, new: Any, explicit: Any, above: Key) -> Iterator[Key]:
-    # Datasets have no order, so once one is added or removed their places mean nothing.
+    # Once a dataset or a plug-in stage is added or removed, positions no longer match up.
     is_list = above in _LISTS and isinstance(old, list) and isinstance(new, list) and old and new
-    if is_list and (above != ("datasets",) or len(old) == len(new)):
+    if is_list and (above == _CURRICULUM_STAGES or len(old) == len(new)):
         old, new, explicit = (
             {str(i): item for i, item in enumerate(x or [])} for x in (old, new, explicit)
         )

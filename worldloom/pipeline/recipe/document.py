@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -81,6 +82,14 @@ class Document:
 
     def error(self, key: Key, problem: str) -> InputError:
         return InputError(f"{self.place(key)}: {'.'.join(key) + ': ' if key else ''}{problem}")
+
+    @contextmanager
+    def blaming(self, key: Key) -> Iterator[None]:
+        """Prefix an InputError with a key and the place where the key was written."""
+        try:
+            yield
+        except InputError as error:
+            raise self.error(key, str(error)) from error
 
     def set(self, key: Key, value: Any, flag: str) -> None:
         self._forget(key)

@@ -74,10 +74,10 @@ def switched(generator: Generator, switches: Mapping[str, bool]) -> Generator:
     if not switches:
         return generator
     assert isinstance(generator, HasSwitches)
-    keys = {
-        k: v for name, on in switches.items() for k, v in generator.switches()[name][on].items()
-    }
-    return type(generator).model_validate(dict(generator) | keys)
+    keys = dict(generator)
+    for name, is_on in switches.items():
+        keys |= generator.switches()[name][is_on]
+    return type(generator).model_validate(keys)
 
 
 def _combinations(generator: Generator) -> Iterator[tuple[tuple[str, bool], ...]]:

@@ -131,21 +131,15 @@ def _quote_command(document: Document) -> None:
     script = document.references.get(SHELL_KEY)
     if script is None or REFERENCE.fullmatch(script.strip()):
         return
+    kind = str(document.tree["train"].get("kind"))
     try:
-        if not issubclass(TRAINERS.find(_kind_of(document.tree["train"])), Command):
+        if not issubclass(TRAINERS.find(kind if ":" in kind else kind.lower()), Command):
             return
     except InputError:
         return  # validation says what is wrong with the kind
-    try:
+    with document.blaming(SHELL_KEY):
         quoted = fill_script(script, REFERENCE, lambda match: document.variables[match[1]])
-    except InputError as error:
-        raise document.error(SHELL_KEY, str(error)) from error
     document.tree["train"]["run"] = quoted
-
-
-def _kind_of(section: Json) -> str:
-    kind = str(section.get("kind"))
-    return kind if ":" in kind else kind.lower()
 
 
 def _check_secrets(recipe: Recipe, document: Document) -> None:

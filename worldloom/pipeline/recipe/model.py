@@ -13,7 +13,7 @@ from worldloom.generators import ENVIRONMENTS
 from worldloom.pipeline.recipe.cluster import Cluster
 from worldloom.pipeline.recipe.evaluation import Evaluation
 from worldloom.pipeline.recipe.splits import Splits
-from worldloom.pipeline.recipe.stages import BUILT_IN, DISTILL, NOT_STAGES, REASON, STAGES, Stage
+from worldloom.pipeline.recipe.stages import BUILT_IN, RESERVED_NAMES, ROW_SECTIONS, STAGES, Stage
 from worldloom.render.backends import Rendering
 from worldloom.supervision import DATASETS, Dataset
 from worldloom.supervision.collapse.diagnostics import Diagnostics
@@ -102,10 +102,8 @@ class Recipe(Settings):
     @property
     def all_datasets(self) -> list[Dataset]:
         """Its own, and those that `reasoning` makes of them."""
-        return [
-            *self.datasets,
-            *(self.reasoning.made_from(self.datasets) if self.reasoning else ()),
-        ]
+        reasoned = self.reasoning.made_from(self.datasets) if self.reasoning else ()
+        return [*self.datasets, *reasoned]
 
     @property
     def stage_order(self) -> list[str]:
@@ -122,15 +120,14 @@ class Recipe(Settings):
             if name in names[:number]:
                 problem = f"another dataset is called '{name}' too; give this one a `name`"
                 raise refusal(problem, "datasets", number)
-        taken = {*BUILT_IN, *NOT_STAGES, "import", "default"}
+        taken = set(RESERVED_NAMES)
         for number, stage in enumerate(self.stages):
             if stage.name in taken:
                 problem = f"the name '{stage.name}' is taken; give this stage another `name`"
                 raise refusal(problem, "stages", number)
-            if not (
-                section := {DISTILL.name: "datasets", REASON.name: "reasoning"}.get(stage.after)
-            ):
-                raise refusal("its class must set `after` to distill or reason", "stages", number)
+            if not (section := ROW_SECTIONS.get(stage.after)):
+                problem = f"its class must set `after` to {' or '.join(ROW_SECTIONS)}"
+                raise refusal(problem, "stages", number)
             if not getattr(self, section):
                 raise refusal(f"would do nothing, since there is no `{section}`", "stages", number)
             taken.add(stage.name)

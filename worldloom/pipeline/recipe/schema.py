@@ -57,10 +57,8 @@ def recipe_schema() -> Json:
         entry = definition(model)
         entry["properties"]["kind"] = {"const": kind}
         entry["required"] = ["kind", *(key for key in entry.get("required", []) if key != "name")]
-        for key, base in (
-            (("agent", "Agent"), ("horizon", "Horizon")) if family is ENVIRONMENTS else ()
-        ):
-            entry["properties"][key]["anyOf"][0] = {"$ref": f"#/$defs/{base}"}
+        for key in ("agent", "horizon") if family is ENVIRONMENTS else ():
+            entry["properties"][key]["anyOf"][0] = {"$ref": f"#/$defs/{key.capitalize()}"}
     definitions["CurriculumStage"]["properties"]["agent"]["anyOf"][0] = {"$ref": "#/$defs/Agent"}
     format_alone = definitions["ReplyStyle"]["properties"]["format"]["enum"]
     definitions["Rules"]["properties"]["replies"]["anyOf"].append({"enum": format_alone})

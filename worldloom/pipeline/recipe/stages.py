@@ -16,9 +16,10 @@ from worldloom.core.plugins import Family, Plugin
 from worldloom.core.settings import Json
 from worldloom.core.util.trees import Key
 
-NOT_STAGES = ("recipe", "note")  # the other manifests of a run's log
+RECIPE_MANIFEST, NOTE_MANIFEST = "recipe", "note"
+NOT_STAGES = (RECIPE_MANIFEST, NOTE_MANIFEST)  # the manifests of a run that commit no stage
+ROLLOUT_SETTINGS = ("agent", "horizon", "weight")  # an environment's keys that change no scene
 _SCENE_KEYS = ("splits", "environments.*.scenes")  # later stages read scenes from the run
-_ROLLOUT_KEYS = ("environments.*.agent", "environments.*.horizon", "environments.*.weight")
 _SCHEDULE_KEYS = ("curriculum.rounds", "curriculum.stop")  # they decide only whether a stage runs
 _DISTIL_ANEW = "distil the same episodes anew in another output with `from: [{output}]`"
 
@@ -76,7 +77,7 @@ GENERATE = StageSpec(
     "generate",
     only=("seed", "splits"),
     per_item=("environments",),
-    ignores=_ROLLOUT_KEYS,
+    ignores=tuple(f"environments.*.{key}" for key in ROLLOUT_SETTINGS),
     per_round=False,
 )
 EXPLORE = StageSpec(
@@ -116,6 +117,10 @@ SPECS = [INHERIT, GENERATE, EXPLORE, GRAPH, DISTILL, PLUG_IN]
 SPECS += [REASON, DIAGNOSE, TRAIN, EVALUATE, STOP]
 BUILT_IN = {spec.name: spec for spec in SPECS if spec is not PLUG_IN}
 SECTIONS = {spec.section: spec for spec in BUILT_IN.values() if spec.section}
+# The stages that a plug-in may follow, each with the recipe key that makes it write rows.
+ROW_SECTIONS = {DISTILL.name: "datasets", REASON.name: "reasoning"}
+# `engine.resources` takes "import" and "default" beside the names of stages.
+RESERVED_NAMES = {*BUILT_IN, *NOT_STAGES, "import", "default"}
 
 
 def spec_of(stage: str) -> StageSpec:
@@ -155,10 +160,8 @@ class Stage(Plugin):
         if not isinstance(raw, dict):
             return raw
         kind = str(raw.get("kind", cls.__name__)).rpartition(":")[2]
-        return {
-            "name": "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", kind)).lower(),
-            **raw,
-        }
+        words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", kind)
+        return {"name": "_".join(words).lower(), **raw}
 
     @abstractmethod
     def process(self, rows: Iterator[Json]) -> Iterable[Json]:

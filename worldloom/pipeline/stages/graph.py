@@ -86,7 +86,7 @@ class BuildGraphs(WorkItem):
         labels = {"environment": self.scenes.block.environment, "round": self.round}
         for name in index.spans:
             graph, scene = index.graph(name), scenes(name)
-            metrics = graph.figures()
+            metrics = graph.metrics()
             usable = graph.nodes["state"].filter(graph.usable).combine_chunks()
             coverage = scene.coverage(usable) if isinstance(scene, Dynamics) else None
             writer.add("graphs", {**labels, **metrics, "scene": name, "coverage": coverage})

@@ -32,15 +32,14 @@ def train(context: StageContext) -> Manifest:
 
 def job_of(plan: Plan, round: int) -> Job:
     log, active = plan.log, [name for name in plan.explored if plan.schedule.weights(round)[name]]
+    environment = next(iter(active or plan.environments))
     return Job(
         run=log.url,
         snapshot=len(log.manifests),
         round=round,
         seed=derive_seed(plan.recipe.seed, "train", round),
         environments=plan.environments,
-        agent=plan.agents.untrained(
-            plan.schedule.curriculum_stage(round), next(iter(active or plan.environments))
-        ),
+        agent=plan.agents.untrained(plan.schedule.curriculum_stage(round), environment),
         datasets=plan.recipe.all_datasets,
         previous=log.checkpoint(),
         folder=plan.schedule.work_folder(StageRun(TRAIN.name, round)),

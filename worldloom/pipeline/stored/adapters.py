@@ -14,18 +14,23 @@ from worldloom.storage.records import Shard
 from worldloom.storage.tables import TABLES
 
 
-def to_ray(shards: Sequence[Shard]) -> Any:
-    data = import_extra("ray.data", "ray")
+def urls_by_root(shards: Sequence[Shard]) -> dict[str, list[str]]:
+    """The shards' URLs by the run that holds them, since each run may be on another store."""
     urls = defaultdict(list)
     for shard in shards:
         urls[shard.root].append(shard.url)
+    return urls
+
+
+def to_ray(shards: Sequence[Shard]) -> Any:
+    data = import_extra("ray.data", "ray")
     first, *others = (
         data.read_parquet(
             files,
             filesystem=Store(root).filesystem if is_url(root) else None,
             partitioning=None,  # or a folder named like `seed=1` would become a column
         )
-        for root, files in urls.items()
+        for root, files in urls_by_root(shards).items()
     )
     return first.union(*others) if others else first
 

@@ -1,54 +1,44 @@
 """A copy of what a process prints, in the run's storage, where it outlasts its machine."""
 
 import sys
-import threading
 import traceback
 import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from datetime import UTC, datetime
 from typing import Any, Self, TextIO, cast
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.secrets import Secret, redact, register
 from worldloom.storage.files import Store
+from worldloom.storage.presence import heartbeat
 
 FOLDER = "logs"
-_SECONDS_BETWEEN_COPIES = 30
 _MOST_WRITES = 100_000  # each copy is written whole, so the oldest lines make way
 
 
-class Transcript:
+class Transcript(ExitStack):
     """A file of its own under logs/, unless nothing is added.
 
     It is redacted, also of `secrets`, which are values by their variables' names.
     """
 
     def __init__(self, output: str, prefix: str = "", secrets: Mapping[str, str] = {}) -> None:
+        super().__init__()
         register(Secret(name, value) for name, value in secrets.items())
         self._store = Store(output)
         stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}"
         self._name = f"{FOLDER}/{prefix}{stamp}.txt"
         self._written: deque[str] = deque(maxlen=_MOST_WRITES)
-        self._over = threading.Event()
-        self._thread = threading.Thread(target=self._keep_copying, daemon=True)
 
     def add(self, text: str) -> None:
         self._written.append(text)
 
     def __enter__(self) -> Self:
-        self._thread.start()
+        self.callback(self._copy)
+        self.enter_context(heartbeat(self._copy))
         return self
-
-    def __exit__(self, *error: object) -> None:
-        self._over.set()
-        self._thread.join()
-        self._copy()
-
-    def _keep_copying(self) -> None:
-        while not self._over.wait(_SECONDS_BETWEEN_COPIES):
-            self._copy()
 
     def _copy(self) -> None:
         with suppress(WorldloomError):  # the run itself reports storage that does not work

@@ -9,19 +9,19 @@ from worldloom.graphs.index import INDEX_TABLES
 from worldloom.models.reasoning import split_reply
 from worldloom.pipeline.recipe.stages import DISTILL
 from worldloom.pipeline.stored.scene_data import SceneDataCache
-from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
+from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.storage.log import Log
 from worldloom.supervision import DATASETS, Dataset, Evidence, GraphDataset
 from worldloom.supervision.reasoning.case import SUFFIX
 from worldloom.supervision.scene_data import PATH_COLUMNS
 
-_BLOCKS_KEPT = 16
+_CACHED_BLOCKS = 16
 
 
 class Grader:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._scene_cache = functools.lru_cache(_BLOCKS_KEPT)(self._read_scene_data)
+        self._scene_cache = functools.lru_cache(_CACHED_BLOCKS)(self._read_scene_data)
         self._dataset = functools.cache(self._restore_dataset)
 
     def accepts(self, sample: Mapping[str, Any], block: str, reply: str, trust: bool) -> bool:
@@ -32,10 +32,8 @@ class Grader:
         return dataset.accepts(split_reply(reply).answer, Evidence.of(sample), scene_data)
 
     def _read_scene_data(self, id: str, trust: bool) -> SceneDataCache:
-        log, block = self._log, self._log.blocks[id]
-        stored = log.environments()[block.environment]
-        generator = restore_environment(block.environment, stored, trusted=trust)
-        scenes = BlockScenes.of(log, block, generator).load()
+        log = self._log
+        scenes = BlockScenes.restore(log, log.blocks[id], trusted=trust).load()
         return SceneDataCache(scenes, log.block_shards(id, *INDEX_TABLES, *PATH_COLUMNS), horizon=0)
 
     def _restore_dataset(self, name: str, round: int, trust: bool) -> Dataset:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import pyarrow.compute as pc
 
 from worldloom.core.settings import Json
+from worldloom.pipeline.recipe.stages import EVALUATE, EXPLORE, NOTE_MANIFEST
 from worldloom.storage.records import Manifest, Shard, WorkRecord
 from worldloom.storage.shards import read_rows
 from worldloom.storage.tables import EVALUATION_TABLES
@@ -21,16 +22,16 @@ def malformed_turns(manifest: Manifest) -> list[Json]:
         split: str | None
         match key.split("/"):
             case ["malformed", environment, split] if count:
-                stage, turns = "explore", f"turns/{environment}/{split}"
+                stage, turns = EXPLORE.name, f"turns/{environment}/{split}"
             case ["evaluation", "malformed", environment] if count:
-                stage, turns, split = "evaluate", f"evaluation/turns/{environment}", None
+                stage, turns, split = EVALUATE.name, f"evaluation/turns/{environment}", None
             case _:
                 continue
         example = manifest.malformed_example or {}
         entries.append(
             {
                 "stage": stage,
-                "round": None if manifest.stage == "note" else manifest.round,
+                "round": None if manifest.stage == NOTE_MANIFEST else manifest.round,
                 "environment": environment,
                 "split": split,
                 "turns": int(manifest.counts[turns]),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from worldloom.core.errors import InputError
 from worldloom.core.settings import Json
+from worldloom.pipeline.recipe.stages import NOTE_MANIFEST
 from worldloom.pipeline.stored.dataset_card import write_card_and_lists
 from worldloom.pipeline.stored.malformed import with_example
 from worldloom.storage.log import Log
@@ -13,7 +14,7 @@ from worldloom.storage.shards import read_table
 
 def commit_note(log: Log, shards: Sequence[Shard], counts: Counts | None = None) -> list[Json]:
     """Append a note, also to a run that is under way. Returns its rows of `metrics`."""
-    note = with_example(Manifest(stage="note", shards=list(shards), counts=counts or {}))
+    note = with_example(Manifest(stage=NOTE_MANIFEST, shards=list(shards), counts=counts or {}))
     while not log.commit(note.model_copy(update={"final": log.manifests[-1].final})):
         log.load()
     write_card_and_lists(log)

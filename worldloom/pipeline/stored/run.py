@@ -3,7 +3,7 @@
 import functools
 import json
 import os
-from collections import OrderedDict
+import threading
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
+from cachetools import LRUCache, cachedmethod
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
 from worldloom.core.errors import InputError, import_extra, suggest
@@ -34,7 +35,8 @@ if TYPE_CHECKING:
     from worldloom.pipeline.stored.grading import Grader
     from worldloom.pipeline.stored.scenes import Scenes
 
-_BLOCKS_KEPT = 16  # an RL batch draws from all over a run, and a mesh is slow to load
+_CACHED_BLOCKS = 16  # an RL batch samples from all over a run, and a mesh is slow to load
+_cache_lock = threading.Lock()  # outside Run, so that a Run can be pickled
 
 
 def open_run(location: str | os.PathLike[str]) -> "Run":
@@ -47,7 +49,7 @@ class Run:
         self.log = log
         self._blocks: dict[str, Block] = {}  # by scene, for those looked through so far
         self._unread = iter(log.shards("scenes"))
-        self._loaded: OrderedDict[tuple[str, bool], Scenes] = OrderedDict()
+        self._loaded: LRUCache[tuple[str, bool], Scenes] = LRUCache(_CACHED_BLOCKS)
 
     def __repr__(self) -> str:
         return f"Run({self.url!r})"
@@ -76,9 +78,7 @@ class Run:
     def table(self, name: str) -> ds.Dataset:
         """All committed rows of a table, inherited ones included."""
         _check_table(name)
-        urls: dict[str, list[str]] = {}
-        for shard in self.log.shards(name):
-            urls.setdefault(shard.root, []).append(shard.url)
+        urls = adapters.urls_by_root(self.log.shards(name))
         parts = [_dataset(name, root, files) for root, files in urls.items()]
         if len(parts) > 1:
             return ds.dataset(parts)
@@ -122,12 +122,7 @@ class Run:
 
     def scene(self, scene: str, *, trust: bool = False) -> "Scene":
         """`trust` allows importing an environment that the run names, and reading its variables."""
-        key = (self._block_of(scene).id, trust)
-        scenes = self._loaded[key] = self._loaded.get(key) or self._load_scenes(*key)
-        self._loaded.move_to_end(key)
-        if len(self._loaded) > _BLOCKS_KEPT:
-            self._loaded.popitem(last=False)
-        return scenes(scene)
+        return self._load_scenes(self._block_of(scene).id, trust)(scene)
 
     def scene_to_play(self, scene: str, *, trust: bool = False) -> "Scene":
         """A live site or a judge is of the run's choosing, and so is reached only with trust."""
@@ -191,14 +186,13 @@ class Run:
             raise InputError(f"{self.url} has no instance '{id}'")
         return rows.to_pylist()[0]
 
-    def _load_scenes(self, block: str, trust: bool) -> "Scenes":
-        from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
+    @cachedmethod(lambda self: self._loaded, lock=lambda self: _cache_lock)
+    def _load_scenes(self, block_id: str, trust: bool) -> "Scenes":
+        from worldloom.pipeline.stored.scenes import BlockScenes
 
-        found = self.log.blocks[block]
-        self._check_variables(found.environment, trust)
-        stored = self.log.environments()[found.environment]
-        environment = restore_environment(found.environment, stored, trusted=trust)
-        return BlockScenes.of(self.log, found, environment).load()
+        block = self.log.blocks[block_id]
+        self._check_variables(block.environment, trust)
+        return BlockScenes.restore(self.log, block, trusted=trust).load()
 
     def _check_variables(self, environment: str | None, trust: bool) -> None:
         from worldloom.core.plugins import UntrustedKindError

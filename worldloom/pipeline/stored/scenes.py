@@ -1,8 +1,10 @@
 """A block's scenes, rebuilt where a task needs them."""
 
 import json
-from collections import OrderedDict
+import threading
 from dataclasses import dataclass
+
+from cachetools import LRUCache, cached
 
 from worldloom.core.environment import Generator, Scene
 from worldloom.core.errors import InputError
@@ -13,7 +15,8 @@ from worldloom.storage.log import Log
 from worldloom.storage.records import Block, Input, Shard
 from worldloom.storage.shards import read_table
 
-_BLOCKS_KEPT = 2  # by each worker; a block of large scans takes hundreds of megabytes
+# Each worker keeps only two blocks, since a block of large scans takes hundreds of megabytes.
+_loaded: "LRUCache[tuple[object, ...], Scenes]" = LRUCache(2)
 
 
 class Scenes:
@@ -40,7 +43,7 @@ class BlockScenes:
     """All that a worker needs to rebuild a block's scenes."""
 
     block: Block
-    environment: Generator
+    generator: Generator
     shards: tuple[Shard, ...]
     input: Input | None
 
@@ -49,21 +52,23 @@ class BlockScenes:
         input = log.inputs.get((block.environment, block.input or ""))
         return cls(block, generator, log.block_shards(block.id, "scenes"), input)
 
-    def load(self) -> Scenes:
+    @classmethod
+    def restore(cls, log: Log, block: Block, *, trusted: bool) -> "BlockScenes":
+        """With the generator that the run stores, for a reader that has no recipe."""
+        name = block.environment
+        generator = restore_environment(name, log.environments()[name], trusted=trusted)
+        return cls.of(log, block, generator)
+
+    def _cache_key(self) -> tuple[object, ...]:
         url = self.input and self.input.url
-        key = (self.block.id, self.block.root, url, self.environment.model_dump_json())
-        if key not in _loaded:
-            while len(_loaded) >= _BLOCKS_KEPT:
-                _loaded.popitem(last=False)
-            rows = read_table("scenes", self.shards, ["scene", "spec"]).to_pydict()
-            files = InputFiles(self.input, self.block.root) if self.input else None
-            specs = dict(zip(rows["scene"], rows["spec"], strict=True))
-            _loaded[key] = Scenes(self.environment, specs, files)
-        _loaded.move_to_end(key)
-        return _loaded[key]
+        return self.block.id, self.block.root, url, self.generator.model_dump_json()
 
-
-_loaded: OrderedDict[tuple[object, ...], Scenes] = OrderedDict()
+    @cached(_loaded, key=_cache_key, lock=threading.Lock())
+    def load(self) -> Scenes:
+        """The block's scenes. The process keeps the most recently used blocks."""
+        rows = read_table("scenes", self.shards, ["scene", "spec"]).to_pydict()
+        files = InputFiles(self.input, self.block.root) if self.input else None
+        return Scenes(self.generator, dict(zip(rows["scene"], rows["spec"], strict=True)), files)
 
 
 def restore_environment(name: str, stored: Json, *, trusted: bool) -> Generator:
@@ -74,9 +79,8 @@ def restore_environment(name: str, stored: Json, *, trusted: bool) -> Generator:
     stored = {**stored, "agent": None, "horizon": None}
     try:
         generator = ENVIRONMENTS.restore(stored, trusted=trusted)
-        required = {
-            (n,) for n, field in type(generator).model_fields.items() if field.is_required()
-        }
+        fields = type(generator).model_fields
+        required = {(name,) for name, field in fields.items() if field.is_required()}
         operational = {key for key in operational_keys(generator) if not key[1:]} - required
         if operational and not trusted:
             return ENVIRONMENTS.restore(without(stored, operational), trusted=False)

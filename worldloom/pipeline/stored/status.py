@@ -21,7 +21,7 @@ _OWN_METRICS |= {name for spec in SPECS if spec is not TRAIN for name in spec.me
 
 
 def describe_run(log: Log) -> Json:
-    counts = _summed(log.manifests)
+    counts = _summed(m.counts for m in log.manifests)
     for manifest in log.manifests:  # each is against all scenes wanted, so only the last holds
         counts |= {key: n for key, n in manifest.counts.items() if key.startswith("short/scenes/")}
     rows = log.rows
@@ -131,6 +131,7 @@ def _rounds(log: Log) -> list[Json]:
                 if log.blocks[block].split == "train"
             ]
             graph_metrics[manifest.round] = _graph_metrics(train, scenes)
+    counts = {round: _summed(m.counts for m in manifests) for round, manifests in by_round.items()}
     return [
         {
             "round": round,
@@ -139,14 +140,12 @@ def _rounds(log: Log) -> list[Json]:
             "horizons": manifests[0].horizons,
             "difficulties": (manifests[0].course or {}).get("difficulties", {}),
             "decisions": [decision for m in manifests for decision in m.decisions],
-            "metrics": _rollout_metrics(_summed(manifests), "*")
+            "metrics": _rollout_metrics(counts[round], "*")
             | graph_metrics.get(round, {})
-            | {
-                _metric_name(name, m): value for m in manifests for name, value in m.metrics.items()
-            },
+            | {_metric_name(key, m): value for m in manifests for key, value in m.metrics.items()},
             "malformed": _malformed_share(manifests[0].counts),
             "environments": {
-                name: _rollout_metrics(_summed(manifests), name, samples=False)
+                name: _rollout_metrics(counts[round], name, samples=False)
                 for name in manifests[0].horizons
             },
         }
@@ -182,16 +181,14 @@ def _rollout_metrics(counts: Counts, environment: str, samples: bool = True) -> 
 
 def _graph_metrics(blocks: list[Counts], scenes: int) -> Counts:
     """Over all rounds so far. Coverage is the mean over scenes, unvisited ones included."""
-    totals: Counter[str] = Counter()
-    for block in blocks:
-        totals.update(block)
+    totals = _summed(blocks)
     return {name: n / scenes if name == "coverage" else int(n) for name, n in totals.items()}
 
 
-def _summed(manifests: Iterable[Manifest]) -> Counts:
+def _summed(parts: Iterable[Counts]) -> Counts:
     counts: Counter[str] = Counter()
-    for manifest in manifests:
-        counts.update(manifest.counts)
+    for part in parts:
+        counts.update(part)
     return dict(counts)
 
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from worldloom.core.errors import WorldloomError
 from worldloom.core.secrets import redact
 from worldloom.core.settings import Json
-from worldloom.pipeline.recipe.stages import STOP
+from worldloom.pipeline.recipe.stages import NOTE_MANIFEST, STOP
 from worldloom.storage.log import Log
 from worldloom.storage.presence import cards
 from worldloom.storage.records import Record
@@ -36,11 +36,9 @@ def recording_stop(log: Log, until: str | None) -> Iterator[None]:
     except KeyboardInterrupt:
         _record(log, "interrupted", "it was interrupted by Ctrl-C or SIGTERM")
         raise
-    except WorldloomError as error:
-        _record(log, "error", str(error))
-        raise
     except Exception as error:
-        _record(log, "error", f"{type(error).__name__}: {error}")
+        kind = "" if isinstance(error, WorldloomError) else f"{type(error).__name__}: "
+        _record(log, "error", f"{kind}{error}")
         raise
     if until:
         _record(log, "until", f"it was asked to stop after the {until} stage")
@@ -49,7 +47,7 @@ def recording_stop(log: Log, until: str | None) -> Iterator[None]:
 def why_stopped(log: Log) -> Json | None:
     """The cause, message and time. None while a driver is at work, or if nothing is known."""
     if is_complete(log):
-        stages = [m for m in log.manifests if m.round and m.stage != "note"]
+        stages = [m for m in log.manifests if m.round and m.stage != NOTE_MANIFEST]
         if stages and stages[-1].stage == STOP.name:
             reason = stages[-1].decisions[0]["reason"]
             return Stop(cause="curriculum", message=reason, time=stages[-1].time).model_dump()
@@ -70,7 +68,7 @@ def why_stopped(log: Log) -> Json | None:
 
 def is_complete(log: Log) -> bool:
     """Whether the run has done all that its recipe asks."""
-    stages = [manifest for manifest in log.manifests if manifest.stage != "note"]
+    stages = [manifest for manifest in log.manifests if manifest.stage != NOTE_MANIFEST]
     return bool(stages) and stages[-1].final
 
 

@@ -42,6 +42,18 @@ _IDS = {
     "nodes": "node",
     "samples": "id",
 }
+# A table, one of its columns, and the table whose rows that column names.
+_REFERENCES = [
+    *((name, "scene", "scenes") for name in ("instances", "episodes", "nodes", "edges", "samples")),
+    ("episodes", "instance", "instances"),
+    ("steps", "episode", "episodes"),
+    (_EVALUATED, "instance", "instances"),
+    (_EVALUATED_STEPS, "episode", _EVALUATED),
+    *((table, "frames", _EVALUATED_FRAMES) for table in (_EVALUATED, _EVALUATED_STEPS)),
+    *((table, "frames", "frames") for table in ("episodes", "steps")),
+    ("nodes", "frame", "frames"),
+    *((table, end, "nodes") for table in ("edges", "samples") for end in ("source", "target")),
+]
 _BATCH_BYTES = 4 << 20  # of rows that are Python objects at one time
 
 Edge = tuple[str, str, str]
@@ -76,12 +88,8 @@ class CheckBlock(WorkItem):
         return findings
 
     def _is_readable(self, shard: Shard, findings: Findings) -> bool:
-        try:
-            rows = read_shard(shard)
-        except CorruptRunError as error:
-            findings.problem(str(error))
+        if (rows := read_checked(shard, findings)) is None:
             return False
-        findings.shards += 1
         if shard.table not in SCHEMAS:  # of a later release
             return True
         if len(rows) != shard.rows or digest_of(shard.table, rows) != shard.digest:
@@ -97,37 +105,29 @@ class CheckBlock(WorkItem):
     def _check_references(self, findings: Findings) -> None:
         def column(table: str, name: str) -> pa.ChunkedArray:
             values = read_table(table, self.shards, [name])[name]
-            return (
-                pc.list_flatten(values) if pa.types.is_list(values.type) else values
-            ).drop_null()
+            is_list = pa.types.is_list(values.type)
+            return (pc.list_flatten(values) if is_list else values).drop_null()
 
         for table, key in _IDS.items():
             counts = pc.value_counts(column(table, key))
             for repeated in counts.filter(pc.greater(counts.field("counts"), 1))[:3]:
                 findings.problem(f"{table}: {repeated['values']} is there more than once")
-        references = [
-            *(
-                (table, "scene", "scenes")
-                for table in ("instances", "episodes", "nodes", "edges", "samples")
-            ),
-            ("episodes", "instance", "instances"),
-            ("steps", "episode", "episodes"),
-            (_EVALUATED, "instance", "instances"),
-            (_EVALUATED_STEPS, "episode", _EVALUATED),
-            *((table, "frames", _EVALUATED_FRAMES) for table in (_EVALUATED, _EVALUATED_STEPS)),
-            *((table, "frames", "frames") for table in ("episodes", "steps")),
-            ("nodes", "frame", "frames"),
-            *(
-                (table, end, "nodes")
-                for table in ("edges", "samples")
-                for end in ("source", "target")
-            ),
-        ]
-        known = {table: column(table, _IDS.get(table, "frame")) for _, _, table in references}
-        for table, name, target in references:
+        known = {table: column(table, _IDS.get(table, "frame")) for _, _, table in _REFERENCES}
+        for table, name, target in _REFERENCES:
             values = column(table, name)
             for value in pc.unique(values.filter(pc.invert(pc.is_in(values, known[target]))))[:3]:
                 findings.problem(f"{table}: {name} {value} is not among the {target}")
+
+
+def read_checked(shard: Shard, findings: Findings) -> pa.Table | None:
+    """A shard's rows. A missing shard or a wrong checksum is reported, and gives None."""
+    try:
+        rows = read_shard(shard)
+    except CorruptRunError as error:
+        findings.problem(str(error))
+        return None
+    findings.shards += 1
+    return rows
 
 
 class _Replay:
@@ -135,14 +135,13 @@ class _Replay:
         self._check, self._shards, self._findings = check, check.shards, findings
         self._block_scenes, self._scenes = scenes, scenes.load()
         self._scene_cache = SceneDataCache(self._scenes, check.shards, horizon=0)
-        pictures = [
-            read_table(table, check.shards) for table in ("picture_index", "found_pictures")
-        ]
-        rows = _rows(pa.concat_tables(reversed(pictures)))  # the index's own come last, and hold
-        self._frame_refs = {row["picture"]: FrameRef(row["frame"], row["flaw"]) for row in rows}
-        self._rendered = {
-            (row["picture"], row["frame"]) for row in _rows(pa.concat_tables(pictures))
-        }
+        # The index's rows come last, so they win over other renders of the same picture.
+        tables = [read_table(name, check.shards) for name in ("found_pictures", "picture_index")]
+        self._frame_refs: dict[str, FrameRef] = {}
+        self._rendered: set[tuple[str, str]] = set()  # each picture with each frame stored for it
+        for row in _rows(pa.concat_tables(tables)):
+            self._frame_refs[row["picture"]] = FrameRef(row["frame"], row["flaw"])
+            self._rendered.add((row["picture"], row["frame"]))
         self._frame_checker = FrameChecker(self._frame_refs, check.shards, findings, check.used_gl)
         self._taken: Counter[Edge] = Counter()
         self._sample_places = functools.cache(self._find_samples)
@@ -162,9 +161,8 @@ class _Replay:
         replayer = EpisodeReplayer(self._block_scenes, instances, self._findings, self._check.trust)
         for row, steps in _with_steps("episodes", "steps", self._shards):
             for step in steps:
-                edges = zip(
-                    [step["source"], *step["via"]], step["actions"], step["via"], strict=False
-                )
+                sources = [step["source"], *step["via"]]
+                edges = zip(sources, step["actions"], step["via"], strict=False)
                 self._taken.update(edge for edge in edges if not is_answer(edge[1]))
             replayer.replay("episodes", row, steps, self._holds)
         for row, steps in _with_steps(_EVALUATED, _EVALUATED_STEPS, self._shards):
@@ -173,11 +171,10 @@ class _Replay:
     def _holds(self, scene: Scene, observation: Observation, row: Json) -> bool:
         """Two tasks of a round may each have drawn a picture, so either's frame will do."""
         for picture in observation.pictures:
-            self._frame_checker.frame(scene, picture)
+            self._frame_checker.check(scene, picture)
         names = [image_id(scene, picture) for picture in observation.pictures]
-        return len(names) == len(row["frames"]) and self._rendered.issuperset(
-            zip(names, row["frames"], strict=True)
-        )
+        pairs = zip(names, row["frames"], strict=True)
+        return len(names) == len(row["frames"]) and self._rendered.issuperset(pairs)
 
     def _nodes(self) -> dict[str, str]:
         indexed = self._scene_cache.index.nodes
@@ -191,13 +188,11 @@ class _Replay:
                 require(scene.node(row["state"]) == row["node"], "its state is another node's")
                 require(states.get(row["node"]) == row["state"], "the index has another state")
                 if row["frame"] is not None:
-                    stored = FrameRef(row["frame"], row["flaw"])
-                    require(
-                        self._frame_refs.get(row["node"]) == stored, "its frame is another view's"
-                    )
+                    is_own = self._frame_refs.get(row["node"]) == (row["frame"], row["flaw"])
+                    require(is_own, "its frame is another view's")
                     if isinstance(scene, Dynamics) and not scene.unreplayable:
                         for picture in scene.show(row["state"]).pictures:
-                            self._frame_checker.frame(scene, picture)
+                            self._frame_checker.check(scene, picture)
         return states
 
     def _edges(self, states: dict[str, str]) -> None:
@@ -209,18 +204,16 @@ class _Replay:
                 scene = replayable(self._scenes(row["scene"]))
                 inferred = row["origin"] == "inferred"
                 if isinstance(scene, Dynamics):
-                    ends = [
-                        scene.node(state) for state, _ in scene.outcomes(states[source], action)
-                    ]
+                    outcomes = scene.outcomes(states[source], action)
+                    ends = [scene.node(state) for state, _ in outcomes]
                     require(target in ends, "the action does not lead there")
                 if inferred:
                     is_certain = isinstance(scene, Dynamics) and not scene.settings.stochastic
                     require(is_certain and not row["count"], "it cannot have been inferred")
                 else:
                     require(edge in self._taken, "no episode took it")
-        for edge in (
-            list((counts - self._taken) + (self._taken - counts))[:3] if self._check.graphed else ()
-        ):
+        miscounted = (counts - self._taken) + (self._taken - counts)
+        for edge in list(miscounted)[:3] if self._check.graphed else ():
             self._findings.problem(
                 f"edge {' '.join(edge)}: was taken {self._taken[edge]} times, not {counts[edge]}"
             )
@@ -233,10 +226,8 @@ class _Replay:
         for row in _rows(read_shard(shard)):
             with self._findings.replaying(shard.table, f"sample {row['id']} in {shard.url}"):
                 replayable(self._scenes(row["scene"]))
-                require(
-                    (row["dataset"], row["kind"]) == (dataset.name, dataset.kind),
-                    "it is mislabelled",
-                )
+                labels = row["dataset"], row["kind"]
+                require(labels == (dataset.name, dataset.kind), "it is mislabelled")
                 dataset.check_row(row, self._scene_cache(row["scene"]))
 
     def _reasoned(self, shard: Shard) -> None:

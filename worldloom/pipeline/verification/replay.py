@@ -45,7 +45,7 @@ class EpisodeReplayer:
         self._trust = trust
         self._rules = functools.cache(functools.partial(restore_rules, trusted=trust))
 
-    def replay(self, table: str, row: Json, steps: Sequence[Json], holds: HoldsFrames) -> None:
+    def replay(self, table: str, row: Json, steps: list[Json], holds: HoldsFrames) -> None:
         findings = self._findings
         if row["seed"] is None:
             findings.skip(table, "imported logs lack their episodes' targets or seeds")
@@ -57,10 +57,9 @@ class EpisodeReplayer:
             scene = replayable(self._scenes(row.get("condition"))(row["scene"]))
             rules, untrusted, unreplayable = self._rules(row["rules"])
             spec = json.loads(self._instances[row["instance"]])
+            all_rewarded = not (untrusted or unreplayable)
             with Episode(scene, spec, row["horizon"], row["seed"], rules) as episode:
-                self._check(
-                    episode, row, steps, holds, all_rewarded=not (untrusted or unreplayable)
-                )
+                self._check(episode, row, steps, holds, all_rewarded)
             rewarded = sum(step["error"] is None for step in steps)
             for kind in unreplayable:
                 findings.skip("rewards", f"the reward '{kind}' cannot be paid again", rewarded)
@@ -71,21 +70,14 @@ class EpisodeReplayer:
     def _load_scenes(self, condition: str | None) -> Scenes:
         """An evaluation may have set some of the environment's switches."""
         switches = json.loads(condition or "{}").get("switches", {})
-        return replace(self._block, environment=switched(self._block.environment, switches)).load()
+        return replace(self._block, generator=switched(self._block.generator, switches)).load()
 
     def _check(
-        self,
-        episode: Episode,
-        row: Json,
-        steps: Sequence[Json],
-        holds: HoldsFrames,
-        all_rewarded: bool,
+        self, episode: Episode, row: Json, steps: list[Json], holds: HoldsFrames, all_rewarded: bool
     ) -> None:
         def shows(observation: Observation, stored: Json) -> bool:
-            return (
-                holds(scene, observation, stored)
-                and redact_data(observation.text) == stored["observation"]
-            )
+            has_frames = holds(scene, observation, stored)
+            return has_frames and redact_data(observation.text) == stored["observation"]
 
         scene = episode.scene
         node = episode.start and scene.node(episode.start)
@@ -100,9 +92,7 @@ class EpisodeReplayer:
             error = turn.error and redact_data(turn.error)
             for key, value in (replayed | {"target": node, "error": error}).items():
                 require(step[key] == value, f"in turn {number}, `{key}` should be {value}")
-            require(
-                _has_right_rewards(turn, step, all_rewarded), f"turn {number} has a wrong reward"
-            )
+            require(_rewards_match(turn, step, all_rewarded), f"turn {number} has a wrong reward")
             require(shows(turn.observation, step), f"turn {number} shows something else")
         if row["stop_reason"] not in ("fault", "timeout"):
             if row["stop_reason"] not in OWN_STOP_REASONS:
@@ -120,7 +110,7 @@ def replayable(scene: Scene) -> Scene:
     return scene
 
 
-def _has_right_rewards(turn: Turn, step: Json, all_rewarded: bool) -> bool:
+def _rewards_match(turn: Turn, step: Json, all_rewarded: bool) -> bool:
     """A reward that was not paid again may have added to any component but the task's."""
     rewards, scores = dict(step["rewards"]), dict(step["scores"] or ())
     if not _is_close(sum(rewards.values()), step["reward"]):
@@ -140,36 +130,28 @@ def _is_close(first: float, second: float) -> bool:
 
 class FrameChecker:
     def __init__(
-        self,
-        frame_refs: dict[str, FrameRef],
-        shards: Sequence[Shard],
-        findings: Findings,
-        used_gl: bool,
+        self, refs: dict[str, FrameRef], shards: Sequence[Shard], findings: Findings, used_gl: bool
     ) -> None:
-        self._frame_refs = frame_refs
+        self._frame_refs = refs
         self._shards = [shard for shard in shards if shard.table in ("frames", "frame_index")]
         self._findings = findings
         self._used_gl = used_gl
         self._checked: set[str] = set()
 
-    def frame(self, scene: Scene, picture: Picture) -> str | None:
-        """The frame that the run holds for a picture, which is checked the first time."""
+    def check(self, scene: Scene, picture: Picture) -> None:
+        """Render a picture again and compare it with its stored frame, once for each picture."""
         name = image_id(scene, picture)
-        if name not in self._frame_refs:
-            return None
+        if name in self._checked or name not in self._frame_refs:
+            return
+        self._checked.add(name)
         frame, flaw = self._frame_refs[name]
-        if name not in self._checked:
-            self._checked.add(name)
-            with self._findings.replaying(
-                "frames", f"frame {frame} of picture {name} in {scene.id}"
-            ):
-                fresh = picture.draw()
-                if content_hash(fresh.data) == frame:
-                    require(fresh.flaw == flaw, f"its flaw is {fresh.flaw}, not {flaw}")
-                else:
-                    stored = dict(read_frames(self._shards, [frame]))[frame]
-                    self._compare(Drawing(stored, flaw), fresh)
-        return frame
+        with self._findings.replaying("frames", f"frame {frame} of picture {name} in {scene.id}"):
+            fresh = picture.draw()
+            if content_hash(fresh.data) == frame:
+                require(fresh.flaw == flaw, f"its flaw is {fresh.flaw}, not {flaw}")
+            else:
+                stored = dict(read_frames(self._shards, [frame]))[frame]
+                self._compare(Drawing(stored, flaw), fresh)
 
     def _compare(self, stored: Drawing, fresh: Drawing) -> None:
         first, second = decode_image(stored.data), decode_image(fresh.data)

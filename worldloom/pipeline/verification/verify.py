@@ -16,7 +16,7 @@ from worldloom.pipeline.recipe.stages import DISTILL, EXPLORE, GRAPH
 from worldloom.pipeline.stored.pins import changed_modules, check_variables
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.stored.stop_reasons import is_complete
-from worldloom.pipeline.verification.block import CheckBlock
+from worldloom.pipeline.verification.block import CheckBlock, read_checked
 from worldloom.pipeline.verification.findings import Findings
 from worldloom.pipeline.work.runner import Progress, start_runner
 from worldloom.render.backends import GL_COUNTS
@@ -77,24 +77,20 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
             raise InputError(f"the recipe stored in {log.url} is not valid: {error}") from error
 
     has_variables = restored(check_variables, log)
-    generators = {
-        name: restored(restore_environment, name, stored) if has_variables else None
-        for name, stored in log.environments().items()
-    }
+    environments = log.environments().items() if has_variables else ()
+    generators = {name: restored(restore_environment, name, keys) for name, keys in environments}
     datasets: dict[tuple[int, str | None], Dataset] = {}
     in_force: list[Dataset | None] = []
     for manifest in log.manifests:
         if manifest.recipe is not None and has_variables:
-            in_force = [
-                restored(DATASETS.restore, stored) for stored in manifest.recipe["datasets"]
-            ]
+            in_force = [restored(DATASETS.restore, keys) for keys in manifest.recipe["datasets"]]
         if manifest.stage == DISTILL.name:
             datasets |= {(manifest.round, dataset.name): dataset for dataset in in_force if dataset}
     shards: dict[str, list[Shard]] = defaultdict(list)
     for shard in log.all_shards():
         shards[shard.block].append(shard)
-    for shard in shards.pop("", ()):
-        _check_whole(shard, findings)
+    for shard in shards.pop("", ()):  # these describe the whole run, and have nothing to replay
+        read_checked(shard, findings)
     for block in set(shards) - set(log.blocks):
         findings.problem(f"shard {shards[block][0].url} belongs to no block")
     stages, used_gl = [manifest.stage for manifest in log.manifests], _used_gl(log)
@@ -105,7 +101,7 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
             block=block,
             shards=tuple(shards[block.id]),
             scenes=BlockScenes.of(log, block, generator)
-            if (generator := generators[block.environment])
+            if (generator := generators.get(block.environment))
             else None,
             datasets=datasets,
             graphed=stages.count(EXPLORE.name) == stages.count(GRAPH.name),
@@ -119,15 +115,6 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
 def _used_gl(log: Log) -> bool:
     counted = (name for manifest in log.manifests for name in manifest.counts)
     return any(name.startswith(GL_COUNTS) for name in counted) or any(map(_used_gl, log.sources))
-
-
-def _check_whole(shard: Shard, findings: Findings) -> None:
-    """What is about the whole run has nothing to replay."""
-    try:
-        read_shard(shard)
-        findings.shards += 1
-    except CorruptRunError as error:
-        findings.problem(str(error))
 
 
 def _check_checkpoints(log: Log, findings: Findings) -> None:

@@ -23,8 +23,8 @@ _LONG_DEADLINE = 24 * 3600.0  # for commands with no recipe, and so no key to ra
 class Progress:
     """Is told how the work advances. This base shows nothing."""
 
-    def begin(self, title: str, total: int, kept: int, unit: str) -> None:
-        """Work starts, of which `kept` units were committed before."""
+    def begin(self, title: str, total: int, committed: int, unit: str) -> None:
+        """Work starts, of which `committed` units were committed before."""
 
     def advance(self, amount: int) -> None:
         """More of the present work is done."""

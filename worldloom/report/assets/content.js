@@ -4,7 +4,7 @@ const IMAGE_MARK = "<image>";
 
 function picture(frame, alt = "") {
   const src = report.pictures[frame];
-  if (!src) return html("div.no-picture", "no picture");
+  if (!src) return html("div.no-picture", "no image");
   return html("img", { src, alt, loading: "lazy" });
 }
 

@@ -96,7 +96,7 @@ function diagnosisCards(environment) {
       name, colour: colour(i), points: of(metric, name).map((row) => estimateAt(row.round, row)),
     }));
     const chance = of("retrieval_chance_level", fields[0]).map((row) => ({ x: row.round, y: row.value }));
-    if (metric === "retrieval_accuracy") lines.push({ name: "chance", colour: "var(--faint)", points: chance });
+    if (metric === "retrieval_accuracy") lines.push({ name: "chance level", colour: "var(--faint)", points: chance });
     return chartCard(metric, lines, "round");
   });
   const named = unique(rows.map((row) => row.round)).slice(-MOST_TABLE_ROUNDS).map((round) => [

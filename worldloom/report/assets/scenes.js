@@ -60,7 +60,7 @@ function mapCard(scene, map) {
       "div.legend",
       key("selected", "chosen"), key("neighbour", "one action away"), key("usable", "node"),
       key("flawed", "unusable"), key("observed", "observed"), key("inferred", "inferred"),
-      html("span.shown", `${number(scene.nodes.length)} of ${counted(figures.nodes, "node")} drawn`),
+      html("span.shown", `${number(scene.nodes.length)} of ${counted(figures.nodes, "node")} shown`),
     ),
     scene.map.note && note(scene.map.note),
   );
@@ -68,7 +68,7 @@ function mapCard(scene, map) {
 
 function nodeView(node) {
   if (node.frame) return picture(node.frame, `The view at node ${node.node}`);
-  if (!node.text) return html("div.no-picture", "no picture");
+  if (!node.text) return html("div.no-picture", "no image");
   const lines = node.text.split("\n");
   const isGrid = lines.length > 1 && lines.every((line) => line.length === lines[0].length);
   return html(isGrid ? "pre.board.grid" : "pre.board", node.text);

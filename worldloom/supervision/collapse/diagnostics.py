@@ -77,9 +77,7 @@ def cross_score(
     texts, own_columns = [], []
     for context, reply in exchanges:
         if passage := passage_of(reply, field):
-            key = tuple(
-                (role, text, *(p.key for p in pictures)) for role, text, pictures in context
-            )
+            key = tuple((role, text, *(p.key for p in images)) for role, text, images in context)
             contexts.setdefault((key, passage.prefix), (context, passage.prefix))
             own_columns.append(list(contexts).index((key, passage.prefix)))
             texts.append(passage.text)

@@ -47,29 +47,26 @@ class Case:
         self._system, self._question, self._reply = (m["content"] for m in sample["messages"])
         self._scene = scene = scene_data.scene if isinstance(scene_data.scene, HasFacts) else None
         self._truths: dict[str, Sequence[Fact]] = {}  # by field
-        self._knowable: dict[str, Sequence[Fact]] = {}  # as far as the question lets them be known
+        self._known: dict[str, Sequence[Fact]] = {}  # as far as the question lets them be known
         self._facts_on_path: list[Sequence[Fact]] = []
         if scene:
             start, end = scene_data.state(sample["source"]), scene_data.state(sample["target"])
-            self._truths["observation"] = self._knowable["observation"] = scene.facts(start)
+            self._truths["observation"] = self._known["observation"] = scene.facts(start)
             if sample["actions"] and (foreseeable := scene.foreseeable(end, [start])):
-                self._truths["prediction"], self._knowable["prediction"] = (
-                    scene.facts(end),
-                    foreseeable,
-                )
+                self._truths["prediction"] = scene.facts(end)
+                self._known["prediction"] = foreseeable
             between = _states_between(scene, start, sample["actions"] or ())
             self._facts_on_path = [scene.facts(state) for state in {start, *between, end}]
         # What the known reply states already is not said twice.
         self._fields = [
             field
             for field in _SLOTS
-            if field == "reasoning"
-            or (self._knowable.get(field) and f"<{field}>" not in self._reply)
+            if field == "reasoning" or (self._known.get(field) and f"<{field}>" not in self._reply)
         ]
 
     def request(self) -> list[Message]:
         notes = [f"The right reply to this question is:\n{self._reply}"]
-        for field, facts in self._knowable.items():
+        for field, facts in self._known.items():
             when = "start" if field == "observation" else "end"
             notes.append(f"The state at the {when} is:\n{self._describe(facts)}")
         notes.append(
@@ -90,12 +87,8 @@ class Case:
             raise RejectedError("too_few_claims", f"has {claims} claims that can be checked")
         sample = self._sample
         thought = "".join(f"<{name}>{on_own_lines(text)}</{name}>" for name, text in fields.items())
-        instructions = f" Think first, in the form <think>{self._form}</think>.{self._notation}"
-        texts = (
-            self._system + instructions,
-            self._question,
-            f"<think>{thought}</think>{self._reply}",
-        )
+        request = f" Think first, in the form <think>{self._form}</think>.{self._notation}"
+        texts = (self._system + request, self._question, f"<think>{thought}</think>{self._reply}")
         origin = {"sample": sample["id"], "claims": claims, "representation": self._representation}
         return {
             **sample,
@@ -164,7 +157,7 @@ class Case:
         if false_claims(claims, truth, terms) or contradicts_itself(claims, truth, terms):
             raise RejectedError("false_claim", f"has a false {field}")
         before = self._truths["observation"] if field == "prediction" else ()
-        if unmatched(unmatched(self._knowable[field], before, terms), claims, terms):
+        if unmatched(unmatched(self._known[field], before, terms), claims, terms):
             raise RejectedError("incomplete", f"leaves facts out of its {field}")
         return len(claims)
 

@@ -6,21 +6,17 @@ from typing import ClassVar
 from worldloom.agents.replies import format_actions
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
-from worldloom.supervision.graph_dataset import (
-    Evidence,
-    GraphDataset,
-    Lengths,
-    check_path,
-    question,
-)
-from worldloom.supervision.sampling import PathSampler
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset, check_path
+from worldloom.supervision.sampling import Lengths, PathSampler
 from worldloom.supervision.scene_data import SceneData
+from worldloom.supervision.templates import question
 
 
 class ActionSequence(GraphDataset):
     """Given two views, write the actions that join them. The label is one of the shortest lists."""
 
     needs_distances: ClassVar[bool] = True
+    required_fields: ClassVar[Sequence[str]] = ("start", "target")
     wordings: ClassVar[Sequence[str]] = (
         "{map}\nYou start here:\n{start}\nYou want to end here:\n{target}\n"
         "Give the fewest actions that take you there.",
@@ -32,10 +28,6 @@ class ActionSequence(GraphDataset):
     )
 
     length: Lengths = Lengths()
-
-    @property
-    def required_fields(self) -> Sequence[str]:
-        return ("start", "target")
 
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         for path in sampler.by_length(self.length.all, sampler.path):

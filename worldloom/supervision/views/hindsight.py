@@ -6,7 +6,7 @@ from worldloom.supervision.dataset import require
 from worldloom.supervision.dialogues import Dialogue
 from worldloom.supervision.graph_dataset import Evidence
 from worldloom.supervision.sampling import Path, PathSampler
-from worldloom.supervision.scene_data import EpisodePath, SceneData
+from worldloom.supervision.scene_data import SceneData
 
 
 class Hindsight(Dialogue):
@@ -14,21 +14,11 @@ class Hindsight(Dialogue):
 
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data, rng = sampler.scene_data, sampler.rng
-        episode_paths = [
-            rollout
-            for rollout in scene_data.episode_paths()
-            if scene_data.is_usable(rollout.nodes[0])
-        ]
-        rng.shuffle(episode_paths)
-        goals = (
-            (rollout, goal)
-            for rollout in episode_paths
-            for goal in dict.fromkeys(reversed(rollout.nodes))
-        )
+        rollouts = [r for r in scene_data.episode_paths() if scene_data.is_usable(r.nodes[0])]
+        rng.shuffle(rollouts)
+        goals = ((r, goal) for r in rollouts for goal in dict.fromkeys(reversed(r.nodes)))
         # Goals are sorted by their true distance, and only as many as the draws call for.
-        waiting: dict[int, list[tuple[EpisodePath, Path]]] = {
-            length: [] for length in self.length.all
-        }
+        waiting: dict[int, list[tuple[str, Path]]] = {length: [] for length in self.length.all}
 
         def draw_one(length: int) -> Evidence | None:
             while True:
@@ -37,23 +27,19 @@ class Hindsight(Dialogue):
                         return None
                     path = self._shortcut(reached[0].nodes[0], reached[1], sampler)
                     if path and len(path.actions) in waiting:
-                        waiting[len(path.actions)].append((reached[0], path))
-                rollout, path = waiting[length].pop()
-                if sampler.is_fresh(*path[:2]) and (
-                    evidence := self.evidence_for(path, scene_data, rng)
-                ):
-                    return evidence._replace(
-                        details={**evidence.details, "episode": rollout.episode}
-                    )
+                        waiting[len(path.actions)].append((reached[0].episode, path))
+                episode, path = waiting[length].pop()
+                is_fresh = sampler.is_fresh(*path[:2])
+                if is_fresh and (evidence := self.evidence_of(path, scene_data, rng)):
+                    return evidence._replace(details={**evidence.details, "episode": episode})
 
         return sampler.by_length(self.length.all, draw_one)
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         super().check(evidence, scene_data)
         rollout = scene_data.episode_path(episode := evidence.details["episode"])
-        reached = (
-            rollout and rollout.nodes[0] == evidence.source and evidence.target in rollout.nodes
-        )
+        nodes = rollout.nodes if rollout else ()
+        reached = evidence.target in nodes and nodes[0] == evidence.source
         require(reached, f"episode {episode} did not go from its source to its target")
 
     def _shortcut(self, start: str, goal: str, sampler: PathSampler) -> Path | None:

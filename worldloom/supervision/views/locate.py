@@ -6,13 +6,13 @@ from typing import Annotated, ClassVar, cast
 
 from pydantic import Field
 
-from worldloom.core.abilities import Places
-from worldloom.core.environment import Generator
+from worldloom.core.abilities import Dynamics, HasState, Places
 from worldloom.core.observations import Message, joined
 from worldloom.supervision.dataset import require
-from worldloom.supervision.graph_dataset import Evidence, GraphDataset, question
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset
 from worldloom.supervision.sampling import PathSampler
 from worldloom.supervision.scene_data import SceneData
+from worldloom.supervision.templates import question
 
 _CANDIDATES = 16
 _MISSES_BEFORE_GIVING_UP = 40
@@ -22,6 +22,8 @@ _OTHER_RENDERER = 0.02  # how far another platform's pixels may move the share
 class Locate(GraphDataset):
     """Tell where a view was taken from other views and the map, without going there."""
 
+    needs: ClassVar[Sequence[type]] = (HasState, Dynamics, Places)
+    required_fields: ClassVar[Sequence[str]] = ("target", "views")
     wordings: ClassVar[Sequence[str]] = (
         "Target view: {target}\n{map}\nOther views:\n{views}\nWhere was the target view taken?",
         "{map}\nThese views have known poses:\n{views}\nGive the pose of this one: {target}",
@@ -34,32 +36,18 @@ class Locate(GraphDataset):
     seen: Annotated[float, Field(gt=0, le=1)] = 0.5
     """The least share of the target's pixels whose surfaces the other views show, by depth."""
 
-    @property
-    def required_fields(self) -> Sequence[str]:
-        return ("target", "views")
-
-    def obstacle(self, generator: Generator) -> str | None:
-        no_places = None if generator.can(Places) else "its states are not viewpoints"
-        return super().obstacle(generator) or no_places
-
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data, misses = sampler.scene_data, 0
         while misses < _MISSES_BEFORE_GIVING_UP:
             misses += 1
             for target in sampler.usable_nodes(1):
-                apart = (
-                    node
-                    for node in scene_data.nearby(target)
-                    if _is_apart(node, target, scene_data)
-                )
+                apart = (n for n in scene_data.nearby(target) if _is_apart(n, target, scene_data))
                 candidates = list(itertools.islice(apart, _CANDIDATES))
                 if len(candidates) < self.views:
                     continue
                 views = sampler.rng.sample(candidates, self.views)
-                if (
-                    sampler.is_fresh(views[0], target)
-                    and _share_seen(target, views, scene_data) >= self.seen
-                ):
+                is_fresh = sampler.is_fresh(views[0], target)
+                if is_fresh and _share_seen(target, views, scene_data) >= self.seen:
                     misses = 0
                     answer = _places(scene_data).answer_for(scene_data.state(target))
                     yield Evidence(views[0], target, None, answer, details={"views": views})

@@ -1,23 +1,15 @@
 """Given a view and actions, choose the view that they lead to."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar, Literal
 
 from worldloom.agents.replies import format_actions
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
-from worldloom.supervision.graph_dataset import (
-    Evidence,
-    GraphDataset,
-    Lengths,
-    check_path,
-    question,
-    split_options,
-)
-from worldloom.supervision.sampling import LETTERS, Path, PathSampler
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset, check_path, split_options
+from worldloom.supervision.sampling import LETTERS, Lengths, Path, PathSampler
 from worldloom.supervision.scene_data import SceneData
-from worldloom.supervision.templates import list_options
+from worldloom.supervision.templates import list_options, question
 
 _CANDIDATES = 24
 _PATHS_TRIED = 8
@@ -27,6 +19,7 @@ class PathToView(GraphDataset):
     """Given a view and actions, choose the view that they lead to."""
 
     allows_stochastic: ClassVar[bool] = True
+    required_fields: ClassVar[Sequence[str]] = ("start", "actions", "options")
     wordings: ClassVar[Sequence[str]] = (
         "{map}\nYou start here:\n{start}\n"
         "You take the actions {actions}. What do you see then?\n{options}",
@@ -39,10 +32,6 @@ class PathToView(GraphDataset):
     length: Lengths = Lengths()
     distractors: Literal["easy", "hard"] = "easy"
     """Any views of the scene, or those near the start that are closest to the right one."""
-
-    @property
-    def required_fields(self) -> Sequence[str]:
-        return ("start", "actions", "options")
 
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         def draw_one(length: int) -> Evidence | None:
@@ -79,10 +68,8 @@ class PathToView(GraphDataset):
         scene_data = sampler.scene_data
         if self.distractors == "hard":
             target = scene_data.state(path.target)
-            candidates = list(itertools.islice(scene_data.nearby(path.source), _CANDIDATES))
-            candidates.sort(
-                key=lambda node: scene_data.scene.separation(scene_data.state(node), target)
-            )
+            candidates = scene_data.nearest(path.source, _CANDIDATES)
+            candidates.sort(key=lambda n: scene_data.scene.separation(scene_data.state(n), target))
         else:
             candidates = sampler.usable_nodes(_CANDIDATES)
         avoided, chosen = list(scene_data.ends(path.source, path.actions)), []
@@ -96,9 +83,7 @@ class PathToView(GraphDataset):
         return None
 
 
-def _is_wrong(
-    node: str, path: Path, ends: Sequence[str] | dict[str, float], scene_data: SceneData
-) -> bool:
+def _is_wrong(node: str, path: Path, ends: Iterable[str], scene_data: SceneData) -> bool:
     return (
         scene_data.is_usable(node)
         and not any(scene_data.look_the_same(node, shown) for shown in path[:2])

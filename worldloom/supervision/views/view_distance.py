@@ -8,18 +8,10 @@ from pydantic import model_validator
 from worldloom.core.observations import Message
 from worldloom.core.settings import refusal
 from worldloom.supervision.dataset import require
-from worldloom.supervision.graph_dataset import (
-    Evidence,
-    GraphDataset,
-    Lengths,
-    PathLength,
-    check_path,
-    question,
-    split_options,
-)
-from worldloom.supervision.sampling import LETTERS, PathSampler
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset, check_path, split_options
+from worldloom.supervision.sampling import LETTERS, Lengths, PathLength, PathSampler
 from worldloom.supervision.scene_data import SceneData
-from worldloom.supervision.templates import list_options
+from worldloom.supervision.templates import list_options, question
 
 
 class Distances(Lengths):
@@ -89,16 +81,14 @@ class ViewDistance(GraphDataset):
 
     def _draw_choices(self, sampler: PathSampler) -> Iterator[Evidence]:
         """Each option has a pair of views ready before chance picks one, so none is likelier."""
-        rng = sampler.rng
-        while len(distances := [n for n in self.length.all if sampler.spare_paths(n, 1)]) >= len(
-            LETTERS
-        ):
+        rng, count = sampler.rng, len(LETTERS)
+        while len(distances := [n for n in self.length.all if sampler.spare_paths(n, 1)]) >= count:
             if self.distractors == "hard":
                 # The window wraps round, or the middle distances would be asked most.
                 first = rng.randrange(len(distances))
-                offered = (distances + distances)[first : first + len(LETTERS)]
+                offered = (distances + distances)[first : first + count]
             else:
-                offered = rng.sample(distances, len(LETTERS))
+                offered = rng.sample(distances, count)
             distance = offered.pop(rng.randrange(len(offered)))
             options, letter = sampler.shuffle_options(distance, offered)
             yield Evidence(*sampler.spare_paths(distance, 1)[0], letter, options)

@@ -16,12 +16,10 @@ _PATHS_TRIED = 80
 _MOVES_TRIED, _CANDIDATES, _NEAREST = 60, 12, 6
 _SETS_TRIED = 16
 _RIVAL_PATHS = 4  # of which the one that gives least away is kept
-_WARM_UP_CHOICES = (
-    250  # choices that are made and thrown away, so that the first samples hide theirs too
-)
+_WARM_UP_CHOICES = 250  # sampled and discarded, so that the first samples are balanced too
 
 
-class _Decision(NamedTuple):
+class _Fork(NamedTuple):
     """The moment before a move."""
 
     start: str
@@ -62,20 +60,18 @@ class ViewPlanning(Dialogue):
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         super().check(evidence, scene_data)
         choices = evidence.details.get("choices", ())
-        for decision, choice in zip(_decisions(evidence, scene_data), choices, strict=False):
+        for fork, choice in zip(_forks(evidence, scene_data), choices, strict=False):
             if choice is not None:
                 right, wrong = split_options(choice["options"], choice["answer"])
-                require(right == decision.move, f"option {choice['answer']} is not its move")
+                require(right == fork.move, f"option {choice['answer']} is not its move")
                 for move in wrong:
-                    require(
-                        _loses_ground(decision, move, scene_data), f"{move} is a right move too"
-                    )
+                    require(_loses_ground(fork, move, scene_data), f"{move} is a right move too")
 
     def _dialogues(self, length: int, sampler: PathSampler) -> Iterator[Evidence]:
         for _ in range(_PATHS_TRIED):
             if (path := sampler.path(length)) is None:
                 return
-            if evidence := self.evidence_for(path, sampler.scene_data, sampler.rng):
+            if evidence := self.evidence_of(path, sampler.scene_data, sampler.rng):
                 yield evidence
 
     def _with_letters(self, length: int, sampler: PathSampler) -> Evidence | None:
@@ -111,24 +107,22 @@ class ViewPlanning(Dialogue):
     def _offers(
         self, evidence: Evidence, is_choice: Sequence[bool], sampler: PathSampler
     ) -> list[_Offer | None] | None:
-        decisions = list(_decisions(evidence, sampler.scene_data))
-        choice_turns = [turn for turn in range(len(decisions)) if is_choice[turn]]
-        offers: list[_Offer | None] = [None] * len(decisions)
+        forks = list(_forks(evidence, sampler.scene_data))
+        choice_turns = [turn for turn in range(len(forks)) if is_choice[turn]]
+        offers: list[_Offer | None] = [None] * len(forks)
         for turn in reversed(choice_turns):  # near the goal, wrong moves run out soonest
-            offers[turn] = self._offer(decisions[turn], sampler)
+            offers[turn] = self._offer(forks[turn], sampler)
             if offers[turn] is None:
                 return None
         return offers
 
-    def _offer(self, decision: _Decision, sampler: PathSampler) -> _Offer | None:
-        scene_data, wrong = sampler.scene_data, self._wrong_moves(decision, sampler)
-        own = {
-            move: _own_traits(decision, move, scene_data) for move in (tuple(decision.move), *wrong)
-        }
+    def _offer(self, fork: _Fork, sampler: PathSampler) -> _Offer | None:
+        scene_data, wrong = sampler.scene_data, self._wrong_moves(fork, sampler)
+        own = {move: _own_traits(fork, move, scene_data) for move in (tuple(fork.move), *wrong)}
         sets = list(itertools.combinations(wrong, len(LETTERS) - 1))
 
         def offer(others: Sequence[tuple[str, ...]]) -> _Offer:
-            moves = (tuple(decision.move), *others)
+            moves = (tuple(fork.move), *others)
             traits = [[*own[move], *_shared_traits(move, moves)] for move in moves]
             right, *rest = map(sampler.balancer.bias, traits)
             return _Offer(moves, traits, len(rest) * right - sum(rest))
@@ -136,19 +130,17 @@ class ViewPlanning(Dialogue):
         sampled_sets = sampler.rng.sample(sets, min(len(sets), _SETS_TRIED))
         return min(map(offer, sampled_sets), key=lambda offer: offer.leak, default=None)
 
-    def _wrong_moves(self, decision: _Decision, sampler: PathSampler) -> list[tuple[str, ...]]:
+    def _wrong_moves(self, fork: _Fork, sampler: PathSampler) -> list[tuple[str, ...]]:
         scene_data, scene, rng = sampler.scene_data, sampler.scene_data.scene, sampler.rng
-        tries = (
-            tuple(rng.choices(scene.actions, k=len(decision.move))) for _ in range(_MOVES_TRIED)
-        )
+        tries = (tuple(rng.choices(scene.actions, k=len(fork.move))) for _ in range(_MOVES_TRIED))
         wrong = {}
         for move in list(dict.fromkeys(tries))[:_CANDIDATES]:
-            end = _end(decision, move, scene_data)
-            if _is_unusual(end, sampler) or not _loses_ground(decision, move, scene_data):
+            end = _end(fork, move, scene_data)
+            if _is_unusual(end, sampler) or not _loses_ground(fork, move, scene_data):
                 continue
             # A move that undoes an earlier one could be ruled out without the pictures.
-            if scene.shortest(decision.start, end, len(decision.done) + len(move) - 1) is None:
-                wrong[move] = scene.separation(end, decision.goal)
+            if scene.shortest(fork.start, end, len(fork.done) + len(move) - 1) is None:
+                wrong[move] = scene.separation(end, fork.goal)
         nearest_first = sorted(wrong, key=wrong.__getitem__)
         return nearest_first[:_NEAREST] if self.distractors == "hard" else nearest_first
 
@@ -158,14 +150,9 @@ def _is_unusual(state: str, sampler: PathSampler) -> bool:
     return sampler.scene_data.scene.appeal(state) < 1
 
 
-def _own_traits(decision: _Decision, move: Move, scene_data: SceneData) -> list[Hashable]:
-    contexts = [
-        (),
-        *scene_data.scene.hints(decision.here),
-        *decision.done,
-        ("last", *decision.done[-1:]),
-    ]
-    repeats = [("repeats", decision.done.count(action)) for action in move]
+def _own_traits(fork: _Fork, move: Move, scene_data: SceneData) -> list[Hashable]:
+    contexts = [(), *scene_data.scene.hints(fork.here), *fork.done, ("last", *fork.done[-1:])]
+    repeats = [("repeats", fork.done.count(action)) for action in move]
     return [*repeats, *itertools.product(move, contexts)]
 
 
@@ -173,24 +160,24 @@ def _shared_traits(move: Move, moves: Sequence[Move]) -> list[Hashable]:
     return [(a, "beside", b) for other in moves if other is not move for a in move for b in other]
 
 
-def _decisions(evidence: Evidence, scene_data: SceneData) -> Iterator[_Decision]:
+def _forks(evidence: Evidence, scene_data: SceneData) -> Iterator[_Fork]:
     path, turns = evidence.path, evidence.details["turns"]
     episode = roll_out(path, turns, evidence.details["horizon"], scene_data)
     assert episode is not None
     start, goal = map(scene_data.state, path[:2])
     here, done = start, 0
     for move, turn in zip(turns, episode.turns, strict=False):
-        yield _Decision(start, here, goal, path.actions[:done], len(path.actions) - done, move)
+        yield _Fork(start, here, goal, path.actions[:done], len(path.actions) - done, move)
         here, done = turn.states[-1], done + len(move)
 
 
-def _end(decision: _Decision, move: Sequence[str], scene_data: SceneData) -> str:
-    return next(iter(scene_data.scene.distribution(decision.here, move)))
+def _end(fork: _Fork, move: Sequence[str], scene_data: SceneData) -> str:
+    return next(iter(scene_data.scene.distribution(fork.here, move)))
 
 
-def _loses_ground(decision: _Decision, move: Sequence[str], scene_data: SceneData) -> bool:
+def _loses_ground(fork: _Fork, move: Sequence[str], scene_data: SceneData) -> bool:
     """Whether a move is on no shortest way to the goal, and does not end within its tolerance."""
-    end = _end(decision, move, scene_data)
-    if scene_data.is_near(end, [decision.goal]):
+    end = _end(fork, move, scene_data)
+    if scene_data.is_near(end, [fork.goal]):
         return False
-    return scene_data.scene.shortest(end, decision.goal, decision.left - len(move)) is None
+    return scene_data.scene.shortest(end, fork.goal, fork.left - len(move)) is None

@@ -6,17 +6,10 @@ from typing import ClassVar, Literal
 from worldloom.agents.replies import format_actions
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
-from worldloom.supervision.graph_dataset import (
-    Evidence,
-    GraphDataset,
-    Lengths,
-    check_path,
-    question,
-    split_options,
-)
-from worldloom.supervision.sampling import LETTERS, Path, PathSampler
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset, check_path, split_options
+from worldloom.supervision.sampling import LETTERS, Lengths, Path, PathSampler
 from worldloom.supervision.scene_data import SceneData
-from worldloom.supervision.templates import list_options
+from worldloom.supervision.templates import list_options, question
 
 _CANDIDATES = 24
 _PATHS_TRIED = 12
@@ -26,6 +19,7 @@ class ViewToPath(GraphDataset):
     """Given two views, choose the actions that join them."""
 
     allows_stochastic: ClassVar[bool] = True
+    required_fields: ClassVar[Sequence[str]] = ("start", "target", "options")
     wordings: ClassVar[Sequence[str]] = (
         "{map}\nYou start here:\n{start}\nYou end here:\n{target}\n"
         "Which actions did you take?\n{options}",
@@ -41,10 +35,6 @@ class ViewToPath(GraphDataset):
     distractors: Literal["easy", "hard"] = "easy"
     """Any other paths of the scene, or those that come closest to the target."""
 
-    @property
-    def required_fields(self) -> Sequence[str]:
-        return ("start", "target", "options")
-
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         def draw_one(length: int) -> Evidence | None:
             for _ in range(_PATHS_TRIED):
@@ -56,10 +46,8 @@ class ViewToPath(GraphDataset):
                     # in the options' text can point to it.
                     position = 0 if _is_stochastic(sampler) else sampler.rng.randrange(len(rivals))
                     path = rivals.pop(position)
-                    options, letter = sampler.shuffle_options(
-                        path.actions, [r.actions for r in rivals]
-                    )
-                    return Evidence(*path, letter, [list(option) for option in options])
+                    options, letter = sampler.shuffle_options(path, rivals)
+                    return Evidence(*path, letter, [list(option.actions) for option in options])
                 sampler.discard(spares[0])
             return None
 
@@ -96,9 +84,7 @@ class ViewToPath(GraphDataset):
             if not _is_stochastic(sampler):
                 pairs = [pair for rival in rivals for pair in ((rival, other), (other, rival))]
             is_new = all(other.actions != rival.actions for rival in rivals)
-            if is_new and all(
-                _miss(path, option.actions, scene_data) > 1 for path, option in pairs
-            ):
+            if is_new and all(_miss(a, b.actions, scene_data) > 1 for a, b in pairs):
                 rivals.append(other)
                 if len(rivals) == len(LETTERS):
                     return rivals
@@ -112,6 +98,5 @@ def _is_stochastic(sampler: PathSampler) -> bool:
 def _miss(path: Path, actions: Sequence[str], scene_data: SceneData) -> float:
     """How near to a path's target other actions can come, in tolerances."""
     target = scene_data.state(path.target)
-    return min(
-        scene_data.scene.separation(end, target) for end in scene_data.ends(path.source, actions)
-    )
+    ends = scene_data.ends(path.source, actions)
+    return min(scene_data.scene.separation(end, target) for end in ends)

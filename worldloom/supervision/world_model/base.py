@@ -7,15 +7,14 @@ from typing import ClassVar, cast
 
 from worldloom.agents.episode import Episode
 from worldloom.agents.formats import on_own_lines
-from worldloom.agents.replies import format_reply
 from worldloom.core.abilities import Dynamics, HasFacts, HasState, ShowsStates
 from worldloom.core.environment import Generator, is_answer
 from worldloom.core.facts import Fact, same_facts
 from worldloom.core.observations import Message, Observation
 from worldloom.core.representations import Representation, explain, parse_facts, write_facts
 from worldloom.supervision.dataset import require
-from worldloom.supervision.graph_dataset import Evidence, GraphDataset, Lengths, check_actions
-from worldloom.supervision.sampling import PathSampler
+from worldloom.supervision.graph_dataset import Evidence, GraphDataset, check_actions
+from worldloom.supervision.sampling import Lengths, PathSampler
 from worldloom.supervision.scene_data import EpisodePath, SceneData
 from worldloom.supervision.templates import fill
 
@@ -82,11 +81,8 @@ class FromSegments(GraphDataset):
     ) -> Iterator[Evidence]:
         """Fresh stretches of each length in turn, with `label` giving each its answer or None."""
         scene_data = sampler.scene_data
-        starts = [
-            (rollout, i)
-            for rollout in scene_data.episode_paths()
-            for i in range(len(rollout.nodes) - 1)
-        ]
+        rollouts = scene_data.episode_paths()
+        starts = [(rollout, i) for rollout in rollouts for i in range(len(rollout.nodes) - 1)]
         sampler.rng.shuffle(starts)
 
         def of_length(length: int) -> Iterator[Evidence]:
@@ -116,30 +112,21 @@ def outcomes_of(evidence: Evidence, scene_data: SceneData) -> dict[str, float]:
     check_actions(path.actions, scene_data.scene)
     if isinstance(scene_data.scene, Dynamics):
         return scene_data.ends(path.source, path.actions)
-    rollout, offset = (
-        scene_data.episode_path(evidence.details["episode"]),
-        evidence.details["offset"],
-    )
-    segment = rollout and _segment(rollout, offset, len(path.actions))
+    rollout = scene_data.episode_path(evidence.details["episode"])
+    segment = rollout and _segment(rollout, evidence.details["offset"], len(path.actions))
     require(segment and segment.path == path, "its episode did not take these actions between them")
     return {scene_data.state(path.target): 1.0}
-
-
-def probability_of(node: str, outcomes: dict[str, float], scene_data: SceneData) -> float:
-    return sum(p for state, p in outcomes.items() if scene_data.scene.node(state) == node)
 
 
 def replay(rollout: EpisodePath, scene_data: SceneData) -> Episode | None:
     """A stored episode without its malformed turns, if it goes the way that it went then."""
     if not rollout.can_replay:
         return None
-    episode = Episode(scene_data.scene, rollout.instance, rollout.horizon, rollout.seed)
-    try:
+    with Episode(scene_data.scene, rollout.instance, rollout.horizon, rollout.seed) as episode:
         for actions in rollout.turns:
             if actions and not episode.stop_reason:
-                episode.respond(format_reply(actions))
-    finally:
-        episode.close()
+                episode.respond(episode.reply_for(actions))
+
     states = itertools.chain([episode.start], *(turn.states for turn in episode.turns))
     is_same = [state and scene_data.scene.node(state) for state in states] == list(rollout.nodes)
     return episode if is_same else None
@@ -149,7 +136,5 @@ def _segment(rollout: EpisodePath, offset: int, length: int) -> Evidence | None:
     actions = rollout.actions[offset : offset + length]
     if len(actions) < length or any(map(is_answer, actions)):
         return None
-    details = {"episode": rollout.episode, "offset": offset}
-    return Evidence(
-        rollout.nodes[offset], rollout.nodes[offset + length], actions, "", details=details
-    )
+    ends = rollout.nodes[offset], rollout.nodes[offset + length]
+    return Evidence(*ends, actions, "", details={"episode": rollout.episode, "offset": offset})

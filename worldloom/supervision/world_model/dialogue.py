@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal, NamedTuple
 
-from worldloom.agents.episode import SYSTEM_TEMPLATE, Episode, Turn
+from worldloom.agents.episode import SYSTEM_TEMPLATE, Episode, Turn, system_fields
 from worldloom.agents.formats import Reply, ReplyFormat, write_reply
-from worldloom.agents.replies import ReplyStyle, format_actions, reply_instructions
+from worldloom.agents.replies import ReplyStyle, format_actions
 from worldloom.core.environment import Generator, is_answer
 from worldloom.core.facts import Fact, Terms, unmatched
 from worldloom.core.observations import Message
@@ -26,6 +26,7 @@ class WorldModelDialogue(DescribesStates):
     """An episode in which each reply observes, reasons, predicts and answers, from the facts."""
 
     is_dialogue: ClassVar[bool] = True
+    required_fields: ClassVar[Sequence[str]] = ()
     wordings: ClassVar[Sequence[str]] = (SYSTEM_TEMPLATE,)
     optional_fields: ClassVar[Sequence[str]] = ("rules", "task", "reply_format")
 
@@ -33,10 +34,6 @@ class WorldModelDialogue(DescribesStates):
     """Which fields a reply has."""
     episodes: Literal["successful", "all"] = "successful"
     """Failed episodes have true observations and predictions too, but poor actions."""
-
-    @property
-    def required_fields(self) -> Sequence[str]:
-        return ()
 
     def obstacle(self, generator: Generator) -> str | None:
         return super().obstacle(generator) or unlisted_outcomes(generator)
@@ -56,18 +53,16 @@ class WorldModelDialogue(DescribesStates):
         stored = _evidence_of(rollout)
         is_same = (evidence.path, evidence.answer) == (stored.path, stored.answer)
         require(is_same, "its actions or its ends are not those of its episode")
-        require(
-            self._replayed(rollout, scene_data), "its episode does not replay as one that is fit"
-        )
+        require(self._replayed(rollout, scene_data), "the episode does not replay or is unusable")
 
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         rollout = scene_data.episode_path(evidence.details["episode"])
         episode = rollout and replay(rollout, scene_data)
         assert episode and episode.start
         style = ReplyStyle(format=self.format, representation=self.representation)
-        how = {"reply_format": reply_instructions(episode.scene, style)}
+        fields = system_fields(episode.scene, episode.environment.task, style)
         messages = episode.messages()[: 2 * len(episode.turns) + 1]
-        messages[0] = Message("system", fill(template, episode.system_fields() | how).text)
+        messages[0] = Message("system", fill(template, fields).text)
         seen = [episode.start]
         for number, turn in enumerate(episode.turns, start=1):
             reply = write_reply(self._reply(turn, seen, scene_data), self.format)
@@ -84,11 +79,8 @@ class WorldModelDialogue(DescribesStates):
         episode = replay(rollout, scene_data)
         if not episode or not (episode.success or self.episodes == "all"):
             return None
-        shown = [
-            rollout.nodes[0],
-            *(scene_data.scene.node(t.states[-1]) for t in episode.turns[:-1]),
-        ]
-        return episode if all(map(scene_data.is_usable, shown)) else None
+        shown = [scene_data.scene.node(turn.states[-1]) for turn in episode.turns[:-1]]
+        return episode if all(map(scene_data.is_usable, [rollout.nodes[0], *shown])) else None
 
     def _reply(self, turn: Turn, seen: Sequence[str], scene_data: SceneData) -> Reply:
         scene, steps = fact_scene(scene_data), []

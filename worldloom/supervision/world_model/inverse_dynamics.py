@@ -9,15 +9,11 @@ from worldloom.core.environment import BadActionError, Scene, is_answer
 from worldloom.core.facts import same_facts
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
-from worldloom.supervision.graph_dataset import Evidence, question
+from worldloom.supervision.graph_dataset import Evidence
 from worldloom.supervision.sampling import PathSampler
 from worldloom.supervision.scene_data import SceneData
-from worldloom.supervision.world_model.base import (
-    MARGIN,
-    FromSegments,
-    outcomes_of,
-    probability_of,
-)
+from worldloom.supervision.templates import question
+from worldloom.supervision.world_model.base import MARGIN, FromSegments, outcomes_of
 
 _LONGEST_REPLY = 200  # actions; bounds the work of judging a reply that runs on
 
@@ -25,6 +21,7 @@ _LONGEST_REPLY = 200  # actions; bounds the work of judging a reply that runs on
 class InverseDynamics(FromSegments):
     """Given two observations, give any actions that lead from one to the other."""
 
+    required_fields: ClassVar[Sequence[str]] = ("start", "target")
     wordings: ClassVar[Sequence[str]] = (
         "{map}\nBefore:\n{start}\nAfter:\n{target}\nWhich actions could have done this?",
         "{map}\nYou see this:\n{start}\nGive actions that turn it into this:\n{target}",
@@ -33,20 +30,12 @@ class InverseDynamics(FromSegments):
         "{map}\nIt was like this:\n{start}\nand is now like this:\n{target}\nWhat was done?",
     )
 
-    @property
-    def required_fields(self) -> Sequence[str]:
-        return ("start", "target")
-
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data = sampler.scene_data
 
         def label(evidence: Evidence) -> Evidence | None:
-            is_valid = self._problem(evidence, scene_data) is None
-            return (
-                evidence._replace(answer=format_actions(evidence.path.actions))
-                if is_valid
-                else None
-            )
+            answer = format_actions(evidence.path.actions)
+            return None if self._problem(evidence, scene_data) else evidence._replace(answer=answer)
 
         return self.segments(sampler, label)
 
@@ -87,7 +76,7 @@ class InverseDynamics(FromSegments):
         if _is_at(scene_data.state(source), scene_data.state(target), scene):
             return "its start passes for its target"
         outcomes = outcomes_of(evidence, scene_data)
-        if probability_of(target, outcomes, scene_data) < max(outcomes.values()) - MARGIN:
+        if scene_data.probability_of(target, outcomes) < max(outcomes.values()) - MARGIN:
             return "its actions do not lead to its target"
         # Any way is right, but a label with a detour would teach detours.
         can_prove = isinstance(scene, Dynamics) and scene.settings.has_distances

@@ -15,16 +15,13 @@ from worldloom.supervision.world_model.base import DescribesStates, fact_scene
 class StateEstimation(DescribesStates):
     """Given an observation, state its facts."""
 
+    required_fields: ClassVar[Sequence[str]] = ("view",)
     wordings: ClassVar[Sequence[str]] = (
         "{map}\nYou see this:\n{view}\nDescribe the state.",
         "{map}\nThe present observation:\n{view}\nWhere is everything?",
         "{map}\nLook at this:\n{view}\nWrite down what is where.",
         "{map}\n{view}\nWhich state does this show?",
     )
-
-    @property
-    def required_fields(self) -> Sequence[str]:
-        return ("view",)
 
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         scene_data = sampler.scene_data

@@ -1,6 +1,5 @@
 """Given an observation and actions, tell the state that follows."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
@@ -10,17 +9,16 @@ from worldloom.core.facts import Fact, unmatched
 from worldloom.core.observations import Message
 from worldloom.core.representations import explain
 from worldloom.supervision.dataset import require
-from worldloom.supervision.graph_dataset import Evidence, question, split_options
+from worldloom.supervision.graph_dataset import Evidence, split_options
 from worldloom.supervision.sampling import LETTERS, PathSampler
 from worldloom.supervision.scene_data import SceneData
-from worldloom.supervision.templates import list_options
+from worldloom.supervision.templates import list_options, question
 from worldloom.supervision.world_model.base import (
     MARGIN,
     DescribesStates,
     FromSegments,
     fact_scene,
     outcomes_of,
-    probability_of,
 )
 
 _CANDIDATES = 32
@@ -53,14 +51,12 @@ class TransitionPrediction(DescribesStates, FromSegments):
         scene_data = sampler.scene_data
 
         def label(evidence: Evidence) -> Evidence | None:
-            outcomes, facts = (
-                outcomes_of(evidence, scene_data),
-                _knowable(evidence.target, evidence, scene_data),
-            )
+            outcomes = outcomes_of(evidence, scene_data)
+            facts = _knowable(evidence.target, evidence, scene_data)
             if not (facts and self._is_fair(evidence, outcomes, scene_data)):
                 return None
             if scene_data.scene.settings.stochastic:
-                probability = round(probability_of(evidence.target, outcomes, scene_data), 6)
+                probability = round(scene_data.probability_of(evidence.target, outcomes), 6)
                 evidence = evidence._replace(details={**evidence.details, "chance": probability})
             if self.format == "open":
                 return evidence._replace(answer=self.describe(facts, scene_data))
@@ -73,14 +69,11 @@ class TransitionPrediction(DescribesStates, FromSegments):
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         outcomes = outcomes_of(evidence, scene_data)
-        require(
-            self._is_fair(evidence, outcomes, scene_data), "its target is not the likeliest end"
-        )
-        probability = probability_of(evidence.target, outcomes, scene_data)
-        require(
-            abs(evidence.details.get("chance", 1) - probability) < 1e-5,
-            f"its chance is {probability}",
-        )
+        is_fair = self._is_fair(evidence, outcomes, scene_data)
+        require(is_fair, "its target is not the likeliest end")
+        probability = scene_data.probability_of(evidence.target, outcomes)
+        is_stated = abs(evidence.details.get("chance", 1) - probability) < 1e-5
+        require(is_stated, f"its chance is {probability}")
         if self.format == "open":
             truth = self.describe(_knowable(evidence.target, evidence, scene_data), scene_data)
             require(evidence.answer == truth, f"the state that follows is: {truth}")
@@ -111,18 +104,15 @@ class TransitionPrediction(DescribesStates, FromSegments):
     def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
         if self.format == "choice":
             return super().accepts(reply, evidence, scene_data)
-        return self.matches(
-            reply, "prediction", _knowable(evidence.target, evidence, scene_data), scene_data
-        )
+        facts = _knowable(evidence.target, evidence, scene_data)
+        return self.matches(reply, "prediction", facts, scene_data)
 
     def _is_fair(
         self, evidence: Evidence, outcomes: dict[str, float], scene_data: SceneData
     ) -> bool:
         """No end is likelier than the target. A written answer must not even have a rival."""
-        probability, node = (
-            probability_of(evidence.target, outcomes, scene_data),
-            scene_data.scene.node,
-        )
+        probability = scene_data.probability_of(evidence.target, outcomes)
+        node = scene_data.scene.node
         rival = max((p for s, p in outcomes.items() if node(s) != evidence.target), default=0)
         return probability > rival + (MARGIN if self.format == "open" else -MARGIN)
 
@@ -132,10 +122,7 @@ class TransitionPrediction(DescribesStates, FromSegments):
         scene_data, terms = sampler.scene_data, fact_scene(sampler.scene_data).terms
         if self.distractors == "hard":
             # The start is among them, or an option that changes nothing would always be right.
-            nodes = [
-                evidence.source,
-                *itertools.islice(scene_data.nearby(evidence.source), _CANDIDATES),
-            ]
+            nodes = [evidence.source, *scene_data.nearest(evidence.source, _CANDIDATES)]
             nearest = nodes[:_NEAREST]
             nodes[:_NEAREST] = sampler.rng.sample(nearest, len(nearest))
         else:
@@ -153,9 +140,8 @@ class TransitionPrediction(DescribesStates, FromSegments):
 
 def _knowable(node: str, evidence: Evidence, scene_data: SceneData) -> Sequence[Fact]:
     """What can be said of a node by someone who has seen only the start."""
-    return fact_scene(scene_data).foreseeable(
-        scene_data.state(node), [scene_data.state(evidence.source)]
-    )
+    start = scene_data.state(evidence.source)
+    return fact_scene(scene_data).foreseeable(scene_data.state(node), [start])
 
 
 def _is_false(claims: Sequence[Fact], outcomes: dict[str, float], scene_data: SceneData) -> bool:

@@ -1,4 +1,5 @@
 import json
+from collections import defaultdict
 
 import pytest
 
@@ -53,6 +54,20 @@ def test_evaluation_feeds_no_graph_and_no_sample(tmp_path):
     assert shown and shown <= {row["frame"] for row in rows(evaluated, "evaluation_frames")}
     heir = make_run(tmp_path, "heir", **{"from": [evaluated.url]}, datasets=keys["datasets"])
     assert not rows(heir, "evaluation_episodes") and not rows(heir, "metrics")
+
+
+def test_each_instance_gets_its_rollouts_with_seeds_of_their_own(tmp_path):
+    def seeds_by_instance(name, rollouts):
+        run = make_run(tmp_path, name, **WALKING, evaluate={"instances": 4, "rollouts": rollouts})
+        seeds = defaultdict(set)
+        for row in rows(run, "evaluation_episodes"):
+            seeds[row["instance"]].add(row["seed"])
+        return seeds
+
+    once, thrice = seeds_by_instance("once", 1), seeds_by_instance("thrice", 3)
+    assert [len(seeds) for seeds in thrice.values()] == [3] * 4
+    assert [len(seeds) for seeds in once.values()] == [1] * 4
+    assert all(once[instance] < thrice[instance] for instance in thrice)
 
 
 def test_success_against_the_horizon(tmp_path):

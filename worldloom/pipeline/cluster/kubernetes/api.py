@@ -34,6 +34,8 @@ class InterruptedRequestError(WorldloomError):
 
 
 class Namespace:
+    """A client for one namespace. Failed requests raise the errors above, with a remedy."""
+
     def __init__(self, name: str, context: str | None = None) -> None:
         self.name = name
         self._library = import_extra("kubernetes", "k8s")
@@ -51,14 +53,14 @@ class Namespace:
         return None
 
     def select(self, kind: str, labels: str) -> list[Json]:
-        """There are none of a kind that is not installed."""
+        """List objects by label. A kind that is not installed has none."""
         with suppress(AbsentError):
             items = self._request("list", kind, label_selector=labels)["items"]
             return [{**item, "kind": kind} for item in items]
         return []
 
     def delete(self, kind: str, manifest: Json) -> None:
-        """Delete that very object, after all that it owns, and not a successor of the same name."""
+        """Delete this object after its dependents, but never a successor of the same name."""
         metadata = manifest["metadata"]
         policy = "Foreground" if kind in _JOB_KINDS else "Background"
         options = {"propagationPolicy": policy, "preconditions": {"uid": metadata["uid"]}}

@@ -1,7 +1,7 @@
 """The Jobs that a driver starts beside its own: vLLM servers, and the trainer.
 
-They are written when the recipe is submitted, and travel with it. Where a pod holds an image that
-is not ours, that runs as a sidecar, so that Worldloom's container decides when the pod ends.
+Their manifests are written at submission, and attached to the job. A third-party image runs as a
+sidecar, so that Worldloom's container decides when the pod ends.
 """
 
 from worldloom.core.settings import Json
@@ -42,7 +42,7 @@ def auxiliary_manifests(job: Submission) -> list[Json]:
 
 
 def _service(job: Submission) -> Json:
-    """Gives each pod a name that its replacement takes over."""
+    """A headless Service, which gives each pod a host name that its replacement keeps."""
     selector = {PARENT_LABEL: job.name}
     spec = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": selector}
     return {"apiVersion": "v1", "kind": "Service", "metadata": pods.metadata_of(job), "spec": spec}
@@ -85,7 +85,7 @@ def _trainer(job: Submission, trainer: Trainer) -> Json:
     if trainer.nodes > 1:
         first = f"{name}-0.{job.name}.{job.cluster.namespace}.svc"
         main["env"] += pods.variables({"MASTER_ADDR": first, "MASTER_PORT": str(_RENDEZVOUS_PORT)})
-    # Ranks cannot take in a newcomer, so the driver starts all anew. It reads these by position.
+    # A new rank cannot join, so the driver restarts the Job. It identifies rules by position.
     rules = [{"action": "FailJob", **pods.EVICTED}, {"action": "FailJob", **pods.BAD_INPUT}]
     spec = {"backoffLimit": 0, "podFailurePolicy": {"rules": rules}}
     return _job(job, name, trainer.nodes, template, spec)
@@ -103,35 +103,32 @@ def _pod(job: Submission, shape: AuxiliaryPod, gpus: int, arguments: list[str]) 
 
 
 def _add_sidecar(job: Submission, template: Json, sidecar: Json, limits: Json) -> None:
-    """It takes the pod's size and GPUs, and Worldloom's container gets `own` besides."""
+    """The sidecar takes the pod's size and GPUs. Worldloom's container gets `limits` on top."""
     [main] = template["spec"]["containers"]
     shared = {key: main[key] for key in ("envFrom", "resources", "volumeMounts") if key in main}
     values: dict[str, str | SecretKey] = {**_FOREIGN_IMAGE_VARIABLES, **job.cluster.env}
-    sidecar = (
-        sidecar | shared | {"env": pods.variables(values), "securityContext": pods.UNPRIVILEGED}
-    )
-    sidecar["command"] = unexpanded(sidecar["command"])
-    template["spec"]["initContainers"] = [sidecar | {"restartPolicy": "Always"}]
+    shared |= {"env": pods.variables(values), "securityContext": pods.UNPRIVILEGED}
+    own = {"command": unexpanded(sidecar["command"]), "restartPolicy": "Always"}
+    template["spec"]["initContainers"] = [sidecar | shared | own]
     main |= pods.resources(limits)
 
 
 def unexpanded(command: list[str]) -> list[str]:
-    """Or else Kubernetes expands $(NAME)."""
+    """Escape a command, since Kubernetes would expand $(NAME)."""
     return [word.replace("$", "$$") for word in command]
 
 
 def _job(job: Submission, name: str, count: int, template: Json, spec: Json) -> Json:
     cluster = job.cluster
     template["metadata"]["labels"] |= {pods.JOB_LABEL: name, PARENT_LABEL: job.name}
-    job_labels = (
-        pods.labels(job)
-        | {PARENT_LABEL: job.name}
-        | ({pods.QUEUE: cluster.queue} if cluster.queue else {})
-    )
+    metadata: Json = pods.metadata_of(job) | {"name": name}
+    metadata["labels"][PARENT_LABEL] = job.name
+    if cluster.queue:
+        metadata["labels"][pods.QUEUE] = cluster.queue
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
-        "metadata": {"name": name, "namespace": cluster.namespace, "labels": job_labels},
+        "metadata": metadata,
         "spec": {
             "completionMode": "Indexed",
             "completions": count,

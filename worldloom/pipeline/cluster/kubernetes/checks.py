@@ -27,6 +27,7 @@ _LOOPBACK = f"in a pod, a loopback address is the pod itself; {_USE_A_SERVICE}"
 
 
 def check_reachable(loaded: LoadedRecipe) -> None:
+    """Refuse paths and addresses that exist only on the submitting machine."""
     locations = dict(_locations(loaded))
     for key, location in locations.items():
         if not is_url(location) or _scheme(location) in _LOCAL_SCHEMES:
@@ -63,7 +64,7 @@ def _check_on_a_volume(loaded: LoadedRecipe, key: Key, location: str) -> None:
 
 
 def _check_endpoint(loaded: LoadedRecipe) -> None:
-    """Pods that are not told of this shell's endpoint would turn to Amazon's."""
+    """Pods that are not told of this shell's endpoint would use Amazon's."""
     declared = loaded.recipe.cluster.env
     pod_endpoints = {name: declared[name] for name in _ENDPOINTS if name in declared}
     for name, value in pod_endpoints.items():
@@ -107,7 +108,7 @@ def trainer_files(loaded: LoadedRecipe, taken: Sequence[str]) -> dict[str, bytes
 
 
 def check_placeable(loaded: LoadedRecipe, cluster: Cluster) -> None:
-    """`cluster` has its pods' sizes filled in."""
+    """Refuse servers, trainers and renderers that no pod can run. `cluster` is fully sized."""
     engine = loaded.recipe.engine
     for fleet in fleets_of(loaded.recipe):
         if not getattr(engine, "on_this_machine", True):
@@ -127,7 +128,7 @@ def check_placeable(loaded: LoadedRecipe, cluster: Cluster) -> None:
 
 
 def _check_gl_has_gpus(loaded: LoadedRecipe, cluster: Cluster) -> None:
-    """With no GPU, OpenGL would draw in software, and far more slowly than the rasteriser."""
+    """With no GPU, OpenGL would render in software, and far more slowly than the rasteriser."""
     engine, missing = loaded.recipe.engine, []
     if workers_share_driver_pod(loaded):
         missing = [] if cluster.head.gpus else ["cluster.head.gpus"]
@@ -135,7 +136,7 @@ def _check_gl_has_gpus(loaded: LoadedRecipe, cluster: Cluster) -> None:
         stages = [EXPLORE.name, EVALUATE.name] if loaded.recipe.evaluate else [EXPLORE.name]
         missing = [f"engine.resources.{s}.gpus" for s in stages if not engine.resources_of(s).gpus]
     if missing:
-        problem = f"its tasks would get no GPU; set {' and '.join(missing)}, or use `cpu`"
+        problem = f"the workers would get no GPU; set {' and '.join(missing)}, or use `cpu`"
         raise loaded.document.error(("render", "backend"), problem)
 
 

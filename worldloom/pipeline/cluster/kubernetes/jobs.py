@@ -81,7 +81,7 @@ class SubmittedJob:
 
 
 def list_jobs(namespace: Namespace) -> list[SubmittedJob]:
-    """Oldest first. The Job that KubeRay makes for a RayJob is no job of its own."""
+    """Oldest first. The Job that KubeRay makes for a RayJob is not listed separately."""
     manifests = [
         *namespace.select("RayJob", _WORLDLOOM_SELECTOR),
         *namespace.select("Job", _WORLDLOOM_SELECTOR),
@@ -100,9 +100,9 @@ def find_job(namespace: Namespace, name: str) -> SubmittedJob:
 
 
 def submit(namespace: Namespace, job: Submission) -> SubmittedJob:
-    """Create a job, in place of a finished one of the same run."""
+    """Create a job. A finished job of the same run is replaced."""
     _check_prerequisites(namespace, job)
-    for manifest in auxiliary_manifests(job):  # or a mistake would show only hours from now
+    for manifest in auxiliary_manifests(job):  # or an error would surface hours later
         if manifest["kind"] == "Job":
             manifest["metadata"]["name"] += "-x"  # an earlier submission's Job may still exist
             namespace.create(manifest, dry_run=True)
@@ -146,7 +146,7 @@ def _has_expired(job: SubmittedJob) -> bool:
 
 
 def _check_prerequisites(namespace: Namespace, job: Submission) -> None:
-    """A cluster accepts a job that lacks these, and then never starts it."""
+    """A cluster accepts a job without its account or volumes, and then never starts it."""
     cluster = job.cluster
     set_up = "apply k8s/base, or set cluster.namespace and cluster.service_account"
     needs = [("ServiceAccount", cluster.service_account, set_up)]
@@ -229,7 +229,7 @@ def until_finished(
 
 
 class Reporter:
-    """Says each thing once."""
+    """Yields a job's new log lines, state changes and scheduling problems, each only once."""
 
     def __init__(self, namespace: Namespace, *, logs: bool = True) -> None:
         self._namespace, self._logs = namespace, logs
@@ -265,7 +265,7 @@ class Reporter:
 
 
 def _has_the_log(pod: Json) -> bool:
-    """A Job's own pod has it, or the one that relays it for a RayJob, once it has started."""
+    """Whether this is a started pod of a Job, or the submitter pod that relays a RayJob's log."""
     containers = pod["status"].get("containerStatuses", [])
     started = any({"running", "terminated"} & set(c.get("state", {})) for c in containers)
     return started and "job-name" in pod["metadata"]["labels"]

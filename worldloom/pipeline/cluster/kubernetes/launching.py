@@ -46,12 +46,12 @@ _TAIL_LINES = 1000  # of each replica's log
 
 
 def is_submitted() -> bool:
-    """Whether this is the driver of a submitted job that has companions."""
+    """Whether this is the driver of a submitted job that has auxiliary Jobs."""
     return AUXILIARY_VARIABLE in os.environ
 
 
 class AuxiliaryJobs:
-    """The job's ConfigMap owns all that is started here, so it goes when the job does."""
+    """Starts and stops auxiliary Jobs. The job's ConfigMap owns them, so they end with the job."""
 
     def __init__(self) -> None:
         text = Path(os.environ[AUXILIARY_VARIABLE]).read_text()
@@ -77,14 +77,14 @@ class AuxiliaryJobs:
         return SubmittedJob.of(manifest)
 
     def start(self, manifest: Json, purpose: str) -> None:
-        """One that an earlier driver of this job started for the same purpose is taken over."""
+        """Create a Job, or adopt one that an earlier driver started for the same purpose."""
         manifest["metadata"]["annotations"] = {_PURPOSE: purpose}
         for desired in self._service, manifest:
             desired["metadata"]["ownerReferences"] = [self._owner]
             with_retries(partial(self._ensure, desired))
 
     def stop(self, name: str) -> None:
-        """Return once its pods have gone."""
+        """Delete a Job, and return once its pods have gone."""
         with_retries(lambda: self._remove("Job", name))
 
     def _ensure(self, desired: Json) -> None:
@@ -100,7 +100,7 @@ class AuxiliaryJobs:
         deadline = time.monotonic() + _DELETION_SECONDS
         while existing := self.namespace.find(kind, name):
             if existing["metadata"].get("ownerReferences", [{}])[0].get("name") != self.name:
-                raise InputError(f"{kind} {name} is not this job's, and is in its way; delete it")
+                raise InputError(f"{kind} {name} exists and belongs to another job; delete it")
             if "deletionTimestamp" not in existing["metadata"]:
                 self.namespace.delete(kind, existing)
             elif time.monotonic() > deadline:
@@ -109,7 +109,7 @@ class AuxiliaryJobs:
 
 
 def with_retries(request: Callable[[], T]) -> T:
-    """A run of days must outlast a restart of the API server."""
+    """Retry a request, since a run of days must outlast a restart of the API server."""
     deadline = time.monotonic() + _OUTAGE_SECONDS
     while True:
         try:
@@ -132,7 +132,7 @@ def _identity(manifest: Json) -> tuple[object, ...]:
 
 
 def train_on_kubernetes(jobs: AuxiliaryJobs, job: Job, retries: int) -> None:
-    """A driver that is stopped leaves the Job running, for the next to take over."""
+    """Run a round's training as a Job. If the driver stops, its successor adopts the Job."""
     name = trainer_name(jobs.name)
     while True:
         manifest = jobs.manifest(name)
@@ -156,6 +156,8 @@ def train_on_kubernetes(jobs: AuxiliaryJobs, job: Job, retries: int) -> None:
 
 
 class PodReplicas:
+    """A model's replicas as the pods of an auxiliary Job."""
+
     def __init__(self, fleet: Fleet, jobs: AuxiliaryJobs, run: str) -> None:
         self._fleet, self._jobs, self._run = fleet, jobs, run
         self._name = servers_name(jobs.name, fleet)

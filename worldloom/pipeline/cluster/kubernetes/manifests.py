@@ -12,7 +12,7 @@ from worldloom.pipeline.recipe.cluster import ATTACHMENT_FOLDER, Pod, WorkerGrou
 
 OUTPUT = "worldloom/output"
 KEEP_SECONDS = "worldloom/keep-seconds"
-AUXILIARY_VARIABLE = "WORLDLOOM_COMPANIONS"  # tells a driver where their manifests lie
+AUXILIARY_VARIABLE = "WORLDLOOM_COMPANIONS"  # the path of the auxiliary Jobs' manifests
 
 _OLDEST_RAY = "2.61.0"  # that an image may have; it tells KubeRay which features to count on
 _SECONDS_TO_FLUSH_LOGS = 30  # KubeRay keeps the whole cluster for a finished job's time to live
@@ -22,10 +22,8 @@ def job_manifest(job: Submission) -> Json:
     cluster = job.cluster
     kind, spec = ("RayJob", _ray_job(job)) if job.on_ray else ("Job", _plain_job(job))
     metadata = pods.metadata_of(job)
-    metadata["annotations"] = {
-        OUTPUT: job.output,
-        KEEP_SECONDS: str(pods.seconds(cluster.keep_hours)),
-    }
+    keep_seconds = pods.seconds(cluster.keep_hours)
+    metadata["annotations"] = {OUTPUT: job.output, KEEP_SECONDS: str(keep_seconds)}
     lifetime = {
         "activeDeadlineSeconds": pods.seconds(cluster.deadline_hours),
         "backoffLimit": cluster.retries,
@@ -38,7 +36,7 @@ def job_manifest(job: Submission) -> Json:
 
 
 def files_manifest(job: Submission, owner: Json | None = None) -> Json:
-    """With the job as its owner, Kubernetes deletes it when the job goes."""
+    """The ConfigMap of attached files. With an `owner`, Kubernetes deletes it with the job."""
     metadata = pods.metadata_of(job)
     if owner is not None:
         metadata["ownerReferences"] = [owner_reference(owner)]
@@ -59,7 +57,7 @@ def owner_reference(owner: Json) -> Json:
 
 
 def _driver_pod(job: Submission, container: Json) -> Json:
-    """The only one that gets the account's token, and only if it has something to start."""
+    """Only this pod gets the service account's token, and only if it starts auxiliary Jobs."""
     template = pods.working_pod(job, job.cluster.head, container)
     if job.has_auxiliary_jobs:
         template["spec"]["automountServiceAccountToken"] = True

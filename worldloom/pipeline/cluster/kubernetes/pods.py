@@ -28,7 +28,7 @@ UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["AL
 EVICTED = {"onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
 BAD_INPUT = {"onExitCodes": {"operator": "In", "values": [2]}}
 
-# Each pod's cores are shared out as one for each task.
+# Each pod's cores are divided among its workers, one core each.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _VARIABLES = {"PYTHONUNBUFFERED": "1", "RAY_USAGE_STATS_ENABLED": "0"}
 

@@ -64,7 +64,7 @@ def sized_auxiliary_pod(shape: AuxiliaryPod, gpus: int) -> Pod:
 
 
 def workers_share_driver_pod(loaded: LoadedRecipe) -> bool:
-    """Whether tasks run beside the driver, and not on Ray's nodes or on a Beam runner's."""
+    """Whether work items run beside the driver, and not on Ray's nodes or on a Beam runner's."""
     engine = loaded.recipe.engine
     return engine.kind != "ray" and getattr(engine, "on_this_machine", True)
 
@@ -83,7 +83,7 @@ def _group_for(workers: int | None) -> WorkerGroup:
 
 
 def _check_room(loaded: LoadedRecipe, groups: list[WorkerGroup]) -> None:
-    """A task that fits no pod would wait until the job's deadline."""
+    """A work item that fits no pod would wait until the job's deadline."""
     engine = loaded.recipe.engine
     assert isinstance(engine, Distributed)
     for stage in engine.resources:
@@ -94,7 +94,5 @@ def _check_room(loaded: LoadedRecipe, groups: list[WorkerGroup]) -> None:
             and in_bytes(str(group.memory)) >= resources.memory_gb * GIB
             for group in groups
         ):
-            problem = (
-                f"no worker pod has room for such a task ({resources}); add to cluster.workers"
-            )
+            problem = f"no worker pod has room for {resources}; add to cluster.workers"
             raise loaded.document.error(("engine", "resources", stage), problem)

@@ -37,24 +37,24 @@ _LONGEST_STEM = 32  # KubeRay allows a name of 47 characters, hash included
 @dataclass(frozen=True)
 class Submission:
     name: str
-    """The same for every submission of one run, so that a second is noticed."""
+    """The same for every submission of one run, so that a duplicate is detected."""
     output: str
     """As written, with no variable expanded."""
     cluster: Cluster
     """With every pod's size filled in."""
     on_ray: bool
     files: dict[str, bytes]
-    """By their paths below the attachment's folder."""
+    """The attached files, by their paths below the mount point."""
     notes: tuple[str, ...]
-    """Settings that do not have their usual effect in this job."""
+    """Warnings for the user: settings without their usual effect, and code that is left out."""
     fleets: tuple[Fleet, ...] = ()
     trainer: Trainer | None = None
-    """The recipe's, if it trains in a job of its own."""
+    """The recipe's trainer, if it trains in a job of its own."""
     accept_changes: bool = False
 
     @property
     def command(self) -> list[str]:
-        """The driver's."""
+        """The driver's command."""
         return [*COMMAND, *(["--accept-changes"] if self.accept_changes else [])]
 
     @property
@@ -71,7 +71,7 @@ def prepare(
     overrides: Sequence[str] = (),
     accept_changes: bool = False,
 ) -> Submission:
-    """Takes what `load_recipe` does. Asks nothing of the cluster or of the run's storage."""
+    """Takes the arguments of `load_recipe`. Contacts neither the cluster nor the run's storage."""
     loaded = load_recipe(
         location,
         output=output,

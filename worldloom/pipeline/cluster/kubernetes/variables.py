@@ -18,7 +18,7 @@ _NOT_TEXT = {"int_type", "float_type", "bool_type", "literal_error"}
 
 
 def pod_variables(location: str, overrides: Sequence[str]) -> dict[str, str]:
-    """The variables to read a recipe with here. One that only pods have need not be set."""
+    """The variables for loading a recipe here. A variable that only pods have need not be set."""
     document, _ = read_document(location, overrides, defaultdict(str))
     cluster = document.tree.get("cluster")
     declared = cluster.get("env") if isinstance(cluster, dict) else None

@@ -16,7 +16,7 @@ from worldloom.training import Job, Trainer
 
 
 def launch(plan: Plan, trainer: Trainer, job: Job) -> None:
-    """Return once the job has committed."""
+    """Run the trainer's ranks, and return once the training job has committed."""
     launcher = _launcher(trainer)
     if launcher == "kubernetes":
         train_on_kubernetes(AuxiliaryJobs(), job, trainer.retries)
@@ -29,7 +29,7 @@ def launch(plan: Plan, trainer: Trainer, job: Job) -> None:
 
 
 def check_launchable(plan: Plan) -> None:
-    """Not a part of planning, since a recipe may be planned here and run elsewhere."""
+    """Check that training can start here. Not part of planning: a plan may run elsewhere."""
     trainer = plan.recipe.train
     if trainer is None or not plan.schedule.is_pending(TRAIN):
         return
@@ -39,7 +39,9 @@ def check_launchable(plan: Plan) -> None:
         return
     if launcher == "kubernetes" or trainer.nodes > 1:
         key = "launcher" if trainer.launcher else "nodes"
-        raise plan.error(("train", key), "is for `worldloom submit`; remove it to train here")
+        raise plan.error(
+            ("train", key), "works only with `worldloom submit`; remove it to train here"
+        )
     try:
         trainer.check_installed()
     except InputError as error:

@@ -1,4 +1,4 @@
-"""A trainer's ranks on this machine, which may be one of a Kubernetes job's several."""
+"""A trainer's ranks on this machine, which may be one node of a Kubernetes job."""
 
 import gc
 import os
@@ -28,7 +28,7 @@ def log_prefix(job: Job) -> str:
 
 def train_locally(trainer: Trainer, job: Job, node: int = 0) -> None:
     with kept_transcript(job.run, log_prefix(job) + (f"node{node}-" if node else ""), job.secrets):
-        # Only the end of a process is sure to give its GPUs back.
+        # GPU memory is reliably freed only when a process exits.
         if trainer.ranks > 1 or (trainer.gpus and not trainer.external):
             _run_ranks(trainer, job, node)
         else:
@@ -60,14 +60,14 @@ def _run_ranks(trainer: Trainer, job: Job, node: int) -> None:
 
 
 def _variables(trainer: Trainer, local_ranks: int) -> dict[str, str]:
-    """Those of torchrun, which libraries look for."""
+    """The variables that torchrun would set, which libraries look for."""
     defaults = {"OMP_NUM_THREADS": str(max(1, available_cores() // local_ranks))}
     fixed = {
         "WORLD_SIZE": str(trainer.ranks),
         "LOCAL_WORLD_SIZE": str(local_ranks),
         "PYTHONPATH": os.pathsep.join(sys.path),
     }
-    if trainer.nodes == 1:  # a job of several pods has its meeting place in its manifest
+    if trainer.nodes == 1:  # a job of several pods has its rendezvous address in its manifest
         with reserved_port() as free:
             fixed |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
         loopback = "lo0" if sys.platform == "darwin" else "lo"
@@ -76,7 +76,7 @@ def _variables(trainer: Trainer, local_ranks: int) -> dict[str, str]:
 
 
 def _cause(statuses: dict[int, int | None], scratch: Path) -> WorldloomError:
-    """The others fail too when one has, so the first to be killed or to raise is the cause."""
+    """When one rank fails the others follow, so the cause is the first to be killed or raise."""
     for rank, status in statuses.items():
         if status and not (scratch / f"{rank}.error").exists():
             return WorldloomError(f"rank {rank} of the trainer {ending(status)}")

@@ -30,8 +30,8 @@ def _work(trainer: Trainer, job: Job, scratch: Path) -> None:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     torch.distributed.init_process_group(
         "cpu:gloo,cuda:nccl" if gpus else "gloo",
-        # Meeting through a file opens no port to other machines.
-        init_method="env://" if trainer.nodes > 1 else (scratch / "meeting").as_uri(),
+        # A file rendezvous opens no port to other machines.
+        init_method="env://" if trainer.nodes > 1 else (scratch / "rendezvous").as_uri(),
         rank=job.rank,
         world_size=job.world_size,
         timeout=RANK_TIMEOUT,

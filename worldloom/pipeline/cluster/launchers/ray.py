@@ -21,7 +21,7 @@ from worldloom.training.running import run_job
 
 
 def train_on_ray(trainer: Trainer, job: Job, engine: Engine, workload: Workload) -> None:
-    """On the engine's Ray, or else on the one at RAY_ADDRESS, or on a private one."""
+    """Train on the engine's Ray cluster, or else at RAY_ADDRESS, or else on a private Ray."""
     ray = import_extra("ray", "ray")
     train, torch = (import_extra(name, "ray,train") for name in ("ray.train", "ray.train.torch"))
     from worldloom.engines.ray.session import session
@@ -74,7 +74,7 @@ def _work(config: dict[str, Any]) -> None:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Ray Train takes over Ctrl-C for good, and answers it by exiting as if all were done."""
+    """Ray Train installs a permanent Ctrl-C handler, which exits as if training had finished."""
     handler = signal.getsignal(signal.SIGINT)
     try:
         yield

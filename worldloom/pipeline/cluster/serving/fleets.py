@@ -22,8 +22,8 @@ class Fleet(NamedTuple):
 
     model: OpenAI
     serve: Serve
-    section: tuple[str, ...]  # the first in the recipe that asks for it
-    learns: bool  # whether it is an agent's, and so takes each new checkpoint
+    section: tuple[str, ...]  # the first recipe section that serves this model
+    learns: bool  # whether the model is an agent's, and so loads each new checkpoint
 
     @property
     def key(self) -> str:
@@ -32,7 +32,7 @@ class Fleet(NamedTuple):
     def command(
         self, host: str, port: int, checkpoint: Checkpoint | None = None, folder: str = ""
     ) -> list[str]:
-        """A server names its weights by their version, so asking for others is an error."""
+        """A server names its weights by version, so a request for stale weights fails."""
         base = self.model.model
         if checkpoint is None:
             weights = [base, "--served-model-name", base]
@@ -44,7 +44,7 @@ class Fleet(NamedTuple):
             weights = [folder, "--served-model-name", checkpoint.version]
         address = ["--host", host, "--port", str(port)]
         address += ["--tensor-parallel-size", str(self.serve.gpus)] if self.serve.gpus > 1 else []
-        # Or else a model's own file would change the sampling that the recipe asks for.
+        # Otherwise the model's generation config would change the recipe's sampling.
         sampling = ["--generation-config", "vllm"]
         return [*self.serve.command, *weights, *address, *sampling, *self.serve.arguments]
 

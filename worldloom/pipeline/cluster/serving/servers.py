@@ -26,10 +26,12 @@ from worldloom.storage.records import SPLITS, Checkpoint
 
 _HOST = "127.0.0.1"
 _POLL_SECONDS = 1.0
-_SECONDS_FOR_STRAGGLERS = 120  # after which a stage starts, and takes them in as they come
+_SECONDS_FOR_STRAGGLERS = 120  # then the stage starts, and late replicas join when ready
 
 
 class LocalReplicas:
+    """A model's replicas as processes on the driver's machine."""
+
     def __init__(self, fleet: Fleet, gpus: Sequence[str], run: str) -> None:
         self._fleet, self._gpus, self._run = fleet, gpus, run
         self._holders: list[socket.socket] = [reserved_port() for _ in range(fleet.serve.replicas)]
@@ -80,24 +82,28 @@ class LocalReplicas:
 
 
 class ManagedReplicas(Protocol):
+    """One model's servers, on this machine or in pods."""
+
     urls: list[str]  # the same after every start
 
     def start(self, checkpoint: Checkpoint | None) -> None:
-        """Those that already serve these weights are left running."""
+        """Start the replicas. Any that already serve these weights are left running."""
 
     def check_health(self) -> None:
-        """Called while they start. Raises WorldloomError if they never will."""
+        """Polled during start-up. Raises WorldloomError if the replicas cannot start."""
 
     def stop(self) -> None:
-        """Return once their GPUs are free."""
+        """Stop the replicas, and return once their GPUs are free."""
 
 
 class Servers:
+    """All of a run's managed servers."""
+
     def __init__(self, plan: Plan, fleets: list[tuple[Fleet, ManagedReplicas]]) -> None:
         self._plan, self._fleets = plan, fleets
 
     def prepare(self, spec: StageSpec) -> None:
-        """Before the next stage."""
+        """Start the servers if the next stage needs them, or free their GPUs for training."""
         if spec is EXPLORE and self._fleets and not self._explorers_use_servers():
             return  # as in a curriculum's first stage with an expert
         if spec.needs_models:
@@ -107,7 +113,7 @@ class Servers:
                 replicas.stop()
 
     def serve(self, checkpoint: Checkpoint | None) -> None:
-        """Return once the servers answer, the agents' with these weights."""
+        """Return once all servers respond. The agents' servers load this checkpoint."""
         for fleet, replicas in self._fleets:
             replicas.start(checkpoint if fleet.learns else None)
         for fleet, replicas in self._fleets:
@@ -139,7 +145,7 @@ def managed_servers(plan: Plan, fleets: list[Fleet] | None = None) -> Iterator[S
 
 
 def check_servable(plan: Plan) -> None:
-    """Not a part of planning, since a recipe may be planned here and run elsewhere."""
+    """Check that servers can start here. Not part of planning: a plan may run elsewhere."""
     if any(run.spec.needs_models for run in plan.schedule.pending()):
         check_fleets(plan, fleets_of(plan.recipe))
 
@@ -199,7 +205,7 @@ def _wait_until_ready(fleet: Fleet, replicas: ManagedReplicas, version: str | No
             f"no server of {version} answered in {fleet.serve.start_minutes:g} minutes; if they "
             f"only need longer, raise {'.'.join(fleet.section)}.start_minutes"
         )
-    print(f"Going on with {ready} of {len(urls)} servers", flush=True)
+    print(f"Continuing with {ready} of {len(urls)} servers", flush=True)
 
 
 def _served(fleet: Fleet, url: str) -> list[str] | None:

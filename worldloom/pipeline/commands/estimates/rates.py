@@ -39,21 +39,15 @@ class Rates:
     """Of one environment's train split."""
 
     def __init__(self, log: Log, environment: str) -> None:
-        self._train_shards = [
-            s for s in log.all_shards() if (s.environment, s.split) == (environment, "train")
-        ]
-        rollouts = [
-            (s.root == log.url, s.round, s.root)
-            for s in self._table_shards("episodes", self._train_shards)
-        ]
-        latest = max(rollouts, default=(False, 0, ""))[1:]
-        self._latest = [
-            s for s in self._train_shards if (s.round, s.root) == latest and not s.dataset
-        ]
+        wanted = environment, "train"
+        self._shards = [s for s in log.all_shards() if (s.environment, s.split) == wanted]
+        episodes = (s for s in self._shards if s.table == "episodes")
+        rounds = ((s.root == log.url, s.round, s.root) for s in episodes)  # the run's own win
+        latest = max(rounds, default=(False, 0, ""))[1:]
+        self._latest = [s for s in self._shards if (s.round, s.root) == latest and not s.dataset]
         self.turns = self._rows("steps")
-        self._observation_count = self.turns + self._rows(
-            "episodes"
-        )  # an opening is an observation too
+        # An episode's opening is an observation too.
+        self._observation_count = self.turns + self._rows("episodes")
         self.sample = cache(self._sample)
 
     def __bool__(self) -> bool:
@@ -105,9 +99,9 @@ class Rates:
         turns, prompts, replies = (column.to_numpy() for column in rows.columns)
         if not prompts.any():
             return None
-        growth, first = (
-            np.polyfit(turns - 1, prompts, 1) if turns.max() > 1 else (0, prompts.mean())
-        )
+        if turns.max() <= 1:
+            return TokenModel(prompts.mean(), replies.mean(), growth=0)
+        growth, first = np.polyfit(turns - 1, prompts, 1)
         return TokenModel(first, replies.mean(), growth)
 
     def token_model_for(self, opening: Sequence[str], reply: int) -> TokenModel:
@@ -135,14 +129,14 @@ class Rates:
 
     @cached_property
     def _image_tokens(self) -> float:
-        for shard in self._table_shards("frames", self._train_shards)[:1]:
+        for shard in [shard for shard in self._shards if shard.table == "frames"][:1]:
             data = next(read_rows(shard, ["bytes"], [0]))[0][0].as_py()
             with Image.open(io.BytesIO(data)) as image:
                 return image.width * image.height / _PIXELS_PER_TOKEN
         return 0.0
 
     def _dataset_shards(self, dataset: str) -> list[Shard]:
-        shards = [shard for shard in self._train_shards if shard.dataset == dataset]
+        shards = [shard for shard in self._shards if shard.dataset == dataset]
         latest = max((shard.round for shard in shards), default=0)
         return [shard for shard in shards if shard.round == latest]
 
@@ -152,8 +146,8 @@ class Rates:
     def _rows(self, table: str) -> int:
         return sum(shard.rows for shard in self._table_shards(table))
 
-    def _table_shards(self, table: str, shards: list[Shard] | None = None) -> list[Shard]:
-        return [s for s in (self._latest if shards is None else shards) if s.table == table]
+    def _table_shards(self, table: str) -> list[Shard]:
+        return [shard for shard in self._latest if shard.table == table]
 
 
 @cache

@@ -13,14 +13,10 @@ from worldloom.agents.model import ModelAgent
 from worldloom.core.settings import Json
 from worldloom.curricula.adaptive import Adaptive
 from worldloom.pipeline.commands.estimates.rates import Rates, TokenModel, file_bytes
-from worldloom.pipeline.commands.estimates.trial import (
-    NoTrialError,
-    Trial,
-    is_scripted,
-    run_trial,
-)
+from worldloom.pipeline.commands.estimates.trial import NoRatesError, Trial, is_scripted, run_trial
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.recipe.stages import DISTILL, EXPLORE
+from worldloom.storage.records import SPLITS
 from worldloom.supervision import Dataset, GraphDataset
 
 QUANTITIES = (
@@ -38,10 +34,6 @@ _BYTES_PER_TOKEN = 2  # stored ids and log-probabilities, once compressed
 Amounts = dict[str, float]
 
 
-class _NoRatesError(Exception):
-    pass
-
-
 def estimate(plan: Plan, *, trial: bool = True) -> Json:
     """For each round with work to do, and in all. `most` lets adaptive horizons always grow."""
     with tempfile.TemporaryDirectory(prefix="worldloom-trial-") as folder:
@@ -50,17 +42,10 @@ def estimate(plan: Plan, *, trial: bool = True) -> Json:
         for pending in plan.schedule.pending():
             if pending.spec in (EXPLORE, DISTILL):
                 stages.setdefault(pending.round, set()).add(pending.stage)
-        expected = {
-            r: estimator.round(r, due, plan.schedule.horizons(r)) for r, due in stages.items()
-        }
-        grown = [
-            estimator.round(r, due, plan.schedule.horizons(r, grown=True))
-            for r, due in stages.items()
-        ]
+        expected = {number: estimator.round(number, due) for number, due in stages.items()}
+        grown = [estimator.round(number, due, grown=True) for number, due in stages.items()]
     return {
-        "rounds": [
-            {"round": round, **_rounded_sum([amounts])} for round, amounts in expected.items()
-        ],
+        "rounds": [{"round": n, **_rounded_sum([amounts])} for n, amounts in expected.items()],
         "total": _rounded_sum(list(expected.values())),
         "most": _rounded_sum(grown),
         "basis": estimator.basis,
@@ -81,7 +66,8 @@ class _Estimator:
         self._measured = functools.cache(functools.partial(Rates, plan.log))
         self._held_out = plan.recipe.held_out.share * len(self._held_out_splits())
 
-    def round(self, round: int, stages: set[str], horizons: dict[str, int]) -> Counter[str]:
+    def round(self, round: int, stages: set[str], *, grown: bool = False) -> Counter[str]:
+        horizons = self.plan.schedule.horizons(round, grown=grown)
         total: Counter[str] = Counter()
         for name in self.plan.environments:
             share = self._share(round, name, self.plan.explored) * (EXPLORE.name in stages)
@@ -92,7 +78,7 @@ class _Estimator:
                     total.update(rollouts)
                 for dataset in self.plan.schedule.datasets(round):
                     total.update(self._dataset_amounts(round, name, dataset, rollouts))
-            except _NoRatesError as error:
+            except NoRatesError as error:
                 self.unknown[name] = str(error)
                 episodes = (self.plan.recipe.curriculum.episodes or 0) * (1 + self._held_out)
                 total.update({} if rollouts else {"episodes": share * episodes})
@@ -100,10 +86,7 @@ class _Estimator:
 
     def _rollout_amounts(self, round: int, name: str, share: float, horizon: int) -> Amounts:
         plan, curriculum = self.plan, self.plan.recipe.curriculum
-        agent, rates = (
-            plan.agents.untrained(plan.schedule.curriculum_stage(round), name),
-            self._rates(round, name),
-        )
+        agent, rates = self._agent(round, name), self._rates(round, name)
         schedule = plan.curriculum.schedule(plan.schedule.curriculum_stage(round), name)
         probe, longest = 0.0, horizon
         if isinstance(schedule, Adaptive):
@@ -121,9 +104,8 @@ class _Estimator:
         amounts = {"episodes": episodes, "turns": turns, "frames": frames, "bytes": size}
         if isinstance(agent, ModelAgent):
             token_model = rates.token_model or self._guessed_token_model(round, name, agent)
-            prompts = np.minimum(
-                token_model.prompts(longest, agent.window), agent.token_budget or np.inf
-            )
+            budget = agent.token_budget or np.inf
+            prompts = np.minimum(token_model.prompts(longest, agent.window), budget)
             amounts["prompt_tokens"] = train * float(alive @ prompts)
             amounts["reply_tokens"] = train * alive.sum() * token_model.reply
             if not rates.token_model:
@@ -161,10 +143,8 @@ class _Estimator:
     def _rates(self, round: int, name: str) -> Rates:
         """The run's own, unless it has been played by scripted agents and a model is to follow."""
         measured = self._measured(name)
-        is_new = isinstance(self._agent(round, name), ModelAgent) and not (
-            measured and measured.token_model
-        )
-        if measured and not is_new:
+        is_model = isinstance(self._agent(round, name), ModelAgent)
+        if measured and (measured.token_model or not is_model):
             self.basis.setdefault(name, "run")
             return measured
         return self._trial(round, name).rates
@@ -173,19 +153,19 @@ class _Estimator:
         agent = self._agent(round, name)
         if (key := (name, repr(agent))) not in self._trials:
             if self._folder is None or name in self.unknown:
-                raise _NoRatesError(self.unknown.get(name, "there was no trial"))
+                raise NoRatesError(self.unknown.get(name, "there was no trial"))
             horizon = self.plan.schedule.horizons(self.plan.schedule.rounds.last, grown=True)[name]
             folder = self._folder / str(len(self._trials) + len(self.unknown))
             try:
                 self._trials[key] = run_trial(self.plan, name, agent, horizon, folder)
-            except NoTrialError as error:
-                raise _NoRatesError(f"there was no trial: {error}") from error
+            except NoRatesError:
+                raise
             except Exception as error:  # the recipe is valid all the same
                 cause = str(error).strip().splitlines() or [type(error).__name__]
-                raise _NoRatesError(f"its trial failed: {cause[-1]}") from error
+                raise NoRatesError(f"its trial failed: {cause[-1]}") from error
             self.basis[name] = "trial"
         if not self._trials[key].rates:
-            raise _NoRatesError("its trial played no turn")
+            raise NoRatesError("its trial played no turn")
         return self._trials[key]
 
     def _agent(self, round: int, name: str) -> Agent:
@@ -197,9 +177,7 @@ class _Estimator:
 
     def _held_out_splits(self) -> set[str]:
         existing: set[str] = {block.split for block in self.plan.log.blocks.values()}
-        requested = {
-            split for split in ("validation", "test") if getattr(self.plan.recipe.splits, split)
-        }
+        requested: set[str] = {split for split in SPLITS if getattr(self.plan.recipe.splits, split)}
         return (existing or requested) - {"train"}
 
     def _scenes(self, name: str) -> int:

@@ -21,8 +21,8 @@ from worldloom.supervision import GraphDataset
 _MAX_HORIZON, _SCENES, _SAMPLES, _SECONDS = 30, 3, 6, 120.0
 
 
-class NoTrialError(Exception):
-    """The environment is of a kind that cannot be tried, which is no fault of the recipe's."""
+class NoRatesError(Exception):
+    """An environment's cost could not be measured. The recipe is valid all the same."""
 
 
 class Trial(NamedTuple):
@@ -50,17 +50,15 @@ def run_trial(plan: Plan, name: str, agent: Agent, horizon: int, folder: Path) -
     """Generated scenes stand in for those of files, and a scripted agent for any other."""
     generator, horizon = plan.environments[name], min(horizon, _MAX_HORIZON)
     scenes = generator.scenes.model_copy(update={"procedural": _SCENES, "path": None})
+    small = {"scenes": scenes, "instances_per_scene": min(generator.instances_per_scene, 6)}
     unset = dict.fromkeys(("instances", "agent", "horizon"))
-    instances = min(generator.instances_per_scene, 6)
-    generator = generator.model_copy(
-        update={"scenes": scenes, "instances_per_scene": instances, **unset}
-    )
+    generator = generator.model_copy(update=small | unset)
     try:
         spec = generator.draw_scene(seeded(0)).spec
     except InputError as error:
-        raise NoTrialError(str(error)) from error
+        raise NoRatesError(f"there was no trial: {error}") from error
     if reason := generator.scene_class(generator, name, spec, None).unreplayable:
-        raise NoTrialError(reason)
+        raise NoRatesError(f"there was no trial: {reason}")
     # Rewards may ask a model, and add little to any count.
     rules = agent.rules and agent.rules.model_copy(update={"rewards": []})
     if not is_scripted(agent):

@@ -204,9 +204,8 @@ def _previous_metrics(log: Log, round: int) -> dict[tuple[str, str], dict[str, f
     metrics: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     measured = [m for m in log.manifests if m.stage == DIAGNOSE.name and m.round < round]
     for row in read_table("metrics", measured[-1].shards if measured else ()).to_pylist():
-        metrics[row["environment"], json.loads(row["condition"])["field"]][row["name"]] = row[
-            "value"
-        ]
+        field = json.loads(row["condition"])["field"]
+        metrics[row["environment"], field][row["name"]] = row["value"]
     return metrics
 
 

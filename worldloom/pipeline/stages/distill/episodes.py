@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,12 +13,12 @@ from worldloom.core.seeds import seeded_numpy
 from worldloom.core.settings import Json
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import apply_filter
-from worldloom.pipeline.stages.context import StageContext, with_decisions
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.distill.rows import write_drafts
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.stored.status import empty_dataset
 from worldloom.pipeline.work.item import WorkItem
-from worldloom.storage.records import Counts, Manifest, Shard, WorkRecord
+from worldloom.storage.records import Counts, Shard, WorkRecord
 from worldloom.storage.shards import read_columns, read_rows
 from worldloom.supervision import EpisodeDataset
 from worldloom.supervision.episode_reader import EPISODE_TABLES, EpisodeReader
@@ -50,21 +50,18 @@ class WriteEpisodes(WorkItem):
 
 class FilterResult(NamedTuple):
     scales: dict[str, float] | None  # each group kept, with its advantages' factor; None for all
-    root: str = ""
     decisions: Sequence[Decision] = ()
     metrics: dict[str, float] = {}
 
-    def recorded(self, manifest: Manifest) -> Manifest:
-        measured = manifest.model_copy(update={"metrics": manifest.metrics | self.metrics})
-        return with_decisions(measured, self.root, self.decisions)
 
-
-def filter_groups(context: StageContext, shards: Iterable[Shard]) -> FilterResult:
-    """Given the shards of their episodes. An episode that ended in a fault is in no score."""
+def filter_groups(context: StageContext, due: Sequence[EpisodeDataset]) -> FilterResult:
+    """Apply `curriculum.filter` to all groups at once. Episodes with a fault are not scored."""
     group_filter, log = context.recipe.curriculum.filter, context.log
-    if group_filter is None:
+    shards = (
+        s for dataset in due if dataset.takes_groups for s in _episode_shards(context, dataset)
+    )
+    if group_filter is None or not (episodes := list(dict.fromkeys(shards))):
         return FilterResult(None)
-    episodes = list(dict.fromkeys(shard for shard in shards if shard.table == "episodes"))
     rows = read_columns("episodes", episodes, ["episode", "environment", "group", "reward"])
     components: dict[str, list[float]] = defaultdict(list)
     if group_filter.components:
@@ -83,14 +80,7 @@ def filter_groups(context: StageContext, shards: Iterable[Shard]) -> FilterResul
             )
             rewards[row["environment"]][row["group"]].append(reward)
     scales, decisions, metrics = apply_filter(group_filter, context.round, rewards)
-    return FilterResult(scales, log.url, decisions, metrics)
-
-
-def passed_groups(context: StageContext, due: Sequence[EpisodeDataset]) -> FilterResult:
-    shards = [
-        s for dataset in due if dataset.takes_groups for s in _episode_shards(context, dataset)
-    ]
-    return filter_groups(context, shards) if shards else FilterResult(None)
+    return FilterResult(scales, decisions, metrics)
 
 
 def from_episodes(
@@ -147,67 +137,45 @@ def _episode_shards(context: StageContext, dataset: EpisodeDataset) -> dict[Shar
 def _candidates(
     context: StageContext, dataset: EpisodeDataset, scales: Mapping[str, float] | None
 ) -> dict[Shard, pa.Table]:
-    """`scales` has the groups that passed the filter, if there is one."""
-    return {
-        shard: _candidates_in(shard, round, dataset, scales)
-        for shard, round in _episode_shards(context, dataset).items()
-    }
+    """The episodes that a dataset may choose. `scales` has the groups that passed the filter."""
+    candidates = {}
+    for shard, round in _episode_shards(context, dataset).items():
+        rows = pa.concat_tables(read_rows(shard, [*_CANDIDATE_COLUMNS, "seed"]))
+        # An imported episode with no seed was never replayed, so its text is another program's.
+        rows = rows.filter(pc.field("reward").is_valid() & pc.field("seed").is_valid())
+        rows = rows.select(_CANDIDATE_COLUMNS)
+        rows = rows.append_column("round", pa.array([round] * len(rows), pa.int32()))
+        if dataset.takes_groups:
+            factors = [1.0 if scales is None else scales.get(g) for g in rows["group"].to_pylist()]
+            rows = rows.append_column("scale", pa.array(factors, pa.float64()))
+            rows = rows.filter(pc.field("scale").is_valid())
+        candidates[shard] = rows
+    return candidates
 
 
 def _work_items(
     context: StageContext, dataset: EpisodeDataset, candidates: Mapping[Shard, pa.Table]
-) -> list[WriteEpisodes]:
+) -> Iterator[WriteEpisodes]:
     if not candidates:
-        return []
-    rng = seeded_numpy(context.recipe.seed, dataset.name, context.round)
+        return
+    log, rng = context.log, seeded_numpy(context.recipe.seed, dataset.name, context.round)
     chosen = dataset.choose(pa.concat_tables(candidates.values()).sort_by("episode"), rng)
     by_block: dict[str, list[tuple[Shard, str]]] = defaultdict(list)
     for shard, rows in candidates.items():
         by_block[shard.block] += [(shard, id) for id in rows["episode"].to_pylist() if id in chosen]
-    return [
-        _work_item(context, dataset, episodes[start : start + _EPISODES_PER_ITEM], chosen, start)
-        for episodes in by_block.values()
-        for start in range(0, len(episodes), _EPISODES_PER_ITEM)
-    ]
-
-
-def _candidates_in(
-    shard: Shard, round: int, dataset: EpisodeDataset, scales: Mapping[str, float] | None
-) -> pa.Table:
-    rows = pa.concat_tables(read_rows(shard, [*_CANDIDATE_COLUMNS, "seed"]))
-    # An imported episode with no seed was never played here, so its words are another program's.
-    rows = rows.filter(pc.field("reward").is_valid() & pc.field("seed").is_valid()).select(
-        _CANDIDATE_COLUMNS
-    )
-    rows = rows.append_column("round", pa.array([round] * len(rows), pa.int32()))
-    if not dataset.takes_groups:
-        return rows
-    factors = [1.0 if scales is None else scales.get(group) for group in rows["group"].to_pylist()]
-    return rows.append_column("scale", pa.array(factors, pa.float64())).filter(
-        pc.field("scale").is_valid()
-    )
-
-
-def _work_item(
-    context: StageContext,
-    dataset: EpisodeDataset,
-    episodes: Sequence[tuple[Shard, str]],
-    chosen: Mapping[str, Json],
-    start: int,
-) -> WriteEpisodes:
-    log, block = context.log, episodes[0][0].block
-    rounds = {(shard.root, shard.round) for shard, _ in episodes}
-    stored = [
-        shard
-        for shard in log.block_shards(block, *EPISODE_TABLES)
-        if shard.table == "instances" or (shard.root, shard.round) in rounds
-    ]
-    return WriteEpisodes(
-        label=f"{block}-{dataset.name}-episodes-{start}",
-        work=len(episodes),
-        scenes=context.scenes(log.blocks[block]),
-        shards=(*stored, *log.block_shards(block, "frame_index", "frames")),
-        dataset=dataset,
-        chosen={id: chosen[id] for _, id in episodes},
-        round=context.round,
-    )
+    for block, episodes in by_block.items():
+        frames = log.block_shards(block, "frame_index", "frames")
+        for start in range(0, len(episodes), _EPISODES_PER_ITEM):
+            part = episodes[start : start + _EPISODES_PER_ITEM]
+            rounds = {(shard.root, shard.round) for shard, _ in part}
+            stored = log.block_shards(block, *EPISODE_TABLES)
+            needed = (s for s in stored if s.table == "instances" or (s.root, s.round) in rounds)
+            yield WriteEpisodes(
+                label=f"{block}-{dataset.name}-episodes-{start}",
+                work=len(part),
+                scenes=context.scenes(log.blocks[block]),
+                shards=(*needed, *frames),
+                dataset=dataset,
+                chosen={id: chosen[id] for _, id in part},
+                round=context.round,
+            )

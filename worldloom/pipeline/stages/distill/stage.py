@@ -16,7 +16,7 @@ from worldloom.core.seeds import derive_seed, seeded, unit_interval
 from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import INDEX_TABLES
 from worldloom.pipeline.stages.context import StageContext
-from worldloom.pipeline.stages.distill.episodes import from_episodes, passed_groups
+from worldloom.pipeline.stages.distill.episodes import filter_groups, from_episodes
 from worldloom.pipeline.stages.distill.rows import write_drafts
 from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes
@@ -83,9 +83,8 @@ class _Demand:
 
     def __init__(self, context: StageContext, dataset: GraphDataset, split: Split) -> None:
         self.dataset, self.split, self._context = dataset, split, context
-        weights = context.plan.schedule.weights(
-            context.round
-        )  # a stage may leave an environment out
+        # A curriculum stage may leave an environment out.
+        weights = context.plan.schedule.weights(context.round)
         environments = [name for name in context.plan.environments_for(dataset) if weights[name]]
         known = context.log.blocks.values()
         blocks = [b for b in known if b.split == split and b.environment in environments]
@@ -150,10 +149,10 @@ def distill(context: StageContext) -> Manifest:
         context, [dataset for dataset in due if isinstance(dataset, GraphDataset)]
     )
     of_episodes = [dataset for dataset in due if isinstance(dataset, EpisodeDataset)]
-    passed = passed_groups(context, of_episodes)
+    passed = filter_groups(context, of_episodes)
     fields = combined(records + from_episodes(context, of_episodes, passed))
     horizons = context.plan.schedule.horizons(context.round)
-    return passed.recorded(context.manifest(horizons=horizons, **fields))
+    return context.manifest(passed.decisions, horizons=horizons, metrics=passed.metrics, **fields)
 
 
 def _from_graphs(context: StageContext, due: list[GraphDataset]) -> list[WorkRecord]:
@@ -172,9 +171,8 @@ def _from_graphs(context: StageContext, due: list[GraphDataset]) -> list[WorkRec
             _work_item(context, blocks[id], block_orders, number, indexes)
             for id, block_orders in orders.items()
         ]
-        for (block, block_orders), record in zip(
-            orders.items(), context.runner.run(items, "samples"), strict=True
-        ):
+        results = context.runner.run(items, "samples")
+        for (block, block_orders), record in zip(orders.items(), results, strict=True):
             records.append(record)
             indexes[block] = [shard for shard in record.shards if shard.table == "sample_index"]
             for demand, count in block_orders:

@@ -8,7 +8,6 @@ from typing import Any
 
 from worldloom.agents import Agent
 from worldloom.agents.rules import Rules
-from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.settings import Json
 from worldloom.core.util.shares import apportion
@@ -65,23 +64,21 @@ class Evaluate(WorkItem):
             stage=EVALUATE.name,
         )
         name, split = self.scenes.block.environment, self.scenes.block.split
-        renamed: Counts = {"evaluation/faults": counts["faults"]}
+        item_counts: Counts = {"evaluation/faults": counts["faults"]}
         for what in ("turns", "malformed"):
-            renamed[f"evaluation/{what}/{name}"] = counts[f"{what}/{name}/{split}"]
-        return WorkRecord(shards=writer.close(), counts=renamed)
+            item_counts[f"evaluation/{what}/{name}"] = counts[f"{what}/{name}/{split}"]
+        return WorkRecord(shards=writer.close(), counts=item_counts)
 
     def _planned(self) -> Iterator[PlannedEpisode]:
         rows = read_table("instances", self.shards).to_pylist()
         rows.sort(key=lambda row: derive_seed(self.seed, row["instance"]))
         condition = self.condition.text
         for row in rows[self.positions.start : self.positions.stop]:
-            spec, group = (
-                json.loads(row.pop("spec")),
-                stable_id(self.salt, row["instance"], condition),
-            )
+            spec = json.loads(row.pop("spec"))
+            group = stable_id(self.salt, row["instance"], condition)
             row |= {"round": self.round, "group": group, "horizon": self.condition.horizon}
             row["condition"] = condition
-            row["difficulty"] = self.scenes.environment.difficulty_of(spec) or None
+            row["difficulty"] = self.scenes.generator.difficulty_of(spec) or None
             for member in range(self.rollouts):
                 seed = derive_seed(self.seed, row["instance"], member)
                 yield PlannedEpisode(
@@ -197,9 +194,8 @@ def _headline(metrics: Sequence[Metric]) -> dict[str, float]:
         if metric.environment is None:
             values[f"validation_{metric.name}"] = metric.value
         elif metric.name == "success" or difficulty:
-            values[
-                "/".join(filter(None, ["validation_success", metric.environment, difficulty]))
-            ] = metric.value
+            parts = filter(None, ["validation_success", metric.environment, difficulty])
+            values["/".join(parts)] = metric.value
     return values
 
 
@@ -209,12 +205,7 @@ def _check_faults(
     faults = [record.counts["evaluation/faults"] for record in records]
     if sum(faults) <= context.recipe.failure_budget * sum(item.work for item in items):
         return
-    example = read_table("faults", records[faults.index(max(faults))].shards).to_pylist()[0]
     for item, count in zip(items, faults, strict=True):
         if count:
             context.runner.discard(item)  # so that they are played again once the cause is mended
-    raise WorldloomError(
-        f"{context.runner.title}: {sum(faults):,.0f} episodes ended in a fault, more than the "
-        f"failure_budget of {context.recipe.failure_budget:.0%} allows. One fault, in "
-        f"'{example['environment']}':\n{example['traceback'].strip() or example['error']}"
-    )
+    raise context.failure_budget_error(sum(faults), [records[faults.index(max(faults))]])

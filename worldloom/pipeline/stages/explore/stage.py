@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from worldloom.agents import Agent
-from worldloom.core.errors import WorldloomError
 from worldloom.core.seeds import content_hash, derive_seed, seeded_numpy, stable_id, unit_interval
 from worldloom.core.settings import data_settings
 from worldloom.core.util.shares import apportion
@@ -21,7 +20,7 @@ from worldloom.engines.engine import Failure
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 from worldloom.pipeline.preflight.models import probe_explorers
 from worldloom.pipeline.recipe.stages import EXPLORE
-from worldloom.pipeline.stages.context import StageContext, with_decisions
+from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.explore.task_index import TaskIndex
 from worldloom.pipeline.stages.rollouts import PlannedEpisode, roll_out
 from worldloom.pipeline.stored.malformed import warn_if_nearly_all, with_example
@@ -39,9 +38,8 @@ class Explore(WorkItem):
     round: int
     seed: int
     salt: str  # keeps apart the ids of runs that share a seed but not their settings or past
-    draws: (
-        np.ndarray
-    )  # rows of: its number in the round, its instance's row in the block, a horizon
+    # A row for each draw: its number in the round, its instance's row in the block, its horizon.
+    draws: np.ndarray
     group: int
     turns: int | None  # a budget, which may end the task before its draws do
     deadline: float
@@ -93,11 +91,11 @@ def explore(context: StageContext) -> Manifest:
         state, shards = index.observe(state, fields["shards"])
         fields["shards"] += shards
     horizons, stored_state = plan.schedule.horizons(round), plan.schedule.rounds.stored(state)
-    manifest = context.manifest(horizons=horizons, course=stored_state, **fields)
+    decisions = [*plan.schedule.rounds.decisions(round), *(d for _, own in drawn for d in own)]
+    manifest = context.manifest(decisions, horizons=horizons, course=stored_state, **fields)
     manifest = with_example(manifest, records)
     warn_if_nearly_all(manifest)
-    decisions = [*plan.schedule.rounds.decisions(round), *(d for _, own in drawn for d in own)]
-    return with_decisions(manifest, context.log.url, decisions)
+    return manifest
 
 
 def _run_items(context: StageContext, items: Sequence[Explore]) -> list[WorkRecord]:
@@ -115,9 +113,9 @@ def _run_items(context: StageContext, items: Sequence[Explore]) -> list[WorkReco
                 result = _set_aside(context, items[position], result)
             records[position] = result
             if result.counts.get("faults") and _over_budget(context, items, records):
-                raise _budget_error(context, records)
+                break
     if _over_budget(context, items, records):
-        raise _budget_error(context, records)
+        raise context.failure_budget_error(_faults_in(records), records.values())
     return [records[position] for position in range(len(items))]
 
 
@@ -140,9 +138,7 @@ def _draw_split(
     budget, group = curriculum.steps or curriculum.episodes or 0, curriculum.group
     if split != "train":
         budget, group = math.ceil(budget * recipe.held_out.share - 1e-9), 1
-    weights = [
-        weight for name, weight in plan.schedule.weights(context.round).items() if name in blocks
-    ]
+    weights = [w for name, w in plan.schedule.weights(context.round).items() if name in blocks]
     if pools:
         weights = plan.curriculum.shares(plan.schedule.rounds.state(context.round), pools)
     offset = unit_interval(recipe.seed, "environments", context.round)
@@ -158,9 +154,8 @@ def _draw_environment(
     """With no pool, instances are drawn uniformly and share one horizon."""
     recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
     name, split = blocks[0].environment, blocks[0].split
-    agent = plan.earlier_replies.inform(
-        plan.agents.explorer(name, split, context.round), name, context.round
-    )
+    agent = plan.agents.explorer(name, split, context.round)
+    agent = plan.earlier_replies.inform(agent, name, context.round)
     horizon = plan.schedule.horizons(context.round)[name]
     # A run from others must not replay their draws. Their digests would tie its ids to pixels.
     lineage = [source.rows["steps"] for source in plan.sources]
@@ -176,9 +171,8 @@ def _draw_environment(
     # Under a budget of turns, each task gets draws enough even if every episode ends at once.
     count = math.ceil(budget / group) if curriculum.steps else budget
     if pool:
-        draws = plan.curriculum.draw(
-            plan.schedule.rounds.state(context.round), name, pool, count, seed
-        )
+        state = plan.schedule.rounds.state(context.round)
+        draws = plan.curriculum.draw(state, name, pool, count, seed)
         past.append(content_hash(draws.tasks.tobytes() + draws.horizons.tobytes()))
     else:
         blank = History.blank(sum(block.instances for block in blocks))
@@ -237,12 +231,11 @@ def _set_aside(context: StageContext, item: Explore, failure: Failure) -> WorkRe
 def _over_budget(
     context: StageContext, items: Sequence[Explore], records: dict[int, WorkRecord]
 ) -> bool:
-    faults = sum(record.counts.get("faults", 0) for record in records.values())
     # A task still to come is taken to play all it could, so that stopping early is never wrong.
     episodes = sum(
         _episodes_in(records[i]) if i in records else item.work for i, item in enumerate(items)
     )
-    return faults > context.recipe.failure_budget * episodes
+    return _faults_in(records) > context.recipe.failure_budget * episodes
 
 
 def _episodes_in(record: WorkRecord) -> float:
@@ -250,13 +243,5 @@ def _episodes_in(record: WorkRecord) -> float:
     return written + record.counts.get("set_aside/episodes", 0)
 
 
-def _budget_error(context: StageContext, records: dict[int, WorkRecord]) -> WorldloomError:
-    faults = sum(record.counts.get("faults", 0) for record in records.values())
-    shards = [s for record in records.values() for s in record.shards if s.table == "faults"]
-    example = read_table("faults", shards[:1]).to_pylist()[0]
-    return WorldloomError(
-        f"{context.runner.title}: {faults:,.0f} episodes ended in a fault, more than the "
-        f"failure_budget of {context.recipe.failure_budget:.0%} allows. Fix the cause or raise the "
-        f"budget, then run the same command again. One fault, in '{example['environment']}':\n"
-        f"{example['traceback'].strip() or example['error']}"
-    )
+def _faults_in(records: dict[int, WorkRecord]) -> float:
+    return sum(record.counts.get("faults", 0) for record in records.values())

@@ -52,11 +52,8 @@ class TaskIndex:
             outcomes = self._outcomes(name, shards)
             state = self._plan.curriculum.observe(state, name, pool, outcomes)
             labels = self._rows[name].drop_columns(_HISTORY)
-            parts.append(
-                pa.table(
-                    dict(zip(labels.column_names, labels.columns, strict=True)) | vars(pool.history)
-                )
-            )
+            columns = dict(zip(labels.column_names, labels.columns, strict=True))
+            parts.append(pa.table(columns | vars(pool.history)))
         writer = ShardWriter(self._plan.log.url, None, state.round)
         writer.write("task_index", pa.concat_tables(parts))
         return state, writer.close()
@@ -64,10 +61,7 @@ class TaskIndex:
     def _read(self, block: Block) -> pa.Table:
         generator = self._plan.environments[block.environment]
         shards = self._plan.log.shards("instances", block.id)
-        rows, levels = (
-            read_table("instances", shards, ["instance", "spec"]),
-            generator.difficulties,
-        )
+        rows, levels = read_table("instances", shards, ["instance", "spec"]), generator.difficulties
         difficulties = (
             [generator.difficulty_of(json.loads(spec)) for spec in rows["spec"].to_pylist()]
             if len(levels) > 1

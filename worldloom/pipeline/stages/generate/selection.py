@@ -38,13 +38,12 @@ class SceneSelection:
         for shard in plan.log.shards("scenes"):
             block = plan.log.blocks[shard.block]
             source = plan.log.inputs.get((block.environment, block.input or ""))
-            for (_, name, key), aliases in zip(
-                _drafts([shard]), _aliases(source, [shard]), strict=True
-            ):
+            scenes = zip(_drafts([shard]), _aliases(source, [shard]), strict=True)
+            for (_, name, key), aliases in scenes:
                 self._note(shard.environment, block.split, name, key, *aliases)
                 stored.append((name, key))
         for name, key in stored:
-            self._note_lists(name, key)
+            self._pin_listed(name, key)
 
     def missing(self, environment: str, wanted: int) -> Counter[Split]:
         """How many more scenes each split needs."""
@@ -67,7 +66,7 @@ class SceneSelection:
             keys = {key for _, _, key in drafts}
             if is_ample:
                 self._fill_train(environment, keys)
-            elif all(self._split_of(key) != "train" for key in keys):
+            elif "train" not in map(self._split_of, keys):
                 return 0
         missing = self.missing(environment, wanted)
         before = missing.total()
@@ -100,12 +99,10 @@ class SceneSelection:
         for name in sorted(self._unmatched - {source.name for source in inputs if source.unused}):
             names = [known for names in self._names.values() for known in names]
             problem = f"there is no scene '{name}'; {suggest(name, names[:5000])}"
-            raise self._plan.loaded.document.error(("splits", self._listed[name]), problem)
+            raise self._plan.error(("splits", self._listed[name]), problem)
 
     def _fill_train(self, environment: str, keys: set[str]) -> None:
-        if self._counts[environment]["train"] or any(
-            self._split_of(key) == "train" for key in keys
-        ):
+        if self._counts[environment]["train"] or "train" in map(self._split_of, keys):
             return
         if free := keys - self._pinned.keys():
             self._pinned[min(free, key=lambda key: unit_interval("split", key))] = "train"
@@ -148,28 +145,21 @@ class SceneSelection:
     def _pin_named(self, scenes: Sequence[tuple[str, str, str]]) -> None:
         """Given environments, names and keys. The recipe's lists come before instance files."""
         for _, name, key in scenes:
-            self._note_lists(name, key)
+            self._pin_listed(name, key)
         for split in ("test", "validation"):
             for environment, name, key in scenes:
                 if self._held_out.get(environment, {}).get(name) == split:
                     self._pinned.setdefault(self._leader(key), split)
 
-    def _entry(self, name: str, key: str) -> list[str]:
-        """A list may name a scene, its key, or the file or a folder that it comes from."""
-        if not self._listed:
-            return []
-        above = itertools.accumulate(name.split("/"), "{}/{}".format)
-        return [entry for entry in (*above, key) if entry in self._listed]
-
-    def _note_lists(self, name: str, key: str) -> None:
-        for entry in self._entry(name, key):
+    def _pin_listed(self, name: str, key: str) -> None:
+        """A split's list may name a scene, its key, or the file or a folder that it comes from."""
+        paths = itertools.accumulate(name.split("/"), "{}/{}".format)
+        for entry in filter(self._listed.get, (*paths, key)) if self._listed else ():
             self._unmatched.discard(entry)
-            self._pin(name, key, self._listed[entry])
-
-    def _pin(self, name: str, key: str, split: Split) -> None:
-        if (other := self._pinned.setdefault(self._leader(key), split)) != split:
-            problem = f"'{name}' cannot be in {split}: it, or a scene like it, is in {other}"
-            raise self._plan.loaded.document.error(("splits", split), problem)
+            split = self._listed[entry]
+            if (other := self._pinned.setdefault(self._leader(key), split)) != split:
+                problem = f"'{name}' cannot be in {split}: it, or a scene like it, is in {other}"
+                raise self._plan.error(("splits", split), problem)
 
 
 def _aliases(source: Input | None, shards: Sequence[Shard]) -> Iterator[list[str]]:

@@ -27,6 +27,7 @@ from worldloom.pipeline.planning.instance_files import (
 )
 from worldloom.pipeline.preflight.evaluation import check_validation_scenes
 from worldloom.pipeline.preflight.leaks import check_held_out
+from worldloom.pipeline.recipe.stages import ROLLOUT_SETTINGS
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.generate.selection import SceneSelection
 from worldloom.pipeline.stored.skipped import lacks_library, nothing_usable, skipped_counts
@@ -81,9 +82,8 @@ class WriteBlock(WorkItem):
     seed: int
     drafts: tuple[tuple[Shard, tuple[int, ...]], ...]
     input: Input | None
-    listed: dict[str, list[FileInstance]] | None = (
-        None  # by scene name, in place of drawn instances
-    )
+    # Instances from files, by scene name. They take the place of sampled ones.
+    listed: dict[str, list[FileInstance]] | None = None
 
     def run(self, root: str) -> WorkRecord:
         block, generator = self.block, self.generator
@@ -174,10 +174,7 @@ def _read_inputs(
     """The inputs that are new or have moved, and the change in the counts of skipped items."""
     inputs, items, known = {}, [], context.log.inputs
     for file in context.plan.inputs.new_files():
-        key, generator = (
-            (file.environment, file.name),
-            context.plan.environments[file.environment],
-        )
+        key, generator = (file.environment, file.name), context.plan.environments[file.environment]
         if key in known and not known[key].unused:  # it has only moved
             inputs[key] = known[key].model_copy(update={"url": file.url})
         else:
@@ -283,7 +280,7 @@ def _assign_instances(
 
 def _label(verb: str, generator: Generator, *parts: str | int) -> str:
     settings = data_settings(generator)
-    settings |= {"agent": None, "horizon": None, "weight": None}
+    settings |= dict.fromkeys(ROLLOUT_SETTINGS)
     settings["scenes"] |= {"procedural": None, "path": None}
     return f"{verb}-{stable_id(json.dumps(settings), *parts)}"
 
@@ -298,7 +295,7 @@ def _check_trainable(context: StageContext, new: list[Block]) -> None:
                 ". A file of instances named like `tasks_test.jsonl` holds out its scenes, unless "
                 "`splits` lists them or is {train: 1}"
             )
-            raise context.plan.loaded.document.error(
+            raise context.plan.error(
                 ("environments", name),
                 "no train scene has an instance; check `splits`, `instances`, and for files `up` "
                 f"and `units`{by_name if generator.instances else ''}",

@@ -156,14 +156,16 @@ class ConcurrentRunner:
         return len(self._running) < self._slots and self._turns_left >= rollout.row["horizon"]
 
     def _start(self, rollout: Rollout) -> None:
-        def on_done(thread: _EpisodeThread, ending: Ending) -> None:
-            self._jobs.put(partial(self._end, thread, ending))
-
-        thread = _EpisodeThread(rollout, min(rollout.row["horizon"], self._turns_left), on_done)
+        thread = _EpisodeThread(
+            rollout, min(rollout.row["horizon"], self._turns_left), self._report
+        )
         self._turns_left -= thread.most_turns
         self._running.add(thread)
         self._unwritten.append(thread)
         thread.start()
+
+    def _report(self, thread: _EpisodeThread, ending: Ending) -> None:
+        self._jobs.put(partial(self._end, thread, ending))
 
     def _serve_jobs(self) -> None:
         try:
