@@ -2,7 +2,8 @@
 
 Each kind's folder has `settings.py` (its recipe keys), `scene.py`, `environment.py` and
 `generator.py` (the registered class). Each of these imports only those before it. `houses`, `grids`
-and `graded` are libraries that several kinds share.
+and `graded` are libraries that several kinds share. So is the top level of `web`, whose kinds are
+in `web/sites`, `web/tasks` and `web/miniwob.py`.
 """
 
 from worldloom.core.abilities import (
@@ -73,7 +74,7 @@ ENVIRONMENTS = Family(
         "manipulation": "worldloom.generators.manipulation.generator:Manipulation",
         "robot_code": "worldloom.generators.robot_code.generator:RobotCode",
         "svg": "worldloom.generators.svg.generator:Svg",
-        "web": "worldloom.generators.web.generator:Web",
+        "web": "worldloom.generators.web.sites.generator:Web",
         "web_tasks": "worldloom.generators.web.tasks.generator:WebTasks",
         "miniwob": "worldloom.generators.web.miniwob:Miniwob",
         "gymnasium": "worldloom.generators.gym.generator:Gymnasium",

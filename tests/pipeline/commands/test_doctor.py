@@ -12,6 +12,7 @@ from tests.needs import ROOT, library, program
 from tests.runs import LAKES, cli, write_recipe
 from tests.servers import free_port
 from worldloom.core.errors import WorldloomError
+from worldloom.generators.web.sites.generator import Web
 from worldloom.pipeline import load_recipe
 from worldloom.pipeline.commands.doctor import checkups, probes
 from worldloom.pipeline.commands.doctor.checkups import Check, examine
@@ -120,7 +121,8 @@ def test_a_check_that_hangs_is_given_up():
 
 def test_a_real_browser_and_sandbox_pass_and_a_program_that_is_no_browser_fails():
     library("playwright"), program("chromium"), program("bwrap")
-    tried = probes.browser, probes.sandbox, partial(probes.browser, "false")
+    tried = [partial(probes.environment, kind) for kind in ("web", "robot_code")]
+    tried.append(Web(kind="web", chromium="false").self_check)
     browser, sandbox, other = examine(Check("", probe) for probe in tried)
     assert (browser.verdict, sandbox.verdict, other.verdict) == ("ok", "ok", "failed")
     assert "did not start" in other.text

@@ -13,9 +13,9 @@ from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode
 from worldloom.core.environment import Generator
 from worldloom.generators.web.actions import BACK, DOWN, UP, Action
-from worldloom.generators.web.generator import Web
 from worldloom.generators.web.pages import Page, read_page
-from worldloom.generators.web.sites.scene import fill_in
+from worldloom.generators.web.sites.environment import fill_in
+from worldloom.generators.web.sites.generator import Web
 from worldloom.generators.web.sites.shop import MERITS
 from worldloom.graphs.explored import ExploredScene
 

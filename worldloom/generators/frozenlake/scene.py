@@ -1,4 +1,4 @@
-"""A lake's rules, and one episode on it."""
+"""A frozen lake: its rules, its transitions and its optimal policy."""
 
 import functools
 import random
@@ -7,25 +7,19 @@ from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
-from worldloom.core.environment import Outcome
 from worldloom.core.facts import Rubric
 from worldloom.core.settings import Json
 from worldloom.generators.frozenlake.tiles import TILES
 from worldloom.generators.grids import DIRECTIONS, Cell
-from worldloom.generators.grids.world import GridEnvironment, GridScene, state_of
+from worldloom.generators.grids.world import GridScene, state_of
 
 ICE, HOLE, GOAL = "_", "O", "G"
 _PLAYER_ON = {ICE: "P", HOLE: "X", GOAL: "√"}
-_ON_ARRIVAL = {
-    ICE: Outcome(),
-    HOLE: Outcome(ended=True),
-    GOAL: Outcome(1.0, ended=True, success=True),
-}
 _DISCOUNT = 0.95  # makes the expert prefer the shorter of two safe routes
 
 
 def distances_to_goal(terrain: Sequence[str]) -> dict[Cell, int]:
-    """The fewest moves from each cell that has a way around the holes."""
+    """The fewest moves from each cell that has a path around the holes."""
     queue = [(r, row.index(GOAL)) for r, row in enumerate(terrain) if GOAL in row]
     distances = {queue[0]: 0}
     for r, c in queue:
@@ -38,39 +32,7 @@ def distances_to_goal(terrain: Sequence[str]) -> dict[Cell, int]:
     return distances
 
 
-class FrozenLakeEnvironment(GridEnvironment):
-    scene: "FrozenLakeScene"
-
-    def __init__(self, scene: "FrozenLakeScene", instance: Json, seed: int) -> None:
-        super().__init__(scene, instance, seed)
-        self._cell: Cell = (instance["start"][0], instance["start"][1])
-        self._rng = random.Random(seed) if scene.spec["slip"] else None
-
-    def move(self, action: str) -> Outcome:
-        luck = self._rng.random() if self._rng else 0.0
-        scene = self.scene
-        for cell, chance in scene.slide(self._cell, action):  # noqa: B007
-            luck -= chance
-            if luck < 0:
-                break
-        self._cell, self.board = cell, scene.boards[cell]
-        return _ON_ARRIVAL[scene.terrain[cell[0]][cell[1]]]
-
-    def state(self) -> str:
-        return self.scene.states[self._cell]  # a known string, whose hash is known too
-
-    def solution(self) -> list[str]:
-        """The best action from here, and those that follow if nothing slips."""
-        actions, cell, visited = [], self._cell, set()
-        while self.scene.tile(cell) == ICE and cell not in visited:
-            visited.add(cell)
-            actions.append(self.scene.best_actions[cell])
-            cell = self.scene.slide(cell, actions[-1])[0][0]
-        return actions
-
-
 class FrozenLakeScene(GridScene):
-    environment_class = FrozenLakeEnvironment
     task = "Reach the goal without falling into a hole."
     symbols = {
         HOLE: frozenset({"hole"}),
@@ -155,22 +117,22 @@ class FrozenLakeScene(GridScene):
 
     @functools.cached_property
     def best_actions(self) -> dict[Cell, str]:
-        """By value iteration, so the expert gives holes a wide berth on slippery ice."""
+        """By value iteration, so the expert keeps away from holes on slippery ice."""
         distances = distances_to_goal(self.terrain)
         values: dict[Cell, float] = defaultdict(float)
         values.update({cell: _DISCOUNT**distance for cell, distance in distances.items()})
         ice = [cell for cell in self.boards if self.tile(cell) == ICE]
 
-        def worth(cell: Cell, action: str) -> float:
+        def action_value(cell: Cell, action: str) -> float:
             return _DISCOUNT * sum(p * values[after] for after, p in self.slide(cell, action))
 
         change = 1.0
         while change > 1e-4:
             change = 0.0
             for cell in ice:
-                best = max(worth(cell, action) for action in self.actions)
+                best = max(action_value(cell, action) for action in self.actions)
                 change, values[cell] = max(change, abs(best - values[cell])), best
-        return {cell: max(self.actions, key=functools.partial(worth, cell)) for cell in ice}
+        return {cell: max(self.actions, key=functools.partial(action_value, cell)) for cell in ice}
 
     @functools.cached_property
     def _cells(self) -> dict[str, Cell]:

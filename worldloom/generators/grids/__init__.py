@@ -1,4 +1,4 @@
-"""What the grid worlds share: cells, boards as states, and pictures made of tiles."""
+"""What the grid worlds share: cells, boards as states, and images made of tiles."""
 
 from worldloom.generators.grids.cells import DIRECTIONS, Cell, up_to_symmetry
 

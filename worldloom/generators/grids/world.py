@@ -20,7 +20,7 @@ from worldloom.generators.grids.tiles import Tiles
 PLAYER = "player"
 _AXES = (Axis("row", "above", "below"), Axis("column", "left of", "right of"))
 _GOAL_TASK = "Make the board the same as the goal board that you are shown first."
-_DETOUR = 8  # actions that a way back to a goal may take beyond the task's own
+_DETOUR = 8  # actions that a path back to a goal may take beyond the task's own
 
 
 class MalformedTurnCosts(FormatRewards):
@@ -139,12 +139,12 @@ class GridScene(Dynamics, HasFacts, Goals, Mirrors):
         return Terms(_AXES, "cell/cells", PLAYER, board=board, rubric=self.rubric)
 
     def facts(self, state: str) -> list[Fact]:
-        found = [
+        facts = [
             Fact(thing, divmod(index, self.stride))
             for index, symbol in enumerate(board_of(state))
             for thing in self.symbols.get(symbol, ())
         ]
-        return sorted(found, key=lambda fact: (fact.thing != PLAYER, fact))
+        return sorted(facts, key=lambda fact: (fact.thing != PLAYER, fact))
 
     def cells_with(self, thing: str, board: str) -> list[Cell]:
         holds = {symbol for symbol, things in self.symbols.items() if thing in things}
@@ -154,7 +154,7 @@ class GridScene(Dynamics, HasFacts, Goals, Mirrors):
         return self.view(board_of(state))
 
     def view(self, board: str) -> Observation:
-        if self._is_text:  # spares text play the picture's key and closure
+        if self._is_text:  # spares text rollouts the image's key and closure
             return Observation(board)
         size = self.settings.image.size
         return self.settings.shown(

@@ -3,16 +3,14 @@
 import contextlib
 import random
 import sys
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from worldloom.core.errors import InputError, import_extra
 from worldloom.core.settings import Json
 from worldloom.generators.gym.observations import MOST_LISTED, as_state, count_numbers
 from worldloom.generators.gym.session import Session, Step
+from worldloom.generators.gym.settings import GymSettings
 from worldloom.generators.gym.terminal import moves_cursor
-
-if TYPE_CHECKING:
-    from worldloom.generators.gym.generator import Gymnasium
 
 _EPISODES, _STEPS = 12, 25
 _MOST_ACTIONS = 10_000  # the agent's instructions list them all
@@ -32,7 +30,7 @@ class _Rollout(NamedTuple):
     error: str | None
 
 
-def try_out(settings: "Gymnasium") -> Json:
+def try_out(settings: GymSettings) -> Json:
     """What a scene's spec records about the environment. Raises InputError if it is unusable."""
     # Environments print, and a command's standard output may be JSON.
     with contextlib.redirect_stdout(sys.stderr):
@@ -69,7 +67,7 @@ def _check_actions(space: Any) -> None:
         )
 
 
-def _roll_out(env: Any, settings: "Gymnasium") -> list[_Rollout]:
+def _roll_out(env: Any, settings: GymSettings) -> list[_Rollout]:
     rollouts = []
     for seed in range(_EPISODES):
         rng, states, steps, error = random.Random(seed), [], list[Step](), None
@@ -90,7 +88,7 @@ def _roll_out(env: Any, settings: "Gymnasium") -> list[_Rollout]:
     return rollouts
 
 
-def _shown(session: Session, settings: "Gymnasium") -> str:
+def _shown(session: Session, settings: GymSettings) -> str:
     """Identifies the rendering that the agent would see, once that is known to be usable."""
     if settings.observation != "text":
         return as_state(session.pixels())

@@ -39,9 +39,9 @@ class _Row(NamedTuple):
 
 
 def find_level_files(matches: Sequence[str]) -> list[str]:
-    if not (found := files_among(matches, SUFFIXES)):
+    if not (urls := files_among(matches, SUFFIXES)):
         raise InputError(f"found no level file in {matches[0]}; expected {', '.join(SUFFIXES)}")
-    return found
+    return urls
 
 
 def read_levels(

@@ -78,19 +78,19 @@ def draw_starts(
     cells = roots.shape[1]
     loose = max(1, min(cells - 1, most // _MOVES_PER_BOX))
 
-    fit, sizes, found = np.empty(len(tree), np.int64), np.zeros(most + 1, np.int64), 0
+    fit, sizes, fit_count = np.empty(len(tree), np.int64), np.zeros(most + 1, np.int64), 0
     for row in range(len(tree)):
         depth = tree[row, DEPTH]
         if depth < fewest or loose_boxes(tree, row, pushes) < loose:
             continue
         # Below the complete depths, a position may have a shorter solution than the one found.
         if complete + 1 >= fewest or fewest_moves(tree, row, pushes, stride) >= fewest:
-            fit[found] = row
+            fit[fit_count] = row
             sizes[depth] += 1
-            found += 1
+            fit_count += 1
 
     dice, ends = np.full(1, seed, np.uint64), np.cumsum(sizes)
-    starts = np.zeros((min(count, found), CELLS + cells + most), np.int32)
+    starts = np.zeros((min(count, fit_count), CELLS + cells + most), np.int32)
     for start in starts:
         length = 0
         while sizes[length] == 0:

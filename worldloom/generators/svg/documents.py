@@ -98,6 +98,6 @@ def _check_expansion(root: Element) -> None:
     for element in waiting:
         targets = _LOCAL_URL.findall(" ".join(element.attrib.values()))
         targets.append(element.get("href", "#")[1:])
-        waiting += [*element, *(found for id in targets if id for found in named.get(id, ()))]
+        waiting += [*element, *(node for id in targets if id for node in named.get(id, ()))]
         if len(waiting) > MOST_ELEMENTS:
             raise BadActionError(f"the SVG stands for more than {MOST_ELEMENTS:,} elements")

@@ -1,60 +1,31 @@
-"""The recipe keys of `kind: svg`."""
+"""The generator of `kind: svg`, which makes its scenes."""
 
 import random
 from collections.abc import Iterable, Sequence
-from typing import Annotated, ClassVar, Literal
-
-from pydantic import Field
+from typing import ClassVar
 
 from worldloom.core.environment import BadActionError, SceneDraft, SceneFiles
 from worldloom.core.errors import InputError, import_extra
 from worldloom.core.seeds import content_hash
-from worldloom.core.settings import Count, Settings, Share
 from worldloom.core.util.text import decode_text
-from worldloom.generators.graded import GradedGenerator
 from worldloom.generators.svg.documents import clean_svg, rasterise
+from worldloom.generators.svg.environment import SvgEnvironment
 from worldloom.generators.svg.icons import draw_icon
 from worldloom.generators.svg.scene import SvgScene
+from worldloom.generators.svg.settings import SvgSettings
 from worldloom.generators.svg.similarity import is_blank
 from worldloom.storage.inputs import files_among, suffix_of
 
 _LIKENESS_SIZE = 32  # icons that agree in their ink at this size share a split
 
 
-class IconImage(Settings):
-    size: Annotated[int, Field(ge=16, le=2048)] = 256
-    """The side of the square pictures, in pixels."""
-
-
-class Dino(Settings):
-    """A learned score beside the one for structure."""
-
-    weight: Share = 0.0
-    """Its part of the score."""
-    model: str = "facebook/dinov2-small"
-    """A name on the Hugging Face hub, or a folder."""
-
-
-class Svg(GradedGenerator):
+class Svg(SvgSettings):
     """Redraw an icon as SVG, over several turns."""
 
     scene_class = SvgScene
+    environment_class = SvgEnvironment
     scenes_per_block: ClassVar[int] = 100
     turns_per_task: ClassVar[int] = 2_000
-    presets: ClassVar = {"medium": {"shapes": 5}, "hard": {"shapes": 9}}
-
-    observation: Literal["text", "image", "both"] = "image"
-    """How a drawing is shown: as a picture, or as a coarse grid of letters for its colours."""
-    image: IconImage = IconImage()
-    shapes: Annotated[int, Field(ge=1, le=50)] = 3
-    """The shapes in a generated icon."""
-    success: Annotated[float, Field(gt=0, le=1)] = 0.95
-    """The score that ends an episode."""
-    dino: Dino = Dino()
-    instances_per_scene: Annotated[Count, Field(le=1)] = 1
-    """An icon is one task."""
-    actions_per_turn: Annotated[Count, Field(le=1)] = 1
-    """A turn is one drawing."""
 
     def check_installed(self) -> None:
         import_extra("resvg_py", "svg")

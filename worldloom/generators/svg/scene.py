@@ -1,61 +1,28 @@
-"""An icon to copy, and one episode of copying it."""
+"""An icon to copy, and how a copy is scored and shown."""
 
 import functools
 import random
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from worldloom.core.abilities import HasExpert
-from worldloom.core.environment import Outcome, Scene
-from worldloom.core.observations import Drawing, Observation, joined
+from worldloom.core.environment import Scene
+from worldloom.core.observations import Drawing, Observation
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
 from worldloom.generators.svg import similarity
 from worldloom.generators.svg.documents import clean_svg, rasterise
-from worldloom.generators.svg.icons import CANVAS, PALETTE, draw_icon
+from worldloom.generators.svg.icons import CANVAS, PALETTE
+from worldloom.generators.svg.settings import SvgSettings
 from worldloom.render.images import encode_image
-
-if TYPE_CHECKING:
-    from worldloom.generators.svg.generator import Svg
 
 _GRID = 32  # characters along each side of a drawing that is shown as text
 _SYMBOLS = {".": "white", "#": "black"} | {name[0]: name for name in PALETTE if name != "black"}
 _COLOURS = np.array([PALETTE.get(name, (255, 255, 255)) for name in _SYMBOLS.values()])
 
 
-class SvgEnvironment(HasExpert):
-    scene: "SvgScene"
-
-    def __init__(self, scene: "SvgScene", instance: Json, seed: int) -> None:
-        super().__init__(scene, instance, seed)
-        self._latest: tuple[str, float] | None = None
-        self._best = 0.0
-
-    def observe(self) -> Observation:
-        if self._latest is None:
-            return joined("The icon:\n", self.scene.shown(self.scene.spec["svg"]))
-        svg, score = self._latest
-        return joined("Your drawing:\n", self.scene.shown(svg), f"\nIts score: {score:.3f}")
-
-    def step(self, action: str) -> Outcome:
-        """Only a gain on the best so far is paid, so stalling earns nothing."""
-        score = self.scene.score(action)
-        gain, self._best = max(0.0, score - self._best), max(score, self._best)
-        self._latest, success = (action, score), score >= self.scene.settings.success
-        return Outcome(gain, ended=success, success=success, measures={"score": self._best})
-
-    def random_actions(self, rng: random.Random, count: int) -> list[str]:
-        return [clean_svg(draw_icon(rng, self.scene.settings.shapes)) for _ in range(count)]
-
-    def expert_actions(self) -> list[str]:
-        return [self.scene.spec["svg"]]
-
-
 class SvgScene(Scene):
-    environment_class = SvgEnvironment
-    settings: "Svg"
+    settings: SvgSettings
 
     @property
     def task(self) -> str:  # type: ignore[override]

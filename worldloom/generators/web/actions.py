@@ -52,12 +52,12 @@ def parse_action(written: str, verbs: Collection[str] = FORMS) -> Action:
     if (verb := name.lower()) not in verbs:
         raise BadActionError(f"'{name}' is not an action; {suggest(name, verbs)}")
     rest = written[len(name) :].lstrip()
-    found = re.fullmatch(_ARGUMENTS[verb], rest, re.IGNORECASE | re.DOTALL | re.ASCII)
-    given = found.groupdict() if found else {}
+    match = re.fullmatch(_ARGUMENTS[verb], rest, re.IGNORECASE | re.DOTALL | re.ASCII)
+    given = match.groupdict() if match else {}
     text, is_exact = _unquoted(given.get("text", "").strip())
     if not is_exact and _ANOTHER.search(written):
         raise BadActionError("a turn takes one action")
-    if found is None or (verb in ("search", "answer") and not text.strip()):
+    if match is None or (verb in ("search", "answer") and not text.strip()):
         raise BadActionError(f"write it as {FORMS[verb]}")
     if len(text) > _LONGEST_TEXT or re.search("[\ud800-\udfff]", text):
         raise BadActionError(f"its text must be at most {_LONGEST_TEXT:,} whole characters")

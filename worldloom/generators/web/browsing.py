@@ -5,11 +5,11 @@ import json
 import random
 import re
 from abc import abstractmethod
-from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, NoReturn
 from urllib.parse import quote_plus
 
+from cachetools import LRUCache
 from pydantic import Field
 
 from worldloom.core.abilities import HasState, Pages
@@ -20,7 +20,7 @@ from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Json, Positive, Settings, operational
 from worldloom.generators.graded import ShownGenerator
 from worldloom.generators.web.actions import BACK, DOWN, FORMS, UP, Action, parse_action
-from worldloom.generators.web.browser.chromium import Launch, find_chromium
+from worldloom.generators.web.browser.chromium import Launch, check_launch, find_chromium
 from worldloom.generators.web.browser.tab import Tab
 from worldloom.generators.web.browser.window import Visit, Window
 from worldloom.generators.web.marks import draw_marks
@@ -49,7 +49,7 @@ class Screenshots(Settings):
 
 
 class BrowserGenerator(ShownGenerator):
-    """A kind of environment that is played in Chromium."""
+    """A kind of environment that runs in Chromium."""
 
     scenes_per_block: ClassVar[int] = 20
     turns_per_task: ClassVar[int] = 300  # so a worker has few episodes, and browsers, at once
@@ -71,8 +71,11 @@ class BrowserGenerator(ShownGenerator):
     def check_installed(self) -> None:
         find_chromium(self.chromium)
 
-    def launch(self, sandbox: bool = False) -> Launch:
-        return Launch(find_chromium(self.chromium), sandbox)
+    def self_check(self) -> str:
+        return check_launch(self.launch())
+
+    def launch(self) -> Launch:
+        return Launch(find_chromium(self.chromium), sandbox=False)
 
 
 class BrowserEnvironment(HasState):
@@ -138,8 +141,6 @@ class BrowserEnvironment(HasState):
             )
             if not self.scene.settings.stochastic:
                 kept[key] = self._screenshot
-                if len(kept) > _SCREENSHOTS_KEPT:
-                    kept.popitem(last=False)
         return self._screenshot
 
     def screenshot_key(self) -> str:
@@ -189,8 +190,8 @@ class BrowserScene(Pages):
         return ("click(3)",)
 
     @functools.cached_property
-    def screenshots(self) -> "OrderedDict[str, functools.partial[Drawing]]":
-        return OrderedDict()
+    def screenshots(self) -> "LRUCache[str, functools.partial[Drawing]]":
+        return LRUCache(_SCREENSHOTS_KEPT)
 
     def task_of(self, instance: Json) -> str:
         return harmless(instance["task"])
@@ -202,7 +203,7 @@ class BrowserScene(Pages):
         return stable_id(state)
 
     def show(self, state: str) -> Observation:
-        return self.settings.shown(self.page_text(state), self.key(state), _lost)
+        return self.settings.shown(self.page_text(state), self.key(state), _no_screenshot)
 
     def page_text(self, state: str) -> str:
         return json.loads(state)["page"]
@@ -226,5 +227,5 @@ def _marked(screenshot: bytes, boxes: Sequence[Sequence[float]], width: int | No
     return Drawing(draw_marks(screenshot, boxes, width))
 
 
-def _lost() -> NoReturn:
+def _no_screenshot() -> NoReturn:
     raise AbsentSceneError("a page's screenshot can be taken only in an episode that reaches it")

@@ -124,10 +124,10 @@ class Miniwob(BrowserGenerator):
 
 def _folder() -> Path:
     """Only the package's pages are used, so it is not imported."""
-    found = importlib.util.find_spec("miniwob")
-    if found is None or found.origin is None:
+    package = importlib.util.find_spec("miniwob")
+    if package is None or package.origin is None:
         raise AbsentSceneError("this needs miniwob; run: pip install --no-deps miniwob")
-    return Path(found.origin).with_name("html").resolve()
+    return Path(package.origin).with_name("html").resolve()
 
 
 def _serve(target: str) -> Response:

@@ -14,7 +14,7 @@ from collections.abc import Coroutine
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from worldloom.core.errors import AbsentSceneError, import_extra
+from worldloom.core.errors import AbsentSceneError, WorldloomError, import_extra
 from worldloom.generators.web.browser.gate import Gate
 from worldloom.generators.web.browser.hosts import Reach
 
@@ -38,7 +38,7 @@ _FLAGS = (
     "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1",
 )
 _MOST_IDLE = 8
-_SECONDS_TO_CLOSE = 30
+_SECONDS_TO_START, _SECONDS_TO_CLOSE = 120, 30
 
 
 class BrowserError(RuntimeError):
@@ -62,8 +62,8 @@ def playwright() -> ModuleType:
 
 def find_chromium(given: str | None) -> str:
     playwright()
-    if found := next(filter(None, map(shutil.which, [given] if given else _NAMES)), None):
-        return found
+    if program := next(filter(None, map(shutil.which, [given] if given else _NAMES)), None):
+        return program
     raise AbsentSceneError(
         f"there is no program {given}; correct `chromium`, or remove it to search PATH"
         if given
@@ -96,8 +96,8 @@ class BrowserPool:
             future.cancel()  # if the wait was cut short
 
     async def take(self, launch: Launch, reach: Reach) -> Chromium:
-        self._idle = [found for found in self._idle if _is_alive(found)]
-        if chromium := next((found for found in self._idle if found.launch == launch), None):
+        self._idle = [idle for idle in self._idle if _is_alive(idle)]
+        if chromium := next((idle for idle in self._idle if idle.launch == launch), None):
             self._idle.remove(chromium)
         chromium = chromium or await self._launch(launch)
         chromium.gate.admit(reach)
@@ -155,9 +155,9 @@ def pool() -> BrowserPool:
 @atexit.register
 def close_browsers() -> None:
     """A process that is killed needs none of this: Playwright then ends them itself."""
-    if found := _pools.get(os.getpid()):
+    if own_pool := _pools.get(os.getpid()):
         with contextlib.suppress(Exception):
-            found.call(found.close(), _SECONDS_TO_CLOSE)
+            own_pool.call(own_pool.close(), _SECONDS_TO_CLOSE)
 
 
 def _is_alive(chromium: Chromium) -> bool:
@@ -170,3 +170,14 @@ async def _end(chromium: Chromium) -> None:
     chromium.gate.close()
     with contextlib.suppress(Exception):  # it may be dead already
         await chromium.browser.close()
+
+
+def check_launch(launch: Launch) -> str:
+    """Start a browser and close it. Returns which one started."""
+    browsers = pool()
+    try:
+        started = browsers.call(browsers.take(launch, Reach()), _SECONDS_TO_START)
+    except BrowserError as error:
+        raise WorldloomError(f"{error}; to see why, run: {launch.program} --headless") from error
+    browsers.call(browsers.give_back(started, is_sound=False), _SECONDS_TO_CLOSE)
+    return f"started {launch.program} {started.browser.version}"

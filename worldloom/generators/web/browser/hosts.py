@@ -48,13 +48,13 @@ def entry_for(host: str, port: int) -> str:
 
 
 def is_entry(text: str) -> bool:
-    found = _ENTRY.fullmatch(text)
-    return found is not None and 0 < int(found["port"] or 80) < 2**16
+    match = _ENTRY.fullmatch(text)
+    return match is not None and 0 < int(match["port"] or 80) < 2**16
 
 
 def _matches(entry: str, host: str, port: int) -> bool:
-    found = _ENTRY.fullmatch(entry.lower())
-    if found is None or port not in ([int(found["port"])] if found["port"] else _PORTS.values()):
+    match = _ENTRY.fullmatch(entry.lower())
+    if match is None or port not in ([int(match["port"])] if match["port"] else _PORTS.values()):
         return False
-    name = found["name"] or found["address"]
+    name = match["name"] or match["address"]
     return host.endswith(name[1:]) if name.startswith("*.") else host == name

@@ -92,7 +92,7 @@ def _moved(box: Box, x: float, y: float) -> Box:
 
 
 async def _handle(frame: "Frame", element: int) -> "ElementHandle":
-    found = await frame.evaluate_handle("number => window.worldloom?.elements?.[number]", element)
-    if (handle := found.as_element()) is None:
+    node = await frame.evaluate_handle("number => window.worldloom?.elements?.[number]", element)
+    if (handle := node.as_element()) is None:
         raise playwright().Error("the page has changed")
     return handle

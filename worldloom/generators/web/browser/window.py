@@ -216,9 +216,9 @@ class Window:
         return reading if tab is self._tab else None
 
     def _why_not(self) -> str:
-        found, reach = endpoint(self._failed), self._visit.reach
-        if found and not (reach.allows(*found) or found[0] in reach.local):
-            return f"{entry_for(*found)} is not among the allowed hosts"
+        target, reach = endpoint(self._failed), self._visit.reach
+        if target and not (reach.allows(*target) or target[0] in reach.local):
+            return f"{entry_for(*target)} is not among the allowed hosts"
         return "the site could not be reached"
 
     def _check_health(self) -> None:

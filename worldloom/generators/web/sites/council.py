@@ -73,8 +73,8 @@ class Council(Site):
             return self.render("council_home.html", title="Services", path=_form_path)
         if address.parts == ["search"]:
             query, rows = address.query.get("q", ""), self._index
-            found = matching(query, rows, (name for name, _, _ in rows))
-            return self.render("list.html", title=f"Results for {query}", rows=found)
+            results = matching(query, rows, (name for name, _, _ in rows))
+            return self.render("list.html", title=f"Results for {query}", rows=results)
         if service := self._service(address):
             return self._form(service, address)
         if facts := dict(self.facts(address)):

@@ -102,10 +102,10 @@ class Shop(Site):
                 return self.render("shop_home.html", title="Home", products=products[:4])
             case ["search"]:
                 query = address.query.get("q", "")
-                found = matching(query, products, (product["name"] for product in products))
-                return self._list(f"Results for {query}", found, address)
-            case [goods] if found := [p for p in products if f"{p['good']}s" == goods]:
-                return self._list(goods.title(), found, address)
+                results = matching(query, products, (product["name"] for product in products))
+                return self._list(f"Results for {query}", results, address)
+            case [goods] if results := [p for p in products if f"{p['good']}s" == goods]:
+                return self._list(goods.title(), results, address)
             case ["product", id, *rest] if id in self._products:
                 return self._product_page(self._products[id], rest, address)
         return None

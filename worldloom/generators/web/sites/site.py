@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
-import jinja2
-
+from worldloom.core.errors import import_extra
 from worldloom.core.settings import Json
 from worldloom.generators.web.browser.hosts import Response
 from worldloom.generators.web.sites.words import slug, words_of
@@ -90,8 +89,8 @@ def matching(query: str, things: Iterable[T], names: Iterable[str]) -> list[T]:
 
     wanted = stems(query)
     named = ((thing, stems(name)) for thing, name in zip(things, names, strict=True))
-    found = [(thing, own != wanted) for thing, own in named if wanted and wanted <= own]
-    return [thing for thing, _ in sorted(found, key=lambda pair: pair[1])]
+    matches = [(thing, own != wanted) for thing, own in named if wanted and wanted <= own]
+    return [thing for thing, _ in sorted(matches, key=lambda pair: pair[1])]
 
 
 def identity(rng: random.Random, name: str) -> Json:
@@ -100,7 +99,8 @@ def identity(rng: random.Random, name: str) -> Json:
 
 
 @functools.cache
-def _templates() -> jinja2.Environment:
+def _templates() -> Any:
+    jinja2 = import_extra("jinja2", "web")
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("worldloom.generators.web.sites"),
         autoescape=True,

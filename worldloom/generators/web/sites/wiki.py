@@ -88,8 +88,8 @@ class Wiki(Site):
                 query = address.query.get("q", "")
                 return self._list(f"Results for {query}", matching(query, articles, articles))
             case [plural] if plural in _SORTS:
-                found = [name for name in articles if articles[name]["sort"] == _SORTS[plural]]
-                return self._list(plural.title(), found)
+                titles = [name for name in articles if articles[name]["sort"] == _SORTS[plural]]
+                return self._list(plural.title(), titles)
         if (name := self._subject(address)) is None:
             return None
         natives = self._natives(name)
@@ -113,9 +113,9 @@ class Wiki(Site):
         articles = self.spec["articles"].items()
         return [name for name, article in articles if article["links"].get("Birthplace") == town]
 
-    def _list(self, title: str, found: list[str]) -> str:
-        notes = (self.spec["articles"][name]["what"].capitalize() for name in found)
+    def _list(self, title: str, titles: list[str]) -> str:
+        notes = (self.spec["articles"][name]["what"].capitalize() for name in titles)
         rows = [
-            (name, f"/wiki/{slug(name)}", note) for name, note in zip(found, notes, strict=True)
+            (name, f"/wiki/{slug(name)}", note) for name, note in zip(titles, notes, strict=True)
         ]
         return self.render("list.html", title=title, rows=rows)

@@ -77,10 +77,10 @@ _GIVEN_NAMES = [
 
 def names(rng: random.Random, sort: str, count: int) -> list[str]:
     """Different names of one word."""
-    found: dict[str, None] = {}
-    while len(found) < count:
-        found[rng.choice(_STARTS) + rng.choice(_MIDDLES) + rng.choice(ENDINGS[sort])] = None
-    return list(found)
+    unique: dict[str, None] = {}
+    while len(unique) < count:
+        unique[rng.choice(_STARTS) + rng.choice(_MIDDLES) + rng.choice(ENDINGS[sort])] = None
+    return list(unique)
 
 
 def people(rng: random.Random, count: int) -> list[str]:

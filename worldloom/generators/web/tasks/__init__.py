@@ -1,1 +1,1 @@
-"""Task files in WebVoyager's and WebArena's layouts, played on the user's own sites."""
+"""Task files in WebVoyager's and WebArena's layouts, run on the user's own sites."""

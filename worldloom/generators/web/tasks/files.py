@@ -113,12 +113,12 @@ def _checks(
         raise InputError(f"{place}: it has references, but `eval_types` is empty")
     if given is None or not given.eval_types:
         return Checks(judged=True), []
-    found: dict[str, Any] = {}
+    fields: dict[str, Any] = {}
     unsupported = [kind for kind in given.eval_types if kind not in ("string_match", "url_match")]
     if "url_match" in given.eval_types:
         if not given.reference_url:
             raise InputError(f"{place}: `url_match` needs a `reference_url`")
-        found["urls"] = [filled(url.strip()) for url in given.reference_url.split(_OR)]
+        fields["urls"] = [filled(url.strip()) for url in given.reference_url.split(_OR)]
     if "string_match" in given.eval_types:
         if not (given.reference_answers and all(given.reference_answers.values())):
             raise InputError(f"{place}: `string_match` needs `reference_answers`, none empty")
@@ -127,13 +127,13 @@ def _checks(
             if not all(part.strip() for text in texts for part in text.split(_OR)):
                 raise InputError(f"{place}: `{way}` has an empty phrase")
             if way == "must_include":
-                found["includes"] = [text.split(_OR) for text in texts]
+                fields["includes"] = [text.split(_OR) for text in texts]
             elif way == "fuzzy_match" and texts != [IMPOSSIBLE]:
-                found |= {"judged": True, "reference": "; ".join(texts)}
+                fields |= {"judged": True, "reference": "; ".join(texts)}
             elif way in ("exact_match", "fuzzy_match") and len(texts) == 1:
-                if found.get("exact", texts[0]) != texts[0]:
+                if fields.get("exact", texts[0]) != texts[0]:
                     raise InputError(f"{place}: no answer can match both of its references")
-                found["exact"] = texts[0]
+                fields["exact"] = texts[0]
             else:
                 unsupported.append(way)
-    return Checks(**found), unsupported
+    return Checks(**fields), unsupported

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.plugins import Plugin
@@ -15,7 +15,6 @@ from worldloom.core.util.trees import settings_within
 from worldloom.engines.engine import Failure
 from worldloom.engines.pool import WorkerPool
 from worldloom.engines.ray import Ray
-from worldloom.generators.web.browsing import BrowserGenerator
 from worldloom.models.openai import OpenAI
 from worldloom.pipeline.cluster.launchers import check_launchable
 from worldloom.pipeline.cluster.serving.servers import check_servable
@@ -68,10 +67,10 @@ def _attempt(probe: Callable[[], str]) -> tuple[Verdict, str]:
 
 def examine_machine(output: str) -> Iterator[CheckResult]:
     extras = [Check(f"extra {name}", partial(probes.extra, name)) for name in probes.EXTRAS]
-    programs = {
+    programs: dict[str, Callable[[], str]] = {
         "renderer gl": probes.gl_renderer,
-        "browser": probes.browser,
-        "sandbox": probes.sandbox,
+        "browser": partial(probes.environment, "web"),
+        "sandbox": partial(probes.environment, "robot_code"),
     }
     optional = [Check(name, partial(probes.optional, probe)) for name, probe in programs.items()]
     return examine(
@@ -111,18 +110,16 @@ def _storage_checks(recipe: Recipe) -> Iterator[Check]:
 def _probes_of(part: Plugin) -> Iterator[Callable[[], str]]:
     if isinstance(part, OpenAI) and part.endpoints:
         yield from (partial(probes.endpoint, part, url) for url in part.urls)
-    elif hasattr(part, "check_installed"):
-        yield partial(_installed, part)
+    elif hasattr(part, "check_installed") or type(part).self_check is not Plugin.self_check:
+        yield partial(_self_check, part)
     if isinstance(part, Ray) and part.cluster_address not in (None, "auto"):
         yield partial(probes.ray_cluster, part.cluster_address)
 
 
-def _installed(part: Any) -> str:
-    part.check_installed()
-    if isinstance(part, BrowserGenerator):
-        has_sandbox = getattr(part, "sandbox", False) and os.geteuid() != 0
-        return probes.browser(part.chromium, has_sandbox)
-    return f"{part.kind} has what it needs"
+def _self_check(part: Plugin) -> str:
+    if hasattr(part, "check_installed"):
+        part.check_installed()
+    return part.self_check() or f"{part.kind} has what it needs"
 
 
 def _preflight(load: Callable[[], LoadedRecipe]) -> str:

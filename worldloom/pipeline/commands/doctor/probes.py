@@ -20,6 +20,7 @@ import numpy as np
 
 from worldloom.core.errors import InputError, WorldloomError, import_extra
 from worldloom.core.util.machine import available_cores, visible_gpus
+from worldloom.generators import ENVIRONMENTS
 from worldloom.models.openai import OpenAI
 from worldloom.models.openai.dialect import Dialect
 from worldloom.models.openai.http import Connection, DownError, HttpError
@@ -42,9 +43,8 @@ EXTRAS = {
     "svg": ("resvg_py",),
     "train": ("torch", "transformers", "peft"),
     "vllm": ("vllm",),
-    "web": ("playwright", "playwright.async_api"),
+    "web": ("playwright", "playwright.async_api", "jinja2"),
 }
-_BROWSER_SECONDS = 120
 _ANSWER_SECONDS = 60
 _CONNECT_SECONDS = 10
 _RAY_CLIENT_PORT = 10001
@@ -118,25 +118,9 @@ def gl_renderer() -> str:
     return f"drew a known frame on {card.name}" + ", which is no GPU" * card.is_software
 
 
-def browser(program: str | None = None, sandbox: bool = False) -> str:
-    from worldloom.generators.web.browser.chromium import BrowserError, Launch, find_chromium, pool
-    from worldloom.generators.web.browser.hosts import Reach
-
-    launch, browsers = Launch(find_chromium(program), sandbox), pool()
-    try:
-        started = browsers.call(browsers.take(launch, Reach()), _BROWSER_SECONDS)
-    except BrowserError as error:
-        raise WorldloomError(f"{error}; to see why, run: {launch.program} --headless") from error
-    found = f"started {launch.program} {started.browser.version}"
-    browsers.call(browsers.give_back(started, is_sound=False), _BROWSER_SECONDS)
-    return found
-
-
-def sandbox() -> str:
-    from worldloom.generators.robot_code.sandbox.confinement import check_sandbox
-
-    check_sandbox()
-    return "confined a program"
+def environment(kind: str) -> str:
+    """Runs the self-check of a kind of environment, with its default settings."""
+    return ENVIRONMENTS.parse({"kind": kind}).self_check() or f"{kind} has what it needs"
 
 
 def output(location: str) -> str:

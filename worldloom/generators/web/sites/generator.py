@@ -1,39 +1,21 @@
-"""The recipe keys of `kind: web`."""
+"""The generator of `kind: web`, which makes its scenes."""
 
 import random
 from collections.abc import Sequence
-from typing import Annotated, Literal
-
-from pydantic import Field
 
 from worldloom.core.environment import SceneDraft
-from worldloom.core.errors import InputError
-from worldloom.core.ranges import Range
+from worldloom.core.errors import InputError, import_extra
 from worldloom.core.settings import Json
-from worldloom.generators.web.browsing import BrowserGenerator
+from worldloom.generators.web.sites.environment import SiteEnvironment
 from worldloom.generators.web.sites.scene import SITES, SiteScene
-from worldloom.generators.web.sites.site import DEEPEST
-
-Depth = Annotated[int, Field(ge=1, le=DEEPEST)]
-SiteKind = Literal["shop", "wiki", "form"]
+from worldloom.generators.web.sites.settings import SiteSettings
 
 
-class Depths(Range):
-    """Each depth gets an equal share of the tasks."""
-
-    min: Depth = 1
-    max: Depth = DEEPEST
-
-
-class Web(BrowserGenerator):
+class Web(SiteSettings):
     """Generated shops, wikis and forms in a real browser, with tasks that a program checks."""
 
     scene_class = SiteScene
-
-    sites: Annotated[list[SiteKind], Field(min_length=1)] = ["shop", "wiki", "form"]
-    """The kinds of site to draw."""
-    depth: Depths = Depths()
-    """How many pages a task makes an agent compare, follow or fill in."""
+    environment_class = SiteEnvironment
 
     @property
     def difficulties(self) -> Sequence[str]:
@@ -41,6 +23,10 @@ class Web(BrowserGenerator):
 
     def difficulty_of(self, instance: Json) -> str:
         return f"depth-{instance['depth']}"
+
+    def check_installed(self) -> None:
+        super().check_installed()
+        import_extra("jinja2", "web")
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         kind = rng.choice(self.sites)
