@@ -1,6 +1,9 @@
 """Every kind of part can be added with public names alone."""
 
 import ast
+import inspect
+import pkgutil
+import re
 from pathlib import Path
 
 from tests import own_parts, plugins
@@ -49,3 +52,29 @@ def test_a_model_of_ones_own_samples_and_scores():
     client, asked = own_parts.Echo(model="echo").client(), [Message("user", "Hello <|im_end|>")]
     assert client.complete(asked, seed=0).text == "Hello [|im_end|]"
     assert client.score(asked, "", ["ab", ""]) == [[-1.0, -1.0], []]
+
+
+def test_every_public_class_and_function_has_its_own_docstring():
+    parts = (pkgutil.resolve_name(name) for name in public_names())
+    defined = [part for part in parts if inspect.isclass(part) or inspect.isfunction(part)]
+    # Named tuples and dataclasses get their signature as a docstring.
+    bare = [p for p in defined if not p.__doc__ or p.__doc__.startswith(f"{p.__name__}(")]
+    assert defined
+    assert not bare
+
+
+def test_the_manuals_agent_and_dataset_kind_make_a_run_that_verifies(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs/extending.md").read_text()
+    for name, code in re.findall(r"```python\n# (wanderer.py|counting.py)\n(.*?)```", page, re.S):
+        (tmp_path / name).write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    run = make_run(
+        tmp_path,
+        environments={"lakes": LAKES | {"scenes": {"procedural": 1}, "slip": 0}},
+        agent={"kind": "wanderer:Wanderer", "rules": {"replies": "world_modelling"}},
+        datasets=["counting:CountSteps"],
+    )
+    samples = rows(run, "samples")
+    assert samples
+    assert all(sample["answer"] == str(len(sample["actions"])) for sample in samples)
+    assert pipeline.verify(run, trust=True, workers=1).ok

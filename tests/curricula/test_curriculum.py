@@ -206,7 +206,7 @@ def test_bad_settings_and_tasks_are_refused(settings, tasks, message):
         ({"id": 1, "success": 0.5, "turns": 1}, "true or false"),
         ({"id": 1, "success": True, "turns": 9}, "give the `horizon`"),
         ({"id": 1, "success": True, "turns": 1, "reward": float("nan")}, "finite"),
-        ({"id": 1, "success": True, "turns": 1, "rewards": [1.0]}, "is unfit"),
+        ({"id": 1, "success": True, "turns": 1, "rewards": [1.0]}, "is invalid"),
     ],
 )
 def test_a_bad_outcome_is_refused_and_changes_nothing(outcome, message):

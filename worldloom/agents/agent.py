@@ -19,12 +19,17 @@ Policy = Callable[[Episode, random.Random], str | Completion | None]
 
 
 class Agent(Plugin):
+    """Produces the replies of episodes. Subclass it and implement `policy`.
+
+    Its fields are its recipe keys. `Episode.reply_for` writes actions in the episode's format.
+    """
+
     rules: Rules | None = None
     """How replies are read, and what they earn."""
 
     @abstractmethod
     def policy(self, explored: ExploredScene) -> Policy:
-        """A policy for the episodes that one task plays in `atlas.scene`."""
+        """A policy for the episodes of one work item in `explored.scene`."""
 
     @property
     def version(self) -> str:

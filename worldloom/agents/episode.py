@@ -49,12 +49,14 @@ _CACHE_SIZE, _LONGEST_CACHED = 200, 100
 
 
 class Turn(NamedTuple):
+    """The result of one reply: the actions taken, the next observation and the rewards."""
+
     reply: str  # cut to the rules' `longest_reply`
     actions: Sequence[str]  # those carried out, which an answer that must be checked again is not
     states: Sequence[str]  # after each action, if the environment has states
     observation: Observation
     rewards: Mapping[str, float]
-    scores: Mapping[str, float] | None = None  # stored beside the rewards, and never paid
+    scores: Mapping[str, float] | None = None  # stored beside the rewards, but not added
     error: str | None = None  # what was wrong with a malformed reply
     records: Sequence[str] = ()  # of each action, if the environment keeps records
 
@@ -265,7 +267,7 @@ class Episode:
             earnings = reward.pay(played)
             for name, amount in earnings.rewards.items():
                 if not math.isfinite(amount):
-                    raise ValueError(f"the reward '{reward.kind}' paid {amount} as '{name}'")
+                    raise ValueError(f"the reward '{reward.kind}' gave {amount} as '{name}'")
                 rewards[name] = rewards.get(name, 0.0) + amount
             scores |= earnings.scores
         return turn._replace(rewards=rewards, scores=scores or None)
@@ -298,5 +300,5 @@ def turn_prompt(observation: str, turn: int, horizon: int) -> str:
 
 
 def without_image_marks(reply: str) -> str:
-    """A reply that can stand in a conversation, where every mark must have its picture."""
+    """A reply that can stand in a conversation, where every mark must have its image."""
     return reply.replace(IMAGE, "[image]")

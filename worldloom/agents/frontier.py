@@ -58,9 +58,9 @@ class _Planner:
             self._count_view(node, state)
 
     def route(self, state: str, length: int, rng: random.Random) -> list[str]:
-        for node, new_state in self._explored.found[self._counted_nodes :]:
+        for node, new_state in self._explored.new_nodes[self._counted_nodes :]:
             self._count_view(node, new_state)
-        self._counted_nodes = len(self._explored.found)
+        self._counted_nodes = len(self._explored.new_nodes)
         actions: list[str] = []
         visited = set()
         while len(actions) < length and (exits := self._exits(state)):
@@ -102,7 +102,7 @@ class _Planner:
         return probability**2 * (0.6 + 0.4 / (1 + views_nearby)) * self._scene.appeal(state) ** 0.5
 
     def _towards_untried(self, state: str) -> str | None:
-        """The first action on a shortest way to a usable node that has an untried action."""
+        """The first action on a shortest path to a usable node that has an untried action."""
         start = self._explored.node(state)
         if start in self._exhausted:
             return None

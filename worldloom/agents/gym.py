@@ -25,7 +25,7 @@ class AnyText(spaces.Text):
 
 
 class GymnasiumEnvironment(gymnasium.Env):
-    """An observation has `text` and, where there are pictures, the latest as `image` and the
+    """An observation has `text` and, where there are images, the latest as `image` and the
     opening's others, such as a target and a map, as `context`.
 
     Actions are numbered as in `actions`, with one more to answer if the task ends that way. If

@@ -28,6 +28,7 @@ class ReplyStyle(Settings):
 
 
 def format_actions(actions: Iterable[str]) -> str:
+    """Join actions as they are written inside an action block."""
     return SEPARATOR.join(actions)
 
 

@@ -32,7 +32,7 @@ class Rules(Settings):
     longest_reply: Count = 50_000
     """In characters. A longer reply is malformed, and only this much of it is stored."""
     format_reward: float = _FORMAT_REWARD
-    """With `replies`: paid for each turn that keeps to the format, with no text outside it."""
+    """With `replies`: earned by each turn that keeps to the format, with no text outside it."""
     rewards: list[AnyReward] | None = None
     """By default `exact`, if replies describe states and the environment has facts."""
 
@@ -51,7 +51,7 @@ class Rules(Settings):
         """Why an environment cannot be played under these rules, if it cannot."""
         for reward in self.rewards or ():
             if reason := reward.obstacle(generator, self.replies):
-                return f"the reward '{reward.kind}' cannot be paid: {reason}"
+                return f"the reward '{reward.kind}' cannot be computed: {reason}"
         return None
 
     def check_installed(self) -> None:
@@ -68,7 +68,7 @@ class Rules(Settings):
 class RestoredRules(NamedTuple):
     rules: Rules | None
     untrusted: Sequence[str] = ()  # the rewards that were left out, as they name modules
-    unreplayable: Sequence[str] = ()  # or as they cannot be paid again
+    unreplayable: Sequence[str] = ()  # or as they cannot be recomputed
 
 
 def restore_rules(stored: str | None, *, trusted: bool = False) -> RestoredRules:

@@ -33,7 +33,7 @@ class Explorer(Agent):
 
 
 class Random(Explorer):
-    """Acts by chance: by default, each action is as likely as any other."""
+    """Acts at random: by default, each action is as likely as any other."""
 
     def policy(self, explored: ExploredScene) -> Policy:
         def reply(episode: Episode, rng: random.Random) -> str:

@@ -15,6 +15,7 @@ _WORDS = re.compile(r"[a-z_ ]{0,15}|<.*>")  # as a `sort_key` or a `stop_token` 
 
 
 def variables_in(text: str) -> list[str]:
+    """The names of the environment variables that a text refers to."""
     return REFERENCE.findall(text)
 
 

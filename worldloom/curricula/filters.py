@@ -18,6 +18,11 @@ _ROUNDING = 1e-9  # always relative, so that the rewards' unit counts for nothin
 
 
 class GroupFilter(Plugin):
+    """Selects the rollout groups to train on, by a statistic of their rewards.
+
+    Subclass it and implement `how_many`.
+    """
+
     statistic: Literal["std", "variance", "mean", "sum"] = "std"
     """A group's score, from its episodes' rewards. `std` divides by n - 1, and `variance` by n."""
     components: Annotated[list[str], Field(min_length=1)] | None = None

@@ -16,6 +16,8 @@ Turns = Annotated[int, Field(ge=1, le=_MOST_TURNS)]
 
 
 class Horizon(Plugin):
+    """A schedule of the turn limit over rounds. Subclass it and implement `value`."""
+
     # Whether the settings spell out each round, and so must agree with those already played.
     names_rounds: ClassVar[bool] = False
 

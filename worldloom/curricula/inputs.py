@@ -90,7 +90,7 @@ class RoundOutcomes:
                 self.episodes.append(self._episode(outcome))
             except (KeyError, TypeError, ValueError, OverflowError, AttributeError) as error:
                 problem = f"it needs {error}" if isinstance(error, KeyError) else error
-                raise InputError(f"the outcome {outcome!r:.200} is unfit: {problem}") from None
+                raise InputError(f"the outcome {outcome!r:.200} is invalid: {problem}") from None
 
     def columns(self, environment: str) -> Outcomes:
         episodes = self._episodes_in(environment)

@@ -14,6 +14,8 @@ from worldloom.curricula.history import History
 
 
 class TaskSampler(Plugin):
+    """Chooses each round's tasks. Implement `draw`, or subclass `Scored` to give only scores."""
+
     @abstractmethod
     def draw(
         self, count: int, history: History, round: int, rng: np.random.Generator

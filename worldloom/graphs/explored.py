@@ -36,7 +36,7 @@ class ExploredScene:
     ) -> None:
         self.scene = scene
         self.graph = index.graph(scene.id)
-        self.found: list[tuple[str, str]] = []  # this work item's new nodes and their states
+        self.new_nodes: list[tuple[str, str]] = []  # with their states, for this work item
         self.drawn: Counter[str | None] = Counter()  # this work item's new images, by flaw
         self.node = functools.lru_cache(maxsize=4096)(scene.node)
         self._writer = writer
@@ -57,7 +57,7 @@ class ExploredScene:
         if node not in self._known:
             self._unsaved.append(("found_nodes", {"node": node, "state": state}, 0))
             self._known.add(node)
-            self.found.append((node, state))
+            self.new_nodes.append((node, state))
         return node
 
     def take(self, nodes: Iterable[str], actions: Iterable[str]) -> None:

@@ -7,7 +7,7 @@ from worldloom.core.observations import IMAGE, Message
 from worldloom.core.settings import Json
 from worldloom.models.reasoning import END_THINK, THINK, split_reply, with_think_tags
 
-# What the common model families write where a picture, a film or a sound goes.
+# What the common model families write where an image, a film or a sound goes.
 MEDIA_TOKENS = (
     *("<image>", "<video>", "<audio>", "<|image|>", "<|video|>", "<|audio|>", "<|patch|>"),
     *("<|image_pad|>", "<|video_pad|>", "<|vision_start|>", "<|vision_end|>"),
@@ -20,7 +20,7 @@ _CONTROL_TOKEN = r"<\|\w{1,40}\|>|<(?:start|end)_of_\w{1,20}>"
 class Marks:
     """Keeps text that spells a special token from being read as one.
 
-    A stray media token would leave a picture short, and a control token would end a turn.
+    A stray media token would leave an image short, and a control token would end a turn.
     """
 
     def __init__(self, special: Iterable[str] = (), media: Iterable[str] = ()) -> None:
@@ -37,7 +37,7 @@ class Marks:
         return self._special.sub(_escaped, text)
 
     def defused(self, messages: Sequence[Message]) -> list[Message]:
-        """The messages with one IMAGE mark for each picture, and no other special token."""
+        """The messages with one IMAGE mark for each image, and no other special token."""
         return [
             message._replace(content=IMAGE.join(map(self.plain, _texts(message))))
             for message in map(self._with_plain_delimiters, messages)
@@ -67,7 +67,7 @@ def without_system_role(messages: Sequence[Message]) -> list[Message]:
 def chat_of(
     messages: Sequence[Message], image: Callable[[bytes], Json], *, always_parts: bool = False
 ) -> list[Json]:
-    """`image` makes the part that stands for a picture."""
+    """`image` makes the part that stands for an image."""
     chat = []
     for message in messages:
         first, *others = _texts(message)
@@ -81,7 +81,7 @@ def chat_of(
 
 
 def _texts(message: Message) -> list[str]:
-    """What lies around a message's pictures."""
+    """What lies around a message's images."""
     texts = message.content.split(IMAGE, len(message.pictures))
     if len(texts) <= len(message.pictures):
         raise ValueError(f"a message has more pictures than {IMAGE} marks")

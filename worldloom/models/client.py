@@ -84,6 +84,8 @@ class Completion(NamedTuple):
 
 
 class Request(NamedTuple):
+    """What a `Client` is asked to complete: the messages, sampling settings and token limits."""
+
     messages: Sequence[Message]
     seed: int
     temperature: float

@@ -30,8 +30,8 @@ TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")  # 0 for text
 
 
 class Prompt(NamedTuple):
-    tokens: list[int]  # with each picture's own
-    vision: dict[str, Any]  # the further tensors for this prompt alone; none without pictures
+    tokens: list[int]  # with each image's own
+    vision: dict[str, Any]  # the further tensors for this prompt alone; none without images
 
     def followed_by(self, tokens: Sequence[int]) -> "Prompt":
         return Prompt([*self.tokens, *tokens], self.vision)
@@ -82,7 +82,7 @@ class Encoder:
         return Prompt(inputs.pop("input_ids")[0].tolist(), dict(inputs))
 
     def render(self, messages: Sequence[Message], prefix: str = "") -> tuple[str, list[Any]]:
-        """A prompt as text, with one token for each picture, and those pictures."""
+        """A prompt as text, with one token for each image, and those images."""
         images = []
 
         def part(data: bytes) -> Json:
@@ -97,7 +97,7 @@ class Encoder:
         return text + without_opening(prefilled_opening(text), prefix), images
 
     def image_length(self, size: tuple[int, int]) -> int:
-        """How many tokens a picture of a size adds to the one that stands for it."""
+        """How many tokens an image of a size adds to the one that stands for it."""
         if size not in self._image_lengths:
             Image.new("RGB", size).save(file := io.BytesIO(), "png")
             shown = [Message("user", IMAGE, (Picture("", lambda: Drawing(file.getvalue())),))]
@@ -184,8 +184,8 @@ def _token_types(prompt: Prompt, name: str) -> list[int]:
 
 
 def _joined(parts: list[Any]) -> Any:
-    """Most models take one list of all pictures or patches. Some take a row for each prompt, of
-    pictures that are filled up with blank ones."""
+    """Most models take one list of all images or patches. Some take a row for each prompt, of
+    images that are filled up with blank ones."""
     present = [part for part in parts if part is not None]
     if all(len(part) == 1 and part.ndim > 3 + part.is_floating_point() for part in present):
         parts = [present[0][:, :0] if part is None else part for part in parts]

@@ -1,6 +1,6 @@
 """The one way in which environments render, whichever backend the recipe chose.
 
-The backend draws pictures. Whatever an environment works out from a view, such as what is in sight,
+The backend draws images. Whatever an environment works out from a view, such as what is in sight,
 comes from the rasteriser, so that tasks and labels are the same with and without a GPU.
 """
 
@@ -26,7 +26,7 @@ GL_COUNTS = "renderer/gl: "  # and then the card's name
 
 class Rendering(Settings):
     backend: Literal["cpu", "gl"] = "cpu"
-    """What draws 3D pictures: the rasteriser, or OpenGL on the worker's GPU."""
+    """What draws 3D images: the rasteriser, or OpenGL on the worker's GPU."""
 
     @contextmanager
     def in_force(self) -> Iterator[Counter[str]]:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image, ImageOps
 
-_GUTTER = 2  # Pixels around each picture of a contact sheet.
+_GUTTER = 2  # Pixels around each image of a contact sheet.
 _SHEET_COLOUR = (32, 32, 32)  # Dark, because the void in a view is white.
 
 

@@ -139,14 +139,14 @@ class Store:
 
     def names(self, folder: str = "", depth: int | None = None) -> list[str]:
         """The files below a folder, by their paths in this store."""
-        found = self._ask("list", folder, partial(self.filesystem.find, maxdepth=depth))
-        return sorted(self._names_of(found))
+        paths = self._ask("list", folder, partial(self.filesystem.find, maxdepth=depth))
+        return sorted(self._names_of(paths))
 
     def listing(self) -> list[FileInfo]:
         """All files. Where a store keeps no times, they count as new."""
-        found = self._ask("list", "", partial(self.filesystem.find, detail=True))
+        listing = self._ask("list", "", partial(self.filesystem.find, detail=True))
         listed = []
-        for name, info in zip(self._names_of(found), found.values(), strict=True):
+        for name, info in zip(self._names_of(listing), listing.values(), strict=True):
             changed = info.get("mtime") or info.get("LastModified") or time.time()
             seconds = changed.timestamp() if isinstance(changed, datetime) else changed
             listed.append(FileInfo(name, info["size"], seconds))
@@ -157,8 +157,8 @@ class Store:
         if self._ask("list", pattern, self.filesystem.exists):
             return [self.locate(pattern)]
         escaped = "".join(f"[{c}]" if c in "*?[" else c for c in self.url.rstrip("/"))
-        found = self._ask("list", pattern, lambda _: self.filesystem.glob(f"{escaped}/{pattern}"))
-        return sorted(map(self.locate, self._names_of(found)))
+        paths = self._ask("list", pattern, lambda _: self.filesystem.glob(f"{escaped}/{pattern}"))
+        return sorted(map(self.locate, self._names_of(paths)))
 
     def put(self, name: str, data: bytes) -> None:
         write = self.filesystem.pipe_file if is_url(self.url) else _replace_file

@@ -17,10 +17,10 @@ MOST_BYTES = 8_000_000_000  # a text mesh with the most triangles is smaller
 class InputFiles:
     """Reads one input. While it has no hashes yet it records them; afterwards it checks them."""
 
-    def __init__(self, found: Input, run: str) -> None:
-        self._input = found
+    def __init__(self, source: Input, run: str) -> None:
+        self._input = source
         self._run = Store(run)
-        self._store, self.name = Store.around(found.url)
+        self._store, self.name = Store.around(source.url)
         self._hashes: dict[str, str] = {}
         self._stamps: dict[str, str] = {}
         self._absent: set[str] = set()
@@ -140,21 +140,21 @@ def match_inputs(pattern: str) -> tuple[str, list[str]]:
     # Editors write é as one character, and some file systems as two.
     forms = (unicodedata.normalize("NFC", pattern), unicodedata.normalize("NFD", pattern))
     for spelling in dict.fromkeys([pattern, *forms]):
-        if found := _match(spelling):
-            return found
+        if matches := _match(spelling):
+            return matches
     hint = "; write / between folders, not \\" if "\\" in pattern else ""
     raise InputError(f"nothing matches {pattern}{hint}")
 
 
 def files_among(matches: Sequence[str], suffixes: Sequence[str]) -> list[str]:
     """The matches that are files, and the files with such a suffix in those that are folders."""
-    found = set()
+    urls = set()
     for store in map(Store, matches):
         if store.is_folder():
-            found |= {store.locate(n) for n in visible_names(store) if suffix_of(n) in suffixes}
+            urls |= {store.locate(n) for n in visible_names(store) if suffix_of(n) in suffixes}
         else:
-            found.add(store.url)
-    return sorted(found)
+            urls.add(store.url)
+    return sorted(urls)
 
 
 def visible_names(folder: Store) -> list[str]:

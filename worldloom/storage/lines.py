@@ -31,16 +31,16 @@ def json_lines(url: str) -> Generator[tuple[int, Json], None, None]:
     """Each line's number, from 1, and its object. Blank lines are passed over."""
     for number, line in enumerate(read_lines(url), start=1):
         if line.strip():
-            found = None if line.strip() in ("{", "[") else parse_json(line, url, number)
-            if not isinstance(found, dict):
+            record = None if line.strip() in ("{", "[") else parse_json(line, url, number)
+            if not isinstance(record, dict):
                 raise InputError(f"{url}, line {number}: each line should be one whole JSON object")
-            yield number, found
+            yield number, record
 
 
 def parse_json(text: str, url: str, first_line: int = 1) -> Any:
     too_deep = f"{url}, line {first_line}: this JSON is nested more than {MOST_DEPTH} levels deep"
     try:
-        found = json.loads(text)
+        value = json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{url}, line {first_line + error.lineno - 1}: this is not JSON ({error.msg}: column "
@@ -50,9 +50,9 @@ def parse_json(text: str, url: str, first_line: int = 1) -> Any:
         raise InputError(too_deep) from error
     except ValueError as error:
         raise InputError(f"{url}, line {first_line}: this JSON cannot be read: {error}") from error
-    if text.count("[") + text.count("{") > MOST_DEPTH and _is_too_deep(found):
+    if text.count("[") + text.count("{") > MOST_DEPTH and _is_too_deep(value):
         raise InputError(too_deep)
-    return found
+    return value
 
 
 def _is_too_deep(tree: Any) -> bool:

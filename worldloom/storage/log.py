@@ -96,13 +96,13 @@ class Log:
         promised = range(len(self.manifests), self.head.manifests if snapshot is None else snapshot)
         with ThreadPoolExecutor(8) as pool:
             for start in range(0, len(promised), 64):
-                for found in pool.map(self._read_manifest, promised[start : start + 64]):
-                    if found is None:
+                for manifest in pool.map(self._read_manifest, promised[start : start + 64]):
+                    if manifest is None:
                         missing = self.store.locate(manifest_path(len(self.manifests)))
                         raise CorruptRunError(f"{missing} is missing")
-                    self._apply(found, generation)
-        while snapshot is None and (found := self._read_manifest(len(self.manifests))):
-            self._apply(found, generation)
+                    self._apply(manifest, generation)
+        while snapshot is None and (manifest := self._read_manifest(len(self.manifests))):
+            self._apply(manifest, generation)
         if 0 < self.head.manifests <= len(self.manifests):
             self._expect(self.head.manifests, self.head.sha256)
         return True
@@ -141,8 +141,8 @@ class Log:
 
     def checkpoint(self, before: int | None = None) -> Checkpoint | None:
         """The newest weights, or those that the round `before` plays with."""
-        found = (manifest.checkpoint for manifest in reversed(self.manifests))
-        return next((c for c in found if c and (before is None or c.round < before)), None)
+        checkpoints = (manifest.checkpoint for manifest in reversed(self.manifests))
+        return next((c for c in checkpoints if c and (before is None or c.round < before)), None)
 
     def as_source(self) -> Source:
         return Source(url=self.url, manifests=len(self.manifests), sha256=self.checksum)
@@ -151,7 +151,7 @@ class Log:
         """The stored settings of each environment, inherited ones included."""
         inherited = [source.environments() for source in reversed(self.sources)]
         own = self.recipe.get("environments", {})
-        return {name: found for group in (*inherited, own) for name, found in group.items()}
+        return {name: entry for group in (*inherited, own) for name, entry in group.items()}
 
     @property
     def head_is_stale(self) -> bool:
@@ -235,7 +235,7 @@ class Log:
 
     def _add(self, record: WorkRecord) -> None:
         self.blocks |= {block.id: block for block in record.blocks}
-        self.inputs |= {(found.environment, found.name): found for found in record.inputs}
+        self.inputs |= {(entry.environment, entry.name): entry for entry in record.inputs}
         self.totals |= record.totals
         # All are dropped before any is added, since a shard may be written again unchanged.
         if retired := set(record.retired):

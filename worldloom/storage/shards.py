@@ -50,7 +50,7 @@ class ShardWriter:
         }
         self._rows: dict[str, list[Mapping[str, Any]]] = {}
         self._chunks: dict[str, list[pa.Table]] = {}
-        self._bytes: dict[str, int] = defaultdict(int)  # in chunks, and in waiting rows' pictures
+        self._bytes: dict[str, int] = defaultdict(int)  # in chunks, and in waiting rows' images
         self._packed_bytes: dict[str, int] = defaultdict(int)
         self._shards: list[Shard] = []
 
@@ -237,8 +237,8 @@ def read_rows(
                 stop = start + parquet.metadata.row_group(group).num_rows
                 here = wanted[slice(*np.searchsorted(wanted, [start, stop]))] - start
                 if len(here):
-                    found = parquet.read_row_group(group, columns, use_threads=False)
-                    yield completed(shard, found, columns).take(here)
+                    row_group = parquet.read_row_group(group, columns, use_threads=False)
+                    yield completed(shard, row_group, columns).take(here)
                 start = stop
     except (pa.ArrowException, OSError) as error:
         raise CorruptRunError(f"shard {shard.url} cannot be read: {error}") from error

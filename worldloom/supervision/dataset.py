@@ -27,12 +27,16 @@ class WrongLabelError(Exception):
 
 
 def require(condition: object, message: str) -> None:
+    """Raise `WrongLabelError` with the message unless the condition holds. For use in `check`."""
     if not condition:
         raise WrongLabelError(message)
 
 
 class Dataset(Plugin):
-    """A kind is either a GraphDataset or an EpisodeDataset."""
+    """The base of all dataset kinds. Subclass `GraphDataset` or `EpisodeDataset`.
+
+    Set `needs` to the abilities that an environment must have, or override `obstacle`.
+    """
 
     table: ClassVar[str] = "samples"
     needs: ClassVar[Sequence[type]] = ()  # the environment's abilities

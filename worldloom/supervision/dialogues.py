@@ -25,7 +25,7 @@ class DialogueLengths(Lengths):
 
 
 class Dialogue(GraphDataset):
-    """A shortest way to a goal, as an episode. Its templates word the system message."""
+    """A shortest path to a goal, as an episode. Its templates word the system message."""
 
     needs: ClassVar[Sequence[type]] = (HasState, Dynamics, Goals)
     needs_distances: ClassVar[bool] = True
@@ -36,7 +36,7 @@ class Dialogue(GraphDataset):
 
     length: DialogueLengths = DialogueLengths()
     actions_per_turn: Count = 1
-    """A turn has from 1 to this many actions, and more only to pass states with no picture."""
+    """A turn has from 1 to this many actions, and more only to pass states with no image."""
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         path, details = check_path(evidence, scene_data), evidence.details

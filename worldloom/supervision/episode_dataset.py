@@ -18,7 +18,11 @@ from worldloom.supervision.scene_data import SceneData
 
 
 class EpisodeDataset(Dataset):
-    """Made from the train split alone, with or without a graph."""
+    """A dataset kind made from whole episodes of the train split, with or without a graph.
+
+    Implement `choose` and `write`. Verification calls `write` again and compares the rows, so it
+    must be deterministic. Override `rounds_read` to choose among earlier rounds too.
+    """
 
     @property
     def rounds_read(self) -> int | None:

@@ -1,4 +1,4 @@
-"""Dataset kinds made from graphs: draw evidence, check it by replay, and word it."""
+"""Dataset kinds made from graphs: sample evidence, check it by replay, and word it."""
 
 import json
 from abc import abstractmethod
@@ -23,7 +23,11 @@ from worldloom.supervision.templates import template_problem
 
 
 class Evidence(NamedTuple):
-    """All that a sample rests on. It is stored, so that the sample can be checked and rewritten."""
+    """The facts behind one sample, which are stored so that it can be checked and rewritten.
+
+    `source` and `target` are node ids, and `answer` is the label. `options` and `details` must be
+    JSON values.
+    """
 
     source: str
     target: str
@@ -44,12 +48,19 @@ class Evidence(NamedTuple):
 
 
 class GraphDataset(Dataset):
+    """A dataset kind whose samples are made from a scene's graph.
+
+    Set `wordings` and `required_fields`. Implement `draw`, which samples `Evidence`, `check`,
+    which replays it, and `write`, which turns it into messages. Verification calls the last two
+    again. Override `accepts` to judge replies to a question that offers no options.
+    """
+
     wordings: ClassVar[Sequence[str]]  # stored samples refer to these by position: only append
     optional_fields: ClassVar[Sequence[str]] = ("map",)
     needs: ClassVar[Sequence[type]] = (HasState, Dynamics)
     allows_stochastic: ClassVar[bool] = False
     is_dialogue: ClassVar[bool] = False  # whether a sample may have several turns
-    needs_distances: ClassVar[bool] = False  # whether its labels say that a way is the shortest
+    needs_distances: ClassVar[bool] = False  # whether its labels say that a path is the shortest
 
     samples: Count | None = None
     """New train samples in each round: 100, unless `per_scene` is given."""
@@ -89,7 +100,8 @@ class GraphDataset(Dataset):
         """Replay the evidence in the environment, and raise WrongLabelError if it does not hold."""
 
     @abstractmethod
-    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]: ...
+    def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
+        """The sample's messages, from the evidence alone. `question` builds those of one turn."""
 
     def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
         """Whether a reply to a sample is right, though it may differ from the label."""
@@ -102,7 +114,7 @@ class GraphDataset(Dataset):
         return chosen.lower() == f"answer({evidence.answer})".lower()
 
     def draft(self, evidence: Evidence, scene_data: SceneData, id: str) -> Draft | None:
-        """None if the sample would show a picture that the run does not hold."""
+        """None if the sample would show an image that the run does not hold."""
         wording = int(id, 16) % len(self.template_choices)
         messages = self.write(evidence, scene_data, self.template_choices[wording])
         frames = _frames(messages, scene_data)
@@ -147,7 +159,7 @@ class GraphDataset(Dataset):
         if generator.stochastic and not self.allows_stochastic:
             return "its actions have random outcomes"
         if self.needs_distances and not generator.has_distances:
-            return "its actions are too many to prove that a way is the shortest"
+            return "its actions are too many to prove that a path is the shortest"
         return None
 
 
@@ -159,7 +171,7 @@ def check_path(evidence: Evidence, scene_data: SceneData) -> Path:
     require(is_likeliest_end(scene_data, path), "its actions do not lead to its target")
     if scene.settings.has_distances:
         shorter = scene_data.shortest(path.source, path.target, len(path.actions) - 1)
-        require(shorter is None, f"{shorter} is a shorter way to its target")
+        require(shorter is None, f"{shorter} is a shorter path to its target")
     return path
 
 

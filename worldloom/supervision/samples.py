@@ -8,7 +8,7 @@ from worldloom.core.seeds import content_hash
 
 
 class Draft(NamedTuple):
-    """A row but for its images, which are named by their frames."""
+    """A row that `EpisodeDataset.write` yields: its columns, and the frame ids of its images."""
 
     row: dict[str, Any]
     frames: list[str]

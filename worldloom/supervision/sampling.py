@@ -68,7 +68,7 @@ class Path(NamedTuple):
 
 
 class SamplingState:
-    """What one dataset has drawn so far from a block's scenes."""
+    """What one dataset has sampled so far from a block's scenes."""
 
     def __init__(self, dataset: str, earlier_samples: set[str], rng: random.Random) -> None:
         self.dataset = dataset
@@ -90,7 +90,11 @@ class SamplingState:
 
 
 class PathSampler:
-    """Draws from one scene."""
+    """Samples paths from one scene's graph, for `GraphDataset.draw`.
+
+    `by_length(lengths, sampler.path)` yields paths, balanced over lengths. Take any other
+    randomness from `rng`, so that the dataset is reproducible.
+    """
 
     def __init__(self, scene_data: SceneData, sampling: SamplingState) -> None:
         self.scene_data = scene_data

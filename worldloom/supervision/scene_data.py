@@ -34,6 +34,11 @@ class EpisodePath(NamedTuple):
 
 @dataclass(frozen=True)
 class SceneData:
+    """What a dataset kind can read of one scene: the scene, its graph, frames and episodes.
+
+    It is passed to `check` and `write`. `state` and `show` give a node's state and observation.
+    """
+
     scene: Dynamics  # for a kind whose `needs` leave that out, it has only what they name
     graph: Graph
     frame_refs: dict[str, FrameRef]

@@ -1,4 +1,4 @@
-"""Prompt templates: text with `{fields}`, each of which may bring pictures."""
+"""Prompt templates: text with `{fields}`, each of which may bring images."""
 
 from collections.abc import Mapping, Sequence
 from string import Formatter
@@ -39,6 +39,7 @@ def fill(template: str, fields: Mapping[str, Observation | str]) -> Observation:
 
 
 def list_options(options: Sequence[Observation | str]) -> Observation:
+    """The options of a multiple-choice question as one observation, lettered from A."""
     lines = []
     for letter, option in zip(LETTERS, map(joined, options), strict=True):
         lines.append(joined(f"{letter}.", option, separator="\n" if "\n" in option.text else " "))
@@ -53,7 +54,11 @@ def question(
     stochastic_note: str = "Whatever chance does, only one option is possible.",
     **fields: Observation | str,
 ) -> list[Message]:
-    """A sample of one turn."""
+    """The system, user and assistant messages of a one-turn sample.
+
+    `fields` fill the template, and `reply` is the label. The system message shows `example` as the
+    form of a reply, and adds `stochastic_note` in a stochastic environment.
+    """
     scene = scene_data.scene
     note = f" {stochastic_note}" if scene.settings.stochastic else ""
     system = f"{scene.rules}\n\nReply in the form {format_reply([example])}.{note}"

@@ -69,7 +69,7 @@ class NextPage(GraphDataset):
         right, wrong = split_options(evidence.options, evidence.answer)
         require(right == evidence.target, f"option {evidence.answer} is not its target")
         for node in wrong:
-            require(_differ(node, right, scene_data), f"the distractor {node} is unfit")
+            require(_differ(node, right, scene_data), f"the distractor {node} is invalid")
 
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         start, [action] = scene_data.show(evidence.source), evidence.path.actions
@@ -169,7 +169,7 @@ def _steps(rollout: EpisodePath, scene_data: SceneData) -> list[Step]:
 
 
 def _page_paths(rollout: EpisodePath, scene_data: SceneData) -> Iterator[tuple[list[str], ...]]:
-    """The shortest way to each page that an episode opened, among that episode's own steps."""
+    """The shortest path to each page that an episode opened, among that episode's own steps."""
     steps, reached = _steps(rollout, scene_data), {rollout.nodes[0]}
     queue = deque([([rollout.nodes[0]], list[str]())])
     while queue:

@@ -23,6 +23,8 @@ from worldloom.training.states import POINTER
 
 @dataclass(kw_only=True)
 class Job:
+    """What a `Trainer` gets for one round: the data, the previous checkpoint and its rank."""
+
     run: str  # its location
     snapshot: int  # the manifests that hold the data to train on
     round: int

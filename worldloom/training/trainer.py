@@ -40,6 +40,11 @@ class Setting(NamedTuple):
 
 
 class Trainer(Plugin):
+    """Trains the agent between rounds. Subclass it and implement `train`, which gets a `Job`.
+
+    Its fields are its recipe keys. The inherited ones say where and how often it runs.
+    """
+
     every: Count = 1
     """Trains in every n-th round."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"

@@ -1,4 +1,4 @@
-"""The contract of a reward that is paid beside the environment's own."""
+"""The contract of a reward that is added to the environment's own."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -30,11 +30,19 @@ class PlayedTurn(NamedTuple):
 
 
 class Earnings(NamedTuple):
+    """What `Reward.pay` returns for a turn: rewards, and scores that are only stored."""
+
     rewards: Mapping[str, float]  # by component; a turn's reward is their sum
-    scores: Mapping[str, float] = {}  # stored beside them, and never paid
+    scores: Mapping[str, float] = {}  # stored beside them, and not part of the reward
 
 
 class Reward(Plugin):
+    """A per-turn reward that is added to the environment's own.
+
+    Implement `pay`. Override `components` to name its parts, and `obstacle` to refuse
+    environments. Set `replayable` to False if it calls a model or a service.
+    """
+
     # Whether the same turn always earns the same, at no cost, so that `verify` can check it.
     replayable: ClassVar[bool] = True
 
@@ -48,7 +56,7 @@ class Reward(Plugin):
         return ()
 
     def obstacle(self, generator: Generator, style: ReplyStyle | None) -> str | None:
-        """Why this reward cannot be paid in an environment, if it cannot."""
+        """Why this reward cannot be computed in an environment, if it cannot."""
         return None
 
     def check_installed(self) -> None:
@@ -81,9 +89,9 @@ class Description(NamedTuple):
 
 class DescriptionReward(Reward):
     state_estimation: Weight = 0.5
-    """Paid for a perfect <observation>."""
+    """The reward for a perfect <observation>."""
     prediction: Weight = 0.5
-    """Paid for a perfect <prediction>."""
+    """The reward for a perfect <prediction>."""
 
     @property
     def components(self) -> Sequence[str]:

@@ -48,10 +48,10 @@ class _TemporaryLocator(caching.InTreeCacheLocator):
 
     def ensure_cache_path(self) -> None:
         self._root.mkdir(mode=0o700, exist_ok=True)
-        found = self._root.lstat()
+        status = self._root.lstat()
         # The cache is code, so nobody else may be able to write to it.
         if os.name == "posix" and (
-            found.st_uid != os.getuid() or found.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
         ):
             raise PermissionError(f"{self._root} is open to other users")
         super().ensure_cache_path()

@@ -33,7 +33,7 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _TOKENS_AROUND = 16  # at most, that a chat template puts around a message
-_IMAGE_SLACK = 2  # tokens, as those beside a picture may be cut otherwise than in the test
+_IMAGE_SLACK = 2  # tokens, as those beside an image may be cut otherwise than in the test
 _NO_SCORES = "leaves the prompt's log-probabilities out of its answers; vLLM gives them"
 _PROMPTS_PER_REQUEST = 16
 
@@ -86,7 +86,7 @@ class OpenAIClient(Client):
             raise kind(f"the server refused a request ({error})") from error
 
     def _check_sees(self, messages: Sequence[Message]) -> None:
-        """Only now is it known that there are pictures, which a server might drop unseen."""
+        """Only now is it known that there are images, which a server might drop unseen."""
         if not self._sees_images and any(message.pictures for message in messages):
             with self._testing:
                 if not self._sees_images and (cause := self.lacks("images")):
@@ -132,7 +132,7 @@ class OpenAIClient(Client):
             request.check_fits(image_tokens + exact, dialect.context_length)
 
     def _image_length(self, picture: Picture, server: Connection, dialect: Dialect) -> int:
-        """Its tokens, which one request measures for all pictures of its size."""
+        """Its tokens, which one request measures for all images of its size."""
         size = Image.open(io.BytesIO(picture.draw().data)).size
         with self._measuring:
             if size not in self._image_lengths:
@@ -190,7 +190,7 @@ def _score(
     endings = [dialect.tokens(server, text) for text in continuations]
     responses: list[Json] = []
     if any(message.pictures for message in messages):
-        # Only the chat API takes pictures, and it takes text, not tokens.
+        # Only the chat API takes images, and it takes text, not tokens.
         continuing = {"continue_final_message": True, "add_generation_prompt": False}
         for text in continuations:
             chat = [*messages, Message("assistant", prefix + text)]

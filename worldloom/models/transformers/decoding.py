@@ -118,7 +118,7 @@ def force(
 
 
 def _forget_positions(network: Any) -> None:
-    """Qwen's vision models keep the last pictures' offsets, and would apply them to plain text."""
+    """Qwen's vision models keep the last images' offsets, and would apply them to plain text."""
     for part in network.modules():
         if "rope_deltas" in vars(part):
             part.rope_deltas = None

@@ -139,7 +139,7 @@ class VllmClient(Client):
         ]
 
     def _prompt(self, messages: Sequence[Message], prefix: str = "") -> tuple[Json, int]:
-        """As the engine takes it, and its length once the engine has put the pictures in."""
+        """As the engine takes it, and its length once the engine has put the images in."""
         text, images = self._encoder.render(messages, prefix)
         tokens = self._encoder.tokens(text)
         if not images:

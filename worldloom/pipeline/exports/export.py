@@ -112,7 +112,7 @@ class Export:
 def without_stray_marks(sample: Row) -> Row:
     """The sample with `[image]`, `[video]` or `[audio]` for each mark that stands for nothing.
 
-    An agent shows no pictures, so its marks are stray, and so are those beyond the last image.
+    An agent shows no images, so its marks are stray, and so are those beyond the last image.
     """
     images, marks = sample["images"] or [], count()
 

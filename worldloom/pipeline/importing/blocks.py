@@ -63,7 +63,7 @@ def adopted(generator: Generator, scene: LoggedScene) -> DraftedScene:
     except ValueError as error:
         raise scene.place.error(
             f"the `spec` of '{scene.name}' does not fit the kind '{generator.kind}' "
-            f"({first_problem(error)}); mend it, or give the kind and its settings with --set"
+            f"({first_problem(error)}); fix it, or give the kind and its settings with --set"
         ) from error
 
 

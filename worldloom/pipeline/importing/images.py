@@ -63,14 +63,14 @@ def with_flaw(data: bytes) -> Drawing:
 
 
 class ImageImporter:
-    """Stores one scene's pictures, and counts the logged ones that are lost."""
+    """Stores one scene's images, and counts the logged ones that are lost."""
 
     def __init__(self, explored: ExploredScene) -> None:
         self.lost: Counter[str] = Counter()
         self._explored = explored
 
     def store(self, picture: Picture, url: str | None, check_flaw: bool = True) -> str | None:
-        """The frame of a scene's picture. The log's image stands in if the scene cannot render."""
+        """The frame of a scene's image. The log's image stands in if the scene cannot render."""
 
         def render() -> Drawing:
             try:
@@ -102,7 +102,7 @@ class ImageImporter:
         return text, [frame for frame in frames if frame]
 
     def _other(self, url: str | None) -> str | None:
-        """A picture that belongs to no known state, such as a target's."""
+        """An image that belongs to no known state, such as a target's."""
         try:
             data = read_image(url)
         except LostImageError as error:

@@ -93,7 +93,7 @@ class LoggedScene:
                 yield number, pickle.load(file)
 
     def describe(self, episode: LoggedEpisode) -> None:
-        """The first description holds, of those whose picture can be read."""
+        """The first description holds, of those whose image can be read."""
         if episode.spec is None:
             return
         if self.spec is None and (episode.overview is None or _is_readable(episode.overview)):

@@ -50,7 +50,7 @@ class LoggedEpisode(NamedTuple):
     opening: LoggedObservation
     turns: Sequence[LoggedTurn]
     spec: Json | None = None  # of the scene
-    overview: str | None = None  # the URL of the picture that `spec` speaks of
+    overview: str | None = None  # the URL of the image that `spec` speaks of
     instance: Json | None = None
     seed: int | None = None
     horizon: int | None = None

@@ -161,7 +161,7 @@ class SceneRecorder:
         return steps
 
     def _observed(self, scene: Dynamics, state: str, observation: LoggedObservation) -> Json:
-        """A picture is a node's only if it was taken there, which one off the grid was not."""
+        """An image is a node's only if it was taken there, which one off the grid was not."""
         is_here = observation.state is not None and scene.agrees(state, observation.state)
         text, frames = self.images.shown(observation, scene.show(state) if is_here else None)
         return {"observation": _storable(text), "frames": frames}

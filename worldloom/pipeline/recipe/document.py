@@ -60,6 +60,8 @@ def _compose(text: str) -> Node | None:
 
 
 class Document:
+    """A recipe's YAML, parsed into `tree`, with the position of each key for error messages."""
+
     def __init__(self, text: str, name: str, variables: Mapping[str, str] = os.environ) -> None:
         self.name = name
         self.variables = variables

@@ -90,7 +90,7 @@ class Recipe(Settings):
     """Learns from each round's data. The next round plays with its checkpoint."""
     evaluate: Evaluation | None = None
     render: Rendering = operational(Rendering())
-    """How 3D pictures are drawn."""
+    """How 3D images are drawn."""
     engine: AnyEngine = operational("local", validate_default=True)
     """Where tasks run."""
     cluster: Cluster = operational(Cluster())

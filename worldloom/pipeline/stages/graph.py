@@ -49,7 +49,7 @@ class BuildGraphs(WorkItem):
     def commit(self, update: GraphUpdate, scenes: Scenes, writer: ShardWriter) -> WorkRecord:
         block, index = self.scenes.block, update.grown
         index.write(writer)
-        # Each node has one row in the run, so giving an old one its picture means rewriting them.
+        # Each node has one row in the run, so giving an old one its image means rewriting them.
         nodes = np.arange(len(index.nodes)) if update.repictured else update.new_nodes
         for start in range(0, len(nodes), _ROWS_PER_SHARD):
             rows = index.nodes.take(nodes[start : start + _ROWS_PER_SHARD])

@@ -13,7 +13,7 @@ _COLUMNS, _ROWS = 8, 6
 
 
 def write_contact_sheet(log: Log) -> None:
-    """Usable pictures from across the first blocks. A sheet that exists is left as it is."""
+    """Usable images from across the first blocks. A sheet that exists is left as it is."""
     blocks = [shard.block for shard in log.shards("picture_index")]
     if not blocks or log.store.read_start(CONTACT_SHEET, 1) is not None:
         return

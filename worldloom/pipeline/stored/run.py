@@ -45,6 +45,8 @@ def open_run(location: str | os.PathLike[str]) -> "Run":
 
 
 class Run:
+    """Read access to a stored run: its tables, scenes and episodes. `worldloom.open` returns it."""
+
     def __init__(self, log: Log) -> None:
         self.log = log
         self._blocks: dict[str, Block] = {}  # by scene, for those looked through so far
@@ -105,7 +107,7 @@ class Run:
         return BlockIndex.read(shards).graph(scene)
 
     def frames(self, scene: str, frames: Iterable[str]) -> dict[str, bytes]:
-        """The encoded pictures of some of a scene's frames."""
+        """The encoded images of some of a scene's frames."""
         shards = self.log.block_shards(self._block_of(scene).id, "frame_index", "frames")
         return dict(read_frames(shards, frames))
 

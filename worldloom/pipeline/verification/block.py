@@ -66,7 +66,7 @@ class CheckBlock(WorkItem):
     scenes: BlockScenes | None  # None if the environment may not be imported
     datasets: dict[tuple[int, str | None], Dataset]  # by round and name, where they may be
     graphed: bool  # whether the graphs hold every episode, which they do not in mid-round
-    used_gl: bool  # whether OpenGL drew any of the run's pictures
+    used_gl: bool  # whether OpenGL drew any of the run's images
     trust: bool = False  # whether stored rewards may be imported, and stored programs run
 
     def run(self, root: str) -> Findings:
@@ -135,10 +135,10 @@ class _Replay:
         self._check, self._shards, self._findings = check, check.shards, findings
         self._block_scenes, self._scenes = scenes, scenes.load()
         self._scene_cache = SceneDataCache(self._scenes, check.shards, horizon=0)
-        # The index's rows come last, so they win over other renders of the same picture.
+        # The index's rows come last, so they win over other renders of the same image.
         tables = [read_table(name, check.shards) for name in ("found_pictures", "picture_index")]
         self._frame_refs: dict[str, FrameRef] = {}
-        self._rendered: set[tuple[str, str]] = set()  # each picture with each frame stored for it
+        self._rendered: set[tuple[str, str]] = set()  # each image with each frame stored for it
         for row in _rows(pa.concat_tables(tables)):
             self._frame_refs[row["picture"]] = FrameRef(row["frame"], row["flaw"])
             self._rendered.add((row["picture"], row["frame"]))
@@ -169,7 +169,7 @@ class _Replay:
             replayer.replay(_EVALUATED, row, steps, _has_frame_count)
 
     def _holds(self, scene: Scene, observation: Observation, row: Json) -> bool:
-        """Two tasks of a round may each have drawn a picture, so either's frame will do."""
+        """Two tasks of a round may each have drawn an image, so either's frame will do."""
         for picture in observation.pictures:
             self._frame_checker.check(scene, picture)
         names = [image_id(scene, picture) for picture in observation.pictures]
@@ -254,7 +254,7 @@ class _Replay:
 
 
 def _has_frame_count(scene: Scene, observation: Observation, row: Json) -> bool:
-    """An evaluation's pictures are no labels, so they are not drawn again."""
+    """An evaluation's images are no labels, so they are not drawn again."""
     return len(observation.pictures) == len(row["frames"])
 
 

@@ -25,7 +25,7 @@ from worldloom.storage.frames import read_frames
 from worldloom.storage.records import Shard
 from worldloom.supervision.dataset import require
 
-# Whether a stored row holds the pictures of an observation.
+# Whether a stored row holds the images of an observation.
 HoldsFrames = Callable[[Scene, Observation, Json], bool]
 # Another platform or JPEG library moves many pixels a little, and a few along edges a lot.
 _NOTICEABLE, _MOST_NOTICEABLE_SHARE = 24, 0.002
@@ -62,7 +62,7 @@ class EpisodeReplayer:
                 self._check(episode, row, steps, holds, all_rewarded)
             rewarded = sum(step["error"] is None for step in steps)
             for kind in unreplayable:
-                findings.skip("rewards", f"the reward '{kind}' cannot be paid again", rewarded)
+                findings.skip("rewards", f"the reward '{kind}' cannot be recomputed", rewarded)
             for kind in untrusted:
                 findings.skip("rewards", f"the reward '{kind}' names a module", rewarded)
                 findings.needs_trust = True
@@ -111,7 +111,7 @@ def replayable(scene: Scene) -> Scene:
 
 
 def _rewards_match(turn: Turn, step: Json, all_rewarded: bool) -> bool:
-    """A reward that was not paid again may have added to any component but the task's."""
+    """A reward that was not recomputed may have added to any component but the task's."""
     rewards, scores = dict(step["rewards"]), dict(step["scores"] or ())
     if not _is_close(sum(rewards.values()), step["reward"]):
         return False
@@ -139,7 +139,7 @@ class FrameChecker:
         self._checked: set[str] = set()
 
     def check(self, scene: Scene, picture: Picture) -> None:
-        """Render a picture again and compare it with its stored frame, once for each picture."""
+        """Render an image again and compare it with its stored frame, once for each image."""
         name = image_id(scene, picture)
         if name in self._checked or name not in self._frame_refs:
             return

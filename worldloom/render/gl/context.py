@@ -78,7 +78,7 @@ class GlContext:
     ) -> list[View]:
         """Each view is copied aside on the card, so that the batch waits for it only once.
 
-        Side by side in one large picture, views would round differently from place to place.
+        Side by side in one large image, views would round differently from place to place.
         """
         width, height, fx, fy, cx, cy = intrinsics
         lens = np.array([[2 * fx, 0, 2 * cx - width], [0, 2 * fy, 2 * cy - height], [0, 0, 1]])

@@ -70,12 +70,12 @@ def _cuda_cards(cuda: ctypes.CDLL | None) -> list[str]:
         for ordinal in range(count.value):
             if not cuda.cuDeviceGet(byref(card), ordinal):
                 cards.append(_cuda_uuid(cuda, card.value))
-    return [found for found in cards if found]
+    return [identity for identity in cards if identity]
 
 
 def _cuda_uuid(cuda: ctypes.CDLL, card: int) -> str | None:
-    found = ctypes.create_string_buffer(16)
-    return None if cuda.cuDeviceGetUuid(found, card) else str(uuid.UUID(bytes=found.raw))
+    buffer = ctypes.create_string_buffer(16)
+    return None if cuda.cuDeviceGetUuid(buffer, card) else str(uuid.UUID(bytes=buffer.raw))
 
 
 def _egl_devices(cuda: ctypes.CDLL | None) -> list[Device]:
@@ -98,9 +98,9 @@ def _describe(egl: ctypes.CDLL, handle: int, cuda: ctypes.CDLL | None) -> Device
     if "EGL_EXT_device_persistent_id" in offers:
         kinds = (c_void_p, c_int, c_int, c_void_p, c_void_p)
         binary = _extension(egl, "eglQueryDeviceBinaryEXT", c_uint, *kinds)
-        found = ctypes.create_string_buffer(16)
-        if binary(handle, _DEVICE_UUID, 16, found, byref(c_int())):
-            identity = str(uuid.UUID(bytes=found.raw))
+        buffer = ctypes.create_string_buffer(16)
+        if binary(handle, _DEVICE_UUID, 16, buffer, byref(c_int())):
+            identity = str(uuid.UUID(bytes=buffer.raw))
     elif is_nvidia and cuda:  # Older drivers tell only which of CUDA's devices it is.
         attribute = _extension(egl, "eglQueryDeviceAttribEXT", c_uint, c_void_p, c_int, c_void_p)
         card = c_ssize_t()

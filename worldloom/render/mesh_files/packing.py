@@ -12,6 +12,7 @@ _ARRAYS = ("vertices", "triangles", "colours", "uvs", "texture_ids", "object_ids
 
 
 def pack_mesh(mesh: Mesh) -> bytes:
+    """Serialise a mesh, to the same bytes on every machine."""
     arrays = {name: getattr(mesh, name) for name in _ARRAYS}
     arrays |= {f"texture{index}": texture for index, texture in enumerate(mesh.textures)}
     packed = io.BytesIO()
@@ -24,6 +25,7 @@ def pack_mesh(mesh: Mesh) -> bytes:
 
 
 def unpack_mesh(data: bytes) -> Mesh:
+    """Read a mesh that `pack_mesh` wrote."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
 

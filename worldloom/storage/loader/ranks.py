@@ -22,15 +22,15 @@ _agreements: Counter[str] = Counter()
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     """What was given, or else the process group's, or else what a launcher has announced."""
     if group := _process_group():
-        found = group.get_rank(), group.get_world_size()
+        detected = group.get_rank(), group.get_world_size()
     else:
-        found = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        detected = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     if world_size is None:
-        world_size = found[1]
+        world_size = detected[1]
     if rank is None:
-        if world_size not in (1, found[1]):
+        if world_size not in (1, detected[1]):
             raise InputError(f"world_size is {world_size}, so give `rank` too")
-        rank = found[0] if world_size > 1 else 0
+        rank = detected[0] if world_size > 1 else 0
     if not 0 <= rank < world_size:
         raise InputError(f"rank must be from 0 to world_size - 1, not {rank} of {world_size}")
     return rank, world_size

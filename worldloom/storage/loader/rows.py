@@ -51,12 +51,12 @@ class RowReader:
         log, shard, first_row = piece
         if shard.table not in _ADDED_COLUMNS:
             return self._groups.take(shard, first_row + rows, self._columns).to_pylist()
-        found = self._groups.take(shard, first_row + rows, None).to_pylist()
+        records = self._groups.take(shard, first_row + rows, None).to_pylist()
         columns = self._columns or columns_of(shard.table)
         if not set(columns).isdisjoint(_ADDED_COLUMNS[shard.table]):
             join = self._join_steps if shard.table == "episodes" else self._join_nodes
-            join(log, shard, found)
-        return [{name: row[name] for name in columns} for row in found]
+            join(log, shard, records)
+        return [{name: row[name] for name in columns} for row in records]
 
     def _join_steps(self, log: Log, shard: Shard, episodes: list[Row]) -> None:
         # A run that starts from others may hold several rounds with the same number.
@@ -90,10 +90,10 @@ class RowReader:
 
     def _frames(self, log: Log, shard: Shard, wanted: set[str]) -> dict[str, bytes]:
         shards, stored_indexes = (log.shards(t, shard.block) for t in ("frames", "frame_index"))
-        found = self._find(
+        frame_rows = self._find(
             shards, "frame", wanted, lambda: self._frame_index(shards, stored_indexes)
         )
-        frames = {row["frame"]: row["bytes"] for row in found}
+        frames = {row["frame"]: row["bytes"] for row in frame_rows}
         _require("frame", wanted - frames.keys(), shard)
         return frames
 

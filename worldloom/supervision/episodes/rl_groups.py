@@ -57,7 +57,7 @@ def _join_turns(episode: StoredEpisode, frames: Sequence[str]) -> Json:
         )
         before, shown = shown, episode.as_seen(turn).frames
         context_tokens = tokens[context:]
-        # Any picture has the same tokens, so those alone cannot tell that a context goes on.
+        # Any image has the same tokens, so those alone cannot tell that a context goes on.
         if prompt[: len(context_tokens)] != context_tokens or shown[: len(before)] != before:
             context, context_tokens = len(tokens), []
         added = prompt[len(context_tokens) :]

@@ -49,6 +49,6 @@ class Hindsight(Dialogue):
         shortest = scene_data.shortest(start, goal, self.length.max)
         if not shortest:
             return None
-        # A way that is as short and stays in the graph has pictures along it.
+        # A way that is as short and stays in the graph has images along it.
         known = graph.path_at(graph.position(start), graph.position(goal), len(shortest))
         return Path(start, goal, tuple(known or shortest))

@@ -51,7 +51,7 @@ class PathToView(GraphDataset):
         require(right == path.target, f"option {evidence.answer} is not its target")
         ends = scene_data.ends(path.source, path.actions)
         for node in wrong:
-            require(_is_wrong(node, path, ends, scene_data), f"the distractor {node} is unfit")
+            require(_is_wrong(node, path, ends, scene_data), f"the distractor {node} is invalid")
 
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         return question(

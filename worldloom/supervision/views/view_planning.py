@@ -138,7 +138,7 @@ class ViewPlanning(Dialogue):
             end = _end(fork, move, scene_data)
             if _is_unusual(end, sampler) or not _loses_ground(fork, move, scene_data):
                 continue
-            # A move that undoes an earlier one could be ruled out without the pictures.
+            # A move that undoes an earlier one could be ruled out without the images.
             if scene.shortest(fork.start, end, len(fork.done) + len(move) - 1) is None:
                 wrong[move] = scene.separation(end, fork.goal)
         nearest_first = sorted(wrong, key=wrong.__getitem__)
@@ -176,7 +176,7 @@ def _end(fork: _Fork, move: Sequence[str], scene_data: SceneData) -> str:
 
 
 def _loses_ground(fork: _Fork, move: Sequence[str], scene_data: SceneData) -> bool:
-    """Whether a move is on no shortest way to the goal, and does not end within its tolerance."""
+    """Whether a move is on no shortest path to the goal, and does not end within its tolerance."""
     end = _end(fork, move, scene_data)
     if scene_data.is_near(end, [fork.goal]):
         return False

@@ -35,7 +35,7 @@ class SkippedRowError(Exception):
 
 
 def contexts_of(row: Json, encoder: Encoder, max_length: int | None) -> list[TokenSequence]:
-    """A row is never cut, since a cut could fall inside a picture or take away the goal."""
+    """A row is never cut, since a cut could fall inside an image or take away the goal."""
     read = _from_tokens if "tokens" in row else _from_messages
     contexts = [context for context in read(row, encoder) if context.positions]
     if not contexts:
@@ -118,7 +118,7 @@ def _from_tokens(trajectory: Json, encoder: Encoder) -> Iterator[TokenSequence]:
 
 
 def _vision(tokens: list[int], pictures: Sequence[Picture], encoder: Encoder) -> dict[str, Any]:
-    """The tensors for some pictures, which must fill just the room that the tokens leave them."""
+    """The tensors for some images, which must fill just the room that the tokens leave them."""
     alone = encoder.encode([Message("user", f"{IMAGE}." * len(pictures), tuple(pictures))])
     media = set(encoder.media_tokens)
     stored, needed = (sum(token in media for token in ids) for ids in (tokens, alone.tokens))

@@ -36,7 +36,7 @@ class Scorer(nn.Module):
 
     @property
     def layers(self) -> list[nn.Module]:
-        """The language model's blocks. Every rank runs these in every pass, pictures or none."""
+        """The language model's blocks. Every rank runs these in every pass, images or none."""
         lists = [m for m in self.network.get_decoder().modules() if isinstance(m, nn.ModuleList)]
         return list(max(lists, key=len, default=[]))
 
@@ -98,7 +98,7 @@ class Scorer(nn.Module):
         with self.network.get_output_embeddings().register_forward_pre_hook(select):
             output = self.network(**inputs, use_cache=False)
         selected = output.logits[0] if logits else states[0]
-        # Sharded ranks must all have the same gradients to share, with or without pictures.
+        # Sharded ranks must all have the same gradients to share, with or without images.
         modules = self._vision() if self._train_vision else []
         vision_weights = (p for module in modules for p in module.parameters(recurse=False))
         return selected.float() + 0 * sum(p.flatten()[0] for p in vision_weights if p.requires_grad)

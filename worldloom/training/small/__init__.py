@@ -1,4 +1,4 @@
-"""A compact policy for pictures and boards, which learns in CPU minutes.
+"""A compact policy for images and boards, which learns in CPU minutes.
 
 `senses` turns what a task shows into arrays for the `networks`, which the `agent` plays with. The
 `trainer` plans `lessons`; `fitting` reads their rows as `trails`, and minimises the `losses`.

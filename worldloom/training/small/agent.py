@@ -17,7 +17,7 @@ SETTINGS_FILE, WEIGHTS_FILE = "policy.json", "policy.safetensors"
 
 
 class SmallAgent(Agent):
-    """A compact network that takes one action a turn. Untrained, it acts by chance."""
+    """A compact network that takes one action a turn. Untrained, it acts at random."""
 
     temperature: Annotated[float, Field(ge=0)] = 1.0
     """0 takes the likeliest action."""

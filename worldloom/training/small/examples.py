@@ -12,7 +12,7 @@ from worldloom.core.environment import Scene
 from worldloom.training.small.features import Layout, board_of
 from worldloom.training.small.trajectories import Trajectory, TrajectoryStep
 
-_SUBPATHS = 4  # of a shortest way, in one step; more are too alike to be worth their cost
+_SUBPATHS = 4  # of a shortest path, in one step; more are too alike to be worth their cost
 
 
 class Example(NamedTuple):
@@ -28,7 +28,7 @@ class Example(NamedTuple):
 
     @property
     def correct_actions(self) -> list[int]:
-        """Each as often as it is needed, since the order of a shortest way is partly chance."""
+        """Each as often as it is needed, since the order of a shortest path is partly chance."""
         first = [number for at, number in self.step.first_actions if at < self.goal.done]
         return [*map(self._as_shown, first)] or [self.action]
 

@@ -1,4 +1,4 @@
-"""All that the policy is given: the pictures or boards of its task, and none of the text."""
+"""All that the policy is given: the images or boards of its task, and none of the text."""
 
 import functools
 import io
@@ -18,11 +18,11 @@ from worldloom.core.facts import Board
 from worldloom.core.seeds import seeded, stable_id
 from worldloom.generators.graded import ShownGenerator
 
-# A picture as (rows, columns, 3) colours, or a board as (rows, columns) symbols; both uint8.
+# An image as (rows, columns, 3) colours, or a board as (rows, columns) symbols; both uint8.
 Input = np.ndarray
 
 ANSWER = "answer"  # the action that takes the present state for the goal
-CELLS = 8  # along each side of a picture's features
+CELLS = 8  # along each side of an image's features
 CELL_PIXELS = 4
 
 _NO_INPUT = "it shows neither pictures nor a board"
@@ -33,7 +33,7 @@ _MOST_CACHED = 1 << 17  # 3 kB each
 class Layout(NamedTuple):
     """What fixes the shape of a network. Environments with equal layouts share one."""
 
-    # "views" are a picture and its goal's; "tiles" are a picture of a board.
+    # "views" are an image and its goal's; "tiles" are an image of a board.
     sense: Literal["views", "picture", "tiles", "board"]
     actions: tuple[str, ...]
     things: tuple[str, ...]  # that may lie on the board

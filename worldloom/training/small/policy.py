@@ -38,7 +38,7 @@ class _Weights(NamedTuple):
 
 @contextmanager
 def _plain_convolutions() -> Iterator[None]:
-    """For one small picture, oneDNN's preparations cost more than it saves."""
+    """For one small image, oneDNN's preparations cost more than it saves."""
     backend: Any = torch.backends.mkldnn
     before, backend.enabled = backend.enabled, False
     try:
@@ -154,7 +154,7 @@ def _network_for(weights: _Weights, layout: Layout) -> Network | None:
         return network
     # An environment may join a run after its last training.
     logging.getLogger("worldloom").warning(
-        "the small policy acts by chance: it has not been trained on %s with the actions %s",
+        "the small policy acts at random: it has not been trained on %s with the actions %s",
         *(layout.sense, ", ".join(layout.actions)),
     )
     return None

@@ -79,7 +79,7 @@ class TrajectoryStep(NamedTuple):
     action: int | None = None  # the first of its turn; None if there is nothing to learn here
     logprob: float = 0.0  # with which it was played
     advantage: float = 0.0
-    # On a shortest way: the actions before it, and those ahead that could as well come first.
+    # On a shortest path: the actions before it, and those ahead that could as well come first.
     done: int = 0
     first_actions: Sequence[tuple[int, int]] = ()  # each one's place in the way, and its number
 
@@ -113,7 +113,7 @@ class Trajectories:
         return trajectory
 
     def _between_nodes(self, row: Json, layout: Layout, scene: Scene) -> Trajectory:
-        """A wording may show the two in any order, so pictures are found by their frames."""
+        """A wording may show the two in any order, so images are found by their frames."""
         assert isinstance(scene, Dynamics)
         images = {image["path"].partition(".")[0]: image["bytes"] for image in row["images"]}
         ends = []

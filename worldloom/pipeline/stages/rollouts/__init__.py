@@ -19,7 +19,7 @@ from worldloom.storage.shards import ShardWriter
 
 __all__ = ["PlannedEpisode", "roll_out"]
 
-# Bytes of pictures to keep: those of one episode, and of hundreds at once.
+# Bytes of images to keep: those of one episode, and of hundreds at once.
 _SEQUENTIAL_CACHE_BYTES, _CONCURRENT_CACHE_BYTES = 8 << 20, 1 << 30
 
 

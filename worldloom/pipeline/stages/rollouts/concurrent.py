@@ -1,6 +1,6 @@
 """Many episodes at once, each in a thread that goes at its own pace.
 
-The task's own thread starts them, draws their pictures (renderers belong to one thread) and writes
+The task's own thread starts them, draws their images (renderers belong to one thread) and writes
 their rows in the planned order. So what is stored does not depend on which was faster.
 """
 
@@ -79,7 +79,7 @@ class _EpisodeThread(threading.Thread):
         self.events.append(event)
 
     def _rendered(self, observation: Observation) -> Observation:
-        """Its new pictures are drawn now, while their environment lasts."""
+        """Its new images are drawn now, while their environment lasts."""
         explored = self.rollout.explored
 
         def rendered(picture: Picture) -> Picture:
@@ -122,7 +122,7 @@ class ConcurrentRunner:
             self._abandon()
 
     def delegate(self, render: Render) -> Drawing:
-        """Have the task's own thread draw a picture."""
+        """Have the task's own thread draw an image."""
         if threading.current_thread() is self._owner:
             return render()
         result: Future[Drawing] = Future()
@@ -137,7 +137,7 @@ class ConcurrentRunner:
                 result.set_result(drawing)
 
         self._jobs.put(job)
-        with waiting():  # for other episodes' pictures too
+        with waiting():  # for other episodes' images too
             while not self._is_over:
                 with suppress(TimeoutError):
                     result.exception(timeout=1)

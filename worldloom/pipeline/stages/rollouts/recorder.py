@@ -23,6 +23,8 @@ _SEQUENCE_LABELS = ("episode", "environment", "scene", "split", "round", "policy
 
 
 class PlannedEpisode(NamedTuple):
+    """An episode to roll out: its instance, and the labels to store with it."""
+
     instance: Json
     labels: Json  # the columns of `episodes` that are known beforehand: `scene`, `horizon`, `seed`…
 
