@@ -244,3 +244,13 @@ def test_an_adapter_is_not_put_on_another_model(tmp_path):
     with Simulated(names=["other"]) as server, pytest.raises(InputError, match="other, not m"):
         ask(model(server).trained(checkpoint(tmp_path, "adapter_config.json")))
     assert server.names == ["other"]
+
+
+def test_without_check_name_an_alias_that_is_not_listed_is_asked_for():
+    def unlisted(path, body, headers):
+        server.names = ["other" if path == "/v1/models" else "m"]
+
+    with Simulated(failing(), before=unlisted) as server:
+        with pytest.raises(InputError, match="it serves other, not m"):
+            model(server).check({})
+        assert ask(model(server, check_name=False)).text == "fine"

@@ -153,3 +153,8 @@ def test_a_served_judge_is_asked_as_published_and_its_address_is_not_stored():
     assert "hush" not in stored and server.url not in stored
     with pytest.raises(JudgeError, match="out of reach"):
         played(LAKE, "Up", rewards, prediction="Far.")
+
+
+def test_the_repetition_penalty_is_what_a_poor_frequent_text_scores():
+    rewards = judge("[]", frequent={"state_estimation": ["Far off."]}, repetition_penalty=0.4)
+    assert played(LAKE, "Up", rewards, observation="Far off.").rewards["state_estimation"] == -0.2

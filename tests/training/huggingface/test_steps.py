@@ -211,3 +211,24 @@ def test_an_adapter_that_does_not_fit_is_refused_with_the_remedy(tmp_path, tiny)
     trained(tmp_path, tiny, {}, rounds=1)
     with pytest.raises(InputError, match="must stay as they were"):
         trained(tmp_path, tiny, {"lora": {"rank": 8}})
+
+
+def test_the_optimiser_and_adapter_keys_shape_the_first_step(tmp_path, tiny):
+    def first_step(name, **keys):
+        run = trained(tmp_path, tiny, {"batch_size": 64, **keys}, name, rounds=1)
+        [checkpoint], [gradient] = checkpoints(run), logged(run, "grad_norm")
+        weights = tensors(checkpoint)
+        a, b = (
+            sum(t.norm().item() for key, t in weights.items() if key.endswith(f"lora_{m}.weight"))
+            for m in "AB"
+        )
+        return gradient, a, b, any(key.endswith("/exp_avg") for key in weights)
+
+    gradient, a, b, has_moments = first_step("plain")
+    keys = {"weight_decay": 10, "max_grad_norm": 1e-12, "keep_optimiser": False}
+    changed = first_step("changed", lora={"rank": 4, "alpha": 16}, **keys)
+    # B starts at zero: the gradient is proportional to alpha, and only weight decay moves A.
+    assert changed[0] == pytest.approx(2 * gradient, rel=1e-4)
+    assert changed[1] == pytest.approx((1 - 0.01 * 10) * a, rel=1e-4)
+    assert changed[2] < b / 1000  # the clipped gradient is far below Adam's epsilon
+    assert has_moments and not changed[3]
