@@ -1,5 +1,15 @@
 """What the grid worlds share: cells, boards as states, and images made of tiles."""
 
-from worldloom.generators.grids.cells import DIRECTIONS, Cell, up_to_symmetry
+from collections.abc import Sequence
 
-__all__ = ["DIRECTIONS", "Cell", "up_to_symmetry"]
+Cell = tuple[int, int]  # row and column, from the top left
+
+DIRECTIONS: dict[str, Cell] = {"Left": (0, -1), "Down": (1, 0), "Right": (0, 1), "Up": (-1, 0)}
+
+
+def up_to_symmetry(rows: Sequence[str]) -> str:
+    """The same text for a grid and for each of its rotations and reflections."""
+    cells, width = "".join(rows), len(rows[0])
+    columns = [cells[column::width] for column in range(width)]
+    forms = ["/".join(lines) for lines in (rows, rows[::-1], columns, columns[::-1])]
+    return min(*forms, *[form[::-1] for form in forms])

@@ -1,4 +1,4 @@
-"""Pictures of boards. Each symbol's tile is painted once, and a board only lays tiles out."""
+"""Images of boards. Each symbol's tile is painted once, and a board only lays tiles out."""
 
 import functools
 import io

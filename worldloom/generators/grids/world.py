@@ -14,7 +14,7 @@ from worldloom.core.facts import Axis, Board, Fact, Rubric, Terms
 from worldloom.core.observations import Drawing, Observation, joined
 from worldloom.core.settings import Json, Settings
 from worldloom.generators.graded import GradedGenerator
-from worldloom.generators.grids.cells import DIRECTIONS, Cell
+from worldloom.generators.grids import DIRECTIONS, Cell
 from worldloom.generators.grids.tiles import Tiles
 
 PLAYER = "player"
@@ -27,7 +27,7 @@ class MalformedTurnCosts(FormatRewards):
     """Rewards for the form of replies."""
 
     malformed: float = -0.1
-    """Paid for each malformed turn."""
+    """The reward for each malformed turn."""
 
 
 class GridImage(Settings):
