@@ -68,7 +68,7 @@ def test_scripted_agents_keep_to_the_rules(tmp_path, kind):
         ("Right", "its tags should be <think><observation>"),
         (reply("Rihgt"), "'Rihgt' is not an action; did you mean 'Right'?"),
         (reply("Right", reasoning="x" * 400), "characters, and may have at most 300"),
-        (reply("Right", reasoning="<image>"), "the mark that stands for a picture"),
+        (reply("Right", reasoning="<image>"), "the mark that stands for an image"),
         (reply("Right|Right|Right|Right"), "a turn takes at most 3"),
     ],
 )
@@ -107,7 +107,7 @@ def test_a_stop_from_outside_keeps_the_rewards_and_cannot_pass_for_an_ending():
         (FEW_LAKES, {"rewards": ["exact"]}, "needs `replies` with an observation or a prediction"),
         (ROOMS, {"replies": "world_modelling", "rewards": ["exact"]}, "has no facts"),
         (FEW_LAKES, {"replies": "world_modeling"}, "world_modelling"),
-        (FEW_LAKES, {"format_reward": 0.1}, "paid only with `replies`"),
+        (FEW_LAKES, {"format_reward": 0.1}, "applies only with `replies`"),
         (FEW_LAKES, {"rewards": ["exakt"]}, "did you mean 'exact'"),
     ],
 )

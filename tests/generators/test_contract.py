@@ -93,7 +93,7 @@ def test_the_manuals_environment_is_short_keeps_the_contract_and_runs_on_ray(exa
             "        self.litres = '[0, 1]'\n        done = ",
             "does not lead there",
         ),
-        ("Large:", "<image> Large:", "one <image> mark for each picture"),
+        ("Large:", "<image> Large:", "one <image> mark for each image"),
         ("]), 1.0)]", "]), 0.5)]", "must add up to 1"),
     ],
     ids=["global-chance", "step-differs", "stray-mark", "chances"],

@@ -14,7 +14,7 @@ from worldloom.models import Completion
 from worldloom.storage.records import Checkpoint
 
 # Gives the next reply, or None if it has stopped the episode. A Completion is stored in
-# `sequences`. All its chance must come from the generator, which lasts for the episode.
+# `sequences`. All its randomness must come from the generator, which lasts for the episode.
 Policy = Callable[[Episode, random.Random], str | Completion | None]
 
 

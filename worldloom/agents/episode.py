@@ -158,7 +158,7 @@ class Episode:
         if len(reply) > self.rules.longest_reply:
             return self._too_long
         if IMAGE in reply:
-            return "it holds the mark that stands for a picture"
+            return "it holds the mark that stands for an image"
         try:
             fields = reply_fields(reply, self.style, split)
             actions = parse_actions(fields.answer, self.scene, most_actions(self.scene))

@@ -93,7 +93,7 @@ class _Planner:
         return max(exits, key=score)
 
     def _expected_gain(self, state: str) -> float:
-        """The chance that an unseen state is usable, less if it is odd or its region well known."""
+        """The probability that an unseen state is usable, lowered for odd or well-known regions."""
         regions = self._scene.regions(state)
         probability = 0.8
         for region in (_EVERYWHERE, *reversed(regions)):  # each is the prior of the next

@@ -39,7 +39,7 @@ class Rules(Settings):
     @model_validator(mode="after")
     def _format_reward_needs_a_format(self) -> Self:
         if self.replies is None and self.format_reward not in (0, _FORMAT_REWARD):
-            raise refusal("is paid only with `replies`, such as free_think", "format_reward")
+            raise refusal("applies only with `replies`, such as free_think", "format_reward")
         return self
 
     def rewards_in(self, generator: Generator) -> Sequence[Reward]:

@@ -1,4 +1,4 @@
-"""Agents that follow a script: chance, or the environment's own expert."""
+"""Agents that follow a script: random actions, or the environment's own expert."""
 
 import math
 import random
@@ -49,7 +49,7 @@ class Expert(Agent):
     """Follows the environment's solution, with as few actions a turn as the horizon allows."""
 
     noise: Share = 0.0
-    """The chance that a turn is one random action instead, from which the expert then recovers."""
+    """The probability that a turn is one random action, from which the expert then recovers."""
 
     def obstacle(self, generator: Generator) -> str | None:
         return None if generator.can(HasExpert) else "it has no expert"

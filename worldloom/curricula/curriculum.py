@@ -122,7 +122,7 @@ class Curriculum:
         return _rows(filtered.decisions) + self.decisions
 
     def state_dict(self) -> Json:
-        """Plain JSON. It holds figures for the tasks that were played, and not the settings."""
+        """Plain JSON. It holds statistics for the tasks that were played, and not the settings."""
         history = {}
         for name, pool in self._pools.items():
             played = np.flatnonzero(pool.history.last)

@@ -1,4 +1,4 @@
-"""What is remembered of each task: a few running figures, however many episodes it has had."""
+"""What is remembered of each task: a few running statistics, however many episodes it has had."""
 
 from dataclasses import dataclass, fields
 from typing import NamedTuple, Self

@@ -19,7 +19,7 @@ class Replay(Settings):
     """How many of the latest rounds are drawn from. By default all."""
 
     def weights(self, rounds: Sequence[int], sources: Sequence[str]) -> np.ndarray:
-        """Each episode's chance of being drawn first.
+        """Each episode's probability of being sampled first.
 
         Recency is an episode's rank by round, and those of one round share their mean rank. So the
         order in which episodes are listed counts for nothing.

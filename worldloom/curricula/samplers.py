@@ -24,7 +24,7 @@ class TaskSampler(Plugin):
 
 
 class Uniform(TaskSampler):
-    """Every task has the same chance, and none comes twice before all have come once."""
+    """Every task has the same probability, and none repeats before all have been sampled."""
 
     def draw(
         self, count: int, history: History, round: int, rng: np.random.Generator

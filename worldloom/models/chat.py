@@ -84,7 +84,7 @@ def _texts(message: Message) -> list[str]:
     """What lies around a message's images."""
     texts = message.content.split(IMAGE, len(message.pictures))
     if len(texts) <= len(message.pictures):
-        raise ValueError(f"a message has more pictures than {IMAGE} marks")
+        raise ValueError(f"a message has more images than {IMAGE} marks")
     return texts
 
 

@@ -90,7 +90,7 @@ class Encoder:
             return {"type": "image"}
 
         if not self.sees_images and any(message.pictures for message in messages):
-            raise InputError(f"{self.config.name_or_path} reads only text, and was shown a picture")
+            raise InputError(f"{self.config.name_or_path} reads only text, and was shown an image")
         messages = messages if self._has_system_role else without_system_role(messages)
         chat = chat_of(self.marks.defused(messages), part, always_parts=self.sees_images)
         text = self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)

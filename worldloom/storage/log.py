@@ -119,7 +119,7 @@ class Log:
         return stored == data
 
     def announce(self, activity: str) -> None:
-        """Leave a sign of life, in a head that holds the totals of all manifests read."""
+        """Leave a heartbeat, in a head that holds the totals of all manifests read."""
         if self.head_is_stale:
             totals: dict[str, Any] = {"digest": self.digest, "rows": self.rows}
             self.head = Head(manifests=len(self.manifests), sha256=self.checksum, **totals)

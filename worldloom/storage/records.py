@@ -133,7 +133,7 @@ class WorkRecord(Record):
     inputs: list[Input] = []
     counts: Counts = {}
     totals: dict[str, Counts] = {}  # by block, over all rounds so far
-    metrics: dict[str, float] = {}  # figures of the whole round, such as `validation_success`
+    metrics: dict[str, float] = {}  # of the whole round, such as `validation_success`
     checkpoint: Checkpoint | None = None
 
 
@@ -162,7 +162,7 @@ class Manifest(WorkRecord):
 
 
 class Head(Record):
-    """Totals and a sign of life. The manifests are the truth, and may be ahead of it."""
+    """Totals and a heartbeat. The manifests are the truth, and may be ahead of it."""
 
     format_version: int = FORMAT_VERSION
     manifests: int = 0

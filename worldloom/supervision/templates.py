@@ -21,7 +21,7 @@ def template_problem(template: str, required: Sequence[str], optional: Sequence[
     if missing := [field for field in required if field not in fields]:
         return f"lacks the field {{{missing[0]}}}"
     if IMAGE in template:
-        return f"may not hold {IMAGE}: the fields bring their own pictures"
+        return f"may not hold {IMAGE}: the fields bring their own images"
     return None
 
 

@@ -67,7 +67,7 @@ class Job:
         return Loader(self.run, global_batch_size, **{"seed": self.seed, **defaults, **options})
 
     def log(self, step: int, **values: float) -> None:
-        """Keep figures with the run. The last of each name becomes one of the round's metrics."""
+        """Store metrics with the run. The last value of each name becomes the round's."""
         self.logged += [Metric(name, float(value), step=step) for name, value in values.items()]
 
     @contextmanager

@@ -138,7 +138,7 @@ def swap_frames(run, first, second):
 def test_frames_swapped_in_every_table_are_caught_by_drawing_them_again(run):
     names = [row["frame"] for row in read_shard(Log.open(str(run)).shards("frames")[0]).to_pylist()]
     swap_frames(run, names[3], names[-1])
-    assert f"frame {names[3]} of picture" in problems(run)
+    assert f"frame {names[3]} of image" in problems(run)
 
 
 def test_what_opengl_draws_a_little_differently_is_no_failure_but_a_swapped_frame_is(tmp_path):
@@ -153,7 +153,7 @@ def test_what_opengl_draws_a_little_differently_is_no_failure_but_a_swapped_fram
 
     first, *_, last = (row["frame"] for row in rows(made, "nodes") if not row["flaw"])
     swap_frames(tmp_path / "gl", first, last)
-    assert f"frame {first} of picture" in problems(made.url)
+    assert f"frame {first} of image" in problems(made.url)
 
 
 def test_swapped_frame_bytes_are_named(run):

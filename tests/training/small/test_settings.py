@@ -40,7 +40,7 @@ WALKS = {"houses": {"kind": "navigation", "observation": "text"}}
             "network's own chances",
         ),
         ({"agent": {"kind": "transformers", "model": "any"}}, "cannot play with its checkpoints"),
-        ({"environments": WALKS}, "neither pictures nor a board"),
+        ({"environments": WALKS}, "neither images nor a board"),
         ({"environments": WALKS, "agent": "random"}, "cannot learn 'houses'"),
         (
             {

@@ -1,4 +1,4 @@
-"""Signs of life from a task whose pace is a model's, so that it is not taken for one that hangs."""
+"""Heartbeats from a work item that waits on a model, so that it is not taken for a hung one."""
 
 from collections.abc import Callable
 

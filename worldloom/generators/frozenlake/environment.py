@@ -26,8 +26,8 @@ class FrozenLakeEnvironment(GridEnvironment):
     def move(self, action: str) -> Outcome:
         sample = self._rng.random() if self._rng else 0.0
         scene = self.scene
-        for cell, chance in scene.slide(self._cell, action):  # noqa: B007
-            sample -= chance
+        for cell, probability in scene.slide(self._cell, action):  # noqa: B007
+            sample -= probability
             if sample < 0:
                 break
         self._cell, self.board = cell, scene.boards[cell]

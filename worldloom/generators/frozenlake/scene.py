@@ -71,7 +71,9 @@ class FrozenLakeScene(GridScene):
         cell = self._cells[state]
         if self.tile(cell) != ICE:
             return []
-        return [(self.states[after], chance) for after, chance in self.slide(cell, action)]
+        return [
+            (self.states[after], probability) for after, probability in self.slide(cell, action)
+        ]
 
     def coverage(self, states: pa.Array) -> float:
         return len(states) / len(self.states)
@@ -89,16 +91,18 @@ class FrozenLakeScene(GridScene):
         """Where a move may end, likeliest first."""
         if (ends := self._slides.get((cell, action))) is None:
             slip, (dr, dc) = self.spec["slip"], DIRECTIONS[action]
-            chances: dict[Cell, float] = defaultdict(float)
-            for (r, c), chance in (
+            probabilities: dict[Cell, float] = defaultdict(float)
+            for (r, c), probability in (
                 ((dr, dc), 1 - slip),
                 ((dc, dr), slip / 2),
                 ((-dc, -dr), slip / 2),
             ):
                 after = (cell[0] + r, cell[1] + c)
-                if chance:
-                    chances[after if after in self.boards else cell] += chance
-            ends = self._slides[cell, action] = sorted(chances.items(), key=lambda item: -item[1])
+                if probability:
+                    probabilities[after if after in self.boards else cell] += probability
+            ends = self._slides[cell, action] = sorted(
+                probabilities.items(), key=lambda item: -item[1]
+            )
         return ends
 
     @functools.cached_property

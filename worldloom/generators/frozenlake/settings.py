@@ -14,9 +14,9 @@ class FrozenLakeSettings(GridGenerator):
     size: Annotated[int, Field(ge=2, le=32)] = 4
     """Cells along each side."""
     ice: Annotated[float, Field(ge=0.2, le=1)] = 0.9
-    """The chance that a cell is ice and not a hole."""
+    """The probability that a cell is ice and not a hole."""
     slip: Share = 0.2
-    """The chance that a move goes to one side or the other instead."""
+    """The probability that a move goes to one side or the other instead."""
     instances_per_scene: Count = 4
     """How many starting cells to draw on each lake."""
     actions_per_turn: Count | None = 2

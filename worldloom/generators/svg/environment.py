@@ -26,7 +26,7 @@ class SvgEnvironment(HasExpert):
         return joined("Your drawing:\n", self.scene.shown(svg), f"\nIts score: {score:.3f}")
 
     def step(self, action: str) -> Outcome:
-        """Only a gain on the best so far is paid, so stalling earns nothing."""
+        """Only a gain on the best so far is rewarded, so stalling earns nothing."""
         score = self.scene.score(action)
         gain, self._best = max(0.0, score - self._best), max(score, self._best)
         self._latest, success = (action, score), score >= self.scene.settings.success

@@ -10,7 +10,7 @@ from worldloom.generators.graded import GradedGenerator
 
 class IconImage(Settings):
     size: Annotated[int, Field(ge=16, le=2048)] = 256
-    """The side of the square pictures, in pixels."""
+    """The side of the square images, in pixels."""
 
 
 class Dino(Settings):
@@ -26,7 +26,7 @@ class SvgSettings(GradedGenerator):
     presets: ClassVar = {"medium": {"shapes": 5}, "hard": {"shapes": 9}}
 
     observation: Literal["text", "image", "both"] = "image"
-    """How a drawing is shown: as a picture, or as a coarse grid of letters for its colours."""
+    """How a drawing is shown: as an image, or as a coarse grid of letters for its colours."""
     image: IconImage = IconImage()
     shapes: Annotated[int, Field(ge=1, le=50)] = 3
     """The shapes in a generated icon."""

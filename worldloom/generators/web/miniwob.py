@@ -75,7 +75,7 @@ class MiniwobScene(BrowserScene):
     @property
     def unreplayable(self) -> str | None:
         is_known = set(self.settings.tasks) <= set(REPEATABLE)
-        return None if is_known else "some MiniWoB tasks depend on the clock, or on chance"
+        return None if is_known else "some MiniWoB tasks depend on the clock, or on randomness"
 
     def task_of(self, instance: Json) -> str:
         """Only the page knows it."""
@@ -104,7 +104,7 @@ class Miniwob(BrowserGenerator):
 
     @property
     def difficulties(self) -> Sequence[str]:
-        """So that curricula choose by task, and evaluations give each its own figure."""
+        """So that curricula choose by task, and evaluations give each its own score."""
         return list(dict.fromkeys(self.tasks))
 
     def difficulty_of(self, instance: Json) -> str:

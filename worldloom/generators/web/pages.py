@@ -94,7 +94,7 @@ def read_page(text: str) -> Page:
 
 
 def harmless(text: str) -> str:
-    """Text from a page or a file may hold the mark of a picture, or half a character."""
+    """Text from a page or a file may hold the mark of an image, or half a character."""
     return text.replace(IMAGE, "<image >").encode(errors="replace").decode()
 
 

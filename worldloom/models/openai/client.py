@@ -90,7 +90,7 @@ class OpenAIClient(Client):
         if not self._sees_images and any(message.pictures for message in messages):
             with self._testing:
                 if not self._sees_images and (cause := self.lacks("images")):
-                    raise InputError(f"the model is to be shown pictures, but {cause}")
+                    raise InputError(f"the model is to be shown images, but {cause}")
                 self._sees_images = True
 
     def _admit(self, server: Connection) -> None:

@@ -36,7 +36,7 @@ def check_environment(kind: str, **settings: Any) -> None:
         first, second = (_small_run(Path(folder, name), kind, settings) for name in "ab")
         problems = [f"an episode raised:\n{row['traceback']}" for row in _rows(first, "faults")[:1]]
         if first.digest != second.digest:
-            problems.append("two runs differ: take all chance from the given generator or seed")
+            problems.append("two runs differ: take all randomness from the given generator or seed")
         problems += verify(first.url, trust=True, workers=1).problems
         for instance in [] if problems else _rows(first, "instances")[:_INSTANCES]:
             problems += _check_rollout(first.environment(instance, _TURNS, trust=True))
@@ -98,7 +98,7 @@ def _check_parsing(scene: Scene) -> Iterator[str]:
 
 def _check_observation(observation: Observation) -> Iterator[str]:
     if observation.text.count(IMAGE) != len(observation.pictures):
-        yield f"an observation must have one {IMAGE} mark for each picture"
+        yield f"an observation must have one {IMAGE} mark for each image"
     for picture in observation.pictures:
         decode_image(picture.draw().data)
 
@@ -110,7 +110,7 @@ def _check_state(scene: Scene, state: str) -> Iterator[str]:
         yield f"a state must be JSON text, not {state!r}"
     pictures = scene.show(state).pictures if isinstance(scene, ShowsStates) else ()
     if pictures and scene.key(state) not in [picture.key for picture in pictures]:
-        yield "a state's own picture must have the state's key"
+        yield "a state's own image must have the state's key"
     if isinstance(scene, HasFacts):
         facts, terms = scene.facts(state), scene.terms
         origin = next((v for t, v in facts if t == terms.origin and not isinstance(v, str)), None)

@@ -1,4 +1,4 @@
-"""Pictures for imported episodes: the scene's own where it can draw, and else the log's."""
+"""Images for imported episodes: the scene's own where it can render, and else the log's."""
 
 import functools
 import io

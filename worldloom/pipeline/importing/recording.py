@@ -29,7 +29,7 @@ STAGE = "import"  # of the manifest and the faults that an import writes
 _REFUSALS = {
     "wrong_state": "its actions do not lead to the logged state",
     "no_action": "the state changed, but no action was given",
-    "ambiguous": "chance has several ways to the logged state",
+    "ambiguous": "several random outcomes match the logged state",
     "after_the_end": "the episode had already ended",
 }
 

@@ -53,7 +53,7 @@ def check_agent(plan: Plan, key: Key, agent: Agent, environment: str) -> None:
 
 
 def check_validation_scenes(plan: Plan, new_blocks: Iterable[Block]) -> None:
-    """As soon as the scenes are known, and so before a round is paid for."""
+    """As soon as the scenes are known, and so before a round has run."""
     if plan.recipe.evaluate and plan.schedule.is_pending(EVALUATE):
         blocks = (*plan.log.blocks.values(), *new_blocks)
         held_out_blocks(plan, plan.recipe.evaluate, "validation", blocks)

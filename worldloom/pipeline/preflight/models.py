@@ -1,4 +1,4 @@
-"""Asking models, before any work is paid for, whether they can do what the recipe needs of them."""
+"""Asking models, before any work starts, whether they can do what the recipe needs of them."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping

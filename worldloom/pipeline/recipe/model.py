@@ -67,7 +67,7 @@ class Recipe(Settings):
     name: Annotated[str, Field(min_length=1)] = "run"
     """By default the name of the recipe's file."""
     seed: int = 0
-    """All of a run's chance follows from it."""
+    """All of a run's randomness follows from it."""
     output: str = operational("")
     """A folder or an fsspec URL. By default runs/NAME."""
     sources: list[str] = Field([], alias="from")

@@ -24,7 +24,7 @@ from worldloom.storage.tables import TABLES
 from worldloom.supervision.reasoning.case import SUFFIX, Case, RejectedError
 from worldloom.supervision.reasoning.settings import Reasoning
 
-_ROWS_PER_ITEM = 128  # bounds the paid work that an interruption loses
+_ROWS_PER_ITEM = 128  # bounds the model calls that an interruption loses
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -161,7 +161,7 @@ def _malformed_share(counts: Counts) -> float | None:
 
 
 def _metric_name(metric: str, manifest: Manifest) -> str:
-    """A trainer may log any name, such as `reward`, and must not replace the run's own figure."""
+    """A trainer may log any name, such as `reward`, and must not replace the run's own metric."""
     clashes = manifest.stage == TRAIN.name and metric.partition("/")[0] in _OWN_METRICS
     return f"train_{metric}" if clashes else metric
 

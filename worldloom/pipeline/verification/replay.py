@@ -145,7 +145,7 @@ class FrameChecker:
             return
         self._checked.add(name)
         frame, flaw = self._frame_refs[name]
-        with self._findings.replaying("frames", f"frame {frame} of picture {name} in {scene.id}"):
+        with self._findings.replaying("frames", f"frame {frame} of image {name} in {scene.id}"):
             fresh = picture.draw()
             if content_hash(fresh.data) == frame:
                 require(fresh.flaw == flaw, f"its flaw is {fresh.flaw}, not {flaw}")

@@ -57,7 +57,7 @@ class Diagnostics(Settings):
         before: Mapping[str, float] | None = None,
         threads: int = 1,
     ) -> list[Metric]:
-        """Nothing if no reply has the field. `before` has the last figures, for moving averages."""
+        """Nothing if no reply has the field. `before` has the last metrics, for moving averages."""
         scores = cross_score(exchanges, field, scorer, threads)
         if scores is None:
             return []

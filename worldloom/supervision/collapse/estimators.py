@@ -48,7 +48,7 @@ class Scores:
 def estimate(
     scores: Scores, before: Mapping[str, float] | None = None, eps: float = 1e-3, decay: float = 0.9
 ) -> dict[str, float]:
-    """All the published figures. `before` is the last result, for the moving averages."""
+    """All the published metrics. `before` is the last result, for the moving averages."""
     if scores.columns < 2:
         return {}
     metrics = {"mi_upper_bound": math.log(scores.columns)}

@@ -1,4 +1,4 @@
-"""The headline figures of a batch, with intervals, and what they say of the reasoning."""
+"""The headline metrics of a batch, with intervals, and what they say of the reasoning."""
 
 from collections.abc import Mapping
 from typing import Literal

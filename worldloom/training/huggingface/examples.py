@@ -19,7 +19,7 @@ _PLACEHOLDER = "PLACEHOLDER"
 SKIP_REASONS = {
     "too_long": "they are longer than `max_length`; raise it, or give the agent a `window`",
     "without_tokens": "they hold no tokens; the agent must be a model that reports its token ids",
-    "with_media_tokens": "their replies hold the tokens that stand for pictures",
+    "with_media_tokens": "their replies hold the tokens that stand for images",
 }
 
 
@@ -31,7 +31,7 @@ class TokenSequence(NamedTuple):
 
 
 class SkippedRowError(Exception):
-    """A row that is left out. The message is a key of UNFIT."""
+    """A row that is left out. The message is a key of SKIP_REASONS."""
 
 
 def contexts_of(row: Json, encoder: Encoder, max_length: int | None) -> list[TokenSequence]:
@@ -124,7 +124,7 @@ def _vision(tokens: list[int], pictures: Sequence[Picture], encoder: Encoder) ->
     stored, needed = (sum(token in media for token in ids) for ids in (tokens, alone.tokens))
     if stored != needed:
         raise InputError(
-            f"the agent's pictures took {stored} tokens, and the trainer's would take {needed}; "
+            f"the agent's images took {stored} tokens, and the trainer's would take {needed}; "
             "give the trainer the `processor` settings that the agent's model ran with"
         )
     vision = dict(alone.vision)

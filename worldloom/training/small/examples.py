@@ -28,7 +28,7 @@ class Example(NamedTuple):
 
     @property
     def correct_actions(self) -> list[int]:
-        """Each as often as it is needed, since the order of a shortest path is partly chance."""
+        """Each as often as it is needed, since the order of a shortest path is partly arbitrary."""
         first = [number for at, number in self.step.first_actions if at < self.goal.done]
         return [*map(self._as_shown, first)] or [self.action]
 
@@ -42,7 +42,7 @@ class Example(NamedTuple):
         return self._things([(self.step.state, 1.0)]) if self.step.state else None
 
     def things_next(self) -> np.ndarray | None:
-        """Where chance decides, the chance of each thing in each cell."""
+        """In a stochastic environment, the probability of each thing in each cell."""
         scene, state, number = self.trajectory.scene, self.step.state, self.step.action
         assert number is not None
         if not (state and isinstance(scene, Dynamics) and number < len(scene.actions)):

@@ -25,7 +25,7 @@ ANSWER = "answer"  # the action that takes the present state for the goal
 CELLS = 8  # along each side of an image's features
 CELL_PIXELS = 4
 
-_NO_INPUT = "it shows neither pictures nor a board"
+_NO_INPUT = "it shows neither images nor a board"
 _NO_CHOICES = "all its actions take arguments"
 _MOST_CACHED = 1 << 17  # 3 kB each
 

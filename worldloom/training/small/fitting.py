@@ -30,7 +30,7 @@ from worldloom.training.small.trainer import METRICS, PolicyGradient, SmallTrain
 from worldloom.training.small.trajectories import RunIndex, Trajectories
 from worldloom.training.trainer import rounds_to_read
 
-_REPORTS = 20  # of a lesson's figures, each averaged over the steps since the last
+_REPORTS = 20  # of a phase's metrics, each averaged over the steps since the last
 _QUIET_SECONDS = 10  # between lines of progress
 _MOMENTS, _PROGRESS = "optimiser.safetensors", "position.json"
 _WARM_UP = 30  # steps
@@ -139,7 +139,7 @@ class _Fitting:
                 totals, began = torch.zeros_like(totals), time.process_time()
 
     def _update(self, phase: Phase, rows: list[Json], optimiser: torch.optim.Optimizer) -> Tensor:
-        """Returns the sums of FIGURES over all ranks, and then the number of examples."""
+        """Returns the sums of METRICS over all ranks, and then the number of examples."""
         job, weights = self._job, list(self._weights.values())
         # An action was sampled for what was seen, and says nothing about its mirror image.
         may_mirror = not isinstance(phase.update, PolicyGradient)
@@ -192,7 +192,7 @@ class _Fitting:
 
 
 def _add_up(ranks: Ranks, parameters: Sequence[nn.Parameter], sums: Tensor) -> None:
-    """Sum gradients and figures over the ranks. What no rank used keeps having no gradient."""
+    """Sum gradients and metrics over the ranks. What no rank used keeps having no gradient."""
     gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
     used = torch.tensor([float(p.grad is not None) for p in parameters])
     parts = [*gradients, used, sums]

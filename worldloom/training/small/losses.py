@@ -18,7 +18,7 @@ _POSE_SLACK = 0.3  # in actions; larger errors count linearly, as views may have
 def compute_metrics(
     network: Network, stack: Stack, update: Update, weights: Auxiliary
 ) -> dict[str, Tensor]:
-    """Those of FIGURES that apply. `loss` is the one to minimise."""
+    """Those of METRICS that apply. `loss` is the one to minimise."""
     device = network.head.weight.device
     features = network.encode(torch.from_numpy(stack.inputs).to(device))
     goal = None if stack.goal is None else features[stack.goal]

@@ -35,7 +35,7 @@ class Network(nn.Module):
         self.eye = _encoder(layout)
         self.body = _Matcher() if layout.sense == "views" else _Planner()
         self.head = nn.Linear(_SUMMARY, len(layout.actions) + layout.offsets)
-        # So a new network takes each action with equal chance, as an untrained agent does.
+        # So a new network takes each action with equal probability, as an untrained agent does.
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
         planes = (1 + len(layout.actions)) * len(layout.things)

@@ -52,7 +52,7 @@ class PolicyGradient(Update):
     learning_rate: Positive = 0.001
     """Of AdamW, which starts anew in each round."""
     clip: Positive = 0.2
-    """The share by which an action's chance may move from the one that it was played with."""
+    """The share by which an action's probability may move from its value in the rollout."""
     entropy: Weight = 0.01
     """The weight of a bonus for staying undecided."""
 

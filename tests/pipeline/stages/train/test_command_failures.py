@@ -130,3 +130,20 @@ def test_only_the_scratch_folders_of_dead_processes_are_removed(tmp_path, monkey
         with scratch_folder():
             assert live.exists() and mine.exists() and not dead.exists()
     assert list(tmp_path.iterdir()) == [mine]
+
+
+def test_output_is_copied_to_a_bucket_while_the_command_runs(tmp_path, bucket):
+    # The command succeeds only once it finds its copy, and gives up before the default interval.
+    (tmp_path / "waiting.py").write_text(
+        "import sys, time, s3fs\n"
+        "store = s3fs.S3FileSystem(use_listings_cache=False)\n"
+        "for _ in range(200):\n"
+        f"    if any(name.endswith('output.index') for name in store.find({bucket!r})):\n"
+        "        sys.exit(0)\n"
+        "    time.sleep(0.2)\n"
+        "sys.exit(1)\n"
+    )
+    waiting = shlex.join([sys.executable, str(tmp_path / "waiting.py")])
+    train = {"kind": "command", "run": f"{WEIGHTS} && {waiting}", "sync_seconds": 0.2}
+    run = make_run(tmp_path, **WORK, output=f"{bucket}/run", train=train)
+    assert run.log.checkpoint()

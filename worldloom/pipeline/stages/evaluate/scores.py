@@ -1,4 +1,4 @@
-"""From evaluation episodes to figures with intervals. An episode with a fault is in none."""
+"""From evaluation episodes to metrics with intervals. An episode with a fault is in none."""
 
 import itertools
 import json

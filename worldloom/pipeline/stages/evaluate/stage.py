@@ -145,7 +145,7 @@ def evaluate(context: StageContext) -> Manifest:
 def score_policy(
     context: StageContext, settings: Evaluation, agents: Mapping[str, Agent], split: str, salt: str
 ) -> tuple[WorkRecord, list[Metric]]:
-    """The episodes and the figures of each environment's agent."""
+    """The episodes and the metrics of each environment's agent."""
     plan = context.plan
     blocks = held_out_blocks(plan, settings, split, plan.log.blocks.values())
     items = [
