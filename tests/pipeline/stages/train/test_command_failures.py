@@ -99,7 +99,7 @@ def test_a_killed_attempt_cannot_write_into_the_next_and_its_export_is_removed(t
     (tmp_path / "killed.py").write_text(KILLED)
     (temporary := tmp_path / "temporary").mkdir()
     trainer = shlex.join([sys.executable, str(tmp_path / "killed.py")])
-    root = Path(__file__).parents[3]
+    root = Path(__file__).parents[4]
     script = f"PYTHONPATH={root} {trainer} {{output}} {tmp_path} {{data}}"
     train = {"kind": "command", "run": script}
     recipe = write_recipe(tmp_path, **WORK, engine="tests.runs:InProcess", train=train)
