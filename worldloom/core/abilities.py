@@ -14,6 +14,7 @@ import numpy as np
 
 from worldloom.core.environment import Environment, Outcome, Scene
 from worldloom.core.facts import Fact, Terms
+from worldloom.core.geometry import ViewGeometry
 from worldloom.core.observations import Observation
 from worldloom.core.search import shortest_actions
 from worldloom.core.settings import Json
@@ -301,6 +302,21 @@ class Mirrors:
     """
 
     mirrored_actions: ClassVar[Sequence[tuple[str, str]]]  # the pairs that swap when flipped
+
+
+class Viewpoints(ShowsStates):
+    """For a scene whose states are camera views: samples then measure what their images show.
+
+    Implement `geometry`. Rendered views and photographs both have this ability, so a dataset kind
+    that needs nothing else works on both.
+    """
+
+    @abstractmethod
+    def geometry(self, state: str, width: int | None = None) -> ViewGeometry:
+        """The camera, depth and objects of a state's image, resized to `width` if it is given.
+
+        Raises AbsentSceneError if they must be rendered and the run lacks the scene's mesh.
+        """
 
 
 class Places(ABC):

@@ -20,6 +20,7 @@ from worldloom.core.abilities import (
     Pages,
     Places,
     Spot,
+    Viewpoints,
 )
 from worldloom.core.environment import (
     BadActionError,
@@ -31,6 +32,7 @@ from worldloom.core.environment import (
     SceneFiles,
 )
 from worldloom.core.facts import Axis, Fact, Terms
+from worldloom.core.geometry import ViewGeometry
 from worldloom.core.observations import Drawing, Observation, Picture
 from worldloom.core.plugins import Family
 
@@ -61,6 +63,8 @@ __all__ = [
     "SceneFiles",
     "Spot",
     "Terms",
+    "ViewGeometry",
+    "Viewpoints",
 ]
 
 ENVIRONMENTS = Family(

@@ -31,6 +31,11 @@ class Intrinsics(NamedTuple):
         focal = width / 2 / math.tan(math.radians(degrees) / 2)
         return cls(width, height, focal, focal, width / 2, height / 2)
 
+    @property
+    def matrix(self) -> np.ndarray:
+        """The 3×3 camera matrix."""
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
     def resized(self, width: int, height: int) -> "Intrinsics":
         """The same view at another resolution."""
         x, y = width / self.width, height / self.height

@@ -120,6 +120,8 @@ TABLES = {
         actions=_TEXTS,
         options=_TEXT,
         details=_TEXT,
+        measures=_NUMBERS,
+        loss_mask=pa.list_(pa.bool_()),
     ),
     "trajectories": _schema(
         id=_TEXT,

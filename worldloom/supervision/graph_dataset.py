@@ -1,6 +1,7 @@
 """Dataset kinds made from graphs: sample evidence, check it by replay, and word it."""
 
 import json
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
@@ -16,10 +17,13 @@ from worldloom.core.secrets import redact_data
 from worldloom.core.settings import Count, refusal
 from worldloom.graphs.explored import image_id
 from worldloom.supervision.dataset import Dataset, require
+from worldloom.supervision.formats import SAMPLE_FORMAT, SampleFormat
 from worldloom.supervision.samples import Draft, frames_of, message_rows
 from worldloom.supervision.sampling import LETTERS, Path, PathSampler, is_likeliest_end
 from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import template_problem
+
+_OTHER_RENDERER = 0.02  # how far another platform's pixels may move a measure
 
 
 class Evidence(NamedTuple):
@@ -43,6 +47,11 @@ class Evidence(NamedTuple):
         return cls(row["source"], row["target"], row["actions"], row["answer"], options, details)
 
     @property
+    def replies(self) -> SampleFormat:
+        """The format that `write` must give the sample's replies."""
+        return SAMPLE_FORMAT.validate_python(self.details.get("replies"))
+
+    @property
     def path(self) -> Path:
         return Path(self.source, self.target, tuple(self.actions or ()))
 
@@ -52,7 +61,8 @@ class GraphDataset(Dataset):
 
     Set `wordings` and `required_fields`. Implement `draw`, which samples `Evidence`, `check`,
     which replays it, and `write`, which turns it into messages. Verification calls the last two
-    again. Override `accepts` to judge replies to a question that offers no options.
+    again. Override `accepts` to judge replies to a question that offers no options, `measure` and
+    `check_quality` to show that a sample is answerable, and `loss_mask` to mask replies.
     """
 
     wordings: ClassVar[Sequence[str]]  # stored samples refer to these by position: only append
@@ -68,6 +78,8 @@ class GraphDataset(Dataset):
     """New samples for each scene in each round, in place of `samples`."""
     templates: Annotated[list[str], Field(min_length=1)] | None = None
     """Wordings of your own, in place of the built-in ones."""
+    replies: SampleFormat = None
+    """A reply format, or `plain` for just the letter or number. By default the agent's format."""
 
     @model_validator(mode="before")
     @classmethod
@@ -103,6 +115,22 @@ class GraphDataset(Dataset):
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         """The sample's messages, from the evidence alone. `question` builds those of one turn."""
 
+    def measure(self, evidence: Evidence, scene_data: SceneData) -> dict[str, float]:
+        """Evidence that the sample is answerable, for `samples.measures`."""
+        states = [scene_data.state(node) for node in (evidence.source, evidence.target)]
+        shared = scene_data.overlap(*states) if states[0] != states[1] else None
+        return {} if shared is None else {"overlap": shared}
+
+    def check_quality(self, evidence: Evidence, scene_data: SceneData) -> None:
+        """Raise WrongLabelError if a correct sample is unanswerable or has a shortcut.
+
+        Unlike `check`, this is not applied to rows that 0.1.0 wrote.
+        """
+
+    def loss_mask(self, evidence: Evidence) -> list[bool] | None:
+        """For each reply, whether it is a target and not only context. None if all are targets."""
+        return None
+
     def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
         """Whether a reply to a sample is right, though it may differ from the label."""
         if evidence.options is None:
@@ -116,6 +144,10 @@ class GraphDataset(Dataset):
     def draft(self, evidence: Evidence, scene_data: SceneData, id: str) -> Draft | None:
         """None if the sample would show an image that the run does not hold."""
         wording = int(id, 16) % len(self.template_choices)
+        details = {**evidence.details, "wording": wording}
+        if replies := self.replies or scene_data.replies:
+            details["replies"] = SAMPLE_FORMAT.dump_python(replies, mode="json")
+        evidence = evidence._replace(details=details)
         messages = self.write(evidence, scene_data, self.template_choices[wording])
         frames = _frames(messages, scene_data)
         if frames is None:
@@ -132,13 +164,19 @@ class GraphDataset(Dataset):
             "target": evidence.target,
             "actions": evidence.actions and list(evidence.actions),
             "options": evidence.options and json.dumps(evidence.options),
-            "details": json.dumps({**evidence.details, "wording": wording}),
+            "details": json.dumps(details),
+            "measures": self._measures(evidence, messages, scene_data),
+            "loss_mask": self.loss_mask(evidence),
         }
         return Draft(row, frames)
 
     def check_row(self, row: Mapping[str, Any], scene_data: SceneData) -> None:
         evidence = Evidence.of(row)
         self.check(evidence, scene_data)
+        if row["measures"] is None:  # 0.1.0 had other wordings, and no quality rules
+            self._check_released_row(row, evidence, scene_data)
+            return
+        self.check_quality(evidence, scene_data)
         template = self.template_choices[evidence.details["wording"]]
         messages = self.write(evidence, scene_data, template)
         # The system message holds no label, and its wording may improve between releases.
@@ -148,6 +186,30 @@ class GraphDataset(Dataset):
         require(
             frames_of(row) == _frames(messages, scene_data), "its images are not those of its nodes"
         )
+        require(row["loss_mask"] == self.loss_mask(evidence), "its loss mask is not its evidence's")
+        stored = dict(row["measures"])
+        for name, value in self._measures(evidence, messages, scene_data).items():
+            is_stored = abs(stored.get(name, math.inf) - value) <= _OTHER_RENDERER
+            require(is_stored, f"its {name} is {value}, not {stored.get(name)}")
+
+    def _check_released_row(
+        self, row: Mapping[str, Any], evidence: Evidence, scene_data: SceneData
+    ) -> None:
+        """The stored reply must give the answer, and the images must be the evidence's."""
+        messages = self.write(evidence, scene_data, self.template_choices[0])
+        is_same = sorted(frames_of(row)) == sorted(_frames(messages, scene_data) or ())
+        require(is_same, "its images are not those of its nodes")
+        require(evidence.answer in row["messages"][-1]["content"], "its reply is not its answer")
+
+    def _measures(
+        self, evidence: Evidence, messages: Sequence[Message], scene_data: SceneData
+    ) -> dict[str, float]:
+        """Rounded, so that the digest does not depend on the last bits of a depth map."""
+        names = {image_id(scene_data.scene, p) for message in messages for p in message.pictures}
+        views = (scene_data.geometry(scene_data.state(n)) for n in names if n in scene_data.graph)
+        voids = [view.void for view in views if view]
+        measures = ({"void": max(voids)} if voids else {}) | self.measure(evidence, scene_data)
+        return {name: round(value, 4) for name, value in measures.items()}
 
     @property
     def template_choices(self) -> Sequence[str]:

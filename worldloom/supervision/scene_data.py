@@ -4,13 +4,17 @@ import functools
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from worldloom.core.abilities import Dynamics
+from worldloom.agents.replies import ReplyStyle
+from worldloom.core.abilities import Dynamics, Viewpoints
+from worldloom.core.environment import Scene
+from worldloom.core.errors import AbsentSceneError
+from worldloom.core.geometry import MEASURED_WIDTH, ViewGeometry, overlap
 from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.graphs.graph import Graph
@@ -45,6 +49,8 @@ class SceneData:
     horizon: int  # what an episode of this round would be allowed
     episode_paths: Callable[[], Sequence[EpisodePath]]  # the scene's episodes, read on first use
     reader: EpisodeReader  # the block's episodes in full
+    depth_maps: MutableMapping[tuple[str, str], ViewGeometry | None]  # a cache for the whole block
+    replies: ReplyStyle | None = None  # the format that the environment's agent is asked for
 
     def state(self, node: str) -> str:
         return self.graph.state_at(self.graph.position(node))
@@ -57,6 +63,18 @@ class SceneData:
 
     def is_usable(self, node: str) -> bool:
         return node in self.graph and bool(self.graph.usable[self.graph.position(node)])
+
+    def geometry(self, state: str) -> ViewGeometry | None:
+        """A small depth map of a state's view, or None if the scene cannot give one."""
+        key = self.scene.id, state
+        if key not in self.depth_maps:
+            self.depth_maps[key] = _depth_map(self.scene, state)
+        return self.depth_maps[key]
+
+    def overlap(self, first: str, second: str) -> float | None:
+        """How much of their surface the views of two states share, if depth is known."""
+        one, other = self.geometry(first), self.geometry(second)
+        return overlap(one, other) if one and other else None
 
     def ends(self, source: str, actions: Sequence[str]) -> dict[str, float]:
         """The states in which actions may end, by the environment and not by the graph."""
@@ -96,6 +114,16 @@ class SceneData:
     @functools.cached_property
     def _by_episode(self) -> dict[str, EpisodePath]:
         return {rollout.episode: rollout for rollout in self.episode_paths()}
+
+
+def _depth_map(scene: Scene, state: str) -> ViewGeometry | None:
+    if not isinstance(scene, Viewpoints):
+        return None
+    try:
+        view = scene.geometry(state, MEASURED_WIDTH)
+    except AbsentSceneError:
+        return None
+    return None if view.depth is None else view
 
 
 # The columns that walks are made from.

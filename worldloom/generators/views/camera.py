@@ -5,9 +5,9 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import Field
 
+from worldloom.core.geometry import ViewGeometry
 from worldloom.core.observations import IMAGE, Drawing, Observation, Picture
 from worldloom.core.settings import Settings
 from worldloom.generators.views.motion import Pose
@@ -20,7 +20,6 @@ from worldloom.render.rasteriser import View
 from worldloom.render.usability import flaw_of
 
 _PREVIEW = 32  # pixels; enough to tell most walls and voids from views
-_DEPTH_MAP = 64
 _MAP_PIXELS = 1280
 _ONE_RAY = Intrinsics.from_field_of_view(1, 1, 1.0)
 
@@ -82,23 +81,10 @@ class Camera:
         depth = self._renderer.view(pose_matrix(towards), _ONE_RAY).depth[0, 0]
         return bool(depth == 0 or depth > math.hypot(x, y, z))
 
-    def share_seen(self, target: Pose, others: Sequence[Pose]) -> float:
-        """The fraction of the target's pixels whose surface points the other views also show."""
-        size, _, fx, fy, cx, cy = self._image.intrinsics(_DEPTH_MAP)
-        depth = self.view(target, size).depth
-        rows, columns = np.nonzero(depth)
-        rays = np.stack([(columns + 0.5 - cx) / fx, (rows + 0.5 - cy) / fy, np.ones(len(rows))])
-        points = pose_matrix(target) @ np.vstack([rays * depth[rows, columns], rays[2]])
-        seen = np.zeros(len(rows), bool)
-        for other in others:
-            x, y, z, _ = np.linalg.inv(pose_matrix(other)) @ points
-            z = np.maximum(z, 1e-6)
-            u, v = np.floor(fx * x / z + cx), np.floor(fy * y / z + cy)
-            framed = np.flatnonzero((u >= 0) & (u < size) & (v >= 0) & (v < size) & (z > 0.05))
-            shown = self.view(other, size).depth[v[framed].astype(int), u[framed].astype(int)]
-            # The allowance covers the depth that a slanting surface gains within one pixel.
-            seen[framed] |= np.abs(shown - z[framed]) < 0.03 + 0.02 * z[framed]
-        return float(seen.sum() / depth.size)
+    def geometry(self, pose: Pose, width: int | None = None) -> ViewGeometry:
+        intrinsics, matrix = self._image.intrinsics(width or self._image.size), pose_matrix(pose)
+        view = self._renderer.view(matrix, intrinsics)
+        return ViewGeometry(matrix, intrinsics.matrix, *intrinsics[:2], view.depth, view.objects)
 
     def view(self, pose: Pose, size: int) -> View:
         return self._renderer.view(pose_matrix(pose), self._image.intrinsics(size))

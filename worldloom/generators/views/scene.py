@@ -7,8 +7,9 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from worldloom.core.abilities import Dynamics, Goals, Mirrors, Offsets, Places, Spot
+from worldloom.core.abilities import Dynamics, Goals, Mirrors, Offsets, Places, Spot, Viewpoints
 from worldloom.core.environment import BadActionError, SceneFiles
+from worldloom.core.geometry import MEASURED_WIDTH, ViewGeometry, share_seen
 from worldloom.core.observations import IMAGE, Batchable, Observation, Picture, joined
 from worldloom.core.settings import Json
 from worldloom.generators.views.camera import Camera
@@ -60,7 +61,7 @@ _STARTS, _TARGETS_PER_START = 400, 12
 _MISSES_BEFORE_GIVING_UP = 3
 
 
-class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
+class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
     mirrored_actions = (
         ("move_left", "move_right"),
         ("turn_left", "turn_right"),
@@ -170,7 +171,11 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places):
         return answer_text(pose_of(state))
 
     def share_seen(self, target: str, others: Sequence[str]) -> float:
-        return self.camera.share_seen(pose_of(target), [pose_of(other) for other in others])
+        view, *rest = (self.geometry(state, MEASURED_WIDTH) for state in (target, *others))
+        return share_seen(view, rest)
+
+    def geometry(self, state: str, width: int | None = None) -> ViewGeometry:
+        return self.camera.geometry(pose_of(state), width)
 
     def separation(self, first: str, second: str) -> float:
         return self.settings.tolerance.separation(pose_of(first), pose_of(second))

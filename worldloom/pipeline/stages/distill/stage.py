@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from worldloom.agents.replies import ReplyStyle
 from worldloom.core.seeds import derive_seed, seeded, unit_interval
 from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import INDEX_TABLES
@@ -38,11 +39,12 @@ class Distill(WorkItem):
     orders: tuple[tuple[GraphDataset, int], ...]
     round: int
     horizon: int
+    replies: ReplyStyle | None
     seed: int
 
     def run(self, root: str) -> WorkRecord:
         block = self.scenes.block
-        scene_cache = SceneDataCache(self.scenes.load(), self.shards, self.horizon)
+        scene_cache = SceneDataCache(self.scenes.load(), self.shards, self.horizon, self.replies)
         ids = set(read_table("sample_index", self.shards)["id"].to_pylist())
         drafts = [
             (dataset, list(itertools.islice(self._drafts(dataset, scene_cache, ids), count)))
@@ -192,6 +194,7 @@ def _work_item(
     # Episodes that an earlier round has distilled are not read again, unless none are newer.
     distilled = round - max(demand.dataset.every for demand, _ in block_orders)
     recent = [shard for shard in episodes if shard.root == log.url and shard.round > distilled]
+    rules = context.plan.agents.learner(block.environment, round).rules
     return Distill(
         label=f"{block.id}-{number}",
         work=sum(count for _, count in block_orders),
@@ -204,5 +207,6 @@ def _work_item(
         orders=tuple((demand.dataset, count) for demand, count in block_orders),
         round=round,
         horizon=context.plan.schedule.horizons(round).get(block.environment, 0),
+        replies=rules.replies if rules else None,
         seed=derive_seed(context.recipe.seed, block.id, round, number),
     )
