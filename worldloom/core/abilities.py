@@ -211,7 +211,7 @@ class DatasetHooks(Scene):
 class GraphHooks(Transitions):
     """The hooks of `Dynamics` that label the graph with edges, paths and coverage.
 
-    The defaults of the first three are derived from `outcomes`. Override them only for speed.
+    `shortest`, `links` and `distribution` are derived from `outcomes`. Override them for speed.
     """
 
     def shortest(self, start: str, goal: str, limit: int) -> list[str] | None:
@@ -223,6 +223,13 @@ class GraphHooks(Transitions):
                     yield action, after
 
         return shortest_actions(start, goal, limit, self.key, successors)
+
+    def shortest_near(self, start: str, goal: str, limit: int) -> list[str] | None:
+        """The fewest actions, up to `limit`, that end in a state which could pass for `goal`.
+
+        Override it if distinct states can look alike. A path is a label only if this is as long.
+        """
+        return self.shortest(start, goal, limit)
 
     def links(self, states: "pa.Array") -> np.ndarray:
         """Rows of (source, action, target) indices: the deterministic steps among the states."""
@@ -259,7 +266,7 @@ class Dynamics(MapHooks, ImportHooks, GraphHooks, ExplorerHooks, DatasetHooks):
 
     - the report: `map`, `spot`
     - the importer: `adopt_state`, `agrees`
-    - graph labels: `shortest`, `links`, `distribution`, `coverage`
+    - graph labels: `shortest`, `shortest_near`, `links`, `distribution`, `coverage`
     - explorers: `actions_at`, `regions`, `appeal`
     - datasets: `separation`, `hints`
     """

@@ -63,6 +63,34 @@ def test_the_search_from_both_ends_agrees_with_a_plain_one(snap):
             assert rig.shortest(start, goal, distance - 1) is None
 
 
+@pytest.mark.parametrize(
+    "rig", [Rig(), Rig(snap=False), Rig(step=0.2, turn=45, roll=False)], ids=str
+)
+def test_the_fewest_actions_that_end_near_a_goal_are_those_of_a_brute_force(rig):
+    def is_near(matrices, goal):
+        metres = np.linalg.norm(matrices[:, :3, 3] - goal[:3, 3], axis=1)
+        cosines = ((matrices[:, :3, :3] * goal[:3, :3]).sum(axis=(1, 2)) - 1) / 2
+        return (metres <= 0.6 * rig.step) & (cosines >= np.cos(np.radians(rig.turn / 2)) - 1e-9)
+
+    rng, shortcuts = random.Random(3), 0
+    for start in (rig.load(START), rig.load((0.0, 0.0, 1.0, -150.0, 60.0, 90.0))):
+        rims = [{start}]
+        for _ in range(4):
+            rims.append({after for pose in rims[-1] for _, after in rig.successors(pose)})
+        layers = [np.array([pose_matrix(pose) for pose in rim]) for rim in rims]
+        for _ in range(100):
+            goal = rig.follow(start, rng.choices(rig.actions, k=rng.randint(1, 6)))
+            reached = [is_near(layer, pose_matrix(goal)).any() for layer in layers]
+            actions = rig.shortest_near(start, goal, 4)
+            if actions is None:
+                assert not any(reached)
+                continue
+            assert len(actions) == reached.index(True)
+            assert is_near(pose_matrix(rig.follow(start, actions))[None], pose_matrix(goal))
+            shortcuts += rig.shortest(start, goal, len(actions)) is None
+    assert shortcuts > 3
+
+
 def test_long_walks_are_found_again_and_never_made_longer():
     rig, rng = Rig(), random.Random(1)
     for _ in range(20):

@@ -35,6 +35,9 @@ ROLLS = {"rotate_ccw": (2, -1), "rotate_cw": (2, 1)}
 CELLS_PER_METRE = 1e4
 CELL_OFFSET = 0.5137
 
+# A pose could pass for another within this share of a step and of a turn: 0.3 m and 15° by default.
+_NEAR_STEPS, _NEAR_TURNS = 0.6 + 1e-9, 0.5 + 1e-6
+
 _cached = functools.lru_cache(maxsize=1 << 18)
 
 
@@ -106,12 +109,54 @@ class Rig:
             if not self.snap:
                 return moves + math.ceil(_angle_between(first[3:], second[3:]) / self.turn - 1e-3)
             if second is goal:
-                return moves + _fewest_turns(self, goal[3:], True).get(first[3:], _FAR)
-            return moves + _fewest_turns(self, start[3:], False).get(second[3:], _FAR)
+                return moves + _fewest_turns(self, (goal[3:],), True).get(first[3:], _FAR)
+            return moves + _fewest_turns(self, (start[3:],), False).get(second[3:], _FAR)
 
         return shortest_actions(
             start, goal, limit, pose_key, self.successors, self.predecessors, at_least
         )
+
+    def shortest_near(self, start: Pose, goal: Pose, limit: int) -> list[str] | None:
+        """The fewest actions that end within 0.6 steps and half a turn of `goal`.
+
+        Of equally short lists, it is one that ends at the nearest position.
+        """
+        attempts = (self._end_near(start, goal, length) for length in range(limit + 1))
+        return next((actions for actions in attempts if actions is not None), None)
+
+    def _end_near(self, start: Pose, goal: Pose, length: int) -> list[str] | None:
+        """A breadth-first search, one array a layer, of the poses that can still arrive in time."""
+        offsets = np.subtract([start[:3]], goal[:3]) / self.step
+        orientations, facing = [start[3:]], np.zeros(1, int)  # `facing` indexes `orientations`
+        paths = np.zeros((1, 0), int)
+        for remaining in range(length, -1, -1):
+            turns = np.array([self._turns_to_near(angles, goal[3:]) for angles in orientations])
+            distances = np.linalg.norm(offsets, axis=1)
+            # No action both moves and turns, so the two needs add up.
+            needed = np.ceil(distances - _NEAR_STEPS) + turns[facing]
+            [alive] = np.nonzero(needed <= remaining)
+            if not len(alive):
+                break
+            if not remaining:
+                return [self.actions[number] for number in paths[alive[distances[alive].argmin()]]]
+            poses = np.column_stack([offsets[alive].round(9) + 0.0, facing[alive]])
+            alive = alive[np.sort(np.unique(poses.view("V32"), return_index=True)[1])]
+
+            used, facing = np.unique(facing[alive], return_inverse=True)
+            shifts, ends = zip(*(_exits(self, orientations[each]) for each in used), strict=True)
+            numbers: dict[Pose, int] = {}
+            following = [[numbers.setdefault(end, len(numbers)) for end in each] for each in ends]
+            offsets = (offsets[alive, None] + np.array(shifts)[facing]).reshape(-1, 3)
+            orientations, facing = list(numbers), np.array(following)[facing].ravel()
+            parents, actions = np.divmod(np.arange(len(facing)), len(self.actions))
+            paths = np.column_stack([paths[alive[parents]], actions])
+        return None
+
+    def _turns_to_near(self, angles: Pose, goal: Pose) -> int:
+        """A lower bound on the turns that end near an orientation. It is 0 only if this is near."""
+        if self.snap:
+            return _fewest_turns(self, _snapped_near(goal, self.turn), True).get(angles, _FAR)
+        return math.ceil(_angle_between(angles, goal) / self.turn - _NEAR_TURNS)
 
     def _moved(self, pose: Pose, axis: int, sign: int) -> Pose:
         (x, y, z), length = axes(pose[3:])[axis], sign * self.step
@@ -136,16 +181,36 @@ _FAR = 12  # turns are counted up to here, which keeps the tables small on a fin
 
 
 @functools.lru_cache(maxsize=1024)
-def _fewest_turns(rig: Rig, end: Pose, towards: bool) -> dict[Pose, int]:
-    """The fewest turns from `end` to each orientation, or from each one towards it."""
+def _fewest_turns(rig: Rig, ends: tuple[Pose, ...], towards: bool) -> dict[Pose, int]:
+    """The fewest turns from any of `ends` to each orientation, or from each one towards them."""
     neighbours = rig._turns_into if towards else rig._turns_from
-    turns, queue = {end: 0}, [end]
+    turns, queue = dict.fromkeys(ends, 0), list(ends)
     for angles in queue:
         for _, neighbour in neighbours(angles) if turns[angles] < _FAR else ():
             if neighbour not in turns:
                 turns[neighbour] = turns[angles] + 1
                 queue.append(neighbour)
     return turns
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _exits(rig: Rig, angles: Pose) -> tuple[np.ndarray, list[Pose]]:
+    """For each action from an orientation: the shift in steps, and the orientation after it."""
+    poses = [pose for _, pose in rig.successors((0.0, 0.0, 0.0, *angles))]
+    return np.array(poses)[:, :3] / rig.step, [pose[3:] for pose in poses]
+
+
+@_cached
+def _snapped_near(angles: Angles, turn: float) -> tuple[Angles, ...]:
+    """The snapped orientations within half a turn. They crowd together where ry nears ±90°."""
+    traces = _grid_rotations(turn) @ rotation_matrix(*angles).ravel()
+    is_near = (traces - 1) / 2 >= math.cos(math.radians(_NEAR_TURNS * turn))
+    return tuple(itertools.compress(grid(turn), is_near))
+
+
+@functools.cache
+def _grid_rotations(turn: float) -> np.ndarray:
+    return np.array([rotation_matrix(*angles).ravel() for angles in grid(turn)])
 
 
 @functools.cache
@@ -158,6 +223,7 @@ def _arrivals(rig: Rig) -> dict[tuple[float, ...], list[tuple[str, Angles]]]:
     return arrivals
 
 
+@functools.cache
 def grid(turn: float) -> list[Angles]:
     """All snapped orientations: 744 of them at 30°."""
     circle, half = np.arange(-180, 180, turn), np.arange(-90, 90 + turn / 2, turn)

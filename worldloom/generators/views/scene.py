@@ -132,6 +132,9 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
     def shortest(self, start: str, goal: str, limit: int) -> list[str] | None:
         return self.rig.shortest(pose_of(start), pose_of(goal), limit)
 
+    def shortest_near(self, start: str, goal: str, limit: int) -> list[str] | None:
+        return self.rig.shortest_near(pose_of(start), pose_of(goal), limit)
+
     def links(self, states: pa.Array) -> np.ndarray:
         return bulk_links(self.rig, poses_of(states))
 
