@@ -5,7 +5,8 @@
 #   weights, and the closing 1,001 PPO steps are left out. They would be a run of their own.
 # - The rooms are procedural. For ScanNet, give `scenes: {path: "s3://BUCKET/scans/*"}`.
 # - The graph keeps all rounds, and no sample is repeated. The original starts anew in each.
-# - Distances and dialogues follow shortest ways, with lengths counted in actions, not in turns.
+# - Distances follow shortest paths, with lengths counted in actions, not in turns.
+# - Dialogues search for a target that is out of sight, and some recover from a mistake or estimate.
 # - There is no reward of 0.01 for each valid turn, and no `<observation>` block is asked for.
 version: 1
 name: view-distillation
@@ -21,14 +22,13 @@ environments:
     turn: 30
     roll: false
 
-agent:
+agent:                            # replies in <action> blocks, as the datasets then do too
   kind: openai
   model: Qwen/Qwen2.5-VL-7B-Instruct
   serve: {replicas: 8, arguments: [--max-model-len=16384]}
   max_tokens: 512
   token_budget: 14000
   concurrency: 512
-  rules: {replies: free_think, format_reward: 0}
 
 curriculum:
   rounds: 3
