@@ -16,6 +16,7 @@ from worldloom.storage.loader.cache import memory_cache
 from worldloom.storage.loader.catalogue import Piece
 from worldloom.storage.loader.groups import GroupReader, group_count, group_rows
 from worldloom.storage.log import Log
+from worldloom.storage.loss_masks import MASK_COLUMNS, loss_mask
 from worldloom.storage.records import Shard
 from worldloom.storage.tables import TABLES
 
@@ -49,6 +50,8 @@ class RowReader:
 
     def read(self, piece: Piece, rows: np.ndarray) -> list[Row]:
         log, shard, first_row = piece
+        if shard.table == "samples" and "loss_mask" in (self._columns or MASK_COLUMNS):
+            return self._masked_samples(shard, first_row + rows)
         if shard.table not in _ADDED_COLUMNS:
             return self._groups.take(shard, first_row + rows, self._columns).to_pylist()
         records = self._groups.take(shard, first_row + rows, None).to_pylist()
@@ -57,6 +60,16 @@ class RowReader:
             join = self._join_steps if shard.table == "episodes" else self._join_nodes
             join(log, shard, records)
         return [{name: row[name] for name in columns} for row in records]
+
+    def _masked_samples(self, shard: Shard, rows: np.ndarray) -> list[Row]:
+        extra = [name for name in MASK_COLUMNS if self._columns and name not in self._columns]
+        columns = self._columns and [*self._columns, *extra]
+        samples = self._groups.take(shard, rows, columns).to_pylist()
+        for sample in samples:
+            sample["loss_mask"] = loss_mask(sample)
+            for name in extra:
+                del sample[name]
+        return samples
 
     def _join_steps(self, log: Log, shard: Shard, episodes: list[Row]) -> None:
         # A run that starts from others may hold several rounds with the same number.
