@@ -5,7 +5,8 @@ from worldloom.core.plugins import Family
 from worldloom.supervision.dataset import Dataset, WrongLabelError, require
 from worldloom.supervision.episode_dataset import EpisodeDataset
 from worldloom.supervision.episode_reader import StoredEpisode
-from worldloom.supervision.graph_dataset import Evidence, GraphDataset, check_path, split_options
+from worldloom.supervision.evidence import Evidence
+from worldloom.supervision.graph_dataset import GraphDataset, check_path, split_options
 from worldloom.supervision.samples import Draft
 from worldloom.supervision.sampling import Lengths, PathSampler
 from worldloom.supervision.scene_data import SceneData

@@ -4,7 +4,7 @@ import json
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -17,6 +17,7 @@ from worldloom.core.secrets import redact_data
 from worldloom.core.settings import Count, refusal
 from worldloom.graphs.explored import image_id
 from worldloom.supervision.dataset import Dataset, require
+from worldloom.supervision.evidence import Evidence
 from worldloom.supervision.formats import SAMPLE_FORMAT, SampleFormat
 from worldloom.supervision.samples import Draft, frames_of, message_rows
 from worldloom.supervision.sampling import LETTERS, Path, PathSampler, is_likeliest_end
@@ -24,36 +25,6 @@ from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import template_problem
 
 _OTHER_RENDERER = 0.02  # how far another platform's pixels may move a measure
-
-
-class Evidence(NamedTuple):
-    """The facts behind one sample, which are stored so that it can be checked and rewritten.
-
-    `source` and `target` are node ids, and `answer` is the label. `options` and `details` must be
-    JSON values.
-    """
-
-    source: str
-    target: str
-    actions: Sequence[str] | None
-    answer: str
-    options: Sequence[Any] | None = None
-    details: Mapping[str, Any] = {}
-
-    @classmethod
-    def of(cls, row: Mapping[str, Any]) -> Self:
-        """What a stored sample holds."""
-        details, options = json.loads(row["details"]), row["options"] and json.loads(row["options"])
-        return cls(row["source"], row["target"], row["actions"], row["answer"], options, details)
-
-    @property
-    def replies(self) -> SampleFormat:
-        """The format that `write` must give the sample's replies."""
-        return SAMPLE_FORMAT.validate_python(self.details.get("replies"))
-
-    @property
-    def path(self) -> Path:
-        return Path(self.source, self.target, tuple(self.actions or ()))
 
 
 class GraphDataset(Dataset):

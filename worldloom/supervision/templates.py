@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from string import Formatter
 
-from worldloom.agents.replies import format_reply
 from worldloom.core.errors import suggest
 from worldloom.core.observations import IMAGE, Message, Observation, joined
+from worldloom.supervision.evidence import Evidence
+from worldloom.supervision.formats import answer_instruction, format_answer
 from worldloom.supervision.sampling import LETTERS
 from worldloom.supervision.scene_data import SceneData
 
@@ -47,23 +48,26 @@ def list_options(options: Sequence[Observation | str]) -> Observation:
 
 
 def question(
+    evidence: Evidence,
     scene_data: SceneData,
     template: str,
     reply: str,
     example: str,
+    reasoning: str = "",
     stochastic_note: str = "Whatever chance does, only one option is possible.",
     **fields: Observation | str,
 ) -> list[Message]:
     """The system, user and assistant messages of a one-turn sample.
 
-    `fields` fill the template, and `reply` is the label. The system message shows `example` as the
-    form of a reply, and adds `stochastic_note` in a stochastic environment.
+    `fields` fill the template. `reply` is the label, as a list of actions or `answer(...)`, and is
+    written with its `reasoning` in the format of `evidence.replies`. The system message shows
+    `example` in that format, and adds `stochastic_note` in a stochastic environment.
     """
-    scene = scene_data.scene
+    scene, replies = scene_data.scene, evidence.replies
     note = f" {stochastic_note}" if scene.settings.stochastic else ""
-    system = f"{scene.rules}\n\nReply in the form {format_reply([example])}.{note}"
+    system = f"{scene.rules}\n\n{answer_instruction(example, replies, bool(reasoning))}{note}"
     return [
         Message("system", system),
         Message("user", *fill(template, {"map": scene.overview(), **fields})),
-        Message("assistant", format_reply([reply])),
+        Message("assistant", format_answer(reply, replies, reasoning)),
     ]

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Annotated, ClassVar, Literal, cast
+from typing import Annotated, Any, ClassVar, Literal, cast
 
 from pydantic import Field
 
@@ -75,10 +75,11 @@ class NextPage(GraphDataset):
         start, [action] = scene_data.show(evidence.source), evidence.path.actions
         if self.format == "choice":
             options = list_options([scene_data.show(node) for node in evidence.options or ()])
-            reply, fields = f"answer({evidence.answer})", {"start": start, "options": options}
+            reply = f"answer({evidence.answer})"
+            fields: dict[str, Any] = {"start": start, "action": action, "options": options}
             note = "The site may since have changed."
             return question(
-                scene_data, template, reply, "answer(LETTER)", note, action=action, **fields
+                evidence, scene_data, template, reply, "answer(LETTER)", "", note, **fields
             )
         return [
             Message("system", f"{scene_data.scene.rules}\n\nReply with the text of the next page."),

@@ -39,6 +39,7 @@ class ActionSequence(GraphDataset):
 
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         return question(
+            evidence,
             scene_data,
             template,
             reply=evidence.answer,

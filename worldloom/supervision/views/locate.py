@@ -68,6 +68,7 @@ class Locate(GraphDataset):
             _places(scene_data).describe(scene_data.state(v)) for v in evidence.details["views"]
         ]
         return question(
+            evidence,
             scene_data,
             template,
             reply=evidence.answer,

@@ -70,6 +70,7 @@ class ViewDistance(GraphDataset):
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         options = evidence.options
         return question(
+            evidence,
             scene_data,
             template,
             reply=f"answer({evidence.answer})",

@@ -62,6 +62,7 @@ class ViewToPath(GraphDataset):
 
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         return question(
+            evidence,
             scene_data,
             template,
             reply=f"answer({evidence.answer})",

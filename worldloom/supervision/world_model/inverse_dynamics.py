@@ -47,6 +47,7 @@ class InverseDynamics(FromSegments):
 
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         return question(
+            evidence,
             scene_data,
             template,
             reply=evidence.answer,

@@ -97,7 +97,7 @@ class TransitionPrediction(DescribesStates, FromSegments):
         ]
         fields["options"] = list_options(options)
         reply = f"answer({evidence.answer})"
-        system, *rest = question(scene_data, template, reply, "answer(LETTER)", **fields)
+        system, *rest = question(evidence, scene_data, template, reply, "answer(LETTER)", **fields)
         notation = explain(fact_scene(scene_data).terms, self.representation)
         return [system._replace(content=f"{system.content} {notation}"), *rest]
 

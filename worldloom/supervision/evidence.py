@@ -1,0 +1,38 @@
+"""The facts behind one sample of a graph dataset."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from worldloom.supervision.formats import SAMPLE_FORMAT, SampleFormat
+from worldloom.supervision.sampling import Path
+
+
+class Evidence(NamedTuple):
+    """The facts behind one sample, which are stored so that it can be checked and rewritten.
+
+    `source` and `target` are node ids, and `answer` is the label. `options` and `details` must be
+    JSON values.
+    """
+
+    source: str
+    target: str
+    actions: Sequence[str] | None
+    answer: str
+    options: Sequence[Any] | None = None
+    details: Mapping[str, Any] = {}
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> Self:
+        """What a stored sample holds."""
+        details, options = json.loads(row["details"]), row["options"] and json.loads(row["options"])
+        return cls(row["source"], row["target"], row["actions"], row["answer"], options, details)
+
+    @property
+    def replies(self) -> SampleFormat:
+        """The format that `write` must give the sample's replies."""
+        return SAMPLE_FORMAT.validate_python(self.details.get("replies"))
+
+    @property
+    def path(self) -> Path:
+        return Path(self.source, self.target, tuple(self.actions or ()))
