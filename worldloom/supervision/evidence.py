@@ -1,7 +1,7 @@
 """The facts behind one sample of a graph dataset."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from worldloom.supervision.formats import SAMPLE_FORMAT, SampleFormat
@@ -36,3 +36,16 @@ class Evidence(NamedTuple):
     @property
     def path(self) -> Path:
         return Path(self.source, self.target, tuple(self.actions or ()))
+
+    @property
+    def texts(self) -> Iterator[str]:
+        """Every string in the evidence, and so the id of every node that it names."""
+        return _texts_in(self)
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | Sequence):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts_in(item)

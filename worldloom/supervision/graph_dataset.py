@@ -120,6 +120,9 @@ class GraphDataset(Dataset):
             details["replies"] = SAMPLE_FORMAT.dump_python(replies, mode="json")
         evidence = evidence._replace(details=details)
         messages = self.write(evidence, scene_data, self.template_choices[wording])
+        for node in (*_image_ids(messages, scene_data), *evidence.texts):
+            if node in scene_data.on_demand.states:
+                scene_data.on_demand.store(node)
         frames = _frames(messages, scene_data)
         if frames is None:
             return None
@@ -176,8 +179,8 @@ class GraphDataset(Dataset):
         self, evidence: Evidence, messages: Sequence[Message], scene_data: SceneData
     ) -> dict[str, float]:
         """Rounded, so that the digest does not depend on the last bits of a depth map."""
-        names = {image_id(scene_data.scene, p) for message in messages for p in message.pictures}
-        views = (scene_data.geometry(scene_data.state(n)) for n in names if n in scene_data.graph)
+        names = _image_ids(messages, scene_data)
+        views = (scene_data.geometry(scene_data.state(n)) for n in names if n in scene_data)
         voids = [view.void for view in views if view]
         measures = ({"void": max(voids)} if voids else {}) | self.measure(evidence, scene_data)
         return {name: round(value, 4) for name, value in measures.items()}
@@ -227,8 +230,12 @@ def split_options(options: Sequence[Any] | None, letter: str) -> tuple[Any, list
     return others.pop(LETTERS.index(letter)), others
 
 
+def _image_ids(messages: Sequence[Message], scene_data: SceneData) -> list[str]:
+    return [image_id(scene_data.scene, p) for message in messages for p in message.pictures]
+
+
 def _frames(messages: Sequence[Message], scene_data: SceneData) -> list[str] | None:
-    names = [image_id(scene_data.scene, p) for message in messages for p in message.pictures]
+    names = _image_ids(messages, scene_data)
     if not all(name in scene_data.frame_refs for name in names):
         return None
     return [scene_data.frame_refs[name].frame for name in names]

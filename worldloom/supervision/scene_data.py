@@ -4,22 +4,21 @@ import functools
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from worldloom.agents.replies import ReplyStyle
-from worldloom.core.abilities import Dynamics, Viewpoints
-from worldloom.core.environment import Scene
-from worldloom.core.errors import AbsentSceneError
-from worldloom.core.geometry import MEASURED_WIDTH, ViewGeometry, overlap
+from worldloom.core.abilities import Dynamics
+from worldloom.core.geometry import ViewGeometry, overlap
 from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.graphs.graph import Graph
 from worldloom.graphs.index import FrameRef
 from worldloom.supervision.episode_reader import EpisodeReader
+from worldloom.supervision.on_demand import OnDemandViews
 
 
 class EpisodePath(NamedTuple):
@@ -41,6 +40,7 @@ class SceneData:
     """What a dataset kind can read of one scene: the scene, its graph, frames and episodes.
 
     It is passed to `check` and `write`. `state` and `show` give a node's state and observation.
+    `node_for` gives a node for any state, also where no episode went.
     """
 
     scene: Dynamics  # for a kind whose `needs` leave that out, it has only what they name
@@ -49,11 +49,27 @@ class SceneData:
     horizon: int  # what an episode of this round would be allowed
     episode_paths: Callable[[], Sequence[EpisodePath]]  # the scene's episodes, read on first use
     reader: EpisodeReader  # the block's episodes in full
-    depth_maps: MutableMapping[tuple[str, str], ViewGeometry | None]  # a cache for the whole block
+    on_demand: OnDemandViews
     replies: ReplyStyle | None = None  # the format that the environment's agent is asked for
 
+    def __contains__(self, node: str) -> bool:
+        return node in self.graph or node in self.on_demand.states
+
+    def node_for(self, state: str) -> str:
+        """The node of any state. Its view is rendered when needed, if the run does not hold it.
+
+        The run stores the node only if a sample shows it, or names it in its evidence. Without a
+        mesh, as with imported logs, a view that the run does not hold is not usable.
+        """
+        node = self.scene.node(state)
+        if node not in self.graph:
+            self.on_demand.states.setdefault(node, state)
+        elif node not in self.frame_refs:
+            self.on_demand.states[node] = self.state(node)
+        return node
+
     def state(self, node: str) -> str:
-        return self.graph.state_at(self.graph.position(node))
+        return self.on_demand.states.get(node) or self.graph.state_at(self.graph.position(node))
 
     def episode_path(self, episode: str) -> EpisodePath | None:
         return self._by_episode.get(episode)
@@ -62,14 +78,14 @@ class SceneData:
         return self.scene.show(self.state(node))
 
     def is_usable(self, node: str) -> bool:
+        if node in self.on_demand.states:
+            frame_refs = self.on_demand.frame_refs(node)
+            return frame_refs is not None and not any(ref.flaw for ref in frame_refs.values())
         return node in self.graph and bool(self.graph.usable[self.graph.position(node)])
 
     def geometry(self, state: str) -> ViewGeometry | None:
         """A small depth map of a state's view, or None if the scene cannot give one."""
-        key = self.scene.id, state
-        if key not in self.depth_maps:
-            self.depth_maps[key] = _depth_map(self.scene, state)
-        return self.depth_maps[key]
+        return self.on_demand.geometry(state)
 
     def overlap(self, first: str, second: str) -> float | None:
         """How much of their surface the views of two states share, if depth is known."""
@@ -92,8 +108,8 @@ class SceneData:
         return any(self.scene.separation(state, other) <= 1 for other in others)
 
     def look_the_same(self, first: str, second: str) -> bool:
-        frame = self.frame_refs.get(first)
-        return first == second or (frame is not None and frame == self.frame_refs.get(second))
+        frame = self._frame_ref(first)
+        return first == second or (frame is not None and frame == self._frame_ref(second))
 
     def nearest(self, node: str, count: int) -> list[str]:
         """The first `count` nodes of `nearby`."""
@@ -101,7 +117,7 @@ class SceneData:
 
     def nearby(self, node: str) -> Iterator[str]:
         """Usable nodes in order of how many edges, taken either way, they are from one."""
-        graph, queue = self.graph, [self.graph.position(node)]
+        graph, queue = self.graph, [self.graph.position(node)] if node in self.graph else []
         reached = set(queue)
         for position in queue:
             for _, neighbour in (*graph.exits_at(position), *graph.entries_at(position)):
@@ -111,19 +127,14 @@ class SceneData:
                     if graph.usable[neighbour]:
                         yield graph.node_at(neighbour)
 
+    def _frame_ref(self, node: str) -> FrameRef | None:
+        if node in self.on_demand.states:
+            return (self.on_demand.frame_refs(node) or {}).get(node)
+        return self.frame_refs.get(node)
+
     @functools.cached_property
     def _by_episode(self) -> dict[str, EpisodePath]:
         return {rollout.episode: rollout for rollout in self.episode_paths()}
-
-
-def _depth_map(scene: Scene, state: str) -> ViewGeometry | None:
-    if not isinstance(scene, Viewpoints):
-        return None
-    try:
-        view = scene.geometry(state, MEASURED_WIDTH)
-    except AbsentSceneError:
-        return None
-    return None if view.depth is None else view
 
 
 # The columns that walks are made from.

@@ -18,7 +18,7 @@ from worldloom.pipeline.stored.scenes import BlockScenes, Scenes
 from worldloom.pipeline.work.item import WorkItem, combined
 from worldloom.storage.frames import index_frames
 from worldloom.storage.records import Counts, Manifest, Shard, WorkRecord
-from worldloom.storage.shards import ShardWriter, read_table
+from worldloom.storage.shards import ShardWriter, read_shard, read_table
 
 _ROWS_PER_SHARD = 250_000
 
@@ -28,8 +28,9 @@ class BuildGraphs(WorkItem):
     scenes: BlockScenes
     round: int
     index: tuple[Shard, ...]  # as of the last round
-    new_shards: tuple[Shard, ...]  # what this round's explore tasks wrote
+    new_shards: tuple[Shard, ...]  # what this round's explore or distill tasks wrote
     node_shards: tuple[str, ...]  # the paths of all earlier ones
+    amends: Shard | None = None  # a `graphs` shard to replace, where no episodes are added
 
     def run(self, root: str) -> WorkRecord:
         scenes, writer = self.scenes.load(), ShardWriter(root, self.scenes.block, self.round)
@@ -64,6 +65,7 @@ class BuildGraphs(WorkItem):
         pa.default_memory_pool().release_unused()
         totals = self._write_metrics(index, scenes, writer)
         retired = list(self.node_shards) if update.repictured else []
+        retired += [self.amends.path] if self.amends else []
         return WorkRecord(shards=writer.close(), retired=retired, totals={block.id: totals})
 
     def _edge_rows(self, index: BlockIndex, edges: Edges) -> pa.Table:
@@ -83,7 +85,8 @@ class BuildGraphs(WorkItem):
 
     def _write_metrics(self, index: BlockIndex, scenes: Scenes, writer: ShardWriter) -> Counts:
         totals: Counter[str] = Counter()
-        labels = {"environment": self.scenes.block.environment, "round": self.round}
+        round = read_shard(self.amends, ["round"])[0][0].as_py() if self.amends else self.round
+        labels = {"environment": self.scenes.block.environment, "round": round}
         for name in index.spans:
             graph, scene = index.graph(name), scenes(name)
             metrics = graph.metrics()

@@ -1,13 +1,14 @@
 """A round's samples.
 
 For the kinds made from graphs, blocks are asked for equal shares. What some cannot give is asked of
-the others in a further pass, and what nobody can give is reported as a shortfall.
+the others in a further pass, and what nobody can give is reported as a shortfall. Views that
+samples show and the graphs lack are added to the graphs after each pass.
 """
 
 import itertools
 import math
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -19,23 +20,26 @@ from worldloom.graphs.index import INDEX_TABLES
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.distill.episodes import filter_groups, from_episodes
 from worldloom.pipeline.stages.distill.rows import write_drafts
+from worldloom.pipeline.stages.graph import BuildGraphs
 from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.stored.status import empty_dataset
 from worldloom.pipeline.work.item import WorkItem, combined
 from worldloom.storage.records import SPLITS, Block, Counts, Manifest, Shard, Split, WorkRecord
 from worldloom.storage.shards import ShardWriter, read_table
+from worldloom.storage.tables import INDEXES
 from worldloom.supervision import EpisodeDataset, GraphDataset, PathSampler
 from worldloom.supervision.samples import Draft
 from worldloom.supervision.sampling import SamplingState
 
 _MOST_PER_PASS = 5000  # samples of one dataset from one block; bounds a task's time and memory
+_GRAPH_TABLES = (*INDEX_TABLES, "frame_index", "frames", "nodes", "graphs")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Distill(WorkItem):
     scenes: BlockScenes
-    shards: tuple[Shard, ...]  # the block's indexes, instances, frames and recent episodes
+    shards: tuple[Shard, ...]  # the block's graph, frames, instances and recent episodes
     orders: tuple[tuple[GraphDataset, int], ...]
     round: int
     horizon: int
@@ -44,16 +48,39 @@ class Distill(WorkItem):
 
     def run(self, root: str) -> WorkRecord:
         block = self.scenes.block
-        scene_cache = SceneDataCache(self.scenes.load(), self.shards, self.horizon, self.replies)
         ids = set(read_table("sample_index", self.shards)["id"].to_pylist())
+        drafts, views = self._draft_all(root, ids)
+        records = [views, self._add_to_graphs(views.shards).run(root)] if views.shards else []
+        records.append(write_drafts(root, block, self.round, drafts, _after(self.shards, records)))
+        writer = ShardWriter(root, block, self.round)
+        writer.write("sample_index", pa.table({"id": pa.array(sorted(ids), pa.string())}))
+        return WorkRecord(**combined([*records, WorkRecord(shards=writer.close())]))
+
+    def _draft_all(
+        self, root: str, ids: set[str]
+    ) -> tuple[list[tuple[GraphDataset, list[Draft]]], WorkRecord]:
+        """Each dataset's drafts, and the record of the nodes and frames that they add."""
+        writer = ShardWriter(root, self.scenes.block, self.round)
+        scenes = self.scenes.load()
+        scene_cache = SceneDataCache(scenes, self.shards, self.horizon, self.replies, writer)
         drafts = [
             (dataset, list(itertools.islice(self._drafts(dataset, scene_cache, ids), count)))
             for dataset, count in self.orders
         ]
-        record = write_drafts(root, block, self.round, drafts, self.shards)
-        writer = ShardWriter(root, block, self.round)
-        writer.write("sample_index", pa.table({"id": pa.array(sorted(ids), pa.string())}))
-        return WorkRecord(shards=record.shards + writer.close(), counts=record.counts)
+        flaws = sum((explored.drawn for explored in scene_cache.explored.values()), Counter())
+        counts: Counts = {f"pictures/{flaw or 'usable'}": n for flaw, n in flaws.items()}
+        return drafts, WorkRecord(shards=writer.close(), counts=counts)
+
+    def _add_to_graphs(self, views: Sequence[Shard]) -> BuildGraphs:
+        return BuildGraphs(
+            label=self.label,
+            scenes=self.scenes,
+            round=self.round,
+            index=self.shards,
+            new_shards=tuple(views),
+            node_shards=tuple(shard.path for shard in self.shards if shard.table == "nodes"),
+            amends=next(shard for shard in reversed(self.shards) if shard.table == "graphs"),
+        )
 
     def _drafts(
         self, dataset: GraphDataset, scene_cache: SceneDataCache, ids: set[str]
@@ -159,8 +186,7 @@ def distill(context: StageContext) -> Manifest:
 
 def _from_graphs(context: StageContext, due: list[GraphDataset]) -> list[WorkRecord]:
     demands = [_Demand(context, dataset, split) for dataset in due for split in SPLITS]
-    records: list[WorkRecord] = []
-    indexes: dict[str, list[Shard]] = {}  # of the samples so far, where a pass has added some
+    passes: dict[str, list[WorkRecord]] = defaultdict(list)  # by block
     for number in itertools.count():
         orders: dict[str, list[tuple[_Demand, int]]] = {}
         for demand in demands:
@@ -170,16 +196,27 @@ def _from_graphs(context: StageContext, due: list[GraphDataset]) -> list[WorkRec
             break
         blocks = context.log.blocks
         items = [
-            _work_item(context, blocks[id], block_orders, number, indexes)
+            _work_item(context, blocks[id], block_orders, number, passes[id])
             for id, block_orders in orders.items()
         ]
         results = context.runner.run(items, "samples")
         for (block, block_orders), record in zip(orders.items(), results, strict=True):
-            records.append(record)
-            indexes[block] = [shard for shard in record.shards if shard.table == "sample_index"]
+            passes[block].append(record)
             for demand, count in block_orders:
                 demand.receive(block, count, record)
+    # A manifest cannot retire its own shards, so it omits those that a later pass replaced.
+    records = [WorkRecord(**combined(own) | {"shards": _after((), own)}) for own in passes.values()]
     return [*records, *(WorkRecord(counts=demand.counts()) for demand in demands)]
+
+
+def _after(shards: Iterable[Shard], records: Iterable[WorkRecord]) -> list[Shard]:
+    """One block's shards, as they will be once these records are committed one after another."""
+    current = list(shards)
+    for record in records:
+        replaced = INDEXES.keys() & {shard.table for shard in record.shards}
+        current = [s for s in current if s.table not in replaced and s.path not in record.retired]
+        current += record.shards
+    return current
 
 
 def _work_item(
@@ -187,7 +224,7 @@ def _work_item(
     block: Block,
     block_orders: list[tuple[_Demand, int]],
     number: int,
-    indexes: dict[str, list[Shard]],
+    earlier_passes: Sequence[WorkRecord],
 ) -> Distill:
     log, round = context.log, context.round
     episodes = log.block_shards(block.id, "episodes", "steps")
@@ -195,13 +232,13 @@ def _work_item(
     distilled = round - max(demand.dataset.every for demand, _ in block_orders)
     recent = [shard for shard in episodes if shard.root == log.url and shard.round > distilled]
     rules = context.plan.agents.learner(block.environment, round).rules
+    committed = log.block_shards(block.id, *_GRAPH_TABLES, "instances", "sample_index")
     return Distill(
         label=f"{block.id}-{number}",
         work=sum(count for _, count in block_orders),
         scenes=context.scenes(block),
         shards=(
-            *log.block_shards(block.id, *INDEX_TABLES, "instances", "frame_index", "frames"),
-            *indexes.get(block.id, log.shards("sample_index", block.id)),
+            *_after(committed, earlier_passes),
             *(recent if distilled and recent else episodes),
         ),
         orders=tuple((demand.dataset, count) for demand, count in block_orders),
