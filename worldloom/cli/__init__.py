@@ -22,6 +22,7 @@ for command in (
     recipes.plan,
     runs.status,
     runs.verify,
+    runs.audit,
     data.report,
     measuring.evaluate,
     measuring.diagnose,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from worldloom.cli import options
 from worldloom.cli.options import if_stopped
@@ -79,6 +79,29 @@ def verify(
             run, trust=trust, engine=keys, workers=workers, progress=progress
         )
     show_verdict(findings, run)
+
+
+def audit(
+    run: options.Run,
+    dataset: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only this dataset; may be repeated.")
+    ] = None,
+    samples: Annotated[
+        int, Option(metavar="N", help="The most samples of each dataset to run baselines on.")
+    ] = 2000,
+    as_json: options.AsJson = False,
+) -> None:
+    """Look for shortcuts, unbalanced answers and duplicates. Exits with 1 if any is flagged."""
+    from worldloom import pipeline
+    from worldloom.cli.audits import show_audit
+
+    found = pipeline.audit(run, dataset=dataset or None, samples=samples)
+    if as_json:
+        print(found.model_dump_json(indent=2))
+    else:
+        show_audit(found)
+    if found.flagged:
+        raise Exit(1)
 
 
 def clean(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from worldloom.core.util.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from worldloom.pipeline.commands.audit import audit
     from worldloom.pipeline.commands.check_environment import ContractError, check_environment
     from worldloom.pipeline.commands.diagnose import diagnose
     from worldloom.pipeline.commands.evaluate import evaluate
@@ -21,6 +22,7 @@ __all__ = [
     "Findings",
     "Stage",
     "VagenEnvironment",
+    "audit",
     "check_environment",
     "diagnose",
     "evaluate",
@@ -37,6 +39,7 @@ __getattr__ = lazy_exports(
         "Findings": ".verification.findings",
         "Stage": ".recipe.stages",
         "VagenEnvironment": ".loops.vagen",
+        "audit": ".commands.audit",
         "check_environment": ".commands.check_environment",
         "diagnose": ".commands.diagnose",
         "evaluate": ".commands.evaluate",

@@ -25,16 +25,26 @@ def share_of(outcomes: Sequence[bool], clusters: Sequence[Hashable]) -> Estimate
     Unlike a bootstrap it keeps a width where all outcomes are equal. They then say nothing of
     their clusters, and count as independent.
     """
+    share = float(np.mean(outcomes))
+    return Estimate(share, *wilson(share, effective_count(outcomes, clusters)), len(outcomes))
+
+
+def effective_count(outcomes: Sequence[float] | np.ndarray, clusters: Sequence[Hashable]) -> float:
+    """How many independent outcomes, each from 0 to 1, would give as certain a mean."""
     count, share = len(outcomes), float(np.mean(outcomes))
     sums, sizes = _by_cluster(outcomes, clusters)
-    effective = float(count)
-    if 0 < share < 1 and len(sizes) > 1:
-        variance = np.sum((sums - share * sizes) ** 2) / count**2 * len(sizes) / (len(sizes) - 1)
-        effective /= max(1.0, variance / (share * (1 - share) / count))
-    centre = (share + _Z**2 / (2 * effective)) / (1 + _Z**2 / effective)
-    spread = math.sqrt(share * (1 - share) / effective + _Z**2 / (4 * effective**2))
-    margin = _Z * spread / (1 + _Z**2 / effective)
-    return Estimate(share, max(0.0, centre - margin), min(1.0, centre + margin), count)
+    if not 0 < share < 1 or len(sizes) == 1:
+        return count
+    variance = np.sum((sums - share * sizes) ** 2) / count**2 * len(sizes) / (len(sizes) - 1)
+    return count / max(1.0, variance / (share * (1 - share) / count))
+
+
+def wilson(share: float, count: float) -> tuple[float, float]:
+    """The 95% interval of a share of independent outcomes."""
+    centre = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
+    spread = math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
+    margin = _Z * spread / (1 + _Z**2 / count)
+    return max(0.0, centre - margin), min(1.0, centre + margin)
 
 
 def mean_of(values: Sequence[float] | np.ndarray, clusters: Sequence[Hashable]) -> Estimate:

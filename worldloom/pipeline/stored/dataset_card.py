@@ -14,6 +14,7 @@ from collections.abc import Iterable, Sequence
 from ruamel.yaml import YAML
 
 from worldloom.core.settings import without
+from worldloom.pipeline.stored.audits import stored_audits
 from worldloom.storage.log import Log
 from worldloom.storage.records import FORMAT_VERSION, SPLITS, Shard
 from worldloom.storage.tables import TABLES
@@ -70,6 +71,7 @@ def _card(log: Log) -> str:
     sections = {
         "Rows": _counts("Table", {table: log.shards(table) for table in TABLES}),
         "Samples": _counts("Dataset", datasets) if datasets else "None.",
+        "Audit": _audit(log, sorted(datasets)),
         "Sources": _sources(log),
         "Versions": _versions(log),
         "Recipe": f"```yaml\n{_recipe(log)}```",
@@ -95,6 +97,25 @@ def _counts(title: str, groups: dict[str, list[Shard]]) -> str:
         counts = [f"{count:,}" for count in (*(rows[split] for split in SPLITS), rows.total())]
         lines.append([name, *counts, f"{sum(shard.bytes for shard in shards):,}"])
     return _table([title, *SPLITS, "in all", "bytes"], lines)
+
+
+def _audit(log: Log, datasets: Sequence[str]) -> str:
+    audits = stored_audits(log)
+    lines = []
+    for name, audit in audits.items():
+        bests = [
+            f"{part.label}: of {len(part.baselines)} baselines on {part.questions:,} questions, "
+            f"the best is '{part.best.name}' with {part.best}"
+            for part in audit.slices
+            if part.best and not part.best.flagged
+        ]
+        lines.append(f"- `{name}`: **{audit.verdict}**")
+        lines += [f"  - {line}" for line in (*audit.flags, *bests, *audit.remarks)]
+    if missing := ", ".join(f"`{name}`" for name in datasets if name not in audits):
+        lines.append(
+            f"- Not audited as they are now: {missing}. Run `worldloom audit` on this run."
+        )
+    return "\n".join(lines) or "There are no samples."
 
 
 def _sources(log: Log) -> str:

@@ -12,9 +12,16 @@ from worldloom.storage.records import Counts, Manifest, Shard
 from worldloom.storage.shards import read_table
 
 
-def commit_note(log: Log, shards: Sequence[Shard], counts: Counts | None = None) -> list[Json]:
+def commit_note(
+    log: Log,
+    shards: Sequence[Shard],
+    counts: Counts | None = None,
+    audits: dict[str, Json] | None = None,
+) -> list[Json]:
     """Append a note, also to a run that is under way. Returns its rows of `metrics`."""
-    note = with_example(Manifest(stage=NOTE_MANIFEST, shards=list(shards), counts=counts or {}))
+    note = with_example(
+        Manifest(stage=NOTE_MANIFEST, shards=list(shards), counts=counts or {}, audits=audits or {})
+    )
     while not log.commit(note.model_copy(update={"final": log.manifests[-1].final})):
         log.load()
     write_card_and_lists(log)
