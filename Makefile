@@ -7,6 +7,7 @@ MODELS := .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/dinov2/.fetched
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
 	$(BIN)/worldloom verify runs/quickstart
+	$(BIN)/worldloom audit runs/quickstart
 	$(BIN)/worldloom report runs/quickstart
 
 # Tests start hundreds of processes, each of which would compile the package under PYTHONDONTWRITEBYTECODE.

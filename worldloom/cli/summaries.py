@@ -151,6 +151,8 @@ def show_next_steps(run: Json) -> None:
         steps = {"worldloom run, without --until": "finish the run"}
     elif not run["samples"] and not run["empty_datasets"]:
         steps[f"a recipe with `from: [{location}]` and `datasets`"] = "distil these episodes"
+    elif run["samples"]:
+        steps[f"worldloom audit {shlex.quote(location)}"] = "look for shortcuts and duplicates"
     steps[f"worldloom report {shlex.quote(location)}"] = "browse graphs, episodes and samples"
     if Store(run["url"]).read_if_present(CONTACT_SHEET):
         steps[f"{location}/{CONTACT_SHEET}"] = "look at some frames"

@@ -12,6 +12,7 @@ from string import Template
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.settings import Json
+from worldloom.report.audits import gather_audits
 from worldloom.report.budget import SizeBudget, script_json
 from worldloom.report.comparison import compare_runs
 from worldloom.report.episodes import gather_episodes, gather_faults
@@ -32,7 +33,7 @@ _STYLES = ("base", "charts", "explorer")
 _SCRIPTS = (
     *("elements", "content", "charts", "map"),
     *("overview", "scenes", "episodes", "samples", "faults", "policy", "curriculum"),
-    *("comparison", "app"),
+    *("audit", "comparison", "app"),
 )
 _MARK = ' · Worldloom</title>\n<link rel="icon" href="data:,">\n'.encode()
 
@@ -115,6 +116,7 @@ def _describe_run(log: Log, focus: Focus) -> Json:
     """Each section may fill the budget up to its ceiling, so unused bytes go to the next."""
     budget, data = SizeBudget(), describe_overview(log, focus)
     data["measurements"] = gather_metrics(log)
+    data["audits"] = gather_audits(log, focus)
     budget.admit(data, ceiling=_DATA_BYTES)
     scenes = choose_scenes(log, focus)
     data["faults"] = gather_faults(log, focus, budget, budget.used + _DATA_BYTES // 20)

@@ -10,6 +10,7 @@ const PAGES = new Map(
         ["scenes", scenesPage],
         ["episodes", episodesPage],
         ["samples", samplesPage],
+        ...(report.audits.length ? [["audit", auditPage]] : []),
         ["faults", faultsPage],
       ],
 );

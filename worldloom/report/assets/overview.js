@@ -64,9 +64,9 @@ function stopReasonsCard() {
 
 function datasetsCard() {
   const rows = report.datasets.map(({ name, splits }, place) => [
-    html("a", { href: `#samples/${place}` }, name), ...SPLITS.map((split) => number(splits[split] ?? 0)),
+    html("a", { href: `#samples/${place}` }, name), auditLink(name), ...SPLITS.map((split) => number(splits[split] ?? 0)),
   ]);
-  return card("Datasets", rows.length ? table(["name", ...SPLITS], rows) : empty("No samples."));
+  return card("Datasets", rows.length ? table(["name", "audit", ...SPLITS], rows, 2) : empty("No samples."));
 }
 
 function droppedCard() {
