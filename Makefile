@@ -11,7 +11,7 @@ demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom report runs/quickstart
 
 # Tests start hundreds of processes, each of which would compile the package under PYTHONDONTWRITEBYTECODE.
-test: check .tools/gym-sokoban/.built .tools/reader/.built $(MODELS)  ## Run every check and test
+test: check .tools/gym-sokoban/.built .tools/openenv/.built .tools/reader/.built $(MODELS)  ## Run every check and test
 	$(BIN)/python -m compileall -q worldloom
 	$(BIN)/pytest -n 2 --dist loadfile
 
@@ -38,7 +38,7 @@ check: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench .tools/gym-sokoban/.built .tools/smollm/.fetched  ## Measure against peers; ONLY=render for one
+bench: .venv/.bench .tools/gym-sokoban/.built .tools/openenv/.built .tools/smollm/.fetched  ## Measure against peers; ONLY=render for one
 	$(BIN)/python -m benchmarks $(ONLY)
 
 studies: .venv/.dev  ## Run or resume the studies of docs/results.md, in CPU hours; ONLY=filtering for one
@@ -84,6 +84,13 @@ READER_FLOORS = $(shell sed -nE 's/^    "(cachetools|fsspec|numpy|pyarrow|pydant
 # Its dependencies no longer install cleanly; benchmarks/gym_sokoban.py loads it without them.
 .tools/gym-sokoban/.built: | $(BIN)/python
 	$(BIN)/pip install --quiet --no-deps --upgrade --target $(@D) gym-sokoban==0.0.6
+	@touch $@
+
+# Its dependencies bring over 100 packages. The client and the server need only these.
+.tools/openenv/.built: | $(BIN)/python
+	$(BIN)/python -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet fastapi httpx pyyaml requests uvicorn websockets
+	$(@D)/bin/pip install --quiet --no-deps openenv==0.10.0
 	@touch $@
 
 # Tests have no network, so models are fetched before. A test whose model cannot be had is skipped.
