@@ -8,7 +8,7 @@ import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from worldloom.core.settings import Json
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+ORDINARY = 0.5  # the least `appeal` of a state that suits a goal, an option or a step of a path
 
 
 class HasState(Environment):
@@ -98,14 +100,14 @@ class HasFacts(ShowsStates):
     """For a scene: it knows the ground truth of its states, for world-model labels and rewards.
 
     Set `terms`, and implement `show` and `facts`. Override `foreseeable` if the scene is only
-    partly observable.
+    partly observable, and `unfiltered` if `facts` leaves out what is hard to see.
     """
 
     terms: Terms
 
     @abstractmethod
     def facts(self, state: str) -> Sequence[Fact]:
-        """The facts that `show(state)` reveals, and no others, in the order to write them."""
+        """The facts that `show(state)` clearly reveals, and no others, in the order to write."""
 
     def foreseeable(self, state: str, seen: Sequence[str]) -> Sequence[Fact]:
         """The facts of a state that an agent could predict after observing only `seen`.
@@ -113,6 +115,14 @@ class HasFacts(ShowsStates):
         A partly observable scene leaves out the things that were never in view.
         """
         return self.facts(state)
+
+    @property
+    def unfiltered(self) -> Self:
+        """This scene, with facts about barely visible things too.
+
+        No label asks for these facts, but a reply that states one is not wrong.
+        """
+        return self
 
 
 class Pages(ShowsStates):
@@ -188,7 +198,8 @@ class ExplorerHooks(Scene):
     def appeal(self, state: str) -> float:
         """From 0 to 1: how typical a state is of the starts and goals of tasks.
 
-        Explorers prefer typical states. `view_planning` also uses it to balance its distractors.
+        A state of 1 may be the start of a question, and one below `ORDINARY` is odd anywhere in
+        it. Explorers prefer typical states.
         """
         return 1.0
 
@@ -276,12 +287,24 @@ class Goals(ABC):
     """For a scene: any state can be made the goal of a task, as hindsight relabelling needs.
 
     Implement `instance_between`. An opening observation that shows the goal must show the goal
-    first and the current state second.
+    first and the current state second. Override `look_around` if a goal may be out of sight, so
+    that dialogues search for it.
     """
 
     @abstractmethod
     def instance_between(self, start: str, goal: str, actions: Sequence[str]) -> Json | None:
         """The instance that `actions` solve, or None if it would already be solved at `start`."""
+
+    def look_around(self, start: str) -> Sequence[Sequence[str]]:
+        """The actions of each turn of a search from `start`. By default there is no search.
+
+        A search is not told its goal, and may use nothing that the agent has not seen.
+        """
+        return ()
+
+    def goal_in_view(self, state: str, instance: Json) -> bool | None:
+        """Whether a state shows the goal. With None, its overlap with the goal's view decides."""
+        return None
 
 
 class Offsets(ABC):
@@ -329,7 +352,7 @@ class Viewpoints(ShowsStates):
 class Places(ABC):
     """For a scene whose states are viewpoints: enables the `locate` dataset.
 
-    Implement all three methods.
+    Implement `share_seen`, `describe` and `answer_for`.
     """
 
     @abstractmethod
@@ -343,6 +366,10 @@ class Places(ABC):
     @abstractmethod
     def answer_for(self, state: str) -> str:
         """The `answer(...)` action that names a state."""
+
+    def state_for(self, numbers: Sequence[float]) -> str | None:
+        """The state that an answer's numbers name. With None, only the exact answer is right."""
+        return None
 
 
 class HasSwitches(ABC):

@@ -1,12 +1,23 @@
 """What a camera saw, for rendered views and photographs alike, and how much two views share."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 MEASURED_WIDTH = 64  # pixels; enough to measure a share of a view to about 1%
 _NEAREST = 0.05  # metres; a camera shows nothing closer
+
+# What makes a thing clearly visible.
+_LEAST_IN_SIGHT = 0.4  # of its box: within the frame, and behind nothing else
+_LEAST_EXTENT = 0.02  # of the image's width and of its height, which that part must span
+_LEAST_AREA = 0.002  # of the image's pixels: 11×11 in an image of 256×256
+_MARGIN = 0.05  # metres around a box in which a surface counts as the thing's own
+# Points in the unit cube: its centre, and then the centres of 4×4×4 cells.
+_PROBES = np.array([(4, 4, 4), *itertools.product((1, 3, 5, 7), repeat=3)]) / 8
+
+Box = Sequence[float]  # the least x, y and z in the world, and then the greatest
 
 
 class ViewGeometry(NamedTuple):
@@ -39,15 +50,54 @@ class ViewGeometry(NamedTuple):
 
     def shows(self, points: np.ndarray) -> np.ndarray:
         """Which of (N, 3) world points lie on the surfaces in this view. Needs depth."""
+        _, z, surface = self.project(points)
+        # The allowance covers the depth that a slanting surface gains within one pixel.
+        return (surface > 0) & (np.abs(surface - z) < 0.03 + 0.02 * z)
+
+    def clear_boxes(self, boxes: Mapping[int, Box]) -> set[int]:
+        """The keys of the boxes that are in clear sight, even if they are empty. Needs depth.
+
+        Such a box has its centre in the frame, is not mostly cut off or hidden, and is no sliver.
+        """
+        low, high = np.reshape([*boxes.values()], (-1, 2, 1, 3)).swapaxes(0, 1)
+        probes, eye = low + (high - low) * _PROBES, self.camera_to_world[:3, 3]
+        pixels, z, surface = self.project(probes)
+        hits = eye + (probes - eye) * (surface / np.maximum(z, _NEAREST))[..., None]
+        is_own = ((hits > low - _MARGIN) & (hits < high + _MARGIN)).all(axis=2)
+        in_sight = (surface == 0) | (surface >= z) | is_own
+        shown = np.where(in_sight[..., None], pixels / (self.width, self.height), np.nan)
+        extents = np.fmax.reduce(shown, axis=1) - np.fmin.reduce(shown, axis=1)
+        is_clear = (
+            ~np.isnan(surface[:, 0])
+            & (in_sight.mean(axis=1) >= _LEAST_IN_SIGHT)
+            & (extents >= _LEAST_EXTENT).all(axis=1)
+        )
+        return set(itertools.compress(boxes, is_clear))
+
+    def clear_objects(self, boxes: Mapping[int, Box]) -> set[int]:
+        """The ids of the clearly visible objects, given their boxes by id. Needs depth and objects.
+
+        Each is one of `clear_boxes`, and covers enough of the image to be recognised.
+        """
+        assert self.objects is not None
+        ids, pixels = np.unique(self.objects, return_counts=True)
+        large = ids[pixels >= _LEAST_AREA * self.objects.size].tolist()
+        return self.clear_boxes({id: boxes[id] for id in large if id in boxes})
+
+    def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each world point's (column, row), its depth, and the view's depth at that pixel.
+
+        The last is NaN for a point outside the frame.
+        """
         assert self.depth is not None
         local = (points - self.camera_to_world[:3, 3]) @ self.camera_to_world[:3, :3]
-        u, v, z = self.intrinsics @ local.T
-        u, v = np.floor((u, v) / np.maximum(z, 1e-6))
-        shown = (u >= 0) & (u < self.width) & (v >= 0) & (v < self.height) & (z > _NEAREST)
-        depth = self.depth[v[shown].astype(int), u[shown].astype(int)]
-        # The allowance covers the depth that a slanting surface gains within one pixel.
-        shown[shown] = np.abs(depth - z[shown]) < 0.03 + 0.02 * z[shown]
-        return shown
+        z = local[..., 2]
+        pixels = local @ self.intrinsics[:2].T / np.maximum(z, 1e-6)[..., None]
+        u, v = pixels[..., 0], pixels[..., 1]
+        framed = (u >= 0) & (u < self.width) & (v >= 0) & (v < self.height) & (z > _NEAREST)
+        surface = np.full(z.shape, np.nan)
+        surface[framed] = self.depth[v[framed].astype(int), u[framed].astype(int)]
+        return pixels, z, surface
 
 
 def share_seen(view: ViewGeometry, others: Iterable[ViewGeometry]) -> float:

@@ -36,6 +36,12 @@ class Intrinsics(NamedTuple):
         """The 3×3 camera matrix."""
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
+    @property
+    def fields_of_view(self) -> tuple[float, float]:
+        """The horizontal and the vertical one, in degrees."""
+        across, down = math.atan(self.width / 2 / self.fx), math.atan(self.height / 2 / self.fy)
+        return 2 * math.degrees(across), 2 * math.degrees(down)
+
     def resized(self, width: int, height: int) -> "Intrinsics":
         """The same view at another resolution."""
         x, y = width / self.width, height / self.height

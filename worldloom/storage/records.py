@@ -8,6 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from worldloom.core.secrets import redact_data
 
 FORMAT_VERSION = 1
+# Raise it when a rule of quality gets stricter, such as which views are usable. `verify` holds only
+# the shards of this revision to such rules.
+REVISION = 2
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -44,10 +47,15 @@ class Shard(Located):
     group_rows: Annotated[int, Field(gt=0)] | None = None  # of every group but the last
     footer_bytes: int = 0
     footer_hash: str = ""
+    revision: int = 1  # of the rules of quality under which its rows were made
 
     @property
     def url(self) -> str:
         return f"{self.root}/{self.path}"
+
+    @property
+    def has_earlier_rules(self) -> bool:
+        return self.revision < REVISION
 
 
 class Block(Located):
@@ -158,6 +166,7 @@ class Manifest(WorkRecord):
     texts: dict[str, str] = {}  # hashes of the logs or instance files that were read, by URL
     # The `environment`, `error` and `reply` of one turn.
     malformed_example: dict[str, Annotated[str, PlainSerializer(redact_data)]] | None = None
+    audits: dict[str, dict[str, Any]] = {}  # in a note: what `audit` found, by dataset
     final: bool = False  # whether the recipe asked for nothing more
 
 

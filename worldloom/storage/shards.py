@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from worldloom.core.errors import CorruptRunError
 from worldloom.core.seeds import content_hash
 from worldloom.storage.files import Store
-from worldloom.storage.records import Block, Shard
+from worldloom.storage.records import REVISION, Block, Shard
 from worldloom.storage.redaction import redacted
 from worldloom.storage.tables import DATASET_TABLES, DIGESTED, SCHEMAS
 
@@ -113,6 +113,7 @@ def _write_shard(store: Store, table: str, rows: pa.Table, labels: dict[str, Any
         bytes=len(data),
         rows=len(rows),
         digest=digest_of(table, rows),
+        revision=REVISION,
         **labels,
         **_layout(table, rows, data),
     )

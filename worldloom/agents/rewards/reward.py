@@ -10,7 +10,7 @@ from worldloom.agents.formats import Reply, has_field
 from worldloom.agents.replies import ReplyStyle
 from worldloom.core.abilities import HasFacts, HasState
 from worldloom.core.environment import Generator, Scene
-from worldloom.core.facts import Fact, Terms, origin_among
+from worldloom.core.facts import Fact, Terms, agree, origin_among
 from worldloom.core.plugins import Plugin
 from worldloom.core.representations import Representation, parse_facts
 
@@ -111,9 +111,19 @@ class DescriptionReward(Reward):
 def descriptions_in(turn: PlayedTurn) -> Iterator[Description]:
     scene, style = turn.scene, turn.style
     assert isinstance(scene, HasFacts) and style and turn.after
-    notation, present = (scene.terms, style.representation), scene.facts(turn.seen[-1])
+
+    def described(component: str, text: str, state: str, *known: Sequence[Fact]) -> Description:
+        """A barely visible thing joins the truth if the text places it correctly."""
+        facts, terms = scene.facts(state), scene.terms
+        description = Description(component, text, terms, style.representation, facts, *known)
+        faint = [fact for fact in scene.unfiltered.facts(state) if fact not in facts]
+        claims = description.claims() if faint else []
+        named = [fact for fact in faint if any(agree(claim, fact, terms) for claim in claims)]
+        return description._replace(truth=[*facts, *named])
+
+    present = scene.facts(turn.seen[-1])
     if has_field(style.format, "observation"):
-        yield Description("state_estimation", turn.fields.observation, *notation, present, present)
+        yield described("state_estimation", turn.fields.observation, turn.seen[-1], present)
     if has_field(style.format, "prediction"):
-        truth, knowable = scene.facts(turn.after), scene.foreseeable(turn.after, turn.seen)
-        yield Description("prediction", turn.fields.prediction, *notation, truth, knowable, present)
+        knowable = scene.foreseeable(turn.after, turn.seen)
+        yield described("prediction", turn.fields.prediction, turn.after, knowable, present)

@@ -12,7 +12,7 @@ from worldloom.generators.manipulation.actions import WORKSPACE
 from worldloom.generators.manipulation.mjcf import Rgb
 from worldloom.generators.manipulation.simulation import Simulation
 from worldloom.generators.manipulation.spec import Location
-from worldloom.generators.views.camera import ImageSettings
+from worldloom.generators.views.camera import ImageSettings, Side
 from worldloom.render.backends import Renderer
 from worldloom.render.camera import pose_matrix
 from worldloom.render.images import as_image, encode_image
@@ -31,6 +31,8 @@ _SIDES = 20
 
 
 class TableImage(ImageSettings):
+    size: Side = 256
+    """The side of the square images, in pixels."""
     field_of_view: Annotated[float, Field(ge=10, le=150)] = 44.0
     """In degrees. The default just takes in the workspace."""
 
@@ -56,7 +58,7 @@ class Camera:
     def __init__(
         self,
         table_top: Rgb,
-        image: ImageSettings,
+        image: TableImage,
         pose: tuple[float, ...] = FRONT,
         squares: Sequence[Square] = (),
     ) -> None:

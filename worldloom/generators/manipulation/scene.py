@@ -42,7 +42,7 @@ class ManipulationScene(Dynamics, HasFacts):
         super().__init__(settings, id, spec, files)
         self.table = Table.model_validate(spec)
         self.task = TASKS[self.table.task].instruction
-        self.rules = _rules(self.table, with_image=settings.observation != "text")
+        self.rules = _rules(self.table, settings)
         self._bench_lock = threading.Lock()  # episodes in several threads share the one simulation
         self.after = functools.lru_cache(_STEPS_CACHED)(self._simulate)
         self._hidden = functools.lru_cache(_STEPS_CACHED)(self._find_hidden)
@@ -136,17 +136,20 @@ def _line(fact: Fact) -> str:
     return f"{fact.thing}: {fact.value}"
 
 
-def _rules(table: Table, with_image: bool) -> str:
+def _rules(table: Table, settings: ManipulationSettings) -> str:
     ranges = zip("xyz", WORKSPACE, strict=True)
     limits = ", ".join(f"{axis} from {low} to {high}" for axis, (low, high) in ranges)
-    grid = f" The lines on the table are {GRID} mm apart, and the dark ones cross at its centre."
+    image = (
+        f" The lines on the table are {GRID} mm apart, and the dark ones cross at its centre. The "
+        f"camera's field of view is {settings.image.field_of_view_text}."
+    ) * (settings.observation != "text")
     drawer = (
         " The drawer's position is the middle of its floor. It slides along y when its knob is "
         "pushed, from either side."
     )
     return (
         "You control a robot arm that faces you across a table. Coordinates are millimetres from "
-        f"the table centre: x towards you, y to your right and z up.{grid * with_image} "
+        f"the table centre: x towards you, y to your right and z up.{image} "
         f"Loose things are {table.things[0].size} mm across, and their position is their middle."
         f"{drawer * bool(table.cabinet)}\n"
         "- pick(x,y,z) lowers the open fingers to the point, closes them along y and lifts.\n"

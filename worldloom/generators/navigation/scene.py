@@ -1,17 +1,19 @@
 """A house together with the rules of walking through it."""
 
+import copy
 import functools
 import itertools
 import math
 import random
 from collections.abc import Hashable, Iterator, Sequence
-from typing import get_args
+from typing import Self, get_args
 
 import pyarrow as pa
 
-from worldloom.core.abilities import Dynamics, Goals, HasFacts, Spot
+from worldloom.core.abilities import ORDINARY, Dynamics, Goals, HasFacts, Spot, Viewpoints
 from worldloom.core.environment import SceneFiles
 from worldloom.core.facts import Axis, Fact, Terms
+from worldloom.core.geometry import ViewGeometry
 from worldloom.core.observations import Batchable, Observation
 from worldloom.core.representations import write_facts
 from worldloom.core.seeds import seeded
@@ -39,7 +41,7 @@ _OLDER_NAMES = {
 _GOALS_TRIED, _STARTS_TRIED = 40, 8
 
 
-class NavigationScene(Dynamics, HasFacts, Goals):
+class NavigationScene(Dynamics, HasFacts, Goals, Viewpoints):
     settings: NavigationSettings
     actions = ACTIONS
     terms = Terms(
@@ -58,14 +60,16 @@ class NavigationScene(Dynamics, HasFacts, Goals):
         self.floor = Floor(self.house, settings.step)
         self.camera = Camera(self._site, settings.image)
         self._landmarks = visibility.landmarks_of(self.house)
-        self.in_view = functools.lru_cache(4096)(self._look)
+        self._sight = functools.lru_cache(4096)(self._look)
+        self._is_filtered = True
         self.moves_to = functools.lru_cache(64)(self._count_moves)
         self.task = (
             f"Come within {settings.radius:g} m of the middle of the object that the instruction "
             "asks for, in the same room. If several objects fit it, any of them will do."
         )
         self.rules = (
-            "You walk through a house and see it through a camera at eye level.\n"
+            "You walk through a house and see it through a camera at eye level. Its field of view "
+            f"is {settings.image.field_of_view_text}.\n"
             "- move_forward, move_backward, move_right and move_left take a step of "
             f"{settings.step:g} m, unless a wall or furniture is in the way.\n"
             "- turn_right and turn_left turn you by 90°.\n"
@@ -101,6 +105,12 @@ class NavigationScene(Dynamics, HasFacts, Goals):
                     return self._instance(stances[0], instruction, style)
         return None
 
+    def look_around(self, start: str) -> Sequence[Sequence[str]]:
+        return [["turn_right"]] * 3
+
+    def goal_in_view(self, state: str, instance: Json) -> bool:
+        return not self.in_view(self._stance(state)).isdisjoint(instance["targets"])
+
     def parse_action(self, text: str) -> str:
         return _OLDER_NAMES.get(text.lower()) or super().parse_action(text)
 
@@ -117,6 +127,20 @@ class NavigationScene(Dynamics, HasFacts, Goals):
         text = "" if self.settings.observation == "image" else self._describe(state)
         render = Batchable(self.camera.render_many, pose_of(state))
         return self.settings.shown(text, self.key(state), render)
+
+    def geometry(self, state: str, width: int | None = None) -> ViewGeometry:
+        return self.camera.geometry(pose_of(state), width)
+
+    def in_view(self, stance: Stance) -> frozenset[int]:
+        """The indices of the landmarks that facts name."""
+        sight = self._sight(stance)
+        return sight.clear if self._is_filtered else sight.showing
+
+    @functools.cached_property
+    def unfiltered(self) -> Self:
+        scene = copy.copy(self)
+        scene._is_filtered = False
+        return scene
 
     def facts(self, state: str) -> Sequence[Fact]:
         return self.foreseeable(state, [state])
@@ -137,8 +161,8 @@ class NavigationScene(Dynamics, HasFacts, Goals):
         return [(place, yaw, pitch), (place, yaw), ("pitch", pitch)]
 
     def appeal(self, state: str) -> float:
-        """Tasks start with a level camera."""
-        return 0.5 ** abs(self._stance(state).tilt)
+        """Questions start at varied tilts, or one image alone would tell a look."""
+        return 1.0 if abs(self._stance(state).tilt) <= 1 else ORDINARY
 
     def coverage(self, states: pa.Array) -> float:
         visited = {self._stance(state).cell for state in states.to_pylist()}
@@ -166,9 +190,10 @@ class NavigationScene(Dynamics, HasFacts, Goals):
                         yield self._instance(start, instruction, style)
 
     def _is_fair(self, start: Stance, instruction: Instruction) -> bool:
-        wanted = self.settings.in_view
-        is_visible = not self.in_view(start).isdisjoint(instruction.targets)
-        return wanted in (None, is_visible) and self.camera.seems_usable(self.floor.pose(start))
+        sight, targets = self._sight(start), instruction.targets
+        is_clear, is_hidden = not sight.clear.isdisjoint(targets), sight.showing.isdisjoint(targets)
+        fits = {True: is_clear, False: is_hidden, None: True}[self.settings.in_view]
+        return fits and self.camera.seems_usable(self.floor.pose(start))
 
     def _instance(self, start: Stance, instruction: Instruction, style: Style) -> Json:
         return {
@@ -182,9 +207,9 @@ class NavigationScene(Dynamics, HasFacts, Goals):
     def _stance(self, state: str) -> Stance:
         return self.floor.stance(pose_of(state))
 
-    def _look(self, stance: Stance) -> frozenset[int]:
-        intrinsics = self.settings.image.intrinsics(visibility.SIDE)
-        return visibility.in_view(self.house, self.camera, intrinsics, self.floor.pose(stance))
+    def _look(self, stance: Stance) -> visibility.Sight:
+        view = self.camera.geometry(self.floor.pose(stance), visibility.WIDTH)
+        return visibility.sight_of(self.house, view)
 
     def _count_moves(self, targets: tuple[int, ...]) -> dict[Cell, int]:
         """From each cell to the nearest of some objects; empty if none can be reached."""

@@ -10,14 +10,14 @@ from worldloom.core.settings import Count, Json
 from worldloom.generators.graded import GradedGenerator
 from worldloom.generators.houses.sampling import HouseSource
 from worldloom.generators.navigation.instructions import Style
-from worldloom.generators.views.camera import ImageSettings
+from worldloom.generators.views.camera import ImageSettings, Size
 
 
 class WideImage(ImageSettings):
-    size: Annotated[int, Field(ge=16, le=4096)] = 255
-    """The side of the square images, in pixels."""
+    size: Size = 255
+    """In pixels: the side of a square, or [width, height]."""
     field_of_view: Annotated[float, Field(ge=10, le=150)] = 100.0
-    """In degrees."""
+    """The horizontal one, in degrees."""
 
 
 class Distance(Range):
@@ -43,7 +43,7 @@ class NavigationSettings(GradedGenerator):
     """An object by name, by its use, by its looks, or by name within a longer story."""
     distance: Distance = Distance(min=2, max=8)
     in_view: bool | None = True
-    """Whether a fitting object can be seen from the start; null is either."""
+    """Whether a fitting object is clearly visible from the start, or none shows; null is either."""
     step: Annotated[float, Field(ge=0.1, le=0.5)] = 0.3
     """Metres in one move."""
     radius: Annotated[float, Field(ge=0.5, le=3)] = 1.0

@@ -1,24 +1,29 @@
 """Which landmarks are visible from a pose, according to the renderer."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from worldloom.core.facts import Fact
+from worldloom.core.geometry import Box, ViewGeometry
 from worldloom.generators.houses import House
-from worldloom.generators.views.camera import Camera
 from worldloom.generators.views.motion import Pose
-from worldloom.render.camera import Intrinsics, pose_matrix
 
-SIDE = 128  # pixels; what counts as seen does not depend on the size of the agent's images
+WIDTH = 128  # pixels; what counts as seen does not depend on the size of the agent's images
 _FEWEST_PIXELS = 16
 
 
 class Landmark(NamedTuple):
     name: str
     centre: tuple[float, ...]
+
+
+class Sight(NamedTuple):
+    """The indices of the landmarks in a view."""
+
+    showing: frozenset[int]  # however little of them
+    clear: frozenset[int]
 
 
 def landmarks_of(house: House) -> list[Landmark]:
@@ -31,12 +36,15 @@ def landmarks_of(house: House) -> list[Landmark]:
     ]
 
 
-def in_view(house: House, camera: Camera, intrinsics: Intrinsics, pose: Pose) -> frozenset[int]:
-    """The indices of the visible landmarks."""
-    view = camera.view(pose, SIDE)
+def sight_of(house: House, view: ViewGeometry) -> Sight:
+    assert view.objects is not None
     pixels = np.bincount(view.objects.clip(0).ravel())[1:]  # 0 is the walls, floors and ceilings
     furniture = np.flatnonzero(pixels >= _FEWEST_PIXELS).tolist()
-    return frozenset([*furniture, *_doorways_in(view.depth, house, intrinsics, pose)])
+    doors = enumerate(house.doors, start=len(house.furniture))
+    doorways = {number: door.box for number, door in doors if _sees_past(view, door.box)}
+    objects = view.clear_objects({number + 1: house.furniture[number].box for number in furniture})
+    clear = {id - 1 for id in objects} | view.clear_boxes(doorways)
+    return Sight(frozenset([*furniture, *doorways]), frozenset(clear))
 
 
 def fact_about(landmark: Landmark, pose: Pose) -> Fact:
@@ -49,17 +57,7 @@ def fact_about(landmark: Landmark, pose: Pose) -> Fact:
     )
 
 
-def _doorways_in(
-    depth: np.ndarray, house: House, intrinsics: Intrinsics, pose: Pose
-) -> Iterator[int]:
-    """A hole has no pixels of its own. It is in view if the camera sees past its middle."""
-    to_camera, first = np.linalg.inv(pose_matrix(pose)), len(house.furniture)
-    for number, door in enumerate(house.doors, start=first):
-        x, y, z, _ = to_camera @ (*np.reshape(door.box, (2, 3)).mean(axis=0), 1)
-        if z > 0:
-            column, row = (
-                intrinsics.fx * x / z + intrinsics.cx,
-                intrinsics.fy * y / z + intrinsics.cy,
-            )
-            if 0 <= column < SIDE and 0 <= row < SIDE and depth[int(row), int(column)] > z:
-                yield number
+def _sees_past(view: ViewGeometry, doorway: Box) -> bool:
+    """A hole has no pixels of its own. It shows if the camera sees past its middle."""
+    _, z, surface = view.project(np.reshape(doorway, (1, 2, 3)).mean(axis=1))
+    return bool(surface > z)

@@ -98,7 +98,7 @@ def _rules(settings: RobotCodeSettings, workspace: Workspace) -> str:
         "You control a robot arm at a table by writing Python. An action is one program, which has "
         "the object `robot` and may import numpy and the standard library. It starts afresh, with "
         "no variables or files from earlier turns. Afterwards you see what it printed, and both "
-        "cameras.",
+        f"cameras. The field of view of each is {settings.image.field_of_view_text}.",
         "Units are metres, radians, newtons and seconds. From the centre of the table, x points "
         "to the front camera, y to the right in both pictures, and z up. The lines on the table "
         "are 0.1 apart. The hand points down, and its tip is the point between its two fingers. "

@@ -7,12 +7,21 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from worldloom.core.abilities import Dynamics, Goals, Mirrors, Offsets, Places, Spot, Viewpoints
+from worldloom.core.abilities import (
+    ORDINARY,
+    Dynamics,
+    Goals,
+    Mirrors,
+    Offsets,
+    Places,
+    Spot,
+    Viewpoints,
+)
 from worldloom.core.environment import BadActionError, SceneFiles
 from worldloom.core.geometry import MEASURED_WIDTH, ViewGeometry, share_seen
 from worldloom.core.observations import IMAGE, Batchable, Observation, Picture, joined
 from worldloom.core.settings import Json
-from worldloom.generators.views.camera import Camera
+from worldloom.generators.views.camera import Camera, ImageSettings
 from worldloom.generators.views.motion import Pose, Rig, axes
 from worldloom.generators.views.poses import (
     answer_text,
@@ -45,9 +54,6 @@ _GAZE = 2.0  # metres: about where the surface in the middle of an indoor view l
 # Logs give 0.1 mm and 0.01°. Without snapping, the error of a start's angles grows with each move.
 _ROUNDING_METRES, _ROUNDING_DEGREES = 0.002, 0.05
 
-_EYE_HEIGHT = (1.1, 1.7)
-_LOWEST_TARGET = 0.6
-_PITCHES = (-90, -90, -120)
 _SOLUTION_ACTIONS = {"short": (2, 4), "long": (3, 10)}
 # In the order that solutions take them, each with its choices and its weight.
 _GROUPS = (
@@ -57,7 +63,7 @@ _GROUPS = (
     (("move_left", "move_right"), 2),
     (("move_up", "move_down"), 0.5),
 )
-_STARTS, _TARGETS_PER_START = 400, 12
+_TILTS, _STARTS_PER_TILT, _TARGETS_PER_START = 80, 15, 40
 _MISSES_BEFORE_GIVING_UP = 3
 
 
@@ -79,7 +85,7 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
         self.rig = settings.rig
         self.actions = self.rig.actions
         self.task = _TASKS[settings.ending]
-        self.rules = _rules(self.rig)
+        self.rules = _rules(self.rig, settings.image)
 
     def draw_instances(self, rng: random.Random, count: int) -> Iterator[Json]:
         wanted = self.settings.length
@@ -103,6 +109,17 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
             "solution": list(actions),
             "length": length_of(first, last),
         }
+
+    def look_around(self, start: str) -> Sequence[Sequence[str]]:
+        """A full circle, a view's width at a time, towards the side where the view is deeper."""
+        depth = self.geometry(start, 16).depth
+        assert depth is not None
+        left, right = (half.mean() for half in np.array_split(depth, 2, axis=1))
+        action = "turn_left" if left > 1.05 * right else "turn_right"  # a tie must not wobble
+        degrees, _ = self.settings.image.intrinsics().fields_of_view
+        stride = max(1, round(degrees / self.rig.turn))
+        stride = min(stride, self.settings.actions_per_turn or stride)
+        return [[action] * stride] * (math.ceil(360 / (stride * self.rig.turn)) - 1)
 
     def goal_of(self, instance: Json) -> str:
         return state_of(tuple(instance["target"]))
@@ -173,6 +190,9 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
     def answer_for(self, state: str) -> str:
         return answer_text(pose_of(state))
 
+    def state_for(self, numbers: Sequence[float]) -> str:
+        return state_of(tuple(numbers))
+
     def share_seen(self, target: str, others: Sequence[str]) -> float:
         view, *rest = (self.geometry(state, MEASURED_WIDTH) for state in (target, *others))
         return share_seen(view, rest)
@@ -203,24 +223,13 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
         return [("height", z // 0.5), ("pitch", round(rx / 30)), ("roll", round(ry / 30))]
 
     def appeal(self, state: str) -> float:
-        """Highest for a camera that is held upright, indoors, and looks ahead or a little down."""
-        pose = pose_of(state)
-        right, down, forward = axes(pose[3:])
-        oddities = (
-            abs(right[2]) > 0.3,
-            not -0.6 < forward[2] < 0.3,
-            down[2] > -0.3,
-            not self.site.has_room(*pose[:3]),
-        )
-        return 0.5 ** sum(oddities)
+        return self._appeal(pose_of(state))
 
     def is_fair(self, start: Pose, target: Pose) -> bool:
         """Whether a start and a target make a usable task. The cheapest checks come first."""
         camera = self.camera
         return (
-            self.site.has_room(*target[:3])
-            and target[2] >= self.site.floor + _LOWEST_TARGET
-            and self.appeal(state_of(target)) == 1
+            self._appeal(target) >= ORDINARY
             and camera.seems_usable(target)
             and camera.has_clear_line(start, target)
             and camera.is_usable(target)
@@ -228,10 +237,7 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
         )
 
     def _draw_instance(self, rng: random.Random, length: str) -> Json | None:
-        for _ in range(_STARTS):
-            start = self._draw_start(rng)
-            if not (self.site.has_room(*start[:3]) and self.camera.seems_usable(start)):
-                continue
+        for start in self._starts(rng):
             for _ in range(_TARGETS_PER_START):
                 solution = draw_solution(rng, length)
                 target = self.rig.follow(start, solution)
@@ -240,13 +246,17 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
                     return instance
         return None
 
-    def _draw_start(self, rng: random.Random) -> Pose:
-        areas = self.site.areas
-        sizes = [(x1 - x0) * (y1 - y0) + 1e-9 for x0, y0, x1, y1 in areas]
-        x0, y0, x1, y1 = rng.choices(areas, sizes)[0]
-        z = self.site.floor + rng.uniform(*_EYE_HEIGHT)
-        position = [round(part, 3) for part in (rng.uniform(x0, x1), rng.uniform(y0, y1), z)]
-        return self.rig.load([*position, rng.choice(_PITCHES), 0, rng.randrange(-179, 181)])
+    def _starts(self, rng: random.Random) -> Iterator[Pose]:
+        """Each tilt gets several tries, or the one that is most often usable would dominate."""
+        start = self.settings.start
+        for tilt in rng.choices(start.tilts(self.rig), k=_TILTS):
+            for _ in range(_STARTS_PER_TILT):
+                pose = start.sample(self.site, self.rig, tilt, rng)
+                if self._appeal(pose) == 1 and self.camera.seems_usable(pose):
+                    yield pose
+
+    def _appeal(self, pose: Pose) -> float:
+        return self.settings.start.appeal(self.site, self.rig, pose)
 
 
 def draw_solution(rng: random.Random, length: str, count: int | None = None) -> list[str]:
@@ -256,11 +266,12 @@ def draw_solution(rng: random.Random, length: str, count: int | None = None) -> 
     return [actions[group] for group in sorted(groups)]
 
 
-def _rules(rig: Rig) -> str:
+def _rules(rig: Rig, image: ImageSettings) -> str:
     rolls = ", rotate_ccw and rotate_cw" if rig.roll else ""
     snapping = f" Each angle is then rounded to a multiple of {rig.turn:g}°." if rig.snap else ""
     return (
-        "You control a camera in an indoor scene. Nothing blocks its way.\n"
+        "You control a camera in an indoor scene. Nothing blocks its way. Its field of view is "
+        f"{image.field_of_view_text}.\n"
         f"- move_forward, move_backward, move_left, move_right, move_up and move_down shift it by "
         f"{rig.step:g} m along its own axes, so a tilted camera changes height.\n"
         f"- turn_left, turn_right, look_up, look_down{rolls} rotate it by {rig.turn:g}° about its "

@@ -10,6 +10,7 @@ from worldloom.core.settings import Positive, Settings, refusal
 from worldloom.generators.houses.sampling import HouseSource
 from worldloom.generators.views.camera import ImageSettings
 from worldloom.generators.views.motion import Pose, Rig
+from worldloom.generators.views.start import Start
 from worldloom.render.camera import pose_error
 from worldloom.render.mesh_files import Units, Up
 
@@ -70,6 +71,7 @@ class ViewSettings(Generator):
     """Whether the agent answers with a pose, or succeeds on coming within the tolerance."""
     length: Literal["short", "long", "mixed"] = "mixed"
     """Short instances have a view distance below 3; mixed is half of each."""
+    start: Start = Start()
     step: Annotated[float, Field(ge=0.01, le=10)] = 0.5
     """Metres in one move."""
     turn: Annotated[float, Field(ge=1, le=90)] = 30.0
@@ -87,6 +89,9 @@ class ViewSettings(Generator):
     def _has_a_grid(self) -> Self:
         if self.snap and self.turn not in (10, 15, 18, 22.5, 30, 45, 90):
             raise refusal("with snapping, the turn must be 10, 15, 18, 22.5, 30, 45 or 90", "turn")
+        if not self.start.tilts(self.rig):
+            problem = f"with snapping, it must include a multiple of the turn, {self.turn:g}"
+            raise refusal(problem, "start", "tilt")
         return self
 
     @property

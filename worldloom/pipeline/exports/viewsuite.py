@@ -89,7 +89,7 @@ class _SceneWriter:
         self._name = scene.id.partition("/")[2]
         # A name may hold slashes and dots, and must still be one folder inside the export.
         self._folder = quote(self._name if is_alone else scene.id, safe="").replace(".", "%2E")
-        pose, intrinsics, _ = overhead_camera(scene.site.mesh, scene.settings.image.size)
+        pose, intrinsics, _ = overhead_camera(scene.site.mesh, max(scene.settings.image.sides))
         self._top = _View(f"{self._folder}/top_down_view.png", pose, intrinsics)
         self._put(self._top.path, scene.camera.render_overhead().data)
 
@@ -156,6 +156,5 @@ class _SceneWriter:
         }
 
     def _render(self, path: str, pose: Pose) -> _View:
-        image = self._scene.settings.image
         self._put(path, self._scene.camera.draw(pose).data)
-        return _View(path, pose, image.intrinsics(image.size))
+        return _View(path, pose, self._scene.settings.image.intrinsics())

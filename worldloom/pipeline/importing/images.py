@@ -15,11 +15,12 @@ from worldloom.graphs.explored import ExploredScene
 from worldloom.pipeline.importing.logged import LoggedObservation
 from worldloom.render.images import decode_image
 from worldloom.render.rasteriser import View
-from worldloom.render.usability import AGAINST_THE_LENS, flaw_of
+from worldloom.render.usability import flaw_of
 from worldloom.storage.files import Store
 
 _WHITE = 250  # in every channel: the background, give or take what JPEG does to it
 _MOST_PIXELS = 8192 * 8192  # four times the largest frame that a recipe can ask for
+_FAR = 100.0  # metres: a depth at which no view is too close
 _NO_IMAGE = "(no picture)"
 
 
@@ -54,10 +55,10 @@ def read_image(url: str | None) -> bytes:
 
 
 def with_flaw(data: bytes) -> Drawing:
-    """With no depth, white stands for the void, and a view from inside a wall goes unnoticed
-    unless it is featureless too."""
+    """With no depth, white stands for the void, and a close-up or a view from inside a wall goes
+    unnoticed unless it is featureless too."""
     colour = decode_image(data)
-    depth = np.where(colour.min(axis=2) >= _WHITE, 0, 2 * AGAINST_THE_LENS).astype(np.float32)
+    depth = np.where(colour.min(axis=2) >= _WHITE, 0, _FAR).astype(np.float32)
     pixels = np.pad(colour, ((0, 0), (0, 0), (0, 1)))
     return Drawing(data, flaw_of(View(pixels, depth, np.zeros(depth.shape, np.int32), 0.0)))
 

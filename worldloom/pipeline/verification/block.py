@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +20,12 @@ from worldloom.graphs.index import FrameRef
 from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.verification.findings import Findings
-from worldloom.pipeline.verification.replay import EpisodeReplayer, FrameChecker, replayable
+from worldloom.pipeline.verification.replay import (
+    EpisodeReplayer,
+    FrameChecker,
+    replayable,
+    without_later_rules,
+)
 from worldloom.pipeline.work.item import WorkItem
 from worldloom.storage.inputs import InputFiles
 from worldloom.storage.records import Block, Shard
@@ -29,6 +34,7 @@ from worldloom.storage.tables import EVALUATION_TABLES, SCHEMAS
 from worldloom.supervision import Dataset
 from worldloom.supervision.dataset import require
 from worldloom.supervision.reasoning.case import SUFFIX, Case, origin_of
+from worldloom.supervision.scene_data import SceneData
 
 _EVALUATED, _EVALUATED_STEPS, _EVALUATED_FRAMES = (
     EVALUATION_TABLES[table] for table in ("episodes", "steps", "frames")
@@ -158,7 +164,9 @@ class _Replay:
     def _episodes(self) -> None:
         specs = read_table("instances", self._shards, ["instance", "spec"]).to_pydict()
         instances = dict(zip(*specs.values(), strict=True))
-        replayer = EpisodeReplayer(self._block_scenes, instances, self._findings, self._check.trust)
+        replayer = EpisodeReplayer(
+            self._block_scenes, self._shards, instances, self._findings, self._check.trust
+        )
         for row, steps in _with_steps("episodes", "steps", self._shards):
             for step in steps:
                 sources = [step["source"], *step["via"]]
@@ -228,7 +236,7 @@ class _Replay:
                 replayable(self._scenes(row["scene"]))
                 labels = row["dataset"], row["kind"]
                 require(labels == (dataset.name, dataset.kind), "it is mislabelled")
-                dataset.check_row(row, self._scene_cache(row["scene"]))
+                dataset.check_row(row, self._scene_data(row["scene"], shard))
 
     def _reasoned(self, shard: Shard) -> None:
         """The samples that these were made from are checked in their own right."""
@@ -241,8 +249,14 @@ class _Replay:
                 require(origin["sample"] in places, "the sample that it reasons about is gone")
                 source, position = places[origin["sample"]]
                 [sample] = read(source).slice(position, 1).to_pylist()
-                scene_data = self._scene_cache(sample["scene"])
+                scene_data = self._scene_data(sample["scene"], shard)
                 Case(sample, scene_data, origin["representation"]).check_row(row)
+
+    def _scene_data(self, scene: str, shard: Shard) -> SceneData:
+        scene_data = self._scene_cache(scene)
+        if shard.has_earlier_rules:
+            return replace(scene_data, scene=without_later_rules(scene_data.scene))
+        return scene_data
 
     def _find_samples(self, dataset: str) -> dict[str, tuple[Shard, int]]:
         return {

@@ -5,11 +5,13 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from worldloom.agents.episode import OWN_STOP_REASONS, Episode, Turn
 from worldloom.agents.rules import restore_rules
+from worldloom.core.abilities import HasFacts
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Drawing, Observation, Picture
 from worldloom.core.secrets import redact_data
@@ -23,7 +25,10 @@ from worldloom.pipeline.verification.findings import Findings, NotReplayableErro
 from worldloom.render.images import decode_image
 from worldloom.storage.frames import read_frames
 from worldloom.storage.records import Shard
+from worldloom.storage.shards import read_table
 from worldloom.supervision.dataset import require
+
+S = TypeVar("S", bound=Scene)
 
 # Whether a stored row holds the images of an observation.
 HoldsFrames = Callable[[Scene, Observation, Json], bool]
@@ -38,10 +43,18 @@ _WRONG = "it is not what the scene shows there"
 
 class EpisodeReplayer:
     def __init__(
-        self, scenes: BlockScenes, instances: Mapping[str, str], findings: Findings, trust: bool
+        self,
+        scenes: BlockScenes,
+        shards: Sequence[Shard],
+        instances: Mapping[str, str],
+        findings: Findings,
+        trust: bool,
     ) -> None:
         self._block, self._instances, self._findings = scenes, instances, findings
         self._scenes = functools.cache(self._load_scenes)
+        self._earlier = functools.cache(
+            lambda table: _under_earlier_rules(shards, table, "episode")
+        )
         self._trust = trust
         self._rules = functools.cache(functools.partial(restore_rules, trusted=trust))
 
@@ -55,6 +68,8 @@ class EpisodeReplayer:
             return
         with findings.replaying(table, f"episode {row['episode']}"):
             scene = replayable(self._scenes(row.get("condition"))(row["scene"]))
+            if row["episode"] in self._earlier(table):
+                scene = without_later_rules(scene)
             rules, untrusted, unreplayable = self._rules(row["rules"])
             spec = json.loads(self._instances[row["instance"]])
             all_rewarded = not (untrusted or unreplayable)
@@ -110,6 +125,16 @@ def replayable(scene: Scene) -> Scene:
     return scene
 
 
+def without_later_rules(scene: S) -> S:
+    """The scene against which the rows of a shard that `has_earlier_rules` are checked."""
+    return scene.unfiltered if isinstance(scene, HasFacts) else scene
+
+
+def _under_earlier_rules(shards: Sequence[Shard], table: str, key: str) -> set[str]:
+    earlier = [shard for shard in shards if shard.has_earlier_rules]
+    return set(read_table(table, earlier, [key])[key].to_pylist())
+
+
 def _rewards_match(turn: Turn, step: Json, all_rewarded: bool) -> bool:
     """A reward that was not recomputed may have added to any component but the task's."""
     rewards, scores = dict(step["rewards"]), dict(step["scores"] or ())
@@ -136,6 +161,7 @@ class FrameChecker:
         self._shards = [shard for shard in shards if shard.table in ("frames", "frame_index")]
         self._findings = findings
         self._used_gl = used_gl
+        self._earlier = _under_earlier_rules(shards, "frames", "frame")
         self._checked: set[str] = set()
 
     def check(self, scene: Scene, picture: Picture) -> None:
@@ -148,7 +174,9 @@ class FrameChecker:
         with self._findings.replaying("frames", f"frame {frame} of image {name} in {scene.id}"):
             fresh = picture.draw()
             if content_hash(fresh.data) == frame:
-                require(fresh.flaw == flaw, f"its flaw is {fresh.flaw}, not {flaw}")
+                # Earlier rules let more views pass, and may have named another flaw first.
+                is_excused = frame in self._earlier and fresh.flaw is not None
+                require(fresh.flaw == flaw or is_excused, f"its flaw is {fresh.flaw}, not {flaw}")
             else:
                 stored = dict(read_frames(self._shards, [frame]))[frame]
                 self._compare(Drawing(stored, flaw), fresh)
