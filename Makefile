@@ -86,10 +86,10 @@ READER_FLOORS = $(shell sed -nE 's/^    "(cachetools|fsspec|numpy|pyarrow|pydant
 	$(BIN)/pip install --quiet --no-deps --upgrade --target $(@D) gym-sokoban==0.0.6
 	@touch $@
 
-# Its dependencies bring over 100 packages. The client and the server need only these.
+# Its client and its server import only these, and not Gradio or the rest of its dependencies.
 .tools/openenv/.built: | $(BIN)/python
 	$(BIN)/python -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet fastapi httpx pyyaml requests uvicorn websockets
+	$(@D)/bin/pip install --quiet fastapi 'fastmcp>=3,<4' requests
 	$(@D)/bin/pip install --quiet --no-deps openenv==0.10.0
 	@touch $@
 
