@@ -243,3 +243,23 @@ assert not {{"numba", "scipy", "PIL", "torch"}} & set(sys.modules)
         for python in (ROOT / ".tools/reader/bin/python", sys.executable)
     )
     assert old == new and "'c' is over" in old
+
+
+def test_environments_keep_their_weights_and_horizons_and_can_be_asked_for():
+    tasks = [{"id": n, "environment": "ab"[n % 2]} for n in range(40)]
+    environments = {"a": {"kind": "sokoban", "weight": 3, "horizon": 2}, "b": "frozenlake"}
+    curriculum = Curriculum({"horizon": 5}, tasks, environments=environments)
+    assert curriculum.horizons == {"a": {"": 2}, "b": {"": 5}}
+    assert sorted(task["horizon"] for task in curriculum.draw(8)) == [2] * 6 + [5] * 2
+    assert {task["environment"] for task in curriculum.draw(8, "b")} == {"b"}
+    with pytest.raises(InputError, match="no task is in 'c'"):
+        curriculum.draw(1, "c")
+
+
+def test_episodes_that_began_at_a_shorter_horizon_do_not_make_it_grow_again():
+    curriculum = Curriculum({"horizon": {"kind": "adaptive", "min": 4, "max": 9}}, range(80))
+    stale = [{"id": n, "success": n < 30, "turns": 3, "horizon": 3} for n in range(80)]
+    curriculum.update(stale)
+    assert curriculum.horizon() == 4
+    curriculum.update([outcome | {"turns": 4, "horizon": 4} for outcome in stale])
+    assert curriculum.horizon() == 6

@@ -31,8 +31,9 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, outcomes: Outcomes, turns: int) -> Self:
-        is_probe = outcomes.horizons > turns
-        plain, probe = outcomes.take(~is_probe), outcomes.take(is_probe)
+        # An episode that began before the horizon grew says nothing about the present one.
+        plain = outcomes.take(outcomes.horizons == turns)
+        probe = outcomes.take(outcomes.horizons > turns)
         cut_off = (~plain.successes & (plain.turns >= plain.horizons)).sum()
         beyond = (probe.successes & (probe.turns > turns)).sum()
         return cls(*map(int, (*_counts(plain), cut_off, *_counts(probe), beyond)))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from worldloom.core.errors import InputError
+from worldloom.core.errors import InputError, suggest
+from worldloom.core.parsing import parse_settings
 from worldloom.core.seeds import derive_seed, seeded_numpy, stable_id, unit_interval
-from worldloom.core.settings import Json, explain
+from worldloom.core.settings import Json, Positive, Settings, explain
 from worldloom.core.util.shares import apportion
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import Filtered, apply_filter
@@ -17,15 +18,23 @@ from worldloom.curricula.history import History
 from worldloom.curricula.inputs import RoundOutcomes, Task, TaskList, numeric_metrics
 from worldloom.curricula.logic import CurriculumLogic, CurriculumState
 from worldloom.curricula.problems import conditions_in, stage_problems, unknown_metric
-from worldloom.curricula.settings import CurriculumSettings
+from worldloom.curricula.settings import AnyHorizon, CurriculumSettings
+
+
+class _Environment(Settings):
+    """The keys of an environment that a curriculum reads."""
+
+    weight: Positive = 1.0
+    horizon: AnyHorizon | None = None
 
 
 class Curriculum:
     """Sets horizons, draws tasks and filters groups, from the outcomes that it is given.
 
-    `settings` is a recipe's `curriculum` section. A task is an id, or a mapping with an `id` and
-    perhaps an `environment` and a `difficulty`. `metrics` names those that `update` will be given,
-    so that a condition on any other is refused at once.
+    `settings` is a recipe's `curriculum` section. A task is an id, a row of `Run.instances`, or a
+    mapping with an `id` and perhaps an `environment` and a `difficulty`. `metrics` names those that
+    `update` will be given, so that a condition on any other is refused at once. `environments` is a
+    recipe's section of that name, of which each one's `weight` and `horizon` are read.
 
     Copies that are given the same outcomes decide alike, whatever the order of tasks and outcomes.
     """
@@ -37,9 +46,14 @@ class Curriculum:
         *,
         seed: int = 0,
         metrics: Iterable[str] = (),
+        environments: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
         self._tasks, self._seed = TaskList(tasks), seed
-        self._logic = CurriculumLogic(_validated(settings), self._tasks.environments)
+        specs = {
+            name: spec._replace(**_own_keys(name, (environments or {}).get(name, {})))
+            for name, spec in self._tasks.environments.items()
+        }
+        self._logic = CurriculumLogic(_validated(settings), specs)
         self._check([metrics] if isinstance(metrics, str) else [*metrics])
         self._pools = self._tasks.blank_pools()
         self._metrics_by_round: list[dict[str, float]] = []
@@ -60,6 +74,11 @@ class Curriculum:
     def stage(self) -> str | None:
         return self._state.stage
 
+    @property
+    def horizons(self) -> dict[str, dict[str, int]]:
+        """This round's turns, by environment and difficulty. Without difficulties the key is ''."""
+        return {name: self._logic.horizons(self._state, name) for name in self._pools}
+
     def horizon(self, task: Task | None = None) -> int:
         """The turns that a task may take in this round; with none, the most that any may."""
         if task is None:
@@ -70,13 +89,13 @@ class Curriculum:
         turns = self._logic.horizons(self._state, environment)
         return turns.get(self._tasks.difficulty(environment, number), max(turns.values()))
 
-    def draw(self, count: int) -> list[Json]:
+    def draw(self, count: int, environment: str | None = None) -> list[Json]:
         """Tasks for `count` groups, each with its `horizon` and a `group` id. A second call in a
-        round gives further ones."""
+        round gives further ones. With `environment`, all are that environment's."""
         if not isinstance(count, int | np.integer) or count < 0:
             raise InputError(f"draw takes a count of 0 or more, not {count!r}")
         seed = derive_seed(self._seed, self.round, self._draws)
-        shares = self._logic.shares(self._state, self._pools)
+        shares = self._shares(environment)
         groups: list[Json] = []
         parts = apportion(count, shares, unit_interval(seed))
         for (name, pool), part in zip(self._pools.items(), parts, strict=True):
@@ -154,6 +173,16 @@ class Curriculum:
         self._state, self._pools, self._metrics_by_round = restored, pools, metrics_by_round
         self._draws, self.stopped, self.decisions = rest
 
+    def _shares(self, environment: str | None) -> list[float]:
+        shares = dict(zip(self._pools, self._logic.shares(self._state, self._pools), strict=True))
+        if environment is None:
+            return [*shares.values()]
+        if environment not in shares:
+            raise InputError(f"no task is in '{environment}'; {suggest(environment, shares)}")
+        if not shares[environment]:
+            raise InputError(f"the stage '{self.stage}' leaves out '{environment}'")
+        return [float(name == environment) for name in shares]
+
     def _restore(self, environment: str, history: History, stored: Mapping[str, Any]) -> None:
         index_of = {id: number for number, id in enumerate(self._tasks.ids[environment])}
         numbers = np.array([index_of.get(id, -1) for id in stored["id"]], int)
@@ -204,6 +233,12 @@ def _validated(settings: Mapping[str, Any]) -> CurriculumSettings:
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{'.'.join(map(str, first['loc']))}: {explain(first)}") from None
+
+
+def _own_keys(name: str, section: Mapping[str, Any]) -> Json:
+    keys = _Environment.model_fields if isinstance(section, Mapping) else ()  # or a bare kind
+    given = {key: section[key] for key in keys if key in section}
+    return dict(parse_settings(_Environment, given, f"environments.{name}"))
 
 
 def _rows(decisions: Iterable[Decision]) -> list[Json]:

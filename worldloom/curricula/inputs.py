@@ -25,7 +25,7 @@ class TaskList:
         for task in tasks:
             if (id := _id_of(task)) in by_id:
                 raise InputError(f"two tasks have the id '{id}'")
-            by_id[id] = dict(task) if isinstance(task, Mapping) else {"id": task}
+            by_id[id] = {"id": id, **task} if isinstance(task, Mapping) else {"id": task}
         if not by_id:
             raise InputError("a curriculum needs at least one task")
         grouped = defaultdict(list)
@@ -126,7 +126,8 @@ class RoundOutcomes:
         return [e for e in self.episodes if e and environment in (None, e.environment)]
 
     def _episode(self, outcome: Mapping[str, Any]) -> EpisodeOutcome | None:
-        environment, task = self._tasks.locate(outcome["id"])
+        id = _id_of(outcome) if "instance" in outcome else outcome["id"]
+        environment, task = self._tasks.locate(id)
         if (success := outcome["success"]) is None:
             return None
         if success not in (0, 1):
@@ -141,7 +142,7 @@ class RoundOutcomes:
         reward = float(outcome.get("reward", math.fsum(parts.values()) if parts else success))
         if not all(map(math.isfinite, (reward, *(parts or {}).values()))):
             raise ValueError("its reward is not a finite number")
-        group = f"{environment}/{outcome.get('group', outcome['id'])}"
+        group = f"{environment}/{outcome.get('group', id)}"
         return EpisodeOutcome(
             task, group, horizon, turns, bool(success), reward, parts, environment
         )
@@ -156,7 +157,8 @@ def numeric_metrics(metrics: Mapping[str, float | None]) -> dict[str, float]:
 
 
 def _id_of(task: Task) -> str:
-    id = task.get("id") if isinstance(task, Mapping) else task
+    """The rows of a run's tables have their task's id under `instance`."""
+    id = task.get("id", task.get("instance")) if isinstance(task, Mapping) else task
     if not isinstance(id, str | int | np.integer):
         raise InputError(f"a task is a name, a number or a mapping with one as `id`: {task!r:.200}")
     return str(id)

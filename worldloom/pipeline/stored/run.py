@@ -1,15 +1,18 @@
 """A stored run, for reading. Opening one imports nothing that it names."""
 
+import bisect
 import functools
 import json
 import os
 import threading
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pyarrow.compute as pc
+import pyarrow as pa
 import pyarrow.dataset as ds
 from cachetools import LRUCache, cachedmethod
 from pyarrow.fs import FSSpecHandler, PyFileSystem
@@ -23,20 +26,23 @@ from worldloom.storage.frames import read_frames
 from worldloom.storage.log import Log
 from worldloom.storage.records import Block, Shard
 from worldloom.storage.selection import Selection
-from worldloom.storage.shards import read_shard, read_table
+from worldloom.storage.shards import read_table
 from worldloom.storage.tables import TABLES
 
 if TYPE_CHECKING:
     from worldloom.agents import Episode
     from worldloom.agents.gym import GymnasiumEnvironment
     from worldloom.agents.rules import Rules
-    from worldloom.core.environment import Scene
+    from worldloom.core.environment import Generator, Scene
     from worldloom.graphs import Graph
     from worldloom.pipeline.stored.grading import Grader
     from worldloom.pipeline.stored.scenes import Scenes
 
 _CACHED_BLOCKS = 16  # an RL batch samples from all over a run, and a mesh is slow to load
-_cache_lock = threading.Lock()  # outside Run, so that a Run can be pickled
+_CACHED_SPEC_BYTES = 256 << 20
+_DEFAULT_HORIZON = 10
+# Outside Run, so that a Run can be pickled.
+_cache_lock, _search_lock = threading.Lock(), threading.Lock()
 
 
 def open_run(location: str | os.PathLike[str]) -> "Run":
@@ -50,7 +56,8 @@ class Run:
     def __init__(self, log: Log) -> None:
         self.log = log
         self._blocks: dict[str, Block] = {}  # by scene, for those looked through so far
-        self._unread = iter(log.shards("scenes"))
+        self._unread = list(reversed(log.blocks))
+        self._specs: LRUCache[str, pa.Table] = LRUCache(_CACHED_SPEC_BYTES, attrgetter("nbytes"))
         self._loaded: LRUCache[tuple[str, bool], Scenes] = LRUCache(_CACHED_BLOCKS)
 
     def __repr__(self) -> str:
@@ -117,10 +124,22 @@ class Run:
             raise InputError(f"{self.url} has no checkpoint; its recipe's `train` leaves those")
         return checkpoint.fetch()
 
-    def instances(self, environment: str | None = None, split: str = "train") -> list[Json]:
-        """The rows of a split's instances, in the order of their ids."""
+    def instances(
+        self, environment: str | None = None, split: str = "train", *, trust: bool = False
+    ) -> list[Json]:
+        """The rows of a split's instances, in the order of their ids. `Curriculum` takes them.
+
+        A row has a `difficulty` if its environment has any, and can be imported with this `trust`.
+        """
         shards = self._select("instances", {"environment": environment, "split": split})
-        return read_table("instances", shards).sort_by("instance").to_pylist()
+        rows = read_table("instances", shards).sort_by("instance").to_pylist()
+        generators = {
+            name: self._generator(name, trust) for name in {s.environment for s in shards}
+        }
+        for row in rows:
+            if (generator := generators[row["environment"]]) and generator.difficulties:
+                row["difficulty"] = generator.difficulty_of(json.loads(row["spec"]))
+        return rows
 
     def scene(self, scene: str, *, trust: bool = False) -> "Scene":
         """`trust` allows importing an environment that the run names, and reading its variables."""
@@ -139,25 +158,27 @@ class Run:
     def environment(
         self,
         instance: str | Mapping[str, Any],
-        horizon: int = 10,
+        horizon: int | None = None,
         *,
         seed: int = 0,
         rules: "Rules | Mapping[str, Any] | None" = None,
         trust: bool = False,
     ) -> "Episode":
-        """An episode for a loop of your own, given an instance's id or its row.
+        """An episode for a loop of your own, given an instance's id, its row, or a sampled task.
 
+        `horizon` is by default that of a task from `Curriculum.draw`, and otherwise 10.
         `rules` are written as an agent's are in a recipe.
         """
         from worldloom.agents import Episode
         from worldloom.agents.rules import Rules
         from worldloom.core.parsing import parse_settings
 
+        row = self._instance(instance)
+        horizon = row.get("horizon", _DEFAULT_HORIZON) if horizon is None else horizon
         if isinstance(horizon, bool) or not isinstance(horizon, Integral) or horizon < 1:
             raise InputError(f"the horizon should be a number of turns, from 1, not {horizon!r}")
         if not (rules is None or isinstance(rules, Rules)):
             rules = parse_settings(Rules, rules, "rules")
-        row = self._instance(instance) if isinstance(instance, str) else instance
         scene = self.scene_to_play(row["scene"], trust=trust)
         return Episode(scene, json.loads(row["spec"]), horizon, seed, rules)
 
@@ -171,10 +192,21 @@ class Run:
         start = functools.partial(self.environment, horizon=horizon, trust=trust)
         return GymnasiumEnvironment(self.instances(environment, split), start)
 
-    def accepts(self, sample: Mapping[str, Any], reply: str, *, trust: bool = False) -> bool:
-        """Whether a reply to a sample's question is right, though it may differ from the label."""
+    def accepts(
+        self, sample: Mapping[str, Any], reply: str, *, turn: int | None = None, trust: bool = False
+    ) -> bool:
+        """Whether a reply to a sample's question is right, though it may differ from the label.
+
+        In a dialogue it stands in for the stored reply of `turn`: from 1, and by default the last.
+        """
+        return self.grade(sample, reply, turn=turn, trust=trust) == 1
+
+    def grade(
+        self, sample: Mapping[str, Any], reply: str, *, turn: int | None = None, trust: bool = False
+    ) -> float | None:
+        """Like `accepts`, but a score from 0 to 1, or None if the reply gives no single answer."""
         self._check_variables(None, trust)
-        return self._grader.accepts(sample, self._block_of(sample["scene"]).id, reply, trust)
+        return self._grader.grade(sample, self._block_of(sample["scene"]).id, reply, turn, trust)
 
     @functools.cached_property
     def _grader(self) -> "Grader":
@@ -182,11 +214,39 @@ class Run:
 
         return Grader(self.log)
 
-    def _instance(self, id: str) -> Json:
-        rows = self.table("instances").to_table(filter=pc.field("instance") == id)
-        if not len(rows):
-            raise InputError(f"{self.url} has no instance '{id}'")
-        return rows.to_pylist()[0]
+    def _instance(self, given: str | Mapping[str, Any]) -> Mapping[str, Any]:
+        """A task, with the columns of its row."""
+        task = given if isinstance(given, Mapping) else {"id": given}
+        if "scene" in task and "spec" in task:
+            return task
+        id, rows = str(task.get("instance", task.get("id"))), self._all_instances
+        position = bisect.bisect_left(rows["instance"], id, key=str)
+        for row in rows.slice(position, 1).to_pylist():
+            if row["instance"] == id:
+                return {**task, **row}
+        raise InputError(f"{self.url} has no instance '{id}'")
+
+    @functools.cached_property
+    def _all_instances(self) -> pa.Table:
+        """Sorted by id. The scenes are read too, so that no later id needs a request."""
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self._find_scenes, self.log.blocks))
+            parts = [*pool.map(lambda s: read_table(s.table, [s]), self.log.shards("instances"))]
+        return pa.concat_tables([TABLES["instances"].empty_table(), *parts]).sort_by("instance")
+
+    def _generator(self, environment: str, trust: bool) -> "Generator | None":
+        """None if it needs trust, or a library that a reader may lack."""
+        try:
+            from worldloom.pipeline.stored.scenes import restore_environment
+
+            stored = self.log.environments()[environment]
+            return restore_environment(environment, stored, trusted=trust)
+        except (InputError, ImportError):
+            return None
+
+    @cachedmethod(lambda self: self._specs, lock=lambda self: _cache_lock)
+    def _read_specs(self, block_id: str) -> pa.Table:
+        return read_table("scenes", self.log.shards("scenes", block_id), ["scene", "spec"])
 
     @cachedmethod(lambda self: self._loaded, lock=lambda self: _cache_lock)
     def _load_scenes(self, block_id: str, trust: bool) -> "Scenes":
@@ -194,7 +254,8 @@ class Run:
 
         block = self.log.blocks[block_id]
         self._check_variables(block.environment, trust)
-        return BlockScenes.restore(self.log, block, trusted=trust).load()
+        scenes = BlockScenes.restore(self.log, block, trusted=trust)
+        return scenes.from_rows(self._read_specs(block_id))
 
     def _check_variables(self, environment: str | None, trust: bool) -> None:
         from worldloom.core.plugins import UntrustedKindError
@@ -213,12 +274,18 @@ class Run:
 
     def _block_of(self, scene: str) -> Block:
         while scene not in self._blocks:
-            if (shard := next(self._unread, None)) is None:
-                hint = suggest(scene, list(self._blocks)[:5000])
-                raise InputError(f"{self.url} has no scene '{scene}'; {hint}")
-            names = read_shard(shard, ["scene"])["scene"].to_pylist()
-            self._blocks |= dict.fromkeys(names, self.log.blocks[shard.block])
+            with _search_lock:
+                if self._unread:
+                    self._find_scenes(self._unread[-1])
+                    self._unread.pop()
+                elif scene not in self._blocks:
+                    hint = suggest(scene, list(self._blocks)[:5000])
+                    raise InputError(f"{self.url} has no scene '{scene}'; {hint}")
         return self._blocks[scene]
+
+    def _find_scenes(self, block_id: str) -> None:
+        names = self._read_specs(block_id)["scene"].to_pylist()
+        self._blocks.update(dict.fromkeys(names, self.log.blocks[block_id]))
 
 
 def _check_table(name: str) -> None:

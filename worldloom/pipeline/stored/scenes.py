@@ -4,6 +4,7 @@ import json
 import threading
 from dataclasses import dataclass
 
+import pyarrow as pa
 from cachetools import LRUCache, cached
 
 from worldloom.core.environment import Generator, Scene
@@ -66,9 +67,13 @@ class BlockScenes:
     @cached(_loaded, key=_cache_key, lock=threading.Lock())
     def load(self) -> Scenes:
         """The block's scenes. The process keeps the most recently used blocks."""
-        rows = read_table("scenes", self.shards, ["scene", "spec"]).to_pydict()
+        return self.from_rows(read_table("scenes", self.shards, ["scene", "spec"]))
+
+    def from_rows(self, rows: pa.Table) -> Scenes:
+        """The block's scenes, given their rows of `scenes`."""
+        specs = dict(zip(rows["scene"].to_pylist(), rows["spec"].to_pylist(), strict=True))
         files = InputFiles(self.input, self.block.root) if self.input else None
-        return Scenes(self.generator, dict(zip(rows["scene"], rows["spec"], strict=True)), files)
+        return Scenes(self.generator, specs, files)
 
 
 def restore_environment(name: str, stored: Json, *, trusted: bool) -> Generator:
