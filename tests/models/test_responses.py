@@ -75,7 +75,6 @@ def test_every_shape_gives_the_same_reply(choice):
     [
         (said(None), "stop"),
         (said(None, reasoning=ANSWER), "stop"),
-        (said(None, tool_calls=[{"id": "1"}]) | {"finish_reason": "tool_calls"}, "tool_calls"),
         (said(None, refusal="No."), "refusal"),
         (said([{"type": "refusal", "refusal": "No."}]), "refusal"),
         (said(ANSWER) | {"finish_reason": "content_filter"}, "content_filter"),

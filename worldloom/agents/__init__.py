@@ -1,12 +1,12 @@
 """Agents, and the episode that stands between an agent and an environment."""
 
 from worldloom.agents.agent import Agent
-from worldloom.agents.episode import Episode, Turn
+from worldloom.agents.episode import Episode, Noise, Turn
 from worldloom.agents.rewards import Earnings, PlayedTurn, Reward
 from worldloom.agents.rules import Rules  # noqa: F401
 from worldloom.core.plugins import Family
 
-__all__ = ["Agent", "Earnings", "Episode", "PlayedTurn", "Reward", "Turn"]
+__all__ = ["Agent", "Earnings", "Episode", "Noise", "PlayedTurn", "Reward", "Turn"]
 
 AGENTS = Family(
     "agents",

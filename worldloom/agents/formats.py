@@ -40,8 +40,8 @@ class Reply(NamedTuple):
     has_stray_text: bool = False  # outside its fields, which the published format reward refuses
 
 
-def has_field(format: ReplyFormat, name: str) -> bool:
-    return f"{{{name}}}" in _LAYOUTS[format]
+def has_field(format: ReplyFormat | Literal["tool_calls"], name: str) -> bool:
+    return format != "tool_calls" and f"{{{name}}}" in _LAYOUTS[format]
 
 
 def on_own_lines(text: str) -> str:

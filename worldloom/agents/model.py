@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 
 from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode
@@ -41,7 +42,9 @@ class ModelAgent(Model, Agent):
             messages = [*map(with_render_cache, windowed(episode.messages(), self.window))]
             seed = rng.getrandbits(31)  # which every server takes
             try:
-                return client.complete(messages, seed=seed, token_budget=self.token_budget)
+                return client.complete(
+                    messages, seed=seed, token_budget=self.token_budget, tools=episode.tools
+                )
             except TooLongError as error:
                 if not episode.turns:
                     remedy = "raise `token_budget` or the model's context, or lower `max_tokens`"
@@ -55,9 +58,14 @@ class ModelAgent(Model, Agent):
 def windowed(messages: Sequence[Message], window: int | None) -> list[Message]:
     """The conversation with a stub for each observation but the latest ones and the first, which
     alone may show the goal. Every reply stays."""
-    observations = [i for i, message in enumerate(messages) if message.role == "user"]
-    omitted = set(observations[1:-window]) if window else ()
-    return [Message("user", OMITTED) if i in omitted else m for i, m in enumerate(messages)]
+    turns = list(accumulate(int(message.role == "assistant") for message in messages))
+    omitted = range(1, turns[-1] - window + 1) if window else ()
+    return [
+        Message(message.role, OMITTED)
+        if turn in omitted and message.role != "assistant"
+        else message
+        for turn, message in zip(turns, messages, strict=True)
+    ]
 
 
 class OpenAIAgent(OpenAI, ModelAgent):

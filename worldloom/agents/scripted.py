@@ -4,7 +4,7 @@ import math
 import random
 
 from worldloom.agents.agent import Agent, Policy
-from worldloom.agents.episode import Episode
+from worldloom.agents.episode import Episode, Noise
 from worldloom.agents.replies import most_actions
 from worldloom.core.abilities import Answers, HasExpert
 from worldloom.core.environment import BadActionError, Generator
@@ -49,7 +49,7 @@ class Expert(Agent):
     """Follows the environment's solution, with as few actions a turn as the horizon allows."""
 
     noise: Share = 0.0
-    """The probability that a turn is one random action, from which the expert then recovers."""
+    """The probability that a turn is one random action to recover from, which is never cloned."""
 
     def obstacle(self, generator: Generator) -> str | None:
         return None if generator.can(HasExpert) else "it has no expert"
@@ -62,7 +62,7 @@ class Expert(Agent):
             if answer and (not plan or turns < 1):
                 return answer
             if not plan or rng.random() < self.noise:
-                return episode.reply_for(episode.environment.random_actions(rng, 1))
+                return Noise(episode.reply_for(episode.environment.random_actions(rng, 1)))
             actions_needed = math.ceil(len(plan) / turns)
             count = min(actions_needed, most_actions(explored.scene) or actions_needed)
             return episode.reply_for(plan[:count])

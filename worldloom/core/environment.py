@@ -4,6 +4,7 @@ Actions are canonical strings, and one of the form `answer(...)` gives the agent
 and reply parsing lie above this contract; optional abilities are in `abilities.py`.
 """
 
+import functools
 import json
 import random
 from abc import ABC, abstractmethod
@@ -19,6 +20,7 @@ from worldloom.core.observations import Observation
 from worldloom.core.plugins import Plugin
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Json, Positive, Settings, refusal
+from worldloom.core.tools import ANY_ACTION, Tool, action_tools
 
 
 class BadActionError(ValueError):
@@ -120,7 +122,7 @@ class Scene(ABC):
     if it has one and it is available.
 
     Set `task`, `rules`, `actions` and `environment_class`, and implement `draw_instances`. Override
-    `parse_action` and `example_actions` if actions take arguments.
+    `parse_action` and `example_actions` if actions take arguments, or declare those as `tools`.
 
     Optional abilities: `Dynamics`, `HasFacts`, `Pages`, `Goals`, `Offsets`, `Mirrors` and `Places`.
     """
@@ -168,12 +170,32 @@ class Scene(ABC):
         """Examples for the prompt, which show the agent how actions are written."""
         return self.actions[:2]
 
+    @functools.cached_property
+    def tools(self) -> Sequence[Tool]:
+        """What an agent may call under `replies: tool_calls`.
+
+        By default each of `actions` is a tool, and if `parse_action` is overridden, `act` takes any
+        other action as text. Set it to give arguments their names and JSON schemas.
+        """
+        parses_more = type(self).parse_action is not Scene.parse_action
+        return [*action_tools(self.actions), *[ANY_ACTION] * parses_more]
+
+    def parse_message(self, text: str) -> str:
+        """The action of a reply that calls no tool. Override it to take such text as the answer."""
+        raise BadActionError("it calls no tool")
+
     def parse_action(self, text: str) -> str:
         """The canonical form of an action that an agent wrote. Raises BadActionError."""
         for action in self.actions:
             if action.lower() == text.lower():
                 return action
-        raise BadActionError(f"'{text[:40]}' is not an action; {suggest(text[:40], self.actions)}")
+        for tool in self.tools:
+            if tool is not ANY_ACTION and (arguments := tool.arguments(text)) is not None:
+                if problem := tool.problem(arguments):
+                    raise BadActionError(problem)
+                return tool.action(arguments)
+        names = self.actions or [tool.name for tool in self.tools]
+        raise BadActionError(f"'{text[:40]}' is not an action; {suggest(text[:40], names)}")
 
     def key(self, state: str) -> str:
         """States with equal keys are one node. Override it to ignore parts that do not matter."""

@@ -7,6 +7,7 @@ in `web/sites`, `web/tasks` and `web/miniwob.py`.
 """
 
 from worldloom.core.abilities import (
+    ORDINARY,
     Answers,
     Dynamics,
     Goals,
@@ -35,8 +36,10 @@ from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.geometry import ViewGeometry
 from worldloom.core.observations import Drawing, Observation, Picture
 from worldloom.core.plugins import Family
+from worldloom.core.tools import TextTool, Tool
 
 __all__ = [
+    "ORDINARY",
     "Answers",
     "Axis",
     "BadActionError",
@@ -63,6 +66,8 @@ __all__ = [
     "SceneFiles",
     "Spot",
     "Terms",
+    "TextTool",
+    "Tool",
     "ViewGeometry",
     "Viewpoints",
 ]

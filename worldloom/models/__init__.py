@@ -6,10 +6,11 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from worldloom.core.observations import Message
 from worldloom.core.plugins import Family
+from worldloom.models.chat import messages_of, to_chat
 from worldloom.models.client import Client, Completion, Request
 from worldloom.models.model import Model
 
-__all__ = ["Client", "Completion", "Message", "Model", "Request"]
+__all__ = ["Client", "Completion", "Message", "Model", "Request", "messages_of", "to_chat"]
 
 MODELS = Family(
     "models",

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.observations import Message
-from worldloom.models.chat import Marks
+from worldloom.core.settings import Json
+from worldloom.models.chat import Marks, with_tools_as_text
 from worldloom.models.reasoning import split_reply
 from worldloom.models.sharing import slot_of
 from worldloom.models.waiting import waiting
@@ -58,6 +59,7 @@ class Completion(NamedTuple):
     messages: Sequence[Message] | None = None  # as the model was shown them
     flaw: str | None = None  # "media_token" for a reply that spells one
     starts_outside_reasoning: bool = False  # if the chat template is known to pre-fill no opening
+    has_tool_calls: bool = False  # whether some came in the message's `tool_calls`; `text` has them
 
     @property
     def incomplete(self) -> str | None:
@@ -92,6 +94,7 @@ class Request(NamedTuple):
     top_p: float
     max_tokens: int
     token_budget: int | None
+    tools: Sequence[Json] | None = None  # in OpenAI's form; `to_chat` gives the messages to match
 
     def check_fits(self, prompt_length: int, context_length: int | None) -> None:
         most = min(filter(None, (self.token_budget, context_length)), default=None)
@@ -116,13 +119,17 @@ class Client(ABC):
         max_tokens: int | None = None,
         temperature: float | None = None,
         token_budget: int | None = None,
+        tools: Sequence[Json] | None = None,
     ) -> Completion:
         """The next assistant turn. Raises TooLongError, having sampled nothing, unless prompt
-        and `max_tokens` together fit in the model's context and in `token_budget`."""
+        and `max_tokens` together fit in the model's context and in `token_budget`.
+
+        `tools` are offered to the model, and its calls come back as `<tool_call>` blocks of text.
+        """
         model, shown = self.model, self.marks.defused(messages)
         temperature = model.temperature if temperature is None else temperature
         limit = max_tokens or model.max_tokens
-        request = Request(shown, seed, temperature, model.top_p, limit, token_budget)
+        request = Request(shown, seed, temperature, model.top_p, limit, token_budget, tools)
         with waiting(), slot_of(model):
             completion = self.sample(request)
         flaw = "media_token" if self.marks.spell_media(completion.text) else None
@@ -133,7 +140,7 @@ class Client(ABC):
     ) -> list[list[float]]:
         """The log-probability of each token of each continuation, in an assistant turn that
         starts with `prefix`. A continuation is tokenised by itself, so alike after any prompt."""
-        plain, shown = self.marks.plain, self.marks.defused(messages)
+        plain, shown = self.marks.plain, self.marks.defused(with_tools_as_text(messages, None))
         distinct = [text for text in dict.fromkeys(continuations) if text]
         if not distinct:
             return [[] for _ in continuations]

@@ -3,10 +3,11 @@
 import functools
 import io
 import json
+import os
 import threading
 from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,11 +16,26 @@ from PIL import Image
 from worldloom.core.errors import InputError, import_extra
 from worldloom.core.observations import IMAGE, Drawing, Message, Picture
 from worldloom.core.settings import Json
-from worldloom.models.chat import MEDIA_TOKENS, Marks, chat_of, without_system_role
+from worldloom.models.call_syntax import PROBE_TOOLS, CallReader, learn_reader
+from worldloom.models.calls import CallingReply, ToolCall, write_calls
+from worldloom.models.chat import (
+    MEDIA_TOKENS,
+    Marks,
+    chat_of,
+    with_tools_as_text,
+    without_system_role,
+)
 from worldloom.models.client import Completion
 from worldloom.models.local import Dtype, adapter_settings
-from worldloom.models.reasoning import prefilled_opening, with_opening, without_opening
-from worldloom.models.templates import decode, hidden_tokens, takes_system_message
+from worldloom.models.reasoning import (
+    END_THINK,
+    THINK,
+    prefilled_opening,
+    split_reply,
+    with_opening,
+    without_opening,
+)
+from worldloom.models.templates import decode, hidden_tokens, takes_system_message, takes_tools
 
 torch = import_extra("torch", "train")
 transformers = import_extra("transformers", "train")
@@ -27,6 +43,9 @@ transformers = import_extra("transformers", "train")
 _VISION_MODELS = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 _MEDIA_SETTINGS = ("image", "video", "audio", "vision_start", "vision_end", "boi", "eoi")
 TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")  # 0 for text
+_QUESTION = Message("user", "?")
+
+Tools = Sequence[Json] | None
 
 
 class Prompt(NamedTuple):
@@ -63,15 +82,20 @@ class Encoder:
     @functools.cached_property
     def opening(self) -> str:
         """The delimiter with which the chat template opens a reply's reasoning, if it does."""
-        return prefilled_opening(self.render([Message("user", "?")])[0])
+        return prefilled_opening(self.render([_QUESTION])[0])
 
     @functools.cached_property
     def _has_system_role(self) -> bool:
         return takes_system_message(self.processor, always_parts=self.sees_images)
 
-    def encode(self, messages: Sequence[Message], prefix: str = "") -> Prompt:
+    @functools.cached_property
+    def has_tools(self) -> bool:
+        """Whether the chat template writes tools. If not, the system message describes them."""
+        return takes_tools(self.processor, always_parts=self.sees_images)
+
+    def encode(self, messages: Sequence[Message], prefix: str = "", tools: Tools = None) -> Prompt:
         """The prompt for the next assistant turn, which starts with `prefix`."""
-        text, images = self.render(messages, prefix)
+        text, images = self.render(messages, prefix, tools)
         if not images:
             return Prompt(self.tokens(text), {})
         with self._lock:
@@ -81,7 +105,9 @@ class Encoder:
         inputs.pop("attention_mask", None)
         return Prompt(inputs.pop("input_ids")[0].tolist(), dict(inputs))
 
-    def render(self, messages: Sequence[Message], prefix: str = "") -> tuple[str, list[Any]]:
+    def render(
+        self, messages: Sequence[Message], prefix: str = "", tools: Tools = None
+    ) -> tuple[str, list[Any]]:
         """A prompt as text, with one token for each image, and those images."""
         images = []
 
@@ -91,10 +117,71 @@ class Encoder:
 
         if not self.sees_images and any(message.pictures for message in messages):
             raise InputError(f"{self.config.name_or_path} reads only text, and was shown an image")
+        if tools and not self.has_tools:
+            messages, tools = with_tools_as_text(messages, tools), None
         messages = messages if self._has_system_role else without_system_role(messages)
-        chat = chat_of(self.marks.defused(messages), part, always_parts=self.sees_images)
-        text = self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        text = self._templated(self.marks.defused(messages), tools, part, is_prompt=True)
         return text + without_opening(prefilled_opening(text), prefix), images
+
+    def exchange(self, reply: str, tools: Tools = None) -> tuple[str, str]:
+        """A short prompt as the chat template writes it, and the same with this reply after it."""
+        tools = tools if tools and self.has_tools else None
+        whole = self._templated([_QUESTION, Message("assistant", reply)], tools, is_prompt=False)
+        return self._templated([_QUESTION], tools, is_prompt=True), whole
+
+    def spelt_calls(self, calls: Sequence[ToolCall], tools: Tools = PROBE_TOOLS) -> str:
+        """Calls in the model's own syntax, up to the end of the turn."""
+        prompt, whole = self.exchange(write_calls(calls), tools)
+        header = prompt.removesuffix(self.opening)
+        text = whole[len(os.path.commonprefix([header, whole])) :]  # noqa: RUF071
+        reply = split_reply(text)  # a template may write an empty block of reasoning
+        return text if reply.unclosed else reply.answer.lstrip()
+
+    def check_reads_calls(self, tools: Tools) -> None:
+        """Raise InputError if the model would call these tools in a syntax that cannot be read."""
+        if tools and self.has_tools and self._call_reader is None:
+            raise InputError(
+                f"the tool calls of {self.config.name_or_path} cannot be read in process: its "
+                "tokenizer has no `response_template`; serve the model with its tool parser, and "
+                "use the agent `openai`"
+            )
+
+    def _templated(
+        self,
+        messages: Sequence[Message],
+        tools: Tools,
+        image: Callable[[bytes], Json] = lambda data: {},
+        *,
+        is_prompt: bool,
+    ) -> str:
+        arguments = dict if tools else None
+        chat = chat_of(messages, image, always_parts=self.sees_images, arguments=arguments)
+        return self.processor.apply_chat_template(
+            chat, tools=tools or None, add_generation_prompt=is_prompt, tokenize=False
+        )
+
+    @functools.cached_property
+    def _call_reader(self) -> CallReader | None:
+        has_parser = getattr(self.tokenizer, "response_template", None)
+        return learn_reader(self.spelt_calls) or (self._parse_response if has_parser else None)
+
+    def _parse_response(self, reply: str, tools: Sequence[Json]) -> CallingReply:
+        message = self.tokenizer.parse_response(reply, prefix="", tools=tools)
+        calls = [ToolCall.of(call["function"]) for call in message.get("tool_calls") or ()]
+        reasoning = message.get("reasoning_content") or message.get("thinking")
+        thought = f"{THINK}{reasoning}{END_THINK}" if reasoning else ""
+        return CallingReply(thought + (message.get("content") or "").strip(), calls)
+
+    def _with_call_blocks(self, tokens: Sequence[int], tools: Sequence[Json]) -> str | None:
+        """A reply with its calls rewritten as blocks, or None if it has none that can be read."""
+        assert self._call_reader is not None
+        with self._lock:
+            written = decode(self.tokenizer, tokens, frozenset())
+        with suppress(ValueError, LookupError, TypeError):
+            text, calls = self._call_reader(with_opening(self.opening, written), tools)
+            if calls:
+                return write_calls(calls, text)
+        return None
 
     def image_length(self, size: tuple[int, int]) -> int:
         """How many tokens an image of a size adds to the one that stands for it."""
@@ -116,10 +203,17 @@ class Encoder:
         return with_opening(self.opening, text)
 
     def completion(
-        self, prompt: Sequence[int], tokens: list[int], logprobs: list[float], finish_reason: str
+        self,
+        prompt: Sequence[int],
+        tokens: list[int],
+        logprobs: list[float],
+        finish_reason: str,
+        tools: Tools = None,
     ) -> Completion:
         """A sampled reply. If `finish_reason` is "stop", its last token is the end token."""
         text = self.text(tokens[:-1] if finish_reason == "stop" else tokens)
+        if tools and self.has_tools:
+            text = self._with_call_blocks(tokens, tools) or text
         reply = Completion(text, tokens, logprobs, array("i", prompt), len(prompt), len(tokens))
         return reply._replace(
             finish_reason=finish_reason, starts_outside_reasoning=not self.opening

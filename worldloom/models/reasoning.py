@@ -4,7 +4,7 @@ Agents, judges and scorers all read replies through `split_reply`, and act only 
 """
 
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
 THINK, END_THINK = "<think>", "</think>"
@@ -127,6 +127,11 @@ def with_think_tags(reply: SplitReply, delimiters: tuple[str, str] = (THINK, END
     opening, closing = delimiters
     closed = "".join(f"{opening}{block.text}{closing}" for block in reply.blocks)
     return closed + reply.answer + (opening + reply.unclosed.text if reply.unclosed else "")
+
+
+def replace_delimiters(text: str, replacement: Callable[[str], str]) -> str:
+    """The text with each delimiter of reasoning rewritten."""
+    return _DELIMITER.sub(lambda match: replacement(match[0]), text)
 
 
 def delimiter_tokens(special: Set[str]) -> set[str]:

@@ -56,6 +56,8 @@ TABLES = {
         error=_TEXT,
         reply=_TEXT,
         records=_TEXTS,
+        results=_TEXTS,
+        noise=pa.bool_(),
     ),
     "sequences": _schema(
         episode=_TEXT,
@@ -122,6 +124,7 @@ TABLES = {
         details=_TEXT,
         measures=_NUMBERS,
         loss_mask=pa.list_(pa.bool_()),
+        tools=_TEXT,
     ),
     "trajectories": _schema(
         id=_TEXT,
@@ -160,6 +163,7 @@ TABLES = {
             )
         ),
         details=_TEXT,
+        tools=_TEXT,
     ),
     "faults": _schema(
         stage=_TEXT,

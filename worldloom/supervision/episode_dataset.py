@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
+from worldloom.storage.loss_masks import loss_mask
 from worldloom.storage.tables import TABLES
 from worldloom.supervision.dataset import Dataset, require
 from worldloom.supervision.episode_reader import StoredEpisode
@@ -40,15 +41,27 @@ class EpisodeDataset(Dataset):
 
     @abstractmethod
     def write(self, episode: StoredEpisode, notes: Json) -> Iterator[Draft]:
-        """An episode's rows, with `details` as a mapping. Ids and labels are added afterwards."""
+        """An episode's rows, with `details` as a mapping. Ids and labels are added afterwards.
+
+        So are `tools`, if the episode called any. A sample whose replies are all masked is dropped.
+        """
 
     def why_empty(self, episodes: pa.Table) -> str | None:
         """Why `choose` takes none of these episodes, for `status`, if the kind can tell."""
         return None
 
     def drafts(self, episode: StoredEpisode, notes: Json, round: int) -> Iterator[Draft]:
+        """The rows to store."""
+        for draft in self._labelled(episode, notes, round):
+            if draft.row.get("loss_mask") is None or any(loss_mask(draft.row)):
+                yield draft
+
+    def _labelled(self, episode: StoredEpisode, notes: Json, round: int) -> Iterator[Draft]:
         """An episode may be chosen again in a later round, and its rows then have new ids."""
         episode_row = episode.row
+        defaults: Json = {"tools": episode.tools}
+        if self.table == "samples":
+            defaults["measures"] = {}  # null would mark a row of 0.1.0
         for number, (row, frames) in enumerate(self.write(episode, notes)):
             details = {"episode": episode_row["episode"], **row.get("details", {})}
             labels = {
@@ -58,7 +71,7 @@ class EpisodeDataset(Dataset):
                 "scene": episode_row["scene"],
                 "details": json.dumps(details | ({"notes": notes} if notes else {})),
             }
-            yield Draft(row | labels, frames)
+            yield Draft(defaults | row | labels, frames)
 
     def check_row(self, row: Mapping[str, Any], scene_data: SceneData) -> None:
         """The episode is replayed by itself, so a row need only follow from it."""
@@ -69,8 +82,11 @@ class EpisodeDataset(Dataset):
         require(draft, f"episode {episode} gives no such row")
         assert draft is not None
         require(frames_of(row) == draft.frames, "its images are not those of its episode")
+        # Tools are described in words that may improve. 0.1.0 stored no measures, and no mask.
+        is_released = self.table == "samples" and row["measures"] is None
+        skipped = ("tools", "measures", "loss_mask") if is_released else ("tools",)
         for column, value in draft.row.items():
-            if value == row[column]:
+            if value == row[column] or column in skipped:
                 continue
             # Storing may change a value, as it rounds a float32.
             [written] = pa.array([value], TABLES[self.table].field(column).type).to_pylist()
@@ -87,7 +103,7 @@ class EpisodeDataset(Dataset):
         episode = reader.played(details["episode"], scene_data.scene)
         source = (self, details["episode"], notes, row["round"])
         last_source, rest = reader.cursor
-        fresh = self.drafts(episode, notes, row["round"])
+        fresh = self._labelled(episode, notes, row["round"])
         for drafts in (rest, fresh) if source == last_source else (fresh,):
             reader.cursor = source, drafts
             if draft := next((draft for draft in drafts if draft.row["id"] == row["id"]), None):

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from worldloom.agents.episode import SYSTEM_TEMPLATE, build_conversation, system_fields
-from worldloom.agents.rules import rules_without_rewards
+from worldloom.agents.episode import build_conversation, system_prompt
+from worldloom.agents.parser import DEFAULT_RULES
+from worldloom.agents.rules import Rules, rules_without_rewards
 from worldloom.core.environment import Scene
 from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
+from worldloom.core.tools import tools_cell
 from worldloom.storage.records import Shard
 from worldloom.storage.shards import read_shard, read_table
 from worldloom.supervision.samples import Draft, message_rows
@@ -36,31 +38,37 @@ class StoredEpisode:
     sequences: Sequence[Json | None]  # for each turn, its row of `sequences`, if it has one
     group_rewards: Sequence[float]  # of its group's episodes that have one, its own included
     system: str
+    tools: str | None = None  # as the column `tools` holds them
 
     def conversation(self, turns: int | None = None) -> Conversation:
         """The first `turns` turns, or all, up to the last one's reply."""
-        (messages, frames), shown = self._whole
-        count = len(range(len(self.steps))[:turns])
-        return Conversation([*map(dict.copy, messages[: 1 + 2 * count])], frames[: shown[count]])
+        (messages, frames), ends = self._whole
+        length, shown = ends[len(range(len(self.steps))[:turns])]
+        return Conversation([*map(dict.copy, messages[:length])], frames[:shown])
 
     @functools.cached_property
-    def _whole(self) -> tuple[Conversation, list[int]]:
-        """The conversation, and the number of frames that its first 0, 1, 2… turns show."""
+    def _whole(self) -> tuple[Conversation, list[tuple[int, int]]]:
+        """The conversation, and how many messages and frames its first 0, 1, 2… turns have."""
         rows = [self.row, *self.steps][:-1]  # each holds the observation that opens the next turn
         observations = [Observation(row["observation"]) for row in rows]
         replies = [step["reply"] for step in self.steps]
         # An imported log with no seed stores each user message whole, with any turn number.
         horizon = None if self.row["seed"] is None else self.row["horizon"]
-        messages = message_rows(build_conversation(self.system, observations, replies, horizon))
+        rules, results = _rules(self.row["rules"]), [step["results"] or () for step in self.steps]
+        messages = build_conversation(self.system, observations, replies, horizon, rules, results)
         frames = [frame for row in rows for frame in row["frames"]]
-        return Conversation(messages, frames), [0, *accumulate(len(row["frames"]) for row in rows)]
+        lengths = (at for at, message in enumerate(messages, 1) if message.role == "assistant")
+        shown = accumulate(len(row["frames"]) for row in rows)
+        ends = [(1, 0), *zip(lengths, shown, strict=True)]
+        return Conversation(message_rows(messages), frames), ends
 
     def as_seen(self, turn: int) -> Conversation:
         """What the policy was shown in a turn, which a window may have cut, and its reply."""
         sequence = self.sequences[turn]
         if sequence is None or sequence["messages"] is None:
             return self.conversation(turn + 1)
-        reply = dict(self._whole[0].messages[2 * turn + 2])
+        whole, ends = self._whole
+        reply = dict(whole.messages[ends[turn + 1][0] - 1])
         return Conversation([*sequence["messages"], reply], sequence["frames"] or [])
 
 
@@ -102,6 +110,7 @@ class EpisodeReader:
             system=first["content"]
             if first["role"] == "system"
             else self._system(scene, row["instance"], row["rules"], row["task"]),
+            tools=tools_cell(scene.tools) if scene and _rules(row["rules"]).calls_tools else None,
         )
 
     def _write_system(
@@ -109,10 +118,8 @@ class EpisodeReader:
     ) -> str:
         if scene is None or instance is None:  # as in an imported log
             return ""
-        parsed_rules = rules_without_rewards(rules)
-        style = parsed_rules.replies if parsed_rules else None
         task = task or scene.task_of(json.loads(self._specs[instance]))
-        return SYSTEM_TEMPLATE.format(**system_fields(scene, task, style))
+        return system_prompt(scene, task, _rules(rules))
 
     def _row(self, episode: str) -> tuple[Shard, Json]:
         shard, rows, position = self._locations[episode]
@@ -153,6 +160,11 @@ class EpisodeReader:
     def _specs(self) -> dict[str, str]:
         rows = read_table("instances", self._shards, ["instance", "spec"])
         return dict(zip(*rows.to_pydict().values(), strict=True))
+
+
+@functools.lru_cache(64)
+def _rules(stored: str | None) -> Rules:
+    return rules_without_rewards(stored) or DEFAULT_RULES
 
 
 class _ByEpisode:

@@ -10,6 +10,7 @@ from worldloom.core.environment import Scene
 from worldloom.core.observations import Drawing, Observation
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
+from worldloom.core.tools import TextTool
 from worldloom.generators.svg import similarity
 from worldloom.generators.svg.documents import clean_svg, rasterise
 from worldloom.generators.svg.icons import CANVAS, PALETTE
@@ -23,6 +24,7 @@ _COLOURS = np.array([PALETTE.get(name, (255, 255, 255)) for name in _SYMBOLS.val
 
 class SvgScene(Scene):
     settings: SvgSettings
+    tools = (TextTool("draw", "Shows and scores a whole SVG document.", "svg"),)
 
     @property
     def task(self) -> str:  # type: ignore[override]

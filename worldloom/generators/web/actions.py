@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from worldloom.core.environment import BadActionError
 from worldloom.core.errors import suggest
+from worldloom.core.settings import Json
 
 FORMS = {
     "click": "click(N)",
@@ -15,6 +16,16 @@ FORMS = {
     "back": "back",
     "search": 'search("WORDS")',
     "answer": 'answer("TEXT")',
+}
+_CONTROL, _TEXT = {"type": "integer"}, {"type": "string"}
+# The JSON schemas of each verb's arguments, as a tool takes them.
+PARAMETERS: dict[str, Json] = {
+    "click": {"control": _CONTROL},
+    "type": {"control": _CONTROL, "text": _TEXT},
+    "scroll": {"direction": {"type": "string", "enum": ["up", "down"]}},
+    "back": {},
+    "search": {"words": _TEXT},
+    "answer": {"text": _TEXT},
 }
 _LONGEST_TEXT = 10_000
 _MARK = r"\[?(?P<mark>\d{1,6})\]?"

@@ -18,8 +18,9 @@ from worldloom.core.errors import AbsentSceneError
 from worldloom.core.observations import Drawing, Observation, joined
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Json, Positive, Settings, operational
+from worldloom.core.tools import Tool, required_parameters
 from worldloom.generators.graded import ShownGenerator
-from worldloom.generators.web.actions import BACK, DOWN, FORMS, UP, Action, parse_action
+from worldloom.generators.web.actions import BACK, DOWN, FORMS, PARAMETERS, UP, Action, parse_action
 from worldloom.generators.web.browser.chromium import Launch, check_launch, find_chromium
 from worldloom.generators.web.browser.tab import Tab
 from worldloom.generators.web.browser.window import Visit, Window
@@ -188,6 +189,13 @@ class BrowserScene(Pages):
     @property
     def example_actions(self) -> Sequence[str]:
         return ("click(3)",)
+
+    @functools.cached_property
+    def tools(self) -> Sequence[Tool]:
+        return [
+            Tool(verb, f"{FORMS[verb]} {_EFFECTS[verb]}", required_parameters(**PARAMETERS[verb]))
+            for verb in self.verbs
+        ]
 
     @functools.cached_property
     def screenshots(self) -> "LRUCache[str, functools.partial[Drawing]]":

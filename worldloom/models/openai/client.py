@@ -109,11 +109,15 @@ class OpenAIClient(Client):
                 raise SetupError(f"it leaves out the {ability} that were given before")
 
     def _sample(self, request: Request, server: Connection, dialect: Dialect) -> Completion:
+        if request.tools:
+            dialect.check_tools(server)
         if dialect.has_tokenizer and (request.token_budget or dialect.context_length):
             self._check_fits(request, server, dialect)
         seed = request.seed % 2**31  # which every server takes
         sampling = {"temperature": request.temperature, "top_p": request.top_p, "seed": seed}
-        completion = dialect.sample(server, request.messages, request.max_tokens, **sampling)
+        completion = dialect.sample(
+            server, request.messages, request.max_tokens, tools=request.tools, **sampling
+        )
         if completion.answer:
             self._check_reports(completion)
         return completion
@@ -125,11 +129,13 @@ class OpenAIClient(Client):
         texts = [Message(role, text.replace(IMAGE, "")) for role, text, _ in request.messages]
         upper_bound = sum(len(message.content.encode()) + _TOKENS_AROUND for message in texts)
         upper_bound += dialect.greeting.prompt_length or 0
-        try:
-            request.check_fits(image_tokens + upper_bound, dialect.context_length)
-        except TooLongError:
-            exact = len(dialect.prompt_tokens(server, texts))
-            request.check_fits(image_tokens + exact, dialect.context_length)
+        if not request.tools:  # about which a template may write any amount
+            with suppress(TooLongError):
+                return request.check_fits(image_tokens + upper_bound, dialect.context_length)
+        exact = len(dialect.prompt_tokens(server, texts, tools=request.tools))
+        # A result's images are sent in a further message, which `texts` lack.
+        exact += _TOKENS_AROUND * sum(len(m.pictures) for m in request.messages if m.role == "tool")
+        return request.check_fits(image_tokens + exact, dialect.context_length)
 
     def _image_length(self, picture: Picture, server: Connection, dialect: Dialect) -> int:
         """Its tokens, which one request measures for all images of its size."""
@@ -191,7 +197,7 @@ def _score(
     responses: list[Json] = []
     if any(message.pictures for message in messages):
         # Only the chat API takes images, and it takes text, not tokens.
-        continuing = {"continue_final_message": True, "add_generation_prompt": False}
+        continuing: Json = {"continue_final_message": True, "add_generation_prompt": False}
         for text in continuations:
             chat = [*messages, Message("assistant", prefix + text)]
             body = dialect.body(chat, 1, prompt_logprobs=0, **continuing)

@@ -3,16 +3,17 @@
 Servers pass over the fields that they do not know, so only an answer shows what they can do.
 """
 
-import base64
 import logging
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from worldloom.core.errors import InputError
 from worldloom.core.observations import Message
 from worldloom.core.settings import Json
-from worldloom.models.chat import MEDIA_TOKENS, chat_of, without_system_role
+from worldloom.core.tools import Tool
+from worldloom.models.chat import MEDIA_TOKENS, to_chat, with_tools_as_text, without_system_role
 from worldloom.models.client import Completion
 from worldloom.models.openai import OpenAI
 from worldloom.models.openai.http import (
@@ -41,6 +42,9 @@ _ROLE = re.compile(r"\b(system|developer|roles?)\b", re.IGNORECASE)
 # Hosted reasoning models count reasoning against the limit on a reply, and most need thousands.
 _REASONING_TOKENS = 8192
 _EMPTY_REPLY = "(No reply.)"
+_GREETING_TOOLS = [Tool("wave", "Waves a hand.").schema]
+_TEMPLATE_FIELDS = ("model", "messages", "tools", "chat_template_kwargs")
+_NEED_TOOLS = ("tool_choice", "parallel_tool_calls")  # servers refuse these with no `tools`
 
 _log = logging.getLogger("worldloom")
 
@@ -56,6 +60,7 @@ class Dialect:
         self.context_length = card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx")
         self._reasons = False
         self._has_system_role: bool | None = None  # unknown until a system message has been sent
+        self._shows_tools: bool | None = None  # unknown until there are tools to offer
         self._opening = ""  # of reasoning, if the chat template writes it
         self._prefills_nothing = False  # known only if the server shows its chat template's output
         self._replies_start_in_reasoning = False  # as seen in replies, where no template is shown
@@ -72,7 +77,15 @@ class Dialect:
     def scores_prompts(self) -> bool:
         return self._program == "vllm" and self.has_tokenizer
 
-    def body(self, messages: Sequence[Message], max_tokens: int, **fields: Any) -> Json:
+    def body(
+        self,
+        messages: Sequence[Message],
+        max_tokens: int,
+        tools: Sequence[Json] | None = None,
+        **fields: Any,
+    ) -> Json:
+        if tools and self._shows_tools is False:
+            messages, tools = with_tools_as_text(messages, tools), None
         if self._has_system_role is False:
             messages = without_system_role(messages)
         if not self._is_known:  # some services refuse a conversation with an empty message
@@ -80,9 +93,10 @@ class Dialect:
                 m._replace(content=_EMPTY_REPLY) if m.role == "assistant" and not m.content else m
                 for m in messages
             ]
-        body = {
+        body: Json = {
             "model": self._model.version,
-            "messages": chat_of(messages, _image_part),
+            "messages": to_chat(messages, "openai", tools),
+            "tools": tools or None,
             self._limit_field: max_tokens,
             "logprobs": True,
             "return_token_ids": True,
@@ -90,7 +104,10 @@ class Dialect:
         }
         if self._is_known:  # its own defaults may narrow the choice
             body |= {"top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
+            body["parallel_tool_calls"] = True
         body |= fields | self._model.extra_body
+        if not body["tools"]:
+            body |= dict.fromkeys(_NEED_TOOLS)
         return {k: value for k, value in body.items() if not (value is None or k in self._dropped)}
 
     def sample(
@@ -111,6 +128,24 @@ class Dialect:
             self._has_system_role = True
         return completion
 
+    def check_tools(self, server: Connection) -> None:
+        """Find whether the chat template shows tools. If it does not, they are sent as text."""
+        if self._shows_tools is not None:
+            return
+        try:
+            offered = self._chat(server, self._greeting_body(GREETING, tools=_GREETING_TOOLS))
+        except (RefusedError, BrokenError) as error:
+            self.greet(server)  # which fails too if the server is unwell
+            if not re.search("tool|function", str(error), re.IGNORECASE):
+                raise
+            raise InputError(
+                f"`replies: tool_calls` offers the model tools, but {server.url} refuses them "
+                f"({error}); start vLLM with --enable-auto-tool-choice and the model's "
+                "--tool-call-parser, or llama.cpp with --jinja"
+            ) from error
+        length = offered.prompt_length
+        self._shows_tools = length is None or length > (self.greeting.prompt_length or 0)
+
     def greet(self, server: Connection, messages: Sequence[Message] = GREETING) -> Completion:
         return self._chat(server, self._greeting_body(messages))
 
@@ -121,24 +156,30 @@ class Dialect:
         return _tokenized(server, body)
 
     def prompt_tokens(
-        self, server: Connection, messages: Sequence[Message], prefix: str = ""
+        self,
+        server: Connection,
+        messages: Sequence[Message],
+        prefix: str = "",
+        tools: Sequence[Json] | None = None,
     ) -> list[int]:
         """Those of a conversation in text alone, and of the start of the next reply."""
-        body, prefix = self._template_body(messages), without_opening(self._opening, prefix)
+        body, prefix = self._template_body(messages, tools), without_opening(self._opening, prefix)
         if self._program == "llamacpp":
             text = part_of(server.ask("/apply-template", body), "prompt")
             return self.tokens(server, text + prefix, is_prompt=True)
         tokens = _tokenized(server, body)
         return tokens + self.tokens(server, prefix) if prefix else tokens
 
-    def _greeting_body(self, messages: Sequence[Message]) -> Json:
-        model = self._model
+    def _greeting_body(self, messages: Sequence[Message], **fields: Any) -> Json:
+        fields |= {"temperature": self._model.temperature, "top_p": self._model.top_p, "seed": 0}
         few = 2 if self._is_known else 16  # some services take no lower limit
-        return self.body(messages, few, temperature=model.temperature, top_p=model.top_p, seed=0)
+        return self.body(messages, few, **fields)
 
-    def _template_body(self, messages: Sequence[Message]) -> Json:
-        body = self.body(messages, 1)
-        return {k: body[k] for k in ("model", "messages", "chat_template_kwargs") if k in body}
+    def _template_body(
+        self, messages: Sequence[Message], tools: Sequence[Json] | None = None
+    ) -> Json:
+        body = self.body(messages, 1, tools)
+        return {k: body[k] for k in _TEMPLATE_FIELDS if k in body}
 
     def _chat(self, server: Connection, body: Json) -> Completion:
         try:
@@ -247,9 +288,3 @@ def part_of(answer: Json, name: str) -> Any:
 
 def _tokenized(server: Connection, body: Json) -> list[int]:
     return part_of(server.ask("/tokenize", body), "tokens")
-
-
-def _image_part(data: bytes) -> Json:
-    kind = "png" if data.startswith(b"\x89PNG") else "jpeg"
-    url = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}

@@ -3,9 +3,11 @@
 import re
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from worldloom.core.settings import Json
+from worldloom.models.calls import ToolCall, UnreadableCallError, call_block, calls_in
 from worldloom.models.client import Completion
 from worldloom.models.reasoning import END_THINK, THINK, split_reply
 
@@ -26,7 +28,8 @@ _TAG = re.compile(r"<(/?)([a-z_]{1,30})>", re.IGNORECASE)
 
 
 def read_completion(response: Json) -> Completion:
-    """Reasoning that the server separated goes back before the answer, between think tags.
+    """Reasoning that the server separated goes back before the answer, between think tags. Tool
+    calls go after it, as blocks.
 
     Raises LookupError, TypeError, AttributeError or ValueError if the response holds no reply.
     """
@@ -38,6 +41,8 @@ def read_completion(response: Json) -> Completion:
     # Gemini sends no message if the reply was withheld, or if reasoning took all of its tokens.
     message = choice.get("message") or {"content": choice.get("text") if reason else choice["text"]}
     reasoning, answer, refusal = _parts(message)
+    if blocks := _call_blocks(message):  # which some servers leave in the content too
+        answer = "\n".join(filter(None, (calls_in(answer).text.rstrip(), *blocks)))
     text = (f"{THINK}{reasoning}{END_THINK}" if reasoning else "") + (answer or refusal)
     entries = (choice.get("logprobs") or {}).get("content")
     tokens, prompt = choice.get("token_ids"), response.get("prompt_token_ids")
@@ -54,7 +59,14 @@ def read_completion(response: Json) -> Completion:
         usage.get("prompt_tokens") or (prompt and len(prompt)),
         usage.get("completion_tokens") or (tokens and len(tokens)),
         "refusal" if refusal else reason,
+        has_tool_calls=bool(blocks),
     )
+
+
+def read_message(message: Any) -> Completion:
+    """An assistant message in OpenAI's form: a mapping, or the object that its client returns."""
+    fields = message.model_dump() if hasattr(message, "model_dump") else dict(message)
+    return read_completion({"choices": [{"message": {"content": None} | fields}]})
 
 
 def reasoning_tokens(response: Json) -> int:
@@ -106,6 +118,17 @@ def _parts(message: Json) -> tuple[str, str, str]:
             answer += "".join(_texts(part))
     fields = ("".join(_texts(message.get(name))) for name in _REASONING_FIELDS)
     return next(filter(None, fields), reasoning), answer, refusal
+
+
+def _call_blocks(message: Json) -> list[str]:
+    """A call that cannot be read is kept as it came, and makes its turn malformed."""
+    functions = [call.get("function", call) for call in message.get("tool_calls") or ()]
+    blocks = []
+    for function in functions or filter(None, [message.get("function_call")]):
+        with suppress(UnreadableCallError):
+            function = ToolCall.of(function)._asdict()
+        blocks.append(call_block(function))
+    return blocks
 
 
 def _texts(value: Any) -> Iterator[str]:

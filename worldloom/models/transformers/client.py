@@ -82,7 +82,8 @@ class TransformersClient(Client):
         self._encoder = encoder
 
     def sample(self, request: Request) -> Completion:
-        prompt = self._encoder.encode(request.messages)
+        self._encoder.check_reads_calls(request.tools)
+        prompt = self._encoder.encode(request.messages, tools=request.tools)
         request.check_fits(len(prompt.tokens), self._encoder.context_length)
         row = Pending(prompt, request, Future())
         self._batcher.submit(row, self.model.batch_size)

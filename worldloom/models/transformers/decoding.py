@@ -39,8 +39,11 @@ class _Reply:
         self._logprobs.append(float(logprobs[token]))
         if token in self._ends or len(self._tokens) == request.max_tokens:
             prompt, reason = self._row.prompt.tokens, "stop" if token in self._ends else "length"
-            reply = self._encoder.completion(prompt, self._tokens, self._logprobs, reason)
-            self._row.result.set_result(reply)
+            self._row.result.set_result(
+                self._encoder.completion(
+                    prompt, self._tokens, self._logprobs, reason, request.tools
+                )
+            )
         return token
 
 

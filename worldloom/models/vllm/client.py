@@ -107,7 +107,8 @@ class VllmClient(Client):
 
     def sample(self, request: Request) -> Completion:
         encoder = self._encoder
-        prompt, length = self._prompt(request.messages)
+        encoder.check_reads_calls(request.tools)
+        prompt, length = self._prompt(request.messages, tools=request.tools)
         request.check_fits(length, self._engine.context_length)
         settings = {
             "temperature": request.temperature,
@@ -121,7 +122,9 @@ class VllmClient(Client):
         output = result.outputs[0]
         tokens = list(output.token_ids)
         logprobs = _logprobs(output.logprobs, tokens)
-        return encoder.completion(result.prompt_token_ids, tokens, logprobs, output.finish_reason)
+        return encoder.completion(
+            result.prompt_token_ids, tokens, logprobs, output.finish_reason, request.tools
+        )
 
     def force(
         self, messages: Sequence[Message], prefix: str, continuations: Sequence[str]
@@ -138,9 +141,11 @@ class VllmClient(Client):
             for result, ending in zip(results, endings, strict=True)
         ]
 
-    def _prompt(self, messages: Sequence[Message], prefix: str = "") -> tuple[Json, int]:
+    def _prompt(
+        self, messages: Sequence[Message], prefix: str = "", tools: Sequence[Json] | None = None
+    ) -> tuple[Json, int]:
         """As the engine takes it, and its length once the engine has put the images in."""
-        text, images = self._encoder.render(messages, prefix)
+        text, images = self._encoder.render(messages, prefix, tools)
         tokens = self._encoder.tokens(text)
         if not images:
             return {"prompt_token_ids": tokens}, len(tokens)

@@ -15,7 +15,10 @@ from worldloom.supervision.samples import Draft
 
 
 class FilteredBc(EpisodeDataset):
-    """Successful episodes of any agent, drawn anew in each round from all rounds so far."""
+    """Successful episodes of any agent, drawn anew in each round from all rounds so far.
+
+    Malformed replies and an agent's noise are context, and never targets.
+    """
 
     episodes: Count = 512
     """The most episodes in a round's draw."""
@@ -23,7 +26,7 @@ class FilteredBc(EpisodeDataset):
     per: Literal["turn", "episode"] = "turn"
     """A sample for each turn, with its context as the policy saw it; or one whole conversation."""
     keep_malformed: bool = True
-    """Whether replies that could not be read are cloned with the rest."""
+    """With `per: episode`: whether an episode with a malformed reply is kept at all."""
 
     @property
     def rounds_read(self) -> int | None:
@@ -45,17 +48,26 @@ class FilteredBc(EpisodeDataset):
             if steps and all(map(self._is_cloned, steps)):
                 nodes = [steps[0]["source"], *(step["target"] for step in steps)]
                 details = {"turns": [step["actions"] for step in steps], "nodes": nodes}
-                yield _sample(episode, episode.conversation(), slice(None), details)
+                row, frames = _sample(episode, episode.conversation(), slice(None), details)
+                mask = [*map(_is_target, steps)]
+                yield Draft(row | {"loss_mask": None if all(mask) else mask}, frames)
             return
         for turn, step in enumerate(steps):
             if self._is_cloned(step):
                 context = episode.as_seen(turn)
-                draft = _sample(episode, context, slice(turn, turn + 1), {"turn": turn + 1})
-                yield Draft(draft.row | {"loss_from": len(context.messages) - 1}, draft.frames)
+                row, frames = _sample(episode, context, slice(turn, turn + 1), {"turn": turn + 1})
+                row["loss_from"] = len(context.messages) - 1
+                if not _is_target(step):  # then the row has none, and is not stored
+                    row["loss_mask"] = [False for m in row["messages"] if m["role"] == "assistant"]
+                yield Draft(row, frames)
 
     def _is_cloned(self, step: Json) -> bool:
         # A reply with an image mark cannot stand in a sample as it was given.
         return IMAGE not in step["reply"] and (self.keep_malformed or not step["error"])
+
+
+def _is_target(step: Json) -> bool:
+    return not (step["error"] or step["noise"])
 
 
 def _sample(

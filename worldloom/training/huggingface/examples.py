@@ -1,17 +1,20 @@
 """Stored rows as a model's inputs, with the places of the tokens to learn."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import compress, groupby, islice
+from itertools import compress, groupby
 from typing import Any, NamedTuple
 
 from worldloom.core.errors import InputError
 from worldloom.core.observations import IMAGE, Drawing, Message, Picture
 from worldloom.core.settings import Json
-from worldloom.models.chat import chat_of
-from worldloom.models.pretrained import TOKEN_TYPES, Encoder, Prompt, torch
+from worldloom.models.calls import END_CALL, calls_in, write_calls
+from worldloom.models.chat import messages_of
+from worldloom.models.pretrained import TOKEN_TYPES, Encoder, Prompt, Tools, torch
 from worldloom.models.reasoning import END_THINK, THINK, continuation, split_reply, with_think_tags
 from worldloom.storage.loader import Loader
+from worldloom.storage.loss_masks import target_positions
 from worldloom.training.huggingface.settings import HuggingFace
 
 _PLACEHOLDER = "PLACEHOLDER"
@@ -46,12 +49,12 @@ def contexts_of(row: Json, encoder: Encoder, max_length: int | None) -> list[Tok
 
 
 def _from_messages(sample: Json, encoder: Encoder) -> list[TokenSequence]:
-    """Each reply follows the very prompt that a policy would be given in its place."""
-    messages, contexts = _messages(sample), list[TokenSequence]()
-    for number in range(sample["loss_from"] or 0, len(messages)):
-        if messages[number].role != "assistant":
-            continue
-        prompt, reply = encoder.encode(messages[:number]), _reply(messages[number], encoder)
+    """Each target follows the very prompt that a policy would be given in its place."""
+    messages, contexts = messages_of(sample["messages"], sample["images"]), list[TokenSequence]()
+    tools = json.loads(sample.get("tools") or "null")
+    for number in target_positions(sample):
+        prompt = encoder.encode(messages[:number], tools=tools)
+        reply = _reply(messages[number], tools, encoder)
         positions = [*range(len(prompt.tokens), len(prompt.tokens) + len(reply))]
         known = contexts[-1].prompt.tokens if contexts else None
         if known and prompt.tokens[: len(known)] == known:
@@ -60,41 +63,36 @@ def _from_messages(sample: Json, encoder: Encoder) -> list[TokenSequence]:
     return contexts
 
 
-def _reply(reply: Message, encoder: Encoder) -> list[int]:
+def _reply(reply: Message, tools: Tools, encoder: Encoder) -> list[int]:
     """What follows the prompt, up to the token that ends the turn.
 
     The chat template's own text is used if it continues the prompt and keeps all of the reply.
     Thinking templates often drop reasoning from a past turn, or open it only in the prompt.
     """
     [reply] = encoder.marks.defused([reply])
-    parts, prompt = split_reply(reply.content), encoder.render([Message("user", "?")])[0]
-    content = with_think_tags(parts) if parts.starts_in_reasoning else reply.content
-    whole = _rendered(content, encoder)
+    content, calls = calls_in(reply.content) if tools and encoder.has_tools else (reply.content, ())
+    parts = split_reply(content)
+    content = with_think_tags(parts) if parts.starts_in_reasoning else content
+    prompt, whole = encoder.exchange(write_calls(calls, content), tools)
     text = whole.removeprefix(prompt)
-    rendered_parts = split_reply(encoder.opening + text)
+    # Some families make a call in a channel that looks like reasoning, and is never closed.
+    is_closed = not split_reply(encoder.opening + text).unclosed or (calls and not encoder.opening)
     pieces = (parts.answer, *(block.text for block in parts.blocks))
-    is_faithful = not rendered_parts.unclosed and all(piece.strip() in text for piece in pieces)
-    if not (whole.startswith(prompt) and is_faithful):
-        # Some templates write a header, such as a channel's name, between prompt and reply.
-        head, _, tail = _rendered(_PLACEHOLDER, encoder).rpartition(_PLACEHOLDER)
-        header = head.removeprefix(prompt) if head.startswith(prompt) else ""
-        header = "" if encoder.opening or split_reply(header).has_reasoning else header
-        return _ended(header + continuation(encoder.opening, content) + tail, encoder)
-    return _ended(text, encoder)
-
-
-def _rendered(reply: str, encoder: Encoder) -> str:
-    """A conversation of one question and this reply, as the chat template writes it."""
-    messages = [Message("user", "?"), Message("assistant", reply)]
-    chat = chat_of(messages, lambda data: {}, always_parts=encoder.sees_images)
-    return encoder.processor.apply_chat_template(chat, tokenize=False)
+    if whole.startswith(prompt) and is_closed and all(piece.strip() in text for piece in pieces):
+        return _ended(text, encoder)
+    # Some templates write a header, such as a channel's name, between prompt and reply.
+    head, _, tail = encoder.exchange(_PLACEHOLDER, tools)[1].rpartition(_PLACEHOLDER)
+    header = head.removeprefix(prompt) if head.startswith(prompt) else ""
+    header = "" if calls or encoder.opening or split_reply(header).has_reasoning else header
+    ending = encoder.spelt_calls(calls, tools) if calls else tail
+    return _ended(header + continuation(encoder.opening, content) + ending, encoder)
 
 
 def _ended(text: str, encoder: Encoder) -> list[int]:
     """The tokens of a turn, up to its last special one, or with the model's end token added."""
     tokens, added = encoder.tokens(text), encoder.tokenizer.added_tokens_decoder
     ends = [i for i, token in enumerate(tokens) if token in added and added[token].special]
-    if ends and added[tokens[ends[-1]]].content not in (THINK, END_THINK):
+    if ends and added[tokens[ends[-1]]].content not in (THINK, END_THINK, END_CALL):
         return tokens[: ends[-1] + 1]
     return [*encoder.tokens(text.rstrip()), encoder.tokenizer.eos_token_id]
 
@@ -132,14 +130,6 @@ def _vision(tokens: list[int], pictures: Sequence[Picture], encoder: Encoder) ->
         types = dict(zip(alone.tokens, vision[name][0].tolist(), strict=True))
         vision[name] = torch.tensor([[types.get(token, 0) for token in tokens]])
     return vision
-
-
-def _messages(sample: Json) -> list[Message]:
-    pictures = map(_picture, sample["images"])
-    return [
-        Message(m["role"], m["content"], tuple(islice(pictures, m["content"].count(IMAGE))))
-        for m in sample["messages"]
-    ]
 
 
 def _picture(image: Json) -> Picture:

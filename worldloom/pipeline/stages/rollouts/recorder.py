@@ -73,14 +73,7 @@ class Rollout:
                     observer.on_turn(episode.respond(reply), reply)
                 elif not episode.stop_reason:
                     raise TypeError("the policy gave no reply, and did not stop the episode")
-            task = self._own_task(episode)
-        return {
-            "task": task,
-            "success": episode.success,
-            "reward": episode.reward,
-            "stop_reason": episode.stop_reason or "budget",
-            "measures": episode.measures and dict(episode.measures),
-        }
+            return ending_of(episode, self._instance)
 
     def on_start(self, state: str | None, opening: Observation) -> None:
         self._node = state and self.explored.visit(state)
@@ -108,17 +101,13 @@ class Rollout:
             "scores": turn.scores,
             "error": turn.error,
             "records": turn.records or None,
+            "results": turn.results or None,
+            "noise": turn.is_noise or None,
         }
         if completion:
             clipped = completion._replace(text=turn.reply)  # an oversized reply is not kept whole
             self.sequences.append(self._sequence(clipped, step["turn"]))
         self.steps.append(step)
-
-    def _own_task(self, episode: Episode) -> str | None:
-        """A task that only a started environment knows could not be read from the run."""
-        task = episode.environment.task
-        stated = (getattr(episode.scene, "task", None), self._instance.get("task"))
-        return None if task in stated else task
 
     def _sequence(self, completion: Completion, turn: int) -> Json:
         row = completion._asdict() | {name: self.row[name] for name in _SEQUENCE_LABELS}
@@ -126,6 +115,20 @@ class Rollout:
             row["messages"] = [{"role": role, "content": text} for role, text, _ in messages]
             row["frames"] = [self.explored.see(p) for message in messages for p in message.pictures]
         return row | {"turn": turn, "reply": completion.text}
+
+
+def ending_of(episode: Episode, instance: Json) -> Json:
+    """The columns that say how an episode ended. Call it before the episode is closed."""
+    task = episode.environment.task
+    # A task that only a started environment knows could not be read from the run.
+    is_stated = task in (getattr(episode.scene, "task", None), instance.get("task"))
+    return {
+        "task": None if is_stated else task,
+        "success": episode.success,
+        "reward": episode.reward,
+        "stop_reason": episode.stop_reason or "budget",
+        "measures": episode.measures and dict(episode.measures),
+    }
 
 
 class Recorder:
