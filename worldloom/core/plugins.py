@@ -2,7 +2,8 @@
 
 import copy
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -38,6 +39,16 @@ P = TypeVar("P", bound=Plugin)
 
 # False while a stored run's settings are rebuilt, for the kinds that lie within them.
 _trusted = ContextVar("trusted", default=True)
+
+
+@contextmanager
+def trusting(trusted: bool) -> Iterator[None]:
+    """Without trust, settings that are parsed within this may name no module as their kind."""
+    before = _trusted.set(trusted)
+    try:
+        yield
+    finally:
+        _trusted.reset(before)
 
 
 class UntrustedKindError(InputError):
@@ -97,12 +108,9 @@ class Family(Generic[P]):
 
         A run is data: without trust, it may not choose what is imported or which variable is read.
         """
-        before = _trusted.set(trusted)
-        try:
+        with trusting(trusted):
             plugin_class = self.find(stored["kind"], trusted=trusted)
             restored = validate(plugin_class, _with_variables(plugin_class, stored, trusted))
-        finally:
-            _trusted.reset(before)
         if restored.modules and not trusted:
             raise UntrustedKindError(f"'{restored.kind}' names the module {restored.modules[0]}")
         return restored

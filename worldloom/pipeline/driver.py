@@ -2,7 +2,8 @@
 
 import functools
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 
 from worldloom.core.errors import InputError, WorldloomError, suggest
@@ -92,18 +93,22 @@ def _run_plan(plan: Plan, until: str | None, progress: Progress) -> None:
         probe_at_start(plan)
     log = plan.log
     with writing(log.store):
-        _record_recipe(plan)
+        record_recipe(plan)
         write_card_and_lists(log)
         if plan.schedule.pending():
-            _run_stages(plan, until, progress)
+            with stage_runner(plan, progress) as run_pending:
+                run_pending(until)
         if log.head_is_stale:
             log.announce(f"committed {log.manifests[-1].stage}")
         write_contact_sheet(log)
 
 
-def _run_stages(plan: Plan, until: str | None, progress: Progress) -> None:
+@contextmanager
+def stage_runner(plan: Plan, progress: Progress) -> Iterator[Callable[[str | None], None]]:
+    """Start the engine. Gives a function that runs the pending stages, perhaps until one."""
     log = plan.log
-    with managed_servers(plan) as servers, plan.recipe.engine.start(plan.workload) as workers:
+
+    def run_pending(until: str | None) -> None:
         while (pending := plan.schedule.pending()) and (until is None or _comes_up(until, pending)):
             _check_unchanged(plan)
             with heartbeat(functools.partial(log.announce, str(pending[0]))):
@@ -117,6 +122,9 @@ def _run_stages(plan: Plan, until: str | None, progress: Progress) -> None:
             if pending[0].stage == until:
                 break
 
+    with managed_servers(plan) as servers, plan.recipe.engine.start(plan.workload) as workers:
+        yield run_pending
+
 
 def _comes_up(stage: str, runs: list[StageRun]) -> bool:
     return any(run.stage == stage for run in runs)
@@ -127,7 +135,8 @@ def _reaches_a_round(pending: list[StageRun], until: str | None) -> bool:
     return bool(first and first.round)
 
 
-def _record_recipe(plan: Plan) -> None:
+def record_recipe(plan: Plan) -> None:
+    """Commit the recipe and its pins, unless the run already has them."""
     if plan.log.recipe and not plan.changed and plan.pins == latest_pins(plan.log):
         return
     manifest = Manifest(

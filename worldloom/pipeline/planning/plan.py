@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import cast
 
+from worldloom.core.environment import Generator
 from worldloom.core.seeds import derive_seed
 from worldloom.curricula import Horizon
 from worldloom.curricula.logic import CurriculumLogic, EnvironmentSpec
@@ -27,12 +28,18 @@ from worldloom.supervision import Dataset
 class Plan:
     """Holds a run's schedule, agents and inputs. `preflight.plan.checked_plan` also checks them."""
 
-    def __init__(self, loaded: LoadedRecipe) -> None:
+    def __init__(
+        self,
+        loaded: LoadedRecipe,
+        sources: list[Log] | None = None,
+        environments: dict[str, Generator] | None = None,
+    ) -> None:
+        """A caller that has opened the sources, and restored their environments, may pass both."""
         self.loaded, self.recipe = loaded, loaded.recipe
         self.error, self.blaming = loaded.document.error, loaded.document.blaming
         self.log = log = self._open_log()
-        self.sources = log.sources or open_sources(loaded)
-        self.environments = environments_of(loaded, self.sources)
+        self.sources = log.sources or sources or open_sources(loaded)
+        self.environments = environments or environments_of(loaded, self.sources)
         self.changed = changed_keys(loaded, log)
         self._full_recipe = full_recipe = self.recipe.model_copy(
             update={"environments": self.environments}

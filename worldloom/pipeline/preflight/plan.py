@@ -53,6 +53,17 @@ def checked_plan(loaded: LoadedRecipe, *, accept_changes: bool = False) -> Plan:
     return plan
 
 
+def check_recording(plan: Plan, *, accept_changes: bool) -> None:
+    """The checks for a run whose episodes come from clients, and which has no planned end."""
+    _check_installed(plan)
+    _check_pairings(plan)
+    _check_reasoning(plan)
+    check_measurements(plan)
+    if not accept_changes:
+        _check_pins(plan)
+    _check_engine(plan)
+
+
 def _check_engine(plan: Plan) -> None:
     with plan.blaming(("engine",)):
         plan.recipe.engine.check_installed()

@@ -10,6 +10,7 @@ from worldloom.training import Trainer
 
 MIB, GIB = 2**20, 2**30
 NAMESPACE = "worldloom"  # as in k8s/base
+TOKEN_VARIABLE = "WORLDLOOM_TOKEN"  # what the clients of `serve` must send
 ATTACHMENT_FOLDER = "/etc/worldloom"
 SCRATCH_FOLDER = "/mnt/worldloom"  # what the containers of a server's or trainer's pod share
 

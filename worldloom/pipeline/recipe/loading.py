@@ -103,6 +103,11 @@ def load_recipe(
     if output is not None:
         document.set(("output",), os.fspath(output), "--output")
     _override_engine(document, engine, workers)
+    return load_document(document, folder)
+
+
+def load_document(document: Document, folder: str) -> LoadedRecipe:
+    """Check a recipe that has been read. `folder` is where its relative paths start."""
     document.tree.setdefault("name", PurePosixPath(document.name).stem)
     _resolve_paths(document, folder)
     # Plug-ins may lie beside the recipe or where the command runs. Workers inherit this path.
@@ -117,7 +122,7 @@ def load_recipe(
     _check_secrets(recipe, document)
     recipe = recipe.model_copy(update={"output": absolute(recipe.output or f"runs/{recipe.name}")})
     names = (name for text in document.references.values() for name in variables_in(text))
-    values = {name: variables[name] for name in names}
+    values = {name: document.variables[name] for name in names}
     loaded = LoadedRecipe(recipe, document, folder, values, uses_of(recipe, document))
     register(secret for use in loaded.uses for secret in use.secrets)
     register(Secret(name, value) for name, value in loaded.secrets.items())

@@ -32,6 +32,11 @@ class Scenes:
         self._files = files
         self._built: dict[str, Scene] = {}
 
+    @property
+    def fullness(self) -> float:
+        """Its share of a full block's memory. A small run is cut into many nearly empty blocks."""
+        return 1 if self._files else min(1, len(self.ids) / self._generator.scenes_per_block)
+
     def __call__(self, id: str) -> Scene:
         if id not in self._built:
             generator, spec = self._generator, json.loads(self._specs[id])
