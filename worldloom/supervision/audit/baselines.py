@@ -10,7 +10,7 @@ import numpy as np
 
 from worldloom.supervision.audit import text
 from worldloom.supervision.audit.images import BLANK, ImageFeatures
-from worldloom.supervision.audit.learning import held_out_means, standardised
+from worldloom.supervision.audit.learning import held_out_effects, held_out_means, standardised
 from worldloom.supervision.audit.question_set import QuestionSet, Scores
 from worldloom.supervision.audit.questions import MOST_IMAGES, Question
 from worldloom.supervision.audit.results import Form
@@ -28,7 +28,7 @@ def commonest_answer(asked: QuestionSet) -> Named:
     pairs = zip(shares, asked.names, strict=True)
     scores = asked.pick(asked.table([share.get(n, 0) for n in names] for share, names in pairs))
     chance = asked.chance if asked.form == "choice" else 1 / max(2, len(asked.answers))
-    yield "commonest answer", scores._replace(chance=chance)
+    yield "commonest answer", scores._replace(chance=chance, is_learned=True)
 
 
 def stated_answer(asked: QuestionSet) -> Named:
@@ -66,6 +66,9 @@ def text_alone(asked: QuestionSet) -> Named:
         return
     scores = asked.match(features) + asked.rank(_option_traits(asked, _overlaps))
     yield "text alone", asked.pick(scores, is_learned=True)
+    if _has_text_options(asked):  # whose words are noise to a hint at the letter
+        letters = held_out_effects(features, asked.right, asked.folds)
+        yield "text without the options", asked.pick(letters, is_learned=True)
 
 
 def options_alone(asked: QuestionSet) -> Named:

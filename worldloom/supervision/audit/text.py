@@ -31,9 +31,9 @@ def words(text: str) -> list[str]:
 
 def mentions(phrase: str, text: str) -> int:
     """How often a text states a phrase. A list of numbers, such as a pose, may be worded anyhow."""
-    numbers = _numbers(phrase)
-    if "." in numbers and len(numbers.split()) >= _POSE_NUMBERS:
-        return _numbers(text).count(numbers)
+    numbers = _magnitudes(phrase).split()
+    if len(numbers) >= _POSE_NUMBERS and max(map(len, numbers)) > 1:  # digits match by accident
+        return _magnitudes(text).count(_magnitudes(phrase))
     return normalised(text).count(normalised(phrase)) if normalised(phrase).strip() else 0
 
 
@@ -87,8 +87,10 @@ def number_in(answer: str) -> float | None:
 
 
 @functools.lru_cache(256)
-def _numbers(text: str) -> str:
-    return f" {' '.join(map(_by_value, _NUMBER.findall(text)))} "
+def _magnitudes(text: str) -> str:
+    """Without signs and zeros, since (-90, 0, 18) may be worded "90 behind and 18 above"."""
+    values = (_by_value(number.lstrip("-")) for number in _NUMBER.findall(text))
+    return f" {' '.join(value for value in values if value != '0')} "
 
 
 def _by_value(number: str) -> str:
