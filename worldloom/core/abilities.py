@@ -14,7 +14,7 @@ import numpy as np
 
 from worldloom.core.environment import Environment, Outcome, Scene
 from worldloom.core.facts import Fact, Terms
-from worldloom.core.geometry import ViewGeometry
+from worldloom.core.geometry import NamedObject, ViewGeometry
 from worldloom.core.observations import Observation
 from worldloom.core.search import shortest_actions
 from worldloom.core.settings import Json
@@ -114,6 +114,10 @@ class HasFacts(ShowsStates):
 
         A partly observable scene leaves out the things that were never in view.
         """
+        return self.facts(state)
+
+    def facts_in_image(self, state: str) -> Sequence[Fact]:
+        """The facts that a state's image reveals by itself, if the text beside it tells more."""
         return self.facts(state)
 
     @property
@@ -347,6 +351,11 @@ class Viewpoints(ShowsStates):
 
         Raises AbsentSceneError if they must be rendered and the run lacks the scene's mesh.
         """
+
+    @property
+    def named_objects(self) -> Mapping[int, NamedObject]:
+        """The objects that reasoning may name, by their ids in `ViewGeometry.objects`."""
+        return {}
 
 
 class Places(ABC):

@@ -54,6 +54,10 @@ class Terms(NamedTuple):
     conditions: Sequence[str] = ()  # lower-case words that follow "is", such as "open" or "held"
     board: Board | None = None
     rubric: Rubric | None = None
+    plurals: Sequence[str] = ()  # the last words of names that take "are", such as "books"
+
+    def is_plural(self, thing: str) -> bool:
+        return thing.rpartition(" ")[2] in self.plurals
 
 
 def origin_among(facts: Sequence[Fact], terms: Terms) -> Place | None:

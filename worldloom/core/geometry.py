@@ -20,6 +20,13 @@ _PROBES = np.array([(4, 4, 4), *itertools.product((1, 3, 5, 7), repeat=3)]) / 8
 Box = Sequence[float]  # the least x, y and z in the world, and then the greatest
 
 
+class NamedObject(NamedTuple):
+    """An item of `Viewpoints.named_objects`."""
+
+    name: str  # lower-case words with no article, such as "red sofa"
+    box: Box
+
+
 class ViewGeometry(NamedTuple):
     """What `Viewpoints.geometry` returns: a view's camera and, if known, its depth and objects.
 

@@ -11,13 +11,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
+from worldloom.core.explanations import listed
 from worldloom.core.facts import Board, Fact, Place, Terms, origin_among
 
 Representation = Literal["natural", "symbolic", "structured"]
 
 _NUMBER = r"-?\d{1,9}(?:\.\d{1,9})?"
 _SENTENCE_END = re.compile(r"\.(?!\d)|[;\n]")
-_STATEMENT = re.compile(r"(?:(?:the|an?|another) )?(.+?) is (.+)")
+_STATEMENT = re.compile(r"(?:(?:the|an?|another|some) )?(.+?) (is|are) (.+)")
 _PREDICATE = re.compile(r"\b(at|is) ?\(([^()]*)\)")
 
 
@@ -49,7 +50,7 @@ def explain(terms: Terms, representation: Representation) -> str:
     measured += ", from 0 at the top left." if terms.board else "."
     conditions = f" A condition is one of: {', '.join(terms.conditions)}." * bool(terms.conditions)
     if representation == "natural":
-        offsets = _listed([f"N {unit} {axis.more}" for axis in terms.axes])
+        offsets = listed([f"N {unit} {axis.more}" for axis in terms.axes])
         place = ", ".join(f"{name} N" for name in names)
         how = f'a sentence for each thing, as in "The THING is {offsets} the {terms.origin}."'
         how += f' Begin with "The {terms.origin} is at {place}."' * bool(terms.board)
@@ -74,10 +75,6 @@ def _plain(number: float) -> float:
     return int(number) if number.is_integer() else number
 
 
-def _listed(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-
-
 def _write_sentences(facts: Sequence[Fact], terms: Terms) -> str:
     origin = origin_among(facts, terms) or (0,) * len(terms.axes)
     counts = Counter(thing for thing, value in facts if not isinstance(value, str))
@@ -86,29 +83,39 @@ def _write_sentences(facts: Sequence[Fact], terms: Terms) -> str:
         if isinstance(value, str):
             predicate = value
         elif thing == terms.origin:
-            pairs = zip(terms.axes, value, strict=True)
-            predicate = "at " + ", ".join(f"{axis.name} {_plain(number)}" for axis, number in pairs)
+            predicate = f"at {write_place(value, terms)}"
         else:
-            predicate = f"{_offsets(value, origin, terms)} the {terms.origin}"
-        article = "The" if counts[thing] <= 1 else "An" if thing[0] in "aeiou" else "A"
-        sentences.append(f"{article} {thing} is {predicate}.")
+            predicate = f"{write_offsets(value, origin, terms)} the {terms.origin}"
+        article, verb = ("An" if thing[0] in "aeiou" else "A"), "is"
+        if terms.is_plural(thing):
+            article, verb = "Some", "are"
+        sentences.append(f"{article if counts[thing] > 1 else 'The'} {thing} {verb} {predicate}.")
     return " ".join(sentences) or "Nothing to name."
 
 
-def _offsets(place: Place, origin: Place, terms: Terms) -> str:
+def write_place(place: Place, terms: Terms) -> str:
+    """As in "row 1, column 2"."""
+    pairs = zip(terms.axes, place, strict=True)
+    return ", ".join(f"{axis.name} {_plain(number)}" for axis, number in pairs)
+
+
+def write_offsets(place: Place, origin: Place, terms: Terms) -> str:
+    """As in "1 cell above and 2 cells left of", to be followed by the name of the origin."""
     units, parts = terms.unit.split("/"), []
     for axis, number, zero in zip(terms.axes, place, origin, strict=True):
         if offset := _plain(number - zero):
             unit = units[0] if abs(offset) == 1 else units[-1]
             parts.append(f"{abs(offset)} {unit} {axis.more if offset > 0 else axis.less}")
-    return _listed(parts) if parts else "in the same place as"
+    return listed(parts) if parts else "in the same place as"
 
 
 def _parse_sentences(text: str, terms: Terms, origin: Place | None) -> list[Fact]:
     claims: list[tuple[Fact, bool]] = []  # and whether each is measured from the origin
     for sentence in _SENTENCE_END.split(text.lower()):
         if statement := _STATEMENT.fullmatch(" ".join(sentence.split())):
-            thing, predicate = statement.groups()
+            thing, verb, predicate = statement.groups()
+            if verb == "are" and not terms.is_plural(thing):
+                continue
             if predicate in terms.conditions:
                 claims.append((Fact(thing, predicate), False))
             elif place := _parse_place(predicate, terms):

@@ -16,6 +16,10 @@ class ShownGenerator(Generator):
     observation: Literal["text", "image", "both"] = "text"
     """How a state is shown to the agent."""
 
+    @property
+    def shows_images(self) -> bool:
+        return self.observation != "text"
+
     def shown(self, text: str, key: str, render: Callable[[], Drawing]) -> Observation:
         """A state as `observation` asks for it. `key` is the state's key."""
         if self.observation == "text":

@@ -7,14 +7,18 @@ from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
+from worldloom.core.explanations import Claim
 from worldloom.core.facts import Rubric
+from worldloom.core.representations import write_offsets
 from worldloom.core.settings import Json
+from worldloom.generators.frozenlake import reasons
 from worldloom.generators.frozenlake.tiles import TILES
 from worldloom.generators.grids import DIRECTIONS, Cell
 from worldloom.generators.grids.world import GridScene, state_of
 
 ICE, HOLE, GOAL = "_", "O", "G"
 _PLAYER_ON = {ICE: "P", HOLE: "X", GOAL: "√"}
+_NAMES = {ICE: "ice", HOLE: "a hole", GOAL: "the goal"}
 _DISCOUNT = 0.95  # makes the expert prefer the shorter of two safe routes
 
 
@@ -74,6 +78,24 @@ class FrozenLakeScene(GridScene):
         return [
             (self.states[after], probability) for after, probability in self.slide(cell, action)
         ]
+
+    def why_outcome(self, state: str, action: str) -> Sequence[Claim]:
+        cell, names = self._cells[state], {cell: _NAMES[self.tile(cell)] for cell in self.boards}
+        likeliest = self.slide(cell, action)[0][0] if self.tile(cell) == ICE else cell
+        return [reasons.why_outcome(cell, action, likeliest, names)]
+
+    def why_chosen(self, state: str, plan: Sequence[str], instance: Json) -> Sequence[Claim]:
+        cell, [goal] = self._cells[state], self.cells_with("goal", self.empty_board)
+        if "goal" in instance:
+            goal = self._cells[state_of(instance["goal"])]
+        holes = set(self.cells_with("hole", self.empty_board)) - {goal}
+        risks = {
+            action: round(sum(p for after, p in self.slide(cell, action) if after in holes), 6)
+            for action in self.actions
+        }
+        text = f"I have to get {write_offsets(goal, cell, self.terms)} where I am."
+        heading = Claim("goal_at", {"player": cell, "goal": goal}, text)
+        return [heading, *reasons.why_safe(plan[0], risks, bool(self.spec["slip"]))]
 
     def coverage(self, states: pa.Array) -> float:
         return len(states) / len(self.states)

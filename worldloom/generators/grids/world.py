@@ -10,6 +10,7 @@ from pydantic import Field
 
 from worldloom.core.abilities import Dynamics, Goals, HasExpert, HasFacts, HasState, Mirrors, Spot
 from worldloom.core.environment import FormatRewards, Outcome, SceneFiles
+from worldloom.core.explanations import Explains
 from worldloom.core.facts import Axis, Board, Fact, Rubric, Terms
 from worldloom.core.observations import Drawing, Observation, joined
 from worldloom.core.settings import Json, Settings
@@ -97,7 +98,7 @@ class GridEnvironment(HasState, HasExpert):
         return self.scene.shortest(self.state(), state_of(self._goal), limit) or []
 
 
-class GridScene(Dynamics, HasFacts, Goals, Mirrors):
+class GridScene(Dynamics, HasFacts, Goals, Mirrors, Explains):
     """Its spec has the `terrain`: the rows of the board with nothing on them that can move."""
 
     actions = tuple(DIRECTIONS)

@@ -35,7 +35,7 @@ class _Subgoal(NamedTuple):
 
 
 def next_action(table: Table, now: Arrangement) -> str:
-    subgoals = _subgoals(table, now)
+    subgoals = open_subgoals(table, now)
     if now.held:
         ready = [e.surface for e in subgoals if now.held == (e.thing,) and not e.obstacles]
         aside = free_spots(table, now) or [(*table.spots[0], 0)]
@@ -49,7 +49,8 @@ def next_action(table: Table, now: Arrangement) -> str:
     return pick(now, (_above(table, now, first) or [first])[0])
 
 
-def _subgoals(table: Table, now: Arrangement) -> list[_Subgoal]:
+def open_subgoals(table: Table, now: Arrangement) -> list[_Subgoal]:
+    """What may be carried next. Empty if the drawer has to be opened or shut."""
     if table.task == "align":
         astray = [name for name in (RED, GREEN) if not tasks.is_aligned(now, name)]
         return [_Subgoal(name, on_the_line(now, name), []) for name in astray]

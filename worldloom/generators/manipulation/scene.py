@@ -7,13 +7,15 @@ from collections.abc import Iterable, Sequence
 
 from worldloom.core.abilities import Dynamics, HasFacts
 from worldloom.core.environment import SceneFiles
+from worldloom.core.explanations import Claim, Explains
 from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.observations import Drawing, Observation
 from worldloom.core.settings import Json
+from worldloom.generators.manipulation import reasons
 from worldloom.generators.manipulation.actions import WORKSPACE, read_action
 from worldloom.generators.manipulation.bench import Bench
 from worldloom.generators.manipulation.camera import GRID, Camera, Square, solids_in
-from worldloom.generators.manipulation.expert import sensible_actions
+from worldloom.generators.manipulation.expert import next_action, sensible_actions
 from worldloom.generators.manipulation.layouts import draw_starts
 from worldloom.generators.manipulation.settings import ManipulationSettings
 from worldloom.generators.manipulation.spec import DRAWER, Arrangement, Table
@@ -22,7 +24,7 @@ from worldloom.generators.manipulation.tasks import SHUT, TASKS, is_solved
 _STEPS_CACHED = 4096  # groups, the expert's plans and the checks of labels all repeat steps
 
 
-class ManipulationScene(Dynamics, HasFacts):
+class ManipulationScene(Dynamics, HasFacts, Explains):
     settings: ManipulationSettings
     terms = Terms(
         axes=(
@@ -45,7 +47,7 @@ class ManipulationScene(Dynamics, HasFacts):
         self.rules = _rules(self.table, settings)
         self._bench_lock = threading.Lock()  # episodes in several threads share the one simulation
         self.after = functools.lru_cache(_STEPS_CACHED)(self._simulate)
-        self._hidden = functools.lru_cache(_STEPS_CACHED)(self._find_hidden)
+        self._out_of_sight = functools.lru_cache(_STEPS_CACHED)(self._look)
 
     @property
     def example_actions(self) -> Sequence[str]:
@@ -80,6 +82,20 @@ class ManipulationScene(Dynamics, HasFacts):
             if any(fact.thing not in self._hidden(earlier) for earlier in seen)
         ]
 
+    def facts_in_image(self, state: str) -> Sequence[Fact]:
+        return [fact for fact in self.facts(state) if fact.thing not in self._out_of_sight(state)]
+
+    def why_outcome(self, state: str, action: str) -> Sequence[Claim]:
+        after = self.after(state, action)
+        shown = {fact.thing for fact in self.facts(state)}
+        step = Arrangement.of(state), read_action(action), Arrangement.of(after)
+        return [*reasons.why_outcome(self.table, *step, shown)]
+
+    def why_chosen(self, state: str, plan: Sequence[str], instance: Json) -> Sequence[Claim]:
+        now, shown = Arrangement.of(state), {fact.thing for fact in self.facts(state)}
+        is_experts = plan[0] == next_action(self.table, now)
+        return [*reasons.why_chosen(self.table, now, shown)] if is_experts else []
+
     def separation(self, first: str, second: str) -> float:
         """The furthest that anything lies apart along an axis, in tolerances."""
         one, other = Arrangement.of(first), Arrangement.of(second)
@@ -89,6 +105,10 @@ class ManipulationScene(Dynamics, HasFacts):
             for a, b in zip(one.position(name), other.position(name), strict=True)
         ]
         return max(map(abs, gaps)) / self.terms.tolerance
+
+    def shortest_near(self, start: str, goal: str, limit: int) -> list[str] | None:
+        """Actions take coordinates, so only the empty list can be searched."""
+        return [] if self.separation(start, goal) <= 1 else None
 
     @functools.cached_property
     def _bench(self) -> Bench:
@@ -110,10 +130,11 @@ class ManipulationScene(Dynamics, HasFacts):
             solids = solids_in(self._bench.simulation)
         return Drawing(self._camera.render(solids))
 
-    def _find_hidden(self, state: str) -> set[str]:
+    def _hidden(self, state: str) -> set[str]:
         """Text lists everything, but an image does not show what is in a shut drawer."""
-        if self.settings.observation != "image":
-            return set()
+        return self._out_of_sight(state) if self.settings.observation == "image" else set()
+
+    def _look(self, state: str) -> set[str]:
         with self._bench_lock:
             self._bench.arrange(now := Arrangement.of(state))
             return set(now.poses) - self._camera.bodies_seen(self._bench.simulation)

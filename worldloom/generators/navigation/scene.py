@@ -12,13 +12,14 @@ import pyarrow as pa
 
 from worldloom.core.abilities import ORDINARY, Dynamics, Goals, HasFacts, Spot, Viewpoints
 from worldloom.core.environment import SceneFiles
+from worldloom.core.explanations import Claim, Explains
 from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.geometry import ViewGeometry
 from worldloom.core.observations import Batchable, Observation
 from worldloom.core.representations import write_facts
 from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
-from worldloom.generators.navigation import visibility
+from worldloom.generators.navigation import reasons, visibility
 from worldloom.generators.navigation.instructions import Instruction, Style, instruction_for
 from worldloom.generators.navigation.settings import NavigationSettings
 from worldloom.generators.navigation.walking import ACTIONS, MOVES, TILT, Cell, Floor, Stance
@@ -41,7 +42,7 @@ _OLDER_NAMES = {
 _GOALS_TRIED, _STARTS_TRIED = 40, 8
 
 
-class NavigationScene(Dynamics, HasFacts, Goals, Viewpoints):
+class NavigationScene(Dynamics, HasFacts, Goals, Viewpoints, Explains):
     settings: NavigationSettings
     actions = ACTIONS
     terms = Terms(
@@ -49,6 +50,7 @@ class NavigationScene(Dynamics, HasFacts, Goals, Viewpoints):
         unit="m",
         origin="camera",
         tolerance=0.2,
+        plurals=("books",),
     )
 
     def __init__(
@@ -140,6 +142,7 @@ class NavigationScene(Dynamics, HasFacts, Goals, Viewpoints):
     def unfiltered(self) -> Self:
         scene = copy.copy(self)
         scene._is_filtered = False
+        scene.terms = self.terms._replace(plurals=())  # 0.1.0's rows, which it replays, had none
         return scene
 
     def facts(self, state: str) -> Sequence[Fact]:
@@ -154,6 +157,21 @@ class NavigationScene(Dynamics, HasFacts, Goals, Viewpoints):
         pose = pose_of(state)
         landmarks.sort(key=lambda landmark: (math.dist(landmark.centre[:2], pose[:2]), landmark))
         return [visibility.fact_about(landmark, pose) for landmark in landmarks]
+
+    def why_outcome(self, state: str, action: str) -> Sequence[Claim]:
+        stance = self._stance(state)
+        has_effect = self.floor.after(stance, action) != stance
+        return [reasons.why_outcome(action, has_effect, self.settings.step)]
+
+    def why_chosen(self, state: str, plan: Sequence[str], instance: Json) -> Sequence[Claim]:
+        stance = self._stance(state)
+        end = functools.reduce(self.floor.after, plan, stance).cell
+        wanted = [
+            visibility.fact_about(self._landmarks[number], pose_of(state))
+            for number in sorted(self.in_view(stance).intersection(instance["targets"]))
+            if self.floor.distance(end, self.house.furniture[number]) <= self.settings.radius
+        ]
+        return [reasons.why_chosen(wanted, self.terms)]
 
     def regions(self, state: str) -> Sequence[Hashable]:
         x, y, _, pitch, _, yaw = pose_of(state)

@@ -3,10 +3,11 @@
 import random
 from collections.abc import Sequence
 
+from worldloom.core.explanations import Claim
 from worldloom.core.facts import Rubric
 from worldloom.core.settings import Json
-from worldloom.generators.grids.world import GridScene
-from worldloom.generators.sokoban import rules
+from worldloom.generators.grids.world import GridScene, board_of
+from worldloom.generators.sokoban import reasons, rules
 from worldloom.generators.sokoban.rooms import CELLS, IS_SHORTEST, LENGTH, draw_starts
 from worldloom.generators.sokoban.solver import MOVES, solve, terrain_bytes
 from worldloom.generators.sokoban.tiles import TILES
@@ -59,6 +60,12 @@ class SokobanScene(GridScene):
             return ()
         # A state's text is a board too, whose rows end in two characters, so it needs no parsing.
         return ((rules.moved(state, action, self.stride + 1), 1.0),)
+
+    def why_outcome(self, state: str, action: str) -> Sequence[Claim]:
+        return [reasons.why_outcome(board_of(state), action)]
+
+    def why_chosen(self, state: str, plan: Sequence[str], instance: Json) -> Sequence[Claim]:
+        return [*reasons.why_chosen(board_of(state), plan)]
 
     def first_board(self, instance: Json) -> str:
         player, *boxes = (r * self.stride + c for r, c in (instance["player"], *instance["boxes"]))

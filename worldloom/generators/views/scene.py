@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from worldloom.core.abilities import (
     Viewpoints,
 )
 from worldloom.core.environment import BadActionError, SceneFiles
-from worldloom.core.geometry import MEASURED_WIDTH, ViewGeometry, share_seen
+from worldloom.core.geometry import MEASURED_WIDTH, NamedObject, ViewGeometry, share_seen
 from worldloom.core.observations import IMAGE, Batchable, Observation, Picture, joined
 from worldloom.core.settings import Json
 from worldloom.generators.views.camera import Camera, ImageSettings
@@ -199,6 +199,10 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
 
     def geometry(self, state: str, width: int | None = None) -> ViewGeometry:
         return self.camera.geometry(pose_of(state), width)
+
+    @property
+    def named_objects(self) -> Mapping[int, NamedObject]:
+        return self.site.named_objects
 
     def separation(self, first: str, second: str) -> float:
         return self.settings.tolerance.separation(pose_of(first), pose_of(second))

@@ -2,10 +2,11 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from worldloom.core.environment import SceneFiles
 from worldloom.core.errors import AbsentSceneError
+from worldloom.core.geometry import NamedObject
 from worldloom.core.settings import Json
 from worldloom.generators.houses import House, build_mesh
 from worldloom.generators.views.motion import Pose
@@ -19,6 +20,7 @@ _CLEARANCE = 0.2  # metres between a camera and what it might be inside of
 class Site(ABC):
     areas: Sequence[Sequence[float]]  # floor rectangles: x0, y0, x1, y1
     floor: float
+    named_objects: Mapping[int, NamedObject] = {}  # by their ids in the mesh
 
     @property
     @abstractmethod
@@ -38,6 +40,10 @@ class HouseSite(Site):
         self.house = House.model_validate(spec["house"])
         self.areas = [room.bounds for room in self.house.rooms]
         self.floor = 0.0
+        self.named_objects = {
+            id: NamedObject(f"{piece.colour} {piece.name}", piece.box)
+            for id, piece in enumerate(self.house.furniture, start=1)  # 0 is the shell
+        }
 
     @functools.cached_property
     def mesh(self) -> Mesh:
