@@ -50,7 +50,7 @@ rules:
     resources: [jobs]
     verbs: [create, list, delete]
   - apiGroups: [""]
-    resources: [configmaps]
+    resources: [configmaps, services]
     verbs: [create, get, delete]
   - apiGroups: [""]
     resources: [pods]

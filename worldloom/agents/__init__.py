@@ -22,5 +22,6 @@ AGENTS = Family(
         "openai": "worldloom.agents.model:OpenAIAgent",
         "transformers": "worldloom.agents.model:TransformersAgent",
         "vllm": "worldloom.agents.model:VllmAgent",
+        "client": "worldloom.agents.client:ClientAgent",
     },
 )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from worldloom.cli import cluster, data, measuring, recipes, runs
+from worldloom.cli import cluster, data, measuring, recipes, runs, serving
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.secrets import redact
 
@@ -27,6 +27,7 @@ for command in (
     measuring.evaluate,
     measuring.diagnose,
     data.export,
+    serving.serve,
     cluster.submit,
     runs.clean,
     recipes.doctor,

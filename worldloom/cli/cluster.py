@@ -32,8 +32,12 @@ def submit(
     context: ContextName = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only print the manifests.")] = False,
     accept_changes: options.AcceptChanges = False,
+    serve: Annotated[
+        bool, Option("--serve", help="Run `worldloom serve` on the recipe, behind a Service.")
+    ] = False,
+    record: options.Record = None,
 ) -> None:
-    """Run a recipe on Kubernetes, or resume it there."""
+    """Run a recipe on Kubernetes, resume it there, or serve it."""
     from worldloom.pipeline.cluster.kubernetes import jobs, manifests
     from worldloom.pipeline.cluster.kubernetes.api import Namespace
     from worldloom.pipeline.cluster.kubernetes.submission import prepare
@@ -46,15 +50,18 @@ def submit(
         workers=workers,
         overrides=overrides or (),
         accept_changes=accept_changes,
+        serve=serve,
+        record=record,
     )
     for note in job.notes:
         print(f"note: {note}", file=sys.stderr)
     if dry_run:
-        print(to_yaml(manifests.files_manifest(job), manifests.job_manifest(job)), end="")
+        print(to_yaml(*manifests.dependents(job), manifests.job_manifest(job)), end="")
         return
     created = jobs.submit(Namespace(job.cluster.namespace, context), job)
     flags = f"--namespace {job.cluster.namespace}" + (f" --context {context}" if context else "")
-    print(f"Submitted {created.kind} {job.name}, which writes to {job.output}")
+    purpose = f"serves at {job.url}" if serve else f"writes to {job.output}"
+    print(f"Submitted {created.kind} {job.name}, which {purpose}")
     print(f"Follow it: worldloom jobs follow {job.name} {flags}")
 
 

@@ -31,6 +31,9 @@ AcceptChanges = Annotated[
         help="Resume although plug-in code, the trainer's files or variables have changed.",
     ),
 ]
+Record = Annotated[
+    str | None, Option(metavar="OUTPUT", help="Commit the clients' episodes to a run here.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Trust = Annotated[
     bool,

@@ -14,11 +14,15 @@ if TYPE_CHECKING:
     from worldloom.pipeline.loops.vagen import VagenEnvironment
     from worldloom.pipeline.recipe.loading import load_recipe
     from worldloom.pipeline.recipe.stages import Stage
+    from worldloom.pipeline.serve.coordinator import Coordinator
+    from worldloom.pipeline.serve.episodes import EpisodeError
     from worldloom.pipeline.verification.findings import Findings
     from worldloom.pipeline.verification.verify import verify
 
 __all__ = [
     "ContractError",
+    "Coordinator",
+    "EpisodeError",
     "Findings",
     "Stage",
     "VagenEnvironment",
@@ -36,6 +40,8 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "ContractError": ".commands.check_environment",
+        "Coordinator": ".serve.coordinator",
+        "EpisodeError": ".serve.episodes",
         "Findings": ".verification.findings",
         "Stage": ".recipe.stages",
         "VagenEnvironment": ".loops.vagen",

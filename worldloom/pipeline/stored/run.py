@@ -58,7 +58,7 @@ class Run:
         self._blocks: dict[str, Block] = {}  # by scene, for those looked through so far
         self._unread = list(reversed(log.blocks))
         self._specs: LRUCache[str, pa.Table] = LRUCache(_CACHED_SPEC_BYTES, attrgetter("nbytes"))
-        self._loaded: LRUCache[tuple[str, bool], Scenes] = LRUCache(_CACHED_BLOCKS)
+        self._loaded: LRUCache[object, Scenes] = LRUCache(_CACHED_BLOCKS, attrgetter("fullness"))
 
     def __repr__(self) -> str:
         return f"Run({self.url!r})"
@@ -106,16 +106,28 @@ class Run:
         """
         return adapters.to_huggingface(self._select(table, filters), streaming)
 
+    def block_of(self, scene: str) -> Block:
+        """The block that holds a scene."""
+        while scene not in self._blocks:
+            with _search_lock:
+                if self._unread:
+                    self._find_scenes(self._unread[-1])
+                    self._unread.pop()
+                elif scene not in self._blocks:
+                    hint = suggest(scene, list(self._blocks)[:5000])
+                    raise InputError(f"{self.url} has no scene '{scene}'; {hint}")
+        return self._blocks[scene]
+
     def graph(self, scene: str) -> "Graph":
         """A scene's graph, with its neighbours and paths."""
         from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 
-        shards = self.log.block_shards(self._block_of(scene).id, *INDEX_TABLES)
+        shards = self.log.block_shards(self.block_of(scene).id, *INDEX_TABLES)
         return BlockIndex.read(shards).graph(scene)
 
     def frames(self, scene: str, frames: Iterable[str]) -> dict[str, bytes]:
         """The encoded images of some of a scene's frames."""
-        shards = self.log.block_shards(self._block_of(scene).id, "frame_index", "frames")
+        shards = self.log.block_shards(self.block_of(scene).id, "frame_index", "frames")
         return dict(read_frames(shards, frames))
 
     def weights(self) -> Path:
@@ -143,7 +155,7 @@ class Run:
 
     def scene(self, scene: str, *, trust: bool = False) -> "Scene":
         """`trust` allows importing an environment that the run names, and reading its variables."""
-        return self._load_scenes(self._block_of(scene).id, trust)(scene)
+        return self._load_scenes(self.block_of(scene).id, trust)(scene)
 
     def scene_to_play(self, scene: str, *, trust: bool = False) -> "Scene":
         """A live site or a judge is of the run's choosing, and so is reached only with trust."""
@@ -206,7 +218,7 @@ class Run:
     ) -> float | None:
         """Like `accepts`, but a score from 0 to 1, or None if the reply gives no single answer."""
         self._check_variables(None, trust)
-        return self._grader.grade(sample, self._block_of(sample["scene"]).id, reply, turn, trust)
+        return self._grader.grade(sample, self.block_of(sample["scene"]).id, reply, turn, trust)
 
     @functools.cached_property
     def _grader(self) -> "Grader":
@@ -271,17 +283,6 @@ class Run:
         selection = Selection(table, **filters)
         selection.check([self.log])
         return selection.shards(self.log)
-
-    def _block_of(self, scene: str) -> Block:
-        while scene not in self._blocks:
-            with _search_lock:
-                if self._unread:
-                    self._find_scenes(self._unread[-1])
-                    self._unread.pop()
-                elif scene not in self._blocks:
-                    hint = suggest(scene, list(self._blocks)[:5000])
-                    raise InputError(f"{self.url} has no scene '{scene}'; {hint}")
-        return self._blocks[scene]
 
     def _find_scenes(self, block_id: str) -> None:
         names = self._read_specs(block_id)["scene"].to_pylist()

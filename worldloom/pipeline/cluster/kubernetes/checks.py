@@ -4,14 +4,17 @@ import ipaddress
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from worldloom.core.errors import InputError
+from worldloom.core.references import variables_in
+from worldloom.core.secrets import url_credentials
 from worldloom.core.util.trees import Key, settings_within, value_at
 from worldloom.engines.distributed import Distributed
 from worldloom.pipeline.cluster.kubernetes.sizing import workers_share_driver_pod
 from worldloom.pipeline.cluster.serving.fleets import fleets_of
-from worldloom.pipeline.recipe.cluster import Cluster
+from worldloom.pipeline.recipe.cluster import TOKEN_VARIABLE, Cluster
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.recipe.stages import EVALUATE, EXPLORE
 from worldloom.storage.files import Store, is_url
@@ -37,6 +40,18 @@ def check_reachable(loaded: LoadedRecipe) -> None:
     for key, value in settings_within(loaded.document.tree, str):
         if key[0] != "cluster" and _is_loopback(value):
             raise loaded.document.error(key, _LOOPBACK)
+
+
+def check_serving(loaded: LoadedRecipe, record: str | None) -> None:
+    """Refuse a server that would have no token, or a recording that its pod could not write."""
+    if TOKEN_VARIABLE not in loaded.recipe.cluster.env:
+        remedy = f"put one in a Secret, and add `{TOKEN_VARIABLE}: {{secret: NAME, key: KEY}}`"
+        raise loaded.document.error(("cluster", "env"), f"a server needs a token; {remedy}")
+    if record and (variables_in(record) or url_credentials(record)):
+        raise InputError("--record: goes into a manifest, so it may hold no variable or password")
+    if record:
+        loaded.document.set(("output",), record, "--record")
+        check_reachable(replace(loaded, recipe=loaded.recipe.model_copy(update={"output": record})))
 
 
 def _locations(loaded: LoadedRecipe) -> Iterator[tuple[Key, str]]:

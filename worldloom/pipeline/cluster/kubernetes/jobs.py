@@ -18,7 +18,7 @@ from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import auxiliary_manif
 from worldloom.pipeline.cluster.kubernetes.manifests import (
     KEEP_SECONDS,
     OUTPUT,
-    files_manifest,
+    dependents,
     job_manifest,
 )
 from worldloom.pipeline.cluster.kubernetes.pods import JOB_LABEL, MANAGED_BY
@@ -106,15 +106,16 @@ def submit(namespace: Namespace, job: Submission) -> SubmittedJob:
         if manifest["kind"] == "Job":
             manifest["metadata"]["name"] += "-x"  # an earlier submission's Job may still exist
             namespace.create(manifest, dry_run=True)
-    _remove_previous(namespace, job.name)
+    _remove_previous(namespace, job)
     try:
         created = namespace.create(job_manifest(job))
     except AbsentError as error:
         remedy = "install the KubeRay operator, or use --engine local"
         raise InputError(f"{error}; {remedy}" if job.on_ray else str(error)) from error
     try:
-        # Second, so that it is never without an owner. A pod waits for its volumes.
-        namespace.create(files_manifest(job, owner=created))
+        # Second, so that they are never without an owner. A pod waits for its volumes.
+        for manifest in dependents(job, owner=created):
+            namespace.create(manifest)
     except BaseException:
         with suppress(WorldloomError):
             namespace.delete(created["kind"], created)
@@ -158,9 +159,9 @@ def _check_prerequisites(namespace: Namespace, job: Submission) -> None:
                 raise InputError(f"namespace {namespace.name} has no {kind} '{name}'; {remedy}")
 
 
-def _remove_previous(namespace: Namespace, name: str) -> None:
-    deadline = time.monotonic() + _DELETION_SECONDS
-    while earlier := next((job for job in list_jobs(namespace) if job.name == name), None):
+def _remove_previous(namespace: Namespace, job: Submission) -> None:
+    name, deadline = job.name, time.monotonic() + _DELETION_SECONDS
+    while earlier := next((other for other in list_jobs(namespace) if other.name == name), None):
         if earlier.finished:
             namespace.delete(earlier.kind, earlier.manifest)
         elif earlier.state != "stopping":
@@ -171,9 +172,10 @@ def _remove_previous(namespace: Namespace, name: str) -> None:
         if time.monotonic() > deadline:
             raise WorldloomError(f"the earlier job {name} is still stopping; try again later")
         time.sleep(0.5)
-    files = namespace.find("ConfigMap", name)
-    if files and files["metadata"].get("labels", {}).get(MANAGED_BY) == "worldloom":
-        namespace.delete("ConfigMap", files)
+    for kind in (manifest["kind"] for manifest in dependents(job)):
+        left = namespace.find(kind, name)
+        if left and left["metadata"].get("labels", {}).get(MANAGED_BY) == "worldloom":
+            namespace.delete(kind, left)
 
 
 def _ray_state(status: Json) -> tuple[str, str]:

@@ -5,8 +5,12 @@ import shlex
 
 from worldloom.core.settings import Json
 from worldloom.pipeline.cluster.kubernetes import pods
-from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import auxiliary_manifests
-from worldloom.pipeline.cluster.kubernetes.submission import AUXILIARY_FILE, Submission
+from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import auxiliary_manifests, unexpanded
+from worldloom.pipeline.cluster.kubernetes.submission import (
+    AUXILIARY_FILE,
+    SERVICE_PORT,
+    Submission,
+)
 from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
 from worldloom.pipeline.recipe.cluster import ATTACHMENT_FOLDER, Pod, WorkerGroup, in_bytes
 
@@ -16,6 +20,7 @@ AUXILIARY_VARIABLE = "WORLDLOOM_COMPANIONS"  # the path of the auxiliary Jobs' m
 
 _OLDEST_RAY = "2.61.0"  # that an image may have; it tells KubeRay which features to count on
 _SECONDS_TO_FLUSH_LOGS = 30  # KubeRay keeps the whole cluster for a finished job's time to live
+_SECONDS_TO_COMMIT = 600  # for a server's last round, where a node gives that long
 
 
 def job_manifest(job: Submission) -> Json:
@@ -35,11 +40,25 @@ def job_manifest(job: Submission) -> Json:
     return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": lifetime | spec}
 
 
-def files_manifest(job: Submission, owner: Json | None = None) -> Json:
-    """The ConfigMap of attached files. With an `owner`, Kubernetes deletes it with the job."""
-    metadata = pods.metadata_of(job)
+def dependents(job: Submission, owner: Json | None = None) -> list[Json]:
+    """The ConfigMap and any Service. With an `owner`, Kubernetes deletes them with the job."""
+    manifests = [_files_manifest(job), *([_service_manifest(job)] if job.serves else [])]
     if owner is not None:
-        metadata["ownerReferences"] = [owner_reference(owner)]
+        for manifest in manifests:
+            manifest["metadata"]["ownerReferences"] = [owner_reference(owner)]
+    return manifests
+
+
+def _service_manifest(job: Submission) -> Json:
+    spec = {
+        "selector": {pods.JOB_LABEL: job.name},
+        "ports": [{"name": "http", "port": SERVICE_PORT}],
+    }
+    return {"apiVersion": "v1", "kind": "Service", "metadata": pods.metadata_of(job), "spec": spec}
+
+
+def _files_manifest(job: Submission) -> Json:
+    metadata = pods.metadata_of(job)
     files = job.files | {AUXILIARY_FILE: to_yaml(*auxiliary_manifests(job)).encode()}
     manifest: Json = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
     for path, key in pods.file_keys(job).items():
@@ -67,13 +86,22 @@ def _driver_pod(job: Submission, container: Json) -> Json:
 
 
 def _plain_job(job: Submission) -> Json:
-    container = {"name": "driver", "command": job.command}
+    template = _driver_pod(job, {"name": "driver", "command": unexpanded(job.command)})
+    if job.serves:
+        template["spec"]["terminationGracePeriodSeconds"] = _SECONDS_TO_COMMIT
+        template["spec"]["containers"][0] |= {
+            "ports": [{"containerPort": SERVICE_PORT}],
+            "readinessProbe": {
+                "httpGet": {"path": "/health", "port": SERVICE_PORT},
+                "timeoutSeconds": 10,
+            },
+        }
     # An eviction spends no retry, and bad input would fail again.
     rules = [{"action": "Ignore", **pods.EVICTED}, {"action": "FailJob", **pods.BAD_INPUT}]
     return {
         "ttlSecondsAfterFinished": pods.seconds(job.cluster.keep_hours),
         "podFailurePolicy": {"rules": rules},
-        "template": _driver_pod(job, container),
+        "template": template,
     }
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from worldloom.core.errors import InputError
@@ -11,6 +11,7 @@ from worldloom.engines.user_code import modules_by_key, packages_of
 from worldloom.pipeline.cluster.kubernetes.checks import (
     check_placeable,
     check_reachable,
+    check_serving,
     trainer_files,
 )
 from worldloom.pipeline.cluster.kubernetes.sizing import (
@@ -23,12 +24,14 @@ from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
 from worldloom.pipeline.cluster.serving.fleets import Fleet, fleets_of
 from worldloom.pipeline.recipe.cluster import ATTACHMENT_FOLDER, Cluster, trains_in_own_job
 from worldloom.pipeline.recipe.loading import LoadedRecipe, load_recipe
+from worldloom.storage.files import absolute
 from worldloom.training import Trainer
 
 RECIPE_FILE = "recipe.yaml"
 RECIPE_PATH = f"{ATTACHMENT_FOLDER}/{RECIPE_FILE}"
 AUXILIARY_FILE = "companions.yaml"
 COMMAND = ("worldloom", "run", RECIPE_PATH, "--keep-log")
+SERVICE_PORT = 8000
 
 _MAX_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
 _LONGEST_STEM = 32  # KubeRay allows a name of 47 characters, hash included
@@ -51,11 +54,22 @@ class Submission:
     trainer: Trainer | None = None
     """The recipe's trainer, if it trains in a job of its own."""
     accept_changes: bool = False
+    serves: bool = False
+    """Whether the job is `worldloom serve`, behind a Service of the same name."""
+    record: str | None = None
 
     @property
     def command(self) -> list[str]:
-        """The driver's command."""
-        return [*COMMAND, *(["--accept-changes"] if self.accept_changes else [])]
+        """The driver's command, or the server's."""
+        address = ("--host", "0.0.0.0", "--port", str(SERVICE_PORT))
+        command = ("worldloom", "serve", RECIPE_PATH, *address) if self.serves else COMMAND
+        record = ["--record", self.record] if self.record else []
+        return [*command, *record, *(["--accept-changes"] if self.accept_changes else [])]
+
+    @property
+    def url(self) -> str:
+        """Where a job that serves is reached from within the cluster."""
+        return f"http://{self.name}.{self.cluster.namespace}.svc:{SERVICE_PORT}"
 
     @property
     def has_auxiliary_jobs(self) -> bool:
@@ -70,12 +84,18 @@ def prepare(
     workers: int | None = None,
     overrides: Sequence[str] = (),
     accept_changes: bool = False,
+    serve: bool = False,
+    record: str | None = None,
 ) -> Submission:
     """Takes the arguments of `load_recipe`. Contacts neither the cluster nor the run's storage."""
+    if record and not serve:
+        raise InputError("--record: is for a job that serves; add --serve")
+    if serve and engine not in (None, "local"):
+        raise InputError("--engine: a job that serves is one pod, with the local engine")
     loaded = load_recipe(
         location,
         output=output,
-        engine=engine,
+        engine="local" if serve else engine,
         workers=workers,
         overrides=overrides,
         variables=pod_variables(location, overrides),
@@ -96,8 +116,20 @@ def prepare(
     trainer = recipe.train if recipe.train and trains_in_own_job(recipe.train) else None
     notes, fleets = _notes(recipe.cluster, on_ray), tuple(fleets_of(recipe))
     notes += tuple(f"{path} is too large to attach; the image must have it" for path in too_large)
-    return Submission(
+    job = Submission(
         name, tree["output"], cluster, on_ray, files, notes, fleets, trainer, accept_changes
+    )
+    return _serving(job, loaded, record and absolute(record)) if serve else job
+
+
+def _serving(job: Submission, loaded: LoadedRecipe, record: str | None) -> Submission:
+    """The trainer is a client, so the job starts none. It may run beside the recipe's own job."""
+    check_serving(loaded, record)
+    stem = job.name.rpartition("-")[0]
+    name = _job_name(f"serve-{stem}", f"{loaded.recipe.output} {record}")
+    output = record or job.output
+    return replace(
+        job, name=name, output=output, fleets=(), trainer=None, serves=True, record=record
     )
 
 
