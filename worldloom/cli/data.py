@@ -9,7 +9,7 @@ from typer import Argument, Option
 from worldloom.cli import options
 from worldloom.cli.options import if_stopped
 
-_FORMATS = "llamafactory, trl, verl-sft, verl-rl, webdataset, jsonl or viewsuite."
+_FORMATS = "llamafactory, trl, verl-sft, verl-rl, webdataset, jsonl, lmms-eval or viewsuite."
 
 
 def import_(

@@ -9,6 +9,7 @@ from worldloom.core.settings import Json
 from worldloom.pipeline.recipe.stages import NOTE_MANIFEST
 from worldloom.pipeline.stages.diagnose.stage import collapse_warnings
 from worldloom.pipeline.stored.malformed import malformed_message, malformed_turns
+from worldloom.pipeline.stored.scores import by_dataset, captioned, unreadable_message
 from worldloom.storage.log import Log
 from worldloom.supervision.collapse.diagnostics import HEADLINE
 
@@ -16,6 +17,7 @@ _BAR = 30  # characters, at full success
 
 
 def show_evaluation(rows: Sequence[Json], run: str) -> None:
+    datasets = by_dataset(rows)
     rows = [row | {"condition": json.loads(row["condition"] or "{}")} for row in rows]
     for name in dict.fromkeys(filter(None, (row["environment"] for row in rows))):
         own_rows = [row for row in rows if row["environment"] == name]
@@ -28,7 +30,21 @@ def show_evaluation(rows: Sequence[Json], run: str) -> None:
             elif row["name"] == "malformed_turns":
                 print(f"Malformed turns: {row['value']:.1%}")
     _show_malformed(rows, run)
+    for name, metrics in datasets.items():
+        _show_dataset(name, metrics, run)
     print(f"\nFor plots: worldloom report {shlex.quote(short(run))}")
+
+
+def _show_dataset(name: str, metrics: Sequence[Json], run: str) -> None:
+    print(f"\n{name}, {metrics[0]['split']} split, policy {metrics[0]['policy']}\n")
+    accuracies, baselines = captioned(metrics)
+    lines = [[row["caption"], *_estimate(row), _bar(row)] for row in accuracies]
+    table(["slice", "questions", "accuracy", "95% interval", ""], lines)
+    lines = [[row["caption"], *_estimate(row), row["condition"]["chance"]] for row in baselines]
+    table(["strongest baselines", "questions", "accuracy", "95% interval", "chance"], lines)
+    # The example is in the note that this evaluation has just committed.
+    scores = (score for note in reversed(Log.open(run).manifests) for score in note.scores)
+    print(unreadable_message(next(score for score in scores if score["dataset"] == name)))
 
 
 def _show_successes(rows: Sequence[Json]) -> None:

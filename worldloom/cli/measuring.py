@@ -6,11 +6,19 @@ from typing import Annotated
 from typer import Option
 
 from worldloom.cli import options
+from worldloom.core.errors import InputError
 
 
 def evaluate(
     recipe: options.Recipe,
     split: Annotated[str, Option(help="validation, test or train.")] = "validation",
+    dataset: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Score on this dataset's samples, not on episodes."),
+    ] = None,
+    samples: Annotated[
+        str | None, Option(metavar="N", help="Maximum samples per dataset, or `all`.")
+    ] = None,
     agent: Annotated[
         str | None, Option(metavar="YAML", help="Score this agent, not the recipe's.")
     ] = None,
@@ -37,18 +45,20 @@ def evaluate(
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Score a recipe's agent on a held-out split, with confidence intervals."""
+    """Score a recipe's agent on held-out episodes or samples, with confidence intervals."""
     from worldloom import pipeline
     from worldloom.cli.measurements import show_evaluation
     from worldloom.cli.progress import shown_progress
 
     keys = {
-        "agent": agent,
         "horizon": horizon,
         "horizons": horizons and f"[{horizons}]",
         "answers": answers and f"[{answers}]",
         "instances": "null" if str(instances).lower() == "all" else instances,
     }
+    for key in (key for key, value in keys.items() if dataset and value is not None):
+        raise InputError(f"--{key} is about episodes, and --dataset rolls out none; leave one out")
+    keys |= {"agent": agent, "samples": "null" if str(samples).lower() == "all" else samples}
     flags = {f"--{k}": f"evaluate.{k}={value}" for k, value in keys.items() if value is not None}
     loaded = pipeline.load_recipe(
         recipe,
@@ -58,9 +68,11 @@ def evaluate(
         overrides=overrides or (),
         flags=flags,
     )
+    if samples and not (dataset or (loaded.recipe.evaluate and loaded.recipe.evaluate.datasets)):
+        raise InputError("--samples limits a dataset's samples; name the dataset with --dataset")
     with shown_progress() as progress:
         rows = pipeline.evaluate(
-            loaded, split=split, round=round, weights=weights, progress=progress
+            loaded, split=split, dataset=dataset, round=round, weights=weights, progress=progress
         )
     if as_json:
         print(json.dumps(rows, indent=2))

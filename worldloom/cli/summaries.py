@@ -13,7 +13,13 @@ from worldloom.pipeline.stored.skipped import first_few
 from worldloom.storage.files import Store
 
 _METRICS = ("episodes", "success", "nodes", "observed_edges", "coverage", "samples")
-_OPTIONAL_METRICS = ("kept_share", "loss", "mutual_information", "validation_success")
+_OPTIONAL_METRICS = (
+    "kept_share",
+    "loss",
+    "mutual_information",
+    "validation_success",
+    "validation_accuracy",
+)
 _NOT_PERCENTAGES = ("loss", "mutual_information")
 _SHORTFALL_CAUSES = {
     "scenes": "the generator has no more distinct scenes",
@@ -48,6 +54,7 @@ def show_status(run: Json) -> None:
         ["dataset", *splits],
         [[name, *(counts.get(s, 0) for s in splits)] for name, counts in run["samples"].items()],
     )
+    _show_scores(run["scores"])
     rows = {name: stored["rows"] for name, stored in run["tables"].items() if name != "graphs"}
     print(f"Rows: {_counted(rows) or 'nothing yet'}")
     if set(run["renderers"]) - {"cpu"}:
@@ -70,6 +77,17 @@ def show_status(run: Json) -> None:
     elif stop:
         heading = "The run stopped on an error" if stop["cause"] == "error" else "The run stopped"
         print(f"{heading}: {textwrap.indent(stop['message'], '  ').lstrip()}")
+
+
+def _show_scores(scores: Sequence[Json]) -> None:
+    columns = ("dataset", "split", "policy", "round", "count", "accuracy")
+    table(
+        ["scored on", *columns[1:4], "questions", "accuracy", "95% interval", "unreadable"],
+        [
+            [*(s[name] for name in columns), f"{s['low']:.1%} to {s['high']:.1%}", s["unreadable"]]
+            for s in scores
+        ],
+    )
 
 
 def _show_empty(run: Json) -> None:

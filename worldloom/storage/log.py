@@ -28,11 +28,12 @@ from worldloom.storage.records import (
     Source,
     WorkRecord,
 )
-from worldloom.storage.tables import DATASET_TABLES, EVALUATION_TABLES, INDEXES, RUN_WIDE, TABLES
+from worldloom.storage.tables import DATASET_TABLES, INDEXES, RUN_WIDE, TABLES
 
 HEAD = "run.json"
 # A run takes over its sources' scenes, episodes, frames and graphs, but makes all else anew.
-_NOT_INHERITED = {*DATASET_TABLES, "sample_index", *RUN_WIDE, *EVALUATION_TABLES.values()}
+_NOT_INHERITED = {*DATASET_TABLES, "sample_index", *RUN_WIDE}
+_NOT_INHERITED |= {table for table in TABLES if table.startswith("evaluation_")}
 _MOST_GENERATIONS = 32
 _NOT_A_HEAD = "is not a run's head; if the file is yours, choose another folder for the run"
 

@@ -167,6 +167,7 @@ class Manifest(WorkRecord):
     # The `environment`, `error` and `reply` of one turn.
     malformed_example: dict[str, Annotated[str, PlainSerializer(redact_data)]] | None = None
     audits: dict[str, dict[str, Any]] = {}  # in a note: what `audit` found, by dataset
+    scores: list[dict[str, Any]] = []  # of an evaluation: its accuracy on each dataset
     final: bool = False  # whether the recipe asked for nothing more
 
 

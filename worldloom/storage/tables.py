@@ -207,6 +207,23 @@ TABLES["evaluation_episodes"] = pa.unify_schemas(
     [TABLES["episodes"], _schema(condition=_TEXT, difficulty=_TEXT)]
 )
 
+TABLES["evaluation_replies"] = _schema(
+    evaluation=_TEXT,
+    dataset=_TEXT,
+    environment=_TEXT,
+    scene=_TEXT,
+    split=_TEXT,
+    round=_INT,
+    policy=_TEXT,
+    sample=_TEXT,
+    turn=_INT,
+    reply=_TEXT,
+    label=_TEXT,
+    score=pa.float64(),
+    error=_TEXT,
+    slices=_TEXT,
+)
+
 # Each of their shards belongs to one of the recipe's datasets.
 DATASET_TABLES = ("samples", "trajectories")
 

@@ -8,23 +8,27 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from worldloom.agents.replies import action_block
 from worldloom.core.abilities import Dynamics, HasState
 from worldloom.core.environment import BadActionError, Generator, Scene, is_answer
-from worldloom.core.errors import InputError
 from worldloom.core.observations import Message
 from worldloom.core.secrets import redact_data
 from worldloom.core.settings import Count, refusal
 from worldloom.graphs.explored import image_id
 from worldloom.supervision.dataset import Dataset, require
-from worldloom.supervision.evidence import Evidence
+from worldloom.supervision.evidence import Evidence, Path
 from worldloom.supervision.formats import SAMPLE_FORMAT, SampleFormat
+from worldloom.supervision.grading.labels import matches_label
+from worldloom.supervision.quality import (
+    LEAST_OVERLAP,
+    OTHER_RENDERER,
+    is_likeliest_end,
+    path_problem,
+)
+from worldloom.supervision.released_rows import check_released_messages, fields_alone
 from worldloom.supervision.samples import Draft, frames_of, message_rows
-from worldloom.supervision.sampling import LETTERS, Path, PathSampler, is_likeliest_end
-from worldloom.supervision.scene_data import SceneData
+from worldloom.supervision.sampling import LETTERS, PathSampler
+from worldloom.supervision.scene_data import MOST_VOID, SceneData
 from worldloom.supervision.templates import template_problem
-
-_OTHER_RENDERER = 0.02  # how far another platform's pixels may move a measure
 
 
 class GraphDataset(Dataset):
@@ -32,7 +36,7 @@ class GraphDataset(Dataset):
 
     Set `wordings` and `required_fields`. Implement `draw`, which samples `Evidence`, `check`,
     which replays it, and `write`, which turns it into messages. Verification calls the last two
-    again. Override `accepts` to judge replies to a question that offers no options, `measure` and
+    again. Override `accepts` or `grade` to judge replies in a way of your own, `measure` and
     `check_quality` to show that a sample is answerable, and `loss_mask` to mask replies.
     """
 
@@ -102,24 +106,30 @@ class GraphDataset(Dataset):
         """For each reply, whether it is a target and not only context. None if all are targets."""
         return None
 
-    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
-        """Whether a reply to a sample is right, though it may differ from the label."""
-        if evidence.options is None:
-            raise InputError(f"replies to '{self.kind}' cannot be judged: it offers no options")
-        try:
-            chosen = "".join(action_block(reply).split())
-        except BadActionError:
-            return False
-        return chosen.lower() == f"answer({evidence.answer})".lower()
+    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool | None:
+        """Whether a reply is right, though it may differ from the label. None if it is unreadable.
+
+        `reply` holds no reasoning. By default it is read as the label is written: as a letter, a
+        number, a pose, an action list that is replayed, or text.
+        """
+        return matches_label(reply, evidence, scene_data)
+
+    def grade(self, reply: str, evidence: Evidence, scene_data: SceneData) -> float | None:
+        """A reply's score from 0 to 1, or None as for `accepts`. Override it for partial credit."""
+        verdict = self.accepts(reply, evidence, scene_data)
+        return None if verdict is None else float(bool(verdict))
 
     def draft(self, evidence: Evidence, scene_data: SceneData, id: str) -> Draft | None:
-        """None if the sample would show an image that the run does not hold."""
+        """None if the sample would show a view that is full of holes, or that cannot be had."""
         wording = int(id, 16) % len(self.template_choices)
         details = {**evidence.details, "wording": wording}
         if replies := self.replies or scene_data.replies:
             details["replies"] = SAMPLE_FORMAT.dump_python(replies, mode="json")
         evidence = evidence._replace(details=details)
         messages = self.write(evidence, scene_data, self.template_choices[wording])
+        measures = self._measures(evidence, messages, scene_data)
+        if measures.get("void", 0) > MOST_VOID:
+            return None
         for node in (*_image_ids(messages, scene_data), *evidence.texts):
             if node in scene_data.on_demand.states:
                 scene_data.on_demand.store(node)
@@ -139,7 +149,7 @@ class GraphDataset(Dataset):
             "actions": evidence.actions and list(evidence.actions),
             "options": evidence.options and json.dumps(evidence.options),
             "details": json.dumps(details),
-            "measures": self._measures(evidence, messages, scene_data),
+            "measures": measures,
             "loss_mask": self.loss_mask(evidence),
         }
         return Draft(row, frames)
@@ -163,17 +173,21 @@ class GraphDataset(Dataset):
         require(row["loss_mask"] == self.loss_mask(evidence), "its loss mask is not its evidence's")
         stored = dict(row["measures"])
         for name, value in self._measures(evidence, messages, scene_data).items():
-            is_stored = abs(stored.get(name, math.inf) - value) <= _OTHER_RENDERER
+            is_stored = abs(stored.get(name, math.inf) - value) <= OTHER_RENDERER
             require(is_stored, f"its {name} is {value}, not {stored.get(name)}")
+        require(stored.get("void", 0) <= MOST_VOID, "it shows a view that is full of holes")
 
     def _check_released_row(
         self, row: Mapping[str, Any], evidence: Evidence, scene_data: SceneData
     ) -> None:
-        """The stored reply must give the answer, and the images must be the evidence's."""
-        messages = self.write(evidence, scene_data, self.template_choices[0])
-        is_same = sorted(frames_of(row)) == sorted(_frames(messages, scene_data) or ())
+        """A wording keeps the order of its fields, and so of its images, when its words change."""
+        template = self.template_choices[evidence.details["wording"]]
+        messages = self.write(evidence, scene_data, fields_alone(template))
+        # A dialogue's template words only its system message.
+        check_released_messages(row["messages"], messages, has_fields_alone=not self.is_dialogue)
+        is_same = frames_of(row) == _frames(messages, scene_data)
         require(is_same, "its images are not those of its nodes")
-        require(evidence.answer in row["messages"][-1]["content"], "its reply is not its answer")
+        require(row["loss_mask"] is None, "it has a loss mask, but no measures")
 
     def _measures(
         self, evidence: Evidence, messages: Sequence[Message], scene_data: SceneData
@@ -184,6 +198,11 @@ class GraphDataset(Dataset):
         voids = [view.void for view in views if view]
         measures = ({"void": max(voids)} if voids else {}) | self.measure(evidence, scene_data)
         return {name: round(value, 4) for name, value in measures.items()}
+
+    @property
+    def least_overlap(self) -> float:
+        """For the paths of `PathSampler`. A dialogue's target may be out of sight at its start."""
+        return 0.0 if self.is_dialogue else LEAST_OVERLAP
 
     @property
     def template_choices(self) -> Sequence[str]:
@@ -209,6 +228,14 @@ def check_path(evidence: Evidence, scene_data: SceneData) -> Path:
         shorter = scene_data.shortest(path.source, path.target, len(path.actions) - 1)
         require(shorter is None, f"{shorter} is a shorter path to its target")
     return path
+
+
+def check_fair_path(
+    evidence: Evidence, scene_data: SceneData, least_overlap: float = LEAST_OVERLAP
+) -> None:
+    """For `check_quality`: the path passes the rules by which `PathSampler` samples."""
+    problem = path_problem(evidence.path, scene_data, least_overlap, OTHER_RENDERER)
+    require(problem is None, problem or "")
 
 
 def check_actions(actions: Sequence[str], scene: Scene) -> None:

@@ -14,6 +14,7 @@ from worldloom.core.observations import Message
 from worldloom.core.ranges import Range
 from worldloom.core.settings import Count
 from worldloom.supervision.dataset import require
+from worldloom.supervision.grading.answers import read_passage
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset, split_options
 from worldloom.supervision.sampling import LETTERS, PathSampler
 from worldloom.supervision.scene_data import EpisodePath, SceneData
@@ -87,10 +88,11 @@ class NextPage(GraphDataset):
             Message("assistant", evidence.answer),
         ]
 
-    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
+    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool | None:
         if self.format == "choice":
             return super().accepts(reply, evidence, scene_data)
-        return reply.split() == evidence.answer.split()
+        page = read_passage(reply)
+        return None if page is None else page.split() == evidence.answer.split()
 
 
 class PagePathLengths(Range):

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 
 from worldloom.agents import Agent
@@ -16,7 +17,12 @@ from worldloom.pipeline.cluster.serving.servers import check_fleets, managed_ser
 from worldloom.pipeline.driver import run
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.planning.schedule import StageRun
-from worldloom.pipeline.preflight.evaluation import check_evaluation
+from worldloom.pipeline.preflight.evaluation import (
+    check_evaluation,
+    check_has_samples,
+    scored_model,
+    scored_shards,
+)
 from worldloom.pipeline.preflight.leaks import check_named_runs, check_trained_on, locate_weights
 from worldloom.pipeline.preflight.limits import check_limits
 from worldloom.pipeline.preflight.models import probe_evaluated
@@ -39,6 +45,7 @@ def evaluate(
     loaded: LoadedRecipe,
     *,
     split: str = "validation",
+    dataset: str | Iterable[str] | None = None,
     round: int | None = None,
     weights: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
@@ -49,6 +56,8 @@ def evaluate(
     by default its own. A model that the run did not train gets one only if either is given. Scenes
     are made first if there are none, and no round is played. `weights` may also be a checkpoint's
     folder in a run. Weights that were trained on a scene of a held-out `split` are refused.
+
+    With `dataset`, the agent's model is scored on those datasets' samples, and on no episode.
     """
     if split not in SPLITS:
         raise InputError(f"--split: there is no split '{split}'; {suggest(split, SPLITS)}")
@@ -62,12 +71,16 @@ def evaluate(
     # Agents and curricula may differ from the run's, since no round is played. Worlds may not.
     plan = Plan(loaded)
     check_limits(plan)
-    settings = _settings(plan)
+    settings = _on_datasets(plan, dataset, split) if dataset else _settings(plan)
     check_evaluation(plan, settings)
+    samples = scored_shards(plan, settings, split)
+    check_has_samples(plan, samples, split)
     untrained = evaluated_agents(plan, settings, round, None).values()
     if not is_named and any(_is_another_model(agent, source) for agent in untrained):
         checkpoint = None
     agents = evaluated_agents(plan, settings, round, checkpoint)
+    for name in {shard.environment for shards in samples.values() for shard in shards}:
+        scored_model(plan, settings, agents[name])
     fleet_keys = {fleet.key for agent in agents.values() for fleet in fleets_of(agent)}
     fleets = [fleet for fleet in fleets_of(plan.recipe) if fleet.key in fleet_keys]
     check_fleets(plan, fleets)
@@ -150,6 +163,16 @@ def _with_scenes(plan: Plan, progress: Progress | None) -> Plan:
         checked_plan(plan.loaded)
     plan.check_writable()
     return plan
+
+
+def _on_datasets(plan: Plan, names: str | Iterable[str], split: str) -> Evaluation:
+    """The settings that score these datasets alone, and so concern only their environments."""
+    datasets = [names] if isinstance(names, str) else list(names)
+    keys: Json = {"datasets": datasets, "instances": 0}
+    settings = (plan.recipe.evaluate or Evaluation()).model_copy(update=keys)
+    shards = scored_shards(plan, settings, split).values()
+    environments = sorted({shard.environment for of_dataset in shards for shard in of_dataset})
+    return settings.model_copy(update={"environments": environments or settings.environments})
 
 
 def _settings(plan: Plan) -> Evaluation:

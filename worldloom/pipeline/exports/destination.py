@@ -30,6 +30,11 @@ class Destination:
     def url(self) -> str:
         return self._store.url
 
+    @property
+    def names(self) -> list[str]:
+        """The files that have been written so far."""
+        return list(self._names)
+
     def claim(self, overwrite: bool) -> None:
         """Clear away an earlier export. A folder with anything else in it is refused."""
         if not is_url(self.url) and Path(self.url).is_file():

@@ -28,6 +28,12 @@ def _write_viewsuite(export: Export) -> None:
     write_viewsuite(export)
 
 
+def _write_lmms_eval(export: Export) -> None:
+    from worldloom.pipeline.exports.lmms_eval import write_lmms_eval  # no other format grades
+
+    write_lmms_eval(export)
+
+
 FORMATS = {
     "llamafactory": Format(trainers.write_llamafactory),
     "trl": Format(trainers.write_trl),
@@ -35,6 +41,7 @@ FORMATS = {
     "verl-rl": Format(trainers.write_verl_rl, "instances", ("train", "validation")),
     "webdataset": Format(plain.write_webdataset),
     "jsonl": Format(plain.write_jsonl),
+    "lmms-eval": Format(_write_lmms_eval, splits=("validation", "test")),
     "viewsuite": Format(_write_viewsuite, "instances", SPLITS),
 }
 

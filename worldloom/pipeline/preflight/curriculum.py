@@ -13,6 +13,7 @@ from worldloom.pipeline.stored.status import GRAPH_METRICS
 
 # By the start of their names, so that a refusal can say what is missing.
 _MEASURED_WITH = {key: spec.metrics for key, spec in SECTIONS.items()}
+_MEASURED_WITH["evaluate.datasets"] = ("validation_accuracy",)
 _MEASURED_WITH["curriculum.filter"] = FILTER_METRICS
 
 

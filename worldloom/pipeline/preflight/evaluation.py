@@ -1,9 +1,9 @@
 """What the sections that measure a policy must pass before any work is done."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from worldloom.agents import Agent
-from worldloom.core.errors import suggest
+from worldloom.core.errors import InputError, suggest
 from worldloom.core.util.trees import Key
 from worldloom.curricula.logic import UNSTAGED
 from worldloom.models import Model
@@ -11,8 +11,9 @@ from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.preflight.leaks import check_held_out
 from worldloom.pipeline.recipe.evaluation import Evaluation
 from worldloom.pipeline.recipe.stages import EVALUATE, GENERATE
-from worldloom.storage.records import Block
+from worldloom.storage.records import Block, Shard
 from worldloom.storage.splits import scene_splits
+from worldloom.supervision import Dataset, EpisodeDataset
 
 
 def check_measurements(plan: Plan) -> None:
@@ -22,6 +23,7 @@ def check_measurements(plan: Plan) -> None:
         check_evaluation(plan, settings)
         if not plan.recipe.splits.validation and not plan.sources:
             raise plan.error(("evaluate",), "needs a validation split; give it a share in `splits`")
+        _check_scored_in_rounds(plan, settings)
         if not plan.schedule.is_pending(GENERATE):
             check_validation_scenes(plan, (b for run in plan.sources for b in run.blocks.values()))
     if diagnostics := plan.recipe.diagnostics:
@@ -38,8 +40,81 @@ def check_evaluation(plan: Plan, settings: Evaluation) -> None:
         if name not in plan.environments:
             problem = f"there is no '{name}'; {suggest(name, plan.environments)}"
             raise plan.error(("evaluate", "environments"), problem)
-        key = ("evaluate", "agent") if settings.agent else ("agent",)
-        check_agent(plan, key, settings.agent or plan.agents.untrained(UNSTAGED, name), name)
+        agent = settings.agent or plan.agents.untrained(UNSTAGED, name)
+        if settings.rolls_out:
+            check_agent(plan, _agent_key(settings), agent, name)
+        else:
+            with plan.blaming(_agent_key(settings)):
+                agent.check_installed()
+
+
+def _agent_key(settings: Evaluation) -> Key:
+    return ("evaluate", "agent") if settings.agent else ("agent",)
+
+
+def _check_scored_in_rounds(plan: Plan, settings: Evaluation) -> None:
+    """Each of `evaluate.datasets` will have validation samples, and a model to answer them."""
+    datasets, key = {d.name: d for d in plan.recipe.datasets}, ("evaluate", "datasets")
+    rounds = (run.round for run in plan.schedule.pending() if run.spec is EVALUATE)
+    one_of_each_stage = {plan.schedule.curriculum_stage(round).name: round for round in rounds}
+    for name in settings.datasets:
+        if name not in datasets:
+            raise plan.error(
+                key, f"the recipe's `datasets` has no '{name}'; {suggest(name, datasets)}"
+            )
+        if cause := _why_none_held_out(plan, datasets[name]):
+            raise plan.error(key, f"'{name}' will have no validation samples: {cause}")
+        for environment in _scored_environments(plan, settings, datasets[name]):
+            for round in one_of_each_stage.values():
+                agent = settings.agent or plan.agents.learner(environment, round)
+                scored_model(plan, settings, agent)
+
+
+def _scored_environments(plan: Plan, settings: Evaluation, dataset: Dataset) -> list[str]:
+    chosen = settings.environments or plan.environments
+    return [name for name in plan.environments_for(dataset) if name in chosen]
+
+
+def _why_none_held_out(plan: Plan, dataset: Dataset) -> str | None:
+    if isinstance(dataset, EpisodeDataset):
+        return "it is made from train episodes alone; evaluate episodes instead"
+    return None if plan.recipe.held_out.share else "`held_out.share` is 0; raise it"
+
+
+def scored_model(plan: Plan, settings: Evaluation, agent: Agent) -> Model:
+    """The agent, which must be a model to answer a dataset's questions."""
+    if not isinstance(agent, Model):
+        raise plan.error(
+            _agent_key(settings),
+            f"'{agent.kind}' only acts in episodes, and cannot answer a dataset's questions; give "
+            "a model as `evaluate.agent` or --agent, such as '{kind: transformers, model: NAME}'",
+        )
+    return agent
+
+
+def scored_shards(plan: Plan, settings: Evaluation, split: str) -> dict[str, list[Shard]]:
+    """The samples that the run holds so far of each dataset to score. There may be none."""
+    chosen = settings.environments or plan.environments
+    shards = [s for s in plan.log.shards("samples") if s.split == split and s.environment in chosen]
+    return {name: [s for s in shards if s.dataset == name] for name in settings.datasets}
+
+
+def check_has_samples(plan: Plan, shards: Mapping[str, list[Shard]], split: str) -> None:
+    """For the command, which makes no samples."""
+    stored, datasets = plan.log.shards("samples"), {d.name: d for d in plan.recipe.all_datasets}
+    for name in (name for name in shards if not shards[name]):
+        splits = sorted({shard.split for shard in stored if shard.dataset == name})
+        if name not in datasets and not splits:
+            known = {*datasets, *(str(shard.dataset) for shard in stored)}
+            raise InputError(f"there is no dataset '{name}'; {suggest(name, known)}")
+        if not splits:
+            remedy = "make them with `worldloom run`"
+        elif not (remedy := (name in datasets and _why_none_held_out(plan, datasets[name])) or ""):
+            remedy = (
+                f"it has some in {' and '.join(splits)}; choose another --split, or make a run "
+                f"with more scenes in the {split} split"
+            )
+        raise InputError(f"{plan.log.url} has no {split} samples of '{name}': {remedy}")
 
 
 def check_agent(plan: Plan, key: Key, agent: Agent, environment: str) -> None:
@@ -54,9 +129,21 @@ def check_agent(plan: Plan, key: Key, agent: Agent, environment: str) -> None:
 
 def check_validation_scenes(plan: Plan, new_blocks: Iterable[Block]) -> None:
     """As soon as the scenes are known, and so before a round has run."""
-    if plan.recipe.evaluate and plan.schedule.is_pending(EVALUATE):
-        blocks = (*plan.log.blocks.values(), *new_blocks)
-        held_out_blocks(plan, plan.recipe.evaluate, "validation", blocks)
+    settings = plan.recipe.evaluate
+    if not (settings and plan.schedule.is_pending(EVALUATE)):
+        return
+    blocks = (*plan.log.blocks.values(), *new_blocks)
+    held_out_blocks(plan, settings, "validation", blocks)
+    held_out = {block.environment for block in blocks if block.split == "validation"}
+    for dataset in (
+        dataset for dataset in plan.recipe.datasets if dataset.name in settings.datasets
+    ):
+        if held_out.isdisjoint(_scored_environments(plan, settings, dataset)):
+            raise plan.error(
+                ("evaluate", "datasets"),
+                f"no evaluated environment of '{dataset.name}' has a validation scene; add "
+                "scenes, or give that split a larger share in `splits`",
+            )
 
 
 def held_out_blocks(
@@ -64,6 +151,8 @@ def held_out_blocks(
 ) -> dict[str, list[Block]]:
     """By environment. One that has none is passed over, unless it was asked for by name."""
     by_environment: dict[str, list[Block]] = {}
+    if not settings.rolls_out:
+        return by_environment
     for block in blocks:
         is_chosen = block.environment in (settings.environments or plan.environments)
         if block.split == split and block.instances and is_chosen:

@@ -3,14 +3,14 @@
 import itertools
 import json
 from collections.abc import Iterator, Mapping
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from worldloom.agents import AGENTS, Agent
 from worldloom.core.abilities import HasSwitches
 from worldloom.core.environment import Generator
-from worldloom.core.settings import Count, Json, Settings
+from worldloom.core.settings import Count, Json, Settings, refusal
 from worldloom.curricula.horizons import Turns
 
 
@@ -33,15 +33,14 @@ class EvaluationCondition(NamedTuple):
 class Evaluation(Settings):
     """Scores each round's policy on the validation split."""
 
-    metric_names: ClassVar[tuple[str, ...]] = (
-        *("validation_success", "validation_reward", "validation_turns"),
-        "validation_success/*",
-    )
-
     horizon: Turns = 10
     """The same in every round, whatever the curriculum's schedule."""
-    instances: Count | None = 200
-    """The most from each environment, and the same ones in every round; null is all."""
+    instances: Annotated[int, Field(ge=0)] | None = 200
+    """The most from each environment, and the same ones in every round; null is all, and 0 none."""
+    datasets: list[str] = []
+    """The datasets on whose validation samples the agent's model is scored too."""
+    samples: Count | None = None
+    """The most from each of those datasets, earliest rounds first. By default all."""
     rollouts: Count = 1
     """Of each instance."""
     agent: Annotated[SerializeAsAny[Agent], BeforeValidator(AGENTS.parse)] | None = None
@@ -56,6 +55,25 @@ class Evaluation(Settings):
     """Whether to play every combination of an environment's switches, and measure their effects."""
     every: Count = 1
     """Evaluates in every n-th round."""
+
+    @model_validator(mode="after")
+    def _measures_something(self) -> Self:
+        if self.instances == 0 and not self.datasets:
+            raise refusal(
+                "with 0 there is nothing to evaluate; raise it, or add `datasets`", "instances"
+            )
+        return self
+
+    @property
+    def rolls_out(self) -> bool:
+        return self.instances != 0
+
+    @property
+    def metric_names(self) -> list[str]:
+        """Those of a round, where a final `*` stands for an environment or its difficulty."""
+        of_episodes = ["success", "success/*", "reward", "turns"] if self.rolls_out else []
+        of_datasets = ["accuracy", *(f"accuracy/{name}" for name in self.datasets)]
+        return [f"validation_{name}" for name in of_episodes + of_datasets * bool(self.datasets)]
 
     def conditions(self, generator: Generator, agent: Agent) -> list[EvaluationCondition]:
         """The main one, and then those that differ from it in one respect."""

@@ -108,7 +108,7 @@ EVALUATE = StageSpec(
     "evaluate",
     section="evaluate",
     needs_models=True,
-    metrics=("validation_success", "validation_reward", "validation_turns"),
+    metrics=("validation_success", "validation_reward", "validation_turns", "validation_accuracy"),
     remedy="use `worldloom evaluate` on the checkpoints that there are",
 )
 STOP = StageSpec("stop", only=(), per_round=False, needs_workers=False)

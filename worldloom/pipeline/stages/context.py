@@ -51,12 +51,14 @@ class StageContext:
             fields |= {"shards": fields.get("shards", []) + writer.close(), "decisions": rows}
         return Manifest(stage=self.stage, round=self.round, **fields)
 
-    def failure_budget_error(self, faults: float, records: Iterable[WorkRecord]) -> WorldloomError:
+    def failure_budget_error(
+        self, faults: float, records: Iterable[WorkRecord], unit: str = "episodes"
+    ) -> WorldloomError:
         """The error for too many faults, with the first fault in `records` as an example."""
         shards = [shard for record in records for shard in record.shards if shard.table == "faults"]
         example = read_table("faults", shards[:1]).to_pylist()[0]
         return WorldloomError(
-            f"{self.runner.title}: {faults:,.0f} episodes ended in a fault, more than the "
+            f"{self.runner.title}: {faults:,.0f} {unit} ended in a fault, more than the "
             f"failure_budget of {self.recipe.failure_budget:.0%} allows. Fix the cause or raise "
             "the budget, then run the same command again. One fault, in "
             f"'{example['environment']}':\n{example['traceback'].strip() or example['error']}"

@@ -70,7 +70,7 @@ def _first_malformed(shards: Iterable[Shard]) -> dict[str, str] | None:
             continue
         for rows in read_rows(shard, ["error", "reply"]):
             for row in rows.filter(pc.field("error").is_valid())[:1].to_pylist():
-                texts = {name: _shortened(text or "") for name, text in row.items()}
+                texts = {name: shortened(text or "") for name, text in row.items()}
                 return {"environment": shard.environment, **texts}
     return None
 
@@ -93,7 +93,7 @@ def malformed_message(entry: Json) -> str:
     return "\n".join(lines)
 
 
-def _shortened(text: str) -> str:
+def shortened(text: str) -> str:
     """Keeps both ends, since a reply that was cut off shows that only at its end."""
     half = _LONGEST_EXAMPLE // 2
     return text if len(text) <= _LONGEST_EXAMPLE else f"{text[:half]} … {text[-half:]}"

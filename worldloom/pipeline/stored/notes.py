@@ -7,6 +7,7 @@ from worldloom.core.settings import Json
 from worldloom.pipeline.recipe.stages import NOTE_MANIFEST
 from worldloom.pipeline.stored.dataset_card import write_card_and_lists
 from worldloom.pipeline.stored.malformed import with_example
+from worldloom.pipeline.stored.scores import with_scores
 from worldloom.storage.log import Log
 from worldloom.storage.records import Counts, Manifest, Shard
 from worldloom.storage.shards import read_table
@@ -22,6 +23,7 @@ def commit_note(
     note = with_example(
         Manifest(stage=NOTE_MANIFEST, shards=list(shards), counts=counts or {}, audits=audits or {})
     )
+    note = with_scores(note)
     while not log.commit(note.model_copy(update={"final": log.manifests[-1].final})):
         log.load()
     write_card_and_lists(log)

@@ -9,6 +9,7 @@ from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.curricula.logic import PLAY_METRICS
 from worldloom.pipeline.recipe.stages import DIAGNOSE, EXPLORE, SPECS, TRAIN
 from worldloom.pipeline.stored.malformed import malformed_turns
+from worldloom.pipeline.stored.scores import latest_scores
 from worldloom.pipeline.stored.skipped import skipped_items
 from worldloom.pipeline.stored.stop_reasons import is_complete, why_stopped
 from worldloom.storage.log import Log
@@ -42,6 +43,7 @@ def describe_run(log: Log) -> Json:
             for name in TABLES
         },
         "rounds": _rounds(log),
+        "scores": latest_scores(log),
         "collapses": _collapses(log),
         "samples": _nested(counts, "samples"),
         "empty_datasets": _empty_datasets(log, counts),

@@ -55,6 +55,8 @@ _REFERENCES = [
     ("steps", "episode", "episodes"),
     (_EVALUATED, "instance", "instances"),
     (_EVALUATED_STEPS, "episode", _EVALUATED),
+    ("evaluation_replies", "sample", "samples"),
+    ("evaluation_replies", "sample", "samples"),
     *((table, "frames", _EVALUATED_FRAMES) for table in (_EVALUATED, _EVALUATED_STEPS)),
     *((table, "frames", "frames") for table in ("episodes", "steps")),
     ("nodes", "frame", "frames"),

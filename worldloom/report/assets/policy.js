@@ -4,7 +4,7 @@ const measured = report.measurements;
 const DIAGNOSED = ["mutual_information", "conditional_entropy", "retrieval_accuracy"];
 
 const hasMeasurements = () =>
-  measured.evaluations.length + measured.diagnoses.length + Object.keys(measured.training).length > 0;
+  [measured.evaluations, measured.scores, measured.diagnoses, Object.keys(measured.training)].some((part) => part.length);
 const estimateAt = (x, row) => ({ x, y: row.value, low: row.low, high: row.high, over: counted(row.count, "sample") });
 const span = (row, format) => `${format(row.low)} to ${format(row.high)}`;
 const environmentsOf = (rows) => unique(rows.map((row) => row.environment)).filter(Boolean);
@@ -15,8 +15,9 @@ function policyPage() {
   );
   return [
     collapseWarnings(),
-    html("div.cards", validationChart(), training),
+    html("div.cards", validationChart(), accuracyChart(), training),
     environmentsOf(measured.diagnoses).map(diagnosisCards),
+    measured.scores.toReversed().map(scoreCards),
     measured.evaluations.toReversed().map(evaluationCards),
   ];
 }
@@ -33,6 +34,35 @@ function environmentLines(rows, across) {
 
 const validationChart = () =>
   chartCard("validation_success", environmentLines(measured.validation, (row) => row.round), "round");
+
+function accuracyChart() {
+  const lines = unique(measured.accuracy.map((row) => row.condition.dataset)).map((name, i) => ({
+    name,
+    colour: colour(i),
+    points: measured.accuracy.filter((row) => row.condition.dataset === name).map((row) => estimateAt(row.round, row)),
+  }));
+  return chartCard("validation_accuracy", lines, "round");
+}
+
+const OUTCOME_TONES = { right: "good", wrong: "bad" };
+
+function scoreCards({ dataset, split, policy, round, unreadable, accuracies, baselines, replies }) {
+  const heads = ["questions", "accuracy", "95% interval"];
+  const estimate = (row) => [row.caption, number(row.count), percent(row.value), span(row, percent)];
+  const withChance = baselines.map((row) => [...estimate(row), percent(row.condition.chance)]);
+  const examples = replies.map((row) => [
+    tag(row.outcome, OUTCOME_TONES[row.outcome]), row.reply, row.label, `${row.sample}, turn ${row.turn}`,
+  ]);
+  return [
+    html("h2.part", `${policy} on the ${split} samples of ${dataset}, after round ${round}`),
+    html("div.cards",
+      card("Accuracy", table(["slice", ...heads], accuracies.map(estimate)),
+        note(`${percent(unreadable)} of the replies are unreadable, and score 0.`)),
+      withChance.length > 0 && card("Strongest baselines", table(["baseline", ...heads, "chance"], withChance)),
+    ),
+    html("div.cards", card("Some replies", table(["", "reply", "label", "sample"], examples, Infinity))),
+  ];
+}
 
 function evaluationCards(rows) {
   const successes = rows.filter((row) => row.environment && row.name.startsWith("success"));

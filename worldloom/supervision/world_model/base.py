@@ -1,7 +1,6 @@
 """What the world-model kinds share: labels that describe states, and segments of episodes."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar, cast
 
@@ -9,10 +8,11 @@ from worldloom.agents.episode import Episode
 from worldloom.agents.formats import on_own_lines
 from worldloom.core.abilities import Dynamics, HasFacts, HasState, ShowsStates
 from worldloom.core.environment import Generator, is_answer
-from worldloom.core.facts import Fact, same_facts
+from worldloom.core.facts import Fact
 from worldloom.core.observations import Message, Observation
-from worldloom.core.representations import Representation, explain, parse_facts, write_facts
+from worldloom.core.representations import Representation, explain, write_facts
 from worldloom.supervision.dataset import require
+from worldloom.supervision.grading.labels import matches_facts
 from worldloom.supervision.graph_dataset import Evidence, GraphDataset, check_actions
 from worldloom.supervision.sampling import Lengths, PathSampler
 from worldloom.supervision.scene_data import EpisodePath, SceneData
@@ -38,13 +38,11 @@ class DescribesStates(GraphDataset):
     def describe(self, facts: Sequence[Fact], scene_data: SceneData) -> str:
         return write_facts(facts, fact_scene(scene_data).terms, self.representation)
 
-    def matches(self, reply: str, tag: str, facts: Sequence[Fact], scene_data: SceneData) -> bool:
-        """Whether one field of a reply claims these facts and no others, in any order."""
-        parts, terms = re.split(f"</?{tag}>", reply), fact_scene(scene_data).terms
-        field = parts[1] if len(parts) == 3 else None
-        return field is not None and same_facts(
-            parse_facts(field, terms, self.representation), facts, terms
-        )
+    def matches(
+        self, reply: str, tag: str, facts: Sequence[Fact], scene_data: SceneData
+    ) -> bool | None:
+        """Whether a reply claims these facts and no others, or None if it describes no state."""
+        return matches_facts(reply, tag, facts, fact_scene(scene_data), self.representation)
 
     def question(
         self,

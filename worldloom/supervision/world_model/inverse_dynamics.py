@@ -3,19 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, cast
 
-from worldloom.agents.replies import action_block, format_actions, parse_actions
-from worldloom.core.abilities import Dynamics, HasFacts, HasState
-from worldloom.core.environment import BadActionError, Scene, is_answer
-from worldloom.core.facts import same_facts
+from worldloom.agents.replies import format_actions
+from worldloom.core.abilities import Dynamics, HasState
+from worldloom.core.environment import is_answer
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
+from worldloom.supervision.grading.answers import read_actions
+from worldloom.supervision.grading.labels import is_at, reaches
 from worldloom.supervision.graph_dataset import Evidence
 from worldloom.supervision.sampling import PathSampler
 from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import question
 from worldloom.supervision.world_model.base import MARGIN, FromSegments, outcomes_of
-
-_LONGEST_REPLY = 200  # actions; bounds the work of judging a reply that runs on
 
 
 class InverseDynamics(FromSegments):
@@ -57,24 +56,20 @@ class InverseDynamics(FromSegments):
             target=scene_data.show(evidence.target),
         )
 
-    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
+    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool | None:
         """Any actions that get there, however roundabout."""
-        try:
-            actions = parse_actions(action_block(reply), scene_data.scene, _LONGEST_REPLY)
-        except BadActionError:
-            return False
-        if is_answer(actions[-1]):
-            return False
-        ends, target = _ends(actions, evidence, scene_data), scene_data.state(evidence.target)
-        arrives = {state: _is_at(state, target, scene_data.scene) for state in ends}
-        probability = sum(p for state, p in ends.items() if arrives[state])
-        return probability > max(ends.values()) - MARGIN
+        scene, target = scene_data.scene, scene_data.state(evidence.target)
+        if (actions := read_actions(reply, scene)) is None:
+            return None
+        return not is_answer(actions[-1]) and reaches(
+            _ends(actions, evidence, scene_data), target, scene
+        )
 
     def _problem(self, evidence: Evidence, scene_data: SceneData) -> str | None:
         (source, target, actions), scene = evidence.path, scene_data.scene
         if not scene_data.is_usable(target) or scene_data.look_the_same(source, target):
             return "it shows no change"
-        if _is_at(scene_data.state(source), scene_data.state(target), scene):
+        if is_at(scene_data.state(source), scene_data.state(target), scene):
             return "its start passes for its target"
         outcomes = outcomes_of(evidence, scene_data)
         if scene_data.probability_of(target, outcomes) < max(outcomes.values()) - MARGIN:
@@ -84,14 +79,6 @@ class InverseDynamics(FromSegments):
         if can_prove and (shorter := scene_data.shortest(source, target, len(actions) - 1)):
             return f"{shorter} is a shorter way to its target"
         return None
-
-
-def _is_at(state: str, target: str, scene: Scene) -> bool:
-    if isinstance(scene, Dynamics):
-        return scene.separation(state, target) <= 1
-    if isinstance(scene, HasFacts) and scene.terms.tolerance:
-        return same_facts(scene.facts(state), scene.facts(target), scene.terms)
-    return scene.key(state) == scene.key(target)
 
 
 def _ends(actions: Sequence[str], evidence: Evidence, scene_data: SceneData) -> dict[str, float]:

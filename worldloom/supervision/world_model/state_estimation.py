@@ -39,7 +39,7 @@ class StateEstimation(DescribesStates):
         view = scene_data.show(evidence.source)
         return self.question(scene_data, template, "observation", evidence.answer, view=view)
 
-    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
+    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool | None:
         return self.matches(reply, "observation", _facts(evidence.source, scene_data), scene_data)
 
 

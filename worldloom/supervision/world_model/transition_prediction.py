@@ -101,7 +101,7 @@ class TransitionPrediction(DescribesStates, FromSegments):
         notation = explain(fact_scene(scene_data).terms, self.representation)
         return [system._replace(content=f"{system.content} {notation}"), *rest]
 
-    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool:
+    def accepts(self, reply: str, evidence: Evidence, scene_data: SceneData) -> bool | None:
         if self.format == "choice":
             return super().accepts(reply, evidence, scene_data)
         facts = _knowable(evidence.target, evidence, scene_data)

@@ -1,1 +1,1 @@
-"""The evaluate stage: a policy's score on held-out instances."""
+"""The evaluate stage: a policy's score on held-out instances and samples."""

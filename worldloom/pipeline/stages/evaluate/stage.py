@@ -1,7 +1,8 @@
-"""A policy's score on a held-out split. Its episodes are stored apart, and feed nothing."""
+"""A policy's score on a held-out split. Episodes and replies are stored apart, to feed nothing."""
 
 import json
 import math
+import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,18 +14,22 @@ from worldloom.core.settings import Json
 from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import BlockIndex
 from worldloom.pipeline.planning.plan import Plan
-from worldloom.pipeline.preflight.evaluation import held_out_blocks
+from worldloom.pipeline.preflight.evaluation import held_out_blocks, scored_model, scored_shards
 from worldloom.pipeline.recipe.evaluation import Evaluation, EvaluationCondition, switched
 from worldloom.pipeline.recipe.stages import EVALUATE
 from worldloom.pipeline.stages.context import StageContext
+from worldloom.pipeline.stages.evaluate.accuracy import REPLY_COLUMNS, dataset_metrics
+from worldloom.pipeline.stages.evaluate.questions import question_items
 from worldloom.pipeline.stages.evaluate.scores import COLUMNS, score_environment, summarise
 from worldloom.pipeline.stages.rollouts import PlannedEpisode, roll_out
+from worldloom.pipeline.stored.audits import baselines_on
 from worldloom.pipeline.stored.malformed import warn_if_nearly_all, with_example
 from worldloom.pipeline.stored.scenes import BlockScenes
+from worldloom.pipeline.stored.scores import REPLIES, warn_if_unreadable, with_scores
 from worldloom.pipeline.work.item import WorkItem, combined
 from worldloom.storage.metrics import Metric, write_metrics
 from worldloom.storage.records import Block, Checkpoint, Counts, Manifest, Shard, WorkRecord
-from worldloom.storage.shards import ShardWriter, read_table
+from worldloom.storage.shards import ShardWriter, read_rows, read_table
 from worldloom.storage.tables import EVALUATION_TABLES
 
 _TABLE_NAMES = EVALUATION_TABLES | {"faults": "faults"}
@@ -137,7 +142,8 @@ def evaluate(context: StageContext) -> Manifest:
         counts=record.counts,
         metrics=_headline(metrics),
     )
-    manifest = with_example(manifest)
+    manifest = with_scores(with_example(manifest))
+    warn_if_unreadable(manifest)
     warn_if_nearly_all(manifest)
     return manifest
 
@@ -145,7 +151,42 @@ def evaluate(context: StageContext) -> Manifest:
 def score_policy(
     context: StageContext, settings: Evaluation, agents: Mapping[str, Agent], split: str, salt: str
 ) -> tuple[WorkRecord, list[Metric]]:
-    """The episodes and the metrics of each environment's agent."""
+    """What each environment's agent did and replied, and its metrics."""
+    record, metrics = _score_episodes(context, settings, agents, split, salt)
+    shards = record.shards
+    for name, samples in scored_shards(context.plan, settings, split).items():
+        if samples:  # an early round may have none yet
+            replies = _ask(context, settings, agents, samples, salt)
+            if rows := read_table(REPLIES, replies, REPLY_COLUMNS).to_pylist():
+                metrics += dataset_metrics(
+                    name, split, rows, baselines_on(context.log, name, split)
+                )
+            shards = shards + replies
+    return WorkRecord(shards=shards, counts=record.counts), metrics
+
+
+def _ask(
+    context: StageContext,
+    settings: Evaluation,
+    agents: Mapping[str, Agent],
+    samples: Sequence[Shard],
+    salt: str,
+) -> list[Shard]:
+    """The graded replies to one dataset's samples."""
+    models = {}
+    for name, shard in {shard.environment: shard for shard in samples}.items():
+        models[name] = scored_model(context.plan, settings, agents[name])
+        if next(read_rows(shard, ["images"], [0]))["images"][0].as_py():
+            models[name].check({"images": f"the samples of '{shard.dataset}' show images"})
+    items = list(question_items(context, samples, settings.samples, models, salt))
+    records = context.runner.run(items, "samples")
+    _check_faults(context, items, records, "samples")
+    return combined(records)["shards"]
+
+
+def _score_episodes(
+    context: StageContext, settings: Evaluation, agents: Mapping[str, Agent], split: str, salt: str
+) -> tuple[WorkRecord, list[Metric]]:
     plan = context.plan
     blocks = held_out_blocks(plan, settings, split, plan.log.blocks.values())
     items = [
@@ -154,7 +195,7 @@ def score_policy(
         for item in evaluation_items(context, settings, agents[name], environment_blocks, salt)
     ]
     records = context.runner.run(items, "episodes")
-    _check_faults(context, items, records)
+    _check_faults(context, items, records, "episodes")
     fields = combined(records)
     shards = fields["shards"]
     prefixes = ("renderer", "evaluation/turns/", "evaluation/malformed/")
@@ -189,7 +230,12 @@ def evaluated_agents(
 
 def _headline(metrics: Sequence[Metric]) -> dict[str, float]:
     values = {}
-    for metric in metrics:
+    if scored := {
+        m.condition["dataset"]: m.value for m in metrics if m.condition and m.name == "accuracy"
+    }:
+        values["validation_accuracy"] = statistics.fmean(scored.values())
+        values |= {f"validation_accuracy/{name}": value for name, value in scored.items()}
+    for metric in (m for m in metrics if "dataset" not in (m.condition or ())):
         difficulty = (metric.condition or {}).get("difficulty")
         if metric.environment is None:
             values[f"validation_{metric.name}"] = metric.value
@@ -200,7 +246,7 @@ def _headline(metrics: Sequence[Metric]) -> dict[str, float]:
 
 
 def _check_faults(
-    context: StageContext, items: Sequence[Evaluate], records: list[WorkRecord]
+    context: StageContext, items: Sequence[WorkItem], records: list[WorkRecord], unit: str
 ) -> None:
     faults = [record.counts["evaluation/faults"] for record in records]
     if sum(faults) <= context.recipe.failure_budget * sum(item.work for item in items):
@@ -208,4 +254,4 @@ def _check_faults(
     for item, count in zip(items, faults, strict=True):
         if count:
             context.runner.discard(item)  # so that they are played again once the cause is mended
-    raise context.failure_budget_error(sum(faults), [records[faults.index(max(faults))]])
+    raise context.failure_budget_error(sum(faults), [records[faults.index(max(faults))]], unit)
