@@ -332,6 +332,11 @@ class Generator(Plugin):
         return False
 
     @property
+    def shows_images(self) -> bool:
+        """False if observations are text alone, so that planning refuses what needs an image."""
+        return True
+
+    @property
     def has_distances(self) -> bool:
         """Whether exhaustive search can prove that a path between two states is shortest.
 

@@ -32,6 +32,7 @@ from worldloom.core.environment import (
     SceneDraft,
     SceneFiles,
 )
+from worldloom.core.explanations import Claim, Explains
 from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.geometry import ViewGeometry
 from worldloom.core.observations import Drawing, Observation, Picture
@@ -43,9 +44,11 @@ __all__ = [
     "Answers",
     "Axis",
     "BadActionError",
+    "Claim",
     "Drawing",
     "Dynamics",
     "Environment",
+    "Explains",
     "Fact",
     "Generator",
     "Goals",

@@ -6,12 +6,27 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from worldloom.core.environment import BadActionError
+from worldloom.core.tools import Tool, required_parameters
 
 Point = tuple[int, int, int]
 
 WORKSPACE = ((-200, 200), (-300, 300), (10, 160))  # the range of x, y and z
 _ARGUMENTS = {"pick": "x,y,z", "place": "x,y,z", "push": "x1,y1,z1,x2,y2,z2"}
 _CALL = re.compile(r"(\w+)\s*\((.*)\)", re.DOTALL)
+_EFFECTS = {
+    "pick": "lowers the open fingers to the point, closes them along y and lifts.",
+    "place": "lowers what is held to the point and lets go.",
+    "push": "lowers the closed fingers to the first point and moves them straight to the second.",
+}
+TOOLS = [
+    Tool(
+        skill,
+        f"{skill}({names}) {_EFFECTS[skill]}",
+        required_parameters(**{name: {"type": "number"} for name in names.split(",")}),
+        has_result=False,
+    )
+    for skill, names in _ARGUMENTS.items()
+]
 
 
 class Action(NamedTuple):

@@ -12,7 +12,7 @@ from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.observations import Drawing, Observation
 from worldloom.core.settings import Json
 from worldloom.generators.manipulation import reasons
-from worldloom.generators.manipulation.actions import WORKSPACE, read_action
+from worldloom.generators.manipulation.actions import TOOLS, WORKSPACE, read_action
 from worldloom.generators.manipulation.bench import Bench
 from worldloom.generators.manipulation.camera import GRID, Camera, Square, solids_in
 from worldloom.generators.manipulation.expert import next_action, sensible_actions
@@ -26,6 +26,7 @@ _STEPS_CACHED = 4096  # groups, the expert's plans and the checks of labels all 
 
 class ManipulationScene(Dynamics, HasFacts, Explains):
     settings: ManipulationSettings
+    tools = TOOLS
     terms = Terms(
         axes=(
             Axis("x", "behind", "in front of"),
@@ -164,6 +165,7 @@ def _rules(table: Table, settings: ManipulationSettings) -> str:
         f" The lines on the table are {GRID} mm apart, and the dark ones cross at its centre. The "
         f"camera's field of view is {settings.image.field_of_view_text}."
     ) * (settings.observation != "text")
+    skills = "".join(f"- {tool.description}\n" for tool in TOOLS)
     drawer = (
         " The drawer's position is the middle of its floor. It slides along y when its knob is "
         "pushed, from either side."
@@ -173,10 +175,7 @@ def _rules(table: Table, settings: ManipulationSettings) -> str:
         f"the table centre: x towards you, y to your right and z up.{image} "
         f"Loose things are {table.things[0].size} mm across, and their position is their middle."
         f"{drawer * bool(table.cabinet)}\n"
-        "- pick(x,y,z) lowers the open fingers to the point, closes them along y and lifts.\n"
-        "- place(x,y,z) lowers what is held to the point and lets go.\n"
-        "- push(x1,y1,z1,x2,y2,z2) lowers the closed fingers to the first point and moves them "
-        "straight to the second.\n"
+        f"{skills}"
         "place does nothing with an empty hand, and the others do nothing with a full one. The "
         "hand stops if it is blocked, and withdraws after each action. "
         f"Points are clipped to {limits}."
