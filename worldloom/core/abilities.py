@@ -1,7 +1,8 @@
 """Optional abilities beyond the environment contract. Inherit those that fit.
 
 Each docstring says whether an environment, a scene or a generator inherits the ability. A *state*
-is JSON text that holds everything about a moment that the scene does not fix.
+is JSON text that holds everything about a moment that the scene does not fix. `Pages` and
+`Explains` have modules of their own.
 """
 
 import json
@@ -127,29 +128,6 @@ class HasFacts(ShowsStates):
         No label asks for these facts, but a reply that states one is not wrong.
         """
         return self
-
-
-class Pages(ShowsStates):
-    """For a scene whose states are web pages: enables the datasets that are made of pages.
-
-    Implement `show` and the four methods below. Transitions are known only from episodes.
-    """
-
-    @abstractmethod
-    def address(self, state: str) -> str:
-        """The page's address. States that share an address differ only in scrolling or input."""
-
-    @abstractmethod
-    def page_text(self, state: str) -> str:
-        """The page as text, whichever kind of observation agents get."""
-
-    @abstractmethod
-    def task_to_reach(self, state: str) -> str:
-        """The text of a task whose goal is this page."""
-
-    @abstractmethod
-    def uses_history(self, action: str) -> bool:
-        """Whether an action's effect depends on the path to the page, as going back does."""
 
 
 class Transitions(ShowsStates):

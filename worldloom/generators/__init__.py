@@ -18,7 +18,6 @@ from worldloom.core.abilities import (
     KeepsRecords,
     Mirrors,
     Offsets,
-    Pages,
     Places,
     Spot,
     Viewpoints,
@@ -36,6 +35,7 @@ from worldloom.core.explanations import Claim, Explains
 from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.geometry import ViewGeometry
 from worldloom.core.observations import Drawing, Observation, Picture
+from worldloom.core.pages import Pages
 from worldloom.core.plugins import Family
 from worldloom.core.tools import TextTool, Tool
 

@@ -6,7 +6,12 @@ from worldloom.supervision.dataset import Dataset, WrongLabelError, require
 from worldloom.supervision.episode_dataset import EpisodeDataset
 from worldloom.supervision.episode_reader import StoredEpisode
 from worldloom.supervision.evidence import Evidence
-from worldloom.supervision.graph_dataset import GraphDataset, check_path, split_options
+from worldloom.supervision.graph_dataset import (
+    GraphDataset,
+    check_fair_path,
+    check_path,
+    split_options,
+)
 from worldloom.supervision.samples import Draft
 from worldloom.supervision.sampling import Lengths, PathSampler
 from worldloom.supervision.scene_data import SceneData
@@ -22,6 +27,7 @@ __all__ = [
     "SceneData",
     "StoredEpisode",
     "WrongLabelError",
+    "check_fair_path",
     "check_path",
     "format_actions",
     "list_options",
@@ -47,8 +53,8 @@ DATASETS = Family(
         "transition_prediction": f"{_WORLD_MODEL}.transition_prediction:TransitionPrediction",
         "inverse_dynamics": f"{_WORLD_MODEL}.inverse_dynamics:InverseDynamics",
         "world_model_dialogue": f"{_WORLD_MODEL}.dialogue:WorldModelDialogue",
-        "next_page": "worldloom.supervision.web:NextPage",
-        "page_hindsight": "worldloom.supervision.web:PageHindsight",
+        "next_page": "worldloom.supervision.web.next_page:NextPage",
+        "page_hindsight": "worldloom.supervision.web.page_hindsight:PageHindsight",
         "filtered_bc": "worldloom.supervision.episodes.filtered_bc:FilteredBc",
         "rl_groups": "worldloom.supervision.episodes.rl_groups:RlGroups",
     },

@@ -39,8 +39,8 @@ def why_outcome(
     if slid := abs(after.opened - before.opened) > _NOTICED:
         way = "out" if after.opened > before.opened else "in"
         text = f"{action} presses on the drawer, which slides {way} by "
-        values = {"from": before.opened, "to": after.opened}
-        yield Claim("slid", values, f"{text}{abs(after.opened - before.opened)} mm.")
+        travel = {"from": before.opened, "to": after.opened}
+        yield Claim("slid", travel, f"{text}{abs(after.opened - before.opened)} mm.")
     for name in knocked:
         is_carried = slid and tasks.is_in_drawer(table, before, name)
         cause = "lies in the drawer" if is_carried else f"is disturbed by {action}"

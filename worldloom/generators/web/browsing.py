@@ -5,17 +5,18 @@ import json
 import random
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Annotated, Any, ClassVar, Literal, NoReturn
 from urllib.parse import quote_plus
 
 from cachetools import LRUCache
 from pydantic import Field
 
-from worldloom.core.abilities import HasState, Pages
+from worldloom.core.abilities import HasState
 from worldloom.core.environment import Outcome
 from worldloom.core.errors import AbsentSceneError
 from worldloom.core.observations import Drawing, Observation, joined
+from worldloom.core.pages import Pages
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Json, Positive, Settings, operational
 from worldloom.core.tools import Tool, required_parameters
@@ -41,6 +42,7 @@ _EFFECTS = {
     "search": "opens the results of a search.",
     "answer": "ends the episode with your answer.",
 }
+_SITE_NAME = re.compile(" [-·|] .*")  # at the end of a title
 _SCREENSHOTS_KEPT = 64  # by a scene whose pages always look the same
 
 
@@ -220,11 +222,41 @@ class BrowserScene(Pages):
         return json.loads(state)["url"]
 
     def task_to_reach(self, state: str) -> str:
-        page = read_page(self.page_text(state))
+        page = self._page(state)
         return f'Get to the page "{page.title}", whose address is {page.url}'
 
     def uses_history(self, action: str) -> bool:
         return action == str(BACK)
+
+    def words_of(self, state: str, action: str) -> str:
+        verb, mark, text = parse_action(action)
+        names = [item.name for item in self._page(state).items if mark and item.mark == mark]
+        return " ".join([verb, "scrolled" * (verb == "scroll"), *names, text])
+
+    def effect_of(self, state: str, action: str, after: str) -> Hashable:
+        """A search, a change within one page, or another page by its roles and row labels."""
+        if self._is_results(after):
+            return "search"
+        if self.address(state) == self.address(after):
+            verb, mark, text = parse_action(action)
+            return verb, mark or text
+        items = self._page(after).items
+        labels = (item.name.partition(" | ")[0] for item in items if item.role == "row")
+        return frozenset((*labels, *(item.role for item in items)))
+
+    def offers(self, state: str, other: str) -> bool:
+        """By a search, or by a link that has the other page's title."""
+        page, goal = self._page(state), self._page(other)
+        if goal.scrolled or goal.url == page.url:
+            return False
+        return self._is_results(other) or bool(page.control(_SITE_NAME.sub("", goal.title), "link"))
+
+    def _is_results(self, state: str) -> bool:
+        prefix = self.search.partition("{query}")[0]
+        return bool(prefix) and self.address(state).startswith(prefix)
+
+    def _page(self, state: str) -> Page:
+        return read_page(self.page_text(state))
 
 
 def graded(is_right: bool) -> Outcome:

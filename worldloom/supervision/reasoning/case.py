@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from worldloom.agents.formats import on_own_lines
+from worldloom.agents.formats import has_field, on_own_lines
+from worldloom.agents.replies import ReplyStyle
 from worldloom.agents.rewards.exact import contradicts_itself, false_claims
 from worldloom.core.abilities import Dynamics, HasFacts
 from worldloom.core.facts import Fact, origin_among, unmatched
@@ -14,7 +15,9 @@ from worldloom.core.observations import Drawing, Message, Picture
 from worldloom.core.representations import Representation, explain, parse_facts, write_facts
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
+from worldloom.models.reasoning import split_reply
 from worldloom.supervision.dataset import WrongLabelError, require
+from worldloom.supervision.evidence import Evidence
 from worldloom.supervision.reasoning.claims import verdicts
 from worldloom.supervision.scene_data import SceneData
 
@@ -44,23 +47,28 @@ class Case:
         self, sample: Mapping[str, Any], scene_data: SceneData, representation: Representation
     ) -> None:
         self._sample, self._representation = sample, representation
-        self._system, self._question, self._reply = (m["content"] for m in sample["messages"])
+        self._system, self._question, reply = (m["content"] for m in sample["messages"])
+        self._reply = split_reply(reply).answer  # the writer's reasoning replaces any other
         self._scene = scene = scene_data.scene if isinstance(scene_data.scene, HasFacts) else None
         self._truths: dict[str, Sequence[Fact]] = {}  # by field
         self._known: dict[str, Sequence[Fact]] = {}  # as far as the question lets them be known
         self._facts_on_path: list[Sequence[Fact]] = []
         if scene:
             start, end = scene_data.state(sample["source"]), scene_data.state(sample["target"])
-            self._truths["observation"] = self._known["observation"] = scene.facts(start)
+            self._truths["observation"] = scene.unfiltered.facts(start)
+            self._known["observation"] = scene.facts(start)
             if sample["actions"] and (foreseeable := scene.foreseeable(end, [start])):
-                self._truths["prediction"] = scene.facts(end)
+                self._truths["prediction"] = scene.unfiltered.facts(end)
                 self._known["prediction"] = foreseeable
             between = _states_between(scene, start, sample["actions"] or ())
-            self._facts_on_path = [scene.facts(state) for state in {start, *between, end}]
+            self._facts_on_path = [
+                scene.unfiltered.facts(state) for state in {start, *between, end}
+            ]
+        self._format_fields = _format_fields(sample)
         # What the known reply states already is not said twice.
         self._fields = [
             field
-            for field in _SLOTS
+            for field in self._format_fields or _SLOTS
             if field == "reasoning" or (self._known.get(field) and f"<{field}>" not in self._reply)
         ]
 
@@ -86,9 +94,10 @@ class Case:
         if claims < least_claims:
             raise RejectedError("too_few_claims", f"has {claims} claims that can be checked")
         sample = self._sample
-        thought = "".join(f"<{name}>{on_own_lines(text)}</{name}>" for name, text in fields.items())
-        request = f" Think first, in the form <think>{self._form}</think>.{self._notation}"
-        texts = (self._system + request, self._question, f"<think>{thought}</think>{self._reply}")
+        form = self._thought({field: _SLOTS[field] for field in self._fields})
+        request = f" Begin that reply by thinking, in the form {form}.{self._notation}"
+        texts = (self._system + request, self._question, self._thought(fields) + self._reply)
+        details = {k: v for k, v in json.loads(sample["details"]).items() if k != "claims"}
         origin = {"sample": sample["id"], "claims": claims, "representation": self._representation}
         return {
             **sample,
@@ -98,9 +107,7 @@ class Case:
                 {**m, "content": t} for m, t in zip(sample["messages"], texts, strict=True)
             ],
             "labelled_by": "model",
-            "details": json.dumps(
-                json.loads(sample["details"]) | {"reasoned": origin | {"by": writer}}
-            ),
+            "details": json.dumps(details | {"reasoned": origin | {"by": writer}}),
         }
 
     def check_row(self, row: Mapping[str, Any]) -> None:
@@ -123,6 +130,12 @@ class Case:
         if self._scene is None or len(self._fields) == 1:
             return ""
         return f" {explain(self._scene.terms, self._representation)}"
+
+    def _thought(self, fields: Mapping[str, str]) -> str:
+        """A reply format needs all of its fields, even those with nothing to say."""
+        texts = dict.fromkeys(self._format_fields, "") | dict(fields)
+        tagged = (f"<{name}>{on_own_lines(text)}</{name}>" for name, text in texts.items())
+        return f"<think>{''.join(tagged)}</think>"
 
     def _describe(self, facts: Sequence[Fact]) -> str:
         assert self._scene
@@ -165,6 +178,14 @@ class Case:
 def origin_of(row: Mapping[str, Any]) -> Json:
     """The `sample` that a reasoned row was made from, and how."""
     return json.loads(row["details"])["reasoned"]
+
+
+def _format_fields(sample: Mapping[str, Any]) -> list[str]:
+    """The fields within `<think>` that a sample's reply format prescribes, if it has such."""
+    replies = Evidence.of(sample).replies
+    if not (isinstance(replies, ReplyStyle) and replies.describes_states):
+        return []
+    return [field for field in _SLOTS if has_field(replies.format, field)]
 
 
 def _states_between(scene: HasFacts, start: str, actions: Sequence[str]) -> set[str]:

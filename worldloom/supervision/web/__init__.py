@@ -1,0 +1,1 @@
+"""Dataset kinds made from the pages that episodes went through. They need no browser."""
