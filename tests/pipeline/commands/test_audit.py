@@ -47,7 +47,10 @@ class NextView(GraphDataset):
         return [Message("user", *prompt), Message("assistant", evidence.answer)]
 
 
-SMALL = {"environments": {"lakes": LAKES}, "datasets": [{"kind": "view_to_path", "samples": 10}]}
+SMALL = {
+    "environments": {"lakes": LAKES | {"slip": 0}},
+    "datasets": [{"kind": "view_distance", "samples": 10}],
+}
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +80,7 @@ def test_the_colour_shortcut_in_a_users_kind_is_flagged_without_importing_it(own
     [flag] = (flag for flag in anywhere["flags"] if "colours nearest to image 1" in flag)
     assert flag in card_of(own)
     assert flag in report_of(tmp_path, own)["audits"][1]["flags"]
-    assert anywhere["contents"]["measures"]["overlap"]["count"] == 100
+    assert anywhere["contents"]["measures"]["void"]["count"] == anywhere["samples"]
 
 
 def test_a_dataset_that_passes_exits_with_0(own):
@@ -92,7 +95,7 @@ def test_an_audit_is_stored_once_and_holds_until_its_dataset_grows(tmp_path):
     assert pipeline.audit(run) == pipeline.audit(run)
     log = Log.open(run.url)
     assert (len(log.manifests), log.digest) == (len(run.log.manifests) + 1, run.digest)
-    assert "`view_to_path`: **too small**" in card_of(run) and "is complete" in card_of(run)
+    assert "`view_distance`: **too small**" in card_of(run) and "is complete" in card_of(run)
     run = make_run(tmp_path, curriculum={"rounds": 2, "episodes": 16}, **SMALL)
     assert "Not audited" in card_of(run) and "too small" not in card_of(run)
     assert report_of(tmp_path, run)["audits"][0]["samples"] == run.table("samples").count_rows()

@@ -56,6 +56,8 @@ def text_choice(rng, fault=None):
         options = [f"{'true' if n == right else 'fake'} {text}" for n, text in enumerate(options)]
     elif fault == "central":
         options = [f"{options[right]} {n}" if n != right else options[n] for n in range(4)]
+    elif fault == "odd":
+        options = [options[right] if n == right else options[right - 1] for n in range(4)]
     elif fault == "cue":
         about = NOUNS[right]
     elif fault == "overlap":

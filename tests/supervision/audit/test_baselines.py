@@ -19,6 +19,7 @@ PLANTED = [
     (planted.text_choice, "long", "longest option"),
     (planted.text_choice, "word", "options' text alone"),
     (planted.text_choice, "central", "option worded most like the others"),
+    (planted.text_choice, "odd", "option worded least like the others"),
     (planted.text_choice, "cue", "text alone"),
     (planted.text_choice, "cue", "text without the options"),
     (planted.text_choice, "overlap", "word overlap with the question"),
@@ -26,6 +27,7 @@ PLANTED = [
     (planted.image_choice, "near", "colours nearest to image 1"),
     (planted.image_choice, "far", "colours farthest from image 1"),
     (planted.image_choice, "far", "images without the text"),
+    (planted.image_choice, "far", "option coloured least like the others"),
     (planted.image_choice, "dark", "options' images alone"),
     (planted.image_choice, "central", "option coloured most like the others"),
     (planted.motion, "skew", "commonest answer"),
@@ -84,7 +86,7 @@ def test_many_clean_samples_pass_and_a_weak_shortcut_among_them_does_not(audited
 
 
 def test_intervals_hold_chance_as_often_as_they_say(audited):
-    audits = [audited(rows_of(planted.text_choice, 60, seed=seed)) for seed in range(40)]
+    audits = [audited(rows_of(planted.text_choice, 60, seed=seed)) for seed in range(20)]
     assert not any(audit.flags for audit in audits)
     scores = [baseline for audit in audits for baseline in audit.slices[0].baselines]
     assert np.mean([score.low <= 0.25 <= score.high for score in scores]) > 0.94

@@ -76,10 +76,12 @@ def options_alone(asked: QuestionSet) -> Named:
         yield "longest option", asked.pick(asked.by_option(lambda q: [*map(len, _texts(q))]))
         likeness = asked.by_option(lambda q: text.likeness(_texts(q)))
         yield "option worded most like the others", asked.pick(likeness)
+        yield "option worded least like the others", asked.pick(-likeness)
         yield "options' text alone", asked.pick(asked.rank(_option_traits(asked)), is_learned=True)
     if _has_image_options(asked):
         likeness = asked.by_option(_likeness_to_options)
         yield "option coloured most like the others", asked.pick(likeness[..., 0])
+        yield "option coloured least like the others", asked.pick(-likeness[..., 0])
         looks = asked.by_option(lambda q: [image.vector for image in _option_images(q)])
         scores = asked.rank(_scaled(asked, np.dstack([looks, _with_extremes(asked, likeness)])))
         yield "options' images alone", asked.pick(scores, is_learned=True)
