@@ -159,7 +159,9 @@ class Coordinator:
     def begin(self, episode: ServedEpisode) -> ServedEpisode:
         """The second half of `start`."""
         row, agent = self.tasks.by_id(episode.labels["instance"]), self.recipe.agent
-        episode.begin(partial(self.scene, row["scene"]), row["spec"], agent and agent.rules)
+        episode.begin(
+            partial(self.scene, row["scene"]), row["spec"], agent.rules if agent else None
+        )
         return episode
 
     def status(self) -> Json:

@@ -59,7 +59,10 @@ class ServedEpisode:
     episode: Episode
 
     def __init__(
-        self, labels: Json, renderer: SharedRenderer, on_end: Callable[[Self, Finished], None]
+        self,
+        labels: Json,
+        renderer: SharedRenderer,
+        on_end: Callable[["ServedEpisode", Finished], None],
     ) -> None:
         self.labels = labels
         self.is_over = False

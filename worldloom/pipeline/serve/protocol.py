@@ -38,8 +38,8 @@ class _Action(BaseModel):
 class Reply(_Action):
     """The agent's next message."""
 
-    reply: str
-    """All that the model wrote."""
+    reply: str | None
+    """All that the model wrote. It may be null beside tool calls."""
     tool_calls: list[Json] | None = None
     """The message's tool calls, in OpenAI's form."""
     finish_reason: Annotated[str, Field(max_length=40)] | None = None
@@ -59,7 +59,11 @@ class _Stop(_ListTools):
     reason: Annotated[str, Field(max_length=40)]
 
 
-_STEP_TYPES = {"list_tools": _ListTools, "call_tool": _CallTool, "stop": _Stop}
+_STEP_TYPES: dict[str, type[_Action]] = {
+    "list_tools": _ListTools,
+    "call_tool": _CallTool,
+    "stop": _Stop,
+}
 
 
 class Observation(BaseModel):
@@ -143,7 +147,7 @@ class Session:
     def _step(self, data: Json) -> Json:
         action = _parse_action(data)
         if isinstance(action, Reply):
-            return self._respond(action.reply, action.tool_calls, action.finish_reason)
+            return self._respond(action.reply or "", action.tool_calls, action.finish_reason)
         if isinstance(action, _CallTool):
             return self._call_tool(action)
         if isinstance(action, _Stop):

@@ -148,7 +148,7 @@ class Server:
         if name != ALL_ENVIRONMENTS:
             problem = f"there is no such environment; choose from: {', '.join(self._names())}"
             raise web.HTTPNotFound(
-                body=to_json({"detail": problem}), content_type="application/json"
+                text=to_json({"detail": problem}).decode(), content_type="application/json"
             )
         return None
 

@@ -192,7 +192,7 @@ class Run:
         if not (rules is None or isinstance(rules, Rules)):
             rules = parse_settings(Rules, rules, "rules")
         scene = self.scene_to_play(row["scene"], trust=trust)
-        return Episode(scene, json.loads(row["spec"]), horizon, seed, rules)
+        return Episode(scene, json.loads(row["spec"]), int(horizon), seed, rules)
 
     def to_gymnasium(
         self, environment: str, horizon: int = 10, *, split: str = "train", trust: bool = False
