@@ -9,6 +9,7 @@ from typing import NamedTuple
 from worldloom.core.environment import Environment
 from worldloom.core.secrets import redact
 from worldloom.core.settings import Json
+from worldloom.models.calls import calls_in
 from worldloom.pipeline.stored.scenes import restore_environment
 from worldloom.report.budget import IMAGE_PIXELS, SizeBudget, clipped
 from worldloom.report.scenes import ChosenScene
@@ -142,8 +143,18 @@ def _opening(episode: Json, detail: _Detail) -> Json:
 
 
 def _turn(step: Json, detail: _Detail) -> Json:
+    text, calls = calls_in(step["reply"]) if step["results"] else (step["reply"], ())
     return {
-        "reply": clipped(step["reply"], detail.characters),
+        "reply": clipped(text, detail.characters),
+        "calls": [
+            {
+                "name": name,
+                "arguments": clipped(json.dumps(arguments, ensure_ascii=False), detail.characters),
+                "result": clipped(result, detail.characters),
+            }
+            for (name, arguments), result in zip(calls, step["results"] or (), strict=False)
+        ],
+        "noise": bool(step["noise"]),
         "actions": [clipped(action, 200) for action in step["actions"] or ()],
         "rewards": dict(step["rewards"] or ()),
         "observation": clipped(step["observation"], detail.characters),

@@ -1,10 +1,13 @@
 """A few samples of each dataset."""
 
+import json
+
 from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
 from worldloom.report.budget import SizeBudget, clipped
 from worldloom.report.selection import Focus, grouped, interleave, rows_at, spread
 from worldloom.storage.log import Log
+from worldloom.storage.loss_masks import target_positions
 from worldloom.storage.records import Shard
 
 _SAMPLES_EACH = 6  # of one dataset in one environment
@@ -21,12 +24,20 @@ def gather_samples(log: Log, focus: Focus, budget: SizeBudget, ceiling: int) -> 
         images = [(content_hash(image["bytes"]), image["bytes"]) for image in row["images"] or ()]
         sample = {label: row[label] for label in _LABELS} | {
             "messages": [m | {"content": clipped(m["content"])} for m in row["messages"]],
+            "targets": target_positions(row),
+            "tools": clipped("\n".join(map(_tool_line, json.loads(row["tools"] or "[]")))),
             "frames": [frame for frame, _ in images],
             "answer": clipped(row["answer"]),
         }
         if budget.admit(sample, images, ceiling=ceiling):
             samples.append(sample)
     return samples
+
+
+def _tool_line(tool: Json) -> str:
+    function = tool["function"]
+    arguments = ", ".join(function["parameters"]["properties"])
+    return f"{function['name']}({arguments}): {function['description']}"
 
 
 def _pick_rows(shards: list[Shard], focus: Focus) -> list[tuple[Shard, int]]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from worldloom.core.environment import BadActionError, Scene, SceneFiles
 from worldloom.core.observations import IMAGE
 from worldloom.core.settings import Json
+from worldloom.core.tools import TextTool
 from worldloom.generators.manipulation.arm import FINGER_THICKNESS, WIDEST
 from worldloom.generators.manipulation.camera import FRONT, Camera
 from worldloom.generators.manipulation.mjcf import Rgb
@@ -51,6 +52,7 @@ class TableSpec(Spec):
 class RobotCodeScene(Scene):
     settings: RobotCodeSettings
     separator = None
+    tools = (TextTool("run", "Runs a Python program that controls the robot.", "program"),)
 
     def __init__(
         self, settings: RobotCodeSettings, id: str, spec: Json, files: SceneFiles | None = None

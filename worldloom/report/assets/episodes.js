@@ -104,15 +104,20 @@ function episodePlayer(episode, chosen, turnText) {
 const briefly = (action) => (action.includes("\n") ? "several lines" : action);
 const actionTag = (action) => tag(briefly(action), "accent");
 
-function replyBlock({ reply, actions, rewards }) {
+const callBlock = ({ name, arguments: values, result }) =>
+  html("div.call", html("pre", html("strong", name), ` ${values}`), html("pre.result", result.replaceAll(IMAGE_MARK, "(image)")));
+
+function replyBlock({ reply, calls, noise, actions, rewards }) {
   const paid = Object.entries(rewards).filter(([, value]) => value);
   return html(
     "div.reply",
     html("h2", "After the reply"),
-    html("pre", reply),
+    (reply || !calls.length) && html("pre", reply),
+    calls.map(callBlock),
     html(
       "div.heading",
       actions.length ? actions.map(actionTag) : tag("no action", "bad"),
+      noise && tag("noise"),
       paid.map(([name, value]) => tag(`${words(name)} reward ${number(value)}`, value > 0 ? "good" : "bad")),
     ),
   );

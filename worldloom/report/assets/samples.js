@@ -13,12 +13,14 @@ function samplesPage(datasetText) {
 
 function sampleCard(sample) {
   const frames = [...sample.frames];
-  const message = ({ role, content }) => {
+  const message = ({ role, content }, place) => {
     // What a model wrote holds no pictures, even where it spells their mark.
     const parts = observationParts(content, role === "assistant" ? [] : frames);
     const body = html("div.observation", parts.map((part) => markedIfRight(part, sample.answer)));
     if (role === "system") return html("details.message", html("summary", role), body);
-    return html(role === "assistant" ? "div.message.assistant" : "div.message", html("h2", role), body);
+    if (role !== "assistant") return html("div.message", html("h2", role), body);
+    const isTarget = sample.targets.includes(place);
+    return html(isTarget ? "div.message.assistant" : "div.message", html("h2", role), body, !isTarget && tag("context only"));
   };
   // A cloned reply is its own answer, and may be a whole program.
   const answer = sample.answer === sample.messages.at(-1)?.content ? html("span", "The last reply") : html("pre", sample.answer);
@@ -29,6 +31,7 @@ function sampleCard(sample) {
       html("h1", sample.kind), html("code", sample.id),
       tag(sample.scene), tag(sample.split), tag(`round ${sample.round}`),
     ),
+    sample.tools && html("details.message", html("summary", "tools"), html("pre", sample.tools)),
     sample.messages.map(message),
     html("div.answer", html("h2", "Answer"), answer, html("small", `labelled by ${sample.labelled_by}`)),
   );
