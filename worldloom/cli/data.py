@@ -9,7 +9,10 @@ from typer import Argument, Option
 from worldloom.cli import options
 from worldloom.cli.options import if_stopped
 
-_FORMATS = "llamafactory, trl, verl-sft, verl-rl, webdataset, jsonl, lmms-eval or viewsuite."
+_FORMATS = (
+    "llamafactory, llamafactory-turns, trl, verl-sft, verl-rl, webdataset, jsonl, lmms-eval or "
+    "viewsuite."
+)
 
 
 def import_(

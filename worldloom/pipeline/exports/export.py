@@ -24,6 +24,7 @@ from worldloom.pipeline.work.runner import Progress
 from worldloom.storage.loader import Loader
 from worldloom.storage.loader.groups import GroupReader
 from worldloom.storage.loader.rows import Row
+from worldloom.storage.loss_masks import loss_mask
 from worldloom.storage.records import SPLITS, Shard
 from worldloom.storage.selection import Selection
 from worldloom.storage.shards import read_rows
@@ -62,14 +63,18 @@ class Export:
     def has_images(self) -> bool:
         return any(map(self._sample_with_images, self.rows))
 
+    def has_tools(self) -> bool:
+        groups = (group for shard in self.shards for group in read_rows(shard, ["tools"]))
+        return any(group["tools"].null_count < len(group) for group in groups)
+
     def samples(self, split: str) -> Iterator[Row]:
-        """Each selected sample of a split once, shuffled, with one mark for each image.
+        """Each selected sample of a split once, shuffled, with its loss mask and no stray mark.
 
         One with images comes first, since readers guess a column's type from its first rows.
         """
         first = self._sample_with_images(split)
         if first:
-            yield without_stray_marks(first)
+            yield without_stray_marks(first | {"loss_mask": loss_mask(first)})
         for sample in self._shuffled(split):
             if not first or sample["id"] != first["id"]:
                 yield without_stray_marks(sample)
@@ -144,7 +149,9 @@ def write_parts(
             export.destination.put(f"{split}/part-{number:05}.{suffix}", file.getvalue())
 
 
-def write_parquet(export: Export, schema: pa.Schema, convert: Callable[[Row], list[Row]]) -> None:
+def write_parquet(
+    export: Export, schema: pa.Schema, convert: Callable[[Row], Iterable[Row]]
+) -> None:
     """Every split as Parquet, given the rows that each sample becomes."""
 
     for split in export.rows:

@@ -36,6 +36,7 @@ def _write_lmms_eval(export: Export) -> None:
 
 FORMATS = {
     "llamafactory": Format(trainers.write_llamafactory),
+    "llamafactory-turns": Format(trainers.write_llamafactory_turns),
     "trl": Format(trainers.write_trl),
     "verl-sft": Format(trainers.write_verl_sft),
     "verl-rl": Format(trainers.write_verl_rl, "instances", ("train", "validation")),

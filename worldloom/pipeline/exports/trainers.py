@@ -2,30 +2,47 @@
 
 import itertools
 import json
+import re
 from collections.abc import Callable, Iterator
-from itertools import cycle
+from operator import attrgetter
+from typing import Any
 
 import pyarrow as pa
 
 from worldloom.core.errors import InputError
-from worldloom.core.observations import IMAGE
+from worldloom.models.calls import CALL, END_CALL, calls_in
+from worldloom.models.chat import chat_of, with_tools_as_text
+from worldloom.pipeline.exports.conversations import (
+    Conversation,
+    up_to_each_target,
+    with_context_quoted,
+)
 from worldloom.pipeline.exports.export import Export, write_parquet, write_rows
 from worldloom.pipeline.stored.adapters import with_image_features
 from worldloom.storage.loader.rows import Row
 from worldloom.storage.shards import read_shard
 from worldloom.storage.tables import TABLES
+from worldloom.supervision.samples import message_rows
+
+Reshape = Callable[[Row], Iterator[Conversation]]
 
 _SAMPLES = TABLES["samples"]
 _LABELS = [_SAMPLES.field(name) for name in ("id", "dataset")]  # to trace a row back to its run
-_MESSAGES, _IMAGES = _SAMPLES.field("messages"), _SAMPLES.field("images")
+_MESSAGES, _IMAGES, _TOOLS = map(_SAMPLES.field, ("messages", "images", "tools"))
 
 # No `image` field: TRL does not count a part that has one, even if it is null.
 _TRL_PARTS = pa.list_(pa.struct([("type", pa.string()), ("text", pa.string())]))
 _TRL_MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", _TRL_PARTS)]))
+# Each call has arguments of its own, so a message is Arrow's JSON type, which `datasets` decodes.
+_JSON_MESSAGES = pa.list_(
+    pa.field("item", pa.string(), metadata={"ARROW:extension:name": "arrow.json"})
+)
 
+_TURNS = re.compile(r"(system )?((user |(tool )+)assistant )+")
+_BETWEEN_RESULTS = "\n</tool_response>\n<tool_response>\n"  # as LLaMA-Factory joins them itself
 _LLAMAFACTORY_ENTRY = {
     "formatting": "sharegpt",
-    "columns": {"messages": "messages", "images": "images"},
+    "columns": {"messages": "messages", "images": "images", "tools": "tools"},
     # A tag that is left out becomes null, and rows that use it are dropped.
     "tags": {
         "role_tag": "role",
@@ -61,20 +78,39 @@ _VERL_LOOP_FILE = """\
 """
 
 
-def write_llamafactory(export: Export) -> None:
-    write_parquet(export, pa.schema([*_LABELS, _MESSAGES, _IMAGES]), _in_strict_turns)
+def write_llamafactory(export: Export, reshape: Reshape = with_context_quoted) -> None:
+    schema = pa.schema([*_LABELS, _MESSAGES, _IMAGES, _TOOLS])
+    write_parquet(export, schema, lambda sample: map(_sharegpt_row, reshape(_in_turns(sample))))
     entries = {split: {"file_name": split, **_LLAMAFACTORY_ENTRY} for split in export.rows}
     export.destination.put("dataset_info.json", json.dumps(entries, indent=2).encode())
 
 
+def write_llamafactory_turns(export: Export) -> None:
+    """For `mask_history: true`, with which LLaMA-Factory learns only a row's last reply."""
+    write_llamafactory(export, up_to_each_target)
+
+
 def write_trl(export: Export) -> None:
-    if export.has_images():
-        fields = [*_LABELS, ("prompt", _TRL_MESSAGES), ("completion", _TRL_MESSAGES), _IMAGES]
-        schema = with_image_features(pa.schema(fields))
-        write_parquet(export, schema, lambda sample: _row_for_each_reply(sample, _in_parts))
-    else:  # a text model takes neither parts nor a column of images, however empty
-        fields = [*_LABELS, ("prompt", _MESSAGES.type), ("completion", _MESSAGES.type)]
-        write_parquet(export, pa.schema(fields), _row_for_each_reply)
+    """A row for each target: given whole conversations, TRL would learn the prompts too."""
+    has_images, has_tools = export.has_images(), export.has_tools()
+    # A text model takes neither parts nor a column of images, however empty.
+    chat = _JSON_MESSAGES if has_tools else _TRL_MESSAGES if has_images else _MESSAGES.type
+    fields = [*_LABELS, ("prompt", chat), ("completion", chat)]
+    schema = pa.schema(fields + [_IMAGES] * has_images + [_TOOLS] * has_tools)
+
+    def trl_row(conversation: Conversation) -> Row:
+        # Given plain text, TRL would move every image to the first user turn.
+        chat: list[Any] = chat_of(
+            conversation.messages,
+            lambda data: {"type": "image"},
+            always_parts=has_images,
+            arguments=dict if conversation.tools else None,
+        )
+        *prompt, completion = map(json.dumps, chat) if has_tools else chat
+        return conversation.row(prompt=prompt, completion=[completion])
+
+    schema = with_image_features(schema) if has_images else schema
+    write_parquet(export, schema, lambda sample: map(trl_row, up_to_each_target(sample)))
     # From this header `load_dataset(folder)` learns the splits.
     files = [{"split": split, "path": f"{split}/*.parquet"} for split in export.rows]
     configs = json.dumps([{"config_name": "default", "data_files": files}])
@@ -86,43 +122,41 @@ def write_verl_sft(export: Export) -> None:
     fields = [*_LABELS, _MESSAGES]
     if export.has_images():  # the mere column makes verl demand a vision model's processor
         fields.append(("images", pa.list_(pa.struct([("bytes", pa.binary())]))))
-    write_parquet(export, pa.schema(fields), lambda sample: [sample])
+    write_parquet(export, pa.schema(fields), lambda s: map(_verl_sft_row, with_context_quoted(s)))
 
 
-def _in_strict_turns(sample: Row) -> list[Row]:
+def _verl_sft_row(conversation: Conversation) -> Row:
+    """verl reads tools and arguments as structs, in which each would gain every other's keys."""
+    messages, tools = conversation.messages, conversation.tools
+    return conversation.row(
+        messages=message_rows(with_tools_as_text(messages, tools) if tools else messages)
+    )
+
+
+def _in_turns(sample: Row) -> Row:
     """Refuse what LLaMA-Factory would skip with no more than a warning."""
     roles = [message["role"] for message in sample["messages"]]
-    turns = roles[roles[:1] == ["system"] :]
-    expected = cycle([("user", "tool"), ("assistant",)])
-    if not turns or len(turns) % 2 or any(role not in next(expected) for role in turns):
+    if not _TURNS.fullmatch("".join(f"{role} " for role in roles)):
         raise InputError(
             f"LLaMA-Factory needs user and assistant to take turns, but sample {sample['id']} "
             f"has: {', '.join(roles)}; leave '{sample['dataset']}' out with --dataset"
         )
-    return [sample]
+    return sample
 
 
-def _row_for_each_reply(sample: Row, convert: Callable[[Row], Row] = dict) -> list[Row]:
-    """Given whole conversations with images, TRL would put a loss on the prompts too."""
-    rows, shown = [], 0
-    messages = [convert(message) for message in sample["messages"]]
-    for turn, message in enumerate(sample["messages"]):
-        shown += message["content"].count(IMAGE)
-        if message["role"] == "assistant" and turn >= (sample.get("loss_from") or 0):
-            texts = {"prompt": messages[:turn], "completion": [messages[turn]]}
-            rows.append({**sample, **texts, "images": sample["images"][:shown]})
-    return rows
-
-
-def _in_parts(message: Row) -> Row:
-    """Given plain text, TRL would move every image to the first user turn."""
-    parts = []
-    for number, text in enumerate(message["content"].split(IMAGE)):
-        if number:
-            parts.append({"type": "image"})
-        if text:
-            parts.append({"type": "text", "text": text})
-    return {"role": message["role"], "content": parts or [{"type": "text", "text": ""}]}
+def _sharegpt_row(conversation: Conversation) -> Row:
+    """A turn's calls are one `function_call` message, and their results one `tool` message."""
+    messages, has_tools = [], bool(conversation.tools)
+    for role, group in itertools.groupby(conversation.messages, attrgetter("role")):
+        content = _BETWEEN_RESULTS.join(message.content for message in group)
+        text, calls = calls_in(content) if has_tools and role == "assistant" else (content, ())
+        if calls:
+            # LLaMA-Factory takes the first pair of these tags for the calls, wherever it stands.
+            listed = json.dumps([call._asdict() for call in calls]).replace("<", "\\u003c")
+            text = text and f"{text.replace(CALL, '[tool_call]')}\n{CALL}{listed}{END_CALL}"
+            role, content = "function_call", text or listed
+        messages.append({"role": role, "content": content})
+    return conversation.row(messages=messages)
 
 
 def write_verl_rl(export: Export) -> None:

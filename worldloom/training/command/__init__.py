@@ -51,7 +51,9 @@ class Command(Trainer):
     """Files and folders beside the recipe, which the command finds in its working folder."""
     model: str | None = None
     """The first round's {model}. By default the agent's."""
-    format: Literal["llamafactory", "trl", "verl-sft", "webdataset", "jsonl"] = "llamafactory"
+    format: Literal[
+        "llamafactory", "llamafactory-turns", "trl", "verl-sft", "webdataset", "jsonl"
+    ] = "llamafactory"
     """That of {data}."""
     datasets: Annotated[list[Name], Field(min_length=1)] | None = None
     """Those in {data}. By default all."""
