@@ -60,7 +60,7 @@ def vast_png(side):
 
 def test_the_cap_holds():
     with pytest.raises(MemoryError), memory_capped():
-        bytearray(400_000_000)
+        bytearray(2_000_000_000)  # more than the process could free meanwhile
 
 
 RECIPES = {

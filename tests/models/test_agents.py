@@ -82,7 +82,7 @@ def test_a_window_drops_old_pictures_and_each_is_drawn_once(tmp_path, monkeypatc
 
     with Simulated(lambda body: "<action>turn_left</action>") as server:
         keys = {"world": ROOMS, "episodes": 4, "group": 4, "horizon": 4}
-        monkeypatch.setattr(Camera, "draw_many", noted)
+        monkeypatch.setattr(Camera, "render_many", noted)
         run = play(tmp_path, agent(server, window=1), **keys)
     assert len(drawn) == len(set(drawn)) > 4
     assert {thread for _, _, thread in drawn} == {threading.current_thread()}

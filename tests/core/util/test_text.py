@@ -41,8 +41,14 @@ SHORT_OR_SYMBOLIC = [
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_short_and_symbolic_text_is_read_exactly(encoding):
     for text in SHORT_OR_SYMBOLIC:
-        if (data := text.encode(encoding, "ignore")).decode(encoding) == text:
-            assert decode_text(data, "a") == text
+        data = (text + "\n").encode(encoding, "ignore")
+        if data.decode(encoding) == text + "\n":
+            assert decode_text(data, "a") == text + "\n"
+
+
+def test_a_file_that_may_be_cut_off_utf_8_is_refused():
+    with pytest.raises(InputError, match="save the file as UTF-8"):
+        decode_text("é".encode("cp1252"), "a")
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])

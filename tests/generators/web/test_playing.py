@@ -44,7 +44,7 @@ def test_the_searcher_solves_a_task_from_its_words_and_the_pages_alone(site, sta
     search = Search(task["task"], random.Random(0))
     with Episode(scene, task, 30, 0) as episode:
         while not episode.stop_reason:
-            do(episode, search.act(seen(episode), is_due=False))
+            do(episode, search.act(seen(episode), must_answer=False))
     assert episode.success and episode.reward == 1
     assert len(episode.turns) > 10 or start == "What"
 
@@ -138,7 +138,7 @@ def test_a_model_plays_several_episodes_at_once_from_its_messages(tmp_path):
         search = Search(system.split("\n\n")[1], random.Random(0))
         for parts in rest[::2]:
             assert [part["type"] for part in parts] == ["image_url", "text"]
-            action = search.act(parts[1]["text"], is_due=False)
+            action = search.act(parts[1]["text"], must_answer=False)
         return f"I will look further. <action>{action}</action>"
 
     with Simulated(reply) as server:

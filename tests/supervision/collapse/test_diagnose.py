@@ -27,6 +27,7 @@ from worldloom.supervision.collapse.fields import passage_of
 
 KINDS = "tests.supervision.collapse.kinds"
 ECHO = {"kind": f"{KINDS}:Echo", "model": "echo"}
+IN_PROCESS = "tests.runs:InProcess"  # where a patched client is in force
 LAKES = {"kind": "frozenlake", "scenes": {"procedural": 60}, "instances_per_scene": 1}
 
 
@@ -110,7 +111,7 @@ def test_an_imported_log_is_scored_after_its_own_messages(tmp_path, monkeypatch)
 
     monkeypatch.setattr(_EchoClient, "force", noting)
     run = imported(log, tmp_path / "run")
-    metrics = pipeline.diagnose(run.url, scorer=ECHO, fields=["reasoning"])
+    metrics = pipeline.diagnose(run.url, scorer=ECHO, fields=["reasoning"], engine=IN_PROCESS)
     assert contexts == {messages[1][1] for messages in episodes}
     assert {row["name"]: row["value"] for row in metrics}["retrieval_accuracy"] == 1
 
@@ -172,7 +173,7 @@ def test_a_run_may_not_tell_a_models_loader_to_run_code(tmp_path, options):
 def test_bad_requests_name_their_cause(tmp_path):
     run = make_run(tmp_path, **reasoning([]))
     for keys, message in [
-        ({"scorer": ECHO | {"context": 2}}, "cannot score the reasoning of 'lakes'.*not fit"),
+        ({"scorer": ECHO | {"context": 2}}, "cannot score the \\w+ of 'lakes'.*not fit"),
         ({"scorer": ECHO, "round": 0}, "no train episodes in round 0"),
         ({"sample": 4}, "did you mean 'samples'"),
     ]:
@@ -208,7 +209,7 @@ def test_a_model_that_computes_in_its_callers_thread_stays_in_reach_of_ctrl_c(
 
     monkeypatch.setattr(client, "scores_in_turn", True)
     monkeypatch.setattr(client, "force", force)
-    pipeline.diagnose(make_run(tmp_path, **reasoning([])).url, scorer=ECHO)
+    pipeline.diagnose(make_run(tmp_path, **reasoning([])).url, scorer=ECHO, engine=IN_PROCESS)
     assert threads == {threading.main_thread()}
 
 

@@ -283,7 +283,8 @@ def test_checkpoints_hold_an_agent_to_its_model(tmp_path):
     weights = Checkpoint(round=1, trainer="command", version="round-1-ab", files={}, bytes=0)
     first.log.commit(Manifest(stage="train", round=1, checkpoint=weights))
     warmer = plan(model="small", temperature=1.5)
-    assert [warmer.agent("halls", "train", r).checkpoint is None for r in (1, 2)] == [True, False]
+    explorers = [warmer.agents.explorer("halls", "train", round) for round in (1, 2)]
+    assert [agent.checkpoint is None for agent in explorers] == [True, False]
     with pytest.raises(InputError, match="checkpoints were trained from small"):
         plan(model="large")
 
