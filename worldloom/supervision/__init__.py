@@ -6,6 +6,7 @@ from worldloom.supervision.dataset import Dataset, WrongLabelError, require
 from worldloom.supervision.episode_dataset import EpisodeDataset
 from worldloom.supervision.episode_reader import StoredEpisode
 from worldloom.supervision.evidence import Evidence
+from worldloom.supervision.grading.answers import read_actions, read_letter, read_number
 from worldloom.supervision.graph_dataset import (
     GraphDataset,
     check_fair_path,
@@ -32,6 +33,9 @@ __all__ = [
     "format_actions",
     "list_options",
     "question",
+    "read_actions",
+    "read_letter",
+    "read_number",
     "require",
     "split_options",
 ]

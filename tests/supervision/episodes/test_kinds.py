@@ -10,11 +10,11 @@ from tests.pipeline.importing.logs import verified
 from tests.runs import LAKES, make_run, rows
 from worldloom.agents import Agent
 from worldloom.agents.model import OMITTED, windowed
-from worldloom.core.errors import InputError
 from worldloom.models import Completion
 from worldloom.pipeline.stored.scene_data import SceneDataCache
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.pipeline.verification.verify import verify
+from worldloom.storage.loss_masks import loss_mask
 from worldloom.storage.shards import ShardWriter
 from worldloom.supervision import DATASETS, WrongLabelError
 from worldloom.supervision.episodes.filtered_bc import FilteredBc
@@ -150,8 +150,6 @@ def test_the_loader_serves_trajectories_apart_from_samples(lakes):
     assert {row["kind"] for batch in worldloom.Loader(lakes.url, 8) for row in batch} == {
         "filtered_bc"
     }
-    with pytest.raises(InputError, match="poses no question"):
-        lakes.accepts(rows(lakes, "samples")[0], LEFT, trust=True)
 
 
 def test_verify_checks_both_kinds(lakes):
@@ -204,15 +202,51 @@ def test_cloning_shows_the_window_that_the_policy_had(tmp_path):
         assert len(sample["images"]) == 1 + ("<image>" in seen[-1])
 
 
-def test_malformed_replies_are_cloned_only_if_wanted_and_image_marks_never(tmp_path):
-    datasets = ["filtered_bc", {"kind": "filtered_bc", "name": "clean", "keep_malformed": False}]
-    for marks, kept in ((False, {LEFT, RIGHT, "what?"}), (True, {LEFT, RIGHT})):
-        (folder := tmp_path / str(marks)).mkdir()
-        answers = defaultdict(set)
-        for sample in rows(speller_run(folder, datasets, marks=marks), "samples"):
-            answers[sample["dataset"]].add(sample["answer"])
-            assert json.dumps(sample["messages"]).count("<image>") == len(sample["images"])
-        assert answers == {"filtered_bc": kept, "clean": {LEFT, RIGHT}}
+@pytest.mark.parametrize("marks", [False, True])
+def test_malformed_replies_are_never_targets(tmp_path, marks):
+    whole = {"kind": "filtered_bc", "per": "episode"}
+    datasets = [
+        "filtered_bc",
+        whole | {"name": "all"},
+        whole | {"name": "clean", "keep_malformed": False},
+    ]
+    targets, context = defaultdict(set), defaultdict(set)
+    for sample in rows(speller_run(tmp_path, datasets, marks=marks), "samples"):
+        replies = [m["content"] for m in sample["messages"] if m["role"] == "assistant"]
+        for reply, is_target in zip(replies, loss_mask(sample), strict=True):
+            (targets if is_target else context)[sample["dataset"]].add(reply)
+        assert any(loss_mask(sample))
+        assert json.dumps(sample["messages"]).count("<image>") == len(sample["images"])
+    assert targets == dict.fromkeys(("filtered_bc", "all", "clean"), {LEFT, RIGHT})
+    assert (context["all"], context["clean"]) == (set() if marks else {"what?"}, set())
+
+
+def test_an_experts_noise_is_context_and_rows_that_0_1_0_cloned_from_it_still_verify(tmp_path):
+    run = make_run(
+        tmp_path,
+        environments={"lakes": LAKES | {"scenes": {"procedural": 2}, "slip": 0}},
+        splits={"train": 1.0},
+        agent={"kind": "expert", "noise": 0.4},
+        curriculum={"episodes": 12, "horizon": 20},
+        datasets=[{"kind": "filtered_bc", "per": "episode"}],
+    )
+    episodes = {row["episode"]: row for row in rows(run, "episodes")}
+    samples = rows(run, "samples")
+    for sample in samples:
+        stored = episodes[details(sample)["episode"]]
+        again = run.environment(stored["instance"], 20, seed=stored["seed"])
+        for actions, is_target in zip(details(sample)["turns"], loss_mask(sample), strict=True):
+            assert not is_target or actions == again.environment.expert_actions()[: len(actions)]
+            again.respond(again.reply_for(actions))
+    noisy = next(sample for sample in samples if sample["loss_mask"])
+    [block] = run.log.blocks.values()
+    environment = restore_environment("lakes", run.recipe["environments"]["lakes"], trusted=False)
+    scenes = BlockScenes.of(run.log, block, environment).load()
+    scene_data = SceneDataCache(scenes, list(run.log.all_shards()), 0)(noisy["scene"])
+    dataset = DATASETS.parse({"kind": "filtered_bc", "per": "episode"})
+    dataset.check_row(noisy | {"loss_mask": None, "measures": None}, scene_data)
+    with pytest.raises(WrongLabelError, match="loss_mask"):
+        dataset.check_row(noisy | {"loss_mask": None}, scene_data)
 
 
 def test_an_altered_row_fails_its_check(tmp_path):

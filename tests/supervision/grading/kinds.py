@@ -1,8 +1,7 @@
 """Users' own dataset kinds, which grade in each of the ways that the contract allows."""
 
 from tests.own_parts import LastMove
-from worldloom.supervision import Evidence
-from worldloom.supervision.grading.answers import read_number
+from worldloom.supervision import Evidence, read_number
 
 
 class Named(LastMove):
