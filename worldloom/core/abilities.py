@@ -193,6 +193,13 @@ class DatasetHooks(Scene):
         """How different two states are. At 1 or less, they count as indistinguishable."""
         return 0.0 if self.key(first) == self.key(second) else 2.0
 
+    def posture(self, state: str) -> Hashable:
+        """What a state's image shows by itself of the actions before it, such as a camera's tilt.
+
+        The options of `view_to_path` agree in it, so that no single image tells the answer.
+        """
+        return None
+
     def hints(self, state: str) -> Sequence[Hashable]:
         """Features of a state that an episode's text reveals and that predict the next action.
 
@@ -261,7 +268,7 @@ class Dynamics(MapHooks, ImportHooks, GraphHooks, ExplorerHooks, DatasetHooks):
     - the importer: `adopt_state`, `agrees`
     - graph labels: `shortest`, `shortest_near`, `links`, `distribution`, `coverage`
     - explorers: `actions_at`, `regions`, `appeal`
-    - datasets: `separation`, `hints`
+    - datasets: `separation`, `posture`, `hints`
     """
 
 

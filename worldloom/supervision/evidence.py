@@ -5,7 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from worldloom.supervision.formats import SAMPLE_FORMAT, SampleFormat
-from worldloom.supervision.sampling import Path
+
+
+class Path(NamedTuple):
+    """Actions, and the ids of the nodes that they join."""
+
+    source: str
+    target: str
+    actions: tuple[str, ...]
 
 
 class Evidence(NamedTuple):

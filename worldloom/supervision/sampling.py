@@ -4,21 +4,25 @@ import functools
 import itertools
 import math
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
 from pydantic import Field
 
+from worldloom.core.abilities import ORDINARY
 from worldloom.core.ranges import Range
 from worldloom.core.seeds import stable_id
+from worldloom.supervision.evidence import Path
+from worldloom.supervision.quality import is_likeliest_end, path_problem
 from worldloom.supervision.scene_data import SceneData
 
 Traits = Sequence[Hashable]
 LETTERS = "ABCD"
 _BALANCED_TRIES, _TRIES = 12, 80  # walks for one path; the later ones take whatever they find
+_PRIOR_COUNT = 4  # of each action, so that the first few samples do not decide the weights
 
 T = TypeVar("T")
 
@@ -61,12 +65,6 @@ class Lengths(Range):
     max: PathLength = 3
 
 
-class Path(NamedTuple):
-    source: str
-    target: str
-    actions: tuple[str, ...]
-
-
 class SamplingState:
     """What one dataset has sampled so far from a block's scenes."""
 
@@ -78,6 +76,9 @@ class SamplingState:
         self.actions: Counter[str] = Counter()
         self.letters: Counter[int] = Counter()
         self.balancer = DistractorBalancer()
+        # For each two actions: the paths with both that were tried, and those that were fair.
+        self.tried: Counter[tuple[str, str]] = Counter()
+        self.fair: Counter[tuple[str, str]] = Counter()
 
     def sample_id(self, source: str, target: str) -> str:
         """A pair of nodes makes one sample in a dataset, however it is worded or connected."""
@@ -96,14 +97,21 @@ class PathSampler:
     randomness from `rng`, so that the dataset is reproducible.
     """
 
-    def __init__(self, scene_data: SceneData, sampling: SamplingState) -> None:
+    def __init__(
+        self, scene_data: SceneData, sampling: SamplingState, least_overlap: float
+    ) -> None:
         self.scene_data = scene_data
         self.rng = sampling.rng
         self.balancer = sampling.balancer
         self._balanced_tries = _BALANCED_TRIES
         self._sampling = sampling
-        self._spares: dict[int, list[Path]] = defaultdict(list)
-        self._detours: set[tuple[int, int, int]] = set()
+        self._least_overlap = least_overlap
+        self._is_answerable: dict[Path, bool] = {}
+
+    @property
+    def samples_made(self) -> int:
+        """How many samples the dataset has made of the block in this pass."""
+        return self._sampling.lengths.total()
 
     def is_fresh(self, source: str, target: str) -> bool:
         return self._sampling.sample_id(source, target) not in self._sampling.samples
@@ -142,7 +150,7 @@ class PathSampler:
         return [self.scene_data.graph.node_at(positions[i]) for i in chosen]
 
     def path(self, length: int) -> Path | None:
-        """A path between usable nodes that no sample has joined yet.
+        """A path of the graph that `is_fair`: no sample has joined its ends, and it is answerable.
 
         Where there are distances, the environment has no shorter one. Else no end is likelier.
         """
@@ -152,19 +160,38 @@ class PathSampler:
                 return path
         return None
 
-    def spare_paths(self, length: int, count: int) -> list[Path]:
-        """Up to `count` fresh paths. They are kept for later draws, since each costs a search."""
-        spares = [path for path in self._spares[length] if self.is_fresh(*path[:2])]
-        for _ in range(count - len(spares)):
-            if (path := self.path(length)) is None:
-                break
-            if path not in spares:
-                spares.append(path)
-        self._spares[length] = spares
-        return list(spares)
+    def starts(self) -> list[str]:
+        """The usable nodes at which a sample may start."""
+        scene_data = self.scene_data
+        is_start = scene_data.graph.usable & (scene_data.appeals >= 1)
+        return scene_data.graph.nodes["node"].filter(is_start).to_pylist()
 
-    def discard(self, path: Path) -> None:
-        self._spares[len(path.actions)].remove(path)
+    def action_weights(self, actions: Iterable[str], taken: Sequence[str]) -> list[float]:
+        """Weights for the next action of a walk.
+
+        They favour actions that the dataset has few of. They disfavour those that have seldom made
+        a fair path together with one already taken, as with an action and its opposite.
+        """
+        counts, tried, fair = self._sampling.actions, self._sampling.tried, self._sampling.fair
+        weights = []
+        for action in actions:
+            weight = 1 / (_PRIOR_COUNT + counts[action])
+            for earlier in taken:
+                weight *= ((fair[earlier, action] + 1) / (tried[earlier, action] + 2)) ** 2
+            weights.append(weight)
+        return weights
+
+    def is_fair(self, path: Path) -> bool:
+        """Whether a correct path is fresh, and makes a question that can be answered."""
+        if not self.is_fresh(*path[:2]):
+            return False
+        if path not in self._is_answerable:
+            is_answerable = path_problem(path, self.scene_data, self._least_overlap) is None
+            self._is_answerable[path] = is_answerable
+            pairs = list(itertools.permutations(path.actions, 2))
+            self._sampling.tried.update(pairs)
+            self._sampling.fair.update(pairs if is_answerable else ())
+        return self._is_answerable[path]
 
     def _rarest(self, choices: Iterable[T], counts: Counter[T]) -> T:
         return min(choices, key=lambda choice: (counts[choice], self.rng.random()))
@@ -194,20 +221,13 @@ class PathSampler:
         return nodes, actions
 
     def _proven(self, nodes: list[int], actions: list[str]) -> Path | None:
-        scene_data, graph, scene = self.scene_data, self.scene_data.graph, self.scene_data.scene
+        scene_data, graph = self.scene_data, self.scene_data.graph
         first, last = nodes[0], nodes[-1]
-        pair = (first, last, len(actions))
-        if not (graph.usable[first] and graph.usable[last]) or pair in self._detours:
+        if not (graph.usable[first] and graph.usable[last]):
             return None
         path = Path(graph.node_at(first), graph.node_at(last), tuple(actions))
-        if not self.is_fresh(*path[:2]) or scene_data.look_the_same(*path[:2]):
-            return None
-        if not scene.settings.has_distances:
-            return path if is_likeliest_end(scene_data, path) else None
-        if scene.shortest(graph.state_at(first), graph.state_at(last), len(actions) - 1) is None:
-            return path
-        self._detours.add(pair)
-        return None
+        is_correct = scene_data.scene.settings.has_distances or is_likeliest_end(scene_data, path)
+        return path if is_correct and self.is_fair(path) else None
 
     @functools.cached_property
     def _usable(self) -> np.ndarray:
@@ -215,18 +235,14 @@ class PathSampler:
 
     @functools.cached_property
     def _passable(self) -> np.ndarray:
-        return pc.is_null(self.scene_data.graph.nodes["flaw"]).to_numpy()
+        is_sound = pc.is_null(self.scene_data.graph.nodes["flaw"]).to_numpy()
+        return is_sound & (self.scene_data.appeals >= ORDINARY)
 
     @functools.cached_property
     def _edges(self) -> dict[str, np.ndarray]:
-        """The rows of each action's edges that lead somewhere, and not through a flawed view."""
+        """The rows of each action's edges that lead somewhere, through no flawed or odd view."""
         graph = self.scene_data.graph
         sources, actions, targets, _ = graph.edges
         valid = self._passable[sources] & self._passable[targets] & (sources != targets)
         rows = {a: np.flatnonzero(valid & (actions == i)) for i, a in enumerate(graph.actions)}
         return {name: rows[name] for name in sorted(rows) if len(rows[name])}
-
-
-def is_likeliest_end(scene_data: SceneData, path: Path) -> bool:
-    ends = scene_data.ends(path.source, path.actions)
-    return scene_data.probability_of(path.target, ends) >= max(ends.values()) - 1e-9

@@ -8,17 +8,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from worldloom.agents.replies import ReplyStyle
 from worldloom.core.abilities import Dynamics
-from worldloom.core.geometry import ViewGeometry, overlap
+from worldloom.core.geometry import ViewGeometry, overlap, share_seen
 from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.graphs.graph import Graph
 from worldloom.graphs.index import FrameRef
 from worldloom.supervision.episode_reader import EpisodeReader
 from worldloom.supervision.on_demand import OnDemandViews
+
+MOST_VOID = 0.2  # the share of a view in a sample that may be empty
 
 
 class EpisodePath(NamedTuple):
@@ -83,6 +86,15 @@ class SceneData:
             return frame_refs is not None and not any(ref.flaw for ref in frame_refs.values())
         return node in self.graph and bool(self.graph.usable[self.graph.position(node)])
 
+    def is_clear(self, node: str, slack: float = 0.0) -> bool:
+        """Usable, and with few holes. An earlier release called views with more holes usable."""
+        view = self.geometry(self.state(node)) if node in self else None
+        return not (view and view.void > MOST_VOID + slack) and self.is_usable(node)
+
+    def is_typical(self, node: str) -> bool:
+        """Whether a node may be the start of a sample: for a camera, upright and at eye level."""
+        return self.scene.appeal(self.state(node)) >= 1
+
     def geometry(self, state: str) -> ViewGeometry | None:
         """A small depth map of a state's view, or None if the scene cannot give one."""
         return self.on_demand.geometry(state)
@@ -91,6 +103,13 @@ class SceneData:
         """How much of their surface the views of two states share, if depth is known."""
         one, other = self.geometry(first), self.geometry(second)
         return overlap(one, other) if one and other else None
+
+    def overlaps(self, first: str, second: str, least: float) -> bool:
+        """Whether the `overlap` of two states is at least this, or unknown."""
+        one, other = self.geometry(first), self.geometry(second)
+        if not (one and other):
+            return True
+        return share_seen(one, [other]) >= least or share_seen(other, [one]) >= least
 
     def ends(self, source: str, actions: Sequence[str]) -> dict[str, float]:
         """The states in which actions may end, by the environment and not by the graph."""
@@ -126,6 +145,12 @@ class SceneData:
                     queue.append(neighbour)
                     if graph.usable[neighbour]:
                         yield graph.node_at(neighbour)
+
+    @functools.cached_property
+    def appeals(self) -> np.ndarray:
+        """The `appeal` of each node of the graph."""
+        states = self.graph.nodes["state"].to_pylist()
+        return np.fromiter(map(self.scene.appeal, states), float, len(states))
 
     def _frame_ref(self, node: str) -> FrameRef | None:
         if node in self.on_demand.states:

@@ -19,6 +19,7 @@ from worldloom.core.observations import Batchable, Observation
 from worldloom.core.representations import write_facts
 from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
+from worldloom.core.tools import action_tools
 from worldloom.generators.navigation import reasons, visibility
 from worldloom.generators.navigation.instructions import Instruction, Style, instruction_for
 from worldloom.generators.navigation.settings import NavigationSettings
@@ -45,6 +46,7 @@ _GOALS_TRIED, _STARTS_TRIED = 40, 8
 class NavigationScene(Dynamics, HasFacts, Goals, Viewpoints, Explains):
     settings: NavigationSettings
     actions = ACTIONS
+    tools = action_tools(ACTIONS)
     terms = Terms(
         axes=(Axis("right", "left of", "right of"), Axis("ahead", "behind", "ahead of")),
         unit="m",
@@ -177,6 +179,9 @@ class NavigationScene(Dynamics, HasFacts, Goals, Viewpoints, Explains):
         x, y, _, pitch, _, yaw = pose_of(state)
         place = math.floor(x), math.floor(y)
         return [(place, yaw, pitch), (place, yaw), ("pitch", pitch)]
+
+    def posture(self, state: str) -> Hashable:
+        return self._stance(state).tilt
 
     def appeal(self, state: str) -> float:
         """Questions start at varied tilts, or one image alone would tell a look."""

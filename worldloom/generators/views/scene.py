@@ -21,6 +21,7 @@ from worldloom.core.environment import BadActionError, SceneFiles
 from worldloom.core.geometry import MEASURED_WIDTH, NamedObject, ViewGeometry, share_seen
 from worldloom.core.observations import IMAGE, Batchable, Observation, Picture, joined
 from worldloom.core.settings import Json
+from worldloom.core.tools import Tool, action_tools, required_parameters
 from worldloom.generators.views.camera import Camera, ImageSettings
 from worldloom.generators.views.motion import Pose, Rig, axes
 from worldloom.generators.views.poses import (
@@ -50,6 +51,13 @@ _TASKS = {
     "arrive": "Move the camera to the pose from which the target view was taken. The episode ends "
     "as soon as the camera is within the tolerance.",
 }
+_ANSWER = Tool(
+    "answer",
+    "Gives the target's pose, and ends the episode.",
+    required_parameters(
+        **{key: {"type": "number"} for key in ("tx", "ty", "tz", "rx", "ry", "rz")}
+    ),
+)
 _GAZE = 2.0  # metres: about where the surface in the middle of an indoor view lies
 # Logs give 0.1 mm and 0.01°. Without snapping, the error of a start's angles grows with each move.
 _ROUNDING_METRES, _ROUNDING_DEGREES = 0.002, 0.05
@@ -84,6 +92,7 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
         self.camera = Camera(self.site, settings.image)
         self.rig = settings.rig
         self.actions = self.rig.actions
+        self.tools = [*action_tools(self.actions), *[_ANSWER] * (settings.ending == "submit")]
         self.task = _TASKS[settings.ending]
         self.rules = _rules(self.rig, settings.image)
 
@@ -221,6 +230,9 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
         direction = round(2 * dx), round(2 * dy), round(2 * dz)
         gaze = floor(x + _GAZE * dx), floor(y + _GAZE * dy), floor(z + _GAZE * dz)
         return [(place, direction), ("gaze", gaze), ("place", place), ("direction", direction)]
+
+    def posture(self, state: str) -> Hashable:
+        return tuple(round(angle / self.rig.turn) for angle in pose_of(state)[3:5])
 
     def hints(self, state: str) -> Sequence[Hashable]:
         _, _, z, rx, ry, _ = pose_of(state)

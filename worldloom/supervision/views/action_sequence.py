@@ -6,25 +6,47 @@ from typing import ClassVar
 from worldloom.agents.replies import format_actions
 from worldloom.core.observations import Message
 from worldloom.supervision.dataset import require
-from worldloom.supervision.graph_dataset import Evidence, GraphDataset, check_path
+from worldloom.supervision.evidence import Evidence
+from worldloom.supervision.explanations import reasoning_of
+from worldloom.supervision.graph_dataset import check_path
 from worldloom.supervision.sampling import Lengths, PathSampler
 from worldloom.supervision.scene_data import SceneData
 from worldloom.supervision.templates import question
+from worldloom.supervision.views.base import ViewQuestion
 
 
-class ActionSequence(GraphDataset):
+class ActionSequence(ViewQuestion):
     """Given two views, write the actions that join them. The label is one of the shortest lists."""
 
     needs_distances: ClassVar[bool] = True
     required_fields: ClassVar[Sequence[str]] = ("start", "target")
     wordings: ClassVar[Sequence[str]] = (
         "{map}\nYou start here:\n{start}\nYou want to end here:\n{target}\n"
-        "Give the fewest actions that take you there.",
+        "Get there in as few actions as you can.",
         "{map}\nThe first view:\n{start}\nThe second view:\n{target}\n"
-        "Which actions lead from the first to the second, with no detour?",
+        "What leads from the first to the second, with no detour?",
         "{map}\nBefore:\n{start}\nAfter:\n{target}\n"
         "Write a shortest list of actions that explains the change.",
         "{map}\nYou see this:\n{start}\nand want to see this:\n{target}\nWhat is the quickest way?",
+        "{map}\nYour goal is this view:\n{target}\nYour present view is this:\n{start}\n"
+        "Plan a shortest path to the goal.",
+        "{map}\nAn agent saw this:\n{start}\nand later this:\n{target}\n"
+        "It wasted no action. What did it do?",
+        "{map}\nInitial observation:\n{start}\nFinal observation:\n{target}\n"
+        "Give a minimal action sequence that connects them.",
+        "{map}\nI am looking at this:\n{start}\nI need to be looking at this:\n{target}\n"
+        "Tell me the shortest route.",
+        "{map}\nHere is where a shortest path ends:\n{target}\nHere is where it begins:\n{start}\n"
+        "Write the path.",
+        "{map}\nCompare the two views.\nEarlier:\n{start}\nLater:\n{target}\n"
+        "Reproduce the change in the fewest actions.",
+        "{map}\nTurn this view:\n{start}\ninto this one:\n{target}\n"
+        "Use no more actions than you need.",
+        "{map}\nFrom:\n{start}\nTo:\n{target}\nGive a most direct route.",
+        "{map}\nEvery action costs one point. You are here:\n{start}\n"
+        "How do you reach this at the least cost?\n{target}",
+        "{map}\nTo arrive at this view:\n{target}\nwhen you begin at this one:\n{start}\n"
+        "what is the least that you must do?",
     )
 
     length: Lengths = Lengths()
@@ -44,6 +66,7 @@ class ActionSequence(GraphDataset):
             template,
             reply=evidence.answer,
             example=format_actions(["FIRST", "SECOND", "..."]),
+            reasoning=reasoning_of(evidence),
             start=scene_data.show(evidence.source),
             target=scene_data.show(evidence.target),
         )

@@ -90,7 +90,7 @@ class Distill(WorkItem):
 
         def from_scene(name: str) -> Iterator[Draft]:
             scene_data = scene_cache(name)
-            for evidence in dataset.draw(PathSampler(scene_data, sampling)):
+            for evidence in dataset.draw(PathSampler(scene_data, sampling, dataset.least_overlap)):
                 id = sampling.sample_id(evidence.source, evidence.target)
                 if id not in ids:
                     sampling.note(*evidence.path)
