@@ -3,7 +3,8 @@
     python -m benchmarks.frontier
 
 Both play the same instances. Each one's episodes are read in order until it has rendered the
-budget. Surface is counted in cubes of 5 cm that the depth of a usable view falls in.
+budget. Surface is counted in cubes of 5 cm that the depth of a usable view falls in. The last
+line gives the share of all nodes at which a question could start.
 """
 
 import json
@@ -15,6 +16,9 @@ import numpy as np
 
 from benchmarks.runs import SCENES, recipe_in
 from worldloom import Run, pipeline
+from worldloom.core.abilities import ORDINARY
+from worldloom.core.geometry import MEASURED_WIDTH, overlap
+from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.render.camera import VIEWSUITE_INTRINSICS, pose_matrix
 from worldloom.render.mesh_files import load_mesh
 from worldloom.render.rasteriser import Rasteriser
@@ -23,6 +27,7 @@ SCENE = SCENES / "living_room.ply"
 BUDGETS = (500, 2000)
 SEEDS = (0, 1, 2)
 CUBE = 0.05
+OVERLAP = 0.2
 
 
 def explore(agent: str, seed: int, folder: Path) -> Run:
@@ -71,13 +76,37 @@ def surface(rasteriser: Rasteriser, poses: list[list[float]]) -> int:
     return len(cubes)
 
 
+def start_share(run: Run) -> float:
+    """Of the nodes: usable start views with an edge to a usable, ordinary and overlapping view."""
+    starts = total = 0
+    for block in run.log.blocks.values():
+        scenes = BlockScenes.restore(run.log, block, trusted=False).load()
+        for scene in map(scenes, scenes.ids):
+            graph = run.graph(scene.id)
+            states = graph.nodes["state"].to_pylist()
+            views = {
+                position: scene.geometry(state, MEASURED_WIDTH)
+                for position, state in enumerate(states)
+                if scene.appeal(state) >= ORDINARY and not scene.show(state).pictures[0].draw().flaw
+            }
+            total += len(states)
+            for position, view in views.items():
+                others = (views[end] for _, end in graph.exits_at(position) if end in views)
+                starts += scene.appeal(states[position]) == 1 and any(
+                    overlap(view, other) >= OVERLAP for other in others
+                )
+    return starts / total
+
+
 def main() -> None:
     rasteriser = Rasteriser(load_mesh(SCENE.name, lambda name: (SCENES / name).read_bytes()))
     totals = defaultdict(lambda: np.zeros(2))
+    shares = defaultdict(list)
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as folder:
             for agent in ("random", "frontier"):
                 run = explore(agent, seed, Path(folder))
+                shares[agent].append(start_share(run))
                 for budget in BUDGETS:
                     edges, poses = harvest(run, budget)
                     totals[budget, agent] += np.divide(
@@ -88,6 +117,8 @@ def main() -> None:
         for column, what in enumerate(("edges", "surface")):
             ours, chance = totals[budget, "frontier"][column], totals[budget, "random"][column]
             print(f"{budget:5} frames, {what:7} {chance:7,.0f} {ours:10,.0f} {ours / chance:6.2f}×")
+    chance, ours = np.mean(shares["random"]), np.mean(shares["frontier"])
+    print(f"start views           {chance:7.0%} {ours:10.0%} {ours / chance:6.2f}×")
 
 
 if __name__ == "__main__":

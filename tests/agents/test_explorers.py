@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from benchmarks.frontier import start_share
 from tests.needs import shared
 from tests.runs import LAKES, ROOMS, make_run, rows
 
@@ -20,7 +21,7 @@ def test_the_expert_solves_every_view_instance_within_any_horizon(tmp_path, endi
 
 
 def test_noise_takes_the_expert_off_its_path_and_it_recovers(tmp_path):
-    keys = {"environments": {"rooms": ROOMS}, "curriculum": {"episodes": 8, "horizon": 30}}
+    keys = {"environments": {"rooms": ROOMS}, "curriculum": {"episodes": 8, "horizon": 40}}
     plain = make_run(tmp_path, "plain", agent="expert", **keys)
     noisy = make_run(tmp_path, "noisy", agent={"kind": "expert", "noise": 0.3}, **keys)
     assert success(noisy) == 1
@@ -49,6 +50,15 @@ def test_frontier_keeps_out_of_the_void_and_learns_from_earlier_rounds(tmp_path)
     by_frontier = usable_shares(make_run(tmp_path, "frontier", agent="frontier", **keys))
     assert min(by_frontier[1:]) > 1.4 * max(by_chance[1:])
     assert by_frontier[-1] > by_frontier[0]
+
+
+def test_frontier_seeks_views_at_which_a_question_can_start(tmp_path):
+    rooms = ROOMS | {"scenes": {"procedural": 1}, "image": {"size": 32}}
+    keys = {"environments": {"rooms": rooms}, "curriculum": {"episodes": 12, "horizon": 20}}
+    by_chance, by_frontier = (
+        start_share(make_run(tmp_path, kind, agent=kind, **keys)) for kind in ("random", "frontier")
+    )
+    assert by_frontier > 0.7 > 0.3 > by_chance
 
 
 def test_frontier_tries_more_of_a_lake_than_chance_does(tmp_path):

@@ -25,7 +25,7 @@ _EVERYWHERE = None  # the widest region
 
 
 class Frontier(Explorer):
-    """Seeks unseen usable states and untried actions, and steers clear of the void."""
+    """Seeks unseen, usable and typical states and untried actions, and avoids the void."""
 
     def obstacle(self, generator: Generator) -> str | None:
         return None if generator.can(Dynamics) else "it cannot tell where an action leads"
@@ -54,6 +54,7 @@ class _Planner:
         self._action_counts: Counter[str] = Counter()
         self._exhausted: set[str] = set()  # nodes from which a search is known to find nothing
         self._exits = functools.lru_cache(maxsize=1024)(self._find_exits)
+        self._appeal = functools.lru_cache(maxsize=4096)(self._scene.appeal)
         for node, state in explored.earlier(_EARLIER_NODES):
             self._count_view(node, state)
 
@@ -87,19 +88,20 @@ class _Planner:
             else:
                 # Even a step that teaches nothing beats one into the void.
                 gain = 0.1 if taken[action] else _NEW_EDGE
+            gain *= self._appeal(after)
             gain *= _RARE_BONUS if self._action_counts[action] < mean_count / 2 else 1
             return gain * (0.5 if node in visited else 1) * (1 - _JITTER * rng.random())
 
         return max(exits, key=score)
 
     def _expected_gain(self, state: str) -> float:
-        """The probability that an unseen state is usable, lowered for odd or well-known regions."""
+        """The probability that an unseen state is usable, lowered for well-known regions."""
         regions = self._scene.regions(state)
         probability = 0.8
         for region in (_EVERYWHERE, *reversed(regions)):  # each is the prior of the next
             probability = (self._usable[region] + probability) / (self._views[region] + 1)
         views_nearby = self._views[regions[0]] if regions else 0
-        return probability**2 * (0.6 + 0.4 / (1 + views_nearby)) * self._scene.appeal(state) ** 0.5
+        return probability**2 * (0.6 + 0.4 / (1 + views_nearby))
 
     def _towards_untried(self, state: str) -> str | None:
         """The first action on a shortest path to a usable node that has an untried action."""

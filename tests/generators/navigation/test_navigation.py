@@ -8,14 +8,19 @@ import numpy as np
 import pytest
 
 from tests.runs import make_run, rows
+from worldloom.agents import Episode
+from worldloom.agents.formats import Reply, write_reply
+from worldloom.agents.rules import Rules
 from worldloom.core.abilities import Dynamics
+from worldloom.core.facts import Fact
+from worldloom.core.representations import write_facts
 from worldloom.generators import ENVIRONMENTS
 from worldloom.generators.houses import build_mesh
 from worldloom.generators.houses.catalogue import CATALOGUE
 from worldloom.generators.navigation import instructions
 from worldloom.generators.navigation.walking import ACTIONS, MOVES, Stance, middle
 from worldloom.pipeline import verify
-from worldloom.render.camera import Intrinsics, pose_matrix
+from worldloom.render.camera import Intrinsics, pose_error, pose_matrix
 from worldloom.render.rasteriser import Rasteriser
 
 
@@ -158,7 +163,8 @@ def test_facts_place_what_the_picture_shows_and_nothing_else():
     for stance in stances(scene, 25):
         pose = pose_matrix(scene.floor.pose(stance))
         pixels = np.bincount(rasteriser.render(pose, lens).objects.ravel(), minlength=200)
-        facts = scene.facts(scene.state_of(stance))
+        state = scene.state_of(stance)
+        facts = scene.unfiltered.facts(state)
         for number, piece in enumerate(scene.house.furniture):
             right, _, ahead, _ = np.linalg.inv(pose) @ (*middle(piece), 0, 1)
             is_told = any(
@@ -169,6 +175,47 @@ def test_facts_place_what_the_picture_shows_and_nothing_else():
             assert not is_told or pixels[number + 1] > 20
             told, hidden = told + is_told, hidden + (abs(right) < ahead and not is_told)
     assert told > 50 and hidden > 50
+
+
+def test_facts_leave_out_slivers_and_things_whose_centre_is_out_of_the_frame():
+    scene = home()
+    lens, rasteriser = scene.settings.image.intrinsics(), Rasteriser(build_mesh(scene.house))
+    told = left_out = 0
+    for stance in stances(scene, 40):
+        pose = pose_matrix(scene.floor.pose(stance))
+        objects, clear = rasteriser.render(pose, lens).objects, scene.in_view(stance)
+        for number in clear & set(range(len(scene.house.furniture))):
+            centre = np.reshape(scene.house.furniture[number].box, (2, 3)).mean(axis=0)
+            *across, ahead, _ = np.linalg.inv(pose) @ (*centre, 1)
+            assert np.abs(across).max() <= ahead * math.tan(math.radians(50))
+            assert np.count_nonzero(objects == number + 1) > 90
+        assert clear <= scene.unfiltered.in_view(stance)
+        told, left_out = told + len(clear), left_out + len(scene.unfiltered.in_view(stance) - clear)
+    assert told > left_out > 10
+
+
+def test_a_sliver_need_not_be_named_and_costs_nothing_if_it_is_placed_correctly():
+    scene = home()
+    instance = next(scene.draw_instances(random.Random(0), 1))
+    states = map(scene.state_of, stances(scene, 40))
+    state = next(s for s in states if 0 < len(scene.facts(s)) < len(scene.unfiltered.facts(s)))
+    clear, every = scene.facts(state), scene.unfiltered.facts(state)
+    name, (right, ahead) = next(fact for fact in every if fact not in clear)
+
+    def reward(facts):
+        start = {"start": json.loads(state)["pose"]}
+        episode = Episode(scene, instance | start, 5, 0, Rules(replies="world_modelling"))
+        reply = Reply("look_up", observation=write_facts(facts, scene.terms, "natural"))
+        return episode.respond(write_reply(reply, "world_modelling")).rewards["state_estimation"]
+
+    assert reward(clear) == reward(every) == 0.5 > reward([*clear, Fact(name, (right, ahead + 5))])
+
+
+def test_no_other_pose_is_near_enough_to_pass_for_a_goal():
+    floor, [stance] = home().floor, stances(home(), 1)
+    for other in {floor.after(stance, action) for action in ACTIONS} - {stance}:
+        metres, degrees = pose_error(floor.pose(stance), floor.pose(other))
+        assert metres > 0.6 * floor.step or degrees > 15
 
 
 def test_what_is_behind_the_agent_cannot_be_foreseen():
@@ -193,7 +240,8 @@ def test_a_house_has_the_split_key_that_it_has_in_views():
 )
 def test_runs_verify_with_every_fitting_kind(tmp_path, agent, observation):
     homes = {"kind": "navigation", "scenes": {"procedural": 1}, "instances_per_scene": 6}
-    kinds = ["state_estimation", "transition_prediction", "inverse_dynamics", "hindsight"]
+    kinds = ["transition_prediction", "inverse_dynamics", "hindsight"]
+    kinds += ["state_estimation"] * (observation != "text")
     kinds += ["path_to_view", "view_to_path", "view_distance", "action_sequence", "view_planning"]
     datasets = [{"kind": kind, "samples": 3} for kind in kinds]
     datasets.append({"kind": "world_model_dialogue", "samples": 3, "episodes": "all"})

@@ -95,7 +95,10 @@ def test_long_walks_are_found_again_and_never_made_longer():
     rig, rng = Rig(), random.Random(1)
     for _ in range(20):
         goal = rig.follow(START, rng.choices(rig.actions, k=8))
-        assert pose_key(rig.follow(START, rig.shortest(START, goal, 8))) == pose_key(goal)
+        exact, near = rig.shortest(START, goal, 8), rig.shortest_near(START, goal, 8)
+        assert pose_key(rig.follow(START, exact)) == pose_key(goal)
+        metres, degrees = oracle.errors(oracle.load(rig.follow(START, near)), oracle.load(goal))
+        assert len(near) <= len(exact) and metres <= 0.3 and degrees <= 15
 
 
 @pytest.mark.parametrize("snap", [True, False])

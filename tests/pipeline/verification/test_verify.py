@@ -156,6 +156,16 @@ def test_what_opengl_draws_a_little_differently_is_no_failure_but_a_swapped_fram
     assert f"frame {first} of image" in problems(made.url)
 
 
+def test_a_close_up_that_is_passed_off_as_usable_is_named(run):
+    def clear_flaws(rows):
+        for row in rows:
+            row["flaw"] = None
+
+    for table in ("nodes", "picture_index"):
+        forge(run, table, clear_flaws)
+    assert "its flaw is close_up, not None" in problems(run)
+
+
 def test_swapped_frame_bytes_are_named(run):
     rows = forge(run, "frames", swap("bytes"))
     assert content_hash(rows[0]["bytes"]) != rows[0]["frame"]

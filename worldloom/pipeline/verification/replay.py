@@ -105,11 +105,13 @@ class EpisodeReplayer:
             replayed = {"turn": number, "source": node, "actions": list(turn.actions), "via": via}
             node = via[-1] if via else node
             error = turn.error and redact_data(turn.error)
-            for key, value in (replayed | {"target": node, "error": error}).items():
+            results = [*map(redact_data, turn.results)] or None
+            replayed |= {"target": node, "error": error, "results": results}
+            for key, value in replayed.items():
                 require(step[key] == value, f"in turn {number}, `{key}` should be {value}")
             require(_rewards_match(turn, step, all_rewarded), f"turn {number} has a wrong reward")
             require(shows(turn.observation, step), f"turn {number} shows something else")
-        if row["stop_reason"] not in ("fault", "timeout"):
+        if row["stop_reason"] not in ("fault", "timeout", "abandoned"):
             if row["stop_reason"] not in OWN_STOP_REASONS:
                 episode.stop(row["stop_reason"])
             outcome = (episode.success, episode.stop_reason or "unfinished")
