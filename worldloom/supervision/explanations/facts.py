@@ -14,7 +14,9 @@ def sightings(facts: Sequence[Fact], terms: Terms) -> Iterator[Claim]:
     """What is in view, and then how its places relate: to the origin, or else to one another."""
     places = _places(facts)
     counts = Counter(thing for thing, _ in places)
-    names = [f"the {thing}" if n == 1 else f"{thing} ({n} of them)" for thing, n in counts.items()]
+    names = [
+        f"the {thing}" if n == 1 else f"{n} {_plural(thing, terms)}" for thing, n in counts.items()
+    ]
     if names:
         yield Claim("in_view", dict(counts), f"I can make out {listed(names)}.")
     if origin := origin_among(facts, terms):
@@ -49,6 +51,14 @@ def changes(before: Sequence[Fact], after: Sequence[Fact], terms: Terms) -> list
             text = f"{measured} {thing} ended up {offsets} where {pronoun} started."
             claims.append(Claim("moved", {"thing": thing, "from": earlier[0], "to": value}, text))
     return claims[:_MOST_CHANGES]
+
+
+def _plural(thing: str, terms: Terms) -> str:
+    if terms.is_plural(thing):
+        return f"sets of {thing}"
+    if thing.endswith("lf"):
+        return f"{thing[:-1]}ves"
+    return thing + ("es" if thing.endswith(("s", "x", "ch", "sh")) else "s")
 
 
 def _places(facts: Sequence[Fact]) -> list[tuple[str, Place]]:

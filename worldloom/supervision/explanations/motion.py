@@ -1,5 +1,6 @@
 """Claims about two camera views: how the things in both moved, and what the camera did."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
@@ -153,14 +154,14 @@ def _clear(view: ViewGeometry, objects: Mapping[int, NamedObject]) -> set[int]:
 def _shift(landmark: _Landmark, mood: Mood) -> Claim:
     name, _, place, metres, right, down, growth = landmark
     offsets = [
-        f"{ways[percent > 0]} by {abs(percent)}% of the image's {side}"
+        f"{ways[percent > 0]} by {abs(percent)}% of the {side}"
         for percent, ways, side in (
             (right, ("left", "right"), "width"),
             (down, ("up", "down"), "height"),
         )
         if percent
     ]
-    clauses = [("shift", listed(offsets)) if offsets else ("stay", "in place")]
+    clauses = [("shift", offset) for offset in offsets] or [("stay", "in place")]
     if growth:
         clauses.append(("grow" if growth > 0 else "shrink", f"by {abs(growth)}%"))
     text = f"The {name} at the {place}, about {metres:g} m away, {_predicate(clauses, mood)}."
@@ -169,6 +170,9 @@ def _shift(landmark: _Landmark, mood: Mood) -> Claim:
 
 def _predicate(clauses: list[tuple[str, str]], mood: Mood) -> str:
     """None of these moods depends on whether the subject is plural, as "books" is."""
-    if mood == "did":
-        return listed([f"{_PAST[verb]} {rest}" for verb, rest in clauses])
-    return f"{mood} {listed([f'{verb} {rest}' for verb, rest in clauses])}"
+    phrases = [
+        f"{_PAST[verb] if mood == 'did' else verb} {listed([rest for _, rest in group])}"
+        for verb, group in itertools.groupby(clauses, lambda clause: clause[0])
+    ]
+    text = ", and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
+    return text if mood == "did" else f"{mood} {text}"

@@ -17,7 +17,7 @@ from worldloom.supervision.explanations import facts, motion
 from worldloom.supervision.scene_data import SceneData
 
 _LONGEST_PLAN = 10  # actions; a dialogue has paths of up to 8, and a mistake adds to that
-_APART = "My view shares too little with the target view to compare them, so I have to search."
+_SEARCH = "I see too little of the target from here, so I look around."
 _UNCHANGED = "Nothing that I can see changes."
 
 
@@ -64,26 +64,31 @@ def locate(evidence: Evidence, references: Sequence[str], scene_data: SceneData)
 
 
 def towards(
-    scene_data: SceneData, here: str, goal: str, move: Sequence[str], instance: Json
+    scene_data: SceneData,
+    here: str,
+    goal: str,
+    move: Sequence[str],
+    instance: Json,
+    is_search: bool = False,
 ) -> list[Claim]:
-    """From the present state and the goal to one turn's actions, or to its answer."""
-    if _has_own_terms(scene := scene_data.scene):
+    """From the present state and the goal to one turn's actions, or to its answer.
+
+    The reasons for a search say nothing of where the goal is.
+    """
+    scene = scene_data.scene
+    if is_search:
+        claims = [*_in_target(scene_data, goal), Claim("search", {}, _SEARCH)]
+    elif _has_own_terms(scene):
         actions = [action for action in move if not is_answer(action)]
         [end] = scene.distribution(here, actions)
         rest = scene.shortest(end, goal, _LONGEST_PLAN)
         plan = [*actions, *(rest or ())]
         is_good = rest is not None and scene.shortest(here, goal, len(plan) - 1) is None
         return justify(scene, here, move, end, plan if is_good else (), instance)
-    first, second = _views(scene_data, here, goal)
-    if not motion.motion_between(first, second):
-        claims = [Claim("motion", {}, "My view matches the target view.")]
-    elif motion.shifts(first, second, _objects(scene_data), "must"):
+    elif motion.motion_between(*_views(scene_data, here, goal)):
         claims = compare(scene_data, here, goal, "must")
     else:
-        names = motion.largest_objects(second, _objects(scene_data))
-        shown = listed([f"the {name}" for name in dict.fromkeys(names.values())])
-        in_target = Claim("in_target", {"objects": [*names]}, f"The target view shows {shown}.")
-        claims = [in_target] * bool(names) + [Claim("apart", {}, _APART)]
+        claims = [Claim("motion", {}, "My view matches the target view.")]
     if is_answer(move[-1]):
         return [*claims, Claim("pose", {"answer": move[-1]}, "That gives the target's pose.")]
     return [*claims, Claim("path", {"actions": move}, f"I take {_in_order(move)}.")]
@@ -103,7 +108,7 @@ def compare(scene_data: SceneData, start: str, end: str, mood: motion.Mood) -> l
     first, second = _views(scene_data, start, end)
     shifts = motion.shifts(first, second, _objects(scene_data), mood)
     parts = motion.motion_between(first, second)
-    text = f"So the camera {motion.motion_text(parts, mood)}."
+    text = f"{'So the' if shifts else 'The'} camera {motion.motion_text(parts, mood)}."
     return [*shifts, *motion.signs_of(parts), Claim("motion", parts, text)]
 
 
@@ -122,6 +127,16 @@ def effects(scene: Scene, start: str, actions: Sequence[str], end: str) -> list[
         text = f"Over all that may happen, {which} has a probability of {100 * probability:.3g}%."
         claims.append(Claim("probability", {"value": probability}, text))
     return claims
+
+
+def _in_target(scene_data: SceneData, goal: str) -> Iterator[Claim]:
+    """What to look for, in a scene whose task shows the target view."""
+    if _has_own_terms(scene_data.scene):
+        return
+    [view] = _views(scene_data, goal)
+    if names := motion.largest_objects(view, _objects(scene_data)):
+        shown = listed([f"the {name}" for name in dict.fromkeys(names.values())])
+        yield Claim("in_target", {"objects": [*names]}, f"The target view shows {shown}.")
 
 
 def _without_repeats(steps: Sequence[Sequence[Claim]]) -> Iterator[Claim]:
