@@ -54,7 +54,6 @@ class _Planner:
         self._action_counts: Counter[str] = Counter()
         self._exhausted: set[str] = set()  # nodes from which a search is known to find nothing
         self._exits = functools.lru_cache(maxsize=1024)(self._find_exits)
-        self._appeal = functools.lru_cache(maxsize=4096)(self._scene.appeal)
         for node, state in explored.earlier(_EARLIER_NODES):
             self._count_view(node, state)
 
@@ -88,7 +87,7 @@ class _Planner:
             else:
                 # Even a step that teaches nothing beats one into the void.
                 gain = 0.1 if taken[action] else _NEW_EDGE
-            gain *= self._appeal(after)
+            gain *= self._scene.appeal(after)
             gain *= _RARE_BONUS if self._action_counts[action] < mean_count / 2 else 1
             return gain * (0.5 if node in visited else 1) * (1 - _JITTER * rng.random())
 

@@ -121,7 +121,9 @@ class Rig:
 
         Of equally short lists, it is one that ends at the nearest position.
         """
-        attempts = (self._end_near(start, goal, length) for length in range(limit + 1))
+        moves = math.ceil(math.dist(start[:3], goal[:3]) / self.step - _NEAR_STEPS)
+        fewest = moves + self._turns_to_near(start[3:], goal[3:])
+        attempts = (self._end_near(start, goal, length) for length in range(fewest, limit + 1))
         return next((actions for actions in attempts if actions is not None), None)
 
     def _end_near(self, start: Pose, goal: Pose, length: int) -> list[str] | None:

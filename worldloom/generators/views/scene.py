@@ -1,5 +1,6 @@
 """A site together with the rules of view planning in it."""
 
+import functools
 import math
 import random
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -91,6 +92,8 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
         self.site = site_of(spec, files)
         self.camera = Camera(self.site, settings.image)
         self.rig = settings.rig
+        appeal = functools.partial(settings.start.appeal, self.site, self.rig)
+        self._appeal = functools.lru_cache(1 << 14)(appeal)
         self.actions = self.rig.actions
         self.tools = [*action_tools(self.actions), *[_ANSWER] * (settings.ending == "submit")]
         self.task = _TASKS[settings.ending]
@@ -270,9 +273,6 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
                 pose = start.sample(self.site, self.rig, tilt, rng)
                 if self._appeal(pose) == 1 and self.camera.seems_usable(pose):
                     yield pose
-
-    def _appeal(self, pose: Pose) -> float:
-        return self.settings.start.appeal(self.site, self.rig, pose)
 
 
 def draw_solution(rng: random.Random, length: str, count: int | None = None) -> list[str]:
