@@ -194,10 +194,10 @@ def test_meshes_give_pictures_and_tasks_to_logs_without_images(tmp_path):
     settings = ["image.size=32", "instances_per_scene=2"]
     run = imported(log, tmp_path / "run", *settings, scenes=str(tmp_path / "scans"))
     assert all(node["frame"] for node in rows(run, "nodes"))
-    keys = {"from": [run.url], "agent": "random", "curriculum": {"episodes": 2}}
+    keys = {"from": [run.url], "agent": "frontier", "curriculum": {"episodes": 8}}
     more = make_run(tmp_path, **keys, datasets=[{"kind": "locate", "samples": 1, "seen": 0.1}])
     counts = verified(more)
-    assert (counts["episodes", "replayed"], counts["samples", "replayed"]) == (2, 1)
+    assert (counts["episodes", "replayed"], counts["samples", "replayed"]) == (8, 1)
     assert counts["frames", "replayed"] > 7
     assert not counts["frames", "not replayable"]
 

@@ -21,7 +21,7 @@ SPLITS = {"train": ["scene0001_00"], "validation": ["scene0002_00"], "test": ["s
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("viewsuite")
     for number in (1, 2, 3):
-        write_room(folder / "scans" / f"scene000{number}_00_vh_clean.ply", seed=number)
+        write_room(folder / "scans" / f"scene000{number}_00_vh_clean.ply", number, 1 + number / 5)
     return folder
 
 
@@ -116,8 +116,11 @@ def test_a_published_line_is_snapped_and_its_file_pinned(folder):
     [
         (published_line(actions="eess"), "`gt_action_seq` does not lead to the target"),
         (published_line(actions=["jump"]), "'jump' in `gt_action_seq` is not an action"),
-        (published_line(actions=[]), "has no `gt_action_seq`"),
-        (published_line() | {"image_detail": {}}, "has no matrix at `image_detail.init_view"),
+        (published_line(actions=[]), "the line has no `gt_action_seq`"),
+        (
+            published_line() | {"image_detail": {}},
+            "the line has no matrix at `image_detail.init_view",
+        ),
         (published_line("scene0001_01"), "there is no scene 'scene0001_01'"),
     ],
 )
