@@ -37,13 +37,14 @@ class Hall(Environment):
         super().__init__(scene, instance, seed)
         if seed == 13:
             raise BadActionError("no start")
-        self.position = 0
+        self.position, self.thread = 0, threading.current_thread()
         OPEN.add(self)
 
     def observe(self):
         return Observation(f"At {self.position} in hall {self.instance['number']}.")
 
     def step(self, action):
+        assert threading.current_thread() is self.thread  # as an SQLite connection demands
         if action == "crash":
             raise OSError("the simulator died")
         if action == "block":

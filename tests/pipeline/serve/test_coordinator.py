@@ -3,7 +3,6 @@
 import json
 import random
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -35,8 +34,8 @@ def test_outcomes_in_any_order_decide_as_a_curriculum_given_them_at_once(halls, 
             (task["instance"], task["horizon"]) for task in tasks
         )
         random.Random(order).shuffle(episodes)
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(finish, episodes[1:]))
+        for episode in episodes[1:]:
+            finish(episode)
         assert coordinator.status()["horizons"] == {"halls": {"": 2}}
         finish(episodes[0])
         assert coordinator.status()["horizons"] == oracle.horizons == {"halls": {"": 3}}

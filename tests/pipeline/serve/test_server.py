@@ -24,6 +24,8 @@ from tests.pipeline.serve.parts import (
 )
 from tests.runs import rows
 from worldloom import InputError
+from worldloom.generators.sokoban.environment import SokobanEnvironment
+from worldloom.pipeline.serve import connection
 from worldloom.pipeline.serve.access import Access
 
 TOKEN = "a-token-for-the-tests"
@@ -149,6 +151,31 @@ def test_blocked_environments_stall_no_other_session_and_still_answer_pings(serv
         assert all(received(client)["reward"] == 0 for client in blocked)
 
 
+def test_a_quick_environment_that_blocks_once_stalls_no_other_session(boxes, monkeypatch):
+    move, threads = SokobanEnvironment.move, set()
+
+    def blocking_move(self, action):
+        if action == "up":
+            threads.add(threading.current_thread().name)
+            BLOCKED.release()
+            assert RELEASE.wait(60)
+        return move(self, action)
+
+    monkeypatch.setattr(SokobanEnvironment, "move", blocking_move)
+    monkeypatch.setattr(connection, "QUICK_SECONDS", 60)
+    with serving(boxes) as server, ExitStack() as stack:
+        *blocked, free = clients = [stack.enter_context(server.connect()) for _ in range(6)]
+        for client in clients:
+            ask(client, "reset")
+        for client in blocked:
+            client.send(BLOCK.replace("block", "up"))
+        assert all(BLOCKED.acquire(timeout=60) for _ in blocked)
+        assert "observation" in ask(free, "step", reply="<action>down</action>")
+        RELEASE.set()
+        assert all("observation" in received(client) for client in blocked)
+    assert "quick requests" in threads
+
+
 def test_a_step_that_hangs_is_a_timeout_and_frees_its_session(halls, tmp_path):
     keys = IN_PROCESS, "deadlines.episode=1"
     with serving(halls, *keys, record=tmp_path / "run") as server, server.connect() as client:
@@ -205,10 +232,11 @@ def test_a_client_that_sends_too_much_loses_its_session(server):
         ask(client, "step", reply="a" * 5000)
     with server.connect() as client:
         ask(client, "reset")
-        for _ in range(17):
-            client.send(BLOCK.replace("block", "wait") if _ else BLOCK)
-        assert "read the answers" in received(client)["message"]
+        client.send(BLOCK)
         assert BLOCKED.acquire(timeout=60)
+        for _ in range(17):
+            client.send('{"type": "state"}')
+        assert "read the answers" in received(client)["message"]
     RELEASE.set()
     eventually(lambda: server.status["sessions"] == 0)
 

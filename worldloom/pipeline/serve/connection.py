@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 import time
 from contextlib import suppress
 from functools import partial
@@ -10,6 +11,7 @@ from aiohttp import WSMsgType, web
 
 from worldloom.engines.engine import failure_of
 from worldloom.models.waiting import Clock
+from worldloom.pipeline.serve.dispatch import QUICK_SECONDS, Dispatcher
 from worldloom.pipeline.serve.protocol import ErrorCode, Session, error_message
 from worldloom.pipeline.serve.threads import JobThread
 from worldloom.pipeline.stages.rollouts.recorder import EpisodeTimeout
@@ -21,15 +23,18 @@ _CLOSE_SECONDS = 5.0
 class Connection:
     """The event loop only moves messages, and so answers pings while an environment is at work.
 
-    The session has a thread of its own, so an environment that blocks holds up no other.
+    The session has a thread of its own, so an environment that blocks holds up no other one.
     """
 
-    def __init__(self, socket: web.WebSocketResponse, session: Session, deadline: float) -> None:
-        self._socket, self._session, self._deadline = socket, session, deadline
+    def __init__(
+        self, socket: web.WebSocketResponse, session: Session, dispatcher: Dispatcher
+    ) -> None:
+        self._socket, self._session, self._dispatcher = socket, session, dispatcher
         self._loop = asyncio.get_running_loop()
         self._thread = JobThread("session")
-        self._answers: asyncio.Queue[bytes | None] = asyncio.Queue()
-        self._unanswered = 0
+        self._requests: asyncio.Queue[str | bytes] = asyncio.Queue(_MOST_UNANSWERED)
+        self._at_work = threading.Lock()
+        self._is_quick = False  # as its last request was, if its environments may change threads
         self._last_active = time.monotonic()
         self._clock: Clock | None = None  # while the thread is at work
         self._ended = asyncio.Event()  # no more messages are taken
@@ -38,7 +43,7 @@ class Connection:
 
     async def run(self) -> None:
         """Returns once the session's environment is closed, or has hung past its deadline."""
-        tasks = [asyncio.create_task(self._receive()), asyncio.create_task(self._send())]
+        tasks = [asyncio.create_task(self._receive()), asyncio.create_task(self._respond())]
         try:
             await self._ended.wait()
         finally:
@@ -51,24 +56,24 @@ class Connection:
         await say_last(self._socket, self._farewell)
         await self._released.wait()
 
-    def check(self, idle_seconds: float) -> None:
+    def check(self, deadline: float, idle_seconds: float) -> None:
         """End the session if its environment or its client has been silent for too long."""
         if clock := self._clock:
-            if clock.seconds > self._deadline:
-                self.give_up(EpisodeTimeout.after(self._deadline))
+            if clock.seconds > deadline:
+                self._give_up(EpisodeTimeout.after(deadline))
         elif time.monotonic() - self._last_active > idle_seconds:
             self._end("SESSION_ERROR", f"the session expired after {idle_seconds:g} s of silence")
-
-    def give_up(self, error: EpisodeTimeout) -> None:
-        if served := self._session.served:
-            served.end(error)
-        self._end("EXECUTION_ERROR", str(error))
-        self._released.set()
 
     def stop(self) -> None:
         """End the session at once, as the server stops."""
         self._end("SESSION_ERROR", "the server is stopping")
         self._loop.call_later(_CLOSE_SECONDS, self._released.set)
+
+    def _give_up(self, error: EpisodeTimeout) -> None:
+        if served := self._session.served:
+            served.end(error)
+        self._end("EXECUTION_ERROR", str(error))
+        self._released.set()
 
     def _end(self, code: ErrorCode, reason: str) -> None:
         if not self._ended.is_set():
@@ -80,37 +85,44 @@ class Connection:
             async for message in self._socket:
                 if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
                     break
-                self._unanswered += 1
-                if self._unanswered > _MOST_UNANSWERED:
-                    return self._end("SESSION_ERROR", "read the answers before sending more")
                 self._last_active = time.monotonic()
-                self._thread.submit(partial(self._answer, message.data))
+                self._requests.put_nowait(message.data)
+        except asyncio.QueueFull:
+            self._end("SESSION_ERROR", "read the answers before sending more")
         finally:
             self._ended.set()
 
-    async def _send(self) -> None:
+    async def _respond(self) -> None:
         try:
-            while answer := await self._answers.get():
+            while True:
+                work = partial(self._answer, await self._requests.get())
+                if not (answer := await self._dispatcher.run(self._thread, work, self._is_quick)):
+                    break
                 await self._socket.send_frame(answer, WSMsgType.TEXT)
-                self._unanswered -= 1
         finally:
             self._ended.set()
 
-    def _answer(self, message: str | bytes) -> None:
-        self._start_clock()
-        try:
-            answer = self._session.answer(message)
-        except Exception as error:
-            failure = failure_of(error)
-            logging.getLogger("worldloom").error(failure.traceback)
-            answer = error_message("EXECUTION_ERROR", failure.error)
-        self._last_active, self._clock = time.monotonic(), None
-        with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._answers.put_nowait, answer)
+    def _answer(self, message: str | bytes) -> bytes | None:
+        with self._at_work:
+            if self._ended.is_set():
+                return None
+            began = time.monotonic()
+            self._start_clock()
+            try:
+                return self._session.answer(message)
+            except Exception as error:
+                failure = failure_of(error)
+                logging.getLogger("worldloom").error(failure.traceback)
+                return error_message("EXECUTION_ERROR", failure.error)
+            finally:
+                self._last_active, self._clock = time.monotonic(), None
+                was_quick = self._last_active - began < QUICK_SECONDS
+                self._is_quick = was_quick and self._session.may_change_threads
 
     def _close_session(self) -> None:
-        self._start_clock()
-        self._session.close()
+        with self._at_work:
+            self._start_clock()
+            self._session.close()
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(self._released.set)
 

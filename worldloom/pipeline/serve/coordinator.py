@@ -94,7 +94,8 @@ class Coordinator:
         if record and state:
             raise InputError("--state: a recording keeps the curriculum's state; give only one")
         served = open_served(run, os.fspath(record) if record else None, overrides, trust)
-        self.run, self.recipe = served.run, served.loaded.recipe
+        self.run, self.environments = served.run, served.environments
+        self.recipe = served.loaded.recipe
         self.tasks = Tasks(self.run, allow_test=allow_test, trust=served.trust)
         self.scene = partial(self.run.scene_to_play, trust=served.trust)
         for name in self.tasks.environments:  # so that a missing --trust stops no episode

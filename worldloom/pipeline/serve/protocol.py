@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json, to_json
 
+from worldloom.core.abilities import Dynamics
 from worldloom.core.errors import InputError, WorldloomError, suggest
 from worldloom.core.observations import Message
 from worldloom.core.parsing import parse_settings
@@ -96,11 +97,14 @@ def error_message(code: ErrorCode, message: str) -> bytes:
 
 
 class Session:
-    """One client's episodes, one after another. Its methods block, and belong to one thread."""
+    """One client's episodes, one after another. Its methods block, and one runs at a time."""
 
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
         self.served: ServedEpisode | None = None
+        # With `Dynamics` an episode is only its state. Any other may hold what belongs to one
+        # thread, such as a database connection.
+        self.may_change_threads = all(g.can(Dynamics) for g in coordinator.environments.values())
         self._client_id: object = None
         self._call_ids = itertools.count()
 

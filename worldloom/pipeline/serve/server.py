@@ -20,6 +20,7 @@ from worldloom.core.settings import Json, Settings
 from worldloom.pipeline.serve.access import Access
 from worldloom.pipeline.serve.connection import Connection, say_last
 from worldloom.pipeline.serve.coordinator import Coordinator
+from worldloom.pipeline.serve.dispatch import Dispatcher
 from worldloom.pipeline.serve.protocol import Session, error_message, schemas
 
 ALL_ENVIRONMENTS = "worldloom"  # in a path, where an environment's name stands
@@ -50,6 +51,7 @@ class Server:
 
     async def run(self, listener: socket.socket, on_ready: Callable[[], None]) -> None:
         """Serve until `stopping` is set, or the recording fails."""
+        self._dispatcher, deadline = Dispatcher(), self._coordinator.recipe.deadlines.episode
         # aiohttp would log a malformed request's headers, and with them perhaps the token.
         silent = logging.Logger("worldloom.serve", logging.CRITICAL)
         runner = web.AppRunner(self._application(), access_log=None, logger=silent)
@@ -62,12 +64,13 @@ class Server:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.stopping.wait(), min(1, self._limits.idle_seconds))
                 for connection in self._connections:
-                    connection.check(self._limits.idle_seconds)
+                    connection.check(deadline, self._limits.idle_seconds)
         finally:
             self.stopping.set()
             for connection in self._connections:
                 connection.stop()
             await runner.cleanup()
+            self._dispatcher.close()
 
     def _application(self) -> web.Application:
         @web.middleware
@@ -112,8 +115,7 @@ class Server:
             problem = f"all {self._limits.sessions} sessions are in use; see --max-sessions"
             await say_last(socket, error_message("CAPACITY_REACHED", problem))
             return socket
-        deadline = self._coordinator.recipe.deadlines.episode
-        connection = Connection(socket, Session(self._coordinator), deadline)
+        connection = Connection(socket, Session(self._coordinator), self._dispatcher)
         self._connections.add(connection)
         try:
             if self.stopping.is_set():
