@@ -48,8 +48,8 @@ class Server:
         self.kill()
 
 
-def llama_server(weights, name, log):
-    limits = ["--ctx-size", 2048, "--parallel", 2, "--threads", 1, "--no-warmup"]
+def llama_server(weights, name, log, *options):
+    limits = ["--ctx-size", 2048, "--parallel", 2, "--threads", 1, "--no-warmup", *options]
     return Server([program("llama-server"), "-m", weights, "-a", name, "--offline", *limits], log)
 
 

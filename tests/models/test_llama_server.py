@@ -1,10 +1,12 @@
 """The `openai` kind against a real server: llama.cpp's, with SmolLM2."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.models.serving import llama_server, write_gguf
 from tests.models.weights import libraries, logprobs_by
-from tests.needs import program, tool
+from tests.needs import library, program, tool
 from tests.plugins import CORRIDOR
 from tests.runs import make_run, rows
 from worldloom import pipeline
@@ -21,13 +23,17 @@ RECIPE = {
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def weights(tmp_path_factory):
     program("llama-server")
-    folder = tmp_path_factory.mktemp("llama")
-    weights = write_gguf(tool("smollm"), folder / "smollm.gguf")
-    with llama_server(weights, "smollm", folder / "log") as running:
+    path = write_gguf(tool("smollm"), tmp_path_factory.mktemp("llama") / "smollm.gguf")
+    yield path
+    path.unlink()
+
+
+@pytest.fixture(scope="module")
+def server(weights):
+    with llama_server(weights, "smollm", weights.with_name("log")) as running:
         yield running
-    weights.unlink()
 
 
 def keys(server, **others):
@@ -72,6 +78,25 @@ def test_a_wrong_name_or_picture_is_refused(server):
         MODELS.parse(keys(server, model="smol")).check({})
     with pytest.raises(InputError, match="refuses them"):
         MODELS.parse(keys(server)).check({"images": "a test"})
+
+
+def test_its_tool_calls_are_played_and_answered(weights, tmp_path):
+    """SmolLM2-135M knows no tools, so it gets Qwen's template and is shown a call to make."""
+    template = Path(library("trl").__file__).with_name("chat_templates") / "qwen2_5.jinja"
+    example = '<tool_call>\n{"name": "on", "arguments": {}}\n</tool_call>'
+    rules = {"replies": "tool_calls", "turn_prompt": f"{{observation}}\nCopy this line:\n{example}"}
+    forced = {"tool_choice": "required", "parallel_tool_calls": False}
+    options = ["--jinja", "--chat-template-file", template]
+    with llama_server(weights, "smollm", tmp_path / "log", *options) as server:
+        agent = keys(server, rules=rules, temperature=0, max_tokens=40, extra_body=forced)
+        one = {"curriculum": {"rounds": 1, "episodes": 1, "group": 1, "horizon": 2}}
+        run = make_run(tmp_path, agent=agent, **RECIPE | one)
+    steps, sequences = rows(run, "steps"), rows(run, "sequences")
+    assert [row["finish_reason"] for row in sequences] == ["tool_calls"] * 2
+    assert [step["actions"] for step in steps] == [["on"], ["on"]]
+    result = sequences[1]["messages"][-1]
+    assert result["role"] == "tool" and result["content"].startswith(steps[0]["observation"])
+    assert pipeline.verify(run.url, trust=True, workers=1).problems == []
 
 
 def test_a_run_stops_with_its_server_and_goes_on_with_it(server, tmp_path):
