@@ -24,7 +24,7 @@ from worldloom.render.mesh_files import load_mesh
 from worldloom.render.rasteriser import Rasteriser
 
 SCENE = SCENES / "living_room.ply"
-BUDGETS = (500, 2000)
+BUDGETS = (500, 1000)
 SEEDS = (0, 1, 2)
 CUBE = 0.05
 OVERLAP = 0.2
