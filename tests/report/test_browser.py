@@ -168,3 +168,27 @@ def test_a_run_that_has_only_scenes_opens_on_every_page(visit, tmp_path):
     for tab in TABS[1:]:
         open_tab(page, tab)
         assert page.locator(".empty").count() == 1
+
+
+def test_tool_calls_show_their_results_and_noise_is_marked_as_context(visit, tmp_path):
+    run = make_run(
+        tmp_path,
+        environments={"lakes": LAKES | {"scenes": {"procedural": 1}, "observation": "both"}},
+        splits={"train": 1.0},
+        agent={"kind": "expert", "noise": 0.4, "rules": {"replies": "tool_calls"}},
+        curriculum={"episodes": 6, "horizon": 8},
+        datasets=[{"kind": "filtered_bc", "per": "episode"}],
+    )
+    step = next(step for step in rows(run, "steps") if step["noise"])
+    page = visit(run, episode=step["episode"])
+    page.evaluate(f"location.hash = '#episodes/0/{step['turn']}'")
+    page.wait_for_selector(".call")
+    assert page.inner_text(".call strong") == step["actions"][0]
+    assert page.inner_text(".call .result") == step["results"][0].replace("<image>", "(image)")
+    assert page.locator(".reply .tag", has_text="noise").count() == 1
+    page.goto("about:blank")
+    open_tab(visit(run), "samples")
+    masked = sum(
+        sample["loss_mask"].count(False) for sample in rows(run, "samples") if sample["loss_mask"]
+    )
+    assert page.locator(".message .tag", has_text="context only").count() == masked > 0

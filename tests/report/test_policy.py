@@ -1,7 +1,8 @@
 import pytest
 
+from tests.models.simulated import Simulated
 from tests.pipeline.stages.evaluate.test_evaluate import KINDS, ROADS
-from tests.runs import make_run
+from tests.runs import LAKES, make_run
 from tests.supervision.collapse.test_diagnose import ECHO, reasoning
 
 
@@ -44,3 +45,23 @@ def test_it_warns_of_a_collapse_and_plots_each_field(visit, tmp_path):
     page.get_by_role("link", name="policy").click()
     legend = page.locator(".card", has_text="retrieval accuracy").locator(".legend").inner_text()
     assert set(legend.split()) == {"reasoning", "observation", "prediction", "chance"}
+
+
+def test_scores_on_a_dataset_show_slices_baselines_and_replies(visit, tmp_path):
+    with Simulated(lambda body: ("B", "<b>No idea.</b>")[len(server.chats) % 2]) as server:
+        agent = {"kind": "openai", "model": "m", "endpoints": [server.url], "concurrency": 1}
+        run = make_run(
+            tmp_path,
+            environments={"lakes": LAKES | {"slip": 0}},
+            splits={"train": 0.5, "validation": 0.5},
+            held_out={"share": 1},
+            curriculum={"rounds": 2, "episodes": 30},
+            datasets=[{"kind": "view_to_path", "samples": 10}],
+            evaluate={"agent": agent, "datasets": ["view_to_path"], "instances": 0},
+        )
+    page = visit(run)
+    page.get_by_role("link", name="policy").click()
+    page.get_by_text("m on the validation samples of view_to_path, after round 2").wait_for()
+    shown = page.text_content("main")
+    for text in ("at round 1", "length 1", "50% of the replies", "chance", "<b>No idea.</b>"):
+        assert text in shown

@@ -34,10 +34,12 @@ def format_answer(
     thought = reasoning and f"{THINK}{reasoning}{END_THINK}"
     if replies == "plain":
         return thought + bare_answer(answer)
-    if replies and replies.format == "tool_calls":
+    if replies is None:
+        return thought + format_reply([answer])
+    if replies.format == "tool_calls":
         actions = split_actions(answer, scene) if scene else [answer]
         return "\n".join(filter(None, (thought, format_reply(actions, replies, scene))))
-    if reasoning and replies and has_field(replies.format, "reasoning"):
+    if reasoning and has_field(replies.format, "reasoning"):
         return write_reply(Reply(answer, reasoning=reasoning), replies.format)
     return thought + format_reply([answer], replies)
 

@@ -146,7 +146,7 @@ def test_pictures_have_x_towards_the_viewer_and_y_to_the_right(start):
 def test_runs_verify_and_hold_only_steps_that_were_taken(tmp_path, agent):
     library("mujoco")
     kinds = ["state_estimation", "transition_prediction", "inverse_dynamics", "path_to_view"]
-    datasets = [{"kind": kind, "samples": 3} for kind in kinds]
+    datasets = [{"kind": kind, "samples": 3, "reasoning": True} for kind in kinds]
     datasets.append({"kind": "world_model_dialogue", "samples": 3, "episodes": "all"})
     curriculum = {"episodes": 6, "group": 2, "horizon": {"kind": "fixed", "turns": 3}}
     run = make_run(

@@ -243,7 +243,7 @@ def test_runs_verify_with_every_fitting_kind(tmp_path, agent, observation):
     kinds = ["transition_prediction", "inverse_dynamics", "hindsight"]
     kinds += ["state_estimation"] * (observation != "text")
     kinds += ["path_to_view", "view_to_path", "view_distance", "action_sequence", "view_planning"]
-    datasets = [{"kind": kind, "samples": 3} for kind in kinds]
+    datasets = [{"kind": kind, "samples": 3, "reasoning": agent == "expert"} for kind in kinds]
     datasets.append({"kind": "world_model_dialogue", "samples": 3, "episodes": "all"})
     run = make_run(
         tmp_path,

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -110,7 +111,7 @@ def test_the_bundled_recipe_replays_and_a_longer_horizon_helps(tmp_path):
     smaller = [
         "environments.sites={kind: web, sites: [form], scenes: {procedural: 5}, depth: 2}",
         "environments.sites.image={width: 256}",
-        "curriculum={rounds: 1, episodes: 1, group: 1, horizon: 12}",
+        "curriculum={rounds: 1, episodes: 1, group: 1, horizon: 20}",
         "evaluate={horizon: 30, horizons: [10], instances: 1}",
         "held_out={share: 0}",
     ]
@@ -130,6 +131,20 @@ def test_the_bundled_recipe_replays_and_a_longer_horizon_helps(tmp_path):
         assert node == sample["target"]
         if sample["kind"] == "next_page":
             assert json.loads(sample["options"])["ABCD".index(sample["answer"])] == node
+            options = sample["messages"][1]["content"].partition("\nA.\n")[2].lower()
+            for _, action, _ in json.loads(sample["details"])["steps"]:
+                words = re.findall(r"[a-z]{3,}", action.lower())
+                assert not any(re.search(rf"\b{word}\b", options) for word in words)
+        elif sample["kind"] == "page_hindsight":
+            # A search works from any page, so whatever came before one was a detour.
+            searches = [n for n, a in enumerate(sample["actions"]) if a.startswith("search(")]
+            mask = sample["loss_mask"] or [True] * len(sample["actions"])
+            assert mask[-1] and not any(mask[: max(searches, default=0)])
+    asked = Counter(s["target"] for s in samples if s["kind"] == "next_page")
+    offered = Counter(
+        n for s in samples if s["kind"] == "next_page" for n in json.loads(s["options"])
+    )
+    assert offered == {node: 4 * count for node, count in asked.items()}
 
 
 def test_a_model_plays_several_episodes_at_once_from_its_messages(tmp_path):

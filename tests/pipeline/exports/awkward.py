@@ -5,8 +5,11 @@ import io
 from PIL import Image
 
 import worldloom
+from tests.calculator import Desk
 from tests.storage.loader.made_runs import commit, writer
 from worldloom.core.seeds import content_hash
+from worldloom.core.tools import tools_cell
+from worldloom.models.calls import ToolCall, write_calls
 from worldloom.supervision.samples import image_cell
 
 # For each id: the messages as stored, and the width of each image, by which it is known again.
@@ -45,6 +48,40 @@ EXPORTED = STORED | {
     )
 }
 
+# Every reply is a word, so that a trainer's labels can be read back.
+RECOVERY = (
+    [
+        ("system", "Find the view."),
+        ("user", "Goal: <image>"),
+        ("assistant", "left"),
+        ("user", "Now: <image>"),
+        ("assistant", "blunder"),
+        ("user", "Then: <image>"),
+        ("assistant", "undo"),
+        ("user", "Last: <image>"),
+        ("assistant", "babble"),
+    ],
+    [56, 84, 112, 140],
+)
+RECOVERY_MASK = [True, False, True, False]
+
+FIRST_CALLS = write_calls([ToolCall("plot", {"shade": 1}), ToolCall("add", {"a": 0.1, "b": 2})])
+LAST_CALL = write_calls([ToolCall("answer", {"sum": 2.1})], "Now I know.")
+CALLING = (
+    [
+        ("system", "Add."),
+        ("user", "Go."),
+        ("assistant", FIRST_CALLS),
+        ("tool", "Plot: <image>"),
+        ("tool", "2.1"),
+        ("assistant", write_calls([ToolCall("answer", {"sum": 99})])),
+        ("tool", "No."),
+        ("assistant", LAST_CALL),
+    ],
+    [56],
+)
+CALLING_COLUMNS = {"tools": tools_cell(Desk.tools), "loss_mask": [True, False, True]}
+
 
 def picture(width):
     encoded = io.BytesIO()
@@ -52,8 +89,11 @@ def picture(width):
     return encoded.getvalue()
 
 
-def run_of(url, samples=STORED, **columns):
-    """The samples in the train split, and a copy of the first in the validation split."""
+def run_of(url, samples=STORED, own_columns=None, **columns):
+    """The samples in the train split, and a copy of the first in the validation split.
+
+    `columns` are for all of them, and `own_columns` by id.
+    """
     held_out = {"held-out": next(iter(samples.values()))}
     shards = []
     for split, group in {"train": samples, "validation": held_out}.items():
@@ -66,7 +106,7 @@ def run_of(url, samples=STORED, **columns):
                 "messages": [{"role": role, "content": content} for role, content in turns],
                 "images": [image_cell(content_hash(data), data) for data in map(picture, widths)],
             }
-            shard.add("samples", row | columns)
+            shard.add("samples", row | columns | (own_columns or {}).get(id, {}))
         shards += shard.close()
     commit(url, "distill", shards)
     return worldloom.open(url)

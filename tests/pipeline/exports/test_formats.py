@@ -6,7 +6,17 @@ import pytest
 
 import worldloom
 from tests.needs import library
-from tests.pipeline.exports.awkward import EXPORTED, STORED, run_of, turns_of, width_of
+from tests.pipeline.exports.awkward import (
+    CALLING,
+    CALLING_COLUMNS,
+    EXPORTED,
+    RECOVERY,
+    RECOVERY_MASK,
+    STORED,
+    run_of,
+    turns_of,
+    width_of,
+)
 from tests.storage.loader.made_runs import add_samples
 from worldloom import CorruptRunError, InputError
 from worldloom.pipeline import export
@@ -134,3 +144,50 @@ def test_turns_that_are_only_context_are_no_completions(tmp_path):
     export(run, "trl", tmp_path / "sft")
     [row] = pq.read_table(tmp_path / "sft/train").to_pylist()
     assert len(row["prompt"]) == 4 and row["completion"][0]["content"][0]["text"] == "submit"
+
+
+@pytest.mark.parametrize("format", ["llamafactory", "verl-sft"])
+def test_for_trainers_with_no_mask_a_reply_that_is_context_is_quoted(tmp_path, format):
+    export(
+        run_of(tmp_path / "run", {"r": RECOVERY}, loss_mask=RECOVERY_MASK), format, tmp_path / "o"
+    )
+    [row] = pq.read_table(tmp_path / "o/train").to_pylist()
+    quoted = ("user", "Now: <image>\n\nYou replied:\nblunder\n\nThen: <image>")
+    assert turns_of(row["messages"]) == [*RECOVERY[0][:3], quoted, ("assistant", "undo")]
+    assert [width_of(image["bytes"]) for image in row["images"]] == [56, 84, 112]
+
+
+@pytest.mark.parametrize(
+    ("stored", "mask"),
+    [
+        ({}, [True] * 4),
+        ({"loss_from": 5}, [False, False, True, True]),
+        ({"loss_mask": RECOVERY_MASK}, RECOVERY_MASK),
+        ({"loss_mask": RECOVERY_MASK, "loss_from": 3}, [False, False, True, False]),
+    ],
+)
+def test_the_loader_and_plain_formats_give_a_ready_mask(tmp_path, stored, mask):
+    run = run_of(tmp_path / "run", {"a": RECOVERY, "b": RECOVERY}, **stored)
+    assert list(worldloom.Loader(run.url, 2, columns=["loss_mask"])) == [[{"loss_mask": mask}] * 2]
+    [name] = export(run, "jsonl", tmp_path / "out")["files"]
+    lines = (tmp_path / "out" / name).read_text().splitlines()
+    assert [json.loads(line)["loss_mask"] for line in lines] == [mask] * 2
+
+
+def test_llamafactory_gets_function_calls_and_one_result_for_each_turn(tmp_path):
+    run = run_of(tmp_path / "run", {"c": CALLING}, **CALLING_COLUMNS)
+    export(run, "llamafactory-turns", tmp_path / "out")
+    first, last = pq.read_table(tmp_path / "out/train").to_pylist()
+    assert [m["role"] for m in last["messages"][2:]] == [
+        *["function_call", "tool"] * 2,
+        "function_call",
+    ]
+    assert [call["name"] for call in json.loads(first["messages"][-1]["content"])] == [
+        "plot",
+        "add",
+    ]
+    assert (len(first["images"]), len(last["images"]), last["tools"]) == (
+        0,
+        1,
+        CALLING_COLUMNS["tools"],
+    )

@@ -1,5 +1,14 @@
+from pathlib import Path
+
 from tests.needs import library, tool
-from tests.pipeline.exports.awkward import EXPORTED
+from tests.pipeline.exports.awkward import (
+    CALLING,
+    CALLING_COLUMNS,
+    EXPORTED,
+    FIRST_CALLS,
+    LAST_CALL,
+    run_of,
+)
 from worldloom.pipeline import export
 
 IGNORED = -100
@@ -44,3 +53,23 @@ def test_sft_trainer_takes_a_step_with_loss_on_the_answers_alone(awkward, tmp_pa
     assert 0 < trainer.train().training_loss < 20
     assert weight.isfinite().all()
     assert not torch.equal(weight, before)
+
+
+def test_the_collator_puts_a_loss_on_the_calls_that_are_targets(tmp_path):
+    transformers, trl, datasets = map(library, ("transformers", "trl", "datasets"))
+    export(run_of(tmp_path / "run", {"c": CALLING}, **CALLING_COLUMNS), "trl", tmp_path / "sft")
+    rows = datasets.load_dataset(str(tmp_path / "sft"), split="train", cache_dir=str(tmp_path))
+    template = (Path(trl.__file__).with_name("chat_templates") / "qwen3_vl.jinja").read_text()
+    small = {"longest_edge": 64}
+    processor = transformers.AutoProcessor.from_pretrained(
+        tool("smolvlm"), do_image_splitting=False, size=small, max_image_size=small, image_seq_len=1
+    )
+    processor.chat_template = template.replace("<|image_pad|>", "<image>")
+    collate = library("trl.trainer.sft_trainer").DataCollatorForVisionLanguageModeling
+    batch = collate(processor, completion_only_loss=True)(list(rows))
+    trained_on = [processor.decode(row[row != IGNORED]) for row in batch["labels"]]
+    assert trained_on == [f"{reply}<|im_end|>\n" for reply in (FIRST_CALLS, LAST_CALL)]
+    whole = processor.decode(batch["input_ids"][1])
+    assert all(
+        text in whole for text in ("Adds two", '"sum": 99', "<tool_response>\n2.1", "<image>")
+    )

@@ -59,6 +59,24 @@ def test_vagen_is_shown_and_paid_what_our_own_episode_is(run, name):
     assert instances[0] == instances[3] and len(set(instances)) == 3 and any(successes)
 
 
+def test_vagen_gets_tools_as_text_and_the_users_turn_prompt(run):
+    rules = {"replies": "tool_calls", "turn_prompt": "{observation} ({turns_left} left)"}
+    config = {"run": run.url, "environment": "lakes", "horizon": 5, "rules": rules}
+
+    async def roll_out():
+        environment = VagenEnvironment(config)
+        opening, info = await environment.reset(seed=0)
+        own = run.environment(info["instance"])
+        call = run.environment(info["instance"], rules=rules).reply_for(
+            own.environment.expert_actions()[:1]
+        )
+        return await environment.system_prompt(), opening, await environment.step(call)
+
+    system, opening, (shown, _, _, told) = asyncio.run(roll_out())
+    assert "<tools>" in system["obs_str"] and opening["obs_str"].endswith("(5 left)")
+    assert told["error"] is None and shown["obs_str"].endswith("(4 left)\n</tool_response>")
+
+
 @pytest.mark.parametrize(
     ("config", "cause"),
     [

@@ -136,7 +136,7 @@ def test_the_trainers_files_are_pinned(tmp_path):
     (tmp_path / "conf/a.yaml").write_text("rate: 1")
     train = {"kind": "command", "run": "false {data} {output}", "files": ["conf"]}
     keys = {"world": LAKES | {"scenes": {"procedural": 1}}, "train": train}
-    keys["datasets"] = [{"kind": "state_estimation", "samples": 1, "every": 2}]
+    keys["datasets"] = [{"kind": "transition_prediction", "samples": 1, "every": 2}]
     go(tmp_path, 2, options={"until": "train"}, **keys)  # with no samples yet, nothing is run
     (tmp_path / "conf/b.yaml").write_text("rate: 2")
     with pytest.raises(InputError, match="files: the file conf has changed"):

@@ -8,7 +8,7 @@ from worldloom.core.errors import InputError
 from worldloom.pipeline.preflight import limits
 from worldloom.pipeline.preflight.plan import checked_plan
 
-BASE = {"environments": {"lakes": LAKES}, "datasets": ["state_estimation"]}
+BASE = {"environments": {"lakes": LAKES}, "datasets": ["transition_prediction"]}
 
 
 def plan(folder, *overrides):
@@ -29,8 +29,8 @@ def plan(folder, *overrides):
         "environments.lakes.scenes.procedural=1000000000",
         "environments.lakes.instances_per_scene=100000000",
         "environments.lakes.scenes.procedural=1000000 environments.lakes.instances_per_scene=10000",
-        "datasets.0={kind:@state_estimation,samples:@1000000000}",
-        "datasets.0={kind:@state_estimation,per_scene:@100000000}",
+        "datasets.0={kind:@transition_prediction,samples:@1000000000}",
+        "datasets.0={kind:@transition_prediction,per_scene:@100000000}",
         "datasets.0={kind:@filtered_bc,episodes:@10000000000}",
         "evaluate.rollouts=1000000",
         "evaluate.instances=10000000000",

@@ -9,7 +9,7 @@ from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.planning.schedule import StageRun
 from worldloom.pipeline.recipe.stages import BUILT_IN, first_reader
 
-RECIPE = {"environments": {"lakes": LAKES}, "datasets": ["state_estimation"], "evaluate": {}}
+RECIPE = {"environments": {"lakes": LAKES}, "datasets": ["transition_prediction"], "evaluate": {}}
 AFTER_DISTILL = "reason diagnose train evaluate"
 
 

@@ -13,7 +13,7 @@ from worldloom.pipeline import Stage
 RECIPE = {
     "environments": {"lakes": LAKES | {"slip": 0}},
     "curriculum": {"rounds": 2, "episodes": 30},
-    "datasets": [{"kind": "state_estimation", "samples": 20}],
+    "datasets": [{"kind": "transition_prediction", "samples": 20}],
 }
 KEEP = {"kind": f"{__name__}:KeepIds"}
 
@@ -50,8 +50,10 @@ def test_readers_get_just_the_rows_that_a_filter_keeps_and_the_run_verifies(tmp_
     train = {id for id, row in expected.items() if row["split"] == "train"}
     assert {row["id"] for batch in worldloom.Loader(run.url, 1) for row in batch} == train
     status = run.status()
-    assert status["samples"]["state_estimation"]["train"] == len(train)
-    assert status["filtered"] == {"keep_ids": {"state_estimation": len(everything) - len(expected)}}
+    assert status["samples"]["transition_prediction"]["train"] == len(train)
+    assert status["filtered"] == {
+        "keep_ids": {"transition_prediction": len(everything) - len(expected)}
+    }
     assert status["rounds"][0]["kept"] == ["explore", "graph", "distill", "keep_ids"]
     assert pipeline.verify(run.url).verified
 
@@ -59,7 +61,7 @@ def test_readers_get_just_the_rows_that_a_filter_keeps_and_the_run_verifies(tmp_
 def test_a_stage_that_drops_every_row_is_named_as_the_cause(tmp_path):
     run = make_run(tmp_path, **RECIPE, stages=[KEEP, KEEP | {"name": "none", "below": ""}])
     assert not by_id(run)
-    assert "'none' dropped" in run.status()["empty_datasets"]["state_estimation"]["cause"]
+    assert "'none' dropped" in run.status()["empty_datasets"]["transition_prediction"]["cause"]
 
 
 def test_a_stage_after_reason_gets_only_the_reasoned_rows(tmp_path):

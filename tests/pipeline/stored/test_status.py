@@ -109,7 +109,7 @@ def test_status_says_why_a_run_stopped_until_it_goes_on(
 def test_status_shows_a_trainers_failure(tmp_path, shown):
     train = {"kind": "command", "run": "echo out of memory; exit 3 # {output}", "retries": 0}
     with pytest.raises(WorldloomError) as failure:
-        make_run(tmp_path, train=train, datasets=["state_estimation"], **SMALL)
+        make_run(tmp_path, train=train, datasets=["transition_prediction"], **SMALL)
     assert "status 3" in str(failure.value) and "status 3" in shown(tmp_path / "recipe")
 
 
@@ -190,7 +190,7 @@ def test_malformed_turns_are_shown_with_an_example(tmp_path, shown, capsys, capl
 
 
 def test_a_sound_run_has_no_warning(tmp_path, shown):
-    run = make_run(tmp_path, datasets=[{"kind": "state_estimation", "samples": 2}], **SMALL)
+    run = make_run(tmp_path, datasets=[{"kind": "transition_prediction", "samples": 2}], **SMALL)
     assert not re.search("warning|malformed|The run stopped", shown(run), re.IGNORECASE)
 
 

@@ -9,6 +9,7 @@ from tests.agents.rewards.boards import ROOM, episode_on
 from tests.models.test_responses import Hosted, said
 from tests.pipeline.verification.test_verify import forge, problems
 from tests.runs import LAKES, ROOMS, make_run, rows
+from worldloom.agents.formats import read_reply
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline import verify
 from worldloom.pipeline.stored.scene_data import SceneDataCache
@@ -172,6 +173,18 @@ def test_it_covers_the_rounds_since_the_last_time_up_to_its_limit(tmp_path):
     origins = [json.loads(sample["details"])["reasoned"]["sample"] for sample in reasoned(run)]
     assert len(set(origins)) == 8 and {rounds[id] for id in origins} == {1, 2}
     assert {sample["round"] for sample in reasoned(run)} == {2} and not problems(run.url)
+
+
+@pytest.mark.parametrize("replies", ["plain", "no_think", "transition_modelling", "tool_calls"])
+def test_a_writers_reasoning_fits_each_format_and_replaces_the_simulators(tmp_path, replies):
+    run = reasoned_run(tmp_path, [CHOICES | {"replies": replies, "reasoning": True, "samples": 3}])
+    assert len(reasoned(run)) == 3 and not problems(run.url)
+    for sample in reasoned(run):
+        reply = sample["messages"][-1]["content"]
+        assert reply.count("<think>") == 1 and "claims" not in json.loads(sample["details"])
+        assert run.accepts(sample, reply) and sample["measures"] is not None
+        if replies == "transition_modelling":
+            assert read_reply(reply, replies).prediction
 
 
 def test_an_outage_stops_the_run_and_drops_nothing(tmp_path, monkeypatch):

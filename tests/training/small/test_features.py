@@ -26,6 +26,7 @@ ENVIRONMENT_KEYS = {
 }
 DATASET_KEYS = [
     {"kind": "hindsight", "samples": 20, "actions_per_turn": 2},
+    {"kind": "view_planning", "samples": 30, "environments": ["rooms"], "length": {"min": 4}},
     {"kind": "action_sequence", "samples": 20, "templates": ["{target} {map} {start}"]},
     {"kind": "filtered_bc", "name": "turns"},
     {"kind": "filtered_bc", "name": "episodes", "per": "episode"},
@@ -47,9 +48,13 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def trajectories(run):
+def read(run):
     index = RunIndex(run.log, {name: ENVIRONMENTS.parse(k) for name, k in ENVIRONMENT_KEYS.items()})
-    read = Trajectories(index, [DATASETS.parse(keys) for keys in DATASET_KEYS])
+    return Trajectories(index, [DATASETS.parse(keys) for keys in DATASET_KEYS])
+
+
+@pytest.fixture(scope="module")
+def trajectories(run, read):
     return [(row, read(row)) for table in ("samples", "trajectories") for row in rows(run, table)]
 
 
@@ -87,20 +92,39 @@ def test_every_dataset_pairs_each_state_with_its_own_look(trajectories):
     assert {("turns", "lakes", False), ("episodes", "lakes", False)} <= checked
 
 
-def test_examples_from_graphs_teach_a_step_that_brings_their_goal_nearer(trajectories):
+def test_examples_from_graphs_search_or_teach_a_step_that_brings_their_goal_nearer(trajectories):
     taught = Counter()
-    for _, trajectory in trajectories:
-        for example in (
-            sample_examples(trajectory, random.Random(0), False) if trajectory.is_shortest else ()
-        ):
-            scene, here, goal = trajectory.scene, example.step.state, example.goal.state
+    for row, trajectory in trajectories:
+        if not trajectory.is_demonstrated:
+            continue
+        details, scene = json.loads(row["details"]), trajectory.scene
+        searches = trajectory.steps[: details.get("roles", []).count("search")]
+        for example in sample_examples(trajectory, random.Random(0), False):
+            here, goal = example.step.state, example.goal.state
             right = {trajectory.layout.actions[number] for number in example.correct_actions}
-            left = len(scene.shortest(here, goal, 5))
+            if any(example.step is step for step in searches):
+                assert example.goal is trajectory.goal and right == {details["turns"][0][0]}
+                taught["search"] += 1
+                continue
+            shortest = scene.shortest_near if example.goal is trajectory.goal else scene.shortest
+            left = len(shortest(here, goal, 6))
             assert (right == {"answer"}) == (left == 0)
             taught[len(right) if left else "answer"] += 1
             for action in right if left else ():
-                assert len(scene.shortest(scene.outcomes(here, action)[0][0], goal, 5)) == left - 1
-    assert taught["answer"] and taught[1] > 50 and taught[2] > 5
+                assert len(shortest(scene.outcomes(here, action)[0][0], goal, 6)) == left - 1
+    assert taught["answer"] and taught["search"] and taught[1] > 50 and taught[2] > 5
+
+
+def test_a_masked_turn_is_never_taught(trajectories, read):
+    erring = [row for row, _ in trajectories if row["dataset"] == "hindsight" and row["loss_mask"]]
+    cloned = next(row for row, t in trajectories if row["dataset"] == "episodes" and t.steps[1:])
+    mask = [False, *[True] * (len(read(cloned).steps) - 1)]
+    assert erring
+    for row in (*erring, cloned | {"id": "masked", "loss_mask": mask}):
+        trajectory = read(row)
+        sampled = (sample_examples(trajectory, random.Random(seed), False) for seed in range(60))
+        taught = {id(example.step) for examples in sampled for example in examples}
+        assert [id(step) in taught for step in trajectory.steps] == row["loss_mask"]
 
 
 def test_played_episodes_keep_their_own_goal_and_actions(run, trajectories):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from worldloom.agents import Episode
-from worldloom.agents.replies import format_reply
+from worldloom.agents.replies import ReplyStyle, format_reply, parse_reply
 from worldloom.agents.scripted import answer_now
 from worldloom.core.abilities import Dynamics, HasExpert, HasFacts, ShowsStates
 from worldloom.core.environment import BadActionError, Scene
@@ -76,12 +76,22 @@ def _check_rollout(episode: Episode) -> Iterator[str]:
         if list(turn.actions) != [action]:
             yield f"the action {action[:60]!r} does not parse as itself"
             break
+        yield from _check_call(scene, action)
         yield from _check_observation(turn.observation)
         if before is not None and episode.state is not None:
             yield from _check_state(scene, episode.state)
             if isinstance(scene, Dynamics):
                 yield from _check_step(scene, before, action, episode.state)
     episode.close()
+
+
+def _check_call(scene: Scene, action: str) -> Iterator[str]:
+    style = ReplyStyle(format="tool_calls")
+    try:
+        if parse_reply(format_reply([action], style, scene), scene, style) != [action]:
+            yield f"the tool call for {action[:60]!r} gives another action"
+    except BadActionError as error:
+        yield f"no call to the scene's `tools` takes the action {action[:60]!r}: {error}"
 
 
 def _check_parsing(scene: Scene) -> Iterator[str]:

@@ -14,7 +14,7 @@ _QUOTED_REPLY = "You replied:\n{}"
 
 
 class Conversation(NamedTuple):
-    """Some or all of a sample's messages, ending with a target."""
+    """Some or all of a sample's messages, as they go into one row."""
 
     sample: Row
     messages: list[Message]
@@ -37,15 +37,17 @@ def up_to_each_target(sample: Row) -> Iterator[Conversation]:
 
 
 def with_context_quoted(sample: Row) -> Iterator[Conversation]:
-    """For a trainer that learns every reply of a row. A sample with no target gives no row.
+    """For a trainer that learns every reply of a row. A wholly masked sample gives no row.
 
     A reply that is only context joins the message before it, as does what it was answered with.
     """
-    if not (targets := target_positions(sample)):
-        return
+    whole, targets = messages_of(sample["messages"], sample["images"]), target_positions(sample)
+    if not all(sample["loss_mask"]):
+        if not targets:
+            return
+        del whole[targets[-1] + 1 :]
     messages, is_quoting = list[Message](), False
-    whole = messages_of(sample["messages"], sample["images"])
-    for position, message in enumerate(whole[: targets[-1] + 1]):
+    for position, message in enumerate(whole):
         if message.role == "assistant":
             is_quoting = position not in targets
             if is_quoting:

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import json
 import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -10,15 +9,16 @@ from typing import Any, NamedTuple, Self
 
 from PIL import Image
 
-from worldloom.agents.episode import Episode, Turn, turn_prompt
+from worldloom.agents.episode import Episode, Turn
 from worldloom.agents.rules import Rules
-from worldloom.core.observations import Picture
+from worldloom.core.observations import Message, Picture
 from worldloom.core.settings import Count, Settings
 from worldloom.models import Completion
+from worldloom.models.chat import with_tools_as_text
 from worldloom.pipeline.stored.run import Run, open_run
 from worldloom.render.images import decode_image
 
-_open_lock = threading.RLock()
+_open_lock = threading.Lock()
 _render_thread = ThreadPoolExecutor(1)  # renderers belong to one thread
 
 
@@ -49,23 +49,21 @@ class AsyncEpisode:
     @classmethod
     async def start(cls, settings: Play, instance: Mapping[str, Any], seed: int) -> Self:
         def start() -> Episode:
-            with _open_lock:
-                scene = settings.opened.scene_to_play(instance["scene"], trust=settings.trust)
-            spec = json.loads(instance["spec"])
-            return Episode(scene, spec, settings.horizon, seed, settings.rules)
+            return settings.opened.environment(
+                instance, settings.horizon, seed=seed, rules=settings.rules, trust=settings.trust
+            )
 
         return cls(await asyncio.to_thread(start))
 
     @property
     def system(self) -> str:
-        return self.episode.messages()[0].content
+        """These trainers have no tools, so any are described here, and called in text."""
+        episode = self.episode
+        return with_tools_as_text([Message("system", episode.system)], episode.tools)[0].content
 
     async def prompt(self) -> Prompt:
         """What the agent is to answer next or, once the episode is over, what it led to."""
-        episode = self.episode
-        text, pictures = episode.turns[-1].observation if episode.turns else episode.opening
-        if not episode.stop_reason:
-            text = turn_prompt(text, len(episode.turns) + 1, episode.horizon)
+        [(_, text, pictures)] = with_tools_as_text(self.episode.latest_messages(), None)
         loop = asyncio.get_running_loop()
         return Prompt(text, await loop.run_in_executor(_render_thread, _render, pictures))
 

@@ -59,9 +59,8 @@ def _check_scored_in_rounds(plan: Plan, settings: Evaluation) -> None:
     one_of_each_stage = {plan.schedule.curriculum_stage(round).name: round for round in rounds}
     for name in settings.datasets:
         if name not in datasets:
-            raise plan.error(
-                key, f"the recipe's `datasets` has no '{name}'; {suggest(name, datasets)}"
-            )
+            problem = f"the recipe's `datasets` has no '{name}'; {suggest(name, datasets)}"
+            raise plan.error(key, problem)
         if cause := _why_none_held_out(plan, datasets[name]):
             raise plan.error(key, f"'{name}' will have no validation samples: {cause}")
         for environment in _scored_environments(plan, settings, datasets[name]):
@@ -107,14 +106,14 @@ def check_has_samples(plan: Plan, shards: Mapping[str, list[Shard]], split: str)
         if name not in datasets and not splits:
             known = {*datasets, *(str(shard.dataset) for shard in stored)}
             raise InputError(f"there is no dataset '{name}'; {suggest(name, known)}")
-        if not splits:
-            remedy = "make them with `worldloom run`"
-        elif not (remedy := (name in datasets and _why_none_held_out(plan, datasets[name])) or ""):
-            remedy = (
-                f"it has some in {' and '.join(splits)}; choose another --split, or make a run "
-                f"with more scenes in the {split} split"
-            )
-        raise InputError(f"{plan.log.url} has no {split} samples of '{name}': {remedy}")
+        cause = name in datasets and _why_none_held_out(plan, datasets[name])
+        remedy = (
+            f"it has some in {' and '.join(splits)}; choose another --split, or make a run with "
+            f"more scenes in the {split} split"
+            if splits
+            else "make them with `worldloom run`"
+        )
+        raise InputError(f"{plan.log.url} has no {split} samples of '{name}': {cause or remedy}")
 
 
 def check_agent(plan: Plan, key: Key, agent: Agent, environment: str) -> None:
@@ -135,10 +134,9 @@ def check_validation_scenes(plan: Plan, new_blocks: Iterable[Block]) -> None:
     blocks = (*plan.log.blocks.values(), *new_blocks)
     held_out_blocks(plan, settings, "validation", blocks)
     held_out = {block.environment for block in blocks if block.split == "validation"}
-    for dataset in (
-        dataset for dataset in plan.recipe.datasets if dataset.name in settings.datasets
-    ):
-        if held_out.isdisjoint(_scored_environments(plan, settings, dataset)):
+    for dataset in plan.recipe.datasets:
+        environments = _scored_environments(plan, settings, dataset)
+        if dataset.name in settings.datasets and held_out.isdisjoint(environments):
             raise plan.error(
                 ("evaluate", "datasets"),
                 f"no evaluated environment of '{dataset.name}' has a validation scene; add "

@@ -40,7 +40,7 @@ _TAGS = (
 )
 _CALL = _pattern(r"(?<!not )\banswer ?\(((?:[^()]|\([^()]*+\))*+)\)")
 _ALTERNATIVE = _pattern(r"[ $*,(]*(?:or\b|/).{0,80}")
-_MARKUP = _pattern(r"\\(?:text|math)\w*|\\[()\[\]]|[*`${}]|(?<!\w)_+|_+(?!\w)")
+_MARKUP = re.compile(r"</?[a-z]+>|\\(?:text|math)\w*|\\[()\[\]]|[*`${}]|(?<!\w)_+|_+(?!\w)")
 
 _IS = r"\W{0,3}(?:(?:is|(?:would|should|must|will) be)\b:?|[:=–—]|- )"
 _SHORT = r"[^\w\n]{0,5}(?:\w+ )?\w[\w.]{0,9}?[^\w\n]{0,3}?"  # as "Option B" and "3 actions" are

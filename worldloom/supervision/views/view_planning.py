@@ -1,16 +1,19 @@
 """Find a target view over several turns, as an agent does in an episode."""
 
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+from worldloom.core.abilities import ORDINARY
 from worldloom.supervision.dataset import require
+from worldloom.supervision.demonstrations import Move, end_of, roles_of
 from worldloom.supervision.dialogues import Dialogue, roll_out
-from worldloom.supervision.graph_dataset import Evidence, split_options
+from worldloom.supervision.evidence import Evidence
+from worldloom.supervision.graph_dataset import split_options
 from worldloom.supervision.sampling import LETTERS, PathSampler
 from worldloom.supervision.scene_data import SceneData
 
-Move = Sequence[str]
+Search = Callable[[str, str, int], list[str] | None]  # `shortest` or `shortest_near`
 
 _PATHS_TRIED = 80
 _MOVES_TRIED, _CANDIDATES, _NEAREST = 60, 12, 6
@@ -42,9 +45,17 @@ class ViewPlanning(Dialogue):
     """Find a target view over several turns, as an agent does in an episode."""
 
     format: Literal["open", "choice", "mixed"] = "open"
-    """Whether moves are written out or chosen among four; mixed tosses a coin for each."""
+    """Whether moves are written out or chosen among four; mixed tosses a coin for each.
+
+    The text would give away a move after a search or a mistake. So `choice` has neither, and
+    `mixed` writes out all moves from there on.
+    """
     distractors: Literal["easy", "hard"] = "easy"
     """For choices: any moves that lose ground, or those that stay closest to the target."""
+
+    @property
+    def allows_detours(self) -> bool:
+        return self.format != "choice"
 
     def draw(self, sampler: PathSampler) -> Iterator[Evidence]:
         if self.format == "open":
@@ -59,13 +70,11 @@ class ViewPlanning(Dialogue):
 
     def check(self, evidence: Evidence, scene_data: SceneData) -> None:
         super().check(evidence, scene_data)
-        choices = evidence.details.get("choices", ())
-        for fork, choice in zip(_forks(evidence, scene_data), choices, strict=False):
-            if choice is not None:
-                right, wrong = split_options(choice["options"], choice["answer"])
-                require(right == fork.move, f"option {choice['answer']} is not its move")
-                for move in wrong:
-                    require(_loses_ground(fork, move, scene_data), f"{move} is a right move too")
+        _check_choices(evidence, scene_data, scene_data.scene.shortest)
+
+    def check_quality(self, evidence: Evidence, scene_data: SceneData) -> None:
+        super().check_quality(evidence, scene_data)
+        _check_choices(evidence, scene_data, scene_data.scene.shortest_near)
 
     def _dialogues(self, length: int, sampler: PathSampler) -> Iterator[Evidence]:
         for _ in range(_PATHS_TRIED):
@@ -78,7 +87,7 @@ class ViewPlanning(Dialogue):
         if (dialogue := self._with_choices(length, sampler)) is None:
             return None
         evidence, offers = dialogue
-        choices: list[dict[str, Any] | None] = [None] * len(offers)
+        choices: list[dict[str, Any] | None] = [None] * len(evidence.details["turns"])
         for turn, offer in enumerate(offers):
             if offer:
                 options, letter = sampler.shuffle_options(offer.moves[0], offer.moves[1:])
@@ -92,7 +101,7 @@ class ViewPlanning(Dialogue):
         is_choice = [self.format == "choice" or sampler.rng.random() < 0.5 for _ in range(length)]
         rivals: list[tuple[float, Evidence, list[_Offer | None]]] = []
         for evidence in self._dialogues(length, sampler):
-            if offers := self._offers(evidence, is_choice, sampler):
+            if (offers := self._offers(evidence, is_choice, sampler)) is not None:
                 leak = sum(offer.leak for offer in offers if offer)
                 rivals.append((leak, evidence, offers))
                 if leak <= 0 or len(rivals) == _RIVAL_PATHS:
@@ -135,11 +144,12 @@ class ViewPlanning(Dialogue):
         tries = (tuple(rng.choices(scene.actions, k=len(fork.move))) for _ in range(_MOVES_TRIED))
         wrong = {}
         for move in list(dict.fromkeys(tries))[:_CANDIDATES]:
-            end = _end(fork, move, scene_data)
-            if _is_unusual(end, sampler) or not _loses_ground(fork, move, scene_data):
+            end = end_of(fork.here, move, scene_data)
+            if scene_data.is_near(end, [fork.goal]) or _is_unusual(end, sampler):
                 continue
             # A move that undoes an earlier one could be ruled out without the images.
-            if scene.shortest(fork.start, end, len(fork.done) + len(move) - 1) is None:
+            undoes = scene.shortest(fork.start, end, len(fork.done) + len(move) - 1) is not None
+            if not undoes and _loses_ground(fork, move, scene_data, scene.shortest_near):
                 wrong[move] = scene.separation(end, fork.goal)
         nearest_first = sorted(wrong, key=wrong.__getitem__)
         return nearest_first[:_NEAREST] if self.distractors == "hard" else nearest_first
@@ -147,7 +157,7 @@ class ViewPlanning(Dialogue):
 
 def _is_unusual(state: str, sampler: PathSampler) -> bool:
     """Paths seldom enter an odd state, such as a tilted one, and leave it the way they came."""
-    return sampler.scene_data.scene.appeal(state) < 1
+    return sampler.scene_data.scene.appeal(state) < ORDINARY
 
 
 def _own_traits(fork: _Fork, move: Move, scene_data: SceneData) -> list[Hashable]:
@@ -161,23 +171,32 @@ def _shared_traits(move: Move, moves: Sequence[Move]) -> list[Hashable]:
 
 
 def _forks(evidence: Evidence, scene_data: SceneData) -> Iterator[_Fork]:
-    path, turns = evidence.path, evidence.details["turns"]
-    episode = roll_out(path, turns, evidence.details["horizon"], scene_data)
-    assert episode is not None
+    """The moves that may be choices: those before any search or mistake."""
+    path, details = evidence.path, evidence.details
     start, goal = map(scene_data.state, path[:2])
-    here, done = start, 0
-    for move, turn in zip(turns, episode.turns, strict=False):
+    here, done, turns = start, 0, roll_out(evidence, scene_data).turns
+    for move, role, turn in zip(details["turns"], roles_of(details), turns, strict=False):
+        if role != "approach":
+            return
         yield _Fork(start, here, goal, path.actions[:done], len(path.actions) - done, move)
         here, done = turn.states[-1], done + len(move)
 
 
-def _end(fork: _Fork, move: Sequence[str], scene_data: SceneData) -> str:
-    return next(iter(scene_data.scene.distribution(fork.here, move)))
+def _check_choices(evidence: Evidence, scene_data: SceneData, search: Search) -> None:
+    choices = evidence.details.get("choices", ())
+    forks = list(_forks(evidence, scene_data)) if choices else []
+    require(not any(choices[len(forks) :]), "it offers a choice after a search or a mistake")
+    for fork, choice in zip(forks, choices, strict=False):
+        if choice is not None:
+            right, wrong = split_options(choice["options"], choice["answer"])
+            require(right == fork.move, f"option {choice['answer']} is not its move")
+            for move in wrong:
+                require(_loses_ground(fork, move, scene_data, search), f"{move} is right too")
 
 
-def _loses_ground(fork: _Fork, move: Sequence[str], scene_data: SceneData) -> bool:
+def _loses_ground(fork: _Fork, move: Move, scene_data: SceneData, search: Search) -> bool:
     """Whether a move is on no shortest path to the goal, and does not end within its tolerance."""
-    end = _end(fork, move, scene_data)
+    end = end_of(fork.here, move, scene_data)
     if scene_data.is_near(end, [fork.goal]):
         return False
-    return scene_data.scene.shortest(end, fork.goal, fork.left - len(move)) is None
+    return search(end, fork.goal, fork.left - len(move)) is None

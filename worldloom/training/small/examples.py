@@ -1,4 +1,4 @@
-"""Single decisions drawn from trails, and stacks of those that a network can take at once."""
+"""Single decisions sampled from trajectories, and stacks that a network can take at once."""
 
 import functools
 import random
@@ -64,9 +64,12 @@ class Example(NamedTuple):
 def sample_examples(trajectory: Trajectory, rng: random.Random, may_mirror: bool) -> list[Example]:
     steps = [s for s in trajectory.steps if s.action is not None and s.input is not None]
     pairs = [(step, trajectory.goal) for step in steps]
-    if trajectory.is_shortest and trajectory.goal.input is not None:
-        pairs += [(step, later) for i, step in enumerate(steps) for later in steps[i + 1 :]]
-        # Drawn in proportion to their lengths, as the short ones are many and are soon learnt.
+    if trajectory.is_demonstrated and trajectory.goal.input is not None:
+        views = [step for step in trajectory.steps if step.input is not None]
+        pairs += [
+            (s, view) for s in steps for view in views if s.done < view.done <= s.shortest_until
+        ]
+        # Sampled in proportion to their lengths, as the short ones are many and are soon learnt.
         pairs.sort(key=lambda pair: rng.expovariate(max(pair[1].done - pair[0].done, 1)))
         del pairs[_SUBPATHS:]
     is_mirrored = may_mirror and isinstance(trajectory.scene, Mirrors) and rng.random() < 0.5
@@ -75,7 +78,7 @@ def sample_examples(trajectory: Trajectory, rng: random.Random, may_mirror: bool
 
 class Stack(NamedTuple):
     examples: Sequence[Example]
-    inputs: np.ndarray  # each once, since the examples of a trail share them
+    inputs: np.ndarray  # each once, since the examples of a trajectory share them
     now: list[int]
     goal: list[int] | None
 

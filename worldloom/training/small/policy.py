@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from worldloom.agents.episode import Episode
-from worldloom.agents.replies import format_reply
 from worldloom.agents.scripted import answer_now
 from worldloom.core.abilities import Dynamics
 from worldloom.core.errors import InputError
@@ -77,7 +76,7 @@ class SmallPolicy:
             logprobs = self._logprobs()
             number = self._choose(logprobs, episode, rng)
             logprob = float(logprobs[number])
-        reply = format_reply([actions[number]], episode.style)
+        reply = episode.reply_for([actions[number]])
         if answer and actions[number] == ANSWER:
             reply = answer
         return Completion(reply, tokens=[number], logprobs=[logprob], prompt_tokens=[])

@@ -1,4 +1,4 @@
-"""Rows of any dataset as trails: what was seen in each turn, and what was done about it."""
+"""Rows of any dataset as trajectories: what was seen in each turn, and what was done about it."""
 
 import functools
 import itertools
@@ -15,6 +15,7 @@ from worldloom.core.settings import Json
 from worldloom.storage.log import Log
 from worldloom.storage.shards import read_table
 from worldloom.supervision import Dataset
+from worldloom.supervision.demonstrations import Leg, legs_of
 from worldloom.supervision.dialogues import Dialogue
 from worldloom.supervision.views.action_sequence import ActionSequence
 from worldloom.training.small.features import Input, Layout
@@ -79,9 +80,10 @@ class TrajectoryStep(NamedTuple):
     action: int | None = None  # the first of its turn; None if there is nothing to learn here
     logprob: float = 0.0  # with which it was played
     advantage: float = 0.0
-    # On a shortest path: the actions before it, and those ahead that could as well come first.
+    # On a path from a graph: the actions before it, and those ahead that could as well come first.
     done: int = 0
-    first_actions: Sequence[tuple[int, int]] = ()  # each one's place in the way, and its number
+    first_actions: Sequence[tuple[int, int]] = ()  # each one's place in the path, and its number
+    shortest_until: int = 0  # the path is shortest up to this place, so those steps can be goals
 
 
 class Trajectory(NamedTuple):
@@ -89,7 +91,7 @@ class Trajectory(NamedTuple):
     scene: Scene
     steps: Sequence[TrajectoryStep]
     goal: TrajectoryStep
-    is_shortest: bool  # then so is each part of it, and any later stop will do for a goal
+    is_demonstrated: bool  # along a path from a graph, and not as an agent rolled it out
 
 
 class Trajectories:
@@ -121,18 +123,21 @@ class Trajectories:
             state, frame = self._index.states[node], self._index.frames.get(node)
             pictures = [images[frame]] if frame else []
             ends.append(layout.featurise(scene, scene.show(state).text, pictures)[0])
-        first, *_, last = self._path(row, layout, scene)
+        first, *_, last = self._path(row, [Leg("approach", row["actions"])], layout, scene)
         start, goal = first._replace(input=ends[0]), last._replace(input=ends[1])
-        return Trajectory(layout, scene, [start], goal, is_shortest=True)
+        return Trajectory(layout, scene, [start], goal, is_demonstrated=True)
 
     def _along_path(self, row: Json, layout: Layout, scene: Scene) -> Trajectory:
-        path = self._path(row, layout, scene)
+        """The policy can answer only with its own pose, so an estimate teaches the next move."""
+        details = json.loads(row["details"])
+        path = self._path(row, legs_of(details), layout, scene)
         path[-1] = path[-1]._replace(action=layout.number(row["answer"]))  # if it goes on to answer
-        inputs, goal = _inputs(row, layout, scene)
-        starts = itertools.accumulate(map(len, json.loads(row["details"])["turns"]), initial=0)
+        inputs, shown_goal = _inputs(row, layout, scene)
+        starts = itertools.accumulate(map(len, details["turns"]), initial=0)
         # A task may end before its path does, on coming near its goal.
         steps = [path[done]._replace(input=now) for now, done in zip(inputs, starts, strict=False)]
-        return Trajectory(layout, scene, steps, path[-1]._replace(input=goal), is_shortest=True)
+        goal = path[-1]._replace(input=shown_goal, state=self._index.states[row["target"]])
+        return Trajectory(layout, scene, _masked(steps, row), goal, is_demonstrated=True)
 
     def _as_played(self, row: Json, layout: Layout, scene: Scene) -> Trajectory:
         details = json.loads(row.get("details") or "{}")
@@ -143,12 +148,13 @@ class Trajectories:
             turns = details.get("turns", [row["actions"]])  # a sample may be of one turn alone
             nodes, steps = details.get("nodes", [row["source"]]), []
             for array, node, actions in zip(inputs[-len(turns) :], nodes, turns, strict=False):
-                if actions:
-                    steps += [TrajectoryStep(array, self._state(node), layout.number(actions[0]))]
+                action = layout.number(actions[0]) if actions else None
+                steps.append(TrajectoryStep(array, self._state(node), action))
+            steps = _masked(steps, row)
         instance = row.get("instance") or details["instance"]
         spec = self._index.instances.get(instance) if isinstance(scene, Offsets) else None
         target = scene.goal_of(json.loads(spec)) if spec and isinstance(scene, Offsets) else None
-        return Trajectory(layout, scene, steps, TrajectoryStep(goal, target), is_shortest=False)
+        return Trajectory(layout, scene, steps, TrajectoryStep(goal, target), is_demonstrated=False)
 
     def _sampled(self, row: Json, inputs: Sequence[Input | None]) -> Iterator[TrajectoryStep]:
         # Only the small agent has one token for each turn, and none in its prompts.
@@ -159,16 +165,25 @@ class Trajectories:
                     state = self._state(turn["source"])
                     yield TrajectoryStep(array, state, action, logprob, advantage)
 
-    def _path(self, row: Json, layout: Layout, scene: Scene) -> list[TrajectoryStep]:
+    def _path(
+        self, row: Json, legs: Sequence[Leg], layout: Layout, scene: Scene
+    ) -> list[TrajectoryStep]:
         assert isinstance(scene, Dynamics)
-        return _steps_along(layout, scene, self._index.states[row["source"]], row["actions"])
+        return _steps_along(layout, scene, self._index.states[row["source"]], legs)
 
     def _state(self, node: str | None) -> str | None:
         return self._index.states.get(node) if node else None
 
 
+def _masked(steps: Sequence[TrajectoryStep], row: Json) -> list[TrajectoryStep]:
+    """The steps of a sample's last replies, with no action to learn where its mask says so."""
+    mask = (row.get("loss_mask") or [True] * len(steps))[-len(steps) :]
+    pairs = zip(steps, mask, strict=True)
+    return [step if is_target else step._replace(action=None) for step, is_target in pairs]
+
+
 def _steps_along(
-    layout: Layout, scene: Dynamics, start: str | None, actions: Sequence[str]
+    layout: Layout, scene: Dynamics, start: str | None, legs: Sequence[Leg]
 ) -> list[TrajectoryStep]:
     """A step before each action and one after the last, with nothing seen yet."""
 
@@ -183,27 +198,33 @@ def _steps_along(
         other = after(after(states[done], later), actions[done])
         return bool(one and other and scene.key(one) == scene.key(other))
 
+    actions = [action for leg in legs for action in leg.actions]
     states = [start]
     for action in actions:
         states.append(after(states[-1], action))
-    steps, positions = [TrajectoryStep(None, states[-1], done=len(actions))], list[int]()
-    for done in reversed(range(len(actions))):
-        positions = [done, *(at for at in positions if commute(done, actions[at]))]
-        first = [(at, layout.actions.index(actions[at])) for at in positions]
-        step = TrajectoryStep(None, states[done], first[0][1], done=done, first_actions=first)
-        steps.append(step)
+    steps = [TrajectoryStep(None, states[-1], done=len(actions))]
+    for leg in reversed(legs):
+        end, positions = steps[-1].done, list[int]()
+        until = end if leg.role == "approach" else 0
+        for done in reversed(range(end - len(leg.actions), end)):
+            positions = [done, *(at for at in positions if until and commute(done, actions[at]))]
+            first = [(at, layout.actions.index(actions[at])) for at in positions]
+            step = TrajectoryStep(None, states[done], first[0][1], done=done, first_actions=first)
+            steps.append(step._replace(shortest_until=until))
     return steps[::-1]
 
 
 def _inputs(row: Json, layout: Layout, scene: Scene) -> tuple[list[Input | None], Input | None]:
-    """What each turn of a conversation showed, and its goal."""
+    """What each reply of a conversation was last shown, and the conversation's goal."""
     pictures = (image["bytes"] for image in row["images"])
     inputs: list[Input | None] = []
-    goal = None
+    latest = goal = None
     for message in row["messages"]:
         images = list(itertools.islice(pictures, message["content"].count(IMAGE)))
-        if message["role"] == "user":
+        if message["role"] == "assistant":
+            inputs.append(latest)
+        elif message["role"] != "system":
             now, shown_goal = layout.featurise(scene, message["content"], images, not inputs)
             goal = goal if inputs else shown_goal
-            inputs.append(inputs[-1] if now is None and inputs else now)
+            latest = latest if now is None else now
     return inputs, goal

@@ -4,8 +4,20 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.needs import tool
-from tests.pipeline.exports.awkward import EXPORTED, STORED, run_of
+from tests.pipeline.exports.awkward import (
+    CALLING,
+    CALLING_COLUMNS,
+    EXPORTED,
+    FIRST_CALLS,
+    LAST_CALL,
+    RECOVERY,
+    RECOVERY_MASK,
+    STORED,
+    run_of,
+)
 from tests.runs import environment
 from worldloom.pipeline import export
 
@@ -46,3 +58,35 @@ def test_verl_reads_text_with_a_tokenizer_alone(tmp_path):
     samples = {"none": STORED["none"]}
     export(run_of(tmp_path / "run", samples), "verl-sft", tmp_path / "sft")
     assert read_with("verl", tmp_path / "sft", "--no-processor") == expected(samples)
+
+
+@pytest.fixture(scope="module")
+def masked(tmp_path_factory):
+    samples = {"recovery": RECOVERY, "cloned": STORED["three"], "calling": CALLING}
+    columns = {"recovery": {"loss_mask": RECOVERY_MASK}, "cloned": {"loss_from": 4}}
+    return run_of(
+        tmp_path_factory.mktemp("masked"), samples, columns | {"calling": CALLING_COLUMNS}
+    )
+
+
+def learnt(*rows):
+    return sorted(("".join(text.split()), widths) for text, widths in rows)
+
+
+@pytest.mark.parametrize(("trainer", "format"), [("llamafactory",) * 2, ("verl", "verl-sft")])
+def test_by_default_only_targets_are_learnt(masked, tmp_path, trainer, format):
+    export(masked, format, tmp_path / "sft")
+    assert read_with(trainer, tmp_path / "sft") == learnt(
+        ("left undo", [56, 84, 112]), ("submit", [84, 112, 140]), (FIRST_CALLS + LAST_CALL, [56])
+    )
+
+
+def test_llamafactory_learns_each_target_once_under_mask_history(masked, tmp_path):
+    export(masked, "llamafactory-turns", tmp_path / "sft")
+    assert read_with("llamafactory", tmp_path / "sft", "--mask-history") == learnt(
+        ("left", [56]),
+        ("undo", [56, 84, 112]),
+        ("submit", [84, 112, 140]),
+        (FIRST_CALLS, []),
+        (LAST_CALL, [56]),
+    )

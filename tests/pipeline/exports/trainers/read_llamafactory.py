@@ -15,11 +15,17 @@ from transformers import (
     Seq2SeqTrainingArguments,
 )
 
-export, model, found = sys.argv[1:]
+export, model, found, *options = sys.argv[1:]
 # It has no template for SmolVLM, whose tokenizer therefore stands in for LLaVA's.
 tokenizer = AutoTokenizer.from_pretrained(model)
 processor = LlavaProcessor(CLIPImageProcessor(), tokenizer, patch_size=112)
-data = DataArguments(dataset="train", dataset_dir=export, template="llava")
+data = DataArguments(
+    dataset="train",
+    dataset_dir=export,
+    template="llava",
+    mask_history="--mask-history" in options,
+    tool_format="qwen",
+)
 rows = get_dataset(
     get_template_and_fix_tokenizer(tokenizer, data),
     ModelArguments(model_name_or_path=model),

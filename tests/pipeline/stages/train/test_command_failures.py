@@ -20,7 +20,7 @@ from worldloom.training import Trainer
 WORK = {
     "environments": {"lakes": LAKES | {"scenes": {"procedural": 1}}},
     "curriculum": {"episodes": 4},
-    "datasets": [{"kind": "state_estimation", "samples": 2}],
+    "datasets": [{"kind": "transition_prediction", "samples": 2}],
 }
 # Saves on SIGTERM. It also leaves a process in a session of its own, as torchrun does, which
 # writes through the path and through its working folder when the next attempt says so.

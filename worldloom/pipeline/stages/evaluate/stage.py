@@ -158,9 +158,8 @@ def score_policy(
         if samples:  # an early round may have none yet
             replies = _ask(context, settings, agents, samples, salt)
             if rows := read_table(REPLIES, replies, REPLY_COLUMNS).to_pylist():
-                metrics += dataset_metrics(
-                    name, split, rows, baselines_on(context.log, name, split)
-                )
+                baselines = baselines_on(context.log, name, split)
+                metrics += dataset_metrics(name, split, rows, baselines)
             shards = shards + replies
     return WorkRecord(shards=shards, counts=record.counts), metrics
 
@@ -229,20 +228,18 @@ def evaluated_agents(
 
 
 def _headline(metrics: Sequence[Metric]) -> dict[str, float]:
-    values = {}
-    if scored := {
-        m.condition["dataset"]: m.value for m in metrics if m.condition and m.name == "accuracy"
-    }:
-        values["validation_accuracy"] = statistics.fmean(scored.values())
-        values |= {f"validation_accuracy/{name}": value for name, value in scored.items()}
-    for metric in (m for m in metrics if "dataset" not in (m.condition or ())):
-        difficulty = (metric.condition or {}).get("difficulty")
-        if metric.environment is None:
+    values, accuracies = {}, []
+    for metric in metrics:
+        difficulty, dataset = map((metric.condition or {}).get, ("difficulty", "dataset"))
+        if metric.name == "accuracy":
+            accuracies.append(metric.value)
+            values[f"validation_accuracy/{dataset}"] = metric.value
+        elif metric.environment is None and dataset is None:
             values[f"validation_{metric.name}"] = metric.value
         elif metric.name == "success" or difficulty:
             parts = filter(None, ["validation_success", metric.environment, difficulty])
             values["/".join(parts)] = metric.value
-    return values
+    return values | ({"validation_accuracy": statistics.fmean(accuracies)} if accuracies else {})
 
 
 def _check_faults(
