@@ -8,9 +8,9 @@ import sys
 
 # The other modules here only serve these.
 NAMES = (
-    *("render", "whole_job", "memory", "growth", "graph", "frontier", "leaks", "grids"),
-    *("experts", "exam", "rewards", "curricula", "estimates", "update_rules"),
-    *("sizing", "scale", "engines", "slots", "loader", "long_episodes"),
+    *("render", "whole_job", "memory", "growth", "graph", "frontier", "leaks", "shortcuts"),
+    *("grids", "experts", "exam", "rewards", "curricula", "estimates", "update_rules"),
+    *("sizing", "scale", "engines", "slots", "serve", "loader", "long_episodes"),
 )
 
 
