@@ -14,6 +14,7 @@ AGENTS = Family(
     {
         "frontier": "worldloom.agents.frontier:Frontier",
         "random": "worldloom.agents.scripted:Random",
+        "walkthrough": "worldloom.agents.scripted:Walkthrough",
         "constant": "worldloom.agents.scripted:Constant",
         "expert": "worldloom.agents.scripted:Expert",
         "novice": "worldloom.agents.environment_specific.novice:Novice",

@@ -2,6 +2,8 @@
 
 import math
 import random
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 from worldloom.agents.agent import Agent, Policy
 from worldloom.agents.episode import Episode, Noise
@@ -10,6 +12,7 @@ from worldloom.core.abilities import Answers, HasExpert
 from worldloom.core.environment import BadActionError, Generator
 from worldloom.core.errors import InputError
 from worldloom.core.settings import Count, Share
+from worldloom.core.viewpoints import Walks
 from worldloom.graphs.explored import ExploredScene
 
 
@@ -66,6 +69,26 @@ class Expert(Agent):
             actions_needed = math.ceil(len(plan) / turns)
             count = min(actions_needed, most_actions(explored.scene) or actions_needed)
             return episode.reply_for(plan[:count])
+
+        return reply
+
+
+class Walkthrough(Agent):
+    """Tours a scene as a person with a camera would, and answers last if an answer is due."""
+
+    def obstacle(self, generator: Generator) -> str | None:
+        return None if generator.can(Walks) else "it has no rooms to walk through"
+
+    def policy(self, explored: ExploredScene) -> Policy:
+        tours: WeakKeyDictionary[Episode, Sequence[Sequence[str]]] = WeakKeyDictionary()
+
+        def reply(episode: Episode, rng: random.Random) -> str:
+            if episode.turns_left <= episode.answers_left and (answer := answer_now(episode)):
+                return answer
+            if episode not in tours:
+                assert isinstance(episode.scene, Walks) and episode.start is not None
+                tours[episode] = episode.scene.walk(episode.start, episode.horizon, rng)
+            return episode.reply_for(tours[episode][len(episode.turns)])
 
         return reply
 

@@ -1,8 +1,8 @@
 """Optional abilities beyond the environment contract. Inherit those that fit.
 
 Each docstring says whether an environment, a scene or a generator inherits the ability. A *state*
-is JSON text that holds everything about a moment that the scene does not fix. `Pages` and
-`Explains` have modules of their own.
+is JSON text that holds everything about a moment that the scene does not fix. `Pages`,
+`Explains` and the abilities of cameras have modules of their own.
 """
 
 import json
@@ -15,7 +15,6 @@ import numpy as np
 
 from worldloom.core.environment import Environment, Outcome, Scene
 from worldloom.core.facts import Fact, Terms
-from worldloom.core.geometry import NamedObject, ViewGeometry
 from worldloom.core.observations import Observation
 from worldloom.core.search import shortest_actions
 from worldloom.core.settings import Json
@@ -321,49 +320,6 @@ class Mirrors:
     """
 
     mirrored_actions: ClassVar[Sequence[tuple[str, str]]]  # the pairs that swap when flipped
-
-
-class Viewpoints(ShowsStates):
-    """For a scene whose states are camera views: samples then measure what their images show.
-
-    Implement `geometry`. Rendered views and photographs both have this ability, so a dataset kind
-    that needs nothing else works on both.
-    """
-
-    @abstractmethod
-    def geometry(self, state: str, width: int | None = None) -> ViewGeometry:
-        """The camera, depth and objects of a state's image, resized to `width` if it is given.
-
-        Raises AbsentSceneError if they must be rendered and the run lacks the scene's mesh.
-        """
-
-    @property
-    def named_objects(self) -> Mapping[int, NamedObject]:
-        """The objects that reasoning may name, by their ids in `ViewGeometry.objects`."""
-        return {}
-
-
-class Places(ABC):
-    """For a scene whose states are viewpoints: enables the `locate` dataset.
-
-    Implement `share_seen`, `describe` and `answer_for`.
-    """
-
-    @abstractmethod
-    def share_seen(self, target: str, others: Sequence[str]) -> float:
-        """The fraction of the target's image that shows surfaces which the others show too."""
-
-    @abstractmethod
-    def describe(self, state: str) -> Observation:
-        """A state's image, together with the pose from which it was taken."""
-
-    @abstractmethod
-    def answer_for(self, state: str) -> str:
-        """The `answer(...)` action that names a state."""
-
-    def state_for(self, numbers: Sequence[float]) -> str | None:
-        """The state that an answer's numbers name. With None, only the exact answer is right."""
-        return None
 
 
 class HasSwitches(ABC):

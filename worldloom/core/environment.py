@@ -337,6 +337,11 @@ class Generator(Plugin):
         return True
 
     @property
+    def has_foreseeable_actions(self) -> bool:
+        """False if no observation tells what an action does, as when it steps through a video."""
+        return True
+
+    @property
     def has_distances(self) -> bool:
         """Whether exhaustive search can prove that a path between two states is shortest.
 

@@ -23,8 +23,18 @@ Box = Sequence[float]  # the least x, y and z in the world, and then the greates
 class NamedObject(NamedTuple):
     """An item of `Viewpoints.named_objects`."""
 
-    name: str  # lower-case words with no article, such as "red sofa"
+    category: str  # lower-case words with no article, such as "coffee table"
     box: Box
+    colour: str = ""
+    resembles: Sequence[str] = ()  # other categories that it could be taken for
+    # The corners of its floor rectangle, in order, if it stands at an angle to the axes.
+    footprint: Sequence[Sequence[float]] | None = None
+    usual_size: tuple[float, float] | None = None  # its category's length and height, if known
+
+    @property
+    def name(self) -> str:
+        """As in "red sofa"."""
+        return f"{self.colour} {self.category}".strip()
 
 
 class ViewGeometry(NamedTuple):
@@ -40,12 +50,29 @@ class ViewGeometry(NamedTuple):
     height: int
     depth: np.ndarray | None = None  # (height, width): along the camera's Z; 0 where it is empty
     objects: np.ndarray | None = None  # (height, width): object ids; -1 where it is empty
+    is_photograph: bool = False  # whose pixels show something even where depth was not measured
+    is_metric: bool = True  # whether lengths are in metres, and not in an unknown unit
+    estimated_depth: float | None = None  # the median depth of a view that has no depth map
 
     @property
     def void(self) -> float:
         """The share of pixels that show no surface. Needs depth."""
         assert self.depth is not None
-        return 1 - np.count_nonzero(self.depth) / self.depth.size
+        return 0.0 if self.is_photograph else 1 - np.count_nonzero(self.depth) / self.depth.size
+
+    @property
+    def median_depth(self) -> float | None:
+        """How far away the view's surfaces typically are, if that is known."""
+        if self.depth is None or not self.depth.any():
+            return self.estimated_depth
+        return float(np.median(self.depth[self.depth > 0]))
+
+    @property
+    def fields_of_view(self) -> tuple[float, float]:
+        """The horizontal and the vertical one, in degrees."""
+        halves = np.array([self.width, self.height]) / 2 / np.diag(self.intrinsics)[:2]
+        across, down = np.degrees(2 * np.arctan(halves)).tolist()
+        return across, down
 
     def points(self) -> np.ndarray:
         """The (N, 3) world positions of the pixels that show a surface. Needs depth."""

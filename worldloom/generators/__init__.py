@@ -18,9 +18,7 @@ from worldloom.core.abilities import (
     KeepsRecords,
     Mirrors,
     Offsets,
-    Places,
     Spot,
-    Viewpoints,
 )
 from worldloom.core.environment import (
     BadActionError,
@@ -33,11 +31,12 @@ from worldloom.core.environment import (
 )
 from worldloom.core.explanations import Claim, Explains
 from worldloom.core.facts import Axis, Fact, Terms
-from worldloom.core.geometry import ViewGeometry
+from worldloom.core.geometry import NamedObject, ViewGeometry
 from worldloom.core.observations import Drawing, Observation, Picture
 from worldloom.core.pages import Pages
 from worldloom.core.plugins import Family
 from worldloom.core.tools import TextTool, Tool
+from worldloom.core.viewpoints import HasObjects, Places, ViewPairs, Viewpoints, Walks
 
 __all__ = [
     "ORDINARY",
@@ -54,10 +53,12 @@ __all__ = [
     "Goals",
     "HasExpert",
     "HasFacts",
+    "HasObjects",
     "HasState",
     "HasSwitches",
     "KeepsRecords",
     "Mirrors",
+    "NamedObject",
     "Observation",
     "Offsets",
     "Outcome",
@@ -72,7 +73,9 @@ __all__ = [
     "TextTool",
     "Tool",
     "ViewGeometry",
+    "ViewPairs",
     "Viewpoints",
+    "Walks",
 ]
 
 ENVIRONMENTS = Family(
@@ -80,6 +83,7 @@ ENVIRONMENTS = Family(
     Generator,  # type: ignore[type-abstract]
     {
         "views": "worldloom.generators.views.generator:Views",
+        "recording": "worldloom.generators.recording.generator:Recordings",
         "sokoban": "worldloom.generators.sokoban.generator:Sokoban",
         "frozenlake": "worldloom.generators.frozenlake.generator:FrozenLake",
         "navigation": "worldloom.generators.navigation.generator:Navigation",

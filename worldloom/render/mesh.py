@@ -22,6 +22,8 @@ class Mesh:
     texture_ids: np.ndarray  # (T,) int32: an index into `textures`, or NO_TEXTURE
     object_ids: np.ndarray  # (T,) int32, from 0
     textures: tuple[np.ndarray, ...] = ()  # each (H, W, 3) uint8
+    # By object id, where a file has them: the names of an object's groups, and then its own.
+    object_names: tuple[tuple[str, ...], ...] = ()
 
     @property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from worldloom.core.errors import CorruptRunError
@@ -28,6 +29,8 @@ _SMALL_GROUP_BYTES, _LARGE_GROUP_BYTES = 1 << 20, 16 << 20
 # Nobody filters by these, and their least and greatest values would swell the footer.
 _LONG_TEXTS = {"spec", "state", "observation", "reply", "options", "details", "traceback"}
 _PICTURE_COLUMNS = {"bytes", "images.list.element.bytes"}
+# A row group's dictionary holds each image once. Read back, a group may be this many times larger.
+_MOST_EXPANSION = 4
 # Rows that wait longer reach the garbage collector's oldest generation, and set off full sweeps.
 _ROWS_PER_CHUNK = 512
 _FEW_CHUNKS = 16
@@ -135,8 +138,22 @@ def _layout(table: str, rows: pa.Table, data: bytes) -> dict[str, Any]:
 def _group_rows(table: str, rows: pa.Table) -> int:
     """Groups are equally long, so that one number in a manifest places every row."""
     limit = _SMALL_GROUP_BYTES if table in _STREAMED else _LARGE_GROUP_BYTES
-    groups = max(1, -(-rows.nbytes // limit))
+    size = rows.nbytes
+    if table == "samples":
+        size = max(size - _repeated_bytes(rows["images"]), size // _MOST_EXPANSION)
+    groups = max(1, -(-size // limit))
     return max(1, -(-len(rows) // groups))
+
+
+def _repeated_bytes(images: pa.ChunkedArray) -> int:
+    """The size of the images of rows that show just what the row before them shows."""
+    repeated = 0
+    for chunk in images.chunks:
+        cells, rows = pc.list_flatten(chunk), pc.list_parent_indices(chunk).to_numpy()
+        lengths = pc.binary_length(cells.field("bytes")).fill_null(0).to_numpy()
+        sizes = np.bincount(rows, lengths)  # equal sums stand in for equal images
+        repeated += int(sizes[1:][sizes[1:] == sizes[:-1]].sum())
+    return repeated
 
 
 def digest_of(table: str, rows: pa.Table) -> str:
@@ -153,7 +170,8 @@ def encode_table(table: str, rows: pa.Table) -> bytes:
         sink,
         rows.schema,
         compression={column: "zstd" if column in plain else "none" for column in columns},
-        use_dictionary=plain,
+        use_dictionary=[column for column in columns if column != "bytes"],
+        dictionary_pagesize_limit=_LARGE_GROUP_BYTES if table == "samples" else None,
         write_statistics=[name for name in plain if "." not in name and name not in _LONG_TEXTS],
     ) as writer:
         for first in range(0, len(rows), group_rows):

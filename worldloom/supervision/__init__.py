@@ -53,6 +53,8 @@ DATASETS = Family(
         "view_planning": "worldloom.supervision.views.view_planning:ViewPlanning",
         "hindsight": "worldloom.supervision.views.hindsight:Hindsight",
         "locate": "worldloom.supervision.views.locate:Locate",
+        "spatial_questions": "worldloom.supervision.spatial.dataset:SpatialQuestions",
+        "camera_motion": "worldloom.supervision.views.camera_motion:CameraMotion",
         "state_estimation": f"{_WORLD_MODEL}.state_estimation:StateEstimation",
         "transition_prediction": f"{_WORLD_MODEL}.transition_prediction:TransitionPrediction",
         "inverse_dynamics": f"{_WORLD_MODEL}.inverse_dynamics:InverseDynamics",

@@ -6,10 +6,11 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, model_validator
 
-from worldloom.core.abilities import Dynamics, Goals, HasFacts, HasState, Places
+from worldloom.core.abilities import Dynamics, Goals, HasFacts, HasState
 from worldloom.core.environment import Generator
 from worldloom.core.plugins import Plugin
 from worldloom.core.settings import Count, Name
+from worldloom.core.viewpoints import HasObjects, Places, ViewPairs
 from worldloom.supervision.scene_data import SceneData
 
 _NO_GRAPH = "it has no graph whose edges can be replayed"
@@ -19,6 +20,8 @@ _MISSING_ABILITY: dict[type, str] = {
     HasFacts: "it states no facts",
     Goals: "its tasks cannot be given another goal",
     Places: "its states are not viewpoints",
+    HasObjects: "it has no named objects",
+    ViewPairs: "it has no camera that moves freely",
 }
 
 

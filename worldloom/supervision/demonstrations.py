@@ -17,8 +17,9 @@ from typing import Any, Literal, NamedTuple, cast
 from worldloom.agents.episode import Episode
 from worldloom.agents.replies import format_actions, most_actions
 from worldloom.agents.scripted import answer_now
-from worldloom.core.abilities import ORDINARY, Goals, Places
+from worldloom.core.abilities import ORDINARY, Goals
 from worldloom.core.errors import AbsentSceneError
+from worldloom.core.viewpoints import Places
 from worldloom.supervision.dataset import require
 from worldloom.supervision.evidence import Evidence, Path
 from worldloom.supervision.quality import OTHER_RENDERER

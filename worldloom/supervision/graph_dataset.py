@@ -16,7 +16,7 @@ from worldloom.core.settings import Count, refusal
 from worldloom.graphs.explored import image_id
 from worldloom.supervision.dataset import Dataset, require
 from worldloom.supervision.evidence import Evidence, Path
-from worldloom.supervision.formats import SAMPLE_FORMAT, SampleFormat
+from worldloom.supervision.formats import SAMPLE_FORMAT, SampleFormat, tools_offered
 from worldloom.supervision.grading.labels import matches_label
 from worldloom.supervision.quality import (
     LEAST_OVERLAP,
@@ -46,6 +46,10 @@ class GraphDataset(Dataset):
     allows_stochastic: ClassVar[bool] = False
     is_dialogue: ClassVar[bool] = False  # whether a sample may have several turns
     needs_distances: ClassVar[bool] = False  # whether its labels say that a path is the shortest
+    why_empty: ClassVar[str] = (  # shown if graphs with edges give no sample
+        "the graphs hold no new path with usable views that fits its settings; explore more, "
+        "raise the horizon, or ask for shorter paths"
+    )
 
     samples: Count | None = None
     """New train samples in each round: 100, unless `per_scene` is given."""
@@ -89,6 +93,10 @@ class GraphDataset(Dataset):
     @abstractmethod
     def write(self, evidence: Evidence, scene_data: SceneData, template: str) -> list[Message]:
         """The sample's messages, from the evidence alone. `question` builds those of one turn."""
+
+    def identity(self, evidence: Evidence) -> Sequence[str]:
+        """What no two samples of a dataset share, however they are worded. By default two nodes."""
+        return evidence.source, evidence.target
 
     def measure(self, evidence: Evidence, scene_data: SceneData) -> dict[str, float]:
         """Evidence that the sample is answerable, for `samples.measures`."""
@@ -151,6 +159,7 @@ class GraphDataset(Dataset):
             "details": json.dumps(details),
             "measures": measures,
             "loss_mask": self.loss_mask(evidence),
+            "tools": tools_offered(messages, evidence.replies, scene_data.scene),
         }
         return Draft(row, frames)
 
@@ -171,6 +180,8 @@ class GraphDataset(Dataset):
             frames_of(row) == _frames(messages, scene_data), "its images are not those of its nodes"
         )
         require(row["loss_mask"] == self.loss_mask(evidence), "its loss mask is not its evidence's")
+        tools = tools_offered(messages, evidence.replies, scene_data.scene)
+        require(row["tools"] == tools, "its tools are not those that its replies need")
         stored = dict(row["measures"])
         for name, value in self._measures(evidence, messages, scene_data).items():
             is_stored = abs(stored.get(name, math.inf) - value) <= OTHER_RENDERER
@@ -211,6 +222,8 @@ class GraphDataset(Dataset):
     def obstacle(self, generator: Generator) -> str | None:
         if reason := super().obstacle(generator):
             return reason
+        if Dynamics in self.needs and not generator.has_foreseeable_actions:
+            return "its observations do not tell what its actions do"
         if generator.stochastic and not self.allows_stochastic:
             return "its actions have random outcomes"
         if self.needs_distances and not generator.has_distances:
@@ -250,10 +263,12 @@ def _is_canonical(action: str, scene: Scene) -> bool:
         return False
 
 
-def split_options(options: Sequence[Any] | None, letter: str) -> tuple[Any, list[Any]]:
-    """The option that the letter names, and the others."""
+def split_options(
+    options: Sequence[Any] | None, letter: str, count: int = len(LETTERS)
+) -> tuple[Any, list[Any]]:
+    """The option that the letter names, and the others. There must be `count` in all."""
     others = list(options or ())
-    require(len(others) == len(LETTERS) and letter in tuple(LETTERS), "it has no valid choice")
+    require(len(others) == count and letter in tuple(LETTERS[:count]), "it has no valid choice")
     return others.pop(LETTERS.index(letter)), others
 
 

@@ -4,10 +4,11 @@ import functools
 from collections.abc import Callable, MutableMapping
 from typing import TypeVar
 
-from worldloom.core.abilities import ShowsStates, Viewpoints
+from worldloom.core.abilities import ShowsStates
 from worldloom.core.errors import AbsentSceneError
 from worldloom.core.geometry import MEASURED_WIDTH, ViewGeometry
 from worldloom.core.seeds import content_hash
+from worldloom.core.viewpoints import Viewpoints
 from worldloom.graphs.explored import ExploredScene, image_id
 from worldloom.graphs.index import FrameRef
 from worldloom.render.cache import RenderCache

@@ -4,8 +4,8 @@ import functools
 import itertools
 import math
 import random
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -74,18 +74,18 @@ class SamplingState:
         self.rng = rng
         self.lengths: Counter[int] = Counter()
         self.actions: Counter[str] = Counter()
-        self.letters: Counter[int] = Counter()
+        self.letters: dict[int, Counter[int]] = defaultdict(Counter)  # by the count of distractors
+        self.questions: Counter[str] = Counter()
         self.balancer = DistractorBalancer()
         # For each two actions: the paths with both that were tried, and those that were fair.
         self.tried: Counter[tuple[str, str]] = Counter()
         self.fair: Counter[tuple[str, str]] = Counter()
 
-    def sample_id(self, source: str, target: str) -> str:
-        """A pair of nodes makes one sample in a dataset, however it is worded or connected."""
-        return stable_id(self.dataset, source, target)
+    def sample_id(self, *identity: str) -> str:
+        return stable_id(self.dataset, *identity)
 
-    def note(self, source: str, target: str, actions: Sequence[str]) -> None:
-        self.samples.add(self.sample_id(source, target))
+    def note(self, id: str, actions: Sequence[str]) -> None:
+        self.samples.add(id)
         self.lengths[len(actions)] += 1
         self.actions.update(actions)
 
@@ -113,8 +113,9 @@ class PathSampler:
         """How many samples the dataset has made of the block in this pass."""
         return self._sampling.lengths.total()
 
-    def is_fresh(self, source: str, target: str) -> bool:
-        return self._sampling.sample_id(source, target) not in self._sampling.samples
+    def is_fresh(self, *identity: str) -> bool:
+        """Whether the dataset has no sample yet with this `GraphDataset.identity`."""
+        return self._sampling.sample_id(*identity) not in self._sampling.samples
 
     def avoid_predictable(self, is_unusual: Callable[[str], bool]) -> None:
         """Draw paths that are hard to foresee: through no odd state, and favouring no rare action.
@@ -136,11 +137,23 @@ class PathSampler:
             else:
                 yield sample
 
+    def by_question(self, streams: Mapping[str, Iterator[T]]) -> Iterator[T]:
+        """Items of the least used type of question, until every type has run out."""
+        remaining, counts = dict(streams), self._sampling.questions
+        while remaining:
+            question = self._rarest(remaining, counts)
+            if (sample := next(remaining[question], None)) is None:
+                del remaining[question]
+            else:
+                counts[question] += 1
+                yield sample
+
     def shuffle_options(self, correct: T, wrong: Sequence[T]) -> tuple[list[T], str]:
         """Shuffled options, and the right one's letter."""
         options = self.rng.sample(list(wrong), len(wrong))
-        slot = self._rarest(range(len(LETTERS)), self._sampling.letters)
-        self._sampling.letters[slot] += 1
+        counts = self._sampling.letters[len(wrong)]
+        slot = self._rarest(range(len(wrong) + 1), counts)
+        counts[slot] += 1
         options.insert(slot, correct)
         return options, LETTERS[slot]
 

@@ -4,9 +4,9 @@ import functools
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,8 @@ from worldloom.supervision.episode_reader import EpisodeReader
 from worldloom.supervision.on_demand import OnDemandViews
 
 MOST_VOID = 0.2  # the share of a view in a sample that may be empty
+
+T = TypeVar("T")
 
 
 class EpisodePath(NamedTuple):
@@ -54,6 +56,7 @@ class SceneData:
     reader: EpisodeReader  # the block's episodes in full
     on_demand: OnDemandViews
     replies: ReplyStyle | None = None  # the format that the environment's agent is asked for
+    _results: dict[Hashable, Any] = field(default_factory=dict)
 
     def __contains__(self, node: str) -> bool:
         return node in self.graph or node in self.on_demand.states
@@ -73,6 +76,12 @@ class SceneData:
 
     def state(self, node: str) -> str:
         return self.on_demand.states.get(node) or self.graph.state_at(self.graph.position(node))
+
+    def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """A result that many samples of the scene need, which is computed only once."""
+        if key not in self._results:
+            self._results[key] = compute()
+        return self._results[key]
 
     def episode_path(self, episode: str) -> EpisodePath | None:
         return self._by_episode.get(episode)

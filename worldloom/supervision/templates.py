@@ -42,7 +42,7 @@ def fill(template: str, fields: Mapping[str, Observation | str]) -> Observation:
 def list_options(options: Sequence[Observation | str]) -> Observation:
     """The options of a multiple-choice question as one observation, lettered from A."""
     lines = []
-    for letter, option in zip(LETTERS, map(joined, options), strict=True):
+    for letter, option in zip(LETTERS[: len(options)], map(joined, options), strict=True):
         lines.append(joined(f"{letter}.", option, separator="\n" if "\n" in option.text else " "))
     return joined(*lines, separator="\n")
 
@@ -55,17 +55,20 @@ def question(
     example: str,
     reasoning: str = "",
     stochastic_note: str = "Whatever chance does, only one option is possible.",
+    rules: str | None = None,
     **fields: Observation | str,
 ) -> list[Message]:
     """The system, user and assistant messages of a one-turn sample.
 
     `fields` fill the template. `reply` is the label, as a list of actions or `answer(...)`, and is
     written with its `reasoning` in the format of `evidence.replies`. The system message shows
-    `example` in that format, and adds `stochastic_note` in a stochastic environment.
+    `example` in that format, and adds `stochastic_note` in a stochastic environment. It begins with
+    `rules`, which are by default the scene's.
     """
     scene, replies = scene_data.scene, evidence.replies
     note = f" {stochastic_note}" if scene.settings.stochastic else ""
-    system = f"{scene.rules}\n\n{answer_instruction(example, replies, bool(reasoning))}{note}"
+    instruction = answer_instruction(example, replies, bool(reasoning))
+    system = f"{rules or scene.rules}\n\n{instruction}{note}"
     return [
         Message("system", system),
         Message("user", *fill(template, {"map": scene.overview(), **fields})),

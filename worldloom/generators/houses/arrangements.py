@@ -1,11 +1,12 @@
 """Pieces that belong together, laid out as if against a wall at y = 0, and what each room holds."""
 
+import math
 import random
 from collections.abc import Callable
 from typing import NamedTuple
 
 from worldloom.generators.houses.boxes import Box
-from worldloom.generators.houses.catalogue import CATALOGUE
+from worldloom.generators.houses.catalogue import CATALOGUE, LONGEST, SCALED, SCALES, TALLEST
 
 Size = tuple[float, float, float]
 
@@ -24,7 +25,12 @@ def draw_size(rng: random.Random, name: str) -> Size:
     width = rng.uniform(*kind.width)
     # Round things have equal ranges for both sides, and should stay round.
     depth = width if kind.depth == kind.width else rng.uniform(*kind.depth)
-    return width, depth, rng.uniform(*kind.height)
+    height = rng.uniform(*kind.height)
+    if name not in SCALED:
+        return width, depth, height
+    largest = min(SCALES[1], LONGEST / width, TALLEST / height)
+    scale = math.exp(rng.uniform(math.log(SCALES[0]), math.log(largest)))
+    return scale * width, scale * depth, scale * height
 
 
 def _item(

@@ -15,6 +15,29 @@ CERAMIC = ("white", "white", "white", "white", "beige", "pink")
 
 ORNAMENTS = ("vase", "books", "bowl", "table lamp", "pot plant")
 
+# Free-standing pieces are scaled, so that their category does not tell their size.
+SCALES = (0.7, 1.35)
+LONGEST, TALLEST = 2.8, 1.92  # metres; no piece is scaled beyond these
+SCALED = frozenset(
+    (
+        *("sofa", "armchair", "ottoman", "bench", "office chair", "coffee table", "side table"),
+        *("desk", "nightstand", "dresser", "sideboard", "filing cabinet", "wardrobe", "bookshelf"),
+        *("shelf", "piano", "fireplace", "plant", "floor lamp", "bin", "chest", "table lamp"),
+        *("vase", "pot plant", "bowl"),
+    )
+)
+# Within each group, an image may not tell one category from another.
+LOOK_ALIKES = (
+    ("side table", "nightstand"),
+    ("dresser", "sideboard", "filing cabinet"),
+    ("sideboard", "tv stand"),
+    ("counter", "kitchen island"),
+    ("sink", "washbasin"),
+    ("television", "monitor"),
+    ("plant", "pot plant"),
+    ("ottoman", "stool"),
+)
+
 
 class Kind(NamedTuple):
     width: Span
@@ -23,6 +46,11 @@ class Kind(NamedTuple):
     colours: tuple[str, ...]
     carries: tuple[str, ...] = ()  # small things for its flat top
     lift: float = 0.0  # the height at which it is fixed to a wall
+
+    @property
+    def usual_size(self) -> tuple[float, float]:
+        """The longer side of its floor rectangle, and its height."""
+        return max(sum(self.width), sum(self.depth)) / 2, sum(self.height) / 2
 
 
 CATALOGUE: dict[str, Kind] = {

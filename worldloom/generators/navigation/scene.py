@@ -5,21 +5,22 @@ import functools
 import itertools
 import math
 import random
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Self, get_args
 
 import pyarrow as pa
 
-from worldloom.core.abilities import ORDINARY, Dynamics, Goals, HasFacts, Spot, Viewpoints
+from worldloom.core.abilities import ORDINARY, Dynamics, Goals, HasFacts, Spot
 from worldloom.core.environment import SceneFiles
 from worldloom.core.explanations import Claim, Explains
 from worldloom.core.facts import Axis, Fact, Terms
-from worldloom.core.geometry import ViewGeometry
+from worldloom.core.geometry import NamedObject, ViewGeometry
 from worldloom.core.observations import Batchable, Observation
 from worldloom.core.representations import write_facts
 from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
 from worldloom.core.tools import action_tools
+from worldloom.core.viewpoints import HasObjects
 from worldloom.generators.navigation import reasons, visibility
 from worldloom.generators.navigation.instructions import Instruction, Style, instruction_for
 from worldloom.generators.navigation.settings import NavigationSettings
@@ -43,7 +44,7 @@ _OLDER_NAMES = {
 _GOALS_TRIED, _STARTS_TRIED = 40, 8
 
 
-class NavigationScene(Dynamics, HasFacts, Goals, Viewpoints, Explains):
+class NavigationScene(Dynamics, HasFacts, Goals, HasObjects, Explains):
     settings: NavigationSettings
     actions = ACTIONS
     tools = action_tools(ACTIONS)
@@ -134,6 +135,10 @@ class NavigationScene(Dynamics, HasFacts, Goals, Viewpoints, Explains):
 
     def geometry(self, state: str, width: int | None = None) -> ViewGeometry:
         return self.camera.geometry(pose_of(state), width)
+
+    @property
+    def named_objects(self) -> Mapping[int, NamedObject]:
+        return self._site.named_objects
 
     def in_view(self, stance: Stance) -> frozenset[int]:
         """The indices of the landmarks that facts name."""

@@ -54,5 +54,4 @@ class Views(ViewSettings):
         return scene_name(relative)
 
     def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
-        source = self.scenes
-        return [read_scene(files, source.up, source.units, source.allow_missing_materials)]
+        return [read_scene(files, self.scenes)]

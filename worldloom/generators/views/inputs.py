@@ -10,6 +10,8 @@ from pathlib import Path, PurePosixPath
 from worldloom.core.environment import SceneDraft, SceneFiles
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.seeds import content_hash, stable_id
+from worldloom.generators.views.labels import label_objects
+from worldloom.generators.views.settings import ViewSource
 from worldloom.render.fingerprint import cloud_fingerprint, mesh_fingerprint
 from worldloom.render.mesh import Mesh
 from worldloom.render.mesh_files import (
@@ -24,13 +26,16 @@ from worldloom.render.mesh_files import (
 from worldloom.render.mesh_files.placement import Placement
 from worldloom.render.overhead import floor_height, overhead_camera
 from worldloom.render.scans import POINT_SUFFIXES, mesh_from_points, mesh_from_rgbd, read_points
+from worldloom.render.scans.layouts import recordings_among
 from worldloom.storage.files import Store
 from worldloom.storage.inputs import suffix_of, visible_names
 
 _SUFFIXES = sorted({*MESH_SUFFIXES, *POINT_SUFFIXES})
 _SCANNET_SCAN = re.compile(r"(scene\d{4})_\d\d")
 _SCANNET_MESHES = ("_vh_clean.ply", "_vh_clean_2.ply")  # the finer one first
-_RECORDING_FOLDERS = {"color", "colour", "depth", "pose", "intrinsic"}
+_RECORDING_FILE = re.compile(
+    r"(colou?r|rgb|depth|pose|intrinsic)/.*|(rgb|depth|groundtruth|camera-intrinsics)\.txt|frame-.*"
+)
 _FUSION_VERSION = 2  # raise it when reconstruction changes, so that cached meshes are rebuilt
 _WORD = r"(?:label(?:s|l?ed)?|sem(?:antics?)?|seg(?:mented|mentations?)?|instances?|annotated)"
 # room_semantic, room.labels, mesh_preseg_semantic, labels.instances.annotated.v2
@@ -50,7 +55,8 @@ def find_scenes(matches: Sequence[str]) -> list[str]:
     if not urls:
         raise InputError(
             f"found no scene at {matches[0]}; expected {', '.join(_SUFFIXES)} files, "
-            "ScanNet scans, or RGB-D folders with color/, depth/, pose/ and intrinsic/"
+            "ScanNet scans, RGB-D folders with color/, depth/, pose/ and intrinsic/, or TUM or "
+            "7-Scenes sequences"
         )
     return _one_mesh_per_scan(without_labelled_copies(sorted(set(urls))))
 
@@ -58,7 +64,7 @@ def find_scenes(matches: Sequence[str]) -> list[str]:
 def _in_folder(store: Store) -> list[str]:
     paths = [PurePosixPath(name) for name in visible_names(store)]
     meshes = [path for path in paths if suffix_of(path.name) in _SUFFIXES]
-    recordings = {path.parent.parent for path in paths if path.parent.name.lower() == "pose"}
+    recordings = {*recordings_among(paths, with_depth=True)}
     recordings -= {mesh.parent for mesh in meshes}  # a finished mesh beats fusing its frames
     return [store.locate("/".join(path.parts)) for path in (*meshes, *recordings)]
 
@@ -92,10 +98,9 @@ def room_of(name: str) -> str | None:
     return scan and scan[1]
 
 
-def read_scene(
-    files: SceneFiles, up: Up | None, units: Units | None, allow_missing_materials: bool
-) -> SceneDraft:
+def read_scene(files: SceneFiles, source: ViewSource) -> SceneDraft:
     """The scene in a mesh, a point cloud or a recording. Its split key comes from its geometry."""
+    up, units, allow_missing_materials = source.up, source.units, source.allow_missing_materials
     name, fused, shape = files.name, None, None
     if suffix_of(name) in _SUFFIXES:
         data = files.read(name)
@@ -107,7 +112,7 @@ def read_scene(
             shape = cloud_fingerprint(Placement(up, units).apply(read_points(name, data)[0]))
     else:
         inner = [path.removeprefix(f"{name}/") for path in files.contents()]
-        inner = [path for path in inner if path.partition("/")[0].lower() in _RECORDING_FOLDERS]
+        inner = [path for path in inner if _RECORDING_FILE.fullmatch(path.lower())]
 
         def read(path: str) -> bytes:
             return files.read(f"{name}/{path}")
@@ -130,6 +135,8 @@ def read_scene(
         "floor": floor_height(mesh),
         "overhead": overhead_camera(mesh, 1).pose,
     }
+    if not fused:
+        spec |= label_objects(mesh, files, source.labels, Placement(up, units))
     return SceneDraft(spec, split_key=room_of(name) or shape.key)
 
 

@@ -8,22 +8,16 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from worldloom.core.abilities import (
-    ORDINARY,
-    Dynamics,
-    Goals,
-    Mirrors,
-    Offsets,
-    Places,
-    Spot,
-    Viewpoints,
-)
+from worldloom.core.abilities import ORDINARY, Dynamics, Goals, Mirrors, Offsets, Spot
 from worldloom.core.environment import BadActionError, SceneFiles
 from worldloom.core.geometry import MEASURED_WIDTH, NamedObject, ViewGeometry, share_seen
 from worldloom.core.observations import IMAGE, Batchable, Observation, Picture, joined
 from worldloom.core.settings import Json
 from worldloom.core.tools import Tool, action_tools, required_parameters
+from worldloom.core.viewpoints import HasObjects, Places, ViewPairs, Walks
 from worldloom.generators.views.camera import Camera, ImageSettings
+from worldloom.generators.views.displacements import displaced_poses, reoriented
+from worldloom.generators.views.floor_plan import FloorPlan
 from worldloom.generators.views.motion import Pose, Rig, axes
 from worldloom.generators.views.poses import (
     answer_text,
@@ -40,6 +34,7 @@ from worldloom.generators.views.poses import (
 )
 from worldloom.generators.views.settings import ViewSettings, length_of
 from worldloom.generators.views.sites import HouseSite, site_of
+from worldloom.generators.views.walking import Walker
 from worldloom.render.camera import pose_error
 from worldloom.render.overhead import seen_from_above
 
@@ -76,7 +71,7 @@ _TILTS, _STARTS_PER_TILT, _TARGETS_PER_START = 80, 15, 40
 _MISSES_BEFORE_GIVING_UP = 3
 
 
-class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
+class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, HasObjects, ViewPairs, Walks):
     mirrored_actions = (
         ("move_left", "move_right"),
         ("turn_left", "turn_right"),
@@ -216,6 +211,23 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
     def named_objects(self) -> Mapping[int, NamedObject]:
         return self.site.named_objects
 
+    @property
+    def floor_height(self) -> float:
+        return self.site.floor
+
+    def pairs_near(self, state: str, rng: random.Random) -> tuple[str, Iterator[str]]:
+        first = reoriented(pose_of(state), rng)
+        others = (pose for pose in displaced_poses(first, rng) if self._can_reach(first, pose))
+        return state_of(first), map(state_of, others)
+
+    def walk(self, state: str, turns: int, rng: random.Random) -> Sequence[Sequence[str]]:
+        return self._walker.walk(pose_of(state), turns, rng)
+
+    @functools.cached_property
+    def _walker(self) -> Walker:
+        floor_plan = FloorPlan(self.site.mesh, self.site.floor)
+        return Walker(floor_plan, self.rig, self.camera, self.settings.actions_per_turn)
+
     def separation(self, first: str, second: str) -> float:
         return self.settings.tolerance.separation(pose_of(first), pose_of(second))
 
@@ -254,6 +266,9 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, Viewpoints):
             and camera.is_usable(target)
             and camera.is_usable(start)
         )
+
+    def _can_reach(self, start: Pose, end: Pose) -> bool:
+        return self.site.has_room(*end[:3]) and self.camera.has_clear_line(start, end)
 
     def _draw_instance(self, rng: random.Random, length: str) -> Json | None:
         for start in self._starts(rng):

@@ -9,6 +9,7 @@ from worldloom.core.environment import FormatRewards, Generator
 from worldloom.core.settings import Positive, Settings, refusal
 from worldloom.generators.houses.sampling import HouseSource
 from worldloom.generators.views.camera import ImageSettings
+from worldloom.generators.views.labels import Labels
 from worldloom.generators.views.motion import Pose, Rig
 from worldloom.generators.views.start import Start
 from worldloom.render.camera import pose_error
@@ -53,6 +54,15 @@ class ViewSource(HouseSource):
     """The files' unit of length. By default metres."""
     allow_missing_materials: bool = False
     """Show surfaces whose material or texture is missing or unreadable in a plain colour."""
+    labels: Labels | None = None
+    """The categories of a mesh's objects: a YAML or JSON file that maps their names or globs to
+    categories, that mapping itself, or `names` to take the names as they are."""
+
+    @model_validator(mode="after")
+    def _labels_need_files(self) -> Self:
+        if self.labels is not None and self.path is None:
+            raise refusal("generated houses know their objects; labels are for `path`", "labels")
+        return self
 
 
 class AnswerRewards(FormatRewards):

@@ -8,7 +8,9 @@ from worldloom.core.environment import SceneFiles
 from worldloom.core.errors import AbsentSceneError
 from worldloom.core.geometry import NamedObject
 from worldloom.core.settings import Json
-from worldloom.generators.houses import House, build_mesh
+from worldloom.generators.houses import Furniture, House, build_mesh
+from worldloom.generators.houses.catalogue import CATALOGUE, LOOK_ALIKES, SCALED
+from worldloom.generators.views.labels import named_objects, with_object_ids
 from worldloom.generators.views.motion import Pose
 from worldloom.render.mesh import Mesh
 from worldloom.render.mesh_files import load_mesh, unpack_mesh
@@ -40,10 +42,8 @@ class HouseSite(Site):
         self.house = House.model_validate(spec["house"])
         self.areas = [room.bounds for room in self.house.rooms]
         self.floor = 0.0
-        self.named_objects = {
-            id: NamedObject(f"{piece.colour} {piece.name}", piece.box)
-            for id, piece in enumerate(self.house.furniture, start=1)  # 0 is the shell
-        }
+        # The shell has the id 0.
+        self.named_objects = dict(enumerate(map(_named, self.house.furniture), start=1))
 
     @functools.cached_property
     def mesh(self) -> Mesh:
@@ -57,6 +57,15 @@ class HouseSite(Site):
         return self.house.is_free(x, y, z, _CLEARANCE)
 
 
+def _named(piece: Furniture) -> NamedObject:
+    alike = [name for group in LOOK_ALIKES if piece.name in group for name in group]
+    usual_size = CATALOGUE[piece.name].usual_size
+    if piece.name not in SCALED:  # such a piece has the usual size, whatever its box says
+        x0, y0, z0, x1, y1, z1 = piece.box
+        usual_size = max(x1 - x0, y1 - y0), z1 - z0
+    return NamedObject(piece.name, piece.box, piece.colour, alike, usual_size=usual_size)
+
+
 class FileSite(Site):
     """Its spec holds all that labels need, so only rendering needs the file."""
 
@@ -66,6 +75,7 @@ class FileSite(Site):
         low, high = spec["bounds"]
         self.areas = [(*low[:2], *high[:2])]
         self.floor = spec["floor"]
+        self.named_objects = named_objects(spec)
 
     @functools.cached_property
     def mesh(self) -> Mesh:
@@ -75,7 +85,8 @@ class FileSite(Site):
         if spec.get("fused"):
             return unpack_mesh(files.kept(spec["fused"]))
         allow_missing = spec.get("allow_missing_materials", False)
-        return load_mesh(files.name, files.read, spec["up"], spec["units"], allow_missing)
+        mesh = load_mesh(files.name, files.read, spec["up"], spec["units"], allow_missing)
+        return with_object_ids(mesh, spec, files)
 
     @property
     def overhead_pose(self) -> Pose:

@@ -228,7 +228,20 @@ def _resolve_paths(document: Document, folder: str) -> None:
             if isinstance(source, dict) and isinstance(source.get("path"), str):
                 typed = document.was_set(("environments", name, key, "path"))
                 source["path"] = absolute(source["path"], None if typed else folder)
+            if isinstance(source, dict) and source.get("labels", "names") != "names":
+                _read_labels(document, ("environments", name, key, "labels"), source, folder)
     _resolve_models(document, folder)
+
+
+def _read_labels(document: Document, key: tuple[str, ...], source: Json, folder: str) -> None:
+    """The recipe holds the file's content, so that a run pins it and workers need no file."""
+    if isinstance(path := source["labels"], str):
+        url = absolute(path, None if document.was_set(key) else folder)
+        with document.blaming(key):
+            store, name = Store.around(url)
+            if store.is_folder(name) or (data := store.read_if_present(name)) is None:
+                raise InputError(f"there is no file {url}; give a YAML or JSON file, or `names`")
+            source["labels"] = Document(decode_text(data, url), url, document.variables).tree or {}
 
 
 def _resolve_models(document: Document, folder: str) -> None:

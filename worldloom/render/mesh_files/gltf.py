@@ -16,36 +16,37 @@ from worldloom.render.mesh_files.sidecars import CompanionError, Read, reading_m
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 _MAX_PLACED_PARTS = 200_000
+_MOST_GROUPS = 16  # around an object, whose names are kept
 _TECHNIQUES = ("KHR_technique_webgl", "KHR_techniques_webgl")
 
 
 def read_gltf(name: str, data: bytes, read: Read, allow_missing: bool) -> list[Part]:
     file = GltfFile(name, data, read)
-    nodes = [(node, matrix) for node, matrix in _scene_nodes(file) if node.mesh is not None]
-    _check_totals(file, [node for node, _ in nodes])
+    nodes = [placed for placed in _scene_nodes(file) if placed[0].mesh is not None]
+    _check_totals(file, [node for node, _, _ in nodes])
     shapes: dict[int | None, list[Part]] = {}
     parts: list[Part] = []
-    for node, matrix in nodes:
+    for node, matrix, names in nodes:
         if node.mesh not in shapes:
             shapes[node.mesh] = [_part(file, each, allow_missing) for each in _surfaces(file, node)]
         for instance in _instances(file, node) if shapes[node.mesh] else []:
-            object_id = len(parts)
-            parts += [_placed(part, matrix @ instance, object_id) for part in shapes[node.mesh]]
+            placed = (_placed(part, matrix @ instance) for part in shapes[node.mesh])
+            parts += [replace(part, object_id=len(parts), names=names) for part in placed]
     return parts
 
 
-def _scene_nodes(file: GltfFile) -> Iterator[tuple[Node, np.ndarray]]:
-    """Every node of the default scene, with the matrix that takes it to the world."""
+def _scene_nodes(file: GltfFile) -> Iterator[tuple[Node, np.ndarray, tuple[str, ...]]]:
+    """Every node of the default scene, with its matrix to the world and the names down to it."""
     document = file.document
     if document.scenes:
         roots = file.entry(document.scenes, document.scene, "scene").nodes
     else:
         children = {child for node in document.nodes for child in node.children}
         roots = [index for index in range(len(document.nodes)) if index not in children]
-    pending = [(index, np.eye(4)) for index in reversed(roots)]
+    pending = [(index, np.eye(4), tuple[str, ...]()) for index in reversed(roots)]
     seen = set()
     while pending:
-        index, parent = pending.pop()
+        index, parent, names = pending.pop()
         if index in seen:
             raise damaged(file.name, f"node {index} is its own ancestor or has two parents")
         seen.add(index)
@@ -54,8 +55,9 @@ def _scene_nodes(file: GltfFile) -> Iterator[tuple[Node, np.ndarray]]:
             matrix = parent @ np.reshape(node.matrix, (4, 4)).T
         else:
             matrix = parent @ _matrix(node.translation, node.rotation, node.scale)
-        yield node, matrix
-        pending += [(child, matrix) for child in reversed(node.children)]
+        names = (*names[-_MOST_GROUPS:], str(node.name)) if node.name else names
+        yield node, matrix, names
+        pending += [(child, matrix, names) for child in reversed(node.children)]
 
 
 def _matrix(
@@ -201,11 +203,10 @@ def _to_srgb(linear: np.ndarray) -> np.ndarray:
     return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
 
 
-def _placed(part: Part, matrix: np.ndarray, object_id: int) -> Part:
+def _placed(part: Part, matrix: np.ndarray) -> Part:
     mirrored = np.linalg.det(matrix[:3, :3]) < 0
     return replace(
         part,
         vertices=part.vertices @ matrix[:3, :3].T + matrix[:3, 3],
         triangles=part.triangles[:, ::-1] if mirrored else part.triangles,
-        object_id=object_id,
     )

@@ -177,6 +177,7 @@ class NodeExtensions(_Entry):
 
 
 class Node(_Entry):
+    name: object = None  # of any type, since only labels read it
     mesh: Index | None = None
     children: list[Index] = []
     matrix: Annotated[list[float], Field(min_length=16, max_length=16)] | None = None

@@ -66,7 +66,7 @@ def read_obj(name: str, data: bytes, read: Read, allow_missing: bool) -> list[Pa
         part = Part(vertices[used], triangles.reshape(-1, 3), paint=paint)
         own_colours = colours[used] if has_colour[used].any() else None
         parts.append(replace(part, colours=own_colours, object_id=object_id))
-    return parts
+    return [replace(part, names=contents.names.get(part.object_id, ())) for part in parts]
 
 
 def _materials(

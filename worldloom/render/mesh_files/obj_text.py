@@ -31,6 +31,7 @@ class Contents:
     face_groups: array = field(default_factory=lambda: array("q"))
     groups: dict[tuple[int, str], int] = field(default_factory=dict)  # by object and material
     libraries: list[str] = field(default_factory=list)
+    names: dict[int, tuple[str, ...]] = field(default_factory=dict)  # by object: its `o` and `g`
 
 
 def parse_obj(name: str, text: str) -> Contents:
@@ -65,6 +66,7 @@ class _Parser:
         self._object_ids: dict[tuple[int, str], int] = {}
         self._objects_begun = 0
         self._object_id = -1
+        self._object_name = ""
         self._material = ""
 
     def add_line(self, line: str) -> None:
@@ -84,6 +86,9 @@ class _Parser:
             self._objects_begun += keyword == "o"
             key = (self._objects_begun, statement(line)[1])
             self._object_id = self._object_ids.setdefault(key, len(self._object_ids))
+            self._object_name = key[1] if keyword == "o" else self._object_name
+            names = dict.fromkeys(filter(None, (self._object_name, key[1])))
+            self.contents.names[self._object_id] = tuple(names)
         elif keyword == "usemtl":
             self._material = statement(line)[1]
         elif keyword == "mtllib" and words:

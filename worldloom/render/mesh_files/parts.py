@@ -28,6 +28,7 @@ class Part:
     texture: np.ndarray | None = None
     paint: Colour = PLASTER  # shown, with baked light, if there are no colours and no texture
     object_id: int = 0
+    names: tuple[str, ...] = ()  # of its object's groups, and then of its object
 
     def compacted(self) -> "Part":
         """The same triangles without the vertices that none of them uses."""
@@ -85,7 +86,8 @@ def assemble(name: str, parts: Sequence[Part], placement: Placement) -> Mesh:
     textures = {id(part.texture): part.texture for part in parts if part.texture is not None}
     slots = {key: slot for slot, key in enumerate(textures)}
     texture_ids = [slots.get(id(part.texture), NO_TEXTURE) for part in parts]
-    _, object_ids = np.unique([part.object_id for part in parts], return_inverse=True)
+    ids = [part.object_id for part in parts]
+    _, firsts, object_ids = np.unique(ids, return_index=True, return_inverse=True)
     sizes = [len(part.triangles) for part in parts]
     return Mesh(
         vertices=(vertices - survey_offset(vertices)).astype(np.float32),
@@ -95,6 +97,7 @@ def assemble(name: str, parts: Sequence[Part], placement: Placement) -> Mesh:
         texture_ids=np.repeat(np.array(texture_ids, dtype=np.int32), sizes),
         object_ids=np.repeat(object_ids.astype(np.int32), sizes),
         textures=tuple(textures.values()),
+        object_names=tuple(parts[first].names for first in firsts),
     )
 
 
@@ -113,7 +116,9 @@ def _lit(part: Part) -> Part:
         return part
     vertices, triangles, light = bake_light(part.vertices, part.triangles)
     colours = colour_bytes(np.outer(light, part.paint))
-    return Part(vertices, triangles, colours, object_id=part.object_id).compacted()
+    return Part(
+        vertices, triangles, colours, object_id=part.object_id, names=part.names
+    ).compacted()
 
 
 def _colours(part: Part) -> np.ndarray:

@@ -95,6 +95,22 @@ class Placement:
             )
 
 
+def levelled(poses: np.ndarray) -> np.ndarray:
+    """Camera-to-world matrices in a world whose Z is up, for a world that has no up axis.
+
+    People tilt a camera far more than they roll it, so up is square to the cameras' X axes.
+    """
+    right, down = poses[:, :3, 0], poses[:, :3, 1]
+    # The small term decides by the mean of the cameras' own up, if they never pan.
+    up = np.linalg.solve(right.T @ right / len(poses) + 0.01 * np.eye(3), -down.mean(axis=0))
+    z = up / np.linalg.norm(up)
+    y = np.cross(z, max(right, key=lambda axis: round(1 - abs(axis @ z), 1)))
+    y /= np.linalg.norm(y)
+    turn = np.eye(4)
+    turn[:3, :3] = np.cross(y, z), y, z
+    return turn @ poses
+
+
 def survey_offset(placed: np.ndarray) -> np.ndarray:
     """What to subtract from map coordinates, in whole kilometres; zero for any other scene."""
     centre = np.mean(_bulk_bounds(placed), axis=0)

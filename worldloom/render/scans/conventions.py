@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from worldloom.core.errors import InputError
+from worldloom.render.mesh_files.placement import METRES
 from worldloom.render.scans.recording import Recording
 
 # Each turns OpenCV's camera axes into the file's.
@@ -71,11 +72,43 @@ class Convention(NamedTuple):
         return np.rint(depth / np.linalg.norm(rays, axis=-1)).astype(depth.dtype)
 
 
+def usual_convention(recording: Recording) -> Convention:
+    """The convention that a recording's layout specifies."""
+    axes = [*_CAMERA_AXES][recording.layout.has_opengl_axes]
+    return Convention(axes, depth_scale=recording.layout.depth_scale)
+
+
+def pose_conventions() -> list[Convention]:
+    """Every way in which poses may be meant, the most usual first."""
+    return _candidates(_DEPTH_SCALES[:1])
+
+
+def check_depth(recording: Recording, scale: float) -> tuple[Convention, dict[int, np.ndarray]]:
+    """The convention of an RGB-D recording, and the poses of the frames that agree in it.
+
+    These are camera-to-world matrices in metres. `scale` is the metres in one unit of the files'.
+    """
+    poses, numbers = np.array(list(recording.poses.values())), list(recording.poses)
+    poses[:, :3, 3] *= scale
+    comparison = FrameComparison(recording, poses)
+    convention = comparison.best_convention()
+    poses = convention.camera_to_world(poses)
+    path = poses[:, :3, 3]
+    if len(path) > 1 and (step := np.median(np.linalg.norm(np.diff(path, axis=0), axis=1))) > 10:
+        units = next(units for units, metres in METRES.items() if metres == scale)
+        raise InputError(
+            f"{recording.name}: read in {units}, its camera jumps {step:,.0f} m between frames; "
+            "declare the `units` of its poses, such as `units: mm`"
+        )
+    return convention, {numbers[i]: poses[i] for i in comparison.consistent_frames(convention)}
+
+
 class FrameComparison:
     """Compares the frames of a recording. Frames are given by their position in `poses`."""
 
     def __init__(self, recording: Recording, poses: np.ndarray) -> None:
         self._name, self._numbers, self._poses = recording.name, list(recording.poses), poses
+        self._usual, self._intrinsics = usual_convention(recording), recording.layout.intrinsics
         images = recording.depths()
         first = next(images)
         step = -(-first.shape[1] // _DEPTH_WIDTH)
@@ -91,20 +124,22 @@ class FrameComparison:
         self._pairs = _pairs(poses)
 
     def best_convention(self) -> Convention:
-        """The most usual convention that fits about as well as any. With no evidence, ScanNet's."""
+        """The most usual convention that fits about as well as any, or else the layout's own."""
         pairs = self._pairs[_spread(len(self._pairs), _TRIAL_PAIRS)]
         pairs = np.vstack([pairs, pairs[:, ::-1]])
-        if not len(pairs) or self._error(Convention(), pairs) < 0.1:
-            return Convention()
+        if not len(pairs) or self._error(self._usual, pairs) < 0.1:
+            return self._usual
         known, others = _candidates(_DEPTH_SCALES, (False, True)), _candidates(_OTHER_SCALES)
         errors = {each: self._error(each, pairs) for each in known + others}
         fittest = min(errors, key=errors.__getitem__)
         # A camera that only turns tells nothing of scale: its frames agree as well at infinity.
         if self._error(fittest._replace(depth_scale=0), pairs) <= _about(errors[fittest]):
-            errors = {each: errors[each] for each in known if each.depth_scale == _DEPTH_SCALES[0]}
+            errors = {
+                each: errors[each] for each in known if each.depth_scale == self._usual.depth_scale
+            }
         least = min(errors.values())
-        if least > 0.5 or errors[Convention()] < 1.5 * least:
-            return Convention()
+        if least > 0.5 or errors[self._usual] < 1.5 * least:
+            return self._usual
         best = next(each for each, error in errors.items() if error <= _about(least))
         if best in others:
             raise InputError(
@@ -139,10 +174,10 @@ class FrameComparison:
             raise InputError(
                 f"{self._name}: its frames contradict each other at {share:.0%} of the points "
                 "that they share, and no known convention makes them agree; check that each pose "
-                "belongs to its frame, that intrinsic_depth.txt fits the depth images, and the "
-                f"`units` of the poses. Expected are {Convention()}"
+                f"belongs to its frame, that {self._intrinsics} fits the depth images, and the "
+                f"`units` of the poses. Expected are {self._usual}"
             )
-        if convention != Convention():
+        if convention != self._usual:
             _log.warning("%s: its frames agree when read as %s", self._name, convention)
         if dropped := [str(self._numbers[index]) for index in np.flatnonzero(~kept)]:
             numbers = ", ".join(dropped)

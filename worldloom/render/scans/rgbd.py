@@ -8,9 +8,9 @@ import numpy as np
 from worldloom.core.errors import InputError
 from worldloom.render.mesh import Mesh
 from worldloom.render.mesh_files.parts import Part, assemble, colour_bytes
-from worldloom.render.mesh_files.placement import Placement, Units, Up
+from worldloom.render.mesh_files.placement import Placement, Units, Up, levelled
 from worldloom.render.mesh_files.sidecars import Read
-from worldloom.render.scans.conventions import Convention, FrameComparison
+from worldloom.render.scans.conventions import Convention, check_depth
 from worldloom.render.scans.recording import Recording
 from worldloom.render.scans.surfaces import in_canonical_order, load_open3d, without_specks
 
@@ -29,23 +29,15 @@ def mesh_from_rgbd(
     in which the frames agree.
     """
     recording = Recording(name, read, files)
-    poses = np.array(list(recording.poses.values()))
-    poses[:, :3, 3] *= Placement(up, units).scale
-    comparison = FrameComparison(recording, poses)
-    convention = comparison.best_convention()
-    poses = convention.camera_to_world(poses)
-    path = poses[:, :3, 3]
-    if len(path) > 1 and (step := np.median(np.linalg.norm(np.diff(path, axis=0), axis=1))) > 10:
-        raise InputError(
-            f"{name}: read in {units or 'm'}, its camera jumps {step:,.0f} m between frames; "
-            "declare the `units` of its poses, such as `units: mm`"
-        )
-    kept, numbers = comparison.consistent_frames(convention), list(recording.poses)
-    Placement(up, units).check_cameras_upright(name, poses[kept, :3, :3])
+    convention, by_number = check_depth(recording, Placement(up, units).scale)
+    poses = np.array([*by_number.values()])
+    if up is None and not recording.layout.has_up_axis:
+        poses = levelled(poses)
+    Placement(up, units).check_cameras_upright(name, poses[:, :3, :3])
     # Fusing around the first camera keeps float32 exact enough wherever the origin is.
-    origin = path[kept[0]].copy()
+    origin = poses[0, :3, 3].copy()
     poses[:, :3, 3] -= origin
-    fused = _fuse(recording, convention, {numbers[index]: poses[index] for index in kept})
+    fused = _fuse(recording, convention, dict(zip(by_number, poses, strict=True)))
     surface = without_specks(in_canonical_order(fused))
     if not len(surface.triangles):
         raise InputError(

@@ -71,6 +71,20 @@ def text_alone(asked: QuestionSet) -> Named:
         yield "text without the options", asked.pick(letters, is_learned=True)
 
 
+def typical_for_categories(asked: QuestionSet) -> Named:
+    """Knows what is usual for the categories in `details.objects`, such as a sofa's length."""
+    keys = [*map(_categories, asked.questions)]
+    if not all(keys):
+        return
+    bags = [
+        [*key, *(f"{n} {name}" for n, name in enumerate(key)), str(sorted(key))] for key in keys
+    ]
+    scores = asked.learn(text.bag_matrix(bags, _QUESTION_TERMS))
+    if asked.form == "number":  # a regression aims at the mean, which may be no likely value
+        scores = asked.recall([frozenset(key) for key in keys], otherwise=scores)
+    yield "typical for the objects' categories", scores
+
+
 def options_alone(asked: QuestionSet) -> Named:
     if _has_text_options(asked):
         yield "longest option", asked.pick(asked.by_option(lambda q: [*map(len, _texts(q))]))
@@ -125,11 +139,19 @@ BASELINES: dict[Callable[[QuestionSet], Named], Sequence[Form]] = {
     commonest_answer: _ALL,
     stated_answer: ("class", "number", "text"),
     text_alone: _ALL,
+    typical_for_categories: _ALL,
     options_alone: ("choice",),
     word_overlap: ("choice",),
     one_image_alone: _ALL,
     images_without_question: ("choice",),
 }
+
+
+def _categories(question: Question) -> list[str]:
+    """With what is measured of them, if the question says."""
+    details = question.row["details"]
+    names = details.get("objects")
+    return [f"{name}{details.get('side', '')}" for name in names] if isinstance(names, list) else []
 
 
 def _texts(question: Question) -> list[str]:

@@ -1,7 +1,7 @@
 """Questions of one form, with the ways in which a baseline may answer them."""
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ import numpy as np
 from worldloom.supervision.audit.learning import folds_of, held_out_effects, held_out_means
 from worldloom.supervision.audit.questions import Question
 from worldloom.supervision.audit.results import Form
-from worldloom.supervision.audit.statistics import mean_relative_accuracy
 from worldloom.supervision.audit.text import bag_matrix, bag_of, number_in
+from worldloom.supervision.grading.quantities import mean_relative_accuracy
 
 MOST_ANSWERS = 64  # the commonest open answers, among which baselines choose
 _MOST_CLASSES = 16
 _OPTION_TERMS = 256
+_FEWEST_TO_RECALL = 5
 
 
 class Scores(NamedTuple):
@@ -94,6 +95,20 @@ class QuestionSet:
         if self.form == "number":
             return self.estimate(np.exp(fitted) if is_logged else fitted)
         return self.pick(fitted, is_learned=True)
+
+    def recall(self, keys: Sequence[Hashable], otherwise: Scores) -> Scores:
+        """Answer with the number that scores best on the other folds' questions of the same key."""
+        values, positions = otherwise.values.copy(), defaultdict(list)
+        for position, key in enumerate(keys):
+            positions[key].append(position)
+        for alike in map(np.array, positions.values()):
+            for fold in np.unique(self.folds[alike]):
+                is_asked = self.folds[alike] == fold
+                if len(known := self.numbers[alike[~is_asked]]) >= _FEWEST_TO_RECALL:
+                    best = known[mean_relative_accuracy(known[:, None], known).sum(1).argmax()]
+                    asked = alike[is_asked]
+                    values[asked] = mean_relative_accuracy(best, self.numbers[asked])
+        return otherwise._replace(values=values)
 
     def match(self, features: np.ndarray) -> np.ndarray:
         """Option scores, from learning which letter and words go with a question's features."""

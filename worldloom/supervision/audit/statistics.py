@@ -1,4 +1,4 @@
-"""Scoring numbers, and telling whether a baseline is clearly better than chance."""
+"""Telling whether a baseline is clearly better than chance."""
 
 from collections.abc import Hashable, Sequence
 
@@ -6,16 +6,9 @@ import numpy as np
 
 from worldloom.core.util.intervals import Estimate, effective_count, wilson
 
-_TOLERANCES = np.linspace(0.5, 0.05, 10)
 # Each question helps to answer those that help to answer it. That can double the variance of a
 # cross-validated score, compared with one of independent trials.
 _CROSS_VALIDATION = 2
-
-
-def mean_relative_accuracy(predictions: np.ndarray, truths: np.ndarray) -> np.ndarray:
-    """For each prediction, the share of the tolerances 5%, 10%, …, 50% that its error is below."""
-    errors = np.abs(predictions - truths)[..., None]
-    return ((errors < _TOLERANCES * np.abs(truths)[..., None]) | (errors == 0)).mean(-1)
 
 
 def compare_with_chance(

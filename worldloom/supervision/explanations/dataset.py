@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import Any
 
-from worldloom.core.abilities import HasFacts, Viewpoints
+from worldloom.core.abilities import HasFacts
 from worldloom.core.environment import Generator
 from worldloom.core.explanations import Claim, Explains
 from worldloom.core.settings import Json
+from worldloom.core.viewpoints import Viewpoints
 from worldloom.supervision.dataset import require
 from worldloom.supervision.evidence import Evidence
 from worldloom.supervision.graph_dataset import GraphDataset

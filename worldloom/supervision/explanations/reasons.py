@@ -7,11 +7,12 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
-from worldloom.core.abilities import Dynamics, HasFacts, Viewpoints
+from worldloom.core.abilities import Dynamics, HasFacts
 from worldloom.core.environment import Scene, is_answer
 from worldloom.core.explanations import Claim, Explains, counted, listed
 from worldloom.core.geometry import MEASURED_WIDTH, NamedObject, ViewGeometry
 from worldloom.core.settings import Json
+from worldloom.core.viewpoints import HasObjects, Viewpoints
 from worldloom.supervision.evidence import Evidence
 from worldloom.supervision.explanations import facts, motion
 from worldloom.supervision.scene_data import SceneData
@@ -169,7 +170,8 @@ def _views(scene_data: SceneData, *states: str) -> list[ViewGeometry]:
 
 
 def _objects(scene_data: SceneData) -> Mapping[int, NamedObject]:
-    return cast(Viewpoints, scene_data.scene).named_objects
+    scene = scene_data.scene
+    return scene.named_objects if isinstance(scene, HasObjects) else {}
 
 
 def _in_order(actions: Sequence[str]) -> str:

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from worldloom.agents.replies import format_actions
-from worldloom.core.abilities import Dynamics, HasFacts, Places
+from worldloom.core.abilities import Dynamics, HasFacts
 from worldloom.core.environment import Scene, is_answer
 from worldloom.core.facts import Fact, same_facts
 from worldloom.core.representations import Representation, parse_facts, write_facts
+from worldloom.core.viewpoints import Places
 from worldloom.supervision.evidence import Evidence
 from worldloom.supervision.formats import bare_answer
 from worldloom.supervision.grading.answers import (

@@ -7,9 +7,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from worldloom.core.abilities import Dynamics, Offsets, Places
+from worldloom.core.abilities import Dynamics, Offsets
 from worldloom.core.environment import is_answer
 from worldloom.core.errors import InputError
+from worldloom.core.viewpoints import Places
 from worldloom.supervision.dataset import Dataset
 from worldloom.supervision.evidence import Evidence
 from worldloom.supervision.grading.answers import (

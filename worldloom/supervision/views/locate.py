@@ -8,9 +8,10 @@ from typing import Annotated, ClassVar, cast
 import numpy as np
 from pydantic import Field
 
-from worldloom.core.abilities import ORDINARY, Dynamics, HasState, Places
+from worldloom.core.abilities import ORDINARY, Dynamics, HasState
 from worldloom.core.explanations import Claim
 from worldloom.core.observations import Message, joined
+from worldloom.core.viewpoints import Places
 from worldloom.supervision.dataset import require
 from worldloom.supervision.evidence import Evidence
 from worldloom.supervision.explanations import reasoning_of, reasons

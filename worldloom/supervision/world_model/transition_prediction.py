@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 from worldloom.agents.replies import format_actions
-from worldloom.core.abilities import HasFacts, HasState, Viewpoints
+from worldloom.core.abilities import HasFacts, HasState
 from worldloom.core.explanations import Claim
 from worldloom.core.facts import Fact, unmatched
 from worldloom.core.observations import Message
+from worldloom.core.viewpoints import Viewpoints
 from worldloom.supervision.dataset import require
 from worldloom.supervision.evidence import Evidence
 from worldloom.supervision.explanations import reasoning_of, reasons

@@ -64,7 +64,7 @@ class Distill(WorkItem):
         scenes = self.scenes.load()
         scene_cache = SceneDataCache(scenes, self.shards, self.horizon, self.replies, writer)
         drafts = [
-            (dataset, list(itertools.islice(self._drafts(dataset, scene_cache, ids), count)))
+            (dataset, _by_frames(itertools.islice(self._drafts(dataset, scene_cache, ids), count)))
             for dataset, count in self.orders
         ]
         flaws = sum((explored.drawn for explored in scene_cache.explored.values()), Counter())
@@ -91,9 +91,9 @@ class Distill(WorkItem):
         def from_scene(name: str) -> Iterator[Draft]:
             scene_data = scene_cache(name)
             for evidence in dataset.draw(PathSampler(scene_data, sampling, dataset.least_overlap)):
-                id = sampling.sample_id(evidence.source, evidence.target)
+                id = sampling.sample_id(*dataset.identity(evidence))
                 if id not in ids:
-                    sampling.note(*evidence.path)
+                    sampling.note(id, evidence.path.actions)
                     if draft := dataset.draft(evidence, scene_data, id):
                         yield draft
 
@@ -105,6 +105,14 @@ class Distill(WorkItem):
                 yield draft
             else:
                 queue.popleft()
+
+
+def _by_frames(drafts: Iterable[Draft]) -> list[Draft]:
+    """Drafts with the same images become neighbours, whose images a shard stores only once."""
+    groups = defaultdict(list)
+    for draft in drafts:
+        groups[tuple(draft.frames) or draft.row["id"]].append(draft)
+    return [draft for group in groups.values() for draft in group]
 
 
 class _Demand:
@@ -166,10 +174,7 @@ class _Demand:
         totals = (log.totals.get(b.id, {}) for b in blocks if b.environment in environments)
         if not any(total.get("observed_edges") for total in totals):
             return "no train episode made a move; look at malformed turns and faults"
-        return (
-            "the graphs hold no new path with usable views that fits its settings; explore more, "
-            "raise the horizon, or ask for shorter paths"
-        )
+        return self.dataset.why_empty
 
 
 def distill(context: StageContext) -> Manifest:

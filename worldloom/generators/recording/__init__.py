@@ -1,0 +1,1 @@
+"""`kind: recording`: posed photographs as a view graph."""
