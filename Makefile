@@ -19,7 +19,7 @@ quick: .venv/.dev  ## Run ruff and the fast tests, which need no server, browser
 	$(BIN)/ruff check
 	$(BIN)/pytest -n 2 --dist loadfile @tests/quick.txt
 
-test-exports: .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built .tools/lmms-eval/.built  ## Load exports with LLaMA-Factory, verl and lmms-eval, and roll out in verl
+test-exports: .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built .tools/lmms-eval/.built .tools/lerobot/.built  ## Load exports with LLaMA-Factory, verl, lmms-eval and LeRobot, and roll out in verl
 	$(BIN)/pytest tests/pipeline/exports/trainers/check_*.py
 
 # vLLM pins its own libraries, so it lives in an environment of yours.
@@ -108,6 +108,7 @@ READER_FLOORS = $(shell sed -nE 's/^    "(cachetools|fsspec|numpy|pyarrow|pydant
 	micromamba create -y -q -p $(CURDIR)/.tools/torch-cpu -c conda-forge python=3.11 \
 		'pytorch=2.10=cpu_generic*' 'torchvision=*=cpu*' 'torchaudio=*=cpu*'
 
+RELEASE_lerobot := 0.4.4
 RELEASE_llamafactory := 0.9.5
 RELEASE_lmms-eval := 0.7.3
 RELEASE_verl := 0.9.1

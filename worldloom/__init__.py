@@ -10,12 +10,14 @@ if TYPE_CHECKING:
 
     from worldloom.core.settings import operational, secret
     from worldloom.curricula.curriculum import Curriculum
+    from worldloom.pipeline.stored.geometry import Geometry
     from worldloom.pipeline.stored.run import Run
     from worldloom.storage.loader import Loader
 
 __all__ = [
     "CorruptRunError",
     "Curriculum",
+    "Geometry",
     "InputError",
     "Loader",
     "Run",
@@ -29,6 +31,7 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "Curriculum": ".curricula.curriculum",
+        "Geometry": ".pipeline.stored.geometry",
         "Loader": ".storage.loader",
         "Run": ".pipeline.stored.run",
         "operational": ".core.settings",

@@ -17,6 +17,7 @@ RUN_ELSEWHERE = {
     "docs/exports.md": "tests/pipeline/stored/test_adapters.py",
     "docs/extending.md": "tests/generators/test_contract.py",
     "docs/format.md": "tests/storage/test_format.py",
+    "docs/serving.md": "tests/pipeline/serve/test_command.py",
     "docs/stages.md": "tests/pipeline/stages/test_plug_in.py",
     "docs/training.md": "tests/storage/loader/test_docs.py",
     "docs/rewards.md": "tests/pipeline/loops/test_loops.py",

@@ -129,6 +129,14 @@ class HasFacts(ShowsStates):
         return self
 
 
+class HasPoses(ShowsStates):
+    """For a scene: it gives its states as numbers, which enables the `lerobot` export."""
+
+    @abstractmethod
+    def poses(self, state: str) -> Mapping[str, float]:
+        """The pose of the camera, or of what moves, as named numbers."""
+
+
 class Transitions(ShowsStates):
     """The transition function of `Dynamics`, from which its other hooks get their defaults."""
 

@@ -161,7 +161,7 @@ class Dialogue(Conversation, Explained):
         episode, goal = roll_out(evidence, scene_data), scene_data.state(evidence.target)
         instance, roles = episode.environment.instance, roles_of(evidence.details)
         return [
-            reasons.towards(scene_data, here, goal, move, instance)
+            reasons.towards(scene_data, here, goal, move, instance, is_search=role == "search")
             for here, move, role in zip(
                 shown_states(episode), _moves(evidence), roles, strict=False
             )

@@ -97,7 +97,7 @@ def test_a_run_from_another_distils_without_playing_or_touching_it(tmp_path, mon
     before = files(tmp_path / "source")
     with monkeypatch.context() as patch:
         patch.setattr("worldloom.render.backends.Renderer.pictures", lambda *_: 1 / 0)
-        datasets = [{"kind": kind, "samples": 6} for kind in ("view_distance", "hindsight")]
+        datasets = [{"kind": "action_sequence", "samples": 12}]  # which needs no further view
         run = make_run(tmp_path, **{"from": ["source"], "datasets": datasets})
     assert run.status()["complete"] and run.table("samples").count_rows() == 12
     assert rows(run, "episodes") == rows(source, "episodes")

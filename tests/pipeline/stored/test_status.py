@@ -195,14 +195,14 @@ def test_a_sound_run_has_no_warning(tmp_path, shown):
 
 
 def test_each_empty_dataset_is_named_with_its_cause(tmp_path, shown):
-    datasets = ["filtered_bc", "rl_groups", "path_to_view", custom()]
+    datasets = ["filtered_bc", "rl_groups", "hindsight", custom()]
     curriculum = {"episodes": 4, "group": 2, "horizon": 2, "filter": "top_p"}
     keys = SMALL | {"curriculum": curriculum, "datasets": datasets}
     run = make_run(tmp_path, agent=agent(replies=["?"]), **keys)
     causes = {
         "filtered_bc": "no train episode succeeded",
         "rl_groups": "no group passed curriculum.filter",
-        "path_to_view": "no train episode made a move",
+        "hindsight": "no train episode made a move",
         "mine": "gave no rows",
     }
     assert run.status()["empty_datasets"].keys() == causes.keys()

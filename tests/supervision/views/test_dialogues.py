@@ -62,7 +62,7 @@ def flat_run(tmp_path_factory):
         curriculum={"episodes": 90, "horizon": HORIZON},
         datasets=[
             {"kind": "view_planning", "samples": 60, "environments": ["lakes", "boxes"]},
-            {"kind": "view_planning", "name": "walks", "samples": 5, "environments": ["homes"]},
+            {"kind": "view_planning", "name": "walks", "samples": 16, "environments": ["homes"]},
             {"kind": "hindsight", "samples": 6, "replies": "no_think"},
         ],
     )

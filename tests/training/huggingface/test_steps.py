@@ -46,7 +46,10 @@ def test_a_whole_conversation_teaches_what_its_turns_do_one_by_one(tmp_path, tin
         keys = {"pictures": True, "rounds": 1, "datasets": [{"kind": "filtered_bc", "per": per}]}
         run = trained(tmp_path, tiny_seeing, {"batch_size": 64}, per, **keys)
         figures.append([logged(run, name)[0] for name in ("loss", "grad_norm", "rows_trained")])
-    assert figures[1] == pytest.approx([*figures[0][:2], figures[0][2] / 2], rel=1e-4)
+    assert figures[1][:2] == pytest.approx(figures[0][:2], rel=1e-4)
+    # Malformed turns are targets in neither.
+    masks = [sample["loss_mask"] or [True, True] for sample in rows(run, "samples")]
+    assert (figures[0][2], figures[1][2]) == (sum(map(sum, masks)), len(masks))
 
 
 def test_samples_of_graphs_are_read_by_dataset_and_round(tmp_path, tiny):

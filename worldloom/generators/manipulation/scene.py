@@ -3,9 +3,9 @@
 import functools
 import random
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from worldloom.core.abilities import Dynamics, HasFacts
+from worldloom.core.abilities import Dynamics, HasFacts, HasPoses
 from worldloom.core.environment import SceneFiles
 from worldloom.core.explanations import Claim, Explains
 from worldloom.core.facts import Axis, Fact, Terms
@@ -21,10 +21,11 @@ from worldloom.generators.manipulation.settings import ManipulationSettings
 from worldloom.generators.manipulation.spec import DRAWER, Arrangement, Table
 from worldloom.generators.manipulation.tasks import SHUT, TASKS, is_solved
 
+_POSE_PARTS = ("x", "y", "z", "qw", "qx", "qy", "qz", "held")
 _STEPS_CACHED = 4096  # groups, the expert's plans and the checks of labels all repeat steps
 
 
-class ManipulationScene(Dynamics, HasFacts, Explains):
+class ManipulationScene(Dynamics, HasFacts, HasPoses, Explains):
     settings: ManipulationSettings
     tools = TOOLS
     terms = Terms(
@@ -72,6 +73,15 @@ class ManipulationScene(Dynamics, HasFacts, Explains):
     def show(self, state: str) -> Observation:
         text = "\n".join(map(_line, self._all_facts(state)))
         return self.settings.shown(text, self.key(state), functools.partial(self._render, state))
+
+    def poses(self, state: str) -> Mapping[str, float]:
+        """In millimetres, with unit quaternions. The arm is parked in every state."""
+        now = Arrangement.of(state)
+        values = {"drawer.opened": float(now.opened)} if self.table.cabinet else {}
+        for name, pose in now.poses.items():
+            numbers = [*pose[:3], *(part / 1000 for part in pose[3:]), float(name in now.held)]
+            values |= {f"{name}.{part}": n for part, n in zip(_POSE_PARTS, numbers, strict=True)}
+        return values
 
     def facts(self, state: str) -> Sequence[Fact]:
         return [fact for fact in self._all_facts(state) if fact.thing not in self._hidden(state)]

@@ -10,7 +10,7 @@ from typing import Self, get_args
 
 import pyarrow as pa
 
-from worldloom.core.abilities import ORDINARY, Dynamics, Goals, HasFacts, Spot
+from worldloom.core.abilities import ORDINARY, Dynamics, Goals, HasFacts, HasPoses, Spot
 from worldloom.core.environment import SceneFiles
 from worldloom.core.explanations import Claim, Explains
 from worldloom.core.facts import Axis, Fact, Terms
@@ -26,7 +26,7 @@ from worldloom.generators.navigation.instructions import Instruction, Style, ins
 from worldloom.generators.navigation.settings import NavigationSettings
 from worldloom.generators.navigation.walking import ACTIONS, MOVES, TILT, Cell, Floor, Stance
 from worldloom.generators.views.camera import Camera
-from worldloom.generators.views.poses import pose_of, state_of
+from worldloom.generators.views.poses import named_pose, pose_of, state_of
 from worldloom.generators.views.sites import HouseSite
 from worldloom.render.overhead import seen_from_above
 
@@ -44,7 +44,7 @@ _OLDER_NAMES = {
 _GOALS_TRIED, _STARTS_TRIED = 40, 8
 
 
-class NavigationScene(Dynamics, HasFacts, Goals, HasObjects, Explains):
+class NavigationScene(Dynamics, HasFacts, Goals, HasObjects, HasPoses, Explains):
     settings: NavigationSettings
     actions = ACTIONS
     tools = action_tools(ACTIONS)
@@ -132,6 +132,9 @@ class NavigationScene(Dynamics, HasFacts, Goals, HasObjects, Explains):
         text = "" if self.settings.observation == "image" else self._describe(state)
         render = Batchable(self.camera.render_many, pose_of(state))
         return self.settings.shown(text, self.key(state), render)
+
+    def poses(self, state: str) -> Mapping[str, float]:
+        return named_pose(state)
 
     def geometry(self, state: str, width: int | None = None) -> ViewGeometry:
         return self.camera.geometry(pose_of(state), width)

@@ -4,12 +4,12 @@ import functools
 import itertools
 import json
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from PIL import Image
 
-from worldloom.core.abilities import Dynamics
+from worldloom.core.abilities import Dynamics, HasPoses
 from worldloom.core.environment import SceneFiles
 from worldloom.core.errors import AbsentSceneError
 from worldloom.core.geometry import ViewGeometry
@@ -17,6 +17,7 @@ from worldloom.core.observations import IMAGE, Drawing, Observation, Picture
 from worldloom.core.settings import Json
 from worldloom.core.viewpoints import ViewPairs, Walks
 from worldloom.generators.recording.settings import RecordingSettings
+from worldloom.generators.views.poses import named_pose
 from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.images import encode_image
 from worldloom.render.mesh_files.sidecars import decode_image, rgb_pixels
@@ -27,7 +28,7 @@ STEPS = {"next_photo": 1, "previous_photo": -1}
 _STRETCH = 4  # photographs from an instance's start to its target
 
 
-class RecordingScene(Dynamics, ViewPairs, Walks):
+class RecordingScene(Dynamics, HasPoses, ViewPairs, Walks):
     settings: RecordingSettings
     actions = tuple(STEPS)
     task = "Reach the target photograph."
@@ -70,6 +71,9 @@ class RecordingScene(Dynamics, ViewPairs, Walks):
 
     def show(self, state: str) -> Observation:
         return Observation(IMAGE, (Picture(state, functools.partial(self._encode, state)),))
+
+    def poses(self, state: str) -> Mapping[str, float]:
+        return named_pose(state)
 
     def geometry(self, state: str, width: int | None = None) -> ViewGeometry:
         photo = self._photos[self.position(state)]

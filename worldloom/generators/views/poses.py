@@ -23,6 +23,7 @@ from worldloom.generators.views.motion import (
     pose_key,
 )
 
+POSE_NAMES = ("tx", "ty", "tz", "rx", "ry", "rz")
 _STATE_START, _STATE_END = '{"pose": [', "]}"
 _ANSWER = re.compile(r"answer\s*\((.*)\)", re.IGNORECASE | re.DOTALL)
 _LABEL_OR_UNIT = re.compile(r"[tr][xyz]\s*=|[°\[\]]")
@@ -41,6 +42,10 @@ def pose_of(state: str) -> Pose:
 @functools.lru_cache(maxsize=1 << 14)
 def key_of(state: str) -> str:
     return "{},{},{},{}".format(*pose_key(pose_of(state)))
+
+
+def named_pose(state: str) -> dict[str, float]:
+    return dict(zip(POSE_NAMES, pose_of(state), strict=True))
 
 
 def poses_of(states: pa.Array) -> np.ndarray:

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from worldloom.core.abilities import ORDINARY, Dynamics, Goals, Mirrors, Offsets, Spot
+from worldloom.core.abilities import ORDINARY, Dynamics, Goals, HasPoses, Mirrors, Offsets, Spot
 from worldloom.core.environment import BadActionError, SceneFiles
 from worldloom.core.geometry import MEASURED_WIDTH, NamedObject, ViewGeometry, share_seen
 from worldloom.core.observations import IMAGE, Batchable, Observation, Picture, joined
@@ -20,12 +20,14 @@ from worldloom.generators.views.displacements import displaced_poses, reoriented
 from worldloom.generators.views.floor_plan import FloorPlan
 from worldloom.generators.views.motion import Pose, Rig, axes
 from worldloom.generators.views.poses import (
+    POSE_NAMES,
     answer_text,
     bulk_coverage,
     bulk_links,
     canonical_answer,
     checked_pose,
     key_of,
+    named_pose,
     parse_answer,
     pose_of,
     pose_text,
@@ -50,9 +52,7 @@ _TASKS = {
 _ANSWER = Tool(
     "answer",
     "Gives the target's pose, and ends the episode.",
-    required_parameters(
-        **{key: {"type": "number"} for key in ("tx", "ty", "tz", "rx", "ry", "rz")}
-    ),
+    required_parameters(**{key: {"type": "number"} for key in POSE_NAMES}),
 )
 _GAZE = 2.0  # metres: about where the surface in the middle of an indoor view lies
 # Logs give 0.1 mm and 0.01°. Without snapping, the error of a start's angles grows with each move.
@@ -71,7 +71,7 @@ _TILTS, _STARTS_PER_TILT, _TARGETS_PER_START = 80, 15, 40
 _MISSES_BEFORE_GIVING_UP = 3
 
 
-class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, HasObjects, ViewPairs, Walks):
+class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, HasObjects, HasPoses, ViewPairs, Walks):
     mirrored_actions = (
         ("move_left", "move_right"),
         ("turn_left", "turn_right"),
@@ -203,6 +203,9 @@ class ViewScene(Dynamics, Goals, Mirrors, Offsets, Places, HasObjects, ViewPairs
     def share_seen(self, target: str, others: Sequence[str]) -> float:
         view, *rest = (self.geometry(state, MEASURED_WIDTH) for state in (target, *others))
         return share_seen(view, rest)
+
+    def poses(self, state: str) -> Mapping[str, float]:
+        return named_pose(state)
 
     def geometry(self, state: str, width: int | None = None) -> ViewGeometry:
         return self.camera.geometry(pose_of(state), width)

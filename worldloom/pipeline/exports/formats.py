@@ -23,7 +23,7 @@ class Format(NamedTuple):
 
 
 def _write_viewsuite(export: Export) -> None:
-    from worldloom.pipeline.exports.viewsuite import write_viewsuite  # no other format renders
+    from worldloom.pipeline.exports.viewsuite import write_viewsuite  # most formats render nothing
 
     write_viewsuite(export)
 
@@ -32,6 +32,12 @@ def _write_lmms_eval(export: Export) -> None:
     from worldloom.pipeline.exports.lmms_eval import write_lmms_eval  # no other format grades
 
     write_lmms_eval(export)
+
+
+def _write_lerobot(export: Export) -> None:
+    from worldloom.pipeline.exports.lerobot import write_lerobot  # no other format needs graphs
+
+    write_lerobot(export)
 
 
 FORMATS = {
@@ -43,6 +49,7 @@ FORMATS = {
     "webdataset": Format(plain.write_webdataset),
     "jsonl": Format(plain.write_jsonl),
     "lmms-eval": Format(_write_lmms_eval, splits=("validation", "test")),
+    "lerobot": Format(_write_lerobot, "episodes"),
     "viewsuite": Format(_write_viewsuite, "instances", SPLITS),
 }
 

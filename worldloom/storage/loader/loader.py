@@ -19,8 +19,10 @@ from worldloom.storage.loader.catalogue import JOINED_PIECE_ROWS, Mixture
 from worldloom.storage.loader.groups import GroupReader
 from worldloom.storage.loader.order import Shape, share
 from worldloom.storage.loader.rows import (
+    GEOMETRY_COLUMNS,
     STORED_AS,
     Decoder,
+    GeometrySource,
     Row,
     RowReader,
     columns_of,
@@ -61,6 +63,8 @@ class Loader:
         agree: For ranks with no torch process group: gives every rank the same list of
             snapshots when each passes its own, as a broadcast does.
         decode: True for (height, width, 3) uint8 arrays, or a function of an image's bytes.
+        geometry: A `worldloom.Geometry`, to give episodes and transitions depth, object ids and
+            cameras.
         cache, cache_bytes: A folder that the ranks of a machine share, and its limit.
         prefetch: How many batches ahead to download.
         threads: How many batches to decode at once; by default, up to 4 on this process's cores.
@@ -88,6 +92,7 @@ class Loader:
         follow: bool = False,
         agree: ranks.Agreement | None = None,
         decode: bool | Decoder = False,
+        geometry: GeometrySource | None = None,
         cache: Location | None = None,
         cache_bytes: int = 4 << 30,
         prefetch: int = 8,
@@ -105,8 +110,14 @@ class Loader:
             raise InputError(f"the Loader reads no table '{table}'; {suggest(table, STORED_AS)}")
         if follow and snapshot is not None:
             raise InputError("give `snapshot` or `follow`, not both")
+        if geometry is not None and not (
+            callable(geometry) and STORED_AS[table] in GEOMETRY_COLUMNS
+        ):
+            raise InputError(
+                "give geometry=worldloom.Geometry(), with table='episodes' or table='transitions'"
+            )
 
-        self._table = STORED_AS[table]
+        self._table, self._geometry = STORED_AS[table], geometry
         self._columns = _checked_columns(columns, table)
         self._decode = decode_to_array if decode is True else decode or None
         self._cache_folder = None if cache is None else Path(cache).expanduser().absolute()
@@ -274,7 +285,7 @@ class Loader:
         catalogue = self._runs.catalogue
         steps = range(self._step + worker, len(self), workers)
         slots = share(self._shape.global_batch_size, self.rank, self.world_size)
-        reader = RowReader(GroupReader(self._cache(workers)), self._columns)
+        reader = RowReader(GroupReader(self._cache(workers)), self._columns, self._geometry)
         stream = Stream(
             catalogue.order(self._shape, self._epoch),
             ProcessShare(steps, slots),

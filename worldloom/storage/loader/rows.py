@@ -1,5 +1,6 @@
 """Turning stored rows into what a trainer gets: episodes with steps, edges with frames."""
 
+import functools
 import io
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,6 +23,8 @@ from worldloom.storage.tables import TABLES
 
 Row = dict[str, Any]
 Decoder = Callable[[bytes], Any]
+# Given a run, a block, a scene and a state: the camera, depth and object ids of the state's image.
+GeometrySource = Callable[[Log, str, str, str], Row | None]
 
 # What the Loader offers, and the table that has one row for each.
 STORED_AS = {
@@ -35,6 +38,11 @@ _ADDED_COLUMNS = {
     "episodes": ["images", "steps"],
     "edges": ["frame", "next_frame", "state", "next_state"],
 }
+# Each with the column of the node whose view it describes.
+GEOMETRY_COLUMNS = {
+    "episodes": {"geometry": "start"},
+    "edges": {"geometry": "source", "next_geometry": "target"},
+}
 _INDEX_MEMORY = 256 << 20
 _INDEX = pa.schema({"key": pa.string(), "shard": pa.int32(), "group": pa.int32()})
 
@@ -44,8 +52,13 @@ def columns_of(table: str) -> list[str]:
 
 
 class RowReader:
-    def __init__(self, groups: GroupReader, columns: Sequence[str] | None) -> None:
-        self._groups, self._columns = groups, columns
+    def __init__(
+        self,
+        groups: GroupReader,
+        columns: Sequence[str] | None,
+        geometry: GeometrySource | None = None,
+    ) -> None:
+        self._groups, self._columns, self._geometry = groups, columns, geometry
         self._indexes = memory_cache(_INDEX_MEMORY, attrgetter("nbytes"))
 
     def read(self, piece: Piece, rows: np.ndarray) -> list[Row]:
@@ -59,6 +72,9 @@ class RowReader:
         if not set(columns).isdisjoint(_ADDED_COLUMNS[shard.table]):
             join = self._join_steps if shard.table == "episodes" else self._join_nodes
             join(log, shard, records)
+        if self._geometry:
+            self._defer_geometry(log, shard, records, self._geometry)
+            columns = [*columns, *GEOMETRY_COLUMNS[shard.table]]
         return [{name: row[name] for name in columns} for row in records]
 
     def _masked_samples(self, shard: Shard, rows: np.ndarray) -> list[Row]:
@@ -100,6 +116,24 @@ class RowReader:
             for prefix, node in (("", nodes[row["source"]]), ("next_", nodes[row["target"]])):
                 row[f"{prefix}state"] = node["state"]
                 row[f"{prefix}frame"] = node["frame"] and _image(node["frame"], frames)
+
+    def _defer_geometry(
+        self, log: Log, shard: Shard, rows: list[Row], source: GeometrySource
+    ) -> None:
+        """Depth maps are large, so `render_geometry` makes them only when a row is due."""
+        ends = GEOMETRY_COLUMNS[shard.table].items()
+        places = [(row, column, row["scene"], row[end]) for row in rows for column, end in ends]
+        places += [
+            (step, "geometry", row["scene"], step["target"])
+            for row in rows
+            for step in row.get("steps", ())
+        ]
+        wanted = {node for *_, node in places if node}
+        nodes = self._find(log.shards("nodes", shard.block), "node", wanted)
+        states = {node["node"]: node["state"] for node in nodes}
+        for part, column, scene, node in places:
+            state = states.get(node)  # in mid-round, new nodes are in no graph yet
+            part[column] = state and functools.partial(source, log, shard.block, scene, state)
 
     def _frames(self, log: Log, shard: Shard, wanted: set[str]) -> dict[str, bytes]:
         shards, stored_indexes = (log.shards(t, shard.block) for t in ("frames", "frame_index"))
@@ -174,6 +208,14 @@ def decode_images(row: Row, decode: Decoder) -> None:
             row[name] = decode(row[name]["bytes"])
     for step in row.get("steps", ()):
         decode_images(step, decode)
+
+
+def render_geometry(row: Row) -> None:
+    """Fill in the geometry that `RowReader` has deferred."""
+    for part in (row, *row.get("steps", ())):
+        for name in GEOMETRY_COLUMNS["edges"]:
+            if part.get(name):
+                part[name] = part[name]()
 
 
 def decode_to_array(data: bytes) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from worldloom.storage.loader.order import Lane, Order, overlap
-from worldloom.storage.loader.rows import Decoder, Row, decode_images
+from worldloom.storage.loader.rows import Decoder, Row, decode_images, render_geometry
 
 _DOWNLOADS = 8  # at once, which hides the latency of an object store
 
@@ -119,6 +119,7 @@ class Stream:
                 row["padding"] = padding
             if self._decode:
                 decode_images(row, self._decode)
+            render_geometry(row)
             rows.append(row)
         return rows
 

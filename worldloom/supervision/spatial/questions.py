@@ -74,7 +74,7 @@ def _some(walk: Walkthrough, count: int, rng: random.Random, **variant: object) 
 class Distance(QuestionType):
     form = "number"
     roles = 0
-    _BORDERS = (0.0, 1.3, 2.2, 3.4)  # metres, between the classes
+    _FAR = 2.0  # metres
 
     def propose(self, walk: Walkthrough, rng: random.Random) -> Subject | None:
         return _some(walk, 2, rng)
@@ -84,13 +84,13 @@ class Distance(QuestionType):
         return f"{metres:.2f}" if metres and metres >= _LEAST_METRES else None
 
     def alternatives(self, subject: Subject, walk: Walkthrough, rng: random.Random) -> list[str]:
-        return [*map(str, self._BORDERS)]
+        return ["near", "far"]
 
     def class_of(self, answer: str) -> str:
-        return str(max(border for border in self._BORDERS if border <= float(answer)))
+        return "near" if float(answer) < self._FAR else "far"
 
     def cues(self, subject: Subject, names: Sequence[str], answer: str) -> Iterator[tuple]:
-        yield from ((name, answer) for name in ("", *names, frozenset(names)))
+        yield from ((name, answer) for name in (*names, frozenset(names)))
 
 
 # For each grade, the degrees to the left that each answer covers. The gaps are left in doubt.
@@ -166,12 +166,19 @@ class Order(QuestionType):
     roles = 0
 
     def propose(self, walk: Walkthrough, rng: random.Random) -> Subject | None:
-        return _some(walk, rng.choice((3, 4)) if len(walk.nameable) > 3 else 3, rng)
+        ids, taken, wanted = list[int](), set[int](), rng.choice((3, 4))
+        for id in rng.sample(walk.nameable, len(walk.nameable)):
+            glimpsed, clear = walk.appearance(id)
+            if len(ids) < wanted and taken.isdisjoint(frames := range(glimpsed, clear + 1)):
+                ids.append(id)
+                taken.update(frames)
+        # The order in which they were chosen would favour those that appear at once.
+        return Subject(tuple(rng.sample(ids, len(ids)))) if len(walk.nameable) >= 3 else None
 
     def answer(self, subject: Subject, walk: Walkthrough) -> str | None:
         ids = sorted(subject.ids, key=walk.appearance)
         spans = itertools.pairwise(map(walk.appearance, ids))
-        if all(earlier[1] < later[0] for earlier, later in spans):
+        if len(ids) >= 3 and all(earlier[1] < later[0] for earlier, later in spans):
             return ", ".join(walk.objects[id].category for id in ids)
         return None
 
@@ -258,6 +265,12 @@ class Size(QuestionType):
             if not least <= usual <= most or abs(math.log(metres / usual)) < self._LEAST_DIFFERENCE:
                 return None
         return f"{metres:.2f}" if metres >= _LEAST_METRES / 2 else None
+
+    def alternatives(self, subject: Subject, walk: Walkthrough, rng: random.Random) -> list[str]:
+        return ["small", "large"]
+
+    def class_of(self, answer: str) -> str:
+        return "small" if float(answer) < sum(self._USUAL_METRES) / 2 else "large"
 
 
 class Point(QuestionType):
