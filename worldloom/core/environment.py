@@ -94,6 +94,10 @@ class SceneFiles(Protocol):
     def name(self) -> str:
         """The base name of the file or folder."""
 
+    @property
+    def folder(self) -> str:
+        """The base name of the folder that holds `name`."""
+
     def contents(self) -> list[str]:
         """For a folder, the paths of the files in it, each starting with `name`."""
 

@@ -21,6 +21,7 @@ class InputFiles:
         self._input = source
         self._run = Store(run)
         self._store, self.name = Store.around(source.url)
+        self.folder = self._store.url.rstrip("/").rpartition("/")[2]
         self._hashes: dict[str, str] = {}
         self._stamps: dict[str, str] = {}
         self._absent: set[str] = set()

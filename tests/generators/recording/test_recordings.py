@@ -225,8 +225,10 @@ def test_rgbd_layouts_are_also_scans_for_views(tmp_path, tour, write, monkeypatc
     assert 1.5 < high[2] - low[2] < 3.6 and max(np.subtract(high, low)[:2]) > 3
 
 
-def test_poses_of_other_photographs_are_refused(tmp_path, tour):
-    shuffled = [(tour[5 * n % 12][0], image, depth) for n, (_, image, depth) in enumerate(tour)]
+def test_poses_that_do_not_fit_their_photographs_are_refused(tmp_path, tour):
+    shuffled = [
+        (pose @ pose_matrix((0, 0, 0, 5 * n, 0, 0)), *rest) for n, (pose, *rest) in enumerate(tour)
+    ]
     write_transforms(tmp_path / "capture", shuffled)
     with pytest.raises(InputError, match="agree with their poses, in any known convention"):
         recording_run(tmp_path)

@@ -164,5 +164,5 @@ def test_scannets_instance_labels_are_read_where_they_lie(tmp_path):
 
 def test_labels_of_another_mesh_are_refused(tmp_path):
     write_scannet(tmp_path, drop=1)
-    with pytest.raises(InputError, match="its labels are for .* vertices"):
+    with pytest.raises(InputError, match=r"its labels are for .* vertices"):
         questions(tmp_path, {"path": "scene0007_00"})

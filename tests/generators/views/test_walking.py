@@ -36,7 +36,7 @@ def test_walks_are_level_smooth_and_clear_of_the_furniture(tmp_path, file):
                 oracle.load(states[step[e]]) for e in ("source", "target")
             )
             assert 1 <= end[2] - site.floor <= 1.7 and end[2] == start[2]
-            assert json.loads(states[step["target"]])["pose"][3:5] == [-90, 0]
+            assert json.loads(states[step["target"]])["pose"][3:5] in ([-90, 0], [-120, 0])
             assert np.degrees((before.inv() * after).magnitude()) < 30.1
             assert np.linalg.norm(end - start) < 0.501
             body = site.floor + np.array([0.35, 0.7, 1.1, 1.6])

@@ -7,7 +7,7 @@ from typing import ClassVar
 from worldloom.core.environment import SceneDraft, SceneFiles
 from worldloom.core.errors import InputError
 from worldloom.generators.recording.environment import RecordingEnvironment
-from worldloom.generators.recording.reading import find_recordings, read_recordings
+from worldloom.generators.recording.reading import find_recordings, read_recording
 from worldloom.generators.recording.scene import RecordingScene
 from worldloom.generators.recording.settings import RecordingSettings
 
@@ -34,4 +34,4 @@ class Recordings(RecordingSettings):
         return relative
 
     def read_scenes(self, files: SceneFiles) -> Iterable[SceneDraft]:
-        return read_recordings(files, self.scenes.units)
+        return [read_recording(files, self.scenes.units)]

@@ -1,7 +1,7 @@
 """Finding recordings, and choosing the photographs of each that are sharp and tracked."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -11,7 +11,7 @@ from worldloom.core.environment import SceneDraft, SceneFiles
 from worldloom.core.errors import InputError
 from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
-from worldloom.generators.views.inputs import room_of
+from worldloom.generators.views.inputs import room_of_input
 from worldloom.render.camera import matrix_pose
 from worldloom.render.mesh_files.placement import METRES, Units, levelled
 from worldloom.render.mesh_files.sidecars import rgb_pixels
@@ -19,9 +19,8 @@ from worldloom.render.scans.conventions import check_depth, usual_convention
 from worldloom.render.scans.layouts import recordings_among
 from worldloom.render.scans.recording import Recording
 from worldloom.storage.files import Store
-from worldloom.storage.inputs import suffix_of, visible_names
+from worldloom.storage.inputs import visible_names
 
-_SEQUENCE = re.compile(r"seq-\d+")  # 7-Scenes records each room several times
 _COLMAP_MODEL = re.compile(r".*/sparse(/\d+)?")
 _EXAMINED_SIZE = 640  # pixels along the longer side
 _BLURRED = 0.4  # of the median sharpness of the photographs around one
@@ -38,11 +37,8 @@ def find_recordings(matches: Sequence[str]) -> list[str]:
         elif _COLMAP_MODEL.fullmatch(url):
             urls.add(url)
         else:
-            for folder in recordings_among(
-                map(PurePosixPath, visible_names(store)), with_depth=False
-            ):
-                room = folder.parent if _SEQUENCE.fullmatch(folder.name) else folder
-                urls.add(store.locate("/".join(room.parts)))
+            folders = recordings_among(map(PurePosixPath, visible_names(store)), with_depth=False)
+            urls |= {store.locate("/".join(folder.parts)) for folder in folders}
     if not urls:
         raise InputError(
             f"found no recording at {matches[0]}; expected a ScanNet export, a TUM or 7-Scenes "
@@ -51,31 +47,23 @@ def find_recordings(matches: Sequence[str]) -> list[str]:
     return sorted(urls)
 
 
-def read_recordings(files: SceneFiles, units: Units | None) -> Iterator[SceneDraft]:
-    """The sequences of one room share a split, and so do recordings with a photograph in common."""
-    read = [(part, root, _read(files, root, paths, units)) for part, root, paths in _parts(files)]
-    hashes = sorted({photo.pop("hash") for *_, spec in read for photo in spec["photos"]})
-    for part, root, spec in read:
-        yield SceneDraft(
-            spec | {"root": root, "split_aliases": hashes}, room_of(files.name) or hashes[0], part
-        )
+def read_recording(files: SceneFiles, units: Units | None) -> SceneDraft:
+    """The recordings of one room share a split, and so do those with a photograph in common."""
+    root, paths = _root_and_paths(files)
+    spec = _read(files, root, paths, units)
+    hashes = sorted({content_hash(files.read(root + each["photo"])) for each in spec["photos"]})
+    spec |= {"root": root, "split_aliases": hashes}
+    return SceneDraft(spec, split_key=room_of_input(files) or hashes[0])
 
 
-def _parts(files: SceneFiles) -> Iterator[tuple[str, str, list[str]]]:
-    """Each recording's name within the input, the prefix of its files' paths, and those paths."""
+def _root_and_paths(files: SceneFiles) -> tuple[str, list[str]]:
+    """What to put before a path within the recording to read it, and the paths that are known."""
     name, paths = files.name, files.contents()
-    if suffix_of(name) == ".json" and not paths:
-        yield "", "", [name]
-    elif name == "sparse":
-        yield "", "", paths
-    elif name.isdigit() and any(path.startswith(f"{name}/cameras.") for path in paths):
-        yield "", "../", [f"sparse/{path}" for path in paths]
-    else:
-        sequences = {part for path in paths if _SEQUENCE.fullmatch(part := path.split("/")[1])}
-        for part in sorted(sequences) or [""]:
-            root = f"{name}/{part}/" if part else f"{name}/"
-            inner = [path.removeprefix(root) for path in paths if path.startswith(root)]
-            yield part, root, inner
+    if name == "sparse" or not paths:
+        return "", paths or [name]
+    if files.folder == "sparse":
+        return "../", [f"sparse/{path}" for path in paths]
+    return f"{name}/", [path.removeprefix(f"{name}/") for path in paths]
 
 
 def _read(files: SceneFiles, root: str, paths: list[str], units: Units | None) -> Json:
@@ -111,10 +99,8 @@ def _read(files: SceneFiles, root: str, paths: list[str], units: Units | None) -
     matrices = matrices if recording.layout.has_up_axis else levelled(matrices)
     position = {number: index for index, number in enumerate(entries)}
     for (number, entry), matrix in zip(entries.items(), matrices, strict=True):
-        path = recording.shots[number].photo
         entry |= {
-            "photo": path,
-            "hash": content_hash(files.read(root + path)),
+            "photo": recording.shots[number].photo,
             "pose": [round(part, 6) + 0.0 for part in matrix_pose(matrix)],
             "intrinsics": photos[number].intrinsics,
             "neighbours": [position[other] for other in entry["neighbours"] if other in position],

@@ -98,6 +98,12 @@ def room_of(name: str) -> str | None:
     return scan and scan[1]
 
 
+def room_of_input(files: SceneFiles) -> str | None:
+    """As `room_of`, and also the room of a 7-Scenes sequence, which its folder names."""
+    is_sequence = re.fullmatch(r"seq-\d+", files.name)
+    return f"{files.folder}/seq" if is_sequence else room_of(files.name)
+
+
 def read_scene(files: SceneFiles, source: ViewSource) -> SceneDraft:
     """The scene in a mesh, a point cloud or a recording. Its split key comes from its geometry."""
     up, units, allow_missing_materials = source.up, source.units, source.allow_missing_materials
@@ -137,7 +143,7 @@ def read_scene(files: SceneFiles, source: ViewSource) -> SceneDraft:
     }
     if not fused:
         spec |= label_objects(mesh, files, source.labels, Placement(up, units))
-    return SceneDraft(spec, split_key=room_of(name) or shape.key)
+    return SceneDraft(spec, split_key=room_of_input(files) or shape.key)
 
 
 def _mesh_if_it_has_faces(

@@ -18,6 +18,8 @@ _MOVES = (
     *((turn,) for turn in _TURNS),
 )
 _MOST_TURNS_TO_LEVEL = 24
+_LOOKING_DOWN = 30  # degrees
+_MOST_UNUSABLE = 0.15  # of the views of a level walk, beyond which looking down is tried
 
 # What a turn adds to a walk's score.
 _NEW_PLACE, _NEW_SIGHT, _STEP = 0.6, 1.0, 0.2
@@ -28,9 +30,10 @@ _GAZE = 2.5  # metres: about where the things in the middle of a view stand
 
 class _Walk(NamedTuple):
     score: float
-    pose: Pose
-    turns: tuple[Sequence[str], ...]
-    known: frozenset[Hashable]  # the places that it has visited or looked at
+    pose: Pose  # of the level camera
+    turns: tuple[Sequence[str], ...] = ()
+    known: frozenset[Hashable] = frozenset()  # the places that it has visited or looked at
+    unusable: int = 0  # views
 
 
 class Walker:
@@ -40,23 +43,38 @@ class Walker:
         self, floor_plan: FloorPlan, rig: Rig, camera: Camera, actions_per_turn: int | None
     ) -> None:
         self._floor_plan, self._rig, self._camera = floor_plan, rig, camera
-        self._moves = [move for move in _MOVES if len(move) <= (actions_per_turn or 2)]
+        self._most_actions = actions_per_turn or math.inf
         self._is_usable = functools.lru_cache(1024)(camera.seems_usable)
 
     def walk(self, pose: Pose, turns: int, rng: random.Random) -> Sequence[Sequence[str]]:
-        """The actions of so many turns. The first ones level the camera."""
+        """The actions of so many turns.
+
+        Scans often lack what a level camera would see, so the camera may look down instead. It is
+        then raised for each move, since a tilted camera would sink as it moves forward.
+        """
         levelling = self._levelling(pose)
-        start = self._rig.follow(pose, levelling)
-        beam = [_Walk(0.0, start, tuple((action,) for action in levelling), frozenset())]
-        for _ in range(turns - len(levelling)):
+        start = _Walk(0.0, self._rig.follow(pose, levelling))
+        best = self._search(start, turns, (), rng)
+        plan = [*([action] for action in levelling), *best.turns]
+        down = ("look_down",) * max(1, round(_LOOKING_DOWN / self._rig.turn))
+        up = ("look_up",) * len(down)
+        has_room = max(len(levelling), len(up)) + len(down) + 2 <= self._most_actions
+        if has_room and best.unusable > _MOST_UNUSABLE * turns:
+            lowered = self._search(start, turns, down, rng)
+            if lowered.unusable < best.unusable:
+                raisings = [levelling, *[up] * (turns - 1)]
+                plan = [[*r, *move, *down] for r, move in zip(raisings, lowered.turns, strict=True)]
+        return plan[:turns]
+
+    def _search(self, start: _Walk, turns: int, gaze: Sequence[str], rng: random.Random) -> _Walk:
+        beam = [start]
+        for _ in range(turns):
             longer = [after for walk in beam for after in self._extensions(walk, rng)]
-            beam = self._best(sorted(longer, key=lambda walk: walk.score, reverse=True))
-        return beam[0].turns[:turns]
+            beam = self._best(sorted(longer, key=lambda walk: walk.score, reverse=True), gaze)
+        return beam[0]
 
     def _levelling(self, pose: Pose) -> list[str]:
-        """A tilted camera would rise or sink as it moves forward."""
-
-        def slant(pose: Pose) -> float:
+                def slant(pose: Pose) -> float:
             return round(axes(pose[3:])[1][2], 6)  # -1 if it is level and upright
 
         actions: list[str] = []
@@ -70,7 +88,7 @@ class Walker:
 
     def _extensions(self, walk: _Walk, rng: random.Random) -> Iterator[_Walk]:
         last = walk.turns[-1][0] if walk.turns else ""
-        for move in self._moves:
+        for move in (move for move in _MOVES if len(move) <= self._most_actions):
             pose = self._rig.follow(walk.pose, move)
             is_step = move[-1] == "move_forward"
             if is_step and not self._can_step(walk.pose, pose):
@@ -86,7 +104,8 @@ class Walker:
                 + _OVER_FURNITURE * (not self._floor_plan.is_free(x, y))
                 + _JITTER * rng.random()
             )
-            yield _Walk(walk.score + gain, pose, (*walk.turns, move), walk.known | {place, sight})
+            known = walk.known | {place, sight}
+            yield _Walk(walk.score + gain, pose, (*walk.turns, move), known, walk.unusable)
 
     def _can_step(self, start: Pose, end: Pose) -> bool:
         """A task may start over a table or close to a wall, and the walk must first get away."""
@@ -96,15 +115,16 @@ class Walker:
         leads_away = self._floor_plan.is_free(*end[:2]) or self._floor_plan.is_free(*beyond[:2])
         return leads_away and self._camera.has_clear_line(start, beyond)
 
-    def _best(self, ranked: Sequence[_Walk]) -> list[_Walk]:
+    def _best(self, ranked: Sequence[_Walk], gaze: Sequence[str]) -> list[_Walk]:
         """The best walks that end in different poses. Only as many views as needed are rendered."""
         usable: dict[Pose, _Walk] = {}
         others: dict[Pose, _Walk] = {}
         for walk in ranked:
-            if self._is_usable(walk.pose):
+            if self._is_usable(self._rig.follow(walk.pose, gaze)):
                 usable.setdefault(walk.pose, walk)
             else:
-                others.setdefault(walk.pose, walk._replace(score=walk.score + _UNUSABLE_VIEW))
+                worse = {"score": walk.score + _UNUSABLE_VIEW, "unusable": walk.unusable + 1}
+                others.setdefault(walk.pose, _Walk(**walk._asdict() | worse))
             if len(usable) == _BEAM_WIDTH:
                 break
         both = [*usable.values(), *others.values()]

@@ -143,7 +143,7 @@ def _action_values(scene: Scene, action: str) -> Named:
 
 
 class _Dataset:
-    """Videos are written as they fill. The numbers wait, since their names are not yet all known."""
+    """Videos are written as they fill. Numbers wait, since their names are not yet all known."""
 
     def __init__(self, export: Export) -> None:
         self.episodes: list[Json] = []
@@ -198,7 +198,7 @@ class _Dataset:
     def close(self) -> None:
         assert self._video is not None
         video = {"dtype": "video", "shape": self._shape, "names": ["height", "width", "channels"]}
-        features = {VIDEO: video | {"info": self._video.info}}
+        features: Json = {VIDEO: video | {"info": self._video.info}}
         self._write_video()
         arrays = {name: np.array(self._columns[name], kind) for name, kind in _SCALARS.items()}
         for name, names in self._names.items():
@@ -248,8 +248,8 @@ class _Dataset:
         self._shape = self._shape or pixels.shape
         if pixels.shape != self._shape:
             raise InputError(
-                "the selected episodes have images of several sizes, and a LeRobot dataset has one; "
-                "choose among them with --environment"
+                "the selected episodes have images of several sizes, and a LeRobot dataset has "
+                "one; choose among them with --environment"
             )
         self._video = self._video or VideoFile(pixels.shape[1], pixels.shape[0], FPS)
         self._video.add(pixels)

@@ -35,6 +35,7 @@ def unpack_mesh(data: bytes) -> Mesh:
             textures = range(len(archive.namelist()) - len(_ARRAYS))
             mesh = Mesh(
                 **{name: array(name) for name in _ARRAYS},
+                object_names=(),
                 textures=tuple(array(f"texture{index}") for index in textures),
             )
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError, RuntimeError) as error:

@@ -1,9 +1,8 @@
 """Checking the poses of photographs that have no depth, by reprojecting matched features."""
 
 import functools
-import itertools
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -88,12 +87,11 @@ class PhotoComparison:
         if first > second:
             return self._matches(second, first)[::-1]
         one, other = self._features[first], self._features[second]
-        nearest = ()
+        nearest: Sequence[Sequence[cv2.DMatch]] = ()
         if min(len(one.rays), len(other.rays)) >= _FEWEST_MATCHES:
             nearest = cv2.BFMatcher().knnMatch(one.descriptors, other.descriptors, k=2)
-        distinct = (best for best, next in nearest if best.distance < _DISTINCT * next.distance)
-        pairs = np.fromiter(itertools.chain(*((m.queryIdx, m.trainIdx) for m in distinct)), int)
-        return one.rays[pairs[::2]], other.rays[pairs[1::2]]
+        kept = [best for best, rival in nearest if best.distance < _DISTINCT * rival.distance]
+        return one.rays[[m.queryIdx for m in kept]], other.rays[[m.trainIdx for m in kept]]
 
     def _agreement(self, pair: tuple[int, int], poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether each match is a point ahead of both cameras, and its depth, or else infinity."""

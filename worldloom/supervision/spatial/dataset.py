@@ -77,7 +77,7 @@ class SpatialQuestions(GraphDataset):
         if not cast(HasObjects, scene_data.scene).named_objects:
             return
         stretches = dict.fromkeys(frames_in(scene_data, self.frames.min, self.frames.max))
-        streams = {
+        streams: dict[str, Iterator[Evidence]] = {
             name: ask(name, [*stretches], self.frames.min, sampler) for name in self.questions
         }
         yield from sampler.by_question(streams)
@@ -145,12 +145,13 @@ class SpatialQuestions(GraphDataset):
             return None
         if name == "box":
             return float(_intersection_over_union(given, label) >= _LEAST_IOU)
-        mask = Walkthrough.of(evidence.details["frames"], scene_data).view(0).objects
-        assert mask is not None
+        mask = Walkthrough.of(evidence.details["frames"], scene_data).mask(
+            evidence.details["ids"][0]
+        )
         if not all(0 <= number < SCALE for number in given):
             return 0.0
         row, column = (np.multiply(given[::-1], mask.shape) // SCALE).astype(int)
-        return float(mask[row, column] == evidence.details["ids"][0])
+        return float(mask[row, column])
 
 
 def _subject(evidence: Evidence) -> Subject:

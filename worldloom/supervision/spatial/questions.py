@@ -284,7 +284,7 @@ class Point(QuestionType):
     def answer(self, subject: Subject, walk: Walkthrough) -> str | None:
         from scipy.ndimage import distance_transform_edt  # slow to import
 
-        mask = walk.view(0).objects == subject.ids[0]
+        mask = walk.mask(subject.ids[0])
         depth = distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
         row, column = np.unravel_index(depth.argmax(), mask.shape)
         return _coordinates([column + 0.5, row + 0.5], mask) if depth.max() >= 2 else None
@@ -294,7 +294,7 @@ class Box(Point):
     """Which rectangle of one frame holds what shows of an object?"""
 
     def answer(self, subject: Subject, walk: Walkthrough) -> str | None:
-        mask = walk.view(0).objects == subject.ids[0]
+        mask = walk.mask(subject.ids[0])
         rows, columns = np.nonzero(mask)
         return _coordinates([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], mask)
 

@@ -42,8 +42,11 @@ class Walkthrough:
         """Many questions share a walkthrough, so each is worked out once."""
         return scene_data.remembered((cls, *nodes), lambda: cls(nodes, scene_data))
 
-    def view(self, frame: int) -> ViewGeometry:
-        """A frame's camera, depth and object ids."""
+    def mask(self, id: int) -> np.ndarray:
+        """The pixels of an object in the first frame."""
+        return np.asarray(self._view(0).objects) == id
+
+    def _view(self, frame: int) -> ViewGeometry:
         return self.scene.geometry(self._scene_data.state(self.nodes[frame]), MASK_WIDTH)
 
     @functools.cached_property
@@ -94,7 +97,7 @@ class Walkthrough:
         return first, next(frame for frame, sighting in frames if id in sighting.clear)
 
     def _sighting(self, frame: int) -> Sighting:
-        view = self.view(frame)
+        view = self._view(frame)
         assert view.objects is not None
         counts = np.bincount(view.objects.ravel() + 1)[1:] / view.objects.size
         areas = {
