@@ -106,7 +106,7 @@ READER_FLOORS = $(shell sed -nE 's/^    "(cachetools|fsspec|numpy|pyarrow|pydant
 # These trainers import torchvision and torchaudio, of which PyPI has only CUDA builds for Linux.
 .tools/torch-cpu/bin/python:
 	micromamba create -y -q -p $(CURDIR)/.tools/torch-cpu -c conda-forge python=3.11 \
-		'pytorch=2.10=cpu_generic*' 'torchvision=*=cpu*' 'torchaudio=*=cpu*'
+		'pytorch=2.10=cpu_generic*' 'torchvision=*=cpu*' 'torchaudio=*=cpu*' 'torchcodec=*=cpu*'
 
 RELEASE_lerobot := 0.4.4
 RELEASE_llamafactory := 0.9.5

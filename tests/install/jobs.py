@@ -99,6 +99,13 @@ def k8s(installed):
         assert len(json.loads(installed.worldloom("jobs", "--json"))) == 1
 
 
+def lerobot(installed):
+    rooms = {"kind": "views", "image": {"size": 32}, **ONE_SCENE}
+    installed.run(environments={"rooms": rooms}, curriculum={"episodes": 2})
+    exported = "__import__('worldloom.pipeline').pipeline.export(run, 'lerobot', 'robot')"
+    assert installed.value(f"{exported}['complete']") == "True"
+
+
 def meshopt(installed):
     code = (
         "import meshopt, numpy as np\n"
@@ -167,7 +174,22 @@ def web(installed):
     assert status["rounds"][0]["metrics"]["success"] == 1
 
 
-EXTRAS = beam, gl, gym, huggingface, k8s, meshopt, ray, robots, scans, svg, train, vllm, web
+EXTRAS = (
+    beam,
+    gl,
+    gym,
+    huggingface,
+    k8s,
+    lerobot,
+    meshopt,
+    ray,
+    robots,
+    scans,
+    svg,
+    train,
+    vllm,
+    web,
+)
 JOBS = {"wheel": base, "git": base} | {job.__name__: job for job in EXTRAS}
 
 if __name__ == "__main__":

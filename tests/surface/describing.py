@@ -87,6 +87,9 @@ def _python() -> Entries:
         yield "worldloom.pipeline.loops.verl.EpisodeLoop", ["class"]
     classes = {found for found in names.values() if inspect.isclass(found)}
     for name, found in names.items():
+        if not callable(found):
+            yield name, ["constant"]
+            continue
         if found not in classes:
             yield from _function(name, found)
             continue

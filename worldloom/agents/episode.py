@@ -275,8 +275,10 @@ def system_fields(scene: Scene, task: str, style: ReplyStyle | None = None) -> d
 
 def system_prompt(scene: Scene, task: str, rules: Rules) -> str:
     """The text of an episode's system message."""
-    template = SYSTEM_TEMPLATE if rules.system_prompt is None else rules.system_prompt
-    return fill_prompt(template, system_fields(scene, task, rules.replies))
+    fields = system_fields(scene, task, rules.replies)
+    if rules.system_prompt is None:
+        return "\n\n".join(filter(None, fields.values()))  # `SYSTEM_TEMPLATE`, with no empty part
+    return fill_prompt(rules.system_prompt, fields)
 
 
 def build_conversation(

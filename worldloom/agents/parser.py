@@ -115,7 +115,7 @@ class ReplyParser:
             reasoning, actions, tools = parse_calls(reply, scene)
             return ParsedReply(Reply(format_actions(actions), reasoning=reasoning), actions, tools)
         try:
-            fields = reply_fields(reply, self._rules.replies, split)
+            fields = reply_fields(reply, self._rules.replies, split, scene)
         except BadActionError as error:
             if not calls_in(reply).calls:
                 raise

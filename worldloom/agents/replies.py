@@ -49,7 +49,8 @@ def format_reply(
     Tool calls need the `scene`, but for the `answer(...)` to a question.
     """
     if style is None:
-        return f"<action>{SEPARATOR.join(actions)}</action>"
+        block = format_actions(actions)
+        return block if scene and scene.takes_whole_replies else f"<action>{block}</action>"
     if style.format == "tool_calls":
         return write_calls(_call_for(action, scene.tools if scene else ()) for action in actions)
     return write_reply(Reply(format_actions(actions)), style.format)
@@ -74,6 +75,8 @@ def reply_instructions(scene: Scene, style: ReplyStyle | None = None) -> str:
     limit = most_actions(scene)
     amount = {None: "one or more actions", 1: "one action"}.get(limit, f"up to {limit} actions")
     examples = scene.example_actions[:limit]
+    if style is None and scene.takes_whole_replies:
+        return ""
     if style is None:
         return f"Reply with {amount} in each turn, as in {format_reply(examples)}."
     if style.format == "tool_calls":
@@ -94,7 +97,7 @@ def parse_reply(reply: str, scene: Scene, style: ReplyStyle | None = None) -> li
     """The canonical actions of one turn."""
     if style and style.format == "tool_calls":
         return parse_calls(reply, scene)[1]
-    return parse_actions(reply_fields(reply, style).answer, scene, most_actions(scene))
+    return parse_actions(reply_fields(reply, style, None, scene).answer, scene, most_actions(scene))
 
 
 def parse_calls(reply: str, scene: Scene) -> tuple[str, list[str], list[Tool]]:
@@ -142,7 +145,12 @@ def _tool_for(call: ToolCall, tools: Sequence[Tool]) -> Tool:
     return by_name[call.name]
 
 
-def reply_fields(reply: str, style: ReplyStyle | None, split: SplitReply | None = None) -> Reply:
+def reply_fields(
+    reply: str,
+    style: ReplyStyle | None,
+    split: SplitReply | None = None,
+    scene: Scene | None = None,
+) -> Reply:
     """With no style, whatever lies around the action block is the reasoning.
 
     Pass `split` to say which part of the reply is its answer. The actions of tool calls depend on
@@ -156,6 +164,10 @@ def reply_fields(reply: str, style: ReplyStyle | None, split: SplitReply | None 
             return Reply("", reasoning=_read_calls(reply)[0])
         fields = read_split_reply(split, style.format)
         return fields._replace(has_stray_text=True) if split.unclosed else fields
+    if scene and scene.takes_whole_replies:
+        if not split.answer.strip():
+            raise BadActionError("it is empty")
+        return Reply(split.answer, reasoning="\n".join(block.text for block in split.blocks))
     block = _BLOCK.search(split.answer)
     if block is None:
         where = " outside its reasoning" if split.has_reasoning else ""

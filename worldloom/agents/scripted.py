@@ -38,6 +38,13 @@ class Explorer(Agent):
 class Random(Explorer):
     """Acts at random: by default, each action is as likely as any other."""
 
+    def obstacle(self, generator: Generator) -> str | None:
+        return (
+            None
+            if generator.has_random_actions
+            else "it has no random action; set `agent` to a model"
+        )
+
     def policy(self, explored: ExploredScene) -> Policy:
         def reply(episode: Episode, rng: random.Random) -> str:
             if episode.turns_left <= episode.answers_left and (answer := answer_now(episode)):

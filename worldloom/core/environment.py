@@ -134,7 +134,9 @@ class Scene(ABC):
     # Or set it on the generator, if the environment's module imports the scene's.
     environment_class: ClassVar[type[Environment] | None] = None
     # Between the actions of a turn. None if a reply holds one action, which may be any text.
-    separator: ClassVar[Literal["|"] | None] = "|"
+    separator: Literal["|"] | None = "|"
+    # Whether, with no reply format, all of a reply but its reasoning is the action, with no tags.
+    takes_whole_replies: bool = False
 
     task: str  # what the agent is to achieve
     rules: str  # what the agent sees, and what its actions do
@@ -271,6 +273,8 @@ class Generator(Plugin):
     # The sizes of work items. The defaults suit cheap scenes; lower them for costly ones.
     scenes_per_block: ClassVar[int] = 500
     turns_per_task: ClassVar[int] = 20_000
+    # Whether the scenes of an input named like `test.jsonl` or `tasks_dev.jsonl` are held out.
+    file_names_give_splits: ClassVar[bool] = False
 
     scenes: SceneSource = SceneSource(procedural=10)
     instances_per_scene: Count = 10
@@ -338,6 +342,11 @@ class Generator(Plugin):
     @property
     def shows_images(self) -> bool:
         """False if observations are text alone, so that planning refuses what needs an image."""
+        return True
+
+    @property
+    def has_random_actions(self) -> bool:
+        """False if actions cannot be sampled. The recipe's agent then explores every split."""
         return True
 
     @property

@@ -26,6 +26,11 @@ class Plugin(Settings):
         """The modules that these settings name. A stored run needs trust to have them imported."""
         return ()
 
+    @property
+    def needs_trust(self) -> str | None:
+        """What these settings do that a stored run may choose only if the user trusts it."""
+        return f"names the module {self.modules[0]}" if self.modules else None
+
     def self_check(self) -> str | None:
         """Try out what this part needs from the machine, for `worldloom doctor`.
 
@@ -111,8 +116,8 @@ class Family(Generic[P]):
         with trusting(trusted):
             plugin_class = self.find(stored["kind"], trusted=trusted)
             restored = validate(plugin_class, _with_variables(plugin_class, stored, trusted))
-        if restored.modules and not trusted:
-            raise UntrustedKindError(f"'{restored.kind}' names the module {restored.modules[0]}")
+        if restored.needs_trust and not trusted:
+            raise UntrustedKindError(f"'{restored.kind}' {restored.needs_trust}")
         return restored
 
     def _installed(self) -> dict[str, str]:

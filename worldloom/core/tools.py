@@ -53,6 +53,14 @@ class Tool:
         function = {"name": self.name, "description": self.description, "parameters": parameters}
         return {"type": "function", "function": function}
 
+    @property
+    def summary(self) -> str:
+        """A line that tells an agent how to write the action, where tools are not called."""
+        fields = self.parameters.get("properties", {})
+        shapes = {name: _without_titles(field) for name, field in fields.items()}
+        details = f" Arguments: {json.dumps(shapes)}" if any(shapes.values()) else ""
+        return f"- {self.name}({', '.join(fields)}): {' '.join(self.description.split())}{details}"
+
     def problem(self, arguments: Json) -> str | None:
         """Why a call's arguments do not fit the schema, in words for the agent."""
         for key in () if self.parameters.get("additionalProperties") else arguments:
@@ -111,6 +119,10 @@ class Tool:
 
         # With no registry of its own, a validator would download what a `$ref` names.
         return Draft202012Validator(self.parameters, registry=Registry())
+
+
+def _without_titles(field: Json) -> Json:
+    return {key: value for key, value in field.items() if key != "title"}
 
 
 class TextTool(Tool):

@@ -1,9 +1,9 @@
 """The built-in environments, and the contract for writing another.
 
 Each kind's folder has `settings.py` (its recipe keys), `scene.py`, `environment.py` and
-`generator.py` (the registered class). Each of these imports only those before it. `houses`, `grids`
-and `graded` are libraries that several kinds share. So is the top level of `web`, whose kinds are
-in `web/sites`, `web/tasks` and `web/miniwob.py`.
+`generator.py` (the registered class). Each of these imports only those before it. `houses`, `grids`,
+`graded` and `content` are libraries that several kinds share.
+So is the top level of `web`, whose kinds are in `web/sites`, `web/tasks` and `web/miniwob.py`.
 """
 
 from worldloom.core.abilities import (
@@ -95,6 +95,8 @@ ENVIRONMENTS = Family(
         "web": "worldloom.generators.web.sites.generator:Web",
         "web_tasks": "worldloom.generators.web.tasks.generator:WebTasks",
         "miniwob": "worldloom.generators.web.miniwob:Miniwob",
+        "python": "worldloom.generators.python.generator:PythonTasks",
+        "openenv": "worldloom.generators.openenv.generator:OpenEnv",
         "gymnasium": "worldloom.generators.gym.generator:Gymnasium",
     },
 )

@@ -6,7 +6,7 @@ import json
 import os
 import threading
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from worldloom.core.errors import InputError, import_extra
 from worldloom.core.observations import IMAGE, Drawing, Message, Picture
 from worldloom.core.settings import Json
 from worldloom.models.call_syntax import PROBE_TOOLS, CallReader, learn_reader
-from worldloom.models.calls import CallingReply, ToolCall, write_calls
+from worldloom.models.calls import CallingReply, ToolCall, calls_in, write_calls
 from worldloom.models.chat import (
     MEDIA_TOKENS,
     Marks,
@@ -44,6 +44,7 @@ _VISION_MODELS = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 _MEDIA_SETTINGS = ("image", "video", "audio", "vision_start", "vision_end", "boi", "eoi")
 TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")  # 0 for text
 _QUESTION = Message("user", "?")
+_REPLY_MARK = "THE-LAST-REPLY"
 
 Tools = Sequence[Json] | None
 
@@ -95,7 +96,10 @@ class Encoder:
 
     def encode(self, messages: Sequence[Message], prefix: str = "", tools: Tools = None) -> Prompt:
         """The prompt for the next assistant turn, which starts with `prefix`."""
-        text, images = self.render(messages, prefix, tools)
+        return self.prompt(*self.render(messages, prefix, tools))
+
+    def prompt(self, text: str, images: list[Any]) -> Prompt:
+        """The inputs for what `render` gives."""
         if not images:
             return Prompt(self.tokens(text), {})
         with self._lock:
@@ -122,6 +126,31 @@ class Encoder:
         messages = messages if self._has_system_role else without_system_role(messages)
         text = self._templated(self.marks.defused(messages), tools, part, is_prompt=True)
         return text + without_opening(prefilled_opening(text), prefix), images
+
+    def after_reply(
+        self, messages: Sequence[Message], ends: Iterable[int], tools: Tools = None
+    ) -> tuple[str, list[Any]]:
+        """As `render`, but only from the token of `ends` that closes the last reply.
+
+        A trainer appends this to the tokens that were sampled, which must not be encoded again.
+        """
+        last = max(n for n, message in enumerate(messages) if message.role == "assistant")
+        calls = calls_in(messages[last].content).calls if messages[-1].role == "tool" else ()
+        reply = Message("assistant", write_calls(calls, _REPLY_MARK))
+        text, images = self.render([_QUESTION, reply, *messages[last + 1 :]], tools=tools)
+        # A template may leave out the text beside tool calls.
+        rest = text[
+            max(
+                text.find(_REPLY_MARK),
+                len(self.render([_QUESTION], tools=tools)[0]) - len(self.opening),
+            ) :
+        ]
+        closings = self.tokenizer.convert_ids_to_tokens([*ends])
+        if not (places := [rest.index(closing) for closing in closings if closing in rest]):
+            raise InputError(
+                f"the chat template of {self.config.name_or_path} ends a reply with none of {closings}"
+            )
+        return rest[min(places) :], images
 
     def exchange(self, reply: str, tools: Tools = None) -> tuple[str, str]:
         """A short prompt as the chat template writes it, and the same with this reply after it."""
@@ -206,7 +235,7 @@ class Encoder:
         self,
         prompt: Sequence[int],
         tokens: list[int],
-        logprobs: list[float],
+        logprobs: list[float] | None,
         finish_reason: str,
         tools: Tools = None,
     ) -> Completion:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 from worldloom.core.errors import InputError
@@ -29,7 +29,12 @@ def text_hash(url: str) -> str:
 
 def json_lines(url: str) -> Generator[tuple[int, Json], None, None]:
     """Each line's number, from 1, and its object. Blank lines are passed over."""
-    for number, line in enumerate(read_lines(url), start=1):
+    return json_objects(read_lines(url), url)
+
+
+def json_objects(lines: Iterable[str], url: str) -> Generator[tuple[int, Json], None, None]:
+    """As `json_lines`, for lines that have been read from `url`."""
+    for number, line in enumerate(lines, start=1):
         if line.strip():
             record = None if line.strip() in ("{", "[") else parse_json(line, url, number)
             if not isinstance(record, dict):

@@ -3,7 +3,7 @@
 import json
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,8 @@ class EpisodeDataset(Dataset):
     Implement `choose` and `write`. Verification calls `write` again and compares the rows, so it
     must be deterministic. Override `rounds_read` to choose among earlier rounds too.
     """
+
+    has_validation: ClassVar[bool] = False  # whether it also chooses among validation episodes
 
     @property
     def rounds_read(self) -> int | None:

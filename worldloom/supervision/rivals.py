@@ -7,7 +7,7 @@ question does better than guessing. Rivals also share one view, so that this vie
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import ClassVar
 
 from worldloom.core.abilities import ORDINARY
@@ -53,6 +53,10 @@ class Rivals:
     def rules_out(self, answer: Path, other: Path) -> bool:
         """Whether the other path makes a wrong option, if this one is the answer."""
         return True
+
+    def option(self, path: Path) -> Hashable:
+        """What a question shows of a path. No two rivals have the same."""
+        return path
 
     def can_be_told_apart(self, rivals: Sequence[Path]) -> bool:
         """The last check of a set, made once its views are rendered."""
@@ -105,7 +109,12 @@ class Rivals:
             rivals, wanted = list[Path](), dict(lengths)
             for path in pool:
                 answers = rivals[:1] if self._is_stochastic else rivals
-                if wanted[len(path.actions)] and all(fit(answer, path) for answer in answers):
+                is_new = self.option(path) not in map(self.option, rivals)
+                if (
+                    wanted[len(path.actions)]
+                    and is_new
+                    and all(fit(answer, path) for answer in answers)
+                ):
                     rivals.append(path)
                     wanted[len(path.actions)] -= 1
             if any(wanted.values()):

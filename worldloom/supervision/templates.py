@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from string import Formatter
 
+from worldloom.core.environment import is_answer
 from worldloom.core.errors import suggest
 from worldloom.core.observations import IMAGE, Message, Observation, joined
 from worldloom.supervision.evidence import Evidence
@@ -72,5 +73,8 @@ def question(
     return [
         Message("system", system),
         Message("user", *fill(template, {"map": scene.overview(), **fields})),
-        Message("assistant", format_answer(reply, replies, reasoning)),
+        Message(
+            "assistant",
+            format_answer(reply, replies, reasoning, None if is_answer(reply) else scene),
+        ),
     ]

@@ -155,7 +155,7 @@ def test_a_quick_environment_that_blocks_once_stalls_no_other_session(boxes, mon
     move, threads = SokobanEnvironment.move, set()
 
     def blocking_move(self, action):
-        if action == "up":
+        if action == "Up":
             threads.add(threading.current_thread().name)
             BLOCKED.release()
             assert RELEASE.wait(60)

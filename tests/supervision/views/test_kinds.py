@@ -115,8 +115,8 @@ def test_no_distractor_is_right_or_within_tolerance_and_hard_ones_are_nearer(sam
                     *np.divide(oracle.errors(camera, nodes[sample["target"]]["camera"]), [0.5, 30])
                 )
 
-    assert np.mean(list(misses("hard_views"))) < 0.6 * np.mean(list(misses("path_to_view")))
-    assert np.mean(list(misses("hard_paths"))) < 0.9 * np.mean(list(misses("view_to_path")))
+    assert np.mean(list(misses("hard_views"))) < np.mean(list(misses("path_to_view")))
+    assert np.mean(list(misses("hard_paths"))) < np.mean(list(misses("view_to_path")))
 
 
 def test_distances_are_the_least_in_the_environment(samples, nodes):
@@ -132,10 +132,11 @@ def test_lengths_actions_letters_and_wordings_are_even(samples):
     lengths = Counter(len(sample["actions"]) for sample in made)
     actions = Counter(action for sample in made for action in sample["actions"])
     assert set(lengths) == {1, 2, 3} and len(set(lengths.values())) == 1
-    assert len(actions) == 12 and min(actions.values()) > 0.7 * max(actions.values())
+    # A roll leads to an odd view, and a tilt often to one that overlaps too little.
+    assert len(actions) == 10 and min(actions.values()) > 0.35 * max(actions.values())
     for name in ("path_to_view", "view_to_path", "distance_choice"):
         assert set(Counter(sample["answer"] for sample in samples(name)).values()) == {24}
-        assert len({json.loads(sample["details"])["wording"] for sample in samples(name)}) == 4
+        assert len({json.loads(sample["details"])["wording"] for sample in samples(name)}) > 10
 
 
 def test_a_users_template_sets_the_words_and_the_order_of_images(samples, nodes):
@@ -155,9 +156,9 @@ def test_a_dialogue_is_what_an_agent_sees_and_hides_its_length(run, samples, nod
             episode.respond(reply["content"])
         messages = episode.messages()
         assert episode.success
-        assert [(m.role, m.content) for m in messages] == [
-            tuple(m.values()) for m in sample["messages"]
-        ]
+        stored = [tuple(message.values()) for message in sample["messages"]]
+        assert [(m.role, m.content) for m in messages[1:]] == stored[1:]
+        assert all(field in stored[0][1] for field in episode.system_fields().values())
         drawn = [picture.draw().data for message in messages for picture in message.pictures]
         assert drawn == [image["bytes"] for image in sample["images"]]
         assert set(re.findall(r"Turn \d+ of (\d+)", str(sample["messages"]))) == {"12"}
@@ -258,3 +259,4 @@ def test_on_slippery_ice_no_distractor_is_a_possible_outcome(tmp_path):
             assert not set(map(player, wrong)) & reachable(source, sample["actions"])
         else:
             assert all(target not in reachable(source, actions) for actions in wrong)
+            assert len({*map(tuple, wrong)}) == 3

@@ -1,1 +1,1 @@
-"""Registered Gymnasium environments with discrete actions, as Worldloom environments."""
+"""Registered Gymnasium environments, as Worldloom environments."""

@@ -12,12 +12,14 @@ from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
 from worldloom.generators.gym.environment import GymEnvironment
 from worldloom.generators.gym.scene import GymScene
-from worldloom.generators.gym.settings import GymSettings
+from worldloom.generators.gym.settings import DEFAULT_TASK, GymSettings
 from worldloom.generators.gym.trial import try_out
+
+_SEEDS_PER_SCENE = 1 << 20
 
 
 class Gymnasium(GymSettings):
-    """A registered Gymnasium environment with discrete actions. It is one scene."""
+    """A registered Gymnasium environment."""
 
     scene_class = GymScene
     environment_class = GymEnvironment
@@ -27,14 +29,17 @@ class Gymnasium(GymSettings):
         count = self._trial["actions"]
         if self.actions is not None and len(self.actions) != count:
             raise InputError(
-                f"{self.id} has {count} actions, and `actions` names {len(self.actions)}"
+                f"{self.id} has {count} actions to choose from, and `actions` names {len(self.actions)}"
             )
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
-        spec = {"id": self.id.rpartition(":")[2], "arguments": self.arguments}
+        spec: Json = {"id": self.id.rpartition(":")[2], "arguments": self.arguments}
+        first = rng.randrange(0, 2**31, _SEEDS_PER_SCENE)
+        spec["seeds"] = [first, first + _SEEDS_PER_SCENE]
         key = stable_id(json.dumps(spec, sort_keys=True))
         spec["arguments"] = as_references(self.arguments)  # a variable among them may be a token
-        return SceneDraft(spec | self._trial | {"plain_text": True}, split_key=key)
+        shown = {"plain_text": True, "mission_is_task": self.task == DEFAULT_TASK}
+        return SceneDraft(spec | self._trial | shown, split_key=key)
 
     @functools.cached_property
     def _trial(self) -> Json:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from worldloom.core.errors import InputError
+from worldloom.generators.gym.actions import value_of
 from worldloom.generators.gym.observations import as_pixels
 
 
@@ -28,9 +29,10 @@ class Session:
         # The rollouts of a group start alike, and then each has its own randomness.
         env.unwrapped.np_random = np.random.default_rng(seed)
 
-    def step(self, index: int) -> Step:
-        """Take an action, counted from the first of the action space."""
-        action = int(self.env.action_space.start) + index
+    def step(self, given: int | str) -> Step:
+        """Take a choice, counted from the first of a Discrete space, or another space's action."""
+        space = self.env.action_space
+        action = int(space.start) + given if isinstance(given, int) else value_of(space, given)
         self.observation, reward, terminated, truncated, info = self.env.step(action)
         if np.size(reward) != 1 or not np.isfinite(np.asarray(reward, float)):
             raise InputError(

@@ -12,6 +12,7 @@ from worldloom.core.settings import Count, Json, refusal
 from worldloom.generators.graded import ShownGenerator
 from worldloom.generators.gym.session import render_modes
 
+DEFAULT_TASK = "Earn as much reward as you can."
 ActionName = Annotated[str, Field(pattern=r"^[\w.-]+$")]
 
 
@@ -21,15 +22,16 @@ class GymSettings(ShownGenerator):
     arguments: Json = {}
     """Passed to `gymnasium.make`."""
     actions: list[ActionName] | None = None
-    """A name for each action, in order. By default their numbers."""
-    task: str = "Earn as much reward as you can."
-    """What the agent is told to do."""
+    """A name for each action of a Discrete space, in order. By default their numbers."""
+    task: str = DEFAULT_TASK
+    """What the agent is told to do. A `mission` in the observation replaces the default."""
     success: Literal["info", "reward", "ending", "lasting"] = "info"
     """`info` is `is_success` in the info or, where that is absent, reaching a goal. The others are
     terminating with a positive reward, terminating at all, and reaching the time limit."""
-    scenes: SceneSource = SceneSource(procedural=1)
+    scenes: SceneSource = SceneSource(procedural=10)
+    """Each scene is a range of seeds that no other has, so that some can be held out."""
     instances_per_scene: Count = 100
-    """How many seeds to reset with."""
+    """How many seeds of each range to reset with."""
     actions_per_turn: Count | None = 1
     """The most actions in one reply; null is no limit."""
 

@@ -5,15 +5,15 @@ import random
 import sys
 from typing import Any, NamedTuple
 
-from worldloom.core.errors import InputError, import_extra
+from worldloom.core.errors import InputError
 from worldloom.core.settings import Json
+from worldloom.generators.gym import actions
 from worldloom.generators.gym.observations import MOST_LISTED, as_state, count_numbers
 from worldloom.generators.gym.session import Session, Step
 from worldloom.generators.gym.settings import GymSettings
 from worldloom.generators.gym.terminal import moves_cursor
 
 _EPISODES, _STEPS = 12, 25
-_MOST_ACTIONS = 10_000  # the agent's instructions list them all
 # The documented goals of those of Gymnasium's own environments that give no reward for one.
 _GOALS = {
     "Acrobot": "ending",
@@ -35,11 +35,10 @@ def try_out(settings: GymSettings) -> Json:
     # Environments print, and a command's standard output may be JSON.
     with contextlib.redirect_stdout(sys.stderr):
         with settings.make() as env:
-            space, registration = env.action_space, env.spec
-            _check_actions(space)
-            rollouts = _roll_out(env, settings)
+            space, registration = actions.describe_space(env.action_space), env.spec
+            rollouts = _roll_out(env, settings, space)
         with settings.make() as env:
-            is_repeatable = _roll_out(env, settings) == rollouts
+            is_repeatable = _roll_out(env, settings, space) == rollouts
     errors = [rollout.error for rollout in rollouts if rollout.error]
     if 2 * len(errors) > len(rollouts):
         raise InputError(
@@ -47,27 +46,13 @@ def try_out(settings: GymSettings) -> Json:
             "It must reset, render and accept every action in its space; fix it or its `arguments`"
         )
     return {
-        "actions": int(space.n),
-        "first_action": int(space.start),
+        **space,
         "deterministic": is_repeatable and not getattr(registration, "nondeterministic", False),
         **_goal(registration, [step for rollout in rollouts for step in rollout.steps]),
     }
 
 
-def _check_actions(space: Any) -> None:
-    if not isinstance(space, import_extra("gymnasium", "gym").spaces.Discrete):
-        raise InputError(
-            f"it has the actions {space}, and only Discrete ones are supported; register it with "
-            "a gymnasium.ActionWrapper that maps a Discrete space onto them (docs/gymnasium.md)"
-        )
-    if space.n > _MOST_ACTIONS:
-        raise InputError(
-            f"it has {space.n:,} actions; register it with a gymnasium.ActionWrapper that offers "
-            f"at most {_MOST_ACTIONS:,}"
-        )
-
-
-def _roll_out(env: Any, settings: GymSettings) -> list[_Rollout]:
+def _roll_out(env: Any, settings: GymSettings, space: Json) -> list[_Rollout]:
     rollouts = []
     for seed in range(_EPISODES):
         rng, states, steps, error = random.Random(seed), [], list[Step](), None
@@ -75,7 +60,9 @@ def _roll_out(env: Any, settings: GymSettings) -> list[_Rollout]:
             session = Session(env, seed, seed)
             states += [as_state(session.observation), _shown(session, settings)]
             for _ in range(_STEPS):
-                steps.append(step := session.step(rng.randrange(int(env.action_space.n))))
+                count = space["actions"]
+                action = rng.randrange(count) if count else actions.sample(space, rng)
+                steps.append(step := session.step(action))
                 states.append(as_state(session.observation))
                 if step.terminated or step.truncated:
                     break

@@ -74,7 +74,7 @@ class Walker:
         return beam[0]
 
     def _levelling(self, pose: Pose) -> list[str]:
-                def slant(pose: Pose) -> float:
+        def slant(pose: Pose) -> float:
             return round(axes(pose[3:])[1][2], 6)  # -1 if it is level and upright
 
         actions: list[str] = []

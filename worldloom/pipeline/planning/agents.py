@@ -56,11 +56,16 @@ class AgentResolver:
         return agent.trained(checkpoint) if checkpoint else agent
 
     def untrained(self, stage: CurriculumStage, environment: str, split: Split = "train") -> Agent:
-        key = agent_key(self._recipe, environment, stage.name) if split == "train" else _HELD_OUT
-        if chosen := value_at(self._recipe, key):
+        if chosen := value_at(self._recipe, self._key(stage, environment, split)):
             return chosen
         frontier, generator = AGENTS.parse("frontier"), self._recipe.environments[environment]
         return AGENTS.parse("random") if frontier.obstacle(generator) else frontier
+
+    def _key(self, stage: CurriculumStage, environment: str, split: Split) -> Key:
+        can_wander = self._recipe.environments[environment].has_random_actions
+        if split != "train" and (self._recipe.held_out.agent or can_wander):
+            return _HELD_OUT
+        return agent_key(self._recipe, environment, stage.name)
 
     def learner(self, environment: str, round: int) -> Agent:
         """The untrained agent that a round scores. A scripted stage only gathers data for it."""
@@ -68,6 +73,11 @@ class AgentResolver:
         coming = stages[stages.index(current) :] if current in stages else [current]
         agents = [self.untrained(stage, environment) for stage in (*coming, UNSTAGED)]
         return next((a for a in agents if a.learns and self._recipe.train), agents[0])
+
+    def has_held_out_demonstrations(self, environment: str) -> bool:
+        """Whether an agent worth imitating explores the held-out scenes, and no default explorer."""
+        held_out, generator = self._recipe.held_out, self._recipe.environments[environment]
+        return bool(held_out.share and (held_out.agent or not generator.has_random_actions))
 
     def pairings(self) -> list[tuple[Key, Agent, str]]:
         """Each agent that may explore, with the key that chooses it and its environment."""
@@ -77,7 +87,8 @@ class AgentResolver:
                 if self._schedule.curriculum.weights(stage)[name]:
                     key = agent_key(self._recipe, name, stage.name)
                     agents[key, name] = self.untrained(stage, name)
-            agents[_HELD_OUT, name] = self.untrained(UNSTAGED, name, "test")
+            if self._key(UNSTAGED, name, "test") == _HELD_OUT:
+                agents[_HELD_OUT, name] = self.untrained(UNSTAGED, name, "test")
         return [(key, agent, name) for (key, name), agent in agents.items()]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -55,6 +55,16 @@ def held_out_by_files(listed: Mapping[str, Sequence[FileInstance]]) -> dict[str,
         if words := {match[1].lower() for match in matches if match}:
             splits[scene] = "test" if "test" in words else "validation"
     return splits
+
+
+def held_out_by_names(inputs: Iterable[str]) -> dict[str, Split]:
+    """The inputs that are named as held out, such as `test`, `tasks_dev` or `test-00000-of-00001`."""
+    words = {name: set(re.split(r"[/_.-]", name.lower())) for name in inputs}
+    return {
+        name: "test" if "test" in words[name] else "validation"
+        for name in words
+        if words[name] & {"test", "dev", "val", "valid", "validation"}
+    }
 
 
 def read_listed(generator: Generator, urls: Collection[str]) -> dict[str, list[FileInstance]]:

@@ -75,7 +75,10 @@ def _scored_environments(plan: Plan, settings: Evaluation, dataset: Dataset) -> 
 
 
 def _why_none_held_out(plan: Plan, dataset: Dataset) -> str | None:
-    if isinstance(dataset, EpisodeDataset):
+    if isinstance(dataset, EpisodeDataset) and not (
+        dataset.has_validation
+        and any(map(plan.agents.has_held_out_demonstrations, plan.environments_for(dataset)))
+    ):
         return "it is made from train episodes alone; evaluate episodes instead"
     return None if plan.recipe.held_out.share else "`held_out.share` is 0; raise it"
 

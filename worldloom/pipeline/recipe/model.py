@@ -47,7 +47,7 @@ class HeldOut(Settings):
     share: Share = 0.1
     """Each one's episodes and samples, as a part of train's."""
     agent: AnyAgent | None = None
-    """By default `frontier`, or `random` where that cannot play."""
+    """By default `frontier`, or else `random`, or else the agent of the train split."""
 
 
 class Deadlines(Settings):

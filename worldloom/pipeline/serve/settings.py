@@ -133,8 +133,8 @@ def _check_is_data(loaded: LoadedRecipe) -> None:
     for key, plugin in settings_within(loaded.recipe, Plugin):
         if isinstance(plugin, Model) and not document.was_set(key):
             raise UntrustedKindError(f"`{'.'.join(key)}` names a model")
-        if plugin.modules:
-            raise UntrustedKindError(f"`{'.'.join(key)}` names the module {plugin.modules[0]}")
+        if plugin.needs_trust:
+            raise UntrustedKindError(f"`{'.'.join(key)}` {plugin.needs_trust}")
 
 
 def _check_servable(loaded: LoadedRecipe, environments: dict[str, Generator]) -> None:

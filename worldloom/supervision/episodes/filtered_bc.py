@@ -1,7 +1,8 @@
-"""Behaviour cloning, filtered by success."""
+"""Behaviour cloning, filtered by success or by reward."""
 
-from collections.abc import Iterator, Mapping
-from typing import Literal
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +16,17 @@ from worldloom.supervision.samples import Draft
 
 
 class FilteredBc(EpisodeDataset):
-    """Successful episodes of any agent, drawn anew in each round from all rounds so far.
+    """The good episodes of any agent, sampled anew in each round from all rounds so far.
 
     Malformed replies and an agent's noise are context, and never targets.
     """
 
+    has_validation: ClassVar[bool] = True
+
+    min_reward: float | None = None
+    """Takes the episodes with at least this reward, in place of the successful ones."""
+    best_of_group: bool = False
+    """Takes only each group's best episode, which without `min_reward` must succeed or beat another."""
     episodes: Count = 512
     """The most episodes in a round's draw."""
     replay: Replay = Replay()
@@ -33,17 +40,23 @@ class FilteredBc(EpisodeDataset):
         return self.replay.rounds
 
     def choose(self, episodes: pa.Table, rng: np.random.Generator) -> Mapping[str, Json]:
-        successes = episodes.filter(episodes["success"])
+        good = episodes.take(pa.array(self._good(episodes), pa.int64()))
         ids, rounds, sources = (
-            successes[name].to_pylist() for name in ("episode", "round", self.replay.balance)
+            good[name].to_pylist() for name in ("episode", "round", self.replay.balance)
         )
         return {ids[i]: {} for i in self.replay.draw(rounds, sources, self.episodes, rng)}
 
     def why_empty(self, episodes: pa.Table) -> str | None:
-        return "no train episode succeeded; try a stronger agent, a longer horizon or easier tasks"
+        what = "succeeded" if self.min_reward is None else f"has a reward of {self.min_reward:g}"
+        return f"no train episode {what}; try a stronger agent, a longer horizon or easier tasks"
 
     def write(self, episode: StoredEpisode, notes: Json) -> Iterator[Draft]:
-        steps = episode.steps if episode.row["success"] else ()
+        row = episode.row
+        steps = (
+            episode.steps
+            if self._is_good(row["success"], row["reward"], episode.group_rewards)
+            else ()
+        )
         if self.per == "episode":
             if steps and all(map(self._is_cloned, steps)):
                 nodes = [steps[0]["source"], *(step["target"] for step in steps)]
@@ -60,6 +73,29 @@ class FilteredBc(EpisodeDataset):
                 if not _is_target(step):  # then the row has none, and is not stored
                     row["loss_mask"] = [False for m in row["messages"] if m["role"] == "assistant"]
                 yield Draft(row, frames)
+
+    def _good(self, episodes: pa.Table) -> list[int]:
+        """Their positions. Of a group's equally good episodes, the shortest is the best."""
+        rows = episodes.select(["group", "success", "reward", "turns"]).to_pylist()
+        rewards = defaultdict(list)
+        for row in rows:
+            rewards[row["group"]].append(row["reward"])
+        good = [
+            position
+            for position, row in enumerate(rows)
+            if self._is_good(row["success"], row["reward"], rewards[row["group"]])
+        ]
+        if not self.best_of_group:
+            return good
+        longest_first = sorted(good, key=lambda position: -rows[position]["turns"])
+        return sorted({rows[position]["group"]: position for position in longest_first}.values())
+
+    def _is_good(self, success: bool, reward: float, group_rewards: Sequence[float]) -> bool:
+        passes = success if self.min_reward is None else reward >= self.min_reward
+        if not self.best_of_group:
+            return passes
+        beats_another = self.min_reward is None and reward > min(group_rewards)
+        return reward >= max(group_rewards) and (passes or beats_another)
 
     def _is_cloned(self, step: Json) -> bool:
         # A reply with an image mark cannot stand in a sample as it was given.

@@ -1,7 +1,7 @@
 """Given a view and actions, choose the view that they lead to."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import ClassVar, Literal
 
 from worldloom.agents.replies import format_actions
@@ -108,6 +108,9 @@ class _ByEnd(Rivals):
 
     def rules_out(self, answer: Path, other: Path) -> bool:
         return _is_elsewhere(other.target, answer, self.scene_data)
+
+    def option(self, path: Path) -> Hashable:
+        return path.target
 
     def can_be_told_apart(self, rivals: Sequence[Path]) -> bool:
         pairs = itertools.permutations(rivals, 2)

@@ -1,6 +1,6 @@
 """Given two views, choose the actions that join them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import ClassVar, Literal
 
 from worldloom.agents.replies import format_actions
@@ -97,6 +97,9 @@ class _ByActions(Rivals):
             if first != second:
                 return False
         return self.gap(answer, other) > 1
+
+    def option(self, path: Path) -> Hashable:
+        return path.actions
 
     def gap(self, answer: Path, other: Path) -> float:
         return miss(answer, other.actions, self.scene_data)

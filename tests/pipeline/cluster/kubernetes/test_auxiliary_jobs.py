@@ -98,6 +98,7 @@ def test_servers_and_a_command_in_its_own_image_take_turns(cluster, driving, tmp
             "environments": {"lakes": LAKES | {"observation": "text"}},
             "agent": SERVED | {"serve": {"replicas": 2, "command": STAND_IN}},
             "curriculum": {"rounds": 2, "episodes": 8, "horizon": 2},
+            "datasets": ["transition_prediction"],
             "train": COMMAND | {"run": script, "files": ["action.txt"]},
         }
     )

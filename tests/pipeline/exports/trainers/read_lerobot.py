@@ -6,7 +6,7 @@ import numpy as np
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
 export, found = sys.argv[1:]
-dataset = LeRobotDataset("local/export", root=export, video_backend="pyav")
+dataset = LeRobotDataset("local/export", root=export)
 frames = [dataset[index] for index in range(len(dataset))]
 np.savez(
     found, **{key: np.array([np.asarray(frame[key]) for frame in frames]) for key in frames[0]}
@@ -15,7 +15,6 @@ np.savez(
 chunked = LeRobotDataset(
     "local/export",
     root=export,
-    video_backend="pyav",
     episodes=[1],
     delta_timestamps={"action": [0, 0.25]},
 )

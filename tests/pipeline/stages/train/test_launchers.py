@@ -92,8 +92,8 @@ def test_ray_train_runs_two_gloo_workers(tmp_path):
     ("keys", "message"),
     [
         ({"gpus": 8}, "train.gpus: this machine has 0 GPUs"),
-        ({"launcher": "kubernetes"}, "train.launcher: is for `worldloom submit`"),
-        ({"nodes": 2}, "train.nodes: is for `worldloom submit`"),
+        ({"launcher": "kubernetes"}, "train.launcher: works only with `worldloom submit`"),
+        ({"nodes": 2}, "train.nodes: works only with `worldloom submit`"),
     ],
 )
 def test_what_only_a_cluster_has_passes_plan_and_is_refused_before_any_work(

@@ -36,6 +36,7 @@ EXTRAS = {
     "gym": ("gymnasium",),
     "huggingface": ("datasets",),
     "k8s": ("kubernetes",),
+    "lerobot": ("av", "pandas"),
     "meshopt": ("meshopt",),
     "ray": ("ray", "ray.data"),
     "robots": ("mujoco",),

@@ -18,7 +18,7 @@ from worldloom.pipeline.stages.distill.rows import write_drafts
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.stored.status import empty_dataset
 from worldloom.pipeline.work.item import WorkItem
-from worldloom.storage.records import Counts, Shard, WorkRecord
+from worldloom.storage.records import Counts, Shard, Split, WorkRecord
 from worldloom.storage.shards import read_columns, read_rows
 from worldloom.supervision import EpisodeDataset
 from worldloom.supervision.episode_reader import EPISODE_TABLES, EpisodeReader
@@ -90,7 +90,13 @@ def from_episodes(
     items = [
         item for dataset in due for item in _work_items(context, dataset, candidates[dataset.name])
     ]
-    records = context.runner.run(items, "episodes")
+    held_out = (
+        _candidates(context, d, None, "validation") if d.has_validation else {} for d in due
+    )
+    validation = [
+        item for pair in zip(due, held_out, strict=True) for item in _work_items(context, *pair)
+    ]
+    records = context.runner.run(items + validation, "episodes")
     counts: Counts = {}
     for dataset in due:
         counts[key := f"samples/{dataset.name}/train"] = 0
@@ -118,10 +124,14 @@ def _why_empty(
     return "every train episode ended in a fault, or was imported without being replayed"
 
 
-def _episode_shards(context: StageContext, dataset: EpisodeDataset) -> dict[Shard, int]:
-    """The train episodes that a dataset chooses from, and the round that each shard counts as."""
+def _episode_shards(
+    context: StageContext, dataset: EpisodeDataset, split: Split = "train"
+) -> dict[Shard, int]:
+    """The episodes that a dataset chooses from, and the round that each shard counts as."""
     log, environments = context.log, context.plan.environments_for(dataset)
-    shards = [s for s in log.shards("episodes") if s.split == "train"]
+    if split != "train":
+        environments = [*filter(context.plan.agents.has_held_out_demonstrations, environments)]
+    shards = [s for s in log.shards("episodes") if s.split == split]
     inherited = max((shard.round for shard in shards if shard.root != log.url), default=0)
     rounds = {s: s.round - (0 if s.root == log.url else inherited) for s in shards}
     # A run that only distils has no round of its own to count back from.
@@ -135,11 +145,14 @@ def _episode_shards(context: StageContext, dataset: EpisodeDataset) -> dict[Shar
 
 
 def _candidates(
-    context: StageContext, dataset: EpisodeDataset, scales: Mapping[str, float] | None
+    context: StageContext,
+    dataset: EpisodeDataset,
+    scales: Mapping[str, float] | None,
+    split: Split = "train",
 ) -> dict[Shard, pa.Table]:
     """The episodes that a dataset may choose. `scales` has the groups that passed the filter."""
     candidates = {}
-    for shard, round in _episode_shards(context, dataset).items():
+    for shard, round in _episode_shards(context, dataset, split).items():
         rows = pa.concat_tables(read_rows(shard, [*_CANDIDATE_COLUMNS, "seed"]))
         # An imported episode with no seed was never replayed, so its text is another program's.
         rows = rows.filter(pc.field("reward").is_valid() & pc.field("seed").is_valid())

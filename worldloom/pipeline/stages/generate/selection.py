@@ -23,7 +23,7 @@ class SceneSelection:
     """Scenes that share a split key share a split, across environments and earlier rounds too."""
 
     def __init__(self, plan: Plan, held_out: Mapping[str, Mapping[str, Split]]) -> None:
-        """`held_out` has, by environment and name, the scenes that instance files hold out."""
+        """`held_out` has, by environment and name, the scenes and inputs that files hold out."""
         self.picks: dict[tuple[str, str | None, Split], list[Pick]] = defaultdict(list)
         self._plan = plan
         self._splits = plan.recipe.splits
@@ -148,13 +148,12 @@ class SceneSelection:
             self._pin_listed(name, key)
         for split in ("test", "validation"):
             for environment, name, key in scenes:
-                if self._held_out.get(environment, {}).get(name) == split:
+                if split in map(self._held_out.get(environment, {}).get, _paths(name)):
                     self._pinned.setdefault(self._leader(key), split)
 
     def _pin_listed(self, name: str, key: str) -> None:
         """A split's list may name a scene, its key, or the file or a folder that it comes from."""
-        paths = itertools.accumulate(name.split("/"), "{}/{}".format)
-        for entry in filter(self._listed.get, (*paths, key)) if self._listed else ():
+        for entry in filter(self._listed.get, (*_paths(name), key)) if self._listed else ():
             self._unmatched.discard(entry)
             split = self._listed[entry]
             if (other := self._pinned.setdefault(self._leader(key), split)) != split:
@@ -169,6 +168,11 @@ def _aliases(source: Input | None, shards: Sequence[Shard]) -> Iterator[list[str
         else:
             for row in read_shard(shard, ["name", "spec"]).to_pylist():
                 yield split_aliases(source, row["name"], row["spec"])
+
+
+def _paths(name: str) -> Iterator[str]:
+    """The names of the folders and the file that a scene comes from, and then its own."""
+    return itertools.accumulate(name.split("/"), "{}/{}".format)
 
 
 def _drafts(shards: Sequence[Shard]) -> Iterator[tuple[Pick, str, str]]:

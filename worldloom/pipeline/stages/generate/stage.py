@@ -22,6 +22,7 @@ from worldloom.core.settings import Json, data_settings
 from worldloom.pipeline.planning.instance_files import (
     FileInstance,
     held_out_by_files,
+    held_out_by_names,
     instance_files,
     read_listed,
 )
@@ -142,9 +143,12 @@ def generate(context: StageContext) -> Manifest:
     for name in filter(files.get, files):
         listed[name] = read_listed(context.plan.environments[name], files[name])
         texts |= files[name]
-    selection = SceneSelection(
-        context.plan, {name: held_out_by_files(listed[name]) for name in listed}
-    )
+    held_out = {name: held_out_by_files(listed[name]) for name in listed}
+    for name, generator in context.recipe.environments.items():
+        if generator.file_names_give_splits:
+            names = (file for environment, file in context.plan.inputs.files if environment == name)
+            held_out[name] = held_out_by_names(names) | held_out.get(name, {})
+    selection = SceneSelection(context.plan, held_out)
     inputs, skipped = _read_inputs(context, selection)
     wanted = context.plan.inputs.scenes_wanted()
     shortfalls = _draw_scenes(context, selection, wanted)
@@ -292,11 +296,11 @@ def _check_trainable(context: StageContext, new: list[Block]) -> None:
     for name, generator in context.recipe.environments.items():
         if not instances[name]:
             by_name = (
-                ". A file of instances named like `tasks_test.jsonl` holds out its scenes, unless "
+                ". A file of tasks named like `tasks_test.jsonl` holds out its scenes, unless "
                 "`splits` lists them or is {train: 1}"
             )
             raise context.plan.error(
                 ("environments", name),
                 "no train scene has an instance; check `splits`, `instances`, and for files `up` "
-                f"and `units`{by_name if generator.instances else ''}",
+                f"and `units`{by_name if generator.instances or generator.file_names_give_splits else ''}",
             )

@@ -1,0 +1,1 @@
+"""`kind: openenv`: another program's environment, behind an OpenEnv server."""
