@@ -13,6 +13,7 @@ RUN useradd --uid 1000 --create-home worldloom
 ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1
 COPY pyproject.toml README.md LICENSE /source/
 COPY worldloom /source/worldloom
+COPY worldloom_verifiers /source/worldloom_verifiers
 # A RayJob goes through Ray's job server, which comes with ray[default].
 ARG EXTRAS=beam,k8s,ray,scans
 RUN pip install "/source[${EXTRAS}]" "ray[default]"

@@ -19,8 +19,8 @@ quick: .venv/.dev  ## Run ruff and the fast tests, which need no server, browser
 	$(BIN)/ruff check
 	$(BIN)/pytest -n 2 --dist loadfile @tests/quick.txt
 
-test-exports: .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built .tools/lmms-eval/.built .tools/lerobot/.built  ## Load exports with LLaMA-Factory, verl, lmms-eval and LeRobot, and roll out in verl
-	$(BIN)/pytest tests/pipeline/exports/trainers/check_*.py
+test-exports: .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/llamafactory/.built .tools/verl/.built .tools/lmms-eval/.built .tools/lerobot/.built .tools/verifiers/.built  ## Load exports with LLaMA-Factory, verl, lmms-eval and LeRobot, and roll out in verl and verifiers
+	$(BIN)/pytest tests/pipeline/exports/trainers/check_*.py tests/pipeline/loops/check_verifiers.py
 
 # vLLM pins its own libraries, so it lives in an environment of yours.
 test-vllm: .tools/smollm/.fetched .tools/smolvlm/.fetched  ## Check a real vLLM; VLLM_PYTHON=a Python that has it and Worldloom
@@ -91,6 +91,11 @@ READER_FLOORS = $(shell sed -nE 's/^    "(cachetools|fsspec|numpy|pyarrow|pydant
 	$(BIN)/python -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet fastapi 'fastmcp>=3,<4' requests
 	$(@D)/bin/pip install --quiet --no-deps openenv==0.10.0
+	@touch $@
+
+.tools/verifiers/.built: | $(BIN)/python
+	$(BIN)/python -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet verifiers==0.4.0 websockets
 	@touch $@
 
 # Tests have no network, so models are fetched before. A test whose model cannot be had is skipped.

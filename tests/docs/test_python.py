@@ -19,6 +19,7 @@ RUN_ELSEWHERE = {
     "docs/format.md": "tests/storage/test_format.py",
     "docs/serving.md": "tests/pipeline/serve/test_command.py",
     "docs/stages.md": "tests/pipeline/stages/test_plug_in.py",
+    "docs/tasks.md": "tests/generators/python/test_tasks.py",
     "docs/training.md": "tests/storage/loader/test_docs.py",
     "docs/rewards.md": "tests/pipeline/loops/test_loops.py",
     "docs/rl-loops.md": "tests/pipeline/loops/test_loops.py",

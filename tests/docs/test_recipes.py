@@ -12,7 +12,7 @@ from worldloom.pipeline import load_recipe
 from worldloom.pipeline.preflight.plan import checked_plan
 
 OTHER_PROGRAMS = {"dataset_dir", "env_registry", "envs"}  # LLaMA-Factory's and VAGEN's keys
-READERS_OWN = re.compile(r"\b(path|from|files): |gs://")
+READERS_OWN = re.compile(r"\b(path|from|files): |gs://|kind: openenv")
 
 
 @pytest.mark.parametrize("example", examples("yaml"), ids=str)

@@ -160,6 +160,10 @@ def train(installed):
             assert [*Path("run/checkpoints").glob("round-2-*/*.safetensors")]
 
 
+def trl(installed):
+    installed.call("python", "-c", "from worldloom.pipeline.loops.trl import EpisodeGRPOTrainer")
+
+
 def vllm(installed):
     """PyPI's build needs a GPU to do any work, so this goes as far as loading our client."""
     installed.call("python", "-c", "import worldloom.models.vllm.client; from vllm import LLM")
@@ -187,6 +191,7 @@ EXTRAS = (
     scans,
     svg,
     train,
+    trl,
     vllm,
     web,
 )

@@ -114,7 +114,7 @@ def sampled(text):
 def prompt_of(messages, picture_tokens=PICTURE_TOKENS):
     tokens = []
     for message in messages:
-        content = message["content"]
+        content = message.get("content") or ""
         for part in [{"text": content}] if isinstance(content, str) else content:
             tokens += part["text"].encode() if "text" in part else [IMAGE_TOKEN] * picture_tokens
         tokens.append(END_TOKEN)

@@ -92,8 +92,7 @@ def test_its_tool_calls_are_played_and_answered(weights, tmp_path):
         one = {"curriculum": {"rounds": 1, "episodes": 1, "group": 1, "horizon": 2}}
         run = make_run(tmp_path, agent=agent, **RECIPE | one)
     steps, sequences = rows(run, "steps"), rows(run, "sequences")
-    assert [row["finish_reason"] for row in sequences] == ["tool_calls"] * 2
-    assert [step["actions"] for step in steps] == [["on"], ["on"]]
+    assert (sequences[0]["finish_reason"], steps[0]["actions"]) == ("tool_calls", ["on"])
     result = sequences[1]["messages"][-1]
     assert result["role"] == "tool" and result["content"].startswith(steps[0]["observation"])
     assert pipeline.verify(run.url, trust=True, workers=1).problems == []

@@ -36,7 +36,7 @@ def stairs(tmp_path_factory):
         environments={"stairs": {"kind": "tests.report.kinds:Stairs", "scenes": {"procedural": 1}}},
         agent="tests.report.kinds:Talker",
         curriculum={"rounds": 2, "episodes": 8, "horizon": {"kind": "fixed", "turns": 6}},
-        datasets=[{"kind": "path_to_view", "samples": 2}],
+        datasets=[{"kind": "filtered_bc", "min_reward": 0, "episodes": 1}],
         failure_budget=1.0,
     )
     return pipeline.run(pipeline.load_recipe(recipe, overrides=[f"name='{MARKUP}'"]))

@@ -37,9 +37,14 @@ def test_a_click_on_a_node_shows_its_view_and_its_edges(visit, rooms):
     page = visit(rooms)
     open_tab(page, "scenes")
     assert page.locator(".map image").count() == 1
-    marker = page.locator(".nodes .node").last  # the one that no other covers
-    node = next(n for n in rows(rooms, "nodes") if n["node"] == marker.get_attribute("data-node"))
-    marker.click()
+    page.locator(".nodes .node").last.click()  # the one that no other covers
+    assert page.inner_text(".node-id") == page.locator(".nodes .node").last.get_attribute(
+        "data-node"
+    )
+    shown = page.locator(".nodes .node").evaluate_all("all => all.map(one => one.dataset.node)")
+    sources = {edge["source"] for edge in rows(rooms, "edges")}.intersection(shown)
+    node = next(n for n in rows(rooms, "nodes") if n["node"] in sources)
+    page.locator(f".nodes [data-node='{node['node']}']").dispatch_event("click")
     assert page.inner_text(".node-id") == node["node"]
     assert_shows(page.locator(".view img"), rooms, node["scene"], node["frame"])
     edges = rooms.graph(node["scene"]).neighbours(node["node"])
@@ -176,7 +181,7 @@ def test_tool_calls_show_their_results_and_noise_is_marked_as_context(visit, tmp
         environments={"lakes": LAKES | {"scenes": {"procedural": 1}, "observation": "both"}},
         splits={"train": 1.0},
         agent={"kind": "expert", "noise": 0.4, "rules": {"replies": "tool_calls"}},
-        curriculum={"episodes": 6, "horizon": 8},
+        curriculum={"episodes": 6, "horizon": 30},
         datasets=[{"kind": "filtered_bc", "per": "episode"}],
     )
     step = next(step for step in rows(run, "steps") if step["noise"])

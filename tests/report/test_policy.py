@@ -44,7 +44,7 @@ def test_it_warns_of_a_collapse_and_plots_each_field(visit, tmp_path):
     assert "The prediction of lakes" in page.locator(".warning").inner_text()
     page.get_by_role("link", name="policy").click()
     legend = page.locator(".card", has_text="retrieval accuracy").locator(".legend").inner_text()
-    assert set(legend.split()) == {"reasoning", "observation", "prediction", "chance"}
+    assert set(legend.splitlines()) == {"reasoning", "observation", "prediction", "chance level"}
 
 
 def test_scores_on_a_dataset_show_slices_baselines_and_replies(visit, tmp_path):

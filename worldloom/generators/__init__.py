@@ -1,8 +1,8 @@
 """The built-in environments, and the contract for writing another.
 
 Each kind's folder has `settings.py` (its recipe keys), `scene.py`, `environment.py` and
-`generator.py` (the registered class). Each of these imports only those before it. `houses`, `grids`,
-`graded` and `content` are libraries that several kinds share.
+`generator.py` (the registered class). Each of these imports only those before it. `houses`,
+`grids`, `graded` and `content` are libraries that several kinds share.
 So is the top level of `web`, whose kinds are in `web/sites`, `web/tasks` and `web/miniwob.py`.
 """
 

@@ -148,7 +148,7 @@ class Encoder:
         closings = self.tokenizer.convert_ids_to_tokens([*ends])
         if not (places := [rest.index(closing) for closing in closings if closing in rest]):
             raise InputError(
-                f"the chat template of {self.config.name_or_path} ends a reply with none of {closings}"
+                f"the chat template of {self.config.name_or_path} ends no reply with {closings}"
             )
         return rest[min(places) :], images
 

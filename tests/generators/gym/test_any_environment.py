@@ -176,7 +176,7 @@ def test_a_spec_from_the_first_release_replays_with_its_text_and_success():
     ("id", "keys", "message"),
     [
         (SAMPLED, {"arguments": {"observations": "long"}}, "5,000 numbers.*`observation: image`"),
-        (SAMPLED, {"arguments": {"actions": "binary"}}, "only Discrete.*ActionWrapper"),
+        (SAMPLED, {"arguments": {"actions": "nested"}}, "the actions Dict.*ActionWrapper"),
         (SAMPLED, {"arguments": {"colour": 1}}, "'colour'.*Check `id` and `arguments`"),
         (LEDGE, {"observation": "image"}, "use `observation: text`"),
         (LEDGE, {"arguments": {"render_mode": "human"}}, "remove `render_mode`"),

@@ -6,7 +6,7 @@ import pytest
 from tests.needs import library
 from tests.runs import make_run, rows
 from worldloom import InputError
-from worldloom.pipeline import verify
+from worldloom.pipeline import evaluate, load_recipe, verify
 from worldloom.render.images import decode_image
 
 LAMP = """
@@ -36,11 +36,12 @@ gymnasium.register("Lamp-v0", Lamp)
 """
 
 
-def play(folder, horizon=10, episodes=20, group=1, **settings):
+def play(folder, horizon=10, episodes=20, group=1, scenes=1, **settings):
     library("gymnasium")
+    scenes = {"scenes": {"procedural": scenes}} if scenes else {}
     return make_run(
         folder,
-        environments={"gym": {"kind": "gymnasium", "instances_per_scene": 5, **settings}},
+        environments={"gym": {"kind": "gymnasium", "instances_per_scene": 5} | scenes | settings},
         curriculum={"horizon": horizon, "episodes": episodes, "group": group},
     )
 
@@ -84,11 +85,52 @@ def test_a_users_package_gives_pictures_and_needs_trust(tmp_path, monkeypatch):
     ("settings", "message"),
     [
         ({"id": "CartPol-v1"}, "cannot make CartPol-v1.*CartPole"),
-        ({"id": "Pendulum-v1"}, "only Discrete"),
-        ({"id": "CartPole-v1", "actions": ["left"]}, "has 2 actions"),
+        ({"id": "CartPole-v1", "actions": ["left"]}, "has 2 discrete actions"),
     ],
 )
 def test_what_cannot_be_played_is_refused_before_any_work(tmp_path, settings, message):
     with pytest.raises(InputError, match=message):
         play(tmp_path, **settings)
     assert not (tmp_path / "recipe").exists()
+
+
+def test_continuous_actions_reach_the_environment_as_its_own_arrays(tmp_path):
+    run = play(tmp_path, 3, 4, id="Pendulum-v1")
+    instance, own = run.instances()[0], library("gymnasium").make("Pendulum-v1")
+    own.reset(seed=json.loads(instance["spec"])["reset"])
+    with run.environment(instance, 5, rules={"format_reward": 0}) as episode:
+        assert "-2 to 2" in episode.system and episode.respond("<action>[1, 2]</action>").error
+        for written, torque in (("[0.5]", 0.5), ("-7", -2)):
+            reward = own.step(np.array([torque], np.float32))[1]
+            assert episode.respond(f"<action>{written}</action>").reward == pytest.approx(reward)
+    assert verify(run.url, engine="tests.runs:InProcess").verified
+
+
+def test_text_actions_are_checked_against_their_space(tmp_path):
+    library("gymnasium")
+    run = play(
+        tmp_path, 3, 4, id="tests.generators.gym.toys:Sampled-v0", arguments={"actions": "word"}
+    )
+    with run.environment(run.instances()[0], 5, trust=True) as episode:
+        assert episode.respond("<action>Ab1</action>").actions == ["Ab1"]
+        assert "'!'" in episode.respond("<action>a!</action>").error
+        assert "1 to 5" in episode.respond("<action>abcdef</action>").error
+    assert verify(run.url, trust=True, engine="tests.runs:InProcess").verified
+
+
+def test_minigrid_has_missions_as_tasks_and_is_evaluated_on_seeds_of_its_own(tmp_path):
+    library("minigrid")
+    run = play(
+        tmp_path, 6, scenes=None, id="minigrid:MiniGrid-Fetch-5x5-N2-v0", observation="image"
+    )
+    seeds = {
+        split: {json.loads(row["spec"])["reset"] for row in run.instances(None, split, trust=True)}
+        for split in ("train", "validation")
+    }
+    assert seeds["validation"] and not seeds["train"] & seeds["validation"]
+    own = library("gymnasium").make("MiniGrid-Fetch-5x5-N2-v0")
+    for row in run.instances(trust=True)[:4]:
+        mission = own.reset(seed=json.loads(row["spec"])["reset"])[0]["mission"]
+        assert mission in run.environment(row, 3, trust=True).environment.task
+    assert evaluate(load_recipe(tmp_path / "recipe.yaml"))
+    assert verify(run.url, trust=True, engine="tests.runs:InProcess").verified

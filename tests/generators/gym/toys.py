@@ -17,6 +17,7 @@ SPACES = {
     "nested": spaces.Dict(a=spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Text(5)])),
     "one_of": spaces.OneOf([spaces.Discrete(2), spaces.Box(0, 1, ())]),
     "sequence": spaces.Sequence(spaces.Discrete(4, start=-2)),
+    "word": spaces.Text(5),
 }
 _clock = itertools.count()
 

@@ -10,6 +10,7 @@ from tests.runs import LAKES, make_run, write_recipe
 from worldloom.cli.plans import show_plan
 from worldloom.pipeline import load_recipe
 from worldloom.pipeline.commands.estimates.rounds import estimate
+from worldloom.pipeline.planning.as_json import plan_as_json
 from worldloom.pipeline.preflight.plan import checked_plan
 
 ROWS = {"episodes": "episodes", "steps": "turns", "frames": "frames"}
@@ -17,7 +18,7 @@ ROWS = {"episodes": "episodes", "steps": "turns", "frames": "frames"}
 
 def planned(folder, trial=True, **keys):
     plan = checked_plan(load_recipe(write_recipe(folder, **keys)))
-    return plan.describe() | {"estimates": estimate(plan, trial=trial)}
+    return plan_as_json(plan) | {"estimates": estimate(plan, trial=trial)}
 
 
 def taken(run, *rounds):

@@ -29,7 +29,7 @@ class Gymnasium(GymSettings):
         count = self._trial["actions"]
         if self.actions is not None and len(self.actions) != count:
             raise InputError(
-                f"{self.id} has {count} actions to choose from, and `actions` names {len(self.actions)}"
+                f"{self.id} has {count} discrete actions, and `actions` names {len(self.actions)}"
             )
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:

@@ -18,7 +18,7 @@ class GymScene(Scene):
     settings: GymSettings
 
     def __init__(
-        self, settings: GymSettings, id: str, spec: Json, files: SceneFiles | None
+        self, settings: GymSettings, id: str, spec: Json, files: SceneFiles | None = None
     ) -> None:
         super().__init__(settings, id, spec, files)
         if "text" in spec:

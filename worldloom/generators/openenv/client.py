@@ -2,7 +2,7 @@
 
 import json
 import re
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import tenacity
@@ -29,7 +29,7 @@ class Connection:
     """One session. Servers allow few at once, so opening it waits for a free one."""
 
     def __init__(self, settings: OpenEnvSettings, reset: Json) -> None:
-        self._settings = settings
+        self._settings, self._stack = settings, ExitStack()
         for attempt in tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_busy),
             wait=tenacity.wait_random_exponential(0.02, max=1),
@@ -51,15 +51,16 @@ class Connection:
     def close(self) -> None:
         with suppress(ConnectionClosed):
             self._socket.send(json.dumps({"type": "close"}))
-        self._socket.close()
+        self._stack.close()
 
     def _open(self, reset: Json) -> Json:
-        self._socket = connect(
+        opening = connect(
             f"{_base(self._settings, 'ws')}/ws",
             additional_headers=_headers(self._settings),
             max_size=_MOST_BYTES,
             ping_interval=None,  # a server that blocks in a long step answers no ping
         )
+        self._socket = self._stack.enter_context(opening)
         try:
             return self.ask("reset", reset)
         except BaseException:

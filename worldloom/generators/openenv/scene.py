@@ -15,7 +15,7 @@ class OpenEnvScene(Scene):
     settings: OpenEnvSettings
 
     def __init__(
-        self, settings: OpenEnvSettings, id: str, spec: Json, files: SceneFiles | None
+        self, settings: OpenEnvSettings, id: str, spec: Json, files: SceneFiles | None = None
     ) -> None:
         super().__init__(settings, id, spec, files)
         self.task, self.rules = settings.task, ""

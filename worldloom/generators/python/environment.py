@@ -1,7 +1,6 @@
 """One episode of a task: with the user's class, or with tools and a final answer."""
 
 import copy
-import inspect
 import math
 from numbers import Real
 from typing import Any
@@ -13,7 +12,7 @@ from worldloom.core.errors import InputError
 from worldloom.core.observations import Observation
 from worldloom.core.settings import Json
 from worldloom.generators.content import as_observation
-from worldloom.generators.python.settings import ANSWER, PythonSettings, load, tool_of
+from worldloom.generators.python.settings import ANSWER, PythonSettings, load, takes_seed, tool_of
 
 
 class TaskEnvironment(Environment):
@@ -39,8 +38,7 @@ class ClassEnvironment(TaskEnvironment):
         super().__init__(scene, instance, seed)
         self._name = str(self._settings.environment)
         self._own = load(self._name)(**self._settings.arguments)
-        takes_seed = "seed" in inspect.signature(self._own.reset).parameters
-        shown = self._own.reset(self._task, **{"seed": seed} if takes_seed else {})
+        shown = self._own.reset(self._task, **{"seed": seed} if takes_seed(self._own.reset) else {})
         has_info = isinstance(shown, tuple) and len(shown) == 2 and isinstance(shown[1], dict)
         self._shown = as_observation(shown[0] if has_info else shown)
 

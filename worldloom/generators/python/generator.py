@@ -17,7 +17,7 @@ from worldloom.core.settings import Json
 from worldloom.core.util.text import decode_lines
 from worldloom.generators.python.environment import TaskEnvironment
 from worldloom.generators.python.scene import TaskScene
-from worldloom.generators.python.settings import PythonSettings, load, tool_of
+from worldloom.generators.python.settings import PythonSettings, load, takes_seed, tool_of
 from worldloom.storage.inputs import files_among, suffix_of
 from worldloom.storage.lines import json_objects
 
@@ -41,8 +41,10 @@ class PythonTasks(PythonSettings):
         if self.environment:
             own = load(self.environment)
             _check_call(self.environment, own, "its `arguments`", **self.arguments)
-            for method, form in (("reset", "(self, task)"), ("step", "(self, reply)")):
-                _check_call(f"{self.environment}.{method}", getattr(own, method, None), form, 0, 0)
+            reset, step = getattr(own, "reset", None), getattr(own, "step", None)
+            _check_call(f"{self.environment}.step", step, "(self, reply)", 0, 0)
+            seed = {"seed": 0} if callable(reset) and takes_seed(reset) else {}
+            _check_call(f"{self.environment}.reset", reset, "(self, task)", 0, 0, **seed)
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         raise InputError("its tasks come from files")

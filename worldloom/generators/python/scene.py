@@ -15,7 +15,7 @@ class TaskScene(Scene):
     task = ""
 
     def __init__(
-        self, settings: PythonSettings, id: str, spec: Json, files: SceneFiles | None
+        self, settings: PythonSettings, id: str, spec: Json, files: SceneFiles | None = None
     ) -> None:
         super().__init__(settings, id, spec, files)
         self.rules = ""

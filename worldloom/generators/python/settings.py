@@ -76,6 +76,10 @@ def load(name: str) -> Callable[..., Any]:
     return found
 
 
+def takes_seed(reset: Callable[..., Any]) -> bool:
+    return "seed" in inspect.signature(reset).parameters
+
+
 @functools.cache
 def tool_of(name: str) -> Tool:
     """A function as a tool: its docstring describes it, and its annotations give the schema."""

@@ -75,7 +75,7 @@ class AgentResolver:
         return next((a for a in agents if a.learns and self._recipe.train), agents[0])
 
     def has_held_out_demonstrations(self, environment: str) -> bool:
-        """Whether an agent worth imitating explores the held-out scenes, and no default explorer."""
+        """Whether the agent in the held-out scenes is worth imitating, and no mere explorer."""
         held_out, generator = self._recipe.held_out, self._recipe.environments[environment]
         return bool(held_out.share and (held_out.agent or not generator.has_random_actions))
 

@@ -58,7 +58,7 @@ def held_out_by_files(listed: Mapping[str, Sequence[FileInstance]]) -> dict[str,
 
 
 def held_out_by_names(inputs: Iterable[str]) -> dict[str, Split]:
-    """The inputs that are named as held out, such as `test`, `tasks_dev` or `test-00000-of-00001`."""
+    """The inputs named as held out, such as `test`, `tasks_dev` or `test-00000-of-00001`."""
     words = {name: set(re.split(r"[/_.-]", name.lower())) for name in inputs}
     return {
         name: "test" if "test" in words[name] else "validation"

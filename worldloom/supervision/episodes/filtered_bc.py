@@ -26,7 +26,8 @@ class FilteredBc(EpisodeDataset):
     min_reward: float | None = None
     """Takes the episodes with at least this reward, in place of the successful ones."""
     best_of_group: bool = False
-    """Takes only each group's best episode, which without `min_reward` must succeed or beat another."""
+    """Takes only each group's best episode. Without `min_reward`, it must succeed or beat
+    another."""
     episodes: Count = 512
     """The most episodes in a round's draw."""
     replay: Replay = Replay()

@@ -82,7 +82,7 @@ def test_the_same_command_finishes_a_killed_run_without_redoing_committed_tasks(
     worker = log.read_text().split()[0]
     log.unlink()
     resumed = cli("run", recipe)
-    assert resumed.returncode == 0 and f"{4 * committed} kept" in resumed.stderr
+    assert resumed.returncode == 0 and f"{4 * committed} already done" in resumed.stderr
     assert len(log.read_text().split()) == 16 - 4 * committed
     assert worldloom.open(tmp_path / "recipe").digest == unbroken
     assert not alive(worker)

@@ -82,7 +82,7 @@ def test_a_second_model_is_refused_since_it_would_get_the_firsts_weights(tmp_pat
     recipe = recipe_with(agent=pupil, curriculum={"stages": stages})
     with pytest.raises(InputError, match="pupil and teacher would be given the same checkpoints"):
         planned(tmp_path, recipe)
-    assert planned(tmp_path, recipe | {"train": None}).steps_left()
+    assert planned(tmp_path, recipe | {"train": None}).schedule.pending()
 
 
 def test_a_scripted_stage_is_scored_by_the_agent_that_learns(tmp_path):

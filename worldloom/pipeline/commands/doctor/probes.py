@@ -43,6 +43,7 @@ EXTRAS = {
     "scans": ("open3d",),
     "svg": ("resvg_py",),
     "train": ("torch", "transformers", "peft"),
+    "trl": ("trl",),
     "vllm": ("vllm",),
     "web": ("playwright", "playwright.async_api", "jinja2"),
 }

@@ -299,8 +299,9 @@ def _check_trainable(context: StageContext, new: list[Block]) -> None:
                 ". A file of tasks named like `tasks_test.jsonl` holds out its scenes, unless "
                 "`splits` lists them or is {train: 1}"
             )
+            has_task_files = generator.instances or generator.file_names_give_splits
             raise context.plan.error(
                 ("environments", name),
                 "no train scene has an instance; check `splits`, `instances`, and for files `up` "
-                f"and `units`{by_name if generator.instances or generator.file_names_give_splits else ''}",
+                f"and `units`{by_name if has_task_files else ''}",
             )
