@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/dinov2/.fetched
 
-.PHONY: demo test quick fuzz test-exports test-install test-vllm check bench studies reference surface format
+.PHONY: demo test test-slow quick fuzz test-exports test-install test-vllm check bench studies reference surface format
 
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
@@ -11,9 +11,12 @@ demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom report runs/quickstart
 
 # Tests start hundreds of processes, each of which would compile the package under PYTHONDONTWRITEBYTECODE.
-test: check .tools/gym-sokoban/.built .tools/openenv/.built .tools/reader/.built $(MODELS)  ## Run every check and test
+test: check .tools/gym-sokoban/.built .tools/openenv/.built .tools/reader/.built $(MODELS)  ## Run every check, and all tests but the slow ones
 	$(BIN)/python -m compileall -q worldloom
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
+
+test-slow: .venv/.dev $(MODELS)  ## Run the tests that train real models, or kill and resume at length
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 quick: .venv/.dev  ## Run ruff and the fast tests, which need no server, browser or model
 	$(BIN)/ruff check

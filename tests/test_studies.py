@@ -59,6 +59,7 @@ def test_the_page_shows_the_kept_figures_of_whole_seeds(name):
     assert ("Not run yet" in block) == (count < len(study.seeds) * len(study.cases))
 
 
+@pytest.mark.slow
 def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp_path):
     (tmp_path / "recipe.yaml").write_text(RECIPE)
     (tmp_path / "lone.yaml").write_text(LONE)

@@ -43,6 +43,7 @@ def test_the_reshuffle_spreads_calls_over_processes_of_beams_own(settings, tmp_p
     assert len(hosts) == 2 and os.getpid() not in hosts
 
 
+@pytest.mark.slow
 def test_processes_of_beams_own_give_the_same_digest(settings, tmp_path):
     make_run(tmp_path, **JOB | {"curriculum": JOB["curriculum"] | {"rounds": 1}})
     assert make_run(tmp_path, **JOB, engine=settings | TWO_PROCESSES).digest == expected_digest()

@@ -114,6 +114,7 @@ class TestRecipes(RunsRecipes):
     pass
 
 
+@pytest.mark.slow
 def test_plugins_beside_the_recipe_reach_a_cluster_named_by_ray_address(nodes, tmp_path):
     (beside := tmp_path / "project").mkdir()
     (beside / "my_agents.py").write_text(PLUGIN)

@@ -27,6 +27,7 @@ def head(run):
     return json.loads(Store(str(run)).read("run.json"))
 
 
+@pytest.mark.slow
 def test_the_driver_is_killed_at_20_seeded_moments(tmp_path):
     digest, files = undisturbed()
     recipe, output = write_recipe(tmp_path, **JOB, engine=TWO_WORKERS), tmp_path / "recipe"

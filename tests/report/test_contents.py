@@ -96,6 +96,7 @@ def test_what_the_run_lacks_is_refused(lakes, tmp_path, focus, message):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_long_replies_are_cut_to_stay_under_20_megabytes(tmp_path):
     # Each of these characters takes six bytes in the page: 36 episodes would need 50 MB.
     run = make_run(

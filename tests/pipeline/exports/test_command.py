@@ -184,6 +184,7 @@ def test_an_export_that_was_overtaken_fails_and_spoils_nothing(awkward, store):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_run(tmp_path):
     def peak(shards):
         run = tmp_path / f"run-{shards}"

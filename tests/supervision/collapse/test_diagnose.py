@@ -51,6 +51,7 @@ def regimes(metrics):
     ],
     ids=["faithful", "templates", "prediction alone"],
 )
+@pytest.mark.slow
 def test_a_real_model_tells_reasoning_from_templates(tmp_path, generic, expected):
     library("torch").set_num_threads(1)
     scorer = {"kind": "transformers", "model": str(tool("smollm")), "concurrency": 1}

@@ -16,6 +16,7 @@ def samples(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_text_alone_does_not_tell_the_answer_but_a_planted_leak_does(samples, name):
     limit = 0.25 + 0.045  # about three standard errors, for 750 questions
     assert len(samples[name]) == 1500

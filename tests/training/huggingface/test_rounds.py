@@ -27,6 +27,7 @@ def test_a_tiny_model_learns_over_two_rounds(tmp_path, tiny, update, lora):
 
 
 @pytest.mark.parametrize("update", ["supervised", "grpo", "bilevel"])
+@pytest.mark.slow
 def test_smollm_learns_over_two_rounds(tmp_path, update):
     model = tool("smollm")
     keys = {"learning_rate": 5e-4, "lora": {"rank": 4, "modules": ["v_proj"]}}

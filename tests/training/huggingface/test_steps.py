@@ -153,6 +153,7 @@ def test_micro_batches_change_nothing_and_bf16_little(tmp_path, tiny):
 
 
 @pytest.mark.parametrize("update", ["supervised", "bilevel"])
+@pytest.mark.slow
 def test_training_that_is_stopped_at_every_step_ends_as_unbroken(
     tmp_path, tiny, monkeypatch, update
 ):

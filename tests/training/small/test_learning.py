@@ -1,3 +1,5 @@
+import pytest
+
 from tests.runs import rows
 from tests.training.small.recipes import GREEDY, LAKES, TILES, by_round, curve, small_run
 from worldloom import pipeline
@@ -22,6 +24,7 @@ def test_cloning_random_successes_solves_new_lakes_from_their_pictures(tmp_path)
     assert trained > 2 * by_chance > 0
 
 
+@pytest.mark.slow
 def test_policy_gradients_raise_the_reward_and_each_round_plays_the_last_weights(tmp_path):
     run = small_run(
         tmp_path,
@@ -83,6 +86,7 @@ def test_a_round_with_no_success_leaves_no_checkpoint(tmp_path):
     assert run.log.manifests[-1].stage == "train" and run.log.checkpoint() is None
 
 
+@pytest.mark.slow
 def test_a_small_closed_loop_beats_its_controls(tmp_path):
     smaller = [
         "environments.rooms.scenes={procedural: 24, rooms: {max: 1}}",

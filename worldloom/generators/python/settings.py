@@ -49,7 +49,8 @@ class PythonSettings(Generator):
             raise refusal("give `environment` or `tools`, not both", "tools")
         if self.arguments and not self.environment:
             raise refusal("are for the class that `environment` names", "arguments")
-        named = {"environment": [self.environment], "checker": [self.checker], "tools": self.tools}
+        named: Json = {"environment": [self.environment], "checker": [self.checker]}
+        named["tools"] = self.tools
         for key in (key for key in named if any(n and ":" not in n for n in named[key])):
             raise refusal("should name a module and something in it, as in my_module:name", key)
         return self
@@ -83,7 +84,7 @@ def takes_seed(reset: Callable[..., Any]) -> bool:
 @functools.cache
 def tool_of(name: str) -> Tool:
     """A function as a tool: its docstring describes it, and its annotations give the schema."""
-    function = load(name)
+    function: Any = load(name)
     try:
         schema = TypeAdapter(function).json_schema()
     except PydanticUserError as error:

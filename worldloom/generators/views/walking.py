@@ -123,8 +123,8 @@ class Walker:
             if self._is_usable(self._rig.follow(walk.pose, gaze)):
                 usable.setdefault(walk.pose, walk)
             else:
-                worse = {"score": walk.score + _UNUSABLE_VIEW, "unusable": walk.unusable + 1}
-                others.setdefault(walk.pose, _Walk(**walk._asdict() | worse))
+                worse = walk._replace(score=walk.score + _UNUSABLE_VIEW, unusable=walk.unusable + 1)
+                others.setdefault(walk.pose, worse)
             if len(usable) == _BEAM_WIDTH:
                 break
         both = [*usable.values(), *others.values()]

@@ -74,6 +74,7 @@ def driving(cluster, minio, bucket, tmp_path, monkeypatch):
     return drive
 
 
+@pytest.mark.slow
 def test_a_trainers_job_on_two_ranks_is_killed_and_resumes(cluster, driving, tmp_path, capsys):
     library("torch")
     (tmp_path / "1-4").write_text("hang")

@@ -79,6 +79,7 @@ def test_a_ranks_refusal_reaches_the_driver_as_bad_input(tmp_path, monkeypatch):
     assert "Traceback" in logs(str(tmp_path / "recipe"))
 
 
+@pytest.mark.slow
 def test_ray_train_runs_two_gloo_workers(tmp_path):
     library("ray.train.torch")
     if not isolated():
