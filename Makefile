@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/dinov2/.fetched
 
-.PHONY: demo test test-slow quick fuzz test-exports test-install test-vllm check bench studies reference surface format
+.PHONY: demo test test-slow quick fuzz test-exports test-image test-install test-vllm constraints check bench studies reference surface format
 
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
@@ -32,6 +32,10 @@ test-vllm: .tools/smollm/.fetched .tools/smolvlm/.fetched  ## Check a real vLLM;
 test-install: .venv/.dev .tools/smolvlm/.fetched  ## Install the last commit, and each extra, in clean environments; ONLY=ray for one
 	$(BIN)/python -m tests.install $(ONLY)
 
+test-image: .venv/.dev .tools/smollm/.fetched  ## Build the cpu and gpu images, and run submitted commands in them; as root, with buildah and mmdebstrap
+	unshare --mount $(BIN)/python -m tests.image.building
+	unshare --mount $(BIN)/pytest tests/pipeline/cluster/kubernetes/check_image.py
+
 fuzz: .venv/.dev  ## Fuzz the parsers at length, with new seeds
 	$(BIN)/pytest tests/input/test_fuzzed.py --hypothesis-profile long
 
@@ -50,6 +54,9 @@ studies: .venv/.dev  ## Run or resume the studies of docs/results.md, in CPU hou
 reference: .venv/.base  ## Write docs/reference.md from the recipe's schema
 	$(BIN)/python docs/write_reference.py
 
+constraints:  ## Pin the installed versions, for the tests and the images
+	$(BIN)/python -m tests.install.constraints > constraints.txt
+
 surface: .venv/.dev  ## For a release: pin the documented names, flags, recipe keys and columns
 	$(BIN)/python -m tests.surface
 
@@ -65,8 +72,8 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch $@ .venv/.base
 
 .venv/.bench: pyproject.toml | $(BIN)/python

@@ -26,10 +26,7 @@ def report(episodes: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         costs = stages(Path(folder), episodes)
         tables = costs["distill"].status["tables"]
-        size = {
-            name: sum(Path(file).stat().st_size for file in table["files"])
-            for name, table in tables.items()
-        }
+        size = {name: table["bytes"] for name, table in tables.items()}
     rows = {name: table["rows"] for name, table in tables.items()}
     frames, samples = rows["frames"], rows["samples"]
     print(f"{rows['episodes']:,} episodes, {rows['steps']:,} turns, {frames:,} frames")

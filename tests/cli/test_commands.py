@@ -42,8 +42,10 @@ def test_a_new_user_goes_from_init_to_a_verified_run(tmp_path):
     status = json.loads(cli("status", "runs/mine", "--json", cwd=tmp_path).stdout)
     assert status["complete"] and status["digest"] in done.stdout
     assert [round["metrics"]["episodes"] for round in status["rounds"]] == [6, 6]
-    for table in status["tables"].values():
-        assert sum(pq.read_metadata(file).num_rows for file in table["files"]) == table["rows"]
+    for name, table in status["tables"].items():
+        files = [*tmp_path.glob(f"runs/mine/data/{name}/*")]
+        assert sum(pq.read_metadata(file).num_rows for file in files) == table["rows"]
+        assert sum(file.stat().st_size for file in files) == table["bytes"]
 
 
 def test_bad_input_is_one_message_and_status_2(tmp_path):

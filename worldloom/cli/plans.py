@@ -11,6 +11,7 @@ from worldloom.pipeline.recipe.stages import GENERATE, INHERIT
 
 _BAR = 20  # characters for the longest horizon
 _COLUMNS = {
+    "tasks": "explore tasks",
     "episodes": "episodes",
     "turns": "turns",
     "frames": "frames",
@@ -107,6 +108,47 @@ def _show_estimates(estimates: Json) -> None:
     table(["", *(_COLUMNS[key] for key in keys)], lines)
     for name, why in estimates["unknown"].items():
         print(f"Not all of '{name}' is counted, since {why}")
+    _show_pods(estimates["pods"])
+    _show_hours(estimates)
+
+
+def _show_pods(pods: list[Json]) -> None:
+    sizes = ("memory", "gpu_memory", "disk")
+    table(
+        ["each pod of", "model", "parameters", "GPUs", "needs memory", "on each GPU", "disk"],
+        [
+            [
+                pod["pod"],
+                pod["model"],
+                f"{pod['parameters'] / 1e9:.3g} B by {pod['source']}"
+                if pod["source"]
+                else "unknown",
+                pod["gpus"],
+                *(f"{pod[key] / 2**30:,.0f} GiB" if pod[key] else "-" for key in sizes),
+            ]
+            for pod in pods
+        ],
+    )
+
+
+def _show_hours(estimates: Json) -> None:
+    hours = estimates["hours"]
+    if hours["wall"] >= 0.05:
+        gpu = f" and {hours['gpu']:,.1f} GPU hours at assumed rates" * bool(hours["gpu"])
+        print(
+            f"That is roughly {hours['cpu']:,.1f} CPU hours{gpu}, and {hours['wall']:,.1f} hours "
+            f"in all with {hours['cpus']:,} CPUs."
+        )
+    if hours["is_late"]:
+        print(
+            f"Warning: cluster.deadline_hours is {hours['deadline']:g}, so the job may be stopped "
+            "before its end; raise it, or submit again to go on."
+        )
+    if estimates["longest_task_seconds"] > estimates["task_deadline"] / 2:
+        print(
+            f"Warning: a task may take {estimates['longest_task_seconds']:,} s, and deadlines.task "
+            f"is {estimates['task_deadline']:g}; lower curriculum.turns_per_task."
+        )
 
 
 def _rough(count: int, key: str) -> str:

@@ -29,6 +29,7 @@ def plan(
     """Check a recipe, and show its schedule, the work left and the estimated cost."""
     from worldloom.cli.plans import show_plan
     from worldloom.pipeline import load_recipe
+    from worldloom.pipeline.cluster.kubernetes.needs import check_needs
     from worldloom.pipeline.commands.estimates.rounds import estimate
     from worldloom.pipeline.planning.as_json import plan_as_json
     from worldloom.pipeline.preflight.plan import checked_plan
@@ -37,6 +38,8 @@ def plan(
         recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()
     )
     planned = checked_plan(loaded, accept_changes=accept_changes)
+    if loaded.recipe.cluster.image:
+        check_needs(loaded)
     description = plan_as_json(planned) | {"estimates": estimate(planned, trial=trial)}
     if as_json:
         print(json.dumps(description, indent=2))

@@ -47,6 +47,7 @@ def show_status(run: Json) -> None:
         ago = timedelta(seconds=round(max(0, time.time() - run["last_sign_of_life"])))
         state = f"is unfinished (last heartbeat {ago} ago: {run['activity']})"
     print(f"{short(run['url'])} {state}, digest {run['digest']}\n")
+    _show_progress(run["progress"])
     _show_rounds(run)
     _show_decisions(run)
     splits = ["train", "validation", "test"]
@@ -55,6 +56,7 @@ def show_status(run: Json) -> None:
         [[name, *(counts.get(s, 0) for s in splits)] for name, counts in run["samples"].items()],
     )
     _show_scores(run["scores"])
+    _show_stages(run["stages"])
     rows = {name: stored["rows"] for name, stored in run["tables"].items() if name != "graphs"}
     print(f"Rows: {_counted(rows) or 'nothing yet'}")
     if set(run["renderers"]) - {"cpu"}:
@@ -77,6 +79,35 @@ def show_status(run: Json) -> None:
     elif stop:
         heading = "The run stopped on an error" if stop["cause"] == "error" else "The run stopped"
         print(f"{heading}: {textwrap.indent(stop['message'], '  ').lstrip()}")
+
+
+def _show_progress(now: Json | None) -> None:
+    parts = []
+    if now and now["total"]:
+        parts.append(f"{now['done']:,} of {now['total']:,} {now['unit']} in this stage")
+    if now and now["seconds_left"] is not None:
+        parts.append(f"about {_duration(now['seconds_left'])} left in the run")
+    if parts:
+        print(f"At that heartbeat: {', and '.join(parts)}\n")
+
+
+def _show_stages(stages: Mapping[str, Json]) -> None:
+    table(
+        ["stage", "times", "took", "last time", "workers' CPU", "throughput"],
+        [
+            [
+                name,
+                timing["times"],
+                *(_duration(timing[key]) for key in ("seconds", "last_seconds", "cpu_seconds")),
+                ", ".join(f"{rate:,.1f} {unit}/s" for unit, rate in timing["per_second"].items()),
+            ]
+            for name, timing in stages.items()
+        ],
+    )
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
 
 
 def _show_scores(scores: Sequence[Json]) -> None:

@@ -270,9 +270,9 @@ class Generator(Plugin):
 
     scene_class: ClassVar[type[Scene]]
     environment_class: ClassVar[type[Environment]]  # unless the scene class sets its own
-    # The sizes of work items. The defaults suit cheap scenes; lower them for costly ones.
+    # The sizes of work items. By default a turn may take 3 s within `deadlines.task`.
     scenes_per_block: ClassVar[int] = 500
-    turns_per_task: ClassVar[int] = 20_000
+    turns_per_task: ClassVar[int] = 1_000
     # Whether the scenes of an input named like `test.jsonl` or `tasks_dev.jsonl` are held out.
     file_names_give_splits: ClassVar[bool] = False
 
@@ -348,6 +348,11 @@ class Generator(Plugin):
     def has_random_actions(self) -> bool:
         """False if actions cannot be sampled. The recipe's agent then explores every split."""
         return True
+
+    @property
+    def needs_user_namespaces(self) -> bool:
+        """True if it starts a sandbox, so that `submit` can say what its pods need."""
+        return False
 
     @property
     def has_foreseeable_actions(self) -> bool:

@@ -146,7 +146,8 @@ class CurriculumSettings(Settings):
     stop: Conditions = []
     """The run ends as soon as one of these holds."""
     turns_per_task: Count | None = None
-    """Bounds the work that one task holds, and a kill loses. Each environment has a default."""
+    """Bounds the work that one task holds, and a kill loses. By default it follows from the
+    environment and the size of the round."""
 
     @model_validator(mode="before")
     @classmethod

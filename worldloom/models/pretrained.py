@@ -1,4 +1,4 @@
-"""Hugging Face models' weights, and messages as their inputs, for policies and trainers alike."""
+"""Messages as Hugging Face models' inputs, for policies and trainers alike."""
 
 import functools
 import io
@@ -6,9 +6,8 @@ import json
 import os
 import threading
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from PIL import Image
@@ -26,7 +25,7 @@ from worldloom.models.chat import (
     without_system_role,
 )
 from worldloom.models.client import Completion
-from worldloom.models.local import Dtype, adapter_settings
+from worldloom.models.loading import VISION_MODELS, from_pretrained
 from worldloom.models.reasoning import (
     END_THINK,
     THINK,
@@ -40,7 +39,6 @@ from worldloom.models.templates import decode, hidden_tokens, takes_system_messa
 torch = import_extra("torch", "train")
 transformers = import_extra("transformers", "train")
 
-_VISION_MODELS = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
 _MEDIA_SETTINGS = ("image", "video", "audio", "vision_start", "vision_end", "boi", "eoi")
 TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")  # 0 for text
 _QUESTION = Message("user", "?")
@@ -61,11 +59,10 @@ class Encoder:
     """Turns messages into a model's inputs, and tokens into text. Threads may share it."""
 
     def __init__(self, name: str, options: Json) -> None:
-        with _loading(name):
-            self.config = transformers.AutoConfig.from_pretrained(name)
-            self.sees_images = type(self.config) in _VISION_MODELS
-            loader = transformers.AutoProcessor if self.sees_images else transformers.AutoTokenizer
-            self.processor = loader.from_pretrained(name, **options)
+        self.config = from_pretrained(transformers.AutoConfig, name)
+        self.sees_images = type(self.config) in VISION_MODELS
+        loader = transformers.AutoProcessor if self.sees_images else transformers.AutoTokenizer
+        self.processor = from_pretrained(loader, name, **options)
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
         if not self.processor.chat_template:
             raise InputError(f"{name} has no chat template; choose an instruction-tuned model")
@@ -280,27 +277,6 @@ def _encoder(name: str, options: str) -> Encoder:
     return Encoder(name, json.loads(options))
 
 
-def load_network(
-    name: str, checkpoint: Path | None = None, *, dtype: Dtype = "auto", device: str = "cpu"
-) -> Any:
-    """A model with a checkpoint's full weights in place of its own, or its adapter merged in."""
-    is_adapter = adapter_settings(checkpoint) is not None
-    weights = name if checkpoint is None or is_adapter else str(checkpoint)
-    transformers.logging.disable_progress_bar()
-    with _loading(weights):
-        config = transformers.AutoConfig.from_pretrained(weights)
-        loader = transformers.AutoModelForCausalLM
-        if type(config) in _VISION_MODELS:
-            loader = transformers.AutoModelForImageTextToText
-        precision = "float32" if dtype == "auto" and device == "cpu" else dtype
-        network = loader.from_pretrained(weights, dtype=precision, use_safetensors=True).to(device)
-        if is_adapter:
-            adapted = import_extra("peft", "train").PeftModel.from_pretrained(network, checkpoint)
-            # In half precision, adding an adapter's small changes would round many of them away.
-            network = adapted.merge_and_unload() if network.dtype == torch.float32 else adapted
-    return network.eval()
-
-
 def _token_types(prompt: Prompt, name: str) -> list[int]:
     known = prompt.vision[name][0].tolist() if name in prompt.vision else []
     return known + [0] * (len(prompt.tokens) - len(known))
@@ -319,12 +295,3 @@ def _joined(parts: list[Any]) -> Any:
     for part, rows in zip(parts, joined.split([*map(len, parts)]), strict=True):
         rows[tuple(map(slice, part.shape))] = part
     return joined
-
-
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, ImportError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"cannot load the model {name}: {cause}") from error

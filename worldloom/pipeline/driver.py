@@ -10,6 +10,9 @@ from worldloom.core.errors import InputError, WorldloomError, suggest
 from worldloom.core.settings import operational_keys
 from worldloom.pipeline.cluster.launchers import check_launchable
 from worldloom.pipeline.cluster.serving.servers import check_servable, managed_servers
+from worldloom.pipeline.monitoring.monitor import Monitor
+from worldloom.pipeline.monitoring.prometheus import exposed_metrics
+from worldloom.pipeline.monitoring.wandb import tracked
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.planning.schedule import StageRun
 from worldloom.pipeline.preflight.models import probe_at_start, probe_renderer
@@ -32,6 +35,7 @@ from worldloom.pipeline.stored.contact_sheet import write_contact_sheet
 from worldloom.pipeline.stored.dataset_card import write_card_and_lists
 from worldloom.pipeline.stored.pins import latest_pins
 from worldloom.pipeline.stored.run import Run
+from worldloom.pipeline.stored.status import describe_run
 from worldloom.pipeline.stored.stop_reasons import recording_stop
 from worldloom.pipeline.work.runner import Progress
 from worldloom.storage.presence import heartbeat, writing
@@ -106,23 +110,41 @@ def _run_plan(plan: Plan, until: str | None, progress: Progress) -> None:
 @contextmanager
 def stage_runner(plan: Plan, progress: Progress) -> Iterator[Callable[[str | None], None]]:
     """Start the engine. Gives a function that runs the pending stages, perhaps until one."""
-    log = plan.log
+    log, monitor = plan.log, Monitor(plan.log, progress)
+
+    def announce(activity: str) -> None:
+        log.announce(activity, monitor.progress())
+
+    def publish() -> None:
+        status = describe_run(log) if any(listeners) else {}
+        for listener in filter(None, listeners):
+            listener(status)
 
     def run_pending(until: str | None) -> None:
         while (pending := plan.schedule.pending()) and (until is None or _comes_up(until, pending)):
             _check_unchanged(plan)
-            with heartbeat(functools.partial(log.announce, str(pending[0]))):
+            monitor.start_stage(pending)
+            with heartbeat(functools.partial(announce, str(pending[0]))):
                 servers.prepare(pending[0].spec)
-                context = StageContext(plan, pending[0], workers, progress)
+                context = StageContext(plan, pending[0], workers, monitor)
                 manifest = _FUNCTIONS[pending[0].spec](context)
             write_round(log.store, manifest)
-            if not log.commit(manifest.model_copy(update={"final": len(pending) == 1})):
+            ending = {"final": len(pending) == 1, "timing": monitor.timing()}
+            if not log.commit(manifest.model_copy(update=ending)):
                 _follow_other_driver(plan)
             write_card_and_lists(log)
+            publish()
             if pending[0].stage == until:
                 break
 
-    with managed_servers(plan) as servers, plan.recipe.engine.start(plan.workload) as workers:
+    with (
+        exposed_metrics(monitor) as to_prometheus,
+        tracked(plan) as to_wandb,
+        managed_servers(plan) as servers,
+        plan.recipe.engine.start(plan.workload) as workers,
+    ):
+        listeners = to_prometheus, to_wandb
+        publish()
         yield run_pending
 
 

@@ -5,17 +5,19 @@ import hashlib
 import json
 import os
 import shutil
+from collections import deque
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from worldloom.core.errors import CorruptRunError, InputError, WorldloomError
 from worldloom.core.seeds import content_hash
-from worldloom.storage.files import Store, is_url
+from worldloom.storage.files import CONNECTIONS, Store, is_url
 from worldloom.storage.records import Checkpoint
 
 # Weights, settings and tokenizers. Loading none of these runs code, as a pickle would.
 _DATA_SUFFIXES = {".safetensors", ".json", ".txt", ".jinja", ".model", ".tiktoken"}
-_CHUNK = 64 << 20
+_CHUNK = 16 << 20
 _DISCARDED = "DISCARDED"
 UNCOMMITTED = ".uncommitted"  # lists an upload's files, so that `clean` can tell them from a user's
 
@@ -119,11 +121,21 @@ def _absence(url: str, name: str) -> WorldloomError:
 def _checked_chunks(url: str, name: str, checksum: str) -> Iterator[bytes]:
     digest = hashlib.sha256()
     try:
-        with Store(url).open(name) as file:
-            while chunk := file.read(_CHUNK):
-                digest.update(chunk)
-                yield chunk
+        for chunk in _chunks(Store(url), name):
+            digest.update(chunk)
+            yield chunk
     except FileNotFoundError as error:
         raise _absence(url, name) from error
     if digest.hexdigest() != checksum:
         raise CorruptRunError(f"{url}/{name} does not match its checksum")
+
+
+def _chunks(store: Store, name: str) -> Iterator[bytes]:
+    """In order, while the next ones arrive over other connections."""
+    size, ahead = store.size(name), deque[Future[bytes]]()
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        for start in range(0, size, _CHUNK):
+            ahead.append(pool.submit(store.read_range, name, start, min(start + _CHUNK, size)))
+            if len(ahead) > CONNECTIONS:
+                yield ahead.popleft().result()
+        yield from (chunk.result() for chunk in ahead)

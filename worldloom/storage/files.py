@@ -18,9 +18,11 @@ from typing import IO, Any, NamedTuple, TypeVar, cast
 import fsspec
 
 from worldloom.core.errors import InputError, WorldloomError
-from worldloom.storage.retries import retried
+from worldloom.storage.retries import http_status, retried
 
 T = TypeVar("T")
+
+CONNECTIONS = 16  # over which a large file is moved
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -132,7 +134,8 @@ class Store:
     def stamp(self, name: str) -> str:
         """Text that changes when the file does."""
         info = self._ask("read", name, self.filesystem.info)
-        return f"{info['size']}:{info.get('ETag') or info.get('mtime') or info.get('created')}"
+        marks = (info.get(key) for key in ("ETag", "mtime", "etag", "created"))
+        return f"{info['size']}:{next(filter(None, marks), None)}"
 
     def is_folder(self, name: str = "") -> bool:
         return self._ask("list", name, self.filesystem.isdir)
@@ -147,7 +150,8 @@ class Store:
         listing = self._ask("list", "", partial(self.filesystem.find, detail=True))
         listed = []
         for name, info in zip(self._names_of(listing), listing.values(), strict=True):
-            changed = info.get("mtime") or info.get("LastModified") or time.time()
+            times = (info.get(key) for key in ("mtime", "LastModified", "last_modified"))
+            changed = next(filter(None, times), time.time())
             seconds = changed.timestamp() if isinstance(changed, datetime) else changed
             listed.append(FileInfo(name, info["size"], seconds))
         return listed
@@ -186,6 +190,15 @@ class Store:
 
         return self._ask("write", name, create)
 
+    def check_conditional_writes(self, name: str) -> None:
+        """Raise InputError if `create` replaces a file. `name` exists, and may be spoilt."""
+        if self.create(name, b"{}") == b"{}":
+            raise InputError(
+                f"the store at {self.url} overwrites a file that it was asked only to create, so "
+                "two tries of a task could both commit; use one with conditional writes "
+                "(If-None-Match)"
+            )
+
     def move(self, name: str, new_name: str) -> None:
         """Rename a file, or a local folder. An object store copies the file and deletes it."""
         move = self.filesystem.cp_file if is_url(self.url) else os.replace
@@ -214,6 +227,11 @@ class Store:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 message += "; free some space and run the same command to resume"
             raise WorldloomError(message) from error
+        except Exception as error:  # those of gcsfs and of Azure's client are no OSError
+            if (status := http_status(error)) is None:
+                raise
+            kind = InputError if status in (401, 403) else WorldloomError
+            raise kind(f"cannot {verb} {url}: {' '.join(str(error).split())}") from error
 
 
 class _RangeReader(io.RawIOBase):
@@ -257,7 +275,15 @@ def _copy_file(source: str, path: str) -> None:
 
 def _new_file(path: str, data: bytes) -> None:
     with _staged(Path(path), data) as staged:
-        os.link(staged, path)
+        try:
+            os.link(staged, path)
+        except OSError as error:
+            if error.errno not in (errno.EPERM, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise
+            raise InputError(
+                f"cannot write {path}: this file system has no hard links, which commits need; "
+                "for a mounted bucket, give its URL instead"
+            ) from error
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from worldloom.storage.records import (
     Record,
     Shard,
     Source,
+    StageProgress,
     WorkRecord,
 )
 from worldloom.storage.tables import DATASET_TABLES, INDEXES, RUN_WIDE, TABLES
@@ -119,12 +120,13 @@ class Log:
         self.announce(f"committed {self.manifests[-1].stage}")
         return stored == data
 
-    def announce(self, activity: str) -> None:
+    def announce(self, activity: str, progress: StageProgress | None = None) -> None:
         """Leave a heartbeat, in a head that holds the totals of all manifests read."""
         if self.head_is_stale:
             totals: dict[str, Any] = {"digest": self.digest, "rows": self.rows}
             self.head = Head(manifests=len(self.manifests), sha256=self.checksum, **totals)
-        self.head = self.head.model_copy(update={"time": time.time(), "activity": activity})
+        news = {"time": time.time(), "activity": activity, "progress": progress}
+        self.head = self.head.model_copy(update=news)
         self.store.put(HEAD, self.head.model_dump_json(indent=2).encode())
 
     def shards(self, table: str, block: str | None = None) -> list[Shard]:

@@ -66,7 +66,7 @@ def heartbeat(beat: Callable[[], None]) -> Iterator[None]:
 
     def repeat() -> None:
         while not over.wait(HEARTBEAT_SECONDS):
-            with suppress(WorldloomError):  # the work itself will meet a lasting storage error
+            with suppress(Exception):  # the work itself will meet a lasting storage error
                 beat()
 
     beat()
@@ -89,6 +89,7 @@ def present(store: Store, role: Role) -> Iterator[None]:
 
     try:
         with heartbeat(leave_card):
+            store.check_conditional_writes(name)
             yield
     finally:
         with suppress(WorldloomError):

@@ -143,6 +143,28 @@ class WorkRecord(Record):
     totals: dict[str, Counts] = {}  # by block, over all rounds so far
     metrics: dict[str, float] = {}  # of the whole round, such as `validation_success`
     checkpoint: Checkpoint | None = None
+    # As a worker returns it. It is not stored, so that a task's record is the same in every try.
+    cpu_seconds: float = Field(0.0, exclude=True)
+
+
+class Timing(Record):
+    """What a stage took, in the driver that committed it."""
+
+    seconds: float
+    cpu_seconds: float = 0.0  # of its tasks
+    work: dict[str, int] = {}  # by unit, such as `episodes`
+
+
+class StageProgress(Record):
+    """Where the stage at work stands."""
+
+    stage: str
+    round: int
+    done: int = 0
+    total: int = 0
+    unit: str = ""
+    per_second: float = 0.0
+    seconds_left: float | None = None  # of the whole run
 
 
 class Manifest(WorkRecord):
@@ -168,6 +190,7 @@ class Manifest(WorkRecord):
     malformed_example: dict[str, Annotated[str, PlainSerializer(redact_data)]] | None = None
     audits: dict[str, dict[str, Any]] = {}  # in a note: what `audit` found, by dataset
     scores: list[dict[str, Any]] = []  # of an evaluation: its accuracy on each dataset
+    timing: Timing | None = None
     final: bool = False  # whether the recipe asked for nothing more
 
 
@@ -181,3 +204,4 @@ class Head(Record):
     rows: dict[str, int] = {}
     time: float = 0.0
     activity: str = ""
+    progress: StageProgress | None = None

@@ -26,7 +26,10 @@ _TRANSIENT_CLASSES = {
     "IncompleteRead",
     "IncompleteReadError",
     "ResponseParserError",
+    "ServiceRequestError",
+    "ServiceResponseError",
     "TimeoutError",
+    "TransportError",
 }
 _TRANSIENT_NUMBERS = {errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENETUNREACH}
 TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
@@ -41,8 +44,15 @@ def is_transient(error: BaseException) -> bool:
     return (
         not classes.isdisjoint(_TRANSIENT_CLASSES)
         or getattr(error, "errno", None) in _TRANSIENT_NUMBERS
-        or getattr(error, "status", None) in TRANSIENT_STATUSES
+        or http_status(error) in TRANSIENT_STATUSES
     )
+
+
+def http_status(error: BaseException) -> int | None:
+    """As aiohttp, gcsfs, Azure's client and httpx each keep it."""
+    places = [getattr(error, name, None) for name in ("status", "code", "status_code")]
+    places.append(getattr(getattr(error, "response", None), "status_code", None))
+    return next((value for value in places if isinstance(value, int)), None)
 
 
 class Backoff:

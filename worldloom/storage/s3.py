@@ -4,17 +4,20 @@ import errno
 import os
 from collections.abc import Awaitable, Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import fsspec
 import s3fs
-from botocore.exceptions import BotoCoreError
+from botocore.exceptions import BotoCoreError, CredentialRetrievalError
 from tenacity import AsyncRetrying, retry_if_exception
 
 from worldloom.core.errors import InputError, WorldloomError
+from worldloom.storage.files import CONNECTIONS
 from worldloom.storage.retries import TRANSIENT_STATUSES, Backoff, is_transient
 
 _TRANSIENT_CODES = {"ConditionalRequestConflict", "IncompleteBody", "RequestTimeout", "SlowDown"}
+_PART_BYTES, _MOST_PARTS = 16 << 20, 10_000
 _CREDENTIALS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 
 _clients: dict[tuple[object, ...], "PatientS3"] = {}
@@ -60,6 +63,12 @@ class PatientS3(s3fs.S3FileSystem):
         call = partial(super()._lsdir, path, *arguments, **options)
         return await self._request(call, "list_objects_v2", self.split_path(path)[0])
 
+    async def _put_file(self, lpath: str, rpath: str, *arguments: Any, **options: Any) -> None:
+        """One connection carries about 90 MB/s, so a large file's parts go up together."""
+        part = max(_PART_BYTES, Path(lpath).stat().st_size // _MOST_PARTS + 1)
+        options |= {"chunksize": part, "max_concurrency": CONNECTIONS}
+        await super()._put_file(lpath, rpath, *arguments, **options)
+
     async def _mkdir(self, path: str, *arguments: Any, **options: Any) -> None:
         """S3 has no folders, and a misspelt bucket must not be created."""
 
@@ -84,6 +93,8 @@ class PatientS3(s3fs.S3FileSystem):
 def _is_transient(error: BaseException) -> bool:
     if isinstance(error, WorldloomError):  # a listing's inner request has already been retried
         return False
+    if isinstance(error, CredentialRetrievalError):  # an agent's outage, and not a wrong command
+        return "container" in error.kwargs["provider"]
     code, status = _reply(error)
     return is_transient(error) or code in _TRANSIENT_CODES or status in TRANSIENT_STATUSES
 

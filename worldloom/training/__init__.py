@@ -2,9 +2,9 @@
 
 from worldloom.core.plugins import Family
 from worldloom.training.job import Job
-from worldloom.training.trainer import Trainer
+from worldloom.training.trainer import Footprint, Trainer
 
-__all__ = ["Job", "Trainer"]
+__all__ = ["Footprint", "Job", "Trainer"]
 
 TRAINERS = Family(
     "trainers",

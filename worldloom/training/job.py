@@ -10,7 +10,7 @@ from typing import Any
 
 from worldloom.agents import Agent
 from worldloom.core.environment import Generator
-from worldloom.core.errors import import_extra
+from worldloom.core.errors import WorldloomError, import_extra
 from worldloom.core.util.scratch import scratch_folder
 from worldloom.storage.checkpoints import fetch_folder, folder_id, hash_folder, upload_folder
 from worldloom.storage.files import Store, is_url
@@ -19,6 +19,17 @@ from worldloom.storage.metrics import Metric
 from worldloom.storage.records import Checkpoint
 from worldloom.supervision import Dataset
 from worldloom.training.states import POINTER
+
+
+def check_cuda(gpus: int | None) -> None:
+    """Raise an error if GPUs were asked for and PyTorch can use none. Another node might work."""
+    torch = import_extra("torch", "train")
+    if gpus and not torch.cuda.is_available():
+        cause = f"no GPU is visible, or its driver is too old for CUDA {torch.version.cuda}"
+        cause = cause if torch.version.cuda else "it was built without CUDA"
+        raise WorldloomError(
+            f"train.gpus is {gpus}, and PyTorch {torch.__version__} can use none: {cause}"
+        )
 
 
 @dataclass(kw_only=True)
@@ -46,8 +57,9 @@ class Job:
 
     @property
     def device(self) -> str:
-        """This rank's, as PyTorch names it."""
+        """This rank's, as PyTorch names it. With `gpus` above 0 it is never the CPU."""
         cuda = import_extra("torch", "train").cuda
+        check_cuda(self.gpus)
         return f"cuda:{cuda.current_device()}" if self.gpus != 0 and cuda.is_available() else "cpu"
 
     @property

@@ -39,6 +39,14 @@ class Setting(NamedTuple):
     datasets: Sequence[Dataset]  # of any round
 
 
+class Footprint(NamedTuple):
+    """The bytes that weights and their optimiser take."""
+
+    memory: float = 0  # of one machine
+    gpu_memory: float = 0  # of each GPU
+    disk: float = 0  # of one machine
+
+
 class Trainer(Plugin):
     """Trains the agent between rounds. Subclass it and implement `train`, which gets a `Job`.
 
@@ -105,6 +113,13 @@ class Trainer(Plugin):
 
         Leaving nothing there says that the round had nothing to learn from.
         """
+
+    def footprint(self, parameters: float) -> Footprint:
+        """What a model of this size takes, by which `submit` sizes the trainer's pods.
+
+        By default there is disk for the bf16 model and three checkpoints with Adam's state.
+        """
+        return Footprint(disk=(2 + 3 * 14) * parameters)
 
     def check_installed(self) -> None:
         """Raise InputError if a library is missing, so that planning says so."""

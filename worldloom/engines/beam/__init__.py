@@ -1,5 +1,6 @@
 """The Beam engine."""
 
+import importlib
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,8 @@ class Beam(BeamSettings):
         if self._runner_is("dataflow") and workload.local_paths:
             path = workload.local_paths[0] if is_url(workload.output) else workload.output
             return f"Dataflow's machines cannot see {path}; use a URL such as gs://bucket/prefix"
+        if self._runner_is("dataflow") and not _has_googles_clients():
+            return "Dataflow needs Google's clients; run: pip install 'apache-beam[gcp]'"
         if any(resources.gpus for resources in self.resources.values()):
             return (
                 "Beam cannot reserve a GPU for a work item; use the ray engine, or leave `gpus` "
@@ -47,3 +50,12 @@ class Beam(BeamSettings):
             yield workers
         finally:
             workers.close()
+
+
+def _has_googles_clients() -> bool:
+    """This is the import with which Beam's Dataflow runner fails at its first launch."""
+    try:
+        importlib.import_module("apache_beam.runners.dataflow.internal.apiclient")
+    except ImportError:
+        return False
+    return True

@@ -37,6 +37,8 @@ class GridImage(Settings):
 
 
 class GridGenerator(GradedGenerator):
+    turns_per_task: ClassVar[int] = 20_000
+
     image: GridImage = GridImage()
     format_rewards: MalformedTurnCosts = MalformedTurnCosts()
 

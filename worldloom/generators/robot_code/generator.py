@@ -43,6 +43,10 @@ class RobotCode(RobotCodeSettings, HasSwitches):
     def has_distances(self) -> bool:
         return False
 
+    @property
+    def needs_user_namespaces(self) -> bool:
+        return self.sandbox
+
     def check_installed(self) -> None:
         load_mujoco()
         if self.sandbox:

@@ -11,8 +11,9 @@ from typing import Any
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.observations import Message
 from worldloom.models.client import Client, Completion, Request, TooLongError
+from worldloom.models.loading import load_network
 from worldloom.models.local import WeightCache
-from worldloom.models.pretrained import Encoder, load_network, torch
+from worldloom.models.pretrained import Encoder, torch
 from worldloom.models.transformers import Transformers
 from worldloom.models.transformers.decoding import Pending, force, generate
 

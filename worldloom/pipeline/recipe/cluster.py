@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from worldloom.core.settings import Count, Positive, Settings, refusal
+from worldloom.core.settings import Count, Json, Positive, Settings, refusal
 from worldloom.training import Trainer
 
 MIB, GIB = 2**20, 2**30
 NAMESPACE = "worldloom"  # as in k8s/base
 TOKEN_VARIABLE = "WORLDLOOM_TOKEN"  # what the clients of `serve` must send
+METRICS_VARIABLE = "WORLDLOOM_METRICS"  # where the driver serves Prometheus metrics
 ATTACHMENT_FOLDER = "/etc/worldloom"
 SCRATCH_FOLDER = "/mnt/worldloom"  # what the containers of a server's or trainer's pod share
 
@@ -27,7 +28,7 @@ _UNITS = {"M": 10**6, "G": 10**9, "T": 10**12, "Mi": MIB, "Gi": GIB, "Ti": 2**40
 _SECRET_VARIABLE = re.compile(r"(SECRET|SECRET_ACCESS_KEY|TOKEN|PASSWORD|API_KEY)$", re.IGNORECASE)
 _SMALLEST_OBJECT_STORE = 80 * MIB  # Ray does not start with less
 _LEAST_FOR_PROCESSES = GIB
-_MOST_QUEUED_GROUPS = 7  # Kueue admits eight sets of pods, and the head is one
+_MOST_QUEUED_GROUPS = 16  # Kueue 0.19 admits 18 sets of pods, with the head and the submitter
 
 
 def in_bytes(size: str) -> int:
@@ -72,6 +73,7 @@ ObjectName = Annotated[
 ]
 Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
 MountPath = Annotated[str, _matching(r"(/\w[\w.-]*)+", "an absolute path such as /data")]
+Patch = dict[Literal["metadata", "spec"], Json]
 Hours = Annotated[Positive, Field(le=24 * 365)]
 
 
@@ -133,6 +135,8 @@ class Pod(Settings):
     node_selector: dict[str, Text] = {}
     """Labels that a node must have, as in a pod."""
     tolerations: list[Toleration] = []
+    patch: Patch = {}
+    """Merged into this pod's template, after the cluster's."""
 
     @property
     def shared_bytes(self) -> int:
@@ -204,7 +208,11 @@ class AuxiliaryPod(Settings):
     cpus: Count | None = None
     """By default 4 for each GPU."""
     memory: Size | None = None
-    """By default 24Gi for each GPU, plus shared memory."""
+    """By default what the model needs and at least 24Gi for each GPU, plus shared memory."""
+    gpu_memory: Size = "80Gi"
+    """What each GPU has. A model that cannot fit is refused."""
+    disk: Size | None = None
+    """The `ephemeral-storage` to request. By default what the weights and checkpoints need."""
     shared_memory: Size | None = None
     """By default 2Gi for each GPU."""
     spot: bool = False
@@ -212,6 +220,8 @@ class AuxiliaryPod(Settings):
     node_selector: dict[str, Text] = {}
     """Labels that a node must have, as in a pod."""
     tolerations: list[Toleration] = []
+    patch: Patch = {}
+    """Merged into this pod's template, after the cluster's."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -248,6 +258,8 @@ class Cluster(Settings):
     """For an image in a private registry."""
     volumes: dict[MountPath, Volume] = {}
     """By the path at which they are mounted."""
+    patch: Patch = {}
+    """Merged into the template of every pod, such as labels or a `priorityClassName`."""
     user: Count = 1000
     """The pods' user and group id."""
     deadline_hours: Hours = 24.0
@@ -266,8 +278,8 @@ class Cluster(Settings):
         for path in self.volumes:
             if path in (ATTACHMENT_FOLDER, SCRATCH_FOLDER, "/dev/shm"):
                 raise refusal("the job mounts its own files there", "volumes", path)
-        if "head" in self.workers:
-            raise refusal("that name is the head's; choose another", "workers", "head")
+        for name in self.workers.keys() & {"head", "submitter"}:
+            raise refusal(f"that name is the {name}'s; choose another", "workers", name)
         if self.queue and len(self.workers) > _MOST_QUEUED_GROUPS:
             raise refusal(f"a queued job may have {_MOST_QUEUED_GROUPS} groups at most", "workers")
         return self

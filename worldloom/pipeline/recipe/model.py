@@ -94,6 +94,8 @@ class Recipe(Settings):
     engine: AnyEngine = operational("local", validate_default=True)
     """Where tasks run."""
     cluster: Cluster = operational(Cluster())
+    wandb: Annotated[str, Field(pattern=r"^([^/]+/)?[^/\\#?%:,]+$")] | None = operational(None)
+    """The Weights & Biases project that gets the run's metrics, as PROJECT or ENTITY/PROJECT."""
     failure_budget: Share = operational(0.1)
     """The share of a round's episodes that may end in a fault."""
     deadlines: Deadlines = operational(Deadlines())

@@ -12,6 +12,7 @@ from worldloom.pipeline.stored.malformed import malformed_turns
 from worldloom.pipeline.stored.scores import latest_scores
 from worldloom.pipeline.stored.skipped import skipped_items
 from worldloom.pipeline.stored.stop_reasons import is_complete, why_stopped
+from worldloom.pipeline.stored.timing import stage_timings
 from worldloom.storage.log import Log
 from worldloom.storage.records import Counts, Manifest
 from worldloom.storage.tables import TABLES
@@ -38,8 +39,10 @@ def describe_run(log: Log) -> Json:
         "stopped": stop["message"] if stop and stop["cause"] == "curriculum" else None,
         "stop": stop,
         "from": [source.url for source in log.sources],
+        "progress": log.head.progress and log.head.progress.model_dump(),
+        "stages": stage_timings(log.manifests),
         "tables": {
-            name: {"rows": rows[name], "files": [shard.url for shard in log.shards(name)]}
+            name: {"rows": rows[name], "bytes": sum(shard.bytes for shard in log.shards(name))}
             for name in TABLES
         },
         "rounds": _rounds(log),

@@ -1,5 +1,6 @@
 """Work items: small descriptions of work that reads shards, writes shards and commits a record."""
 
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
@@ -36,14 +37,16 @@ class WorkCall:
     rendering: Rendering = field(default_factory=Rendering)
 
     def __call__(self) -> WorkRecord:
-        store = Store(self.root)
+        store, began = Store(self.root), time.process_time()
         data = store.read_if_present(self.path)
         if data is None:
             with self.rendering.in_force() as frames:
                 record = self.item.run(self.root)
             record = record.model_copy(update={"counts": {**record.counts, **+frames}})
             data = store.create(self.path, record.model_dump_json(exclude_defaults=True).encode())
-        return rooted(parse_record(WorkRecord, data, store.locate(self.path)), store.url)
+        record = parse_record(WorkRecord, data, store.locate(self.path))
+        spent = {"cpu_seconds": time.process_time() - began}
+        return rooted(record.model_copy(update=spent), store.url)
 
 
 def combined(records: Iterable[WorkRecord]) -> dict[str, Any]:

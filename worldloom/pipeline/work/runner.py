@@ -29,6 +29,9 @@ class Progress:
     def advance(self, amount: int) -> None:
         """More of the present work is done."""
 
+    def spend(self, cpu_seconds: float) -> None:
+        """A worker has used this much time."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class WorkRunner:
@@ -75,6 +78,7 @@ class WorkRunner:
         for number, result in (
             self.workers.map(calls, deadline, self.stage, most_at_once) if calls else ()
         ):
+            self.progress.spend(getattr(result, "cpu_seconds", 0.0))
             self.progress.advance(items[remaining[number]].work)
             if isinstance(result, Failure) and result.timed_out and self.deadline:
                 remedy = "to allow more, raise `deadlines.task`"

@@ -11,7 +11,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 
-from worldloom.core.errors import WorldloomError
+from worldloom.core.errors import InputError, WorldloomError
 from worldloom.models.pretrained import Encoder, Prompt
 from worldloom.training.huggingface.examples import TokenSequence
 from worldloom.training.huggingface.networks import Scorer
@@ -37,10 +37,11 @@ class Learner:
         if self._is_sharded:
             mesh = init_device_mesh(ranks.device.type, (ranks.count,))
             precision = MixedPrecisionPolicy(torch.bfloat16 if bf16 else None, torch.float32)
-            for module in (*scorer.layers, scorer):
+            for module in (*scorer.layers, scorer):  # so no GPU ever holds the whole model
+                _take_first_ranks_weights(module, ranks)
                 fully_shard(module, mesh=mesh, mp_policy=precision, reshard_after_forward=True)
         else:
-            scorer.to(ranks.device)
+            _take_first_ranks_weights(scorer, ranks)
         self._weights = {name: p for name, p in scorer.named_parameters() if p.requires_grad}
         self._optimiser = torch.optim.AdamW(
             self._weights.values(), weight_decay=settings.weight_decay
@@ -115,6 +116,25 @@ class Learner:
     def load_moments(self, file: Path) -> None:
         if file.exists():  # the last round may have had `keep_optimiser: false`
             load_optimiser_state(self._optimiser, self._weights, file, _placed)
+
+
+def _take_first_ranks_weights(module: torch.nn.Module, ranks: Ranks) -> None:
+    """Put a module on its device. Ranks after the first have only its shapes, until now."""
+    if ranks.count == 1:
+        module.to(ranks.device)
+        return
+    named = [*module.named_parameters(), *module.named_buffers()]
+    tensors = {name: tensor for name, tensor in named if not isinstance(tensor, DTensor)}
+    layouts = ranks.gather({name: (t.shape, t.dtype) for name, t in tensors.items()})
+    if differing := sorted(layouts[0].keys() ^ layouts[-1].keys()):
+        raise InputError(f"the model's files and its config disagree about {differing[0]}")
+    for name, (shape, dtype) in layouts[0].items():
+        own = tensors[name]
+        data = torch.empty(shape, dtype=dtype, device=ranks.device)
+        torch.distributed.broadcast(data.copy_(own.detach()) if ranks.rank == 0 else data, 0)
+        is_weight = isinstance(own, torch.nn.Parameter)
+        # In place, so that tied weights stay tied.
+        torch.utils.swap_tensors(own, type(own)(data, own.requires_grad) if is_weight else data)
 
 
 def _whole(tensor: torch.Tensor) -> torch.Tensor:

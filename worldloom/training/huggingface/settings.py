@@ -10,7 +10,7 @@ from worldloom.core.settings import Count, Positive, Settings, Share, operationa
 from worldloom.models import Model
 from worldloom.models.local import LocalModel, require_libraries
 from worldloom.training.job import Job
-from worldloom.training.trainer import Rounds, Setting, Trainer, Weight
+from worldloom.training.trainer import Footprint, Rounds, Setting, Trainer, Weight
 
 _PPO_KEYS = ("advantages", "gamma_turn", "gamma_token", "lam", "critic_learning_rate")
 _UNREAD = {
@@ -121,6 +121,19 @@ class HuggingFace(Trainer):
         from worldloom.training.huggingface.loop import train_round
 
         train_round(self, job)
+
+    def footprint(self, parameters: float) -> Footprint:
+        networks, shards = 1 + (self.update == "ppo"), self.ranks if self.fsdp else 1
+        downloaded = 2 * parameters
+        if self.lora:
+            frozen = parameters * (4 if self.precision == "fp32" or not self.gpus else 2)
+            held, gathered, checkpoint = networks * frozen, frozen, 0.0
+        else:  # in fp32: weights, gradients and two moments
+            held, gathered = networks * 16 * parameters, 8 * parameters
+            checkpoint = networks * 12 * parameters
+        on_cpu = 0 if self.gpus else held * self.ranks / shards / self.nodes
+        # After a resume there are the last round's checkpoint, the saved state and the new one.
+        return Footprint(gathered + on_cpu, held / shards, downloaded + 3 * checkpoint)
 
     def check_installed(self) -> None:
         require_libraries("train", "torch", "transformers", *(["peft"] if self.lora else []))

@@ -8,8 +8,9 @@ from safetensors.torch import save_file
 
 from worldloom.core.errors import InputError
 from worldloom.models import Model
+from worldloom.models.loading import load_network
 from worldloom.models.local import Dtype, LocalModel, adapter_settings
-from worldloom.models.pretrained import load_encoder, load_network
+from worldloom.models.pretrained import load_encoder
 from worldloom.training.huggingface.learner import Learner, Tensors
 from worldloom.training.huggingface.networks import Critic, Policy, Scorer
 from worldloom.training.huggingface.settings import HuggingFace
@@ -64,6 +65,7 @@ class Networks:
             network.save_pretrained(output, state_dict=state)
             self.encoder.processor.save_pretrained(output)
             self._keep_dtype(output / "config.json")
+        del state  # before the moments are gathered
         for role, learner in learners.items():
             weights, moments = _files(output / _TRAINER_FOLDER, role)
             if role != "policy":
@@ -76,14 +78,16 @@ class Networks:
         if lora and checkpoint and adapter_settings(checkpoint) is None:
             raise InputError("the last checkpoint holds full weights, so `lora` must be null")
         dtype: Dtype = "bfloat16" if lora and bf16 else "float32"
-        network = load_network(self._name, None if lora else checkpoint, dtype=dtype)
+        is_first = self._ranks.rank == 0  # which alone reads weights, and sends them to the others
+        device = "cpu" if is_first else "meta"
+        network = load_network(self._name, None if lora else checkpoint, dtype=dtype, device=device)
         scorer = kind(network, train_vision=settings.train_vision)
         if isinstance(scorer, Policy):
             scorer.temperature, scorer.learns_entropy = self._temperature, bool(settings.entropy)
         if lora:
             with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(self._job.seed)  # the same on every rank
-                scorer.adapt(lora, checkpoint)
+                torch.default_generator.manual_seed(self._job.seed)
+                scorer.adapt(lora, checkpoint if is_first else None)
         return Learner(scorer, self.encoder, settings, self._ranks, bf16)
 
     def _keep_dtype(self, file: Path) -> None:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.needs import ROOT, library
+from tests.needs import library
 from tests.pipeline.cluster.kubernetes import kubelet
 from tests.pipeline.cluster.kubernetes.control_plane import eventually
 from tests.pipeline.cluster.kubernetes.pod_runner import PodRunner
@@ -51,27 +51,6 @@ def elsewhere(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(jobs, "_POLL_SECONDS", 0.5)
     monkeypatch.setattr(launching, "_POLL_SECONDS", 0.3)
-
-
-@pytest.fixture
-def driving(cluster, minio, bucket, tmp_path, monkeypatch):
-    """Submits a recipe, and gives this process the files, variables and rights of its driver."""
-
-    def drive(**keys):
-        cluster.put_secret("s3", minio.environment)
-        env = {"AWS_ENDPOINT_URL": {"secret": "s3"}, "PYTHONPATH": str(ROOT)}
-        keys |= {"output": f"{bucket}/run", "engine": "tests.runs:InProcess"}
-        name = submit(recipe(tmp_path, cluster={"secrets": ["s3"], "env": env}, **keys))
-        spec = kubelet.next_pod(cluster, name)["spec"]
-        assert spec["automountServiceAccountToken"]
-        token = cluster.kubectl("create", "token", spec["serviceAccountName"]).strip()
-        driver = kubelet.Container(cluster, spec, tmp_path / "driver")
-        for variable in "WORLDLOOM_COMPANIONS", "HOME":
-            monkeypatch.setenv(variable, driver.environment[variable])
-        monkeypatch.setenv("KUBECONFIG", cluster.kubeconfig("driver", token))
-        return name, pipeline.load_recipe(driver.command()[2])
-
-    return drive
 
 
 @pytest.mark.slow

@@ -65,6 +65,10 @@ class TaskSettings(BrowserGenerator):
             raise refusal(problem, "search")
         return self
 
+    @property
+    def needs_user_namespaces(self) -> bool:
+        return self.sandbox
+
     def launch(self) -> Launch:
         is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # for whom Chromium has no sandbox
         return super().launch()._replace(sandbox=self.sandbox and not is_root)

@@ -4,12 +4,16 @@ Their manifests are written at submission, and attached to the job. A third-part
 sidecar, so that Worldloom's container decides when the pod ends.
 """
 
+import copy
+
 from worldloom.core.settings import Json
 from worldloom.pipeline.cluster.kubernetes import pods
+from worldloom.pipeline.cluster.kubernetes.needs import Need, server_need, trainer_need
+from worldloom.pipeline.cluster.kubernetes.patches import patched
 from worldloom.pipeline.cluster.kubernetes.sizing import sized_auxiliary_pod
 from worldloom.pipeline.cluster.kubernetes.submission import RECIPE_PATH, Submission
 from worldloom.pipeline.cluster.serving.fleets import Fleet
-from worldloom.pipeline.recipe.cluster import SCRATCH_FOLDER, AuxiliaryPod, SecretKey
+from worldloom.pipeline.recipe.cluster import SCRATCH_FOLDER, AuxiliaryPod, SecretKey, as_size
 from worldloom.training import Trainer
 from worldloom.training.command.shell import HANDOVER, WAITER
 
@@ -36,7 +40,7 @@ def trainer_name(job: str) -> str:
 
 
 def auxiliary_manifests(job: Submission) -> list[Json]:
-    jobs = [_servers(job, fleet) for fleet in job.fleets]
+    jobs = [manifest for fleet in job.fleets for manifest in _servers(job, fleet)]
     jobs += [_trainer(job, job.trainer)] if job.trainer else []
     return [_service(job), *jobs] if jobs else []
 
@@ -48,9 +52,10 @@ def _service(job: Submission) -> Json:
     return {"apiVersion": "v1", "kind": "Service", "metadata": pods.metadata_of(job), "spec": spec}
 
 
-def _servers(job: Submission, fleet: Fleet) -> Json:
+def _servers(job: Submission, fleet: Fleet) -> list[Json]:
     serve, shape = fleet.serve, job.cluster.servers
-    template = _pod(job, shape, serve.gpus, ["watch", RECIPE_PATH])
+    template = _pod(job, shape, server_need(job.recipe, fleet), ["watch", RECIPE_PATH])
+    template["metadata"]["annotations"] |= pods.scraped_at(SERVER_PORT)
     server = {
         "name": "vllm",
         "image": serve.image,
@@ -60,19 +65,25 @@ def _servers(job: Submission, fleet: Fleet) -> Json:
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
     _add_sidecar(job, template, server, limits=_WATCHER_LIMITS)
-    [main] = template["spec"]["containers"]
+    [main], [sidecar] = template["spec"]["containers"], template["spec"]["initContainers"]
+    # vLLM's image supports users other than root only in group 0.
+    sidecar["securityContext"] = pods.UNPRIVILEGED | {"runAsGroup": 0}
     fetching = {"name": "weights", "command": [*_PROGRAM, "weights", RECIPE_PATH]}
     template["spec"]["initContainers"].insert(0, main | fetching | pods.resources(_COPIER_LIMITS))
+    name = servers_name(job.name, fleet)
+    # Kueue evicts a whole Job if one of its pods stays unready, so there each replica has its own.
+    names = [f"{name}-{n}" for n in range(serve.replicas)] if job.cluster.queue else [name]
+    replicas = serve.replicas // len(names)
     spec = {
-        "backoffLimit": serve.restarts * serve.replicas,
+        "backoffLimit": serve.restarts * replicas,
         "podFailurePolicy": {"rules": [{"action": "Ignore", **pods.EVICTED}]},
     }
-    return _job(job, servers_name(job.name, fleet), serve.replicas, template, spec)
+    return [_job(job, name, replicas, template, spec, shape) for name in names]
 
 
 def _trainer(job: Submission, trainer: Trainer) -> Json:
-    name, gpus = trainer_name(job.name), (trainer.gpus or 0) // trainer.nodes
-    template = _pod(job, job.cluster.trainer, gpus, ["train", RECIPE_PATH])
+    name, shape = trainer_name(job.name), job.cluster.trainer
+    template = _pod(job, shape, trainer_need(job.recipe, trainer), ["train", RECIPE_PATH])
     [main] = template["spec"]["containers"]
     template["spec"]["terminationGracePeriodSeconds"] = _SECONDS_TO_STORE
     if trainer.external and trainer.image:
@@ -88,15 +99,21 @@ def _trainer(job: Submission, trainer: Trainer) -> Json:
     # A new rank cannot join, so the driver restarts the Job. It identifies rules by position.
     rules = [{"action": "FailJob", **pods.EVICTED}, {"action": "FailJob", **pods.BAD_INPUT}]
     spec = {"backoffLimit": 0, "podFailurePolicy": {"rules": rules}}
-    return _job(job, name, trainer.nodes, template, spec)
+    return _job(job, name, trainer.nodes, template, spec, shape)
 
 
-def _pod(job: Submission, shape: AuxiliaryPod, gpus: int, arguments: list[str]) -> Json:
+def _pod(job: Submission, shape: AuxiliaryPod, need: Need, arguments: list[str]) -> Json:
     container = {"name": "worldloom", "command": [*_PROGRAM, *arguments]}
-    pod = sized_auxiliary_pod(shape, gpus)
+    memory, gpu_memory, disk = map(round, need.requested)
+    pod = sized_auxiliary_pod(shape, need.gpus, memory)
     template = pods.working_pod(job, pod, container, spot=shape.spot, defaults=_SCRATCH)
     spec = template["spec"]
     spec["subdomain"] = job.name
+    if shape.disk or disk:  # with no limit, since exceeding one evicts the pod
+        own = spec["containers"][0]["resources"]
+        own["requests"] = own["requests"] | {"ephemeral-storage": shape.disk or as_size(disk)}
+    if gpu_memory:
+        pods.prefer_gpus_with(spec, gpu_memory)
     spec["volumes"].append({"name": "scratch", "emptyDir": {}})
     spec["containers"][0]["volumeMounts"].append({"name": "scratch", "mountPath": SCRATCH_FOLDER})
     return template
@@ -118,8 +135,10 @@ def unexpanded(command: list[str]) -> list[str]:
     return [word.replace("$", "$$") for word in command]
 
 
-def _job(job: Submission, name: str, count: int, template: Json, spec: Json) -> Json:
-    cluster = job.cluster
+def _job(
+    job: Submission, name: str, count: int, template: Json, spec: Json, shape: AuxiliaryPod
+) -> Json:
+    cluster, template = job.cluster, copy.deepcopy(template)
     template["metadata"]["labels"] |= {pods.JOB_LABEL: name, PARENT_LABEL: job.name}
     metadata: Json = pods.metadata_of(job) | {"name": name}
     metadata["labels"][PARENT_LABEL] = job.name
@@ -136,6 +155,6 @@ def _job(job: Submission, name: str, count: int, template: Json, spec: Json) -> 
             "suspend": bool(cluster.queue),  # until Kueue admits it
             "activeDeadlineSeconds": pods.seconds(cluster.deadline_hours),
             **spec,
-            "template": template,
+            "template": patched(template, cluster.patch, shape.patch),
         },
     }

@@ -142,6 +142,24 @@ def check_placeable(loaded: LoadedRecipe, cluster: Cluster) -> None:
         _check_gl_has_gpus(loaded, cluster)
 
 
+def check_sandboxes(loaded: LoadedRecipe, cluster: Cluster) -> None:
+    """The runtime's default seccomp profile forbids the user namespaces that a sandbox needs."""
+    workers = [cluster.head] if workers_share_driver_pod(loaded) else cluster.workers.values()
+    choices = (("spec", "securityContext", "seccompProfile"), ("spec", "runtimeClassName"))
+    is_allowed = all(
+        any(value_at(patch, key) for patch in (cluster.patch, pod.patch) for key in choices)
+        for pod in workers
+    )
+    for name, generator in loaded.recipe.environments.items():
+        if generator.needs_user_namespaces and not is_allowed:
+            raise loaded.document.error(
+                ("environments", name),
+                "its sandbox needs user namespaces, which a pod's default seccomp profile forbids; "
+                "give the workers' pods a `patch` with a `seccompProfile` that allows them, or with "
+                "a `runtimeClassName` such as gVisor's (docs/cluster.md#sandboxes)",
+            )
+
+
 def _check_gl_has_gpus(loaded: LoadedRecipe, cluster: Cluster) -> None:
     """With no GPU, OpenGL would render in software, and far more slowly than the rasteriser."""
     engine, missing = loaded.recipe.engine, []

@@ -37,6 +37,11 @@ _RAY_STATES = {
 }
 _POLL_SECONDS = 2.0
 _MAX_FAILED_POLLS = 30
+_REMEDIES = {
+    "DeadlineExceeded": "; to allow more time, raise cluster.deadline_hours",
+    "JobStatusCheckTimeoutExceeded": "; Ray's head was lost for longer than the operator's "
+    "RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS, so submit the job again to resume",
+}
 _ROUTINE_WAITS = ("ContainerCreating", "PodInitializing")
 
 
@@ -187,8 +192,7 @@ def _ray_state(status: Json) -> tuple[str, str]:
 
 
 def _remedy(failure: Json) -> str:
-    is_late = failure.get("reason") == "DeadlineExceeded"
-    return "; to allow more time, raise cluster.deadline_hours" if is_late else ""
+    return _REMEDIES.get(failure.get("reason", ""), "")
 
 
 def _plain_state(status: Json) -> tuple[str, str]:
@@ -210,7 +214,27 @@ def follow(namespace: Namespace, name: str) -> Iterator[str]:
     except AbsentError:
         raise WorldloomError(f"job {name} was cancelled; submit it again to resume") from None
     if job.state == "failed":
-        raise WorldloomError(f"job {name} failed: {job.reason}")
+        raise WorldloomError(f"job {name} failed: {why_failed(namespace, job)}")
+
+
+def why_failed(namespace: Namespace, job: SubmittedJob) -> str:
+    """A Job names only the limit that it reached. Its pods know the cause."""
+    causes = []
+    with suppress(WorldloomError):
+        for pod in namespace.select("Pod", f"{JOB_LABEL}={job.name}"):
+            causes += _causes(pod["status"])
+    return "; ".join([job.reason, *dict.fromkeys(causes)])
+
+
+def _causes(status: Json) -> Iterator[str]:
+    if status.get("reason"):
+        yield f"{status['reason']}: {status.get('message', '').strip()}"
+    for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
+        for state in container.get("state", {}), container.get("lastState", {}):
+            if (end := state.get("terminated", {})).get("reason") == "OOMKilled":
+                yield f"{container['name']} was OOMKilled, so raise its pod's `memory`"
+            elif end.get("exitCode") and not status.get("reason"):
+                yield f"{container['name']} ended with status {end['exitCode']}"
 
 
 def until_finished(
@@ -248,8 +272,8 @@ class Reporter:
                 self._obstacles.add(obstacle)
                 yield f"Pod {pod['metadata']['name']} is waiting: {obstacle}"
             if self._logs and _has_the_log(pod):
-                # A quiet log times out and a lost node's is gone. The next poll tries again.
-                with suppress(AbsentError, InterruptedRequestError):
+                # A quiet log times out, and an evicted pod's is refused. Neither ends anything.
+                with suppress(WorldloomError):
                     yield from self._new_lines(pod["metadata"]["name"])
         yield from self._change_of_state(job)
 

@@ -4,6 +4,7 @@ import copy
 import os
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -25,7 +26,12 @@ from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import (
     trainer_name,
     unexpanded,
 )
-from worldloom.pipeline.cluster.kubernetes.jobs import Reporter, SubmittedJob, until_finished
+from worldloom.pipeline.cluster.kubernetes.jobs import (
+    Reporter,
+    SubmittedJob,
+    until_finished,
+    why_failed,
+)
 from worldloom.pipeline.cluster.kubernetes.manifests import AUXILIARY_VARIABLE, owner_reference
 from worldloom.pipeline.cluster.kubernetes.pods import JOB_LABEL
 from worldloom.pipeline.cluster.serving.fleets import Fleet
@@ -42,6 +48,7 @@ _DELETION_SECONDS = 900  # longer than a pod may take to end
 _OUTAGE_SECONDS = 300
 # A failed Job names the rule of its manifest that ended it.
 _EVICTED, _BAD_INPUT = "rule at index 0", "rule at index 1"
+_FREE_EVICTIONS = 10  # in a round; a pod that fills its node's disk is evicted every time
 _TAIL_LINES = 1000  # of each replica's log
 
 
@@ -68,8 +75,13 @@ class AuxiliaryJobs:
             raise InputError(f"job {self.name} was submitted with no {name}; submit it again")
         return copy.deepcopy(self._jobs[name])
 
-    def host(self, name: str, pod: int) -> str:
-        return f"{name}-{pod}.{self.name}.{self.namespace.name}.svc"
+    def names(self, stem: str) -> list[str]:
+        """The Job of that name, or the numbered ones that stand for it."""
+        return [name for name in self._jobs if name.startswith(stem)] or [stem]
+
+    def hosts(self, name: str) -> list[str]:
+        pods = range(self.manifest(name)["spec"]["completions"])
+        return [f"{name}-{pod}.{self.name}.{self.namespace.name}.svc" for pod in pods]
 
     def find(self, name: str) -> SubmittedJob:
         if (manifest := self.namespace.find("Job", name)) is None:
@@ -133,14 +145,14 @@ def _identity(manifest: Json) -> tuple[object, ...]:
 
 def train_on_kubernetes(jobs: AuxiliaryJobs, job: Job, retries: int) -> None:
     """Run a round's training as a Job. If the driver stops, its successor adopts the Job."""
-    name = trainer_name(jobs.name)
+    name, free_evictions = trainer_name(jobs.name), _FREE_EVICTIONS
     while True:
         manifest = jobs.manifest(name)
         manifest["spec"]["template"]["spec"]["containers"][0]["command"].append(job.folder)
         jobs.start(manifest, job.folder)
         try:
             show(until_finished(jobs.namespace, lambda: jobs.find(name)))
-            reason = jobs.find(name).reason
+            reason = why_failed(jobs.namespace, jobs.find(name))
         except AbsentError as error:
             raise WorldloomError(f"{error} while it trained") from None
         jobs.stop(name)
@@ -149,39 +161,42 @@ def train_on_kubernetes(jobs: AuxiliaryJobs, job: Job, retries: int) -> None:
         failure = f"Job {name} failed: {reason}; its output is under logs/ in the run"
         if _BAD_INPUT in reason:
             raise InputError(failure)
-        retries -= _EVICTED not in reason
+        free_evictions -= _EVICTED in reason
+        retries -= _EVICTED not in reason or free_evictions < 0
         if retries < 0:
             raise WorldloomError(failure)
         print(f"Job {name} is started again: {reason}", flush=True)
 
 
 class PodReplicas:
-    """A model's replicas as the pods of an auxiliary Job."""
+    """A model's replicas as the pods of auxiliary Jobs."""
 
     def __init__(self, fleet: Fleet, jobs: AuxiliaryJobs, run: str) -> None:
         self._fleet, self._jobs, self._run = fleet, jobs, run
-        self._name = servers_name(jobs.name, fleet)
-        hosts = (jobs.host(self._name, pod) for pod in range(fleet.serve.replicas))
+        self._names = jobs.names(servers_name(jobs.name, fleet))
+        hosts = (host for name in self._names for host in jobs.hosts(name))
         self.urls = [f"http://{host}:{SERVER_PORT}/v1" for host in hosts]
-        self._reporter = Reporter(jobs.namespace, logs=False)
+        self._reporters = {name: Reporter(jobs.namespace, logs=False) for name in self._names}
         self._restarts_before: dict[str, int] = {}
 
     def start(self, checkpoint: Checkpoint | None) -> None:
-        manifest = self._jobs.manifest(self._name)
-        if checkpoint:
-            fetching, server = manifest["spec"]["template"]["spec"]["initContainers"]
-            fetching["command"] += [checkpoint.version, WEIGHTS_FOLDER]
-            command = self._fleet.command("0.0.0.0", SERVER_PORT, checkpoint, WEIGHTS_FOLDER)
-            server["command"] = unexpanded(command)
-        self._jobs.start(manifest, checkpoint.version if checkpoint else "untrained")
+        command = self._fleet.command("0.0.0.0", SERVER_PORT, checkpoint, WEIGHTS_FOLDER)
+        for manifest in map(self._jobs.manifest, self._names):
+            if checkpoint:
+                fetching, server, *_ = manifest["spec"]["template"]["spec"]["initContainers"]
+                fetching["command"] += [checkpoint.version, WEIGHTS_FOLDER]
+                server["command"] = unexpanded(command)
+            self._jobs.start(manifest, checkpoint.version if checkpoint else "untrained")
         self._restarts_before = {pod: status["restartCount"] for pod, status in self._servers()}
 
     def check_health(self) -> None:
-        job = with_retries(lambda: self._jobs.find(self._name))
-        with suppress(InterruptedRequestError):
-            show(self._reporter.updates(job))
-        if job.finished:
-            raise WorldloomError(f"the servers' Job {job.name} has ended: {job.reason}")
+        for name, reporter in self._reporters.items():
+            job = with_retries(partial(self._jobs.find, name))
+            with suppress(InterruptedRequestError):
+                show(reporter.updates(job))
+            if job.finished:
+                reason = why_failed(self._jobs.namespace, job)
+                raise WorldloomError(f"the servers' Job {job.name} has ended: {reason}")
         for pod, status in self._servers():
             restarts = status["restartCount"] - self._restarts_before.get(pod, 0)
             if restarts >= self._fleet.serve.restarts and not status.get("ready"):
@@ -199,11 +214,12 @@ class PodReplicas:
                     with suppress(WorldloomError):  # it may never have started
                         for line in self._jobs.namespace.tail(name, container, _TAIL_LINES):
                             transcript.add(f"[{name}] {line}\n")
-        self._jobs.stop(self._name)
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(self._jobs.stop, self._names))
 
     def _pods(self) -> list[Json]:
         select = self._jobs.namespace.select
-        return with_retries(lambda: select("Pod", f"{JOB_LABEL}={self._name}"))
+        return with_retries(lambda: select("Pod", f"{JOB_LABEL} in ({','.join(self._names)})"))
 
     def _servers(self) -> Iterator[tuple[str, Json]]:
         """Each pod's name, and the status of vLLM in it."""

@@ -6,18 +6,30 @@ import shlex
 from worldloom.core.settings import Json
 from worldloom.pipeline.cluster.kubernetes import pods
 from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import auxiliary_manifests, unexpanded
+from worldloom.pipeline.cluster.kubernetes.patches import patched
 from worldloom.pipeline.cluster.kubernetes.submission import (
     AUXILIARY_FILE,
     SERVICE_PORT,
     Submission,
 )
 from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
-from worldloom.pipeline.recipe.cluster import ATTACHMENT_FOLDER, Pod, WorkerGroup, in_bytes
+from worldloom.pipeline.recipe.cluster import (
+    ATTACHMENT_FOLDER,
+    METRICS_VARIABLE,
+    Pod,
+    WorkerGroup,
+    in_bytes,
+)
 
 OUTPUT = "worldloom/output"
 KEEP_SECONDS = "worldloom/keep-seconds"
 AUXILIARY_VARIABLE = "WORLDLOOM_COMPANIONS"  # the path of the auxiliary Jobs' manifests
 
+_METRICS_PORT, _RAY_METRICS_PORT = 9464, 8080  # as k8s/base/network.yaml has them
+_LEAVE_A_LOST_NODE = [
+    {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 30}
+    for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+]
 _OLDEST_RAY = "2.61.0"  # that an image may have; it tells KubeRay which features to count on
 _SECONDS_TO_FLUSH_LOGS = 30  # KubeRay keeps the whole cluster for a finished job's time to live
 _SECONDS_TO_COMMIT = 600  # for a server's last round, where a node gives that long
@@ -78,6 +90,10 @@ def owner_reference(owner: Json) -> Json:
 def _driver_pod(job: Submission, container: Json) -> Json:
     """Only this pod gets the service account's token, and only if it starts auxiliary Jobs."""
     template = pods.working_pod(job, job.cluster.head, container)
+    if METRICS_VARIABLE not in job.cluster.env:
+        address = pods.variables({METRICS_VARIABLE: f"0.0.0.0:{_METRICS_PORT}"})
+        template["spec"]["containers"][0]["env"] += address
+        template["metadata"]["annotations"] |= pods.scraped_at(_METRICS_PORT)
     if job.has_auxiliary_jobs:
         template["spec"]["automountServiceAccountToken"] = True
         location = pods.variables({AUXILIARY_VARIABLE: f"{ATTACHMENT_FOLDER}/{AUXILIARY_FILE}"})
@@ -101,7 +117,7 @@ def _plain_job(job: Submission) -> Json:
     return {
         "ttlSecondsAfterFinished": pods.seconds(job.cluster.keep_hours),
         "podFailurePolicy": {"rules": rules},
-        "template": template,
+        "template": patched(template, job.cluster.patch, job.cluster.head.patch),
     }
 
 
@@ -111,6 +127,9 @@ def _ray_job(job: Submission) -> Json:
     autoscales = not cluster.queue and any(g.min < g.max for g in cluster.workers.values())
     head = _driver_pod(job, {"name": "ray-head"})
     head["spec"]["automountServiceAccountToken"] |= autoscales
+    # KubeRay fails a job for good if its head is silent for 300 s, which is also how long a pod
+    # stays on a lost node by default.
+    head["spec"]["tolerations"] = [*head["spec"].get("tolerations", ()), *_LEAVE_A_LOST_NODE]
     ray_cluster: Json = {
         "rayVersion": _OLDEST_RAY,
         # Ray does not start without a token. KubeRay makes one, and gives it to each pod.
@@ -118,7 +137,7 @@ def _ray_job(job: Submission) -> Json:
         "enableInTreeAutoscaling": autoscales,
         "headGroupSpec": {
             "rayStartParams": _ray_start(cluster.head) | {"num-cpus": "0", "num-gpus": "0"},
-            "template": head,
+            "template": patched(head, cluster.patch, cluster.head.patch),
         },
         "workerGroupSpecs": [
             _worker_group(job, name, group, autoscales) for name, group in cluster.workers.items()
@@ -142,13 +161,15 @@ def _ray_job(job: Submission) -> Json:
 def _worker_group(job: Submission, name: str, group: WorkerGroup, autoscales: bool) -> Json:
     container = {"name": "ray-worker", "image": group.image or job.cluster.image}
     minimum = group.min if autoscales else group.max
+    template = pods.working_pod(job, group, container, spot=group.spot)
+    template["metadata"]["annotations"] |= pods.scraped_at(_RAY_METRICS_PORT)
     return {
         "groupName": name,
         "replicas": minimum,
         "minReplicas": minimum,
         "maxReplicas": group.max,
         "rayStartParams": _ray_start(group),
-        "template": pods.working_pod(job, group, container, spot=group.spot),
+        "template": patched(template, job.cluster.patch, group.patch),
     }
 
 
@@ -164,4 +185,4 @@ def _submitter(job: Submission) -> Json:
     """The pod that hands the command to the head and relays its log. KubeRay's own runs as root."""
     limits = {"cpu": "500m", "memory": "512Mi"}
     container = {"name": "ray-job-submitter", **pods.resources(limits)}
-    return pods.bare_pod(job, job.cluster.head, container)
+    return patched(pods.bare_pod(job, job.cluster.head, container), job.cluster.patch)

@@ -12,6 +12,7 @@ from worldloom.pipeline.cluster.kubernetes.submission import (
 )
 from worldloom.pipeline.recipe.cluster import (
     ATTACHMENT_FOLDER,
+    MIB,
     SPOT_LABELS,
     Pod,
     SecretKey,
@@ -28,6 +29,7 @@ UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["AL
 EVICTED = {"onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
 BAD_INPUT = {"onExitCodes": {"operator": "In", "values": [2]}}
 
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 # Each pod's cores are divided among its workers, one core each.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _VARIABLES = {"PYTHONUNBUFFERED": "1", "RAY_USAGE_STATS_ENABLED": "0"}
@@ -47,6 +49,18 @@ def resources(limits: Json) -> Json:
 
 def seconds(hours: float) -> int:
     return math.ceil(hours * 3600)
+
+
+def scraped_at(port: int) -> dict[str, str]:
+    """The annotations by which Prometheus's usual pod discovery finds metrics."""
+    return {"prometheus.io/scrape": "true", "prometheus.io/port": str(port)}
+
+
+def prefer_gpus_with(spec: Json, memory: int) -> None:
+    """By the label of NVIDIA's feature discovery. Not every cluster has it, so it is no demand."""
+    term = {"key": f"{GPU}.memory", "operator": "Gt", "values": [str(memory // MIB)]}
+    preferences = spec["affinity"]["nodeAffinity"].setdefault(_PREFERRED, [])
+    preferences.append({"weight": 100, "preference": {"matchExpressions": [term]}})
 
 
 def file_keys(job: Submission) -> dict[str, str]:
@@ -165,7 +179,7 @@ def _spot_terms(operator: str) -> list[Json]:
 
 def _towards_spot_nodes() -> Json:
     terms = [{"weight": 100, "preference": {"matchExpressions": [t]}} for t in _spot_terms("In")]
-    return {"preferredDuringSchedulingIgnoredDuringExecution": terms}
+    return {_PREFERRED: terms}
 
 
 def _off_spot_nodes() -> Json:

@@ -51,7 +51,15 @@ def sized_for_one_pod(loaded: LoadedRecipe) -> Cluster:
     return cluster.model_copy(update={"head": head, "workers": {}})
 
 
-def sized_auxiliary_pod(shape: AuxiliaryPod, gpus: int) -> Pod:
+def cpus_for_work(loaded: LoadedRecipe) -> int:
+    """How many tasks a submitted job runs at once."""
+    if loaded.recipe.engine.kind == "ray":
+        return sum(group.max * group.cpus for group in sized_for_ray(loaded).workers.values())
+    return loaded.recipe.engine.size or sized_for_one_pod(loaded).head.cpus or 1
+
+
+def sized_auxiliary_pod(shape: AuxiliaryPod, gpus: int, needed: float) -> Pod:
+    """`needed` is the memory that its model takes."""
     shares = max(gpus, 1)
     shared = shares * _SHARED_PER_GPU
     if shape.shared_memory:
@@ -60,7 +68,8 @@ def sized_auxiliary_pod(shape: AuxiliaryPod, gpus: int) -> Pod:
         shared = min(shared, in_bytes(shape.memory) // 4)
     pod = Pod(gpus=gpus, node_selector=shape.node_selector, tolerations=shape.tolerations)
     pod = pod.model_copy(update={"memory": shape.memory, "shared_memory": as_size(shared)})
-    return _sized(pod, shape.cpus or shares * _CPUS_PER_GPU, shares * _MEMORY_PER_GPU)
+    memory = max(shares * _MEMORY_PER_GPU, round(needed))
+    return _sized(pod, shape.cpus or shares * _CPUS_PER_GPU, memory)
 
 
 def workers_share_driver_pod(loaded: LoadedRecipe) -> bool:

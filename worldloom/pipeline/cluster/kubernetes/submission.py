@@ -11,9 +11,11 @@ from worldloom.engines.user_code import modules_by_key, packages_of
 from worldloom.pipeline.cluster.kubernetes.checks import (
     check_placeable,
     check_reachable,
+    check_sandboxes,
     check_serving,
     trainer_files,
 )
+from worldloom.pipeline.cluster.kubernetes.needs import check_needs, needs_of
 from worldloom.pipeline.cluster.kubernetes.sizing import (
     sized_for_one_pod,
     sized_for_ray,
@@ -24,6 +26,7 @@ from worldloom.pipeline.cluster.kubernetes.yaml_text import to_yaml
 from worldloom.pipeline.cluster.serving.fleets import Fleet, fleets_of
 from worldloom.pipeline.recipe.cluster import ATTACHMENT_FOLDER, Cluster, trains_in_own_job
 from worldloom.pipeline.recipe.loading import LoadedRecipe, load_recipe
+from worldloom.pipeline.recipe.model import Recipe
 from worldloom.storage.files import absolute
 from worldloom.training import Trainer
 
@@ -34,6 +37,7 @@ COMMAND = ("worldloom", "run", RECIPE_PATH, "--keep-log")
 SERVICE_PORT = 8000
 
 _MAX_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
+_GROUPS_OF_OLDER_KUEUE = 6  # 8 sets of pods, with the head and the submitter
 _LONGEST_STEM = 32  # KubeRay allows a name of 47 characters, hash included
 
 
@@ -43,6 +47,7 @@ class Submission:
     """The same for every submission of one run, so that a duplicate is detected."""
     output: str
     """As written, with no variable expanded."""
+    recipe: Recipe
     cluster: Cluster
     """With every pod's size filled in."""
     on_ray: bool
@@ -111,13 +116,21 @@ def prepare(
         section = section if isinstance(section, dict) else {"kind": section}
         tree["engine"] = section | {"workers": cluster.head.cpus}
     check_placeable(loaded, cluster)
+    check_sandboxes(loaded, cluster)
+    if not serve:
+        check_needs(loaded)
     files, too_large = _attachments(loaded, to_yaml(tree).encode())
     name = _job_name("" if tree["name"] != recipe.name else recipe.name, recipe.output)
     trainer = recipe.train if recipe.train and trains_in_own_job(recipe.train) else None
     notes, fleets = _notes(recipe.cluster, on_ray), tuple(fleets_of(recipe))
     notes += tuple(f"{path} is too large to attach; the image must have it" for path in too_large)
+    notes += tuple(
+        f"the size of {need.model} is unknown here; check cluster.{need.section}'s memory and disk"
+        for need in needs_of(recipe)
+        if need.model and need.size is None and not serve
+    )
     job = Submission(
-        name, tree["output"], cluster, on_ray, files, notes, fleets, trainer, accept_changes
+        name, tree["output"], recipe, cluster, on_ray, files, notes, fleets, trainer, accept_changes
     )
     return _serving(job, loaded, record and absolute(record)) if serve else job
 
@@ -181,6 +194,8 @@ def _job_name(run_name: str, output: str) -> str:
 def _notes(cluster: Cluster, on_ray: bool) -> tuple[str, ...]:
     if cluster.workers and not on_ray:
         return ("only the ray engine uses cluster.workers; this job is one pod, cluster.head",)
+    if cluster.queue and len(cluster.workers) > _GROUPS_OF_OLDER_KUEUE:
+        return (f"Kueue before 0.19 admits at most {_GROUPS_OF_OLDER_KUEUE} worker groups",)
     if cluster.queue and any(group.min < group.max for group in cluster.workers.values()):
         return ("a queued job does not autoscale; each worker group starts at its max",)
     return ()

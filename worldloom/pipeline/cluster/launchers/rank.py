@@ -10,6 +10,7 @@ from pathlib import Path
 
 from worldloom.core.errors import InputError, WorldloomError, import_extra
 from worldloom.training import Job, Trainer
+from worldloom.training.job import check_cuda
 from worldloom.training.running import run_job
 
 # Ranks wait for each other while one downloads a model or stores its state.
@@ -21,6 +22,7 @@ def _work(trainer: Trainer, job: Job, scratch: Path) -> None:
         run_job(trainer, job)
         return
     torch = import_extra("torch", "train")
+    check_cuda(trainer.gpus)
     gpus = 0 if trainer.gpus == 0 else torch.cuda.device_count()
     if 0 < gpus < int(os.environ["LOCAL_WORLD_SIZE"]):
         raise InputError(

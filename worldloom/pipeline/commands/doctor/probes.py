@@ -32,6 +32,7 @@ from worldloom.storage.log import Log
 # The modules that each extra is for.
 EXTRAS = {
     "beam": ("apache_beam",),
+    "gcs": ("gcsfs",),
     "gl": ("moderngl",),
     "gym": ("gymnasium",),
     "huggingface": ("datasets",),
@@ -45,6 +46,7 @@ EXTRAS = {
     "train": ("torch", "transformers", "peft"),
     "trl": ("trl",),
     "vllm": ("vllm",),
+    "wandb": ("wandb",),
     "web": ("playwright", "playwright.async_api", "jinja2"),
 }
 _ANSWER_SECONDS = 60
@@ -143,11 +145,7 @@ def output(location: str) -> str:
 def _try_out(store: Store) -> None:
     store.create("file", b"first")
     try:
-        if store.create("file", b"second") != b"first":
-            raise WorldloomError(
-                "this store overwrites a file that it was asked only to create, so two tries of a "
-                "task could both commit; use one with conditional writes (If-None-Match)"
-            )
+        store.check_conditional_writes("file")
         if store.read_range("file", 1, 4) != b"irs" or store.names() != ["file"]:
             raise WorldloomError("this store does not show a file as it was written; use another")
     finally:

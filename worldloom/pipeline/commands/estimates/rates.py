@@ -49,6 +49,11 @@ class Rates:
         # An episode's opening is an observation too.
         self._observation_count = self.turns + self._rows("episodes")
         self.sample = cache(self._sample)
+        # Stages are timed as a whole, so all environments and splits share one rate.
+        timed = [m for m in log.manifests if m.timing and m.round == latest[0]]
+        turns = sum(shard.rows for m in timed for shard in m.shards if shard.table == "steps")
+        seconds = sum(m.timing.cpu_seconds for m in timed if m.timing)
+        self.cpu_seconds_per_turn = seconds / turns if turns else 0.0
 
     def __bool__(self) -> bool:
         return bool(self.turns)

@@ -12,9 +12,12 @@ from worldloom.agents import Agent
 from worldloom.agents.model import ModelAgent
 from worldloom.core.settings import Json
 from worldloom.curricula.adaptive import Adaptive
+from worldloom.pipeline.cluster.kubernetes.needs import needs_of
+from worldloom.pipeline.commands.estimates.hours import hours
 from worldloom.pipeline.commands.estimates.rates import Rates, TokenModel, file_bytes
 from worldloom.pipeline.commands.estimates.trial import NoRatesError, Trial, is_scripted, run_trial
 from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.planning.task_sizes import turns_per_task
 from worldloom.pipeline.recipe.stages import DISTILL, EXPLORE
 from worldloom.storage.records import SPLITS
 from worldloom.supervision import Dataset, GraphDataset
@@ -27,6 +30,8 @@ QUANTITIES = (
     "prompt_tokens",
     "reply_tokens",
     "sample_tokens",
+    "tasks",
+    "cpu_seconds",
 )
 _FEWEST_BLOCKS = 8
 _BYTES_PER_TOKEN = 2  # stored ids and log-probabilities, once compressed
@@ -44,9 +49,14 @@ def estimate(plan: Plan, *, trial: bool = True) -> Json:
                 stages.setdefault(pending.round, set()).add(pending.stage)
         expected = {number: estimator.round(number, due) for number, due in stages.items()}
         grown = [estimator.round(number, due, grown=True) for number, due in stages.items()]
+    total = _rounded_sum(list(expected.values()))
     return {
         "rounds": [{"round": n, **_rounded_sum([amounts])} for n, amounts in expected.items()],
-        "total": _rounded_sum(list(expected.values())),
+        "total": total,
+        "hours": hours(plan, total),
+        "pods": [need.describe() for need in needs_of(plan.recipe)],
+        "longest_task_seconds": round(estimator.longest_task),
+        "task_deadline": plan.recipe.deadlines.task,
         "most": _rounded_sum(grown),
         "basis": estimator.basis,
         "unknown": estimator.unknown,
@@ -62,6 +72,7 @@ class _Estimator:
         self.plan, self._folder = plan, folder
         self.basis: dict[str, str] = {}  # by environment: "run" or "trial"
         self.unknown: dict[str, str] = {}  # by environment: why it has only its episodes counted
+        self.longest_task = 0.0  # in CPU seconds
         self._trials: dict[tuple[str, str], Trial] = {}
         self._measured = functools.cache(functools.partial(Rates, plan.log))
         self._held_out = plan.recipe.held_out.share * len(self._held_out_splits())
@@ -102,6 +113,10 @@ class _Estimator:
         size = frames * rates.frame_bytes + (turns + episodes) * rates.bytes_per_observation
         size += self._blocks(name) * rates.bytes_per_block
         amounts = {"episodes": episodes, "turns": turns, "frames": frames, "bytes": size}
+        amounts["cpu_seconds"] = turns * rates.cpu_seconds_per_turn
+        amounts["tasks"] = self._tasks(name, agent, train, horizon)
+        task_seconds = amounts["cpu_seconds"] / amounts["tasks"]
+        self.longest_task = max(self.longest_task, task_seconds)
         if isinstance(agent, ModelAgent):
             token_model = rates.token_model or self._guessed_token_model(round, name, agent)
             budget = agent.token_budget or np.inf
@@ -111,6 +126,19 @@ class _Estimator:
             if not rates.token_model:
                 amounts["bytes"] += 3 * amounts["reply_tokens"] * _BYTES_PER_TOKEN
         return amounts
+
+    def _tasks(self, name: str, agent: Agent, train: float, horizon: int) -> float:
+        """Those that explore. Each block has its own, and one in two ends with a smaller one."""
+        recipe, generator = self.plan.recipe, self.plan.environments[name]
+        splits = [train, *[train * recipe.held_out.share] * len(self._held_out_splits())]
+        whole = sum(
+            episodes
+            * horizon
+            / turns_per_task(recipe, generator, agent, episodes, episodes * horizon)
+            for episodes in splits
+        )
+        blocks = self._blocks(name)
+        return max(min(max(blocks, whole + blocks / 2), sum(splits)), 1)
 
     def _dataset_amounts(
         self, round: int, name: str, dataset: Dataset, rollouts: Amounts

@@ -14,6 +14,7 @@ from worldloom.core.settings import Json
 from worldloom.core.util.shares import apportion
 from worldloom.graphs.index import BlockIndex
 from worldloom.pipeline.planning.plan import Plan
+from worldloom.pipeline.planning.task_sizes import turns_per_task
 from worldloom.pipeline.preflight.evaluation import held_out_blocks, scored_model, scored_shards
 from worldloom.pipeline.recipe.evaluation import Evaluation, EvaluationCondition, switched
 from worldloom.pipeline.recipe.stages import EVALUATE
@@ -98,10 +99,12 @@ def evaluation_items(
     recipe, generator = context.recipe, context.plan.environments[blocks[0].environment]
     sizes = [block.instances for block in blocks]
     counts = apportion(min(settings.instances or sum(sizes), sum(sizes)), sizes)
-    most_turns = recipe.curriculum.turns_per_task or generator.turns_per_task
+    episodes = sum(counts) * settings.rollouts
     for block, count in zip(blocks, counts, strict=True):
         for number, condition in enumerate(settings.conditions(generator, agent)):
             variant = switched(generator, dict(condition.switches))
+            turns = episodes * condition.horizon
+            most_turns = turns_per_task(recipe, generator, agent, episodes, turns)
             parts = min(
                 count, math.ceil(count * settings.rollouts * condition.horizon / most_turns)
             )

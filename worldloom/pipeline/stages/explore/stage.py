@@ -18,6 +18,7 @@ from worldloom.curricula.logic import SampledTasks
 from worldloom.curricula.samplers import Uniform
 from worldloom.engines.engine import Failure
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
+from worldloom.pipeline.planning.task_sizes import turns_per_task
 from worldloom.pipeline.preflight.models import probe_explorers
 from worldloom.pipeline.recipe.stages import EXPLORE
 from worldloom.pipeline.stages.context import StageContext
@@ -180,12 +181,13 @@ def _draw_environment(
         draws = SampledTasks(drawn, np.full(count, horizon), [])
     salt = stable_id(seed, budget, json.dumps(settings), *past)
     turns = np.full(count, group) if curriculum.steps else group * draws.horizons
-    most_turns = curriculum.turns_per_task or plan.environments[name].turns_per_task
+    episodes = budget / horizon if curriculum.steps else count * group
+    most_turns = turns_per_task(recipe, plan.environments[name], agent, episodes, turns.sum())
     pieces = list(_pieces(blocks, draws, turns, most_turns))
     budgets = apportion(budget, [len(rows) for _, rows in pieces])
     items = [
         Explore(
-            label=f"{block.id}-{rows[0, 0]}",
+            label=f"{block.id}-{rows[0, 0]}-{len(rows)}",
             work=share if curriculum.steps else len(rows) * group,
             scenes=context.scenes(block),
             shards=context.log.block_shards(block.id, "instances", *INDEX_TABLES),

@@ -1,0 +1,1 @@
+"""Watching a run from outside: its progress, Prometheus metrics, and Weights & Biases."""
