@@ -14,3 +14,8 @@ spec:
         - namespaceSelector: {}
           podSelector:
             matchLabels: {app.kubernetes.io/component: kuberay-operator}
+    # The metrics of the driver, of Ray and of vLLM.
+    - from:
+        - namespaceSelector:
+            matchLabels: {worldloom/monitoring: "true"}
+      ports: [{port: 9464}, {port: 8080}, {port: 8000}]

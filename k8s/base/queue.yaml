@@ -12,12 +12,13 @@ spec:
   namespaceSelector:
     matchLabels: {kubernetes.io/metadata.name: worldloom}
   resourceGroups:
-    - coveredResources: [cpu, memory]
+    - coveredResources: [cpu, memory, ephemeral-storage]
       flavors:
         - name: worldloom-cpu
           resources:
             - {name: cpu, nominalQuota: 320}
             - {name: memory, nominalQuota: 640Gi}
+            - {name: ephemeral-storage, nominalQuota: 2Ti}
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: LocalQueue

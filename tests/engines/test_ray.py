@@ -142,9 +142,11 @@ def test_tasks_wait_for_a_node_that_has_what_they_reserve(nodes, settings, caplo
         ThreadPoolExecutor(1) as thread,
     ):
         waiting = thread.submit(results, workers, made, stage="explore")
-        wait_for(lambda: "room for a task (cpus: 2, gpus: 1, memory_gb: 0.25)" in caplog.text)
-        assert not waiting.done()
-        node = nodes.add(num_cpus=2, num_gpus=1)
+        try:
+            wait_for(lambda: "work item (cpus: 2, gpus: 1, memory_gb: 0.25)" in caplog.text)
+            assert not waiting.done()
+        finally:  # or a failure would leave the thread waiting for good
+            node = nodes.add(num_cpus=2, num_gpus=1)
         assert waiting.result() == ["0", "from the driver"]
     nodes.cluster.remove_node(node)
 

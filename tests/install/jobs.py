@@ -69,6 +69,10 @@ def beam(installed):
     installed.run(environments=LAKES, engine="beam")
 
 
+def gcs(installed):
+    installed.call("python", "-c", "import fsspec; fsspec.get_filesystem_class('gs')")
+
+
 def gl(installed):
     rooms = {"kind": "views", "image": {"size": 64}, **ONE_SCENE}
     status = installed.run(environments={"rooms": rooms}, render={"backend": "gl"})
@@ -171,6 +175,12 @@ def vllm(installed):
     installed.worldloom("plan", "frozenlake", "--no-trial", "--set", agent)
 
 
+def wandb(installed):
+    os.environ["WANDB_MODE"] = "offline"
+    installed.run(environments=LAKES, wandb="lakes")
+    assert list(Path().glob("wandb/offline-run-*/*.wandb"))
+
+
 def web(installed):
     sites = {"kind": "web", "depth": 1, **ONE_SCENE}
     keys = {"agent": "expert", "curriculum": {"episodes": 1, "horizon": 10}}
@@ -180,6 +190,7 @@ def web(installed):
 
 EXTRAS = (
     beam,
+    gcs,
     gl,
     gym,
     huggingface,
@@ -193,6 +204,7 @@ EXTRAS = (
     train,
     trl,
     vllm,
+    wandb,
     web,
 )
 JOBS = {"wheel": base, "git": base} | {job.__name__: job for job in EXTRAS}

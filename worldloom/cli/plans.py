@@ -107,7 +107,7 @@ def _show_estimates(estimates: Json) -> None:
     lines = [[name, *(_rough(totals[key], key) for key in keys)] for name, totals in rows.items()]
     table(["", *(_COLUMNS[key] for key in keys)], lines)
     for name, why in estimates["unknown"].items():
-        print(f"Not all of '{name}' is counted, since {why}")
+        print(f"Not all of '{name}' is counted, since {why}\n")
     _show_pods(estimates["pods"])
     _show_hours(estimates)
 
@@ -135,8 +135,9 @@ def _show_hours(estimates: Json) -> None:
     hours = estimates["hours"]
     if hours["wall"] >= 0.05:
         gpu = f" and {hours['gpu']:,.1f} GPU hours at assumed rates" * bool(hours["gpu"])
+        bound = "at least" if estimates["unknown"] else "roughly"
         print(
-            f"That is roughly {hours['cpu']:,.1f} CPU hours{gpu}, and {hours['wall']:,.1f} hours "
+            f"That is {bound} {hours['cpu']:,.1f} CPU hours{gpu}, and {hours['wall']:,.1f} hours "
             f"in all with {hours['cpus']:,} CPUs."
         )
     if hours["is_late"]:

@@ -1,4 +1,5 @@
 # One MinIO server with the bucket `runs`. Its keys are those of the Secret `s3`, which you create.
+# The image is a frozen copy that gets no security fixes, so it is only for a trial.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -21,7 +22,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: minio
-          image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+          image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
           command: [sh, -c, "mkdir -p /data/objects/runs && exec minio server /data/objects"]
           env:
             - name: MINIO_ROOT_USER

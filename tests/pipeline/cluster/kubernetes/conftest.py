@@ -46,7 +46,7 @@ def driving(cluster, minio, bucket, tmp_path, monkeypatch):
         settings["env"] |= {"AWS_ENDPOINT_URL": {"secret": "s3"}}
         keys = {"output": f"{bucket}/run", "engine": "tests.runs:InProcess"} | keys
         name = submit(recipe(tmp_path, cluster=settings, **keys))
-        spec = kubelet.next_pod(cluster, name)["spec"]
+        spec = cluster.get("job", name)["spec"]["template"]["spec"]
         assert spec["automountServiceAccountToken"]
         token = cluster.kubectl("create", "token", spec["serviceAccountName"]).strip()
         driver = kubelet.Container(cluster, spec, tmp_path / "driver")

@@ -95,13 +95,14 @@ def next_pod(cluster, job, known=()):
     return eventually(new)
 
 
-def report(cluster, pod, phase, state, conditions=()):
+def report(cluster, pod, phase, state, conditions=(), **fields):
     container = pod["spec"]["containers"][0]
     status = {key: container[key] for key in ("name", "image")}
     status |= {"state": state, "ready": phase == "Running", "restartCount": 0, "imageID": ""}
     conditions = [{"type": kind, "status": "True"} for kind in conditions]
     name = pod["metadata"]["name"]
-    cluster.set_status("pod", name, phase=phase, containerStatuses=[status], conditions=conditions)
+    fields |= {"phase": phase, "containerStatuses": [status], "conditions": conditions}
+    cluster.set_status("pod", name, **fields)
 
 
 def end(cluster, pod, status, conditions=()):
@@ -115,7 +116,11 @@ def node(cluster, logs):
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            lines = logs[self.path.split("/")[3]]
+            try:
+                lines = logs[self.path.split("/")[3]]
+            except KeyError:  # as for a container that an eviction took away
+                self.send_error(400, "container is terminated")
+                return
             self.send_response(200)
             self.end_headers()
             for number, line in enumerate(lines):

@@ -1,4 +1,4 @@
-"""The files in k8s/ against a real API server, and the Dockerfile as far as it goes unbuilt."""
+"""The files in k8s/ against a real API server, and the Dockerfile's text."""
 
 import re
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.install.constraints import installed
 from tests.needs import ROOT, program
 from tests.pipeline.cluster.kubernetes.control_plane import eventually
 from tests.pipeline.cluster.kubernetes.kubelet import Container
@@ -78,6 +79,7 @@ def test_the_queue_refers_to_what_exists_and_has_room_for_a_large_job(tmp_path):
             quota |= {entry["name"]: entry["nominalQuota"] for entry in flavor["resources"]}
     job = dry_run(recipe(tmp_path, engine="ray", cluster=EVERYTHING | {"queue": "worldloom"}))[1]
     replicas = {role: group["max"] for role, group in EVERYTHING["workers"].items()}
+    assert in_bytes(quota.pop("ephemeral-storage")) > 1e12  # or Kueue would admit no trainer
     for resource, limit in quota.items():
         asked = sum(
             replicas.get(role, 1) * amount(pod["spec"]["containers"][0], resource)
@@ -149,6 +151,13 @@ def test_the_recipes_in_the_manual_are_accepted(cluster, tmp_path):
         )
 
 
+def test_the_images_pin_what_the_tests_run_with():
+    pins = (ROOT / "constraints.txt").read_text().splitlines()[1:]
+    own = {f"{name}=={pinned}" for name, pinned in installed() if name not in ("open3d", "vllm")}
+    assert own <= set(pins), "run `make constraints`"
+    assert f"_sdk:{dict(pin.split('==') for pin in pins)['apache-beam']}\n" in DOCKERFILE
+
+
 def test_all_images_run_as_the_user_that_pods_do():
     stages = dict(re.findall(r"^FROM \S+ AS (\w+)\n(.*?)(?=^FROM|\Z)", DOCKERFILE, re.M | re.S))
     user = Cluster().user
@@ -160,9 +169,9 @@ def test_all_images_run_as_the_user_that_pods_do():
 def test_the_image_copies_all_that_the_package_needs_and_names_real_extras():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
-    needed = {"pyproject.toml", project["project"]["readme"], *packages}
+    needed = {"pyproject.toml", "constraints.txt", project["project"]["readme"], *packages}
     needed |= set(project["project"]["license-files"])
-    copied = " ".join(re.findall(r"^COPY (.*) \S+$", DOCKERFILE, re.M)).split()
+    copied = " ".join(re.findall(r"^COPY (?!--from)(.*) \S+$", DOCKERFILE, re.M)).split()
     let_in = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)
     assert set(copied) == set(let_in) == needed
     extras = ",".join(re.findall(r"^ARG \w*EXTRAS=(.*)", DOCKERFILE, re.M)).split(",")

@@ -155,8 +155,8 @@ def check_sandboxes(loaded: LoadedRecipe, cluster: Cluster) -> None:
             raise loaded.document.error(
                 ("environments", name),
                 "its sandbox needs user namespaces, which a pod's default seccomp profile forbids; "
-                "give the workers' pods a `patch` with a `seccompProfile` that allows them, or with "
-                "a `runtimeClassName` such as gVisor's (docs/cluster.md#sandboxes)",
+                "give the workers' pods a `patch` with a `seccompProfile` that allows them, or "
+                "with a `runtimeClassName` such as gVisor's (docs/cluster.md#sandboxes)",
             )
 
 
