@@ -219,7 +219,7 @@ def follow(namespace: Namespace, name: str) -> Iterator[str]:
 
 def why_failed(namespace: Namespace, job: SubmittedJob) -> str:
     """A Job names only the limit that it reached. Its pods know the cause."""
-    causes = []
+    causes: list[str] = []
     with suppress(WorldloomError):
         for pod in namespace.select("Pod", f"{JOB_LABEL}={job.name}"):
             causes += _causes(pod["status"])

@@ -15,8 +15,8 @@ _PROCESS_MEMORY = 4 * GIB  # of each rank or server, beside the weights
 _WORKING_GPU_MEMORY = 6 * GIB  # for activations, or for a server's cache
 _SPARE_DISK = 10 * GIB
 # With these, a server needs less than two bytes of each GPU for a parameter.
-_SMALLER = ("awq", "gptq", "fp8", "fp4", "int4", "int8", "bit", "gguf", "gpt-oss")
-_SMALLER += ("--quantization", "--cpu-offload", "--pipeline-parallel")
+_SMALLER = ["awq", "gptq", "fp8", "fp4", "int4", "int8", "bit", "gguf", "gpt-oss"]
+_SMALLER += ["--quantization", "--cpu-offload", "--pipeline-parallel"]
 
 
 class Need(NamedTuple):

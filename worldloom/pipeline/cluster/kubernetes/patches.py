@@ -4,11 +4,12 @@ from typing import Any
 
 from worldloom.core.errors import InputError
 from worldloom.core.settings import Json
+from worldloom.pipeline.recipe.cluster import Patch
 
 _BY_NAME = ("containers", "initContainers", "env", "volumes", "volumeMounts", "ports")
 
 
-def patched(template: Json, *patches: Json) -> Json:
+def patched(template: Json, *patches: Patch) -> Json:
     """The labels that a template has are how its pods are found, so they must stay."""
     own = template["metadata"]["labels"]
     for patch in patches:

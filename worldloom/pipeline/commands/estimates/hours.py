@@ -10,7 +10,7 @@ from worldloom.pipeline.recipe.stages import TRAIN
 
 _FLOPS = 300e12  # sustained on one GPU: about a third of an H100's peak in bf16
 _DECODING_FLOPS = 30e12  # which memory bounds
-_START_SECONDS = 180  # for the pods of servers or of a trainer, with loading
+_START_SECONDS = 180.0  # for the pods of servers or of a trainer, with loading
 _BYTES_PER_SECOND = 500e6  # to and from object storage
 
 
