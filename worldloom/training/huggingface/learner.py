@@ -132,9 +132,10 @@ def _take_first_ranks_weights(module: torch.nn.Module, ranks: Ranks) -> None:
         own = tensors[name]
         data = torch.empty(shape, dtype=dtype, device=ranks.device)
         torch.distributed.broadcast(data.copy_(own.detach()) if ranks.rank == 0 else data, 0)
-        is_weight = isinstance(own, torch.nn.Parameter)
-        # In place, so that tied weights stay tied.
-        torch.utils.swap_tensors(own, type(own)(data, own.requires_grad) if is_weight else data)
+        new = data.detach()  # which, unlike `data`, the finished broadcast does not hold
+        if isinstance(own, torch.nn.Parameter):
+            new = torch.nn.Parameter(new, own.requires_grad)
+        torch.utils.swap_tensors(own, new)  # in place, so that tied weights stay tied
 
 
 def _whole(tensor: torch.Tensor) -> torch.Tensor:
