@@ -15,7 +15,7 @@ test: check .tools/gym-sokoban/.built .tools/openenv/.built .tools/reader/.built
 	$(BIN)/python -m compileall -q worldloom
 	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
 
-test-slow: .venv/.dev $(MODELS)  ## Run the tests that train real models, or kill and resume at length
+test-slow: .venv/.dev $(MODELS)  ## Run the slow tests: real training, long kills and resumes, and the costly environments' contracts
 	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 quick: .venv/.dev  ## Run ruff and the fast tests, which need no server, browser or model

@@ -5,9 +5,11 @@ import pty
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import pyarrow.parquet as pq
 
+import worldloom
 from tests.runs import LAKES, cli, command, environment, write_recipe
 from worldloom.render.images import decode_image
 
@@ -43,7 +45,7 @@ def test_a_new_user_goes_from_init_to_a_verified_run(tmp_path):
     assert status["complete"] and status["digest"] in done.stdout
     assert [round["metrics"]["episodes"] for round in status["rounds"]] == [6, 6]
     for name, table in status["tables"].items():
-        files = [*tmp_path.glob(f"runs/mine/data/{name}/*")]
+        files = [Path(file) for file in worldloom.open(tmp_path / "runs/mine").table(name).files]
         assert sum(pq.read_metadata(file).num_rows for file in files) == table["rows"]
         assert sum(file.stat().st_size for file in files) == table["bytes"]
 

@@ -83,6 +83,7 @@ class MapsCalls:
 
 
 class RunsRecipes:
+    @pytest.mark.slow
     def test_a_killed_worker_and_a_crash_before_a_manifest_change_nothing(
         self, settings, tmp_path, monkeypatch
     ):

@@ -81,6 +81,7 @@ def started(settings, **more):
         yield workers
 
 
+@pytest.mark.slow
 def test_a_private_ray_gives_the_digest_and_keeps_to_itself(tmp_path):
     library("ray")
     if not isolated():
@@ -173,6 +174,7 @@ def test_work_in_flight_is_bounded_and_grows_with_the_cluster(settings, monkeypa
         mapping.close()
 
 
+@pytest.mark.slow
 def test_a_lost_node_spends_neither_attempts_nor_failure_budget(nodes, settings, tmp_path):
     marker = tmp_path / "hanging"
 

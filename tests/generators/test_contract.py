@@ -36,8 +36,18 @@ LIBRARIES = {
 }
 
 
-# The suite replays runs, which live sites cannot promise.
-@pytest.fixture(params=[kind for kind in ENVIRONMENTS.built_in if kind != "web_tasks"])
+# The suite draws scenes, takes random actions and replays them. These kinds have their own tests.
+FROM_OUTSIDE = ("web_tasks", "recording", "python", "openenv")
+SLOW = ("web", "miniwob", "robot_code", "manipulation", "svg", "navigation")
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(kind, marks=[pytest.mark.slow] * (kind in SLOW))
+        for kind in ENVIRONMENTS.built_in
+        if kind not in FROM_OUTSIDE
+    ]
+)
 def kind(request):
     if request.param in ("web", "miniwob"):
         program("chromium")
@@ -74,6 +84,7 @@ def example(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_manuals_environment_is_short_keeps_the_contract_and_runs_on_ray(example):
     library("ray")
     assert len((example / "jugs.py").read_text().splitlines()) < 60

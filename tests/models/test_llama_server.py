@@ -98,6 +98,7 @@ def test_its_tool_calls_are_played_and_answered(weights, tmp_path):
     assert pipeline.verify(run.url, trust=True, workers=1).problems == []
 
 
+@pytest.mark.slow
 def test_a_run_stops_with_its_server_and_goes_on_with_it(server, tmp_path):
     make_run(tmp_path, until="generate", agent=keys(server), **RECIPE)
     server.kill()

@@ -47,6 +47,7 @@ def test_the_driver_is_killed_at_20_seeded_moments(tmp_path):
     assert pipeline.verify(str(output), workers=1).ok
 
 
+@pytest.mark.slow
 def test_minio_is_restarted_mid_run(tmp_path, minio, bucket):
     recipe = write_recipe(tmp_path, **JOB, engine=TWO_WORKERS, output=f"{bucket}/run")
     with ExitStack() as outages:
@@ -55,6 +56,7 @@ def test_minio_is_restarted_mid_run(tmp_path, minio, bucket):
     assert outage.done and run.digest == expected_digest()
 
 
+@pytest.mark.slow
 def test_a_full_disk_ends_in_a_clear_error_and_a_run_that_resumes(tmp_path):
     (disk := tmp_path / "disk").mkdir()
     private = [program("unshare"), "--map-root-user", "--mount", "sh", "-c"]
@@ -103,7 +105,7 @@ def test_a_driver_stops_when_another_has_changed_the_recipe(tmp_path):
 def test_a_crash_between_the_last_manifest_and_the_head_is_mended(tmp_path, monkeypatch):
     announce = Log.announce
 
-    def crash_at_the_end(log, activity):
+    def crash_at_the_end(log, activity, *progress):
         if log.manifests[-1].final:
             raise SystemExit
         announce(log, activity)

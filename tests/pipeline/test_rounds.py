@@ -49,6 +49,7 @@ def test_groups_share_an_instance_and_episodes_keep_to_their_horizon(run):
         assert first["instance"] == second["instance"] and first["seed"] != second["seed"]
 
 
+@pytest.mark.slow
 def test_the_digest_is_the_same_for_any_workers_and_hash_seed(run, tmp_path):
     recipe = write_recipe(tmp_path, **BOTH)
     for workers in (1, 2):

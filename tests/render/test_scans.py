@@ -262,6 +262,7 @@ def digest_of_both_kinds():
     return hashlib.sha256(b"".join(map(pack_mesh, meshes))).hexdigest()
 
 
+@pytest.mark.slow
 def test_the_bytes_repeat_in_a_process_with_other_thread_counts(open3d):
     expected = digest_of_both_kinds()
     script = (

@@ -62,6 +62,8 @@ def breaks(pinned: Surface, today: Surface) -> dict[str, str]:
 def _keeps(before: set[str], now: set[str]) -> bool:
     """Whether all that worked before still does."""
     promises = {fact for fact in before if not fact.startswith((REQUIRED, *_LOWER, *_UPPER))}
+    if "takes array" in now - before:  # its bounds are on the new form's length
+        now = now - {fact for fact in now - before if fact.startswith((*_LOWER, *_UPPER))}
     return (
         promises <= now
         and REQUIRED not in now - before

@@ -10,8 +10,8 @@ from worldloom.cli import options
 from worldloom.cli.options import if_stopped
 
 _FORMATS = (
-    "llamafactory, llamafactory-turns, trl, verl-sft, verl-rl, webdataset, jsonl, lmms-eval or "
-    "viewsuite."
+    "llamafactory, llamafactory-turns, trl, verl-sft, verl-rl, webdataset, jsonl, lmms-eval, "
+    "lerobot or viewsuite."
 )
 
 

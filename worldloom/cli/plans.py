@@ -11,7 +11,6 @@ from worldloom.pipeline.recipe.stages import GENERATE, INHERIT
 
 _BAR = 20  # characters for the longest horizon
 _COLUMNS = {
-    "tasks": "explore tasks",
     "episodes": "episodes",
     "turns": "turns",
     "frames": "frames",
@@ -19,6 +18,7 @@ _COLUMNS = {
     "prompt_tokens": "prompt tokens",
     "reply_tokens": "reply tokens",
     "sample_tokens": "tokens in samples",
+    "tasks": "explore tasks",
 }
 _BASES = {"run": "the run's last round", "trial": "a short trial with no model"}
 

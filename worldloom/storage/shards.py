@@ -151,8 +151,10 @@ def _repeated_bytes(images: pa.ChunkedArray) -> int:
     for chunk in images.chunks:
         cells, rows = pc.list_flatten(chunk), pc.list_parent_indices(chunk).to_numpy()
         lengths = pc.binary_length(cells.field("bytes")).fill_null(0).to_numpy()
-        sizes = np.bincount(rows, lengths)  # equal sums stand in for equal images
-        repeated += int(sizes[1:][sizes[1:] == sizes[:-1]].sum())
+        frames = cells.field("path").dictionary_encode().indices.fill_null(-1).to_numpy()
+        # Equal sums of sizes and of the frames' numbers stand in for equal images.
+        sizes, numbers = np.bincount(rows, lengths), np.bincount(rows, frames)
+        repeated += int(sizes[1:][(np.diff(sizes) == 0) & (np.diff(numbers) == 0)].sum())
     return repeated
 
 

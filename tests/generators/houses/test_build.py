@@ -21,7 +21,7 @@ PRINT_DIGEST = """
 import hashlib, random
 from worldloom.generators.houses import build_mesh, draw_house
 house = draw_house(random.Random(5), (4, 4))
-*arrays, textures = vars(build_mesh(house)).values()
+*arrays, textures, _ = vars(build_mesh(house)).values()
 data = b"".join(array.tobytes() for array in (*arrays, *textures))
 print(hashlib.sha256(house.model_dump_json().encode() + data).hexdigest())
 """
@@ -151,7 +151,9 @@ def test_from_outdoors_or_inside_furniture_one_sees_back_faces(built):
                 points.append(np.reshape(piece.box, (2, 3)).mean(axis=0))
                 cupboards += 1
         for point in points:
-            assert rasteriser.render(pose_matrix((*point, -90, 0, 0)), CAMERA).back_share > 0.5
+            # From within, a door's inner face may hide the back face that it touches.
+            poses = (pose_matrix((*point, -90, 0, yaw)) for yaw in (0, 180))
+            assert max(rasteriser.render(pose, CAMERA).back_share for pose in poses) > 0.5
     assert cupboards
 
 

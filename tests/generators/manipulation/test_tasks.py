@@ -143,6 +143,7 @@ def test_pictures_have_x_towards_the_viewer_and_y_to_the_right(start):
 
 
 @pytest.mark.parametrize("agent", ["random", "frontier", {"kind": "expert", "noise": 0.2}])
+@pytest.mark.slow
 def test_runs_verify_and_hold_only_steps_that_were_taken(tmp_path, agent):
     library("mujoco")
     kinds = ["state_estimation", "transition_prediction", "inverse_dynamics", "path_to_view"]

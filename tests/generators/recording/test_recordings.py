@@ -276,6 +276,7 @@ def test_a_real_sequence_gives_samples_as_it_lies(tmp_path):
     assert len(rows(run, "samples")) == 20 and verify(run.url, workers=1).verified
 
 
+@pytest.mark.slow
 def test_two_layouts_of_real_photographs_give_the_same_answers(tmp_path):
     answers = []
     for name, path in (("nerf", "room/transforms.json"), ("colmap", "room/sparse/0")):

@@ -24,6 +24,7 @@ EXAM = {
 }
 
 
+@pytest.mark.slow
 def test_the_bundled_recipe_plays_every_combination_of_switches_and_verifies(tmp_path):
     smaller = [
         "environments.exam.scenes.procedural=6",

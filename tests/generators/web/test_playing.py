@@ -107,6 +107,7 @@ def test_states_do_not_depend_on_the_fonts(monkeypatch):
     assert usual[0] == other[0] and usual[1] != other[1]
 
 
+@pytest.mark.slow
 def test_the_bundled_recipe_replays_and_a_longer_horizon_helps(tmp_path):
     smaller = [
         "environments.sites={kind: web, sites: [form], scenes: {procedural: 5}, depth: 2}",

@@ -98,6 +98,7 @@ def counting(folder, **arguments):
     return make_run(folder, until="generate", environments={"own": own}, agent={"kind": "client"})
 
 
+@pytest.mark.slow
 def test_an_episode_stops_where_the_next_turn_might_not_fit(tmp_path):
     model, run = tiny_language_model(tmp_path / "model"), counting(tmp_path)
     with pytest.raises(InputError, match="no room for a reply"):

@@ -171,6 +171,7 @@ def test_text_from_the_environment_is_stored_only_as_a_reference(load, monkeypat
 
 
 @pytest.mark.parametrize("name", bundled_recipes())
+@pytest.mark.slow
 def test_bundled_recipes_fit_the_schema_as_written_and_as_stored(name):
     loaded, schema = load_recipe(name), recipe_schema()
     jsonschema.validate(loaded.document.tree, schema)

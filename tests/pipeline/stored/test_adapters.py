@@ -89,6 +89,7 @@ def test_duckdb_and_pyarrow_read_just_the_committed_rows(run, table):
     assert dict(counted) == Counter(stored["scene"].to_pylist())
 
 
+@pytest.mark.slow
 def test_the_example_runs_and_ray_reads_folders_sources_and_s3(run, folder, bucket, tmp_path):
     library("ray.data")
     if not isolated():

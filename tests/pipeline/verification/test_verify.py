@@ -141,6 +141,7 @@ def test_frames_swapped_in_every_table_are_caught_by_drawing_them_again(run):
     assert f"frame {names[3]} of image" in problems(run)
 
 
+@pytest.mark.slow
 def test_what_opengl_draws_a_little_differently_is_no_failure_but_a_swapped_frame_is(tmp_path):
     opengl()
     rooms = {"kind": "views", "scenes": {"procedural": 1}, "image": {"size": 32}}

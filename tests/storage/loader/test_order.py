@@ -48,6 +48,7 @@ def test_every_world_size_gets_the_same_batches_with_each_row_once(
 
 @settings(shared_fixtures, max_examples=20)
 @given(first=layouts, second=layouts, size=st.integers(5, 12), options=orders, data=st.data())
+@pytest.mark.slow
 def test_a_mixture_resumes_at_every_step_on_any_world_size(
     tmp_path_factory, first, second, size, options, data
 ):

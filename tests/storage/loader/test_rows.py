@@ -28,7 +28,7 @@ def stored(run, table):
 def test_samples_arrive_as_they_were_stored(tmp_path):
     add_samples(tmp_path, [1, 7, 23])
     rows = flat(Loader(tmp_path, 1, prefetch=0))
-    masked = {row["id"]: row | {"loss_mask": [True]} for row in stored(tmp_path, "samples")}
+    masked = {row["id"]: row | {"loss_mask": []} for row in stored(tmp_path, "samples")}
     assert {row["id"]: row for row in rows} == masked
     chosen = flat(Loader(tmp_path, 1, columns=["answer", "id"], threads=3))
     assert chosen == [{"answer": row["answer"], "id": row["id"]} for row in rows]

@@ -123,6 +123,7 @@ def job(world_size, *arguments):
             rank.communicate()
 
 
+@pytest.mark.slow
 def test_gloo_ranks_are_killed_and_resume_on_another_world_size(bucket, tmp_path):
     library("torch")
     from tests.storage.loader.gloo_rank import BATCH, OPTIONS

@@ -49,7 +49,7 @@ def run(tmp_path_factory):
 @pytest.fixture(scope="module")
 def flat_run(tmp_path_factory):
     """Environments whose goal is no view, under an agent that describes states."""
-    homes = {"kind": "navigation", "scenes": {"procedural": 1}, "image": {"size": 32}}
+    homes = {"kind": "navigation", "scenes": {"procedural": 3}, "image": {"size": 32}}
     return make_run(
         tmp_path_factory.mktemp("others"),
         environments={
@@ -339,7 +339,7 @@ def test_reasoning_says_that_it_searches_only_when_it_does(run):
     for sample in dialogues(run, "reasoned"):
         for role, reply in zip(sample["roles"], replies(sample), strict=True):
             assert re.fullmatch("<think>.{20,}</think><answer>.+</answer>", reply)
-            assert ("I have to search" in reply) == (role == "search")
+            assert ("so I look around" in reply) == (role == "search")
 
 
 def test_plain_replies_are_refused_at_planning():

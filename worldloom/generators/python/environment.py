@@ -16,33 +16,39 @@ from worldloom.generators.python.settings import ANSWER, PythonSettings, load, t
 
 
 class TaskEnvironment(Environment):
-    """What both forms share. Each episode has its own copy of the task."""
+    """Each episode has its own copy of the task."""
 
     def __init__(self, scene: Scene, instance: Json, seed: int) -> None:
         super().__init__(scene, instance, seed)
         self._settings: PythonSettings = scene.settings
         self._task: Json = copy.deepcopy(scene.spec["task"])
-        self._shown = Observation("")
+        self._own: Any = None  # the user's object
+        self._shown = as_observation(
+            self._reset(seed) if self._settings.environment else scene.spec["prompt"]
+        )
 
     def observe(self) -> Observation:
         return self._shown
+
+    def step(self, action: str) -> Outcome:
+        return self._step_class(action) if self._settings.environment else self._step_tools(action)
+
+    def close(self) -> None:
+        getattr(self._own, "close", lambda: None)()
 
     def _checked(self, answer: str) -> float:
         if checker := self._settings.checker:
             return _reward(load(checker)(self._task, answer), checker)
         return float(_plain(answer) == _plain(str(self._task["answer"])))
 
-
-class ClassEnvironment(TaskEnvironment):
-    def __init__(self, scene: Scene, instance: Json, seed: int) -> None:
-        super().__init__(scene, instance, seed)
+    def _reset(self, seed: int) -> Any:
         self._name = str(self._settings.environment)
         self._own = load(self._name)(**self._settings.arguments)
         shown = self._own.reset(self._task, **{"seed": seed} if takes_seed(self._own.reset) else {})
         has_info = isinstance(shown, tuple) and len(shown) == 2 and isinstance(shown[1], dict)
-        self._shown = as_observation(shown[0] if has_info else shown)
+        return shown[0] if has_info else shown
 
-    def step(self, action: str) -> Outcome:
+    def _step_class(self, action: str) -> Outcome:
         result = self._own.step(action)
         if not (isinstance(result, tuple) and 3 <= len(result) <= 5):
             raise InputError(
@@ -56,16 +62,7 @@ class ClassEnvironment(TaskEnvironment):
         success = bool(info.get("success", is_done and reward >= 1))
         return Outcome(reward, bool(is_done), success, cut_off=any(rest))
 
-    def close(self) -> None:
-        getattr(self._own, "close", lambda: None)()
-
-
-class ToolEnvironment(TaskEnvironment):
-    def __init__(self, scene: Scene, instance: Json, seed: int) -> None:
-        super().__init__(scene, instance, seed)
-        self._shown = as_observation(scene.spec["prompt"])
-
-    def step(self, action: str) -> Outcome:
+    def _step_tools(self, action: str) -> Outcome:
         for name in self._settings.tools:
             if (arguments := tool_of(name).arguments(action)) is not None:
                 self._shown = as_observation(_called(name, arguments))

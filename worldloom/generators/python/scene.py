@@ -4,9 +4,8 @@ import inspect
 import random
 from collections.abc import Iterable, Sequence
 
-from worldloom.core.environment import Environment, Scene, SceneFiles
+from worldloom.core.environment import Scene, SceneFiles
 from worldloom.core.settings import Json
-from worldloom.generators.python.environment import ClassEnvironment, ToolEnvironment
 from worldloom.generators.python.settings import ANSWER, PythonSettings, load, tool_of
 
 
@@ -39,10 +38,6 @@ class TaskScene(Scene):
 
     def draw_instances(self, rng: random.Random, count: int) -> Iterable[Json]:
         return [{}]
-
-    def start(self, instance: Json, seed: int) -> Environment:
-        kind = ClassEnvironment if self.settings.environment else ToolEnvironment
-        return kind(self, instance, seed)
 
     def task_of(self, instance: Json) -> str:
         return self.task

@@ -69,6 +69,7 @@ def test_a_trainers_job_on_two_ranks_is_killed_and_resumes(cluster, driving, tmp
     assert cluster.get("job", f"{name}-train") is None
 
 
+@pytest.mark.slow
 def test_servers_and_a_command_in_its_own_image_take_turns(cluster, driving, tmp_path):
     (tmp_path / "action.txt").write_text("up")
     script = f"ls {{data}}; {PACK} < action.txt > {{output}}/model.safetensors"
@@ -181,8 +182,7 @@ def test_only_the_driver_has_a_token_and_only_the_workers_containers_have_gpus(t
         for c in manifest["spec"]["template"]["spec"]["initContainers"]
     ]
     assert sizes == [
-        (IMAGE, None, "4Gi"),
-        ("vllm/vllm-openai:v0.32.0", "1", "40Gi"),
+        *[(IMAGE, None, "4Gi"), ("vllm/vllm-openai:v0.32.0", "1", "40Gi")] * 2,
         ("lab/sft", "8", f"{8 * 26 * 1024}Mi"),
     ]
 

@@ -45,7 +45,11 @@ def refusal(path, *options):
             {"workers": {"a": {"node_selector": {"karpenter.sh/capacity-type": "spot"}}}},
             "add `spot",
         ),
-        ({"queue": "q", "workers": {name: {} for name in "abcdefgh"}}, "7 groups at most"),
+        (
+            {"queue": "q", "workers": {name: {} for name in "abcdefghijklmnopq"}},
+            "16 groups at most",
+        ),
+        ({"workers": {"submitter": {}}}, "the submitter's"),
         ({"env": {"AWS_SECRET_ACCESS_KEY": "x"}}, "put it in a Kubernetes Secret"),
         ({"env": {"A": {"secrets": "x"}}}, "cluster.env.A.secrets: unknown key"),
         ({"volumes": {"data": {"claim": "x"}}}, "should be an absolute path"),

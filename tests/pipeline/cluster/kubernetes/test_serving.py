@@ -18,6 +18,7 @@ TOKEN = "a-token-for-the-tests"
 VARIABLE = {"WORLDLOOM_TOKEN": {"secret": "serve", "key": "token"}}
 
 
+@pytest.mark.slow
 def test_a_served_recipe_is_reached_through_its_service(cluster, tmp_path, minio, bucket):
     if not isolated():
         pytest.skip("needs a network namespace, since a pod listens on every interface")
