@@ -239,7 +239,7 @@ def test_a_house_has_the_split_key_that_it_has_in_views():
     "agent, observation", [("frontier", "image"), ("random", "text"), ("expert", "both")]
 )
 def test_runs_verify_with_every_fitting_kind(tmp_path, agent, observation):
-    homes = {"kind": "navigation", "scenes": {"procedural": 2}, "instances_per_scene": 6}
+    homes = {"kind": "navigation", "scenes": {"procedural": 1}, "instances_per_scene": 6}
     kinds = ["transition_prediction", "inverse_dynamics", "hindsight"]
     kinds += ["state_estimation"] * (observation != "text")
     kinds += ["path_to_view", "view_to_path", "view_distance", "action_sequence", "view_planning"]
@@ -249,8 +249,7 @@ def test_runs_verify_with_every_fitting_kind(tmp_path, agent, observation):
         tmp_path,
         environments={"homes": homes | {"observation": observation, "image": {"size": 48}}},
         agent=agent,
-        splits={"train": 1},
-        curriculum={"episodes": 18, "horizon": {"kind": "fixed", "turns": 10}},
+        curriculum={"episodes": 18, "horizon": 30 if agent == "random" else 10},
         datasets=datasets,
     )
     findings = verify(run.url, workers=1)

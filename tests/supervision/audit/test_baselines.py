@@ -12,7 +12,7 @@ from worldloom.storage.log import Log
 from worldloom.supervision.audit.baselines import BASELINES
 from worldloom.supervision.audit.learning import folds_of, held_out_effects, held_out_means
 from worldloom.supervision.audit.questions import option_spans
-from worldloom.supervision.audit.statistics import mean_relative_accuracy
+from worldloom.supervision.grading.quantities import mean_relative_accuracy
 
 PLANTED = [
     (planted.text_choice, "letter", "commonest answer"),
@@ -134,7 +134,9 @@ def test_each_type_of_question_is_a_slice_and_a_baseline_can_be_added(audited, m
     ]
     near, size = audited(rows_of(planted.size, 100, "typical") + others).slices
     assert (near.question, near.best.flagged, near.best.chance) == ("near", False, 0.5)
-    assert (size.question, size.best.name, size.best.flagged) == ("size", "typical size", True)
+    flagged = {baseline.name for baseline in size.baselines if baseline.flagged}
+    assert size.question == "size"
+    assert flagged >= {"typical size", "typical for the objects' categories"}
     assert size.best.metric == "mean relative accuracy" and size.best.value > 0.9
 
 

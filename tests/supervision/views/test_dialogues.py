@@ -288,7 +288,7 @@ def test_boards_are_never_searched(flat_run):
 
 
 def test_a_walker_turns_until_it_sees_the_object_of_its_instruction(flat_run):
-    [scene] = {sample["scene"] for sample in dialogues(flat_run, "walks")}
+    [(scene, _)] = Counter(s["scene"] for s in dialogues(flat_run, "walks")).most_common(1)
     scene_data, dataset = scene_data_of(flat_run, scene), DATASETS.parse("view_planning")
     home, actions = scene_data.scene, ("turn_right", "move_forward", "move_forward")
 

@@ -26,7 +26,7 @@ ENVIRONMENT_KEYS = {
 }
 DATASET_KEYS = [
     {"kind": "hindsight", "samples": 20, "actions_per_turn": 2},
-    {"kind": "view_planning", "samples": 30, "environments": ["rooms"], "length": {"min": 4}},
+    {"kind": "view_planning", "samples": 30, "environments": ["rooms"], "length": {"min": 3}},
     {"kind": "action_sequence", "samples": 20, "templates": ["{target} {map} {start}"]},
     {"kind": "filtered_bc", "name": "turns"},
     {"kind": "filtered_bc", "name": "episodes", "per": "episode"},
@@ -41,7 +41,7 @@ def run(tmp_path_factory):
         tmp_path_factory.mktemp("senses"),
         environments=ENVIRONMENT_KEYS,
         agent="small",
-        curriculum={"rounds": 2, "episodes": 60, "group": 2, "horizon": 6},
+        curriculum={"rounds": 2, "episodes": 60, "group": 2, "horizon": 8},
         datasets=DATASET_KEYS,
         train={"kind": "small", "supervised": {"steps": 10}},
     )
