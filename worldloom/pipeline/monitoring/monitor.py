@@ -46,10 +46,8 @@ class Monitor(Progress):
             return now
         if now.per_second:
             left = (now.total - now.done) / now.per_second
-        elif self._usual is not None:
-            left = max(self._usual - (time.monotonic() - self._began), 0)
-        else:
-            return now
+        elif (left := (self._usual or 0) - (time.monotonic() - self._began)) < 0:
+            return now  # it takes longer than it did, and nothing tells how much
         return now.model_copy(update={"seconds_left": left + self._later})
 
     def timing(self) -> Timing:
