@@ -6,6 +6,7 @@ from hypothesis import settings
 from tests.isolation import isolate
 from tests.needs import NEEDS_SHARED
 from tests.servers import Minio
+from worldloom.core import secrets
 
 isolate()
 
@@ -28,6 +29,12 @@ def pytest_runtest_makereport(item, call):
         if NEEDS_SHARED not in reason:
             report.outcome, report.longrepr = "failed", f"skipped in CI: {reason}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_of_other_tests(monkeypatch):
+    """A process masks a recipe's secrets for as long as it lives, and would mask later tests'."""
+    monkeypatch.setattr(secrets, "_registered", frozenset())
 
 
 @pytest.fixture(scope="session")

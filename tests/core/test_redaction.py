@@ -8,7 +8,6 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from worldloom.core import secrets
 from worldloom.core.secrets import Secret, is_secret_name, redact, redact_data, register
 
 VALUE = "Zq81x/p+w \"é'\\&<😀=Kd92m"
@@ -28,11 +27,6 @@ SPELLINGS = {
     "html": html.escape,
     "shell": shlex.quote,
 }
-
-
-@pytest.fixture(autouse=True)
-def nothing_registered(monkeypatch):
-    monkeypatch.setattr(secrets, "_registered", frozenset())
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)

@@ -13,7 +13,6 @@ from tests.plugins import Corridor, Hall
 from tests.runs import LAKES, make_run, rows, write_recipe
 from worldloom import InputError, WorldloomError, pipeline, secret
 from worldloom.agents import Agent, Earnings, Reward
-from worldloom.core import secrets
 from worldloom.generators import Observation, SceneDraft
 
 TOKEN = "Zq81x/p+w 'Kd92m"
@@ -63,7 +62,6 @@ SERVICE = {"kind": f"{HERE}:Service", "scenes": {"procedural": 1}, "badge": "${e
 
 @pytest.fixture(autouse=True)
 def badge(monkeypatch):
-    monkeypatch.setattr(secrets, "_registered", frozenset())
     monkeypatch.setenv("BADGE", TOKEN)
 
 
