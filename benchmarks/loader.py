@@ -1,11 +1,12 @@
-"""The Loader against WebDataset, LitData and Hugging Face streaming, reading from one MinIO.
+"""The Loader against WebDataset, LitData and Hugging Face streaming, from a disk and from MinIO.
 
-    python -m benchmarks.loader [--samples N] [--repeats N]
+    python -m benchmarks.loader [--samples N] [--repeats N] [--workers N] [--memory]
 
-Each reads one shuffled epoch of the same samples in its own format, with the same decoder, the same
-number of processes and as many samples in its shuffle window. Cold starts with an empty cache, and
-warm with what cold left there. The time runs from opening the data to the last batch, in a new
-process that has done its imports. CPU time is that process's and its children's, not the server's.
+Each reads one shuffled epoch of the same samples in its own format, with the same number of
+processes and as many samples in its shuffle window. The peers decode with Pillow, as they do by
+default, and then with the Loader's decoder. From MinIO, cold starts with an empty cache, and warm
+with what cold left there. The time runs from opening the data to the last batch, in a new process
+that has done its imports. CPU time is that process's and its children's, not the server's.
 """
 
 import argparse
@@ -35,12 +36,11 @@ from benchmarks.loader_peers import (
 )
 from tests.isolation import isolate
 from tests.servers import Minio
-from worldloom.core.errors import import_extra
 from worldloom.storage.loader import Loader
 from worldloom.storage.loader.rows import decode_to_array
 
-SPEED_TARGET, MEMORY_TARGET = 1.2, 1.2
-SAMPLES, REPEATS = 6400, 3
+SOURCES = ("disk", "cold", "warm")
+SAMPLES, REPEATS = 12_800, 3
 
 
 class Epoch(NamedTuple):
@@ -55,8 +55,6 @@ def cpu_seconds() -> float:
 
 def read_epoch(reader: str, trial: Trial) -> Epoch:
     multiprocessing.set_start_method("fork", force=True)
-    for library in ("torch", "s3fs", "PIL.JpegImagePlugin", *READERS[reader].libraries):
-        import_extra(library, "bench")
     wall, cpu = time.perf_counter(), cpu_seconds()
     seen = [sample for batch in READERS[reader].open(trial) for sample in batch]
     seconds = {"wall": time.perf_counter() - wall, "CPU": cpu_seconds() - cpu}
@@ -72,8 +70,10 @@ def peak_megabytes(run: str) -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+def in_new_process(
+    function: Callable[..., Any], *arguments: object, start: str = "forkserver"
+) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -82,38 +82,29 @@ def best_rate(epochs: list[Epoch], clock: str) -> float:
     return max(epoch.samples / epoch.seconds[clock] for epoch in epochs)
 
 
-def compare_speed(copies: Copies, workers: int, repeats: int, cache: Path) -> None:
-    epochs: dict[tuple[str, bool], list[Epoch]] = defaultdict(list)
-    for _ in range(repeats):  # in turns, so that a busy spell does not fall on one reader
-        for reader in READERS:
-            cache.mkdir()
-            for warm in (False, True):
-                trial = Trial(copies, workers, cache, warm)
-                epochs[reader, warm].append(in_new_process(read_epoch, reader, trial))
-            shutil.rmtree(cache)
+def compare_speed(copies: dict[str, Copies], workers: int, repeats: int, cache: Path) -> None:
+    cases = [("Worldloom", True), *product([*READERS][1:], (False, True))]
+    epochs: dict[tuple[str, bool, str], list[Epoch]] = defaultdict(list)
+    for _, (reader, is_ours) in product(range(repeats), cases):  # in turns, to share busy spells
+        cache.mkdir()
+        for source in SOURCES:
+            trial = Trial(copies[source], workers, cache, source, is_ours)
+            epochs[reader, is_ours, source].append(in_new_process(read_epoch, reader, trial))
+        shutil.rmtree(cache)
     if len({epoch.fingerprint for found in epochs.values() for epoch in found}) != 1:
         counts = {key: [epoch.samples for epoch in found] for key, found in epochs.items()}
         raise SystemExit(f"the readers did not give the same samples: {counts}")
 
-    for warm, clock in product((False, True), ("wall", "CPU")):
-        ours, *peers = (best_rate(epochs[reader, warm], clock) for reader in READERS)
-        ratio = ours / max(peers)
+    alone = max(decode_alone() for _ in range(20))
+    print(f"The Loader's decoder alone: {alone:,.0f} samples a CPU second")
+    print(f"source  clock  peers' decoder{''.join(f'{name:>14}' for name in READERS)}    ratio")
+    for source, clock, is_ours in product(SOURCES, ("wall", "CPU"), (False, True)):
+        ours = best_rate(epochs["Worldloom", True, source], clock)
+        peers = [best_rate(epochs[reader, is_ours, source], clock) for reader in [*READERS][1:]]
         rates = "".join(f"{rate:14,.0f}" for rate in (ours, *peers))
-        verdict = "met" if ratio >= SPEED_TARGET else "MISSED"
-        case = f"{workers:7}{'warm' if warm else 'cold':>6}{clock:>7}"
-        print(f"{case}{rates}{ratio:8.2f}×  {verdict}", flush=True)
-
-
-def show_limits(copies: Copies, repeats: int, cache: Path) -> None:
-    """What no reader can exceed on one core, and what the Loader gets from only one."""
-    alone = [decode_alone() for _ in range(5 * repeats)]
-    print(f"The decoder alone: {max(alone):,.0f} samples a CPU second")
-    epochs = []
-    for _ in range(repeats):
-        trial = Trial(copies, 0, cache, warm=False, threads=1)
-        epochs.append(in_new_process(read_epoch, "Worldloom", trial))
-        shutil.rmtree(cache)
-    print(f"Worldloom, cold, no workers, threads=1: {best_rate(epochs, 'wall'):,.0f} a second")
+        share = f"  {ours / alone:.0%} of decoding alone" * (clock == "CPU" and is_ours)
+        case = f"{source:6}{clock:>7}{'the same' if is_ours else 'Pillow':>16}"
+        print(f"{case}{rates}{ours / max(peers):8.2f}×{share}", flush=True)
 
 
 def decode_alone() -> float:
@@ -125,32 +116,32 @@ def decode_alone() -> float:
 
 def compare_memory(copies: Copies, bucket: str, samples: int) -> None:
     write_run(f"{bucket}/large", 10 * samples)
-    small, large = (in_new_process(peak_megabytes, run) for run in (copies.run, f"{bucket}/large"))
-    verdict = "met" if large / small < MEMORY_TARGET else "MISSED"
-    print(
-        f"Peak memory: {small:.0f} MiB, and {large:.0f} MiB with ten times the data "
-        f"({large / small - 1:+.0%}): {verdict}"
-    )
+    runs = copies.run, f"{bucket}/large"
+    small, large = (in_new_process(peak_megabytes, run, start="spawn") for run in runs)
+    print(f"Peak memory: {small:.0f} MiB, and {large / small - 1:+.0%} with ten times the data")
 
 
-def main(samples: int = SAMPLES, repeats: int = REPEATS) -> None:
+def main(samples: int, repeats: int, workers: int, memory: bool) -> None:
     isolate()
     with tempfile.TemporaryDirectory() as folder, Minio(Path(folder, "minio")) as minio:
         os.environ.update(minio.environment, HF_HOME=f"{folder}/huggingface", OMP_NUM_THREADS="1")
+        libraries = [name for reader in READERS.values() for name in reader.libraries]
+        multiprocessing.set_forkserver_preload(["__main__", "torch", "s3fs", *libraries])
         bucket = minio.new_bucket()
-        copies = make_copies(bucket, Path(folder), samples)
+        local, remote = make_copies(bucket, Path(folder), samples)
         print(
-            f"{samples:,} samples, shuffled {copies.window:,} at a time. Decoded samples a second:"
+            f"{samples:,} samples, shuffled {local.window:,} at a time. Decoded samples a second:"
         )
-        print(f"workers cache  clock{''.join(f'{name:>14}' for name in READERS)}    ratio")
-        for workers in (0, 2):
-            compare_speed(copies, workers, repeats, Path(folder, "cache"))
-        show_limits(copies, repeats, Path(folder, "cache"))
-        compare_memory(copies, bucket, samples)
+        copies = {"disk": local, "cold": remote, "warm": remote}
+        compare_speed(copies, workers, repeats, Path(folder, "cache"))
+        if memory:
+            compare_memory(remote, bucket, samples)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--samples", type=int, default=SAMPLES, help=f"a multiple of {2 * BATCH}")
     parser.add_argument("--repeats", type=int, default=REPEATS)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--memory", action="store_true", help="also with ten times the data")
     main(**vars(parser.parse_args()))

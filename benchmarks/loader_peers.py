@@ -1,10 +1,14 @@
 """The Loader benchmark's samples, stored in each reader's own format, and how each reads them."""
 
 import functools
+import io
 import json
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
 
 from worldloom.core.errors import import_extra
 from worldloom.core.seeds import content_hash, seeded, stable_id
@@ -13,7 +17,8 @@ from worldloom.storage.loader import Loader
 from worldloom.storage.loader.rows import Row, decode_to_array
 from worldloom.storage.log import Log
 from worldloom.storage.records import Block, Manifest
-from worldloom.storage.shards import ShardWriter, read_bytes, read_shard
+from worldloom.storage.shards import ShardWriter, read_shard
+from worldloom.storage.tables import TABLES
 
 BATCH = 64
 WINDOW_GROUPS = 64  # the Loader's default
@@ -41,8 +46,16 @@ class Trial(NamedTuple):
     copies: Copies
     workers: int
     cache: Path
-    warm: bool
-    threads: int | None = None  # only the Loader has decoding threads
+    source: str  # disk, cold or warm
+    has_our_decoder: bool
+
+    @property
+    def decode(self) -> Callable[[bytes], np.ndarray]:
+        return decode_to_array if self.has_our_decoder else decode_with_pillow
+
+    @property
+    def cache_folder(self) -> str | None:
+        return None if self.source == "disk" else str(self.cache)
 
     @property
     def window(self) -> int:
@@ -105,22 +118,22 @@ def write_run(url: str, samples: int) -> Log:
     return log
 
 
-def make_copies(bucket: str, folder: Path, samples: int) -> Copies:
+def make_copies(bucket: str, folder: Path, samples: int) -> tuple[Copies, Copies]:
+    """In the folder, and in the bucket."""
     webdataset, litdata = (import_extra(name, "bench") for name in ("webdataset", "litdata"))
     store, shards = Store(bucket), write_run(f"{bucket}/run", samples).shards("samples")
+    on_disk = write_run(str(folder / "run"), samples)
     window = WINDOW_GROUPS * (shards[0].group_rows or shards[0].rows)
 
-    tars, local_parquets = [], []
+    tars, local_tars = [], [str(folder / f"{number}.tar") for number in range(len(shards))]
     for number, shard in enumerate(shards):
-        with webdataset.TarWriter(str(folder / "shard.tar")) as tar:
+        with webdataset.TarWriter(local_tars[number]) as tar:
             for row in read_shard(shard).to_pylist():
                 tar.write({"__key__": row["id"], **dict(zip(PARTS, pack(row), strict=True))})
-        store.put(f"tars/{number}.tar", (folder / "shard.tar").read_bytes())
+        store.put(f"tars/{number}.tar", Path(local_tars[number]).read_bytes())
         tars.append(store.filesystem.url(store.locate(f"tars/{number}.tar"), expires=86_400))
-        local_parquets.append(str(folder / f"{number}.parquet"))
-        Path(local_parquets[-1]).write_bytes(read_bytes(shard))
 
-    chunks = {}
+    chunks, local_chunks = {}, {}
     for size in (
         window,
         window // 2,
@@ -134,9 +147,12 @@ def make_copies(bucket: str, folder: Path, samples: int) -> Copies:
         writer.merge()
         for file in local.iterdir():
             store.put(f"{local.name}/{file.name}", file.read_bytes())
-        chunks[size] = store.locate(local.name)
-    parquets = [shard.url for shard in shards]
-    return Copies(f"{bucket}/run", tars, chunks, parquets, local_parquets, window)
+        chunks[size], local_chunks[size] = store.locate(local.name), str(local)
+    parquets, local_parquets = ([s.url for s in of] for of in (shards, on_disk.shards("samples")))
+    return (
+        Copies(on_disk.url, local_tars, local_chunks, local_parquets, local_parquets, window),
+        Copies(f"{bucket}/run", tars, chunks, parquets, local_parquets, window),
+    )
 
 
 def pack(row: Row) -> tuple[bytes, ...]:
@@ -145,8 +161,12 @@ def pack(row: Row) -> tuple[bytes, ...]:
     return json.dumps(row).encode(), *images
 
 
-def unpack(parts: Sequence[bytes]) -> Row:
-    return json.loads(bytes(parts[0])) | {"images": [decode_to_array(part) for part in parts[1:]]}
+def decode_with_pillow(data: bytes) -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(data)))
+
+
+def unpack(decode: Callable[[bytes], np.ndarray], parts: Sequence[bytes]) -> Row:
+    return json.loads(bytes(parts[0])) | {"images": [decode(bytes(part)) for part in parts[1:]]}
 
 
 def summarise(batch: list[Row]) -> list[tuple[str, int]]:
@@ -161,22 +181,21 @@ def data_loader(dataset: Any, batch_size: int | None, workers: int, collate: Cal
 
 
 def open_worldloom(trial: Trial) -> Iterable:
-    loader = Loader(
-        trial.copies.run,
-        BATCH,
-        decode=decode_to_array,
-        cache=trial.cache,
-        shuffle_window=WINDOW_GROUPS,
-        threads=trial.threads,
-    )
+    loader = Loader(trial.copies.run, BATCH, decode=True, cache=trial.cache_folder)
     return loader.track(data_loader(loader, None, trial.workers, summarise))
 
 
 def open_webdataset(trial: Trial) -> Iterable:
     import webdataset
 
-    shards = webdataset.WebDataset(trial.copies.tars, shardshuffle=100, cache_dir=str(trial.cache))
-    dataset = shards.shuffle(trial.window, initial=trial.window).to_tuple(*PARTS).map(unpack)
+    shards = webdataset.WebDataset(
+        trial.copies.tars, shardshuffle=100, cache_dir=trial.cache_folder
+    )
+    dataset = (
+        shards.shuffle(trial.window, initial=trial.window)
+        .to_tuple(*PARTS)
+        .map(functools.partial(unpack, trial.decode))
+    )
     return data_loader(dataset, BATCH, trial.workers, summarise)
 
 
@@ -187,11 +206,11 @@ def open_litdata(trial: Trial) -> Iterable:
     litdata.streaming.downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
     dataset = litdata.StreamingDataset(
         trial.copies.chunks[trial.window],
-        str(trial.cache),
+        trial.cache_folder,
         shuffle=True,
         item_shuffle_window="full",
         batch_decode="all",
-        transform=unpack,
+        transform=functools.partial(unpack, trial.decode),
     )
     return litdata.StreamingDataLoader(
         dataset, batch_size=BATCH, num_workers=trial.workers, collate_fn=summarise
@@ -204,12 +223,16 @@ def open_hugging_face(trial: Trial) -> Iterable:
 
     def decode_and_summarise(batch: list[Row]) -> Any:
         for row in batch:
-            row["images"] = [decode_to_array(image["bytes"]) for image in row["images"]]
+            row["images"] = [trial.decode(image["bytes"]) for image in row["images"]]
         return summarise(batch)
 
-    files = trial.copies.local_parquets if trial.warm else trial.copies.parquets
+    files = trial.copies.local_parquets if trial.source == "warm" else trial.copies.parquets
     # By default it interleaves ten files, and so would leave a second worker with none.
-    dataset = datasets.IterableDataset.from_parquet(files).shuffle(
+    schema = TABLES["samples"].remove(
+        TABLES["samples"].get_field_index("measures")
+    )  # it has no maps
+    typed = {"columns": schema.names, "features": datasets.Features.from_arrow_schema(schema)}
+    dataset = datasets.IterableDataset.from_parquet(files, **typed).shuffle(
         seed=0, buffer_size=trial.window, max_buffer_input_shards=1
     )
     return data_loader(dataset, BATCH, trial.workers, decode_and_summarise)
@@ -221,7 +244,7 @@ class Reader(NamedTuple):
 
 
 READERS = {
-    "Worldloom": Reader((), open_worldloom),
+    "Worldloom": Reader(("simplejpeg", "pyarrow.compute"), open_worldloom),
     "WebDataset": Reader(("webdataset",), open_webdataset),
     "LitData": Reader(("litdata", "boto3", "obstore"), open_litdata),
     "Hugging Face": Reader(("datasets",), open_hugging_face),

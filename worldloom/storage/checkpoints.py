@@ -12,8 +12,9 @@ from pathlib import Path
 
 from worldloom.core.errors import CorruptRunError, InputError, WorldloomError
 from worldloom.core.seeds import content_hash
+from worldloom.core.util.scratch import scratch_folder
 from worldloom.storage.files import CONNECTIONS, Store, is_url
-from worldloom.storage.records import Checkpoint
+from worldloom.storage.records import Checkpoint, weights_among
 
 # Weights, settings and tokenizers. Loading none of these runs code, as a pickle would.
 _DATA_SUFFIXES = {".safetensors", ".json", ".txt", ".jinja", ".model", ".tiktoken"}
@@ -29,7 +30,7 @@ def save_checkpoint(root: str, folder: Path, round: int, trainer: str) -> Checkp
         root=Store(root).url,
         round=round,
         trainer=trainer,
-        version=f"round-{round}-{folder_id(files)[:12]}",
+        version=f"round-{round}-{folder_id(weights_among(files))[:12]}",
         files=files,
         bytes=sum((folder / name).stat().st_size for name in files),
     )
@@ -77,6 +78,15 @@ def folder_id(files: Mapping[str, str]) -> str:
 def upload_folder(folder: Path, url: str, files: Mapping[str, str]) -> None:
     for name in files:
         Store(url).upload(name, folder / name)
+
+
+def copy_folder(source: str, url: str, files: Mapping[str, str]) -> None:
+    """Between any stores, a file at a time, and checked on the way."""
+    for name, checksum in files.items():
+        with scratch_folder() as scratch:
+            with (scratch / "file").open("wb") as file:
+                file.writelines(_checked_chunks(source, name, checksum))
+            Store(url).upload(name, scratch / "file")
 
 
 def fetch_folder(url: str, files: Mapping[str, str]) -> Path:

@@ -5,18 +5,20 @@ That one rule orders all writers without a lock, so a dead driver leaves nothing
 
 import hashlib
 import json
+import posixpath
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from worldloom.core.errors import CorruptRunError, InputError
-from worldloom.storage.files import Store
+from worldloom.core.errors import CorruptRunError, InputError, WorldloomError
+from worldloom.storage.files import Store, absolute
 from worldloom.storage.records import (
-    FORMAT_VERSION,
+    COPY_FORMAT_VERSION,
     Block,
     Checkpoint,
     Counts,
@@ -32,8 +34,11 @@ from worldloom.storage.records import (
 from worldloom.storage.tables import DATASET_TABLES, INDEXES, RUN_WIDE, TABLES
 
 HEAD = "run.json"
+PACKED_MANIFESTS = "manifests/packed.jsonl"  # a copy's, one on each line
+SOURCE_LOCATIONS = "sources.json"  # where the run's sources were last found, if they have moved
+COPIED_INPUTS = "inputs"  # a copy's folder for the user's scene files
 # A run takes over its sources' scenes, episodes, frames and graphs, but makes all else anew.
-_NOT_INHERITED = {*DATASET_TABLES, "sample_index", *RUN_WIDE}
+_NOT_INHERITED = {*DATASET_TABLES, "sample_index", "success_index", *RUN_WIDE}
 _NOT_INHERITED |= {table for table in TABLES if table.startswith("evaluation_")}
 _MOST_GENERATIONS = 32
 _NOT_A_HEAD = "is not a run's head; if the file is yours, choose another folder for the run"
@@ -59,14 +64,19 @@ def rooted(record: T, root: str) -> T:
     """A record that was just read, with its shards and blocks placed in the run that holds it."""
     for located in (*record.shards, *record.blocks, *filter(None, [record.checkpoint])):
         located.__dict__["root"] = root  # copying each of 100,000 frozen records would be slow
+    for entry in record.inputs:
+        if entry.url.startswith(f"{COPIED_INPUTS}/"):
+            entry.__dict__["url"] = f"{root}/{entry.url}"
     return record
 
 
 class Log:
     """What a run has committed, with all that it inherits from the runs that it starts from."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, moved_sources: Sequence[str] = ()) -> None:
+        """`moved_sources` are the first places at which to look for its sources."""
         self.store = Store(url)
+        self._moved_sources = moved_sources
         self.url = self.store.url
         self.head = Head()
         self.manifests: list[Manifest] = []
@@ -79,9 +89,16 @@ class Log:
         self._shards: dict[str, dict[str, dict[str, Shard]]] = defaultdict(dict)
 
     @classmethod
-    def open(cls, url: str, snapshot: int | None = None, *, generation: int = 0) -> "Log":
+    def open(
+        cls,
+        url: str,
+        snapshot: int | None = None,
+        *,
+        generation: int = 0,
+        moved_sources: Sequence[str] = (),
+    ) -> "Log":
         """Read a run as it is now, or as it was after its first `snapshot` manifests."""
-        log = cls(url)
+        log = cls(url, moved_sources)
         if not log.load(snapshot, generation):
             raise InputError(
                 f"there is no run at {log.url}: it has no {HEAD}; a run lies at its recipe's "
@@ -95,6 +112,11 @@ class Log:
         if data is None:
             return False
         self.head = self._parse_head(data)
+        if self.head.packed and not self.manifests:
+            for line in (self.store.read_if_present(PACKED_MANIFESTS) or b"").splitlines()[
+                :snapshot
+            ]:
+                self._apply(line, generation)
         promised = range(len(self.manifests), self.head.manifests if snapshot is None else snapshot)
         with ThreadPoolExecutor(8) as pool:
             for start in range(0, len(promised), 64):
@@ -123,8 +145,9 @@ class Log:
     def announce(self, activity: str, progress: StageProgress | None = None) -> None:
         """Leave a heartbeat, in a head that holds the totals of all manifests read."""
         if self.head_is_stale:
-            totals: dict[str, Any] = {"digest": self.digest, "rows": self.rows}
-            self.head = Head(manifests=len(self.manifests), sha256=self.checksum, **totals)
+            totals: dict[str, Any] = {"manifests": len(self.manifests), "sha256": self.checksum}
+            totals |= {"digest": self.digest, "rows": self.rows}
+            self.head = self.head.model_copy(update=totals)
         news = {"time": time.time(), "activity": activity, "progress": progress}
         self.head = self.head.model_copy(update=news)
         self.store.put(HEAD, self.head.model_dump_json(indent=2).encode())
@@ -156,6 +179,29 @@ class Log:
         own = self.recipe.get("environments", {})
         return {name: entry for group in (*inherited, own) for name, entry in group.items()}
 
+    def record_source_locations(self) -> None:
+        """Have later readers find the sources where this one has found them."""
+        urls = [source.url for source in self.sources]
+        recorded = [source.url for manifest in self.manifests for source in manifest.sources]
+        if urls != (self._listed_sources() or recorded):
+            self.store.put(SOURCE_LOCATIONS, json.dumps(urls).encode())
+
+    @property
+    def is_copy(self) -> bool:
+        return bool(self.head.packed)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the run has done all that its recipe asks."""
+        stages = (manifest for manifest in reversed(self.manifests) if manifest.stage != "note")
+        return next((manifest.final for manifest in stages), False)
+
+    @property
+    def unsettled_round(self) -> int | None:
+        """The round whose dataset rows a stage is still to make or edit, if there is one."""
+        last = next((manifest for manifest in reversed(self.manifests) if manifest.round), None)
+        return last.round if last and last.rows_pending else None
+
     @property
     def head_is_stale(self) -> bool:
         """As after a crash between a manifest and the head, or a slower driver's last write."""
@@ -186,10 +232,10 @@ class Log:
             raise CorruptRunError(f"{self.store.locate(HEAD)} {_NOT_A_HEAD}") from error
         if type(version) is not int or version < 1:
             raise CorruptRunError(f"{self.store.locate(HEAD)} has no valid format version")
-        if version > FORMAT_VERSION:
+        if version > COPY_FORMAT_VERSION:
             raise InputError(
                 f"{self.url} was written by a newer Worldloom, in format version {version}, and "
-                f"this one reads up to version {FORMAT_VERSION}; upgrade Worldloom"
+                f"this one reads up to version {COPY_FORMAT_VERSION}; upgrade Worldloom"
             )
         return parse_record(Head, data, self.store.locate(HEAD))
 
@@ -211,17 +257,44 @@ class Log:
             self.recipe = manifest.recipe
         for source in manifest.sources:
             self.inherit(self._open_source(source, generation))
-        self._add(manifest)
+        self.add(manifest)
 
     def _open_source(self, source: Source, generation: int) -> "Log":
         if source.url not in self.recipe.get("from", []) or generation >= _MOST_GENERATIONS:
             raise CorruptRunError(f"{self.url} refers to {source.url}, which it cannot start from")
+        places = [*self._moved_sources, *self._listed_sources(), *self._moved_along(source.url)]
+        for url in dict.fromkeys(place for place in places if place != source.url):
+            with suppress(WorldloomError):  # it is another run, or none
+                return self._open_at(url, source, generation)
         try:
-            log = Log.open(source.url, source.manifests, generation=generation + 1)
+            return self._open_at(source.url, source, generation)
         except InputError as error:
-            raise CorruptRunError(f"{self.url} starts from another run, but {error}") from error
+            raise CorruptRunError(
+                f"{self.url} starts from another run, but {error}. If that run has moved, say "
+                f"where to: worldloom relink {self.url} NEW_LOCATION"
+            ) from error
+
+    def _open_at(self, url: str, source: Source, generation: int) -> "Log":
+        last = Store(url).read_if_present(manifest_path(source.manifests - 1))
+        if url != source.url and last and hashlib.sha256(last).hexdigest() != source.sha256:
+            raise CorruptRunError(f"{url} is another run")  # which need not be read, then
+        moved = self._moved_sources
+        log = Log.open(url, source.manifests, generation=generation + 1, moved_sources=moved)
         log._expect(source.manifests, source.sha256)
         return log
+
+    def _listed_sources(self) -> list[str]:
+        with suppress(FileNotFoundError, ValidationError):  # the name may be taken by a user's file
+            return TypeAdapter(list[str]).validate_json(self.store.read(SOURCE_LOCATIONS))
+        return []
+
+    def _moved_along(self, url: str) -> list[str]:
+        """Where a source is, if it has moved together with this run."""
+        made_at = self.recipe.get("output") or self.url
+        (*scheme, there), (*own_scheme, here) = url.split("://", 1), made_at.split("://", 1)
+        if made_at == self.url or scheme != own_scheme:
+            return []
+        return [absolute(posixpath.relpath(f"/{there}", f"/{here}"), self.url)]
 
     def inherit(self, source: "Log") -> None:
         """Take over a source's shards by reference."""
@@ -236,7 +309,8 @@ class Log:
             first = self.blocks.get(block.id, block)
             self.blocks[block.id] = first.model_copy(update={"instances": instances})
 
-    def _add(self, record: WorkRecord) -> None:
+    def add(self, record: WorkRecord) -> None:
+        """Take in a record's shards, in this process alone."""
         self.blocks |= {block.id: block for block in record.blocks}
         self.inputs |= {(entry.environment, entry.name): entry for entry in record.inputs}
         self.totals |= record.totals

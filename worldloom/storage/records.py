@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from worldloom.core.secrets import redact_data
 
 FORMAT_VERSION = 1
+COPY_FORMAT_VERSION = 2  # adds packed manifests and shards of several rounds; only `copy` writes it
 # Raise it when a rule of quality gets stricter, such as which views are usable. `verify` holds only
 # the shards of this revision to such rules.
 REVISION = 2
@@ -30,7 +31,7 @@ class Located(Record):
 
 
 class Shard(Located):
-    """One Parquet file. All its rows share a block, a round and, for samples, a dataset."""
+    """One Parquet file. Its rows share a block, any dataset and, except in a copy, a round."""
 
     table: str
     path: Annotated[str, Field(pattern=r"^data/[a-z_]+/[0-9a-f]+\.parquet$")]
@@ -42,6 +43,7 @@ class Shard(Located):
     environment: str
     split: str
     round: int
+    first_round: int | None = None  # if it holds the rounds from this one to `round`
     dataset: str | None = None
     # Only a shard of several row groups has these. Its footer holds each group's checksum.
     group_rows: Annotated[int, Field(gt=0)] | None = None  # of every group but the last
@@ -52,6 +54,10 @@ class Shard(Located):
     @property
     def url(self) -> str:
         return f"{self.root}/{self.path}"
+
+    @property
+    def rounds(self) -> range:
+        return range(self.round if self.first_round is None else self.first_round, self.round + 1)
 
     @property
     def has_earlier_rules(self) -> bool:
@@ -107,9 +113,10 @@ class Checkpoint(Located):
 
     round: int
     trainer: str
-    version: Annotated[str, Field(pattern=r"^round-\d+-[0-9a-f]+$")]  # names the content
+    version: Annotated[str, Field(pattern=r"^round-\d+-[0-9a-f]+$")]  # names the weights
     files: dict[FileName, str]  # the SHA-256 of each
     bytes: int
+    lacks_state: bool = False  # a resident trainer kept its optimiser, and wrote no `trainer/`
 
     @property
     def path(self) -> str:
@@ -128,8 +135,12 @@ class Checkpoint(Located):
     @property
     def for_playing(self) -> "Checkpoint":
         """Without the folder `trainer`, whose optimisers and critic may be most of the bytes."""
-        files = {name: sha for name, sha in self.files.items() if not name.startswith("trainer/")}
-        return self.model_copy(update={"files": files})
+        return self.model_copy(update={"files": weights_among(self.files)})
+
+
+def weights_among(files: dict[str, str]) -> dict[str, str]:
+    """A checkpoint's files that a policy reads."""
+    return {name: sha for name, sha in files.items() if not name.startswith("trainer/")}
 
 
 class WorkRecord(Record):
@@ -191,6 +202,7 @@ class Manifest(WorkRecord):
     audits: dict[str, dict[str, Any]] = {}  # in a note: what `audit` found, by dataset
     scores: list[dict[str, Any]] = []  # of an evaluation: its accuracy on each dataset
     timing: Timing | None = None
+    rows_pending: bool = False  # whether a later stage of this round makes or edits dataset rows
     final: bool = False  # whether the recipe asked for nothing more
 
 
@@ -199,6 +211,7 @@ class Head(Record):
 
     format_version: int = FORMAT_VERSION
     manifests: int = 0
+    packed: int = 0  # in a copy: how many of those lie in one file
     sha256: str = ""  # of the last of those manifests
     digest: str = ""
     rows: dict[str, int] = {}

@@ -244,7 +244,7 @@ def read_table(
 
 
 def read_rows(
-    shard: Shard, columns: Sequence[str], rows: Sequence[int] | None = None
+    shard: Shard, columns: Sequence[str], rows: Sequence[int] | np.ndarray | None = None
 ) -> Iterator[pa.Table]:
     """Some columns and rows of a large shard, a row group at a time and in stored order.
 

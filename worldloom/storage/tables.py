@@ -204,7 +204,7 @@ TABLES = {
 EVALUATION_TABLES = {table: f"evaluation_{table}" for table in ("episodes", "steps", "frames")}
 TABLES |= {own: TABLES[table] for table, own in EVALUATION_TABLES.items()}
 TABLES["evaluation_episodes"] = pa.unify_schemas(
-    [TABLES["episodes"], _schema(condition=_TEXT, difficulty=_TEXT)]
+    [TABLES["episodes"], _schema(condition=_TEXT, difficulty=_TEXT, solution_length=_INT)]
 )
 
 TABLES["evaluation_replies"] = _schema(
@@ -244,10 +244,12 @@ INDEXES = {
     "picture_index": HANDOVERS["found_pictures"],
     "frame_index": _schema(frame=_TEXT, shard=_TEXT, row=_INT),
     "sample_index": _schema(id=_TEXT),
+    "success_index": _schema(scene=_TEXT, instance=_TEXT, node=_TEXT),
     "task_index": _schema(
         block=_TEXT,
         instance=_TEXT,
         difficulty=_TEXT,
+        solution_length=_INT,
         last=_INT,
         **dict.fromkeys(("plays", "successes", "fast", "slow", "value", "surprise"), pa.float64()),
     ),

@@ -29,14 +29,16 @@ class Mixture(NamedTuple):
 class Piece(NamedTuple):
     log: Log
     shard: Shard
-    first_row: int
+    rows: np.ndarray  # its positions in the shard
 
 
 class Catalogue:
     def __init__(self, logs: Sequence[Log], selection: Selection, mixture: Mixture) -> None:
         selection.check(logs)
         self._logs = logs
-        self._shards = [(run, s) for run, log in enumerate(logs) for s in selection.shards(log)]
+        passing = [selection.positions(log) for log in logs]
+        self._shards = [(run, shard) for run, shards in enumerate(passing) for shard in shards]
+        self._positions = [rows for shards in passing for rows in shards.values()]
         if len(logs) > 1 and (conflict := conflict_among(logs, (s for _, s in self._shards))):
             raise InputError(f"mixing these runs would leak: {conflict}; {SAME_SPLITS}")
         joined_rows = JOINED_PIECE_ROWS.get(selection.table)
@@ -45,17 +47,22 @@ class Catalogue:
         counts = -(-rows // strides)
 
         # These arrays have an entry for each piece, of which there may be millions.
-        self._owners = owners = np.repeat(np.arange(len(rows)), counts)
-        self._firsts = (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) * strides[
-            owners
-        ]
-        self._sizes = np.minimum(strides[owners], rows[owners] - self._firsts)
+        owners, starts = np.repeat(np.arange(len(rows)), counts), counts.cumsum() - counts
+        firsts = (np.arange(len(owners)) - starts[owners]) * strides[owners]
+        sizes = np.minimum(strides[owners], rows[owners] - firsts)
+        for number, positions in enumerate(self._positions):
+            if len(positions) < rows[number]:  # then a piece is those of its rows that pass
+                own = slice(starts[number], starts[number] + counts[number])
+                sizes[own] = np.bincount(positions // strides[number], minlength=counts[number])
+                firsts[own] = sizes[own].cumsum() - sizes[own]
+        self._owners, self._firsts, self._sizes = (a[sizes > 0] for a in (owners, firsts, sizes))
+        owners = self._owners
         self._clusters: np.ndarray | None = None
         if joined_rows:  # a block's rows share its frames, which few ranks should have to fetch
             blocks = [f"{run}/{shard.block}" for run, shard in self._shards]
             self._clusters = np.unique(blocks, return_inverse=True)[1][owners]
 
-        self.rows = mixture.rows_per_epoch or int(rows.sum())
+        self.rows = mixture.rows_per_epoch or int(sizes.sum())
         members, weights = zip(*self._weigh(mixture), strict=True)
         self._pools = [
             Pool(np.flatnonzero(np.isin(owners, shards)), quota)
@@ -67,8 +74,10 @@ class Catalogue:
         return Order(self._sizes, self._clusters, self._pools, shape, epoch)
 
     def piece(self, number: int) -> Piece:
-        run, shard = self._shards[self._owners[number]]
-        return Piece(self._logs[run], shard, int(self._firsts[number]))
+        owner, first = self._owners[number], self._firsts[number]
+        run, shard = self._shards[owner]
+        rows = self._positions[owner][first : first + self._sizes[number]]
+        return Piece(self._logs[run], shard, np.asarray(rows))
 
     def _weigh(self, mixture: Mixture) -> list[tuple[list[int], float]]:
         """The shards and the weight of each pool. A run's weight is divided among its datasets."""

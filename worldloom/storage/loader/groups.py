@@ -7,6 +7,8 @@ import io
 import json
 import re
 from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +21,14 @@ from worldloom.storage.loader.cache import DiskCache, memory_cache
 from worldloom.storage.records import Shard
 from worldloom.storage.shards import GROUPS_KEY, completed
 
-_FOOTER_MEMORY = 8 << 20
+_FOOTER_MEMORY = 64 << 20
+_PARSED = 8  # about how many times larger a footer is in memory
+
+
+class _Footer(NamedTuple):
+    metadata: pq.FileMetaData
+    groups: list[tuple[int, int, str]]  # the start, stop and hash of each
+    size: int
 
 
 def group_rows(shard: Shard) -> int:
@@ -33,7 +42,7 @@ def group_count(shard: Shard) -> int:
 class GroupReader:
     def __init__(self, cache: DiskCache | None) -> None:
         self._cache = cache
-        self._footers: Callable[..., bytes] = memory_cache(_FOOTER_MEMORY, len)
+        self._footers: Callable[..., _Footer] = memory_cache(_FOOTER_MEMORY, attrgetter("size"))
 
     def read(self, shard: Shard, group: int, columns: Sequence[str] | None = None) -> pa.Table:
         return completed(shard, self._read(shard, group, columns), columns)
@@ -51,19 +60,18 @@ class GroupReader:
             if shard.group_rows is None:
                 data = self._fetch(shard, 0, shard.bytes, shard.sha256[:32])
                 return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
-            footer = pq.ParquetFile(pa.BufferReader(self._footer(shard))).metadata
-            start, stop, checksum = json.loads(footer.metadata[GROUPS_KEY])[group]
+            footer = self._footers(shard.url, lambda: self._read_footer(shard))
+            start, stop, checksum = footer.groups[group]
             part = _Part(self._fetch(shard, start, stop, checksum), start, shard.bytes)
-            parquet = pq.ParquetFile(part, metadata=footer, pre_buffer=False)
+            parquet = pq.ParquetFile(part, metadata=footer.metadata, pre_buffer=False)
             return parquet.read_row_group(group, columns, use_threads=False)
         except (pa.ArrowException, OSError, LookupError, ValueError) as error:
             raise CorruptRunError(f"shard {shard.url} cannot be read: {error}") from error
 
-    def _footer(self, shard: Shard) -> bytes:
-        start = shard.bytes - shard.footer_bytes
-        return self._footers(
-            shard.url, lambda: self._fetch(shard, start, shard.bytes, shard.footer_hash)
-        )
+    def _read_footer(self, shard: Shard) -> _Footer:
+        data = self._fetch(shard, shard.bytes - shard.footer_bytes, shard.bytes, shard.footer_hash)
+        metadata = pq.ParquetFile(pa.BufferReader(data)).metadata
+        return _Footer(metadata, json.loads(metadata.metadata[GROUPS_KEY]), _PARSED * len(data))
 
     def _fetch(self, shard: Shard, start: int, stop: int, checksum: str) -> bytes:
         def download() -> bytes:

@@ -7,16 +7,18 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.seeds import stable_id
-from worldloom.core.util.machine import available_cores
+from worldloom.core.util.machine import available_cores, keep_freed_memory
 from worldloom.storage.files import is_url
 from worldloom.storage.loader import ranks
 from worldloom.storage.loader.cache import DiskCache
 from worldloom.storage.loader.catalogue import JOINED_PIECE_ROWS, Mixture
+from worldloom.storage.loader.exchange import Exchange
 from worldloom.storage.loader.groups import GroupReader
+from worldloom.storage.loader.live import finished_rounds
 from worldloom.storage.loader.order import Shape, share
 from worldloom.storage.loader.rows import (
     GEOMETRY_COLUMNS,
@@ -29,11 +31,12 @@ from worldloom.storage.loader.rows import (
     decode_to_array,
 )
 from worldloom.storage.loader.snapshots import Snapshots
-from worldloom.storage.loader.stream import ProcessShare, Stream
+from worldloom.storage.loader.stream import RankShare, Stream
 from worldloom.storage.selection import Names, Numbers, Selection
 
 _STATE_VERSION = 1  # goes up with any change to the order, since a saved step would then mislead
 _DEFAULT_LANES = 128
+_FILTERS = ("split", "dataset", "environment", "where")
 _MOST_THREADS = 4  # more would mostly wait for the interpreter's lock
 
 Location = str | os.PathLike[str]
@@ -52,7 +55,8 @@ class Loader:
         global_batch_size: Rows in one step over all ranks.
         table: "samples", "trajectories", "instances", "episodes" or "transitions".
         split, dataset, environment, round: One value, several, or None for all. `dataset` may
-            also map names to weights.
+            also map names to weights. `round="latest"` is each dataset's newest round.
+        where: A condition on columns and measures, such as "measures.overlap >= 0.3".
         columns: The keys of each row; by default, all.
         rank, world_size: By default those of torch's process group, or RANK and WORLD_SIZE.
         drop_last: Leave out the rows that do not fill a batch. Otherwise the last batch is filled
@@ -82,6 +86,7 @@ class Loader:
         dataset: Names | Mapping[str, float] = None,
         environment: Names = None,
         round: Numbers = None,
+        where: str | None = None,
         columns: Sequence[str] | None = None,
         seed: int = 0,
         rank: int | None = None,
@@ -126,9 +131,8 @@ class Loader:
         self._shape = Shape(int(seed), size, min(lanes, size), shuffle_window, bool(drop_last))
 
         urls = [run] if isinstance(run, str | os.PathLike) else list(run)
-        selection = Selection(
-            self._table, split=split, dataset=dataset, environment=environment, round=round
-        )
+        labels: dict[str, Any] = {"split": split, "dataset": dataset, "environment": environment}
+        selection = Selection(self._table, **labels, round=round, where=where)
         mixture = Mixture(list(_weights(run).values()), _weights(dataset), rows_per_epoch)
         self._settings = _plain(
             {"table": table, **selection.filters, **self._shape._asdict()}
@@ -160,6 +164,28 @@ class Loader:
                 "make it smaller, or pad it with drop_last=False"
             )
 
+    @classmethod
+    def rounds(
+        cls,
+        run: Location,
+        global_batch_size: int,
+        *,
+        after: int = 0,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> Iterator[tuple[int, Self]]:
+        """Wait for each round of a live run, and give its number and a Loader of its rows.
+
+        It starts after the round `after`, passes over rounds with no such rows, and ends with the
+        run. `timeout` is the longest wait in seconds, and `options` are the Loader's.
+        """
+        table = STORED_AS.get(options.get("table", "samples"), "samples")
+        filters = {key: options[key] for key in _FILTERS if key in options}
+        for round, log in finished_rounds(os.fspath(run), after, timeout):
+            if Selection(table, **filters, round=round).shards(log):
+                snapshot = len(log.manifests)
+                yield round, cls(run, global_batch_size, round=round, snapshot=snapshot, **options)
+
     def __len__(self) -> int:
         """The batches in a whole epoch, which are equally many on every rank."""
         return self._shape.steps(self.rows)
@@ -189,6 +215,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[list[Row]]:
         if worker := ranks.find_worker():
+            keep_freed_memory()  # a worker does nothing else, and a batch's pixels are large
             notice = self._board.visit()
             if notice and notice["moves"] > self._moves:
                 self._restore(notice["state"])
@@ -283,24 +310,27 @@ class Loader:
     def _batches(self, worker: int, workers: int) -> Iterator[list[Row]]:
         """Workers take turns, in the order in which a DataLoader asks them."""
         catalogue = self._runs.catalogue
-        steps = range(self._step + worker, len(self), workers)
         slots = share(self._shape.global_batch_size, self.rank, self.world_size)
-        reader = RowReader(GroupReader(self._cache(workers)), self._columns, self._geometry)
-        stream = Stream(
-            catalogue.order(self._shape, self._epoch),
-            ProcessShare(steps, slots),
+        reader = RowReader(GroupReader(self._cache()), self._columns, self._geometry)
+        # Rows with geometry hold the means to render it, which cannot be handed over.
+        is_shared = workers > 1 and not self._geometry
+        exchange = Exchange(
             lambda piece, rows: reader.read(catalogue.piece(piece), rows),
-            self._decode,
+            worker,
+            self._board.folder(stable_id(repr(self._state()), workers)) if is_shared else None,
+        )
+        assignment = RankShare(range(self._step, len(self)), slots, workers)
+        stream = Stream(
+            catalogue.order(self._shape, self._epoch), assignment, exchange, self._decode
         )
         neighbours = workers * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         own_cores = max(1, available_cores() // neighbours) if self._decode else 1
         return stream.batches(self._prefetch, self._threads or min(own_cores, _MOST_THREADS))
 
-    def _cache(self, workers: int) -> DiskCache | None:
+    def _cache(self) -> DiskCache | None:
         if self._cache_folder:
             return DiskCache(self._cache_folder, self._cache_bytes)
-        # Workers need the same row groups, and joined rows the same frames: fetch those only once.
-        rereads = workers > 1 or self._table in JOINED_PIECE_ROWS
+        rereads = self._table in JOINED_PIECE_ROWS  # such rows share their frames
         if rereads and self._cache_bytes and any(map(is_url, self._runs.urls)):
             return DiskCache.temporary(self._cache_bytes)
         return None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 import uuid
@@ -71,24 +72,31 @@ def find_worker() -> tuple[int, int] | None:
 
 
 class Noticeboard:
-    """Two small files by which a Loader and its copies in workers hear of each other.
+    """A private folder through which a Loader and its copies in workers hear of each other.
 
     Persistent workers are handed the Loader only once, and torch has no other way to reach them.
     """
 
     def __init__(self) -> None:
-        stem = Path(tempfile.gettempdir(), f"worldloom-{uuid.uuid4().hex}")
-        self._notice, self._visit = stem.with_suffix(".json"), stem.with_suffix(".visited")
-        weakref.finalize(self, _take_down, os.getpid(), self._notice, self._visit)
+        self._folder = Path(tempfile.gettempdir(), f"worldloom-{uuid.uuid4().hex}")
+        self._notice, self._visit = self._folder / "notice.json", self._folder / "visited"
+        weakref.finalize(self, _take_down, os.getpid(), self._folder)
+
+    def folder(self, name: str = "") -> Path:
+        """A place in the folder, which is made on first use."""
+        self._folder.mkdir(0o700, exist_ok=True)
+        return self._folder / name
 
     def post(self, notice: dict[str, Any]) -> None:
+        for earlier in filter(Path.is_dir, self.folder().iterdir()):
+            shutil.rmtree(earlier, ignore_errors=True)  # what workers left for each other
         staged = self._notice.with_suffix(".part")
         staged.write_text(json.dumps(notice))
         staged.replace(self._notice)
         self._visit.unlink(missing_ok=True)
 
     def visit(self) -> dict[str, Any] | None:
-        self._visit.touch()
+        self.folder(self._visit.name).touch()
         return json.loads(self._notice.read_text()) if self._notice.exists() else None
 
     @property
@@ -97,7 +105,6 @@ class Noticeboard:
         return self._visit.exists()
 
 
-def _take_down(owner: int, *files: Path) -> None:
+def _take_down(owner: int, folder: Path) -> None:
     if os.getpid() == owner:
-        for file in files:
-            file.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)

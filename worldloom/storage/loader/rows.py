@@ -1,6 +1,7 @@
 """Turning stored rows into what a trainer gets: episodes with steps, edges with frames."""
 
 import functools
+import importlib.util
 import io
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -62,12 +63,12 @@ class RowReader:
         self._indexes = memory_cache(_INDEX_MEMORY, attrgetter("nbytes"))
 
     def read(self, piece: Piece, rows: np.ndarray) -> list[Row]:
-        log, shard, first_row = piece
+        log, shard, rows = piece.log, piece.shard, piece.rows[rows]
         if shard.table == "samples" and "loss_mask" in (self._columns or MASK_COLUMNS):
-            return self._masked_samples(shard, first_row + rows)
+            return self._masked_samples(shard, rows)
         if shard.table not in _ADDED_COLUMNS:
-            return self._groups.take(shard, first_row + rows, self._columns).to_pylist()
-        records = self._groups.take(shard, first_row + rows, None).to_pylist()
+            return self._groups.take(shard, rows, self._columns).to_pylist()
+        records = self._groups.take(shard, rows, None).to_pylist()
         columns = self._columns or columns_of(shard.table)
         if not set(columns).isdisjoint(_ADDED_COLUMNS[shard.table]):
             join = self._join_steps if shard.table == "episodes" else self._join_nodes
@@ -219,10 +220,19 @@ def render_geometry(row: Row) -> None:
 
 
 def decode_to_array(data: bytes) -> np.ndarray:
-    """(height, width, 3) uint8 pixels."""
+    """(height, width, 3) uint8 pixels, the same with and without simplejpeg, which is faster."""
+    if data.startswith(b"\xff\xd8") and (decode_jpeg := _jpeg_decoder()):
+        return decode_jpeg(data, strict=False)
     try:
         from PIL import Image
     except ImportError as error:
         raise InputError("decoding images needs Pillow; run: pip install pillow") from error
     image = Image.open(io.BytesIO(data), formats=["JPEG", "PNG"])
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+@functools.cache
+def _jpeg_decoder() -> Callable[..., np.ndarray] | None:
+    """libjpeg-turbo, writing straight into the array. A reader-only install may lack it."""
+    spec = importlib.util.find_spec("simplejpeg")
+    return importlib.import_module("simplejpeg").decode_jpeg if spec else None

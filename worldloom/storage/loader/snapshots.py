@@ -66,6 +66,7 @@ class Snapshots:
 def _log_at(log: Log, number: int) -> Log:
     if number == len(log.manifests):
         return log
-    if number < 1 or log.store.read_if_present(manifest_path(number - 1)) is None:
+    is_packed = number == log.head.packed > 0
+    if not is_packed and (number < 1 or not log.store.read_if_present(manifest_path(number - 1))):
         raise InputError(f"{log.url} has no snapshot {number}")
     return Log.open(log.url, number)

@@ -1,27 +1,28 @@
 """One process's batches of one epoch, fetched and decoded ahead of their use."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from worldloom.storage.loader.exchange import Claim, Exchange
 from worldloom.storage.loader.order import Lane, Order, overlap
 from worldloom.storage.loader.rows import Decoder, Row, decode_images, render_geometry
 
 _DOWNLOADS = 8  # at once, which hides the latency of an object store
 
 T = TypeVar("T")
-ReadRows = Callable[[int, np.ndarray], list[Row]]
 
 
-class ProcessShare(NamedTuple):
-    """The part of an epoch that falls to one process: some slots of some global batches."""
+class RankShare(NamedTuple):
+    """The part of an epoch that falls to one rank, whose workers take turns at its steps."""
 
     steps: range
     slots: range
+    workers: int
 
 
 class _Fetch:
@@ -29,7 +30,8 @@ class _Fetch:
 
     def __init__(self, piece: int) -> None:
         self.piece = piece
-        self.wanted: list[int] = []
+        self.claims: list[Claim] = []
+        self.wanted = 0  # of this process's rows
         self.rows: Future[dict[int, Row]] | None = None
 
 
@@ -43,10 +45,10 @@ class _Ticket(NamedTuple):
 
 class Stream:
     def __init__(
-        self, order: Order, assignment: ProcessShare, read: ReadRows, decode: Decoder | None
+        self, order: Order, assignment: RankShare, exchange: Exchange, decode: Decoder | None
     ) -> None:
         self._order, self._assignment = order, assignment
-        self._read, self._decode = read, decode
+        self._exchange, self._decode = exchange, decode
         self._unstarted: dict[int, _Fetch] = {}
 
     def batches(self, prefetch: int, threads: int) -> Iterator[list[Row]]:
@@ -61,10 +63,11 @@ class Stream:
         finally:
             for pool in (assemblers, downloads):
                 pool.shutdown(wait=False, cancel_futures=True)
+            self._exchange.close()
 
     def _tickets(self) -> Iterator[list[_Ticket]]:
-        steps, slots = self._assignment
-        if steps:
+        steps, slots, workers = self._assignment
+        if steps := steps[self._exchange.worker :: workers]:
             lanes = [
                 (self._follow(lane), len(overlap(lane.slots, slots)))
                 for lane in self._order.lanes(slots)
@@ -85,30 +88,37 @@ class Stream:
 
     def _claim(self, lane: Lane, number: int) -> list[_Ticket]:
         """Tickets for this process's rows of one window."""
-        (steps, slots), window = self._assignment, lane.window(number)
+        (steps, slots, workers), window = self._assignment, lane.window(number)
         step, slot = np.divmod(np.arange(*lane.edges[number : number + 2]), len(lane.slots))
         slot += lane.slots.start
-        mine = (step >= steps.start) & ((step - steps.start) % steps.step == 0)
-        mine &= (slot >= slots.start) & (slot < slots.stop)
+        ours = (step >= steps.start) & (slot >= slots.start) & (slot < slots.stop)
+        columns = window.pieces, window.rows, (step - steps.start) % workers
+        claimed: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
         tickets = []
-        for piece, row in zip(
-            window.pieces[mine].tolist(), window.rows[mine].tolist(), strict=True
-        ):
-            if (fetch := self._unstarted.get(piece)) is None:
-                fetch = self._unstarted[piece] = _Fetch(piece)
-            tickets.append(_Ticket(fetch, len(fetch.wanted), window.padding))
-            fetch.wanted.append(row)
+        for piece, row, worker in zip(*(column[ours].tolist() for column in columns), strict=True):
+            if worker == self._exchange.worker:
+                if (fetch := self._unstarted.get(piece)) is None:
+                    fetch = self._unstarted[piece] = _Fetch(piece)
+                if worker not in claimed[piece]:
+                    fetch.claims.append(
+                        Claim(f"{lane.slots.start}-{number}-{piece}", claimed[piece])
+                    )
+                tickets.append(_Ticket(fetch, fetch.wanted, window.padding))
+                fetch.wanted += 1
+            claimed[piece][worker].append(row)
         return tickets
 
     def _start(self, batch: list[_Ticket], downloads: ThreadPoolExecutor) -> list[_Ticket]:
-        for fetch, _, _ in batch:
+        # Each worker starts elsewhere, so that they do not queue for the same piece.
+        first = len(batch) * self._exchange.worker // self._assignment.workers
+        for fetch, _, _ in batch[first:] + batch[:first]:
             if fetch.rows is None:
                 del self._unstarted[fetch.piece]
-                fetch.rows = downloads.submit(self._download, fetch.piece, fetch.wanted)
+                fetch.rows = downloads.submit(self._download, fetch)
         return batch
 
-    def _download(self, piece: int, rows: list[int]) -> dict[int, Row]:
-        return dict(enumerate(self._read(piece, np.array(rows))))
+    def _download(self, fetch: _Fetch) -> dict[int, Row]:
+        return dict(enumerate(self._exchange.take(fetch.piece, fetch.claims)))
 
     def _assemble(self, batch: list[_Ticket]) -> list[Row]:
         rows = []
