@@ -27,6 +27,8 @@ for command in (
     measuring.evaluate,
     measuring.diagnose,
     data.export,
+    data.copy,
+    data.relink,
     serving.serve,
     cluster.submit,
     runs.clean,

@@ -1,4 +1,4 @@
-"""Commands that bring data into a run or out of it: import, export and report."""
+"""Commands that bring data into a run or out of it: import, export, copy and report."""
 
 import shlex
 from collections.abc import Iterator
@@ -88,11 +88,17 @@ def export(
     split: Annotated[
         list[str] | None, Option(metavar="NAME", help="Export this split, not train alone.")
     ] = None,
-    dataset: Annotated[list[str] | None, Option(metavar="NAME", help="Only this dataset.")] = None,
-    environment: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Only this environment.")
+    dataset: options.Datasets = None,
+    environment: options.Environments = None,
+    round: options.Rounds = None,
+    where: options.Where = None,
+    licence: Annotated[
+        str | None,
+        Option("--licence", "--license", metavar="ID", help="For the card, such as cc-by-4.0."),
     ] = None,
-    round: Annotated[list[int] | None, Option(metavar="N", help="Only this round.")] = None,
+    credit: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="A line for the card's credits.")
+    ] = None,
     seed: Annotated[int, Option(metavar="N", help="Sets the order of the samples.")] = 0,
     file_mb: Annotated[
         int, Option(metavar="N", min=1, help="Start a new file at this size.")
@@ -113,7 +119,10 @@ def export(
             split=split or None,
             dataset=dataset or None,
             environment=environment or None,
-            round=round or None,
+            round=options.round_numbers(round),
+            where=where,
+            licence=licence,
+            credits=credit or (),
             seed=seed,
             file_bytes=file_mb << 20,
             overwrite=overwrite,
@@ -122,6 +131,63 @@ def export(
     table = FORMATS[format].table
     counts = ", ".join(f"{rows:,} {split}" for split, rows in record[table].items())
     print(f"Exported {counts} {table} to {to} as {format}.")
+
+
+def copy(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="One run, or several to merge.")],
+    destination: Annotated[str, Argument(metavar="DESTINATION", help="An empty folder, or a URL.")],
+    split: Annotated[list[str] | None, Option(metavar="NAME", help="Only this split.")] = None,
+    dataset: options.Datasets = None,
+    environment: options.Environments = None,
+    round: options.Rounds = None,
+    where: options.Where = None,
+    drop_duplicates: Annotated[
+        bool, Option("--drop-duplicates", help="Keep only the first of equal samples.")
+    ] = False,
+    trust: options.Trust = False,
+    engine: options.OwnEngine = "local",
+    workers: options.Workers = None,
+) -> None:
+    """Write runs as one compact run that needs no other. Each filter may be repeated."""
+    from worldloom import pipeline
+    from worldloom.cli.progress import shown_progress
+    from worldloom.pipeline.recipe.document import Document
+
+    stopped = "Stopped. Finished parts are kept: run the same command to resume."
+    with if_stopped(stopped), shown_progress() as progress:
+        log = pipeline.copy(
+            runs,
+            destination,
+            split=split or None,
+            dataset=dataset or None,
+            environment=environment or None,
+            round=options.round_numbers(round),
+            where=where,
+            drop_duplicates=drop_duplicates,
+            trust=trust,
+            engine=Document(engine, "--engine").tree,
+            workers=workers,
+            progress=progress,
+        ).log
+    rows = ", ".join(f"{count:,} {table}" for table, count in log.rows.items() if count)
+    print(f"Copied {rows} to {destination}, in {len([*log.all_shards()]):,} shards.")
+    counts = (m.counts for m in log.manifests if m.stage == "copy")
+    if dropped := sum(n for key, n in [*counts][-1].items() if key.startswith("duplicates/")):
+        print(f"Dropped {dropped:,.0f} duplicates.")
+    print(f"Before you delete a source, run: worldloom verify {shlex.quote(destination)}")
+
+
+def relink(
+    run: options.Run,
+    sources: Annotated[
+        list[str], Argument(metavar="SOURCE...", help="Where the runs in its `from` are now.")
+    ],
+) -> None:
+    """Tell a run where the runs that it starts from have moved."""
+    from worldloom import pipeline
+
+    log = pipeline.relink(run, sources).log
+    print(f"{run} starts from {', '.join(source.url for source in log.sources)}.")
 
 
 def report(

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -34,6 +34,19 @@ AcceptChanges = Annotated[
 Record = Annotated[
     str | None, Option(metavar="OUTPUT", help="Commit the clients' episodes to a run here.")
 ]
+Datasets = Annotated[
+    list[str] | None, Option("--dataset", metavar="NAME", help="Only this dataset.")
+]
+Environments = Annotated[
+    list[str] | None, Option("--environment", metavar="NAME", help="Only this environment.")
+]
+Rounds = Annotated[
+    list[str] | None, Option("--round", metavar="N", help="Only this round's rows, or `latest`.")
+]
+Where = Annotated[
+    str | None,
+    Option(metavar="CONDITION", help="Only the rows that pass, as in 'measures.overlap > 0.3'."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Trust = Annotated[
     bool,
@@ -42,6 +55,11 @@ Trust = Annotated[
         help="Import the run's modules, read its variables and run its programs.",
     ),
 ]
+
+
+def round_numbers(rounds: list[str] | None) -> Any:
+    """The values of `--round`, as the filter takes them."""
+    return [int(round) if round.isdecimal() else round for round in rounds or ()] or None
 
 
 @contextmanager

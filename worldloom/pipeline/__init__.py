@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from worldloom.pipeline.commands.check_environment import ContractError, check_environment
     from worldloom.pipeline.commands.diagnose import diagnose
     from worldloom.pipeline.commands.evaluate import evaluate
+    from worldloom.pipeline.copying.copy import copy, relink
     from worldloom.pipeline.driver import run
     from worldloom.pipeline.exports.formats import export
     from worldloom.pipeline.loops.vagen import VagenEnvironment
@@ -28,10 +29,12 @@ __all__ = [
     "VagenEnvironment",
     "audit",
     "check_environment",
+    "copy",
     "diagnose",
     "evaluate",
     "export",
     "load_recipe",
+    "relink",
     "run",
     "verify",
 ]
@@ -47,10 +50,12 @@ __getattr__ = lazy_exports(
         "VagenEnvironment": ".loops.vagen",
         "audit": ".commands.audit",
         "check_environment": ".commands.check_environment",
+        "copy": ".copying.copy",
         "diagnose": ".commands.diagnose",
         "evaluate": ".commands.evaluate",
         "export": ".exports.formats",
         "load_recipe": ".recipe.loading",
+        "relink": ".copying.copy",
         "run": ".driver",
         "verify": ".verification.verify",
     },

@@ -107,7 +107,7 @@ class Focus:
         for shard in focus.shards(log, "episodes"):
             for row in rows_with([shard], "episode", [episode]):
                 if focus.scene in (None, row["scene"]):
-                    return cls(shard.round, episode, row["scene"], shard.block)
+                    return cls(row["round"], episode, row["scene"], shard.block)
         where = f" in round {round}" * (round is not None) + f" in {scene}" * (scene is not None)
         raise InputError(
             f"{log.url} has no episode '{episode}'{where}; the whole run's report shows some ids, "
@@ -115,7 +115,7 @@ class Focus:
         )
 
     def shards(self, log: Log, table: str) -> list[Shard]:
-        return [s for s in log.shards(table, self.block) if self.round in (None, s.round)]
+        return [s for s in log.shards(table, self.block) if self.round in (None, *s.rounds)]
 
     def positions(self, shard: Shard) -> range | list[int]:
         """The rows in focus, of a table that has the columns `scene` and, for one, `episode`."""
@@ -127,7 +127,7 @@ class Focus:
 
 
 def _check_round(log: Log, round: int) -> None:
-    rounds = {shard.round for shard in log.shards("episodes")}
+    rounds = {round for shard in log.shards("episodes") for round in shard.rounds}
     rounds |= {manifest.round for manifest in log.manifests if manifest.round}
     if round not in rounds:
         held = f"its rounds are {min(rounds)} to {max(rounds)}" if rounds else "it has none yet"

@@ -3,14 +3,16 @@
 No more than one file is ever in memory.
 """
 
+import functools
 import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, compress, count
 from typing import IO, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -26,7 +28,7 @@ from worldloom.storage.loader.groups import GroupReader
 from worldloom.storage.loader.rows import Row
 from worldloom.storage.loss_masks import loss_mask
 from worldloom.storage.records import SPLITS, Shard
-from worldloom.storage.selection import Selection
+from worldloom.storage.selection import Selection, read_selected
 from worldloom.storage.shards import read_rows
 
 FILE_BYTES = 128 << 20
@@ -47,24 +49,27 @@ class Export:
     file_bytes: int
     progress: Progress
 
-    @property
-    def shards(self) -> list[Shard]:
-        """The selected shards, of all splits."""
-        return self.selection.shards(self.run.log)
+    @functools.cached_property
+    def shards(self) -> dict[Shard, np.ndarray | range]:
+        """The selected shards of all splits, each with the positions of its selected rows."""
+        return self.selection.positions(self.run.log)
+
+    def read(self, shard: Shard) -> list[Row]:
+        return read_selected(shard, self.shards[shard]).to_pylist()
 
     @property
     def rows(self) -> dict[str, int]:
         """How many rows were selected, in each split that has any."""
         rows: Counter[str] = Counter()
-        for shard in self.shards:
-            rows[shard.split] += shard.rows
+        for shard, positions in self.shards.items():
+            rows[shard.split] += len(positions)
         return {split: rows[split] for split in SPLITS if rows[split]}
 
     def has_images(self) -> bool:
         return any(map(self._sample_with_images, self.rows))
 
     def has_tools(self) -> bool:
-        groups = (group for shard in self.shards for group in read_rows(shard, ["tools"]))
+        groups = (g for s, rows in self.shards.items() for g in read_rows(s, ["tools"], rows))
         return any(group["tools"].null_count < len(group) for group in groups)
 
     def samples(self, split: str) -> Iterator[Row]:
@@ -80,14 +85,11 @@ class Export:
                 yield without_stray_marks(sample)
 
     def _shuffled(self, split: str) -> Iterator[Row]:
-        filters = self.selection.filters
+        filters: Row = self.selection.filters | {"split": split}
         loader = Loader(
             self.run.url,
             _MIXED_AT_ONCE,
-            split=split,
-            dataset=filters.get("dataset"),
-            environment=filters.get("environment"),
-            round=filters.get("round"),
+            **filters,
             seed=self.seed,
             rank=0,
             world_size=1,
@@ -105,12 +107,13 @@ class Export:
             self.progress.advance(len(samples))
 
     def _sample_with_images(self, split: str) -> Row | None:
-        for shard in self.shards:
-            groups = read_rows(shard, ["images"]) if shard.split == split else ()
-            for number, group in enumerate(groups):
-                if pc.sum(pc.list_value_length(group["images"])).as_py():
-                    rows = GroupReader(cache=None).read(shard, number).to_pylist()
-                    return next(row for row in rows if row["images"])
+        for shard, positions in self.shards.items():
+            groups = read_rows(shard, ["images"], positions) if shard.split == split else ()
+            counts = (n for g in groups for n in pc.list_value_length(g["images"]).to_pylist())
+            for position in compress(positions, counts):
+                return (
+                    GroupReader(cache=None).take(shard, np.array([position]), None).to_pylist()[0]
+                )
         return None
 
 

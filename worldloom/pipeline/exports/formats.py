@@ -1,14 +1,16 @@
 """The formats, and what is the same for all of them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.settings import Json
 from worldloom.pipeline.exports import plain, trainers
+from worldloom.pipeline.exports.card import export_card
 from worldloom.pipeline.exports.destination import Destination
 from worldloom.pipeline.exports.export import FILE_BYTES, Export
+from worldloom.pipeline.stored.dataset_card import CARD
 from worldloom.pipeline.stored.run import Run, open_run
 from worldloom.pipeline.work.runner import Progress
 from worldloom.storage.records import SPLITS
@@ -63,22 +65,26 @@ def export(
     dataset: Names = None,
     environment: Names = None,
     round: Numbers = None,
+    where: str | None = None,
+    licence: str | None = None,
+    credits: Iterable[str] = (),
     seed: int = 0,
     file_bytes: int = FILE_BYTES,
     overwrite: bool = False,
+    audit: bool = True,
     progress: Progress | None = None,
 ) -> Json:
-    """Write a run's rows to a folder or URL. Returns what its `export.json` says.
+    """Write a run's rows to a folder or URL. Returns its `export.json`, with the run's location.
 
-    With no `split`, the format chooses: the train split, unless it is a benchmark's.
+    With no `split`, the format chooses: the train split, unless it is a benchmark's. `licence` and
+    `credits` are for the export's dataset card, and with `audit` that has an audit of each dataset.
     """
     if format not in FORMATS:
         raise InputError(f"there is no format '{format}'; {suggest(format, FORMATS)}")
     run = run if isinstance(run, Run) else open_run(run)
     write, table, splits = FORMATS[format]
-    selection = Selection(
-        table, split=split or splits, dataset=dataset, environment=environment, round=round
-    )
+    labels: Json = {"split": split or splits, "dataset": dataset, "environment": environment}
+    selection = Selection(table, **labels, round=round, where=where)
     selection.check([run.log])
     if conflict := conflict_among([run.log], selection.shards(run.log)):
         raise InputError(
@@ -88,7 +94,7 @@ def export(
     job = Export(run, selection, destination, seed, file_bytes, progress or Progress())
     description = {
         "format": format,
-        "run": run.url,
+        "run": run.recipe.get("name"),  # and not its location, since exports get published
         "snapshot": len(run.log.manifests),
         "digest": run.digest,
         "filters": selection.filters,
@@ -97,4 +103,6 @@ def export(
     }
     destination.claim(overwrite)
     write(job)
-    return destination.publish(description)
+    credits = [credits] if isinstance(credits, str) else [*credits]
+    destination.put(CARD, export_card(job, format, licence, credits, audit).encode())
+    return destination.publish(description) | {"run": run.url}

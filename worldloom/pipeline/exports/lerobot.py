@@ -22,7 +22,7 @@ from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.render.images import decode_image
 from worldloom.storage.frames import FrameSpool, read_frames
 from worldloom.storage.records import SPLITS, Shard
-from worldloom.storage.shards import read_shard, read_table
+from worldloom.storage.shards import read_table
 
 FPS = 4  # a step takes no time, so this only sets the speed of playback
 VIDEO = "observation.images.camera"
@@ -86,7 +86,7 @@ def _episodes(export: Export, shard: Shard) -> Iterator[_Episode]:
     of_round = (s for s in log.shards("steps", shard.block) if s.round == shard.round)
     for step in read_table("steps", of_round, ["episode", "actions", "via", "reward"]).to_pylist():
         turns[step["episode"]].append(step)
-    for row in read_shard(shard).to_pylist():
+    for row in export.read(shard):
         visited, actions, rewards = _steps(row["start"], turns[row["episode"]])
         if not actions:
             continue

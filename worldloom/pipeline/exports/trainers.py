@@ -20,7 +20,6 @@ from worldloom.pipeline.exports.conversations import (
 from worldloom.pipeline.exports.export import Export, write_parquet, write_rows
 from worldloom.pipeline.stored.adapters import with_image_features
 from worldloom.storage.loader.rows import Row
-from worldloom.storage.shards import read_shard
 from worldloom.storage.tables import TABLES
 from worldloom.supervision.samples import message_rows
 
@@ -111,11 +110,6 @@ def write_trl(export: Export) -> None:
 
     schema = with_image_features(schema) if has_images else schema
     write_parquet(export, schema, lambda sample: map(trl_row, up_to_each_target(sample)))
-    # From this header `load_dataset(folder)` learns the splits.
-    files = [{"split": split, "path": f"{split}/*.parquet"} for split in export.rows]
-    configs = json.dumps([{"config_name": "default", "data_files": files}])
-    card = f"---\nconfigs: {configs}\n---\n\nPrompts and completions from `{export.run.url}`.\n"
-    export.destination.put("README.md", card.encode())
 
 
 def write_verl_sft(export: Export) -> None:
@@ -173,8 +167,8 @@ def _instances(export: Export, split: str) -> Iterator[Row]:
     export.progress.begin(f"export {split}", export.rows[split], 0, "instances")
     for shard in export.shards:
         if shard.split == split:
-            yield from read_shard(shard).to_pylist()
-            export.progress.advance(shard.rows)
+            yield from export.read(shard)
+            export.progress.advance(len(export.shards[shard]))
 
 
 def _verl_row(instance: Row, index: int) -> Row:

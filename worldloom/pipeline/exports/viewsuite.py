@@ -20,7 +20,6 @@ from worldloom.pipeline.exports.export import Export
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
 from worldloom.render.camera import Intrinsics, pose_matrix
 from worldloom.render.overhead import overhead_camera
-from worldloom.storage.shards import read_shard
 from worldloom.supervision.sampling import LETTERS
 
 P2V, V2P, IVP = "path_to_view", "view_to_path", "interactive_view_planning"
@@ -50,12 +49,12 @@ def write_viewsuite(export: Export) -> None:
     generators = _generators(export)
     lines: dict[str, list[str]] = defaultdict(list)
     writers: dict[str, _SceneWriter] = {}
-    export.progress.begin("export", sum(shard.rows for shard in export.shards), 0, "instances")
+    export.progress.begin("export", sum(export.rows.values()), 0, "instances")
     numbers: Counter[str] = Counter()
     for shard in export.shards:
         block, generator = export.run.log.blocks[shard.block], generators[shard.environment]
         scenes = BlockScenes.of(export.run.log, block, generator).load()
-        for row in read_shard(shard).to_pylist():
+        for row in export.read(shard):
             id = row["scene"]
             if id not in writers:  # only the last one is kept, since it holds a mesh
                 scene = cast(ViewScene, scenes(id))

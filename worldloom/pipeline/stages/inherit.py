@@ -1,10 +1,12 @@
 """Starting from other runs. Only where several explored the same block is anything written."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from worldloom.core.environment import Generator
 from worldloom.graphs.building import grow
 from worldloom.graphs.index import INDEX_TABLES, BlockIndex
 from worldloom.pipeline.stages.context import StageContext
@@ -49,8 +51,17 @@ def inherit(context: StageContext) -> Manifest:
     sources, union = context.plan.sources, Log(context.log.url)
     for source in sources:
         union.inherit(source)
+    items = merge_items(sources, union, union.blocks, context.plan.environments.__getitem__)
+    fields = combined(context.runner.run(items, "scenes"))
+    return context.manifest(sources=[source.as_source() for source in sources], **fields)
+
+
+def merge_items(
+    sources: Sequence[Log], union: Log, blocks: Iterable[str], generator: Callable[[str], Generator]
+) -> list[MergeGraphs]:
+    """One for each of the blocks that several sources have explored. `union` inherits them all."""
     items = []
-    for block in union.blocks.values():
+    for block in map(union.blocks.__getitem__, blocks):
         first = next((s for s in sources if s.block_shards(block.id, *_INDEXES)), union)
         first_paths = {shard.path for shard in first.block_shards(block.id, *_INDEXES, "edges")}
         joined = union.block_shards(block.id, *_INDEXES, "edges")
@@ -58,12 +69,11 @@ def inherit(context: StageContext) -> Manifest:
             item = MergeGraphs(
                 label=block.id,
                 work=block.scenes,
-                scenes=BlockScenes.of(union, block, context.plan.environments[block.environment]),
+                scenes=BlockScenes.of(union, block, generator(block.environment)),
                 round=0,
                 index=first.block_shards(block.id, *_INDEXES),
                 new_shards=others,
                 node_shards=tuple(shard.path for shard in union.shards("nodes", block.id)),
             )
             items.append(item)
-    fields = combined(context.runner.run(items, "scenes"))
-    return context.manifest(sources=[source.as_source() for source in sources], **fields)
+    return items

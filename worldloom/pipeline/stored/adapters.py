@@ -2,10 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from worldloom.core.errors import import_extra
 from worldloom.storage.files import Store, is_url
@@ -22,26 +23,37 @@ def urls_by_root(shards: Sequence[Shard]) -> dict[str, list[str]]:
     return urls
 
 
-def to_ray(shards: Sequence[Shard]) -> Any:
-    data = import_extra("ray.data", "ray")
-    first, *others = (
-        data.read_parquet(
-            files,
+def to_ray(conditions: Mapping[Shard, pc.Expression | None]) -> Any:
+    """`conditions` are a `Selection`'s."""
+    data, alike = import_extra("ray.data", "ray"), defaultdict(list)
+    for shard, condition in conditions.items():
+        alike[shard.root, str(condition)].append(shard)
+    parts = []
+    for (root, _), shards in alike.items():
+        part = data.read_parquet(
+            [shard.url for shard in shards],
             filesystem=Store(root).filesystem if is_url(root) else None,
             partitioning=None,  # or a folder named like `seed=1` would become a column
         )
-        for root, files in urls_by_root(shards).items()
-    )
-    return first.union(*others) if others else first
+        if (condition := conditions[shards[0]]) is not None:
+            part = part.map_batches(_filtered, fn_args=[condition], batch_format="pyarrow")
+        parts.append(part)
+    return parts[0].union(*parts[1:]) if parts[1:] else parts[0]
 
 
-def to_huggingface(shards: Sequence[Shard], streaming: bool) -> Any:
+def _filtered(rows: pa.Table, condition: pc.Expression | None) -> pa.Table:
+    return rows if condition is None else rows.filter(condition)
+
+
+def to_huggingface(conditions: Mapping[Shard, pc.Expression | None], streaming: bool) -> Any:
     datasets = import_extra("datasets", "huggingface")
-    schema = _without_maps(TABLES[shards[0].table])
+    schema = _without_maps(TABLES[next(iter(conditions)).table])
     features = datasets.Features.from_arrow_schema(with_image_features(schema))
     kind = datasets.IterableDataset if streaming else datasets.Dataset
     # `datasets` deals a list out among workers, and names its cache by the shards' checksums.
-    return kind.from_generator(_rows, features=features, gen_kwargs={"shards": list(shards)})
+    return kind.from_generator(
+        _rows, features=features, gen_kwargs={"shards": [*conditions.items()]}
+    )
 
 
 def with_image_features(schema: pa.Schema) -> pa.Schema:
@@ -50,11 +62,11 @@ def with_image_features(schema: pa.Schema) -> pa.Schema:
     return schema.with_metadata({"huggingface": json.dumps({"info": {"features": features}})})
 
 
-def _rows(shards: list[Shard]) -> Iterator[dict[str, Any]]:
+def _rows(shards: list[tuple[Shard, pc.Expression | None]]) -> Iterator[dict[str, Any]]:
     reader = GroupReader(cache=None)
-    for shard in shards:
+    for shard, condition in shards:
         for group in range(group_count(shard)):
-            rows = reader.read(shard, group)
+            rows = _filtered(reader.read(shard, group), condition)
             yield from rows.cast(_without_maps(rows.schema)).to_pylist()
 
 

@@ -9,15 +9,16 @@ import io
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ruamel.yaml import YAML
 
-from worldloom.core.settings import without
+from worldloom.core.settings import Json, without
 from worldloom.pipeline.stored.audits import stored_audits
 from worldloom.storage.log import Log
-from worldloom.storage.records import FORMAT_VERSION, SPLITS, Shard
+from worldloom.storage.records import SPLITS, Shard
 from worldloom.storage.tables import TABLES
+from worldloom.supervision.audit.results import DatasetAudit
 
 CARD = "README.md"
 _MOST_FILES_NAMED = 10
@@ -71,10 +72,10 @@ def _card(log: Log) -> str:
     sections = {
         "Rows": _counts("Table", {table: log.shards(table) for table in TABLES}),
         "Samples": _counts("Dataset", datasets) if datasets else "None.",
-        "Audit": _audit(log, sorted(datasets)),
+        "Audit": describe_audits(stored_audits(log), sorted(datasets)),
         "Sources": _sources(log),
-        "Versions": _versions(log),
-        "Recipe": f"```yaml\n{_recipe(log)}```",
+        "Versions": describe_versions(log),
+        "Recipe": as_yaml_block(shared_recipe(log)),
         "Reading it": (
             "Use `worldloom.open`, or the Parquet files that `files/TABLE.csv` lists. "
             "`data/` also holds files that were replaced or never committed."
@@ -82,7 +83,7 @@ def _card(log: Log) -> str:
     }
     opening = (
         f"# {log.recipe['name']}\n\nTraining data made by Worldloom, in format version "
-        f"{FORMAT_VERSION}. The run is {state}, and its digest is `{log.digest}`."
+        f"{log.head.format_version}. The run is {state}, and its digest is `{log.digest}`."
     )
     card = "\n\n".join([opening, *(f"## {title}\n\n{text}" for title, text in sections.items())])
     return _URL_WITH_SECRETS.sub(r"\1\2", card) + "\n"
@@ -99,8 +100,7 @@ def _counts(title: str, groups: dict[str, list[Shard]]) -> str:
     return _table([title, *SPLITS, "in all", "bytes"], lines)
 
 
-def _audit(log: Log, datasets: Sequence[str]) -> str:
-    audits = stored_audits(log)
+def describe_audits(audits: Mapping[str, DatasetAudit], datasets: Sequence[str]) -> str:
     lines = []
     for name, audit in audits.items():
         bests = [
@@ -139,7 +139,7 @@ def _sources(log: Log) -> str:
     return "\n".join(lines) or "None yet."
 
 
-def _versions(log: Log) -> str:
+def describe_versions(log: Log) -> str:
     used: dict[str, dict[str, None]] = defaultdict(dict)
     for manifest in log.manifests:
         for name, version in manifest.versions.items():
@@ -147,12 +147,15 @@ def _versions(log: Log) -> str:
     return _table(["Software", "version"], ([name, ", ".join(of)] for name, of in used.items()))
 
 
-def _recipe(log: Log) -> str:
+def shared_recipe(log: Log) -> Json:
     """Cards get passed around, so endpoints, keys and other operational settings stay out."""
     latest = next(m for m in reversed(log.manifests) if m.recipe is not None)
-    text, yaml = io.StringIO(), YAML()
-    yaml.dump(without(log.recipe, set(map(tuple, latest.operational_keys))), text)
-    return text.getvalue()
+    return without(log.recipe, set(map(tuple, latest.operational_keys)))
+
+
+def as_yaml_block(settings: Json) -> str:
+    YAML().dump(settings, text := io.StringIO())
+    return f"```yaml\n{text.getvalue()}```"
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -43,6 +43,12 @@ class Grader:
 
 def stored_dataset(log: Log, name: str, round: int, is_trusted: Callable[[str], bool]) -> Dataset:
     """The dataset that grades a name's samples, with the settings that it had in their round."""
+    settings = dataset_settings(log, name, round)
+    return DATASETS.restore(settings, trusted=is_trusted(settings["kind"]))
+
+
+def dataset_settings(log: Log, name: str, round: int) -> dict[str, Any]:
+    """As they were in a round, or else as they are now, as in a copy of several runs."""
     stored: dict[str, Any] = {}
     for manifest in log.manifests:
         if manifest.recipe is not None:
@@ -51,4 +57,4 @@ def stored_dataset(log: Log, name: str, round: int, is_trusted: Callable[[str], 
             break
     if (settings := stored.get(name.removesuffix(SUFFIX))) is None:
         raise InputError(f"{log.url} has no dataset '{name}'; {suggest(name, stored)}")
-    return DATASETS.restore(settings, trusted=is_trusted(settings["kind"]))
+    return settings

@@ -141,7 +141,8 @@ class Run:
     ) -> list[Json]:
         """The rows of a split's instances, in the order of their ids. `Curriculum` takes them.
 
-        A row has a `difficulty` if its environment has any, and can be imported with this `trust`.
+        A row has a `difficulty` and a `solution_length` if its environment knows them, and can be
+        imported with this `trust`.
         """
         shards = self._select("instances", {"environment": environment, "split": split})
         rows = read_table("instances", shards).sort_by("instance").to_pylist()
@@ -149,8 +150,11 @@ class Run:
             name: self._generator(name, trust) for name in {s.environment for s in shards}
         }
         for row in rows:
-            if (generator := generators[row["environment"]]) and generator.difficulties:
-                row["difficulty"] = generator.difficulty_of(json.loads(row["spec"]))
+            generator, spec = generators[row["environment"]], json.loads(row["spec"])
+            if generator and generator.difficulties:
+                row["difficulty"] = generator.difficulty_of(spec)
+            if generator and (length := generator.solution_length(spec)):
+                row["solution_length"] = length
         return rows
 
     def scene(self, scene: str, *, trust: bool = False) -> "Scene":
@@ -278,11 +282,11 @@ class Run:
         except UntrustedKindError as error:
             raise UntrustedKindError(f"{error}; if you trust the run, pass trust=True") from None
 
-    def _select(self, table: str, filters: dict[str, Any]) -> list[Shard]:
+    def _select(self, table: str, filters: dict[str, Any]) -> dict[Shard, Any]:
         _check_table(table)
         selection = Selection(table, **filters)
         selection.check([self.log])
-        return selection.shards(self.log)
+        return selection.conditions(self.log)
 
     def _find_scenes(self, block_id: str) -> None:
         names = self._read_specs(block_id)["scene"].to_pylist()

@@ -1,17 +1,17 @@
 """Where a run stands, without reading its tables."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from worldloom.core.settings import Json
 from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.curricula.logic import PLAY_METRICS
-from worldloom.pipeline.recipe.stages import DIAGNOSE, EXPLORE, SPECS, TRAIN
+from worldloom.pipeline.recipe.stages import DIAGNOSE, EXPLORE, SPECS, TRAIN, spec_of
 from worldloom.pipeline.stored.malformed import malformed_turns
 from worldloom.pipeline.stored.scores import latest_scores
 from worldloom.pipeline.stored.skipped import skipped_items
-from worldloom.pipeline.stored.stop_reasons import is_complete, why_stopped
+from worldloom.pipeline.stored.stop_reasons import why_stopped
 from worldloom.pipeline.stored.timing import stage_timings
 from worldloom.storage.log import Log
 from worldloom.storage.records import Counts, Manifest
@@ -31,7 +31,7 @@ def describe_run(log: Log) -> Json:
     return {
         "name": log.recipe.get("name"),
         "url": log.url,
-        "complete": is_complete(log),
+        "complete": log.is_complete,
         "digest": log.digest,
         "last_sign_of_life": log.head.time,
         "activity": log.head.activity,
@@ -45,7 +45,7 @@ def describe_run(log: Log) -> Json:
             name: {"rows": rows[name], "bytes": sum(shard.bytes for shard in log.shards(name))}
             for name in TABLES
         },
-        "rounds": _rounds(log),
+        "rounds": _rounds(log, log.manifests),
         "scores": latest_scores(log),
         "collapses": _collapses(log),
         "samples": _nested(counts, "samples"),
@@ -69,8 +69,12 @@ def describe_run(log: Log) -> Json:
     }
 
 
-def measurements(log: Log) -> list[Counts]:
-    """Each round's metrics, under the names that a curriculum's conditions know them by."""
+def measurements(log: Log, trained: int) -> list[Counts]:
+    """Each round's metrics, under the names that a curriculum's conditions know them by.
+
+    Training and evaluation count up to the round `trained`, however far they have come since.
+    """
+    known = [m for m in log.manifests if m.round <= trained or not spec_of(m.stage).lags]
     return [
         round["metrics"]
         | {
@@ -78,7 +82,7 @@ def measurements(log: Log) -> list[Counts]:
             for name, metrics in round["environments"].items()
             for metric, value in metrics.items()
         }
-        for round in _rounds(log)
+        for round in _rounds(log, known)
     ]
 
 
@@ -96,7 +100,7 @@ def _empty_datasets(log: Log, counts: Counts) -> dict[str, Json]:
             entry["rounds"].append(manifest.round)
             entry["cause"] = next(iter(causes))
     others = dict.fromkeys(_nested(counts, "dropped"), "the reasoning failed for every sample")
-    if is_complete(log):
+    if log.is_complete:
         for name in (dataset["name"] for dataset in log.recipe.get("datasets", ())):
             was_due = f"samples/{name}/train" in counts or f"short/samples/{name}/train" in counts
             others[name] = "the run recorded no cause" if was_due else "no round was due to make it"
@@ -115,7 +119,7 @@ def _collapses(log: Log) -> list[Json]:
     return []
 
 
-def _rounds(log: Log) -> list[Json]:
+def _rounds(log: Log, known: Sequence[Manifest]) -> list[Json]:
     by_round: dict[int, list[Manifest]] = {}
     graph_metrics: dict[int, Counts] = {}
     totals = {
@@ -124,12 +128,13 @@ def _rounds(log: Log) -> list[Json]:
         for block, block_totals in source.totals.items()
     }
     scenes = sum(b.scenes for b in log.blocks.values() if b.root != log.url and b.split == "train")
-    for manifest in log.manifests:
+    for manifest in known:
         totals |= manifest.totals
         scenes += sum(block.scenes for block in manifest.blocks if block.split == "train")
         if manifest.round:
             by_round.setdefault(manifest.round, []).append(manifest)
-        if manifest.round and manifest.stage != EXPLORE.name:
+        is_graphed = manifest.stage != EXPLORE.name and not spec_of(manifest.stage).lags
+        if manifest.round and is_graphed and not log.is_copy:
             train = [
                 block_totals
                 for block, block_totals in totals.items()

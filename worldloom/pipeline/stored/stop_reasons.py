@@ -46,7 +46,7 @@ def recording_stop(log: Log, until: str | None) -> Iterator[None]:
 
 def why_stopped(log: Log) -> Json | None:
     """The cause, message and time. None while a driver is at work, or if nothing is known."""
-    if is_complete(log):
+    if log.is_complete:
         stages = [m for m in log.manifests if m.round and m.stage != NOTE_MANIFEST]
         if stages and stages[-1].stage == STOP.name:
             reason = stages[-1].decisions[0]["reason"]
@@ -66,12 +66,6 @@ def why_stopped(log: Log) -> Json | None:
     return Stop(cause="killed", message=message, time=card.time).model_dump()
 
 
-def is_complete(log: Log) -> bool:
-    """Whether the run has done all that its recipe asks."""
-    stages = [manifest for manifest in log.manifests if manifest.stage != NOTE_MANIFEST]
-    return bool(stages) and stages[-1].final
-
-
 def _stored_stop(log: Log) -> Stop | None:
     """None also if the name is taken by a file of the user's."""
     with suppress(ValidationError):
@@ -80,7 +74,7 @@ def _stored_stop(log: Log) -> Stop | None:
 
 
 def _record(log: Log, cause: str, message: str) -> None:
-    if not log.manifests or is_complete(log):
+    if not log.manifests or log.is_complete:
         return
     message = redact(message)
     if len(message) > _LONGEST_MESSAGE:  # the start names the step, and the end the exception

@@ -15,7 +15,6 @@ from worldloom.engines.engine import Failure
 from worldloom.pipeline.recipe.stages import DISTILL, EXPLORE, GRAPH
 from worldloom.pipeline.stored.pins import changed_modules, check_variables
 from worldloom.pipeline.stored.scenes import BlockScenes, restore_environment
-from worldloom.pipeline.stored.stop_reasons import is_complete
 from worldloom.pipeline.verification.block import CheckBlock, read_checked
 from worldloom.pipeline.verification.findings import Findings
 from worldloom.pipeline.work.runner import Progress, start_runner
@@ -45,7 +44,7 @@ def verify(
     `engine` is a kind, or the keys of a recipe's `engine`.
     """
     log, findings, progress = Log.open(os.fspath(run)), Findings(), progress or Progress()
-    findings.complete = is_complete(log)
+    findings.complete = log.is_complete
     if trust and absolute("") not in sys.path:
         sys.path.append(absolute(""))
     checks = _checks(log, trust, findings)
@@ -86,6 +85,9 @@ def _checks(log: Log, trust: bool, findings: Findings) -> list[CheckBlock]:
             in_force = [restored(DATASETS.restore, keys) for keys in manifest.recipe["datasets"]]
         if manifest.stage == DISTILL.name:
             datasets |= {(manifest.round, dataset.name): dataset for dataset in in_force if dataset}
+    if log.is_copy:  # which has no rounds of its own, if it was made of several runs
+        rounds = {shard.round for shard in log.all_shards()}
+        datasets = {(r, d.name): d for r in rounds for d in in_force if d} | datasets
     shards: dict[str, list[Shard]] = defaultdict(list)
     for shard in log.all_shards():
         shards[shard.block].append(shard)
