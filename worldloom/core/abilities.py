@@ -330,6 +330,20 @@ class Mirrors:
     mirrored_actions: ClassVar[Sequence[tuple[str, str]]]  # the pairs that swap when flipped
 
 
+class Windows(Scene):
+    """For a scene: each observation starts with a square of symbols, the agent's surroundings.
+
+    Set `window_symbols`, and implement `window_size`. The small policy then has a memory.
+    """
+
+    window_symbols: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def window_size(self) -> int:
+        """The symbols along each side."""
+
+
 class HasSwitches(ABC):
     """For a generator: it has optional aids, whose effects `evaluate` measures.
 

@@ -8,16 +8,17 @@ import functools
 import json
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import PurePosixPath
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import SerializeAsAny, model_validator
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.observations import Observation
 from worldloom.core.plugins import Plugin
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Count, Json, Positive, Settings, refusal
 from worldloom.core.tools import ANY_ACTION, Tool, action_tools
@@ -80,41 +81,6 @@ class Environment(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release the episode's resources. Override it if the environment holds any."""
-
-
-class SceneFiles(Protocol):
-    """Access to one input of `scenes.path`: a file with its sidecar files, or a folder.
-
-    Worldloom implements it, and passes it to `Generator.read_scenes` and later to the constructor
-    of each scene from that input. A scene may keep it for its whole life. Read through it and not
-    from disk: it reaches remote storage too, and pins each file by its content.
-    """
-
-    @property
-    def name(self) -> str:
-        """The base name of the file or folder."""
-
-    @property
-    def folder(self) -> str:
-        """The base name of the folder that holds `name`."""
-
-    def contents(self) -> list[str]:
-        """For a folder, the paths of the files in it, each starting with `name`."""
-
-    def read(self, relative: str) -> bytes:
-        """A file, by its path from the folder that holds `name`."""
-
-    def skip(self, reason: str, item: str = "") -> None:
-        """Leave out one unsupported item of the file, such as "level 2". `status` reports it.
-
-        Items are counted by `reason`, which should therefore hold no name or position.
-        """
-
-    def keep(self, data: bytes) -> str:
-        """Store costly derived data with the run. Returns a handle to put in the scene's spec."""
-
-    def kept(self, handle: str) -> bytes:
-        """The data that `keep` stored under a handle."""
 
 
 class Scene(ABC):
@@ -206,6 +172,10 @@ class Scene(ABC):
     def key(self, state: str) -> str:
         """States with equal keys are one node. Override it to ignore parts that do not matter."""
         return state
+
+    def goal_key(self, instance: Json) -> Hashable:
+        """Instances with equal keys succeed in the same states, and so share their graph credit."""
+        return json.dumps(instance, sort_keys=True)
 
     def node(self, state: str) -> str:
         """The id of a state's node in the graph."""
@@ -376,6 +346,10 @@ class Generator(Plugin):
     def difficulty_of(self, instance: Json) -> str:
         """An instance's level among `difficulties`. Curricula choose tasks and horizons by it."""
         return self.difficulties[0] if self.difficulties else ""
+
+    def solution_length(self, instance: Json) -> int | None:
+        """The actions in an instance's solution, by which curricula and evaluations grade it."""
+        return None
 
     @property
     def model_needs(self) -> Mapping[Any, str]:

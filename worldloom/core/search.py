@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Generic, TypeVar
 
 S = TypeVar("S")
+T = TypeVar("T", bound=Hashable)
 Neighbours = Callable[[S], Iterable[tuple[str, S]]]
 
 
@@ -53,3 +54,14 @@ def shortest_actions(
                     return [*ahead.paths[neighbour_key], *reversed(behind.paths[neighbour_key])]
                 side.frontier.append((neighbour, neighbour_key))
     return None
+
+
+def distances_from(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> dict[T, int]:
+    """The fewest edges from any of the starts to each node that they reach."""
+    distances = dict.fromkeys(starts, 0)
+    for node in (queue := [*distances]):
+        for other in neighbours(node):
+            if other not in distances:
+                distances[other] = distances[node] + 1
+                queue.append(other)
+    return distances

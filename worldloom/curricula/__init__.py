@@ -16,6 +16,7 @@ HORIZONS = Family(
         "list": "worldloom.curricula.horizons:HorizonList",
         "additive": "worldloom.curricula.horizons:Additive",
         "multiplicative": "worldloom.curricula.horizons:Multiplicative",
+        "distance": "worldloom.curricula.horizons:ByDistance",
         "adaptive": "worldloom.curricula.adaptive:Adaptive",
     },
 )

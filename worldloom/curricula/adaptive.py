@@ -1,4 +1,4 @@
-"""A horizon that grows when it is what limits success, and holds when it is not."""
+"""A horizon that grows when it limits success, and shrinks when its last turns bring none."""
 
 import math
 from typing import Annotated, NamedTuple, Self
@@ -46,7 +46,10 @@ def _counts(outcomes: Outcomes) -> tuple[int, ...]:
 
 
 class Adaptive(Growing):
-    """Starts at `min`. Grows if a probe at `max` wins, or if successes crowd the last turns."""
+    """Starts at `min`. Grows if a probe at `max` wins, or if successes crowd the last turns.
+
+    It shrinks by a quarter if nearly no success needs those turns.
+    """
 
     step: Count | None = None
     """The turns that it grows by. By default half of those that it has."""
@@ -66,6 +69,18 @@ class Adaptive(Growing):
 
     def grown(self, turns: int) -> int:
         return min(turns + (self.step or math.ceil(turns / 2)), self.max)
+
+    def shrunk(self, turns: int) -> int:
+        return max(3 * turns // 4, self.min)
+
+    def why_shrink(self, tally: Tally, turns: int) -> str | None:
+        """Far fewer late successes than `gain`, so that the probe does not win the turns back."""
+        needed = tally.late + tally.probe_beyond
+        if turns == self.min or tally.successes < 2 * self.episodes:
+            return None
+        if needed >= self.gain / 4 * (tally.episodes + tally.probe_episodes):
+            return None
+        return f"only {needed} of {tally.successes} successes needed over {3 * turns // 4} turns"
 
     def judge(self, tally: Tally, turns: int) -> tuple[bool, str]:
         """Whether to grow, and why."""

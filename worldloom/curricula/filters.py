@@ -33,6 +33,8 @@ class GroupFilter(Plugin):
     """Which scores come first."""
     rescale: Literal["none", "linear", "sqrt"] = "none"
     """Multiplies the advantages by the share of groups kept, or by its root."""
+    refill: Annotated[int, Field(ge=0, le=100)] = 0
+    """How often a round may roll out further groups, as many as the filter leaves it short of."""
 
     @abstractmethod
     def how_many(self, ranked: np.ndarray, groups: int) -> int:

@@ -69,3 +69,4 @@ class TaskPool(NamedTuple):
 
     grades: np.ndarray  # each one's position among the environment's difficulties
     history: History
+    lengths: np.ndarray  # of each one's solution; 0 if that is not known

@@ -1,5 +1,6 @@
 """Schedules for the horizon: the most turns that an episode may take, its answer included."""
 
+import math
 from abc import abstractmethod
 from numbers import Real
 from typing import Annotated, ClassVar, Self
@@ -28,8 +29,11 @@ class Horizon(Plugin):
     def value(self, index: int) -> int:
         """The schedule's values, counted from 1."""
 
+    def index(self, round: int) -> int:
+        return (round - 1) // self.every + 1
+
     def at(self, round: int) -> int:
-        index = (round - 1) // self.every + 1
+        index = self.index(round)
         turns: object = self.value(index)  # a user's class may give anything
         if not isinstance(turns, Real) or not 1 <= float(turns) <= _MOST_TURNS or float(turns) % 1:
             raise InputError(
@@ -82,6 +86,25 @@ class Additive(Growing):
 
     def value(self, index: int) -> int:
         return min(self.min + self.step * (index - 1), self.max)
+
+
+class ByDistance(Growing):
+    """Limits the length of tasks' solutions, and raises that limit together with the horizon."""
+
+    min: Turns
+    """The first limit, in actions. If no task is so short, the shortest are played."""
+    max: Turns
+    """The last limit. Evaluations also play longer tasks."""
+    step: Count = 1
+    """The actions that it grows by."""
+    slack: Annotated[float, Field(gt=0, le=100)] = 2.0
+    """The horizon's turns for each action of the limit."""
+
+    def longest(self, index: int) -> int:
+        return min(self.min + self.step * (index - 1), self.max)
+
+    def value(self, index: int) -> int:
+        return math.ceil(self.slack * self.longest(index))
 
 
 class Multiplicative(Growing):

@@ -55,7 +55,8 @@ class TaskList:
         for name, rows in self.rows.items():
             codes = {grade: code for code, grade in enumerate(self.environments[name].grades)}
             grades = [codes[self.difficulty(name, number)] for number in range(len(rows))]
-            pools[name] = TaskPool(np.array(grades), History.blank(len(rows)))
+            lengths = np.array([row.get("solution_length") or 0 for row in rows], int)
+            pools[name] = TaskPool(np.array(grades), History.blank(len(rows)), lengths)
         return pools
 
 

@@ -16,7 +16,7 @@ from worldloom.curricula.adaptive import Adaptive, Tally
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import FILTER_METRICS
 from worldloom.curricula.history import History, Outcomes, TaskPool
-from worldloom.curricula.horizons import Horizon
+from worldloom.curricula.horizons import ByDistance, Horizon
 from worldloom.curricula.samplers import Scored, TaskSampler, Uniform
 from worldloom.curricula.settings import CurriculumSettings, CurriculumStage, MetricsByRound
 
@@ -76,7 +76,7 @@ class CurriculumLogic:
         horizons += [spec.horizon for spec in self.environments.values()]
         return (
             any(type(sampler) is not Uniform for sampler in samplers)
-            or any(isinstance(horizon, Adaptive) for horizon in horizons)
+            or any(isinstance(horizon, Adaptive | ByDistance) for horizon in horizons)
             or any(stage.difficulty for stage in stages)
         )
 
@@ -113,13 +113,26 @@ class CurriculumLogic:
         if isinstance(schedule, Adaptive):
             caps = self._caps(state, environment)
             return {grade: caps[grade].turns for grade in grades}
-        before = state.began - 1 if schedule is stage.horizon else 0
-        return dict.fromkeys(grades, schedule.at(state.round - before))
+        return dict.fromkeys(grades, schedule.at(self._round_of(schedule, state)))
+
+    def _round_of(self, schedule: Horizon, state: CurriculumState) -> int:
+        """A stage's own schedule counts from the stage's first round."""
+        return state.round - (state.began - 1 if schedule is self.stage(state).horizon else 0)
 
     def eligible(self, state: CurriculumState, environment: str, pool: TaskPool) -> np.ndarray:
         wanted = self.difficulties(self.stage(state), environment)
         grades = self.environments[environment].grades
-        return np.flatnonzero(np.array([grade in wanted for grade in grades])[pool.grades])
+        tasks = np.flatnonzero(np.array([grade in wanted for grade in grades])[pool.grades])
+        schedule = self.schedule(self.stage(state), environment)
+        if not (isinstance(schedule, ByDistance) and len(tasks)):
+            return tasks
+        if not len(tasks := tasks[pool.lengths[tasks] > 0]):
+            raise InputError(
+                f"the horizon `distance` needs solution lengths, and no task of '{environment}' "
+                "has one; choose another schedule for it"
+            )
+        longest = schedule.longest(schedule.index(self._round_of(schedule, state)))
+        return tasks[pool.lengths[tasks] <= max(longest, pool.lengths[tasks].min())]
 
     def shares(self, state: CurriculumState, pools: Mapping[str, TaskPool]) -> list[float]:
         """The weight of each pool that has tasks for this round."""
@@ -253,12 +266,17 @@ def _review(schedule: Adaptive, cap: HorizonState, round: int) -> tuple[int, str
     allowed = min(max(cap.turns, schedule.min), schedule.max)
     if allowed != cap.turns:
         return allowed, f"its range is now {schedule.min} to {schedule.max}", {}
+    is_due, tally = (
+        round - cap.since >= schedule.every,
+        Tally(*map(sum, zip(*cap.tallies, strict=True))),
+    )
+    grows, reason = schedule.judge(tally, cap.turns)
+    if is_due and not grows and (why := schedule.why_shrink(tally, cap.turns)):
+        return schedule.shrunk(cap.turns), why, tally._asdict()
     if cap.turns == schedule.max:
         return cap.turns, "it is at its max", {}
-    if round - cap.since < schedule.every:
+    if not is_due:
         return cap.turns, f"each value holds for {schedule.every} rounds", {}
-    tally = Tally(*map(sum, zip(*cap.tallies, strict=True)))
-    grows, reason = schedule.judge(tally, cap.turns)
     return schedule.grown(cap.turns) if grows else cap.turns, reason, tally._asdict()
 
 

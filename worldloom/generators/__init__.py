@@ -20,6 +20,7 @@ from worldloom.core.abilities import (
     Mirrors,
     Offsets,
     Spot,
+    Windows,
 )
 from worldloom.core.environment import (
     BadActionError,
@@ -28,7 +29,6 @@ from worldloom.core.environment import (
     Outcome,
     Scene,
     SceneDraft,
-    SceneFiles,
 )
 from worldloom.core.explanations import Claim, Explains
 from worldloom.core.facts import Axis, Fact, Terms
@@ -36,6 +36,7 @@ from worldloom.core.geometry import NamedObject, ViewGeometry
 from worldloom.core.observations import Drawing, Observation, Picture
 from worldloom.core.pages import Pages
 from worldloom.core.plugins import Family
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.tools import TextTool, Tool
 from worldloom.core.viewpoints import HasObjects, Places, ViewPairs, Viewpoints, Walks
 
@@ -78,6 +79,7 @@ __all__ = [
     "ViewPairs",
     "Viewpoints",
     "Walks",
+    "Windows",
 ]
 
 ENVIRONMENTS = Family(
@@ -88,6 +90,7 @@ ENVIRONMENTS = Family(
         "recording": "worldloom.generators.recording.generator:Recordings",
         "sokoban": "worldloom.generators.sokoban.generator:Sokoban",
         "frozenlake": "worldloom.generators.frozenlake.generator:FrozenLake",
+        "maze": "worldloom.generators.maze.generator:Maze",
         "navigation": "worldloom.generators.navigation.generator:Navigation",
         "manipulation": "worldloom.generators.manipulation.generator:Manipulation",
         "robot_code": "worldloom.generators.robot_code.generator:RobotCode",

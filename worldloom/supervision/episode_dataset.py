@@ -3,7 +3,7 @@
 import json
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,8 @@ from worldloom.core.settings import Json
 from worldloom.storage.loss_masks import loss_mask
 from worldloom.storage.tables import TABLES
 from worldloom.supervision.dataset import Dataset, require
-from worldloom.supervision.episode_reader import StoredEpisode
+from worldloom.supervision.episode_reader import EpisodeReader, StoredEpisode
+from worldloom.supervision.episodes.experience import Experience
 from worldloom.supervision.samples import Draft, frames_of
 from worldloom.supervision.scene_data import SceneData
 
@@ -28,8 +29,9 @@ class EpisodeDataset(Dataset):
     has_validation: ClassVar[bool] = False  # whether it also chooses among validation episodes
 
     @property
-    def rounds_read(self) -> int | None:
-        """How many of the latest rounds it chooses from, or None for all."""
+    def rounds_read(self) -> int | Literal["new"] | None:
+        """How many of the latest rounds it chooses from; "new" for those since it was last made;
+        or None for all."""
         return self.every
 
     @abstractmethod
@@ -47,6 +49,17 @@ class EpisodeDataset(Dataset):
 
         So are `tools`, if the episode called any. A sample whose replies are all masked is dropped.
         """
+
+    @property
+    def reads_experience(self) -> bool:
+        """Whether `add_notes` asks for distances, for which the run then keeps an index."""
+        return False
+
+    def add_notes(
+        self, chosen: Mapping[str, Json], reader: EpisodeReader, experience: Experience
+    ) -> Mapping[str, Json]:
+        """On a worker: complete the notes of one block's episodes, from its other episodes."""
+        return chosen
 
     def why_empty(self, episodes: pa.Table) -> str | None:
         """Why `choose` takes none of these episodes, for `status`, if the kind can tell."""

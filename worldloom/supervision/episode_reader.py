@@ -87,6 +87,10 @@ class EpisodeReader:
     def scene_of(self, episode: str) -> str:
         return self._row(episode)[1]["scene"]
 
+    def group_of(self, episode: str) -> list[str]:
+        """The episodes of its group that have a reward, in their stored order."""
+        return [*self._groups[self._row(episode)[1]["group"]]]
+
     def __contains__(self, episode: str) -> bool:
         return episode in self._locations
 
@@ -106,7 +110,7 @@ class EpisodeReader:
             row=row,
             steps=[steps[number] for number in numbers],
             sequences=[sequences.get(number) for number in numbers],
-            group_rewards=self._group_rewards[row["group"]],
+            group_rewards=[*self._groups[row["group"]].values()],
             system=first["content"]
             if first["role"] == "system"
             else self._system(scene, row["instance"], row["rules"], row["task"]),
@@ -148,12 +152,13 @@ class EpisodeReader:
         }
 
     @functools.cached_property
-    def _group_rewards(self) -> dict[str, list[float]]:
-        rewards = defaultdict(list)
+    def _groups(self) -> dict[str, dict[str, float]]:
+        """The rewards, by group and episode."""
+        rewards: dict[str, dict[str, float]] = defaultdict(dict)
         for _, rows in self._episodes:
-            scored = rows.select(["group", "reward"]).drop_null().to_pydict()
-            for group, reward in zip(*scored.values(), strict=True):
-                rewards[group].append(reward)
+            scored = rows.select(["group", "episode", "reward"]).drop_null().to_pydict()
+            for group, episode, reward in zip(*scored.values(), strict=True):
+                rewards[group][episode] = reward
         return rewards
 
     @functools.cached_property

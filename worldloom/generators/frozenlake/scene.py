@@ -10,10 +10,11 @@ import pyarrow as pa
 from worldloom.core.explanations import Claim
 from worldloom.core.facts import Rubric
 from worldloom.core.representations import write_offsets
+from worldloom.core.search import distances_from
 from worldloom.core.settings import Json
 from worldloom.generators.frozenlake import reasons
 from worldloom.generators.frozenlake.tiles import TILES
-from worldloom.generators.grids import DIRECTIONS, Cell
+from worldloom.generators.grids import DIRECTIONS, Cell, beyond
 from worldloom.generators.grids.world import GridScene, state_of
 
 ICE, HOLE, GOAL = "_", "O", "G"
@@ -24,16 +25,12 @@ _DISCOUNT = 0.95  # makes the expert prefer the shorter of two safe routes
 
 def distances_to_goal(terrain: Sequence[str]) -> dict[Cell, int]:
     """The fewest moves from each cell that has a path around the holes."""
-    queue = [(r, row.index(GOAL)) for r, row in enumerate(terrain) if GOAL in row]
-    distances = {queue[0]: 0}
-    for r, c in queue:
-        for dr, dc in DIRECTIONS.values():
-            row, column = cell = r + dr, c + dc
-            inside = 0 <= row < len(terrain) and 0 <= column < len(terrain[0])
-            if inside and terrain[row][column] == ICE and cell not in distances:
-                distances[cell] = distances[r, c] + 1
-                queue.append(cell)
-    return distances
+    cells = {(r, c): tile for r, row in enumerate(terrain) for c, tile in enumerate(row)}
+
+    def ice_beside(cell: Cell) -> list[Cell]:
+        return [c for c in (beyond(cell, action) for action in DIRECTIONS) if cells.get(c) == ICE]
+
+    return distances_from([cell for cell, tile in cells.items() if tile == GOAL], ice_beside)
 
 
 class FrozenLakeScene(GridScene):

@@ -3,16 +3,17 @@
 import functools
 import json
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from worldloom.core.abilities import Dynamics, Goals, HasExpert, HasFacts, HasState, Mirrors, Spot
-from worldloom.core.environment import FormatRewards, Outcome, SceneFiles
+from worldloom.core.environment import FormatRewards, Outcome
 from worldloom.core.explanations import Explains
 from worldloom.core.facts import Axis, Board, Fact, Rubric, Terms
 from worldloom.core.observations import Drawing, Observation, joined
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json, Settings
 from worldloom.generators.graded import GradedGenerator
 from worldloom.generators.grids import DIRECTIONS, Cell
@@ -41,6 +42,9 @@ class GridGenerator(GradedGenerator):
 
     image: GridImage = GridImage()
     format_rewards: MalformedTurnCosts = MalformedTurnCosts()
+
+    def solution_length(self, instance: Json) -> int | None:
+        return instance.get("distance") or len(instance.get("solution") or ()) or None
 
 
 def state_of(board: str) -> str:
@@ -163,6 +167,9 @@ class GridScene(Dynamics, HasFacts, Goals, Mirrors, Explains):
         return self.settings.shown(
             board, state_of(board), lambda: Drawing(self.tiles.picture(board, size))
         )
+
+    def goal_key(self, instance: Json) -> Hashable:
+        return instance.get("goal")
 
     def map(self) -> Observation:
         return Observation(self.empty_board)

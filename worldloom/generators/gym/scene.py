@@ -4,7 +4,8 @@ import functools
 import random
 from collections.abc import Iterable, Sequence
 
-from worldloom.core.environment import Scene, SceneFiles
+from worldloom.core.environment import Scene
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json
 from worldloom.core.tools import ANY_ACTION, action_tools
 from worldloom.generators.gym import actions as spaces

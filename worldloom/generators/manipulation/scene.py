@@ -6,10 +6,10 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 
 from worldloom.core.abilities import Dynamics, HasFacts, HasPoses
-from worldloom.core.environment import SceneFiles
 from worldloom.core.explanations import Claim, Explains
 from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.observations import Drawing, Observation
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json
 from worldloom.generators.manipulation import reasons
 from worldloom.generators.manipulation.actions import TOOLS, WORKSPACE, read_action

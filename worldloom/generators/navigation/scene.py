@@ -11,12 +11,12 @@ from typing import Self, get_args
 import pyarrow as pa
 
 from worldloom.core.abilities import ORDINARY, Dynamics, Goals, HasFacts, HasPoses, Spot
-from worldloom.core.environment import SceneFiles
 from worldloom.core.explanations import Claim, Explains
 from worldloom.core.facts import Axis, Fact, Terms
 from worldloom.core.geometry import NamedObject, ViewGeometry
 from worldloom.core.observations import Batchable, Observation
 from worldloom.core.representations import write_facts
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.seeds import seeded
 from worldloom.core.settings import Json
 from worldloom.core.tools import action_tools

@@ -3,7 +3,8 @@
 import random
 from collections.abc import Iterable, Sequence
 
-from worldloom.core.environment import Scene, SceneFiles
+from worldloom.core.environment import Scene
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json
 from worldloom.core.tools import Tool
 from worldloom.generators.openenv.settings import OpenEnvSettings

@@ -10,8 +10,9 @@ from typing import ClassVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from worldloom.core.environment import SceneDraft, SceneFiles
+from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.seeds import stable_id
 from worldloom.core.settings import Json
 from worldloom.core.util.text import decode_lines

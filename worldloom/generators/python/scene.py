@@ -4,7 +4,8 @@ import inspect
 import random
 from collections.abc import Iterable, Sequence
 
-from worldloom.core.environment import Scene, SceneFiles
+from worldloom.core.environment import Scene
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json
 from worldloom.generators.python.settings import ANSWER, PythonSettings, load, tool_of
 

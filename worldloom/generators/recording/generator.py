@@ -4,8 +4,9 @@ import random
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-from worldloom.core.environment import SceneDraft, SceneFiles
+from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError
+from worldloom.core.scene_files import SceneFiles
 from worldloom.generators.recording.environment import RecordingEnvironment
 from worldloom.generators.recording.reading import find_recordings, read_recording
 from worldloom.generators.recording.scene import RecordingScene

@@ -7,8 +7,9 @@ from pathlib import PurePosixPath
 import numpy as np
 from PIL import Image
 
-from worldloom.core.environment import SceneDraft, SceneFiles
+from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.seeds import content_hash
 from worldloom.core.settings import Json
 from worldloom.generators.views.inputs import room_of_input

@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from worldloom.core.abilities import Dynamics, HasPoses
-from worldloom.core.environment import SceneFiles
 from worldloom.core.errors import AbsentSceneError
 from worldloom.core.geometry import ViewGeometry
 from worldloom.core.observations import IMAGE, Drawing, Observation, Picture
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json
 from worldloom.core.viewpoints import ViewPairs, Walks
 from worldloom.generators.recording.settings import RecordingSettings

@@ -5,8 +5,9 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from worldloom.core.environment import BadActionError, Scene, SceneFiles
+from worldloom.core.environment import BadActionError, Scene
 from worldloom.core.observations import IMAGE
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json
 from worldloom.core.tools import TextTool
 from worldloom.generators.manipulation.arm import FINGER_THICKNESS, WIDEST

@@ -4,8 +4,9 @@ import random
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-from worldloom.core.environment import BadActionError, SceneDraft, SceneFiles
+from worldloom.core.environment import BadActionError, SceneDraft
 from worldloom.core.errors import InputError, import_extra
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.seeds import content_hash
 from worldloom.core.util.text import decode_text
 from worldloom.generators.svg.documents import clean_svg, rasterise

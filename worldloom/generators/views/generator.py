@@ -4,7 +4,8 @@ import random
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-from worldloom.core.environment import SceneDraft, SceneFiles
+from worldloom.core.environment import SceneDraft
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json
 from worldloom.generators.houses import House
 from worldloom.generators.houses.sampling import house_draft
@@ -30,6 +31,9 @@ class Views(ViewSettings):
 
     def difficulty_of(self, instance: Json) -> str:
         return instance.get("length") or length_of(instance["start"], instance["target"])
+
+    def solution_length(self, instance: Json) -> int | None:
+        return len(instance.get("solution") or ()) or None
 
     def draw_scene(self, rng: random.Random) -> SceneDraft:
         return self.scenes.draw(rng)

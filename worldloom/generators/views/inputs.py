@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from worldloom.core.environment import SceneDraft, SceneFiles
+from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.seeds import content_hash, stable_id
 from worldloom.generators.views.labels import label_objects
 from worldloom.generators.views.settings import ViewSource

@@ -10,10 +10,10 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import TypeAdapter, WrapValidator
 
-from worldloom.core.environment import SceneFiles
 from worldloom.core.errors import CorruptRunError
 from worldloom.core.geometry import NamedObject
 from worldloom.core.observations import IMAGE
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json, refusal
 from worldloom.render.mesh import Mesh
 from worldloom.render.mesh_files.placement import Placement

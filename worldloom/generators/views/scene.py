@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from worldloom.core.abilities import ORDINARY, Dynamics, Goals, HasPoses, Mirrors, Offsets, Spot
-from worldloom.core.environment import BadActionError, SceneFiles
+from worldloom.core.environment import BadActionError
 from worldloom.core.geometry import MEASURED_WIDTH, NamedObject, ViewGeometry, share_seen
 from worldloom.core.observations import IMAGE, Batchable, Observation, Picture, joined
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json
 from worldloom.core.tools import Tool, action_tools, required_parameters
 from worldloom.core.viewpoints import HasObjects, Places, ViewPairs, Walks

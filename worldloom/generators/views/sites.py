@@ -4,9 +4,9 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
-from worldloom.core.environment import SceneFiles
 from worldloom.core.errors import AbsentSceneError
 from worldloom.core.geometry import NamedObject
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json
 from worldloom.generators.houses import Furniture, House, build_mesh
 from worldloom.generators.houses.catalogue import CATALOGUE, LOOK_ALIKES, SCALED

@@ -19,6 +19,7 @@ from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.parsing import parse_settings
 from worldloom.core.seeds import derive_seed, stable_id
 from worldloom.core.settings import Json, Settings
+from worldloom.pipeline.serve.credit import ServedCredit
 from worldloom.pipeline.serve.episodes import ABANDONED, Finished, ServedEpisode
 from worldloom.pipeline.serve.recording import Recording
 from worldloom.pipeline.serve.rounds import Rounds, StateFile
@@ -101,6 +102,7 @@ class Coordinator:
         for name in self.tasks.environments:  # so that a missing --trust stops no episode
             self.scene(self.tasks.of(name, self.tasks.splits_of(name)[0])[0]["scene"])
         self._rounds = Rounds(served, self.tasks)
+        self._credit = ServedCredit()
         self._renderer = SharedRenderer(self.recipe.render)
         sizes = (generator.turns_per_task for generator in served.environments.values())
         self._most_batch_turns = self.recipe.curriculum.turns_per_task or min(sizes)
@@ -164,6 +166,15 @@ class Coordinator:
             partial(self.scene, row["scene"]), row["spec"], agent.rules if agent else None
         )
         return episode
+
+    def advantages(
+        self, group: Sequence[ServedEpisode], credit: str = "graph"
+    ) -> list[list[float]]:
+        """For each turn of a group's ended episodes, as `rl_groups` gives them with this `credit`.
+
+        The graph holds all the groups that this has been given since the start.
+        """
+        return self._credit.advantages(group, credit)
 
     def status(self) -> Json:
         """Where the curriculum stands, and how many episodes are under way."""

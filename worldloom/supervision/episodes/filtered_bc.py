@@ -16,7 +16,7 @@ from worldloom.supervision.samples import Draft
 
 
 class FilteredBc(EpisodeDataset):
-    """The good episodes of any agent, sampled anew in each round from all rounds so far.
+    """The good episodes of any agent: each once, or with `replay` sampled anew in every round.
 
     Malformed replies and an agent's noise are context, and never targets.
     """
@@ -30,22 +30,24 @@ class FilteredBc(EpisodeDataset):
     another."""
     episodes: Count = 512
     """The most episodes in a round's draw."""
-    replay: Replay = Replay()
+    replay: Replay | None = None
+    """Draws from earlier rounds too, as TTI does, so that rounds repeat each other's rows."""
     per: Literal["turn", "episode"] = "turn"
     """A sample for each turn, with its context as the policy saw it; or one whole conversation."""
     keep_malformed: bool = True
     """With `per: episode`: whether an episode with a malformed reply is kept at all."""
 
     @property
-    def rounds_read(self) -> int | None:
-        return self.replay.rounds
+    def rounds_read(self) -> int | Literal["new"] | None:
+        return self.replay.rounds if self.replay else "new"
 
     def choose(self, episodes: pa.Table, rng: np.random.Generator) -> Mapping[str, Json]:
         good = episodes.take(pa.array(self._good(episodes), pa.int64()))
+        replay = self.replay or Replay()
         ids, rounds, sources = (
-            good[name].to_pylist() for name in ("episode", "round", self.replay.balance)
+            good[name].to_pylist() for name in ("episode", "round", replay.balance)
         )
-        return {ids[i]: {} for i in self.replay.draw(rounds, sources, self.episodes, rng)}
+        return {ids[i]: {} for i in replay.draw(rounds, sources, self.episodes, rng)}
 
     def why_empty(self, episodes: pa.Table) -> str | None:
         what = "succeeded" if self.min_reward is None else f"has a reward of {self.min_reward:g}"

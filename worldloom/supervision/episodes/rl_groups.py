@@ -1,15 +1,25 @@
 """Groups of episodes for policy gradients, with the very tokens that were sampled."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
+from worldloom.core.abilities import HasExpert
+from worldloom.core.environment import Generator
 from worldloom.core.settings import Json
 from worldloom.curricula.advantages import grpo
+from worldloom.curricula.credit import (
+    CreditKind,
+    Rollout,
+    expert_distances,
+    progress_credit,
+    same_state_credit,
+)
 from worldloom.supervision.episode_dataset import EpisodeDataset
-from worldloom.supervision.episode_reader import StoredEpisode
+from worldloom.supervision.episode_reader import EpisodeReader, StoredEpisode
+from worldloom.supervision.episodes.experience import Experience
 from worldloom.supervision.samples import Draft
 
 _COPIED = ("episode", "instance", "group", "policy", "success", "reward")
@@ -23,6 +33,44 @@ class RlGroups(EpisodeDataset):
 
     normalise: bool = True
     """Whether advantages are divided by the standard deviation of their group's rewards."""
+    credit: CreditKind = "episode"
+    """What a turn's advantage has beside its episode's: nothing; a comparison with turns in the
+    same `state`; or its progress towards success, over the observed edges of the `graph`, or by the
+    environment's own `dynamics`, which are privileged information."""
+
+    @property
+    def reads_experience(self) -> bool:
+        return self.credit == "graph"
+
+    def obstacle(self, generator: Generator) -> str | None:
+        if self.credit == "dynamics" and not generator.can(HasExpert):
+            return "`credit: dynamics` needs an expert, which it lacks"
+        return super().obstacle(generator)
+
+    def add_notes(
+        self, chosen: Mapping[str, Json], reader: EpisodeReader, experience: Experience
+    ) -> Mapping[str, Json]:
+        credits: dict[str, list[float]] = {}
+        for id in chosen if self.credit != "episode" else ():
+            if id not in credits:
+                ids, scene = reader.group_of(id), experience.scene(reader.scene_of(id))
+                group = [reader.played(member, scene) for member in ids]
+                credits |= zip(ids, self._credits(group, experience), strict=True)
+        return {
+            id: notes | ({"credit": self.credit, "turns": credits[id]} if credits else {})
+            for id, notes in chosen.items()
+        }
+
+    def _credits(self, group: Sequence[StoredEpisode], experience: Experience) -> list[list[float]]:
+        rollouts, first = [*map(_rollout, group)], group[0].row
+        if self.credit == "state":
+            return same_state_credit(rollouts)
+        if self.credit == "graph":
+            known: Mapping[Any, int] = experience.distances(first["scene"], first["instance"])
+            return progress_credit(rollouts, [[*map(known.get, r.states)] for r in rollouts])
+        scene, spec = experience.scene(first["scene"]), experience.spec(first["instance"])
+        environments = (scene.start(spec, episode.row["seed"]) for episode in group)
+        return progress_credit(rollouts, [*map(expert_distances, environments, rollouts)])
 
     def choose(self, episodes: pa.Table, rng: np.random.Generator) -> Mapping[str, Json]:
         rows = episodes.select(["episode", "scale", "turns"]).to_pylist()
@@ -35,8 +83,20 @@ class RlGroups(EpisodeDataset):
         messages, frames = episode.conversation()
         row = {key: episode.row[key] for key in _COPIED} | _join_turns(episode, frames)
         row["advantages"] = [advantage if sampled else 0.0 for sampled in row["mask"]]
+        for turn, credit in zip(row["turns"], notes.get("turns", ()), strict=False):
+            for token in range(turn["start"], turn["stop"]):
+                row["advantages"][token] += notes["scale"] * credit
         row |= {"messages": messages, "advantage": advantage, "scale": notes["scale"]}
         yield Draft(row, frames)
+
+
+def _rollout(episode: StoredEpisode) -> Rollout:
+    """Without states, equal observations stand for one."""
+    row, steps = episode.row, episode.steps
+    nodes = [row["start"], *(step["target"] for step in steps)]
+    shown = [(part["observation"], *(part["frames"] or ())) for part in (row, *steps)]
+    actions, rewards = ([step[column] for step in steps] for column in ("actions", "reward"))
+    return Rollout(nodes if row["start"] else shown, actions, rewards, row["success"])
 
 
 def _join_turns(episode: StoredEpisode, frames: Sequence[str]) -> Json:

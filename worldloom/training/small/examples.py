@@ -3,7 +3,7 @@
 import functools
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -81,6 +81,27 @@ class Stack(NamedTuple):
     inputs: np.ndarray  # each once, since the examples of a trajectory share them
     now: list[int]
     goal: list[int] | None
+
+
+class Sequences(NamedTuple):
+    """Whole episodes, padded at their ends, for a network with a memory."""
+
+    windows: np.ndarray  # (episodes, turns, features)
+    previous: np.ndarray  # (episodes, turns): the action before, from 1
+    places: np.ndarray  # each example's episode and turn
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> Self:
+        episodes = [*{id(e.trajectory): e.trajectory.steps for e in examples}.values()]
+        shape = len(episodes), max(map(len, episodes))
+        windows = np.zeros((*shape, len(examples[0].trajectory.layout.things)), np.uint8)
+        previous, places = np.zeros(shape, np.int64), {}
+        for row, steps in enumerate(episodes):
+            windows[row, : len(steps)] = [step.input for step in steps]
+            played = [0 if step.played is None else 1 + step.played for step in steps]
+            previous[row, 1 : len(steps)] = played[:-1]
+            places |= {id(step): (row, turn) for turn, step in enumerate(steps)}
+        return cls(windows, previous, np.array([places[id(e.step)] for e in examples]).T)
 
 
 def stacks(examples: Iterable[Example]) -> Iterator[Stack]:

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import json
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Self
@@ -11,7 +12,7 @@ from PIL import Image
 
 from worldloom.agents.episode import Episode
 from worldloom.agents.scripted import answer_now
-from worldloom.core.abilities import Goals, HasFacts, Offsets
+from worldloom.core.abilities import Goals, HasFacts, Offsets, Windows
 from worldloom.core.environment import Generator, Scene, is_answer
 from worldloom.core.errors import InputError
 from worldloom.core.facts import Board
@@ -33,10 +34,11 @@ _MOST_CACHED = 1 << 17  # 3 kB each
 class Layout(NamedTuple):
     """What fixes the shape of a network. Environments with equal layouts share one."""
 
-    # "views" are an image and its goal's; "tiles" are an image of a board.
-    sense: Literal["views", "picture", "tiles", "board"]
+    # "views" are an image and its goal's; "tiles" are an image of a board; a "window" is the
+    # agent's surroundings as text, and is remembered.
+    sense: Literal["views", "picture", "tiles", "board", "window"]
     actions: tuple[str, ...]
-    things: tuple[str, ...]  # that may lie on the board
+    things: tuple[str, ...]  # that may lie on the board; in a window, each symbol in each place
     offsets: int
 
     @classmethod
@@ -46,6 +48,9 @@ class Layout(NamedTuple):
         actions = (*scene.actions, ANSWER) if answer_now(episode) else tuple(scene.actions)
         things = tuple(sorted(frozenset().union(*board.symbols.values()))) if board else ()
         offsets = len(scene.offset_signs) if isinstance(scene, Offsets) else 0
+        if isinstance(scene, Windows):
+            places = itertools.product(range(scene.window_size**2), scene.window_symbols)
+            return cls("window", actions, tuple(f"{s}{place}" for place, s in places), offsets=0)
         is_written = board and _boards_in(text, board)
         if not (scene.actions and (is_written or pictures)):
             reason = _NO_INPUT if scene.actions else _NO_CHOICES
@@ -70,6 +75,8 @@ class Layout(NamedTuple):
         self, scene: Scene, text: str, pictures: Iterable[bytes], is_opening: bool = False
     ) -> tuple[Input | None, Input | None]:
         """The present and the goal in one observation. The answer to a bad reply has neither."""
+        if isinstance(scene, Windows):
+            return _window_in(text, scene.window_size, scene.window_symbols), None
         board, most = board_of(scene), 2 if is_opening and isinstance(scene, Goals) else 1
         if board and self.sense == "board":
             shown = _boards_in(text, board)[:most]
@@ -107,6 +114,15 @@ def _boards_in(text: str, board: Board) -> list[Input]:
     alphabet = {*board.symbols, *"".join(board.background)}
     rows = [line for line in text.split("\n") if len(line) == width and alphabet.issuperset(line)]
     return [_symbols(rows[top : top + height]) for top in range(0, len(rows) - height + 1, height)]
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _window_in(text: str, size: int, symbols: str) -> Input | None:
+    """For each place and symbol, whether that is there."""
+    rows = [line for line in text.split("\n") if len(line) == size and set(line) <= set(symbols)]
+    if len(rows) < size:
+        return None
+    return (_symbols(rows[:size]).reshape(-1, 1) == _symbols([symbols])).flatten().astype(np.uint8)
 
 
 def _symbols(rows: Sequence[str]) -> Input:

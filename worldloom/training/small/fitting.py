@@ -20,7 +20,6 @@ from worldloom.core.util.machine import keep_freed_memory
 from worldloom.storage.loader import Loader
 from worldloom.storage.log import Log
 from worldloom.storage.selection import Selection
-from worldloom.supervision import GraphDataset
 from worldloom.training.job import Job
 from worldloom.training.optimisation import Ranks, load_optimiser_state, optimiser_state
 from worldloom.training.small.examples import sample_examples, stacks
@@ -57,8 +56,8 @@ def plan_phases(
     updates = {"trajectories": trainer.policy_gradient, "samples": trainer.supervised}
     for table, update in updates.items():
         datasets = [dataset for dataset in training_datasets if dataset.table == table]
-        # A graph's samples add up over the rounds. Episodes are sampled anew in each round.
-        adds_up = any(isinstance(dataset, GraphDataset) for dataset in datasets)
+        # Samples add up over the rounds, unless each round draws its own from all episodes.
+        adds_up = any(getattr(dataset, "rounds_read", "new") == "new" for dataset in datasets)
         names, rounds = [d.name for d in datasets], rounds_to_read("all" if adds_up else "new", job)
         shards = Selection(table, dataset=names, environment=environments, round=rounds).shards(log)
         if shards:  # there are none if no episode succeeded, or if the filter kept no group
@@ -101,8 +100,10 @@ class _Fitting:
         self._trainer, self._job, self._ranks = trainer, job, Ranks(job)
         self._trajectories = Trajectories(index, job.datasets)
         self._saved = job.restore_state()
-        start = self._saved or (job.previous.fetch() if job.previous else None)
-        self._networks = load_networks(start, index.layouts.values(), job.seed).to(job.device)
+        previous, layouts = job.previous.fetch() if job.previous else None, index.layouts.values()
+        self._networks = load_networks(self._saved or previous, layouts, job.seed).to(job.device)
+        start = load_networks(previous, layouts, job.seed).to(job.device).items() if job.lag else ()
+        self._start = {name: network for name, network in start if isinstance(network, Network)}
         self._weights = {str(n): weight for n, weight in enumerate(self._networks.parameters())}
         stored = json.loads((self._saved / _PROGRESS).read_text()) if self._saved else {}
         self._progress = _Progress(**stored)
@@ -152,7 +153,8 @@ class _Fitting:
         for stack in stacks(examples):
             network = self._networks[stack.examples[0].trajectory.layout.name]
             assert isinstance(network, Network)
-            metrics = compute_metrics(network, stack, phase.update, self._trainer.auxiliary)
+            start = self._start.get(network.layout.name)
+            metrics = compute_metrics(network, stack, phase.update, self._trainer.auxiliary, start)
             metrics["loss"].backward()
             values = [metrics[name].item() if name in metrics else 0.0 for name in METRICS]
             sums += torch.tensor([*values, len(stack.examples)])

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from worldloom.training.optimisation import clipped_policy_loss
-from worldloom.training.small.examples import Example, Stack
+from worldloom.training.optimisation import clipped_policy_loss, importance_weights
+from worldloom.training.small.examples import Example, Sequences, Stack
 from worldloom.training.small.networks import Network, Prediction
 from worldloom.training.small.trainer import Auxiliary, PolicyGradient, Update
 
@@ -16,13 +16,14 @@ _POSE_SLACK = 0.3  # in actions; larger errors count linearly, as views may have
 
 
 def compute_metrics(
-    network: Network, stack: Stack, update: Update, weights: Auxiliary
+    network: Network, stack: Stack, update: Update, weights: Auxiliary, start: Network | None = None
 ) -> dict[str, Tensor]:
-    """Those of METRICS that apply. `loss` is the one to minimise."""
+    """Those of METRICS that apply. `loss` is the one to minimise.
+
+    `start` is the network as this round's training found it, if an older one made the rollouts.
+    """
     device = network.head.weight.device
-    features = network.encode(torch.from_numpy(stack.inputs).to(device))
-    goal = None if stack.goal is None else features[stack.goal]
-    prediction = network(features[stack.now], goal, paint=bool(weights.state or weights.transition))
+    prediction = _predict(network, stack, paint=bool(weights.state or weights.transition))
     actions = torch.tensor([example.action for example in stack.examples], device=device)
     logprobs = prediction.logits.log_softmax(1)
     metrics = {"entropy": -(logprobs.exp() * logprobs).sum()}
@@ -30,6 +31,11 @@ def compute_metrics(
         taken = logprobs.gather(1, actions[:, None])[:, 0]
         steps = [(example.step.logprob, example.step.advantage) for example in stack.examples]
         old, advantages = taken.new_tensor(steps).T
+        if start is not None:
+            with torch.no_grad():
+                own = _predict(start, stack).logits.log_softmax(1).gather(1, actions[:, None])[:, 0]
+            metrics["logprob_gap"] = (own - old).abs().sum()
+            old, advantages = own, advantages * importance_weights(own - old)
         metrics["policy_loss"] = clipped_policy_loss(taken - old, advantages, update.clip)[0].sum()
         loss = metrics["policy_loss"] - update.entropy * metrics["entropy"]
     else:
@@ -42,6 +48,19 @@ def compute_metrics(
         metrics[f"{name}_loss"] = auxiliary_loss
         loss = loss + getattr(weights, name) * auxiliary_loss
     return metrics | {"loss": loss}
+
+
+def _predict(network: Network, stack: Stack, paint: bool = False) -> Prediction:
+    device = network.head.weight.device
+    if network.layout.sense == "window":
+        windows, previous, places = (
+            torch.from_numpy(a).to(device) for a in Sequences.of(stack.examples)
+        )
+        logits = network.recall(windows, previous)[0][places[0], places[1]]
+        return Prediction(logits, logits[:, :0], None)
+    features = network.encode(torch.from_numpy(stack.inputs).to(device))
+    goal = None if stack.goal is None else features[stack.goal]
+    return network(features[stack.now], goal, paint)
 
 
 def _auxiliary(

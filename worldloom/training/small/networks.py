@@ -18,6 +18,7 @@ from worldloom.training.small.features import CELLS, Layout
 
 _FORMAT = 1  # goes up with any change to the networks or to what they are given
 _CHANNELS, _SUMMARY = 32, 128
+_MEMORY = _SUMMARY // 2  # the other half is what is seen now
 _BLOCKS = 3
 
 
@@ -33,12 +34,15 @@ class Network(nn.Module):
         super().__init__()
         self.layout = layout
         self.eye = _encoder(layout)
-        self.body = _Matcher() if layout.sense == "views" else _Planner()
+        if layout.sense == "window":
+            self.body: nn.Module = nn.GRU(_MEMORY, _MEMORY, batch_first=True)
+        else:
+            self.body = _Matcher() if layout.sense == "views" else _Planner()
         self.head = nn.Linear(_SUMMARY, len(layout.actions) + layout.offsets)
         # So a new network takes each action with equal probability, as an untrained agent does.
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
-        planes = (1 + len(layout.actions)) * len(layout.things)
+        planes = (1 + len(layout.actions)) * len(layout.things) * (layout.sense != "window")
         self.painter = nn.Conv2d(_CHANNELS, planes, 3, padding=1) if planes else None
 
     def encode(self, inputs: Tensor) -> Tensor:
@@ -46,6 +50,18 @@ class Network(nn.Module):
         if self.layout.sense == "board":
             return self.eye(inputs.long()).permute(0, 3, 1, 2)
         return self.eye((inputs.permute(0, 3, 1, 2).float() - 128) / 64)
+
+    def recall(
+        self, windows: Tensor, previous: Tensor, memory: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The logits for (episodes, turns) of windows, and the memory after them.
+
+        `previous` has the action before each window, from 1, or 0 if there was none.
+        """
+        actions = functional.one_hot(previous, 1 + len(self.layout.actions))
+        seen = self.eye(torch.cat([windows, actions], 2).float())
+        remembered, memory = self.body(seen, memory)
+        return self.head(torch.cat([seen, remembered], 2)), memory
 
     def forward(self, now: Tensor, goal: Tensor | None, paint: bool = False) -> Prediction:
         summary, cells = self.body(now, torch.zeros_like(now) if goal is None else goal)
@@ -119,6 +135,9 @@ class _Planner(nn.Module):
 
 
 def _encoder(layout: Layout) -> nn.Module:
+    if layout.sense == "window":
+        inputs = len(layout.things) + 1 + len(layout.actions)
+        return nn.Sequential(nn.Linear(inputs, _MEMORY), nn.LayerNorm(_MEMORY), nn.GELU())
     if layout.sense == "board":
         return nn.Embedding(256, _CHANNELS)
     return nn.Sequential(

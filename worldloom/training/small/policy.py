@@ -47,7 +47,7 @@ def _plain_convolutions() -> Iterator[None]:
 
 
 class SmallPolicy:
-    """Plays one episode after another. It has no memory, so it judges each sight only once."""
+    """Plays one episode after another. Without a memory, it judges each sight only once."""
 
     _now: Input
     _goal: Tensor | None
@@ -75,7 +75,7 @@ class SmallPolicy:
         else:
             logprobs = self._logprobs()
             number = self._choose(logprobs, episode, rng)
-            logprob = float(logprobs[number])
+            logprob, self._previous = float(logprobs[number]), 1 + number
         reply = episode.reply_for([actions[number]])
         if answer and actions[number] == ANSWER:
             reply = answer
@@ -84,6 +84,8 @@ class SmallPolicy:
     def _begin(self, episode: Episode, rng: random.Random) -> None:
         self._episode, self._layout = episode, Layout.of(episode)
         self._visited: set[str] = set()
+        self._previous = 0
+        self._memory: Tensor | None = None
         self._network = _network_for(self._weights, self._layout) if self._weights else None
         if self._network:
             now, goal = self._featurise(episode.opening, is_opening=True)
@@ -114,6 +116,10 @@ class SmallPolicy:
     def _logprobs(self) -> np.ndarray:
         if self._network is None:
             return np.full(len(self._layout.actions), -np.log(len(self._layout.actions)))
+        if self._layout.sense == "window":
+            inputs = torch.tensor(self._now[None, None]), torch.tensor([[self._previous]])
+            logits, self._memory = self._network.recall(*inputs, self._memory)
+            return logits[0, 0].log_softmax(0).numpy()
         key = (self._layout, self._now.tobytes(), self._goal_key)
         if key not in self._logprob_cache:
             if len(self._logprob_cache) == _MOST_CACHED:

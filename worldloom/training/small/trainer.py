@@ -22,7 +22,7 @@ from worldloom.training.trainer import Setting, Trainer, Weight
 # Summed over the examples of each update, in this order.
 METRICS = (
     *("loss", "action_loss", "policy_loss", "pose_loss", "state_loss", "transition_loss"),
-    *("accuracy", "entropy"),
+    *("accuracy", "entropy", "logprob_gap"),
 )
 
 _LEARNABLE = (ActionSequence, Dialogue, FilteredBc, RlGroups)

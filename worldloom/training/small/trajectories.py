@@ -80,6 +80,7 @@ class TrajectoryStep(NamedTuple):
     action: int | None = None  # the first of its turn; None if there is nothing to learn here
     logprob: float = 0.0  # with which it was played
     advantage: float = 0.0
+    played: int | None = None  # the action, also if it is not to be learnt
     # On a path from a graph: the actions before it, and those ahead that could as well come first.
     done: int = 0
     first_actions: Sequence[tuple[int, int]] = ()  # each one's place in the path, and its number
@@ -147,9 +148,11 @@ class Trajectories:
         else:
             turns = details.get("turns", [row["actions"]])  # a sample may be of one turn alone
             nodes, steps = details.get("nodes", [row["source"]]), []
+            if layout.sense == "window" and len(turns) < len(inputs):
+                raise InputError("a policy with a memory needs `filtered_bc` with `per: episode`")
             for array, node, actions in zip(inputs[-len(turns) :], nodes, turns, strict=False):
                 action = layout.number(actions[0]) if actions else None
-                steps.append(TrajectoryStep(array, self._state(node), action))
+                steps.append(TrajectoryStep(array, self._state(node), action, played=action))
             steps = _masked(steps, row)
         instance = row.get("instance") or details["instance"]
         spec = self._index.instances.get(instance) if isinstance(scene, Offsets) else None
@@ -161,9 +164,8 @@ class Trajectories:
         if len(row["tokens"]) == len(row["turns"]) and all(row["mask"]):
             columns = (row[name] for name in ("turns", "tokens", "logprobs", "advantages"))
             for array, turn, action, logprob, advantage in zip(inputs, *columns, strict=False):
-                if logprob:  # or else it had no choice
-                    state = self._state(turn["source"])
-                    yield TrajectoryStep(array, state, action, logprob, advantage)
+                chosen, state = action if logprob else None, self._state(turn["source"])
+                yield TrajectoryStep(array, state, chosen, logprob, advantage, played=action)
 
     def _path(
         self, row: Json, legs: Sequence[Leg], layout: Layout, scene: Scene

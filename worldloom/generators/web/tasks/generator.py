@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
-from worldloom.core.environment import SceneDraft, SceneFiles
+from worldloom.core.environment import SceneDraft
 from worldloom.core.errors import InputError
+from worldloom.core.scene_files import SceneFiles
 from worldloom.core.settings import Json
 from worldloom.generators.web.browser.hosts import endpoint, entry_for
 from worldloom.generators.web.tasks.duplicates import TaskFile, refuse_duplicates, split_key

@@ -1,0 +1,1 @@
+"""Searching a maze for a goal, with only the nearby cells in view."""
