@@ -11,7 +11,7 @@ NAMES = (
     *("render", "whole_job", "memory", "growth", "graph", "frontier", "leaks", "shortcuts"),
     *("grids", "experts", "exam", "rewards", "curricula", "estimates", "update_rules"),
     *("sizing", "scale", "engines", "slots", "serve", "loader", "long_episodes"),
-    *("spatial", "geometry"),
+    *("spatial", "geometry", "overlap", "transfers", "copying"),
 )
 
 

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from worldloom.core.errors import InputError, WorldloomError, suggest
 from worldloom.core.settings import operational_keys
-from worldloom.pipeline.cluster.launchers import check_launchable
+from worldloom.pipeline.cluster.launchers import Launcher, check_launchable
 from worldloom.pipeline.cluster.serving.servers import check_servable, managed_servers
 from worldloom.pipeline.monitoring.monitor import Monitor
 from worldloom.pipeline.monitoring.prometheus import exposed_metrics
@@ -59,7 +59,6 @@ _FUNCTIONS: dict[stages.StageSpec, Callable[[StageContext], Manifest]] = {
     stages.PLUG_IN: run_plug_in,
     stages.REASON: reason,
     stages.DIAGNOSE: diagnose,
-    stages.TRAIN: train,
     stages.EVALUATE: evaluate,
     stages.STOP: _stop,
 }
@@ -125,11 +124,14 @@ def stage_runner(plan: Plan, progress: Progress) -> Iterator[Callable[[str | Non
             _check_unchanged(plan)
             monitor.start_stage(pending)
             with heartbeat(functools.partial(announce, str(pending[0]))):
-                servers.prepare(pending[0].spec)
+                launcher.prepare()
+                servers.prepare(pending[0])
                 context = StageContext(plan, pending[0], workers, monitor)
-                manifest = _FUNCTIONS[pending[0].spec](context)
+                manifest = functions[pending[0].spec](context)
             write_round(log.store, manifest)
+            later = [run.spec for run in pending[1:] if run.round == manifest.round]
             ending = {"final": len(pending) == 1, "timing": monitor.timing()}
+            ending["rows_pending"] = bool(manifest.round) and any(s.makes_rows for s in later)
             if not log.commit(manifest.model_copy(update=ending)):
                 _follow_other_driver(plan)
             write_card_and_lists(log)
@@ -142,7 +144,9 @@ def stage_runner(plan: Plan, progress: Progress) -> Iterator[Callable[[str | Non
         tracked(plan) as to_wandb,
         managed_servers(plan) as servers,
         plan.recipe.engine.start(plan.workload) as workers,
+        Launcher(plan) as launcher,
     ):
+        functions = _FUNCTIONS | {stages.TRAIN: functools.partial(train, launcher=launcher)}
         listeners = to_prometheus, to_wandb
         publish()
         yield run_pending
@@ -159,6 +163,7 @@ def _reaches_a_round(pending: list[StageRun], until: str | None) -> bool:
 
 def record_recipe(plan: Plan) -> None:
     """Commit the recipe and its pins, unless the run already has them."""
+    plan.log.record_source_locations()
     if plan.log.recipe and not plan.changed and plan.pins == latest_pins(plan.log):
         return
     manifest = Manifest(

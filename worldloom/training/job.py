@@ -45,6 +45,12 @@ class Job:
     datasets: Sequence[Dataset]
     previous: Checkpoint | None  # to start from; `previous.fetch()` is a local folder
     folder: str  # in the run, for all that must outlast a kill
+    lag: int = 0  # above 0, weights older than `previous` may have made the rollouts
+    # What a resident trainer keeps for its next job on this rank. It is empty after a restart.
+    memory: dict[str, Any] = field(default_factory=dict, repr=False)
+    saves_state: bool = True  # if not, what is in `memory` may be left out of the checkpoint
+    replays: Sequence["Job"] = ()  # the jobs that bring back such memory, after a restart
+    is_replay: bool = False  # then nothing that it writes is kept
     home: str = ""  # the recipe's folder
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)  # masked in its log
     exporter: Callable[..., object] | None = None  # `pipeline.export`, which lies above this
@@ -71,7 +77,7 @@ class Job:
     def export(self, format: str, to: Path, **filters: Any) -> None:
         """Write the run's samples to a folder, as `worldloom export` does."""
         assert self.exporter is not None, "only the train stage's jobs can export"
-        self.exporter(self.run, format, to, seed=self.seed, **filters)
+        self.exporter(self.run, self.snapshot, format, to, seed=self.seed, **filters)
 
     def loader(self, global_batch_size: int, **options: Any) -> Loader:
         """The run's rows as of this round, for this rank."""
@@ -88,6 +94,8 @@ class Job:
         store = Store(self.run)
         with scratch_folder() as scratch:
             yield scratch
+            if self.is_replay:
+                return
             files = hash_folder(scratch)
             state = f"{self.state_folder}/{folder_id(files)}"
             upload_folder(scratch, store.locate(state), files)
@@ -97,12 +105,16 @@ class Job:
     def restore_state(self) -> Path | None:
         """The folder that was last saved in this round, if this is a resume. Do not write to it."""
         store = Store(self.run)
-        if (pointer := store.read_if_present(self._pointer)) is None:
+        if self.is_replay or (pointer := store.read_if_present(self._pointer)) is None:
             return None
         saved = json.loads(pointer)
         self.logged = [Metric(*metric) for metric in saved["logged"]]
         state = f"{self.state_folder}/{folder_id(saved['files'])}"
         return fetch_folder(store.locate(state), saved["files"])
+
+    @property
+    def has_saved_state(self) -> bool:
+        return Store(self.run).read_if_present(self._pointer) is not None
 
     def discard_states(self, keep: str | None = None) -> None:
         store = Store(self.run)

@@ -14,6 +14,8 @@ from worldloom.training.job import Job
 
 T = TypeVar("T")
 
+IMPORTANCE_CAP = 2.0  # bounds the variance that stale rollouts add
+
 
 class Ranks:
     """Collective operations, which every rank must call. With one rank they send nothing."""
@@ -50,11 +52,16 @@ def clipped_policy_loss(
 ) -> tuple[Tensor, Tensor]:
     """PPO's loss for each action, and whether the action was clipped.
 
-    `log_ratios` are the new log-probabilities less those of the policy that made the rollouts.
+    `log_ratios` are the new log-probabilities less those of the policy that training started from.
     """
     ratios = log_ratios.exp()
     clipped = ratios.clamp(1 - clip, 1 + (clip_high or clip)) * advantages
     return -torch.minimum(ratios * advantages, clipped), clipped < ratios * advantages
+
+
+def importance_weights(log_ratios: Tensor) -> Tensor:
+    """For stale rollouts: from the policy that made them to the one that training starts from."""
+    return log_ratios.exp().clamp(max=IMPORTANCE_CAP)
 
 
 def optimiser_state(optimiser: Optimizer, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:

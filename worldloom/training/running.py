@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from typing import Any
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.util.scratch import scratch_folder
@@ -22,14 +23,22 @@ from worldloom.training.trainer import Trainer
 _SECONDS_BETWEEN_EVENT_FILES = 60
 
 
-def run_job(trainer: Trainer, job: Job) -> None:
-    """Train, and on rank 0 commit the result."""
-    with scratch_folder() as output:
-        job = replace(job, gpus=trainer.gpus, precision=trainer.precision, output=output, logged=[])
-        with _shown_in_tensorboard(job) if job.rank == 0 else nullcontext():
-            trainer.train(job)
-        if job.rank == 0:
-            _commit(trainer, job)
+def run_jobs(trainer: Trainer, jobs: Iterable[Job], rank: int = 0, world_size: int = 1) -> None:
+    """Train round after round, and on rank 0 commit each result."""
+    own: dict[str, Any] = {"rank": rank, "world_size": world_size, "memory": {}}
+    own |= {"gpus": trainer.gpus, "precision": trainer.precision}
+    for job in jobs:
+        for earlier in () if own["memory"] or job.has_saved_state else job.replays:
+            print(f"Training round {earlier.round} again, to recover the optimiser", flush=True)
+            with scratch_folder() as output:
+                again = replace(earlier, **own, output=output, saves_state=False, is_replay=True)
+                trainer.train(again)
+        with scratch_folder() as output:
+            job = replace(job, **own, output=output, logged=[])
+            with _shown_in_tensorboard(job) if rank == 0 else nullcontext():
+                trainer.train(job)
+            if rank == 0:
+                _commit(trainer, job)
 
 
 def result_of(job: Job) -> WorkRecord | None:
@@ -68,6 +77,8 @@ def _commit(trainer: Trainer, job: Job) -> None:
                 f"it left {', '.join(names[:12])}"
             ) from error
         checkpoint = save_checkpoint(job.run, job.output, job.round, trainer.kind)
+        lacks_state = bool(job.memory) and not job.saves_state
+        checkpoint = checkpoint.model_copy(update={"lacks_state": lacks_state})
     record = WorkRecord(
         shards=write_metrics(job.run, "train", job.round, job.logged),
         metrics={metric.name: metric.value for metric in job.logged if math.isfinite(metric.value)},

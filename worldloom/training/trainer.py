@@ -55,6 +55,13 @@ class Trainer(Plugin):
 
     every: Count = 1
     """Trains in every n-th round."""
+    lag: Annotated[int, Field(ge=0, le=64)] = 0
+    """Round r + lag rolls out while round r trains, and so with weights that much older."""
+    resident: bool | None = operational(None)
+    """Whether it stays up between rounds, beside the servers. By default it does with a `lag`, or
+    if this machine has `gpus` to spare for it."""
+    state_every: Count = operational(10)
+    """A resident trainer stores its optimiser with every n-th checkpoint, and with the last."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 on GPUs that have it."""
     fsdp: bool = operational(False)
@@ -99,6 +106,10 @@ class Trainer(Plugin):
                     raise refusal("is up to the command, which runs once, on one machine", key)
         elif self.gpus and self.gpus != self.ranks:
             raise refusal(f"should equal gpus ({self.gpus}), as each takes one", "workers")
+        if self.lag and self.resident is False:
+            raise refusal(
+                "a trainer with a `lag` works beside the rollouts; remove this", "resident"
+            )
         if self.ranks % self.nodes:
             raise refusal(f"cannot share {self.ranks} workers evenly", "nodes")
         if self.nodes > 1 and self.launcher in ("local", "ray"):

@@ -4,14 +4,13 @@ Starting a rank takes far longer than these jobs do, so they share the processes
 """
 
 import sys
-from dataclasses import replace
 
 import torch.distributed as dist
 
 from worldloom import pipeline
+from worldloom.pipeline.planning.training import job_of
 from worldloom.pipeline.preflight.plan import checked_plan
-from worldloom.pipeline.stages.train import job_of
-from worldloom.training.running import run_job
+from worldloom.training.running import run_jobs
 
 if __name__ == "__main__":
     rank, meeting, *recipes = sys.argv[1:]
@@ -19,6 +18,6 @@ if __name__ == "__main__":
     for recipe in recipes:
         plan = checked_plan(pipeline.load_recipe(recipe))
         job = job_of(plan, plan.schedule.pending()[0].round)
-        run_job(plan.recipe.train, replace(job, rank=int(rank), world_size=2))
+        run_jobs(plan.recipe.train, [job], int(rank), 2)
         dist.barrier()
     dist.destroy_process_group()

@@ -2,7 +2,7 @@
 
 from worldloom.core.settings import Json
 from worldloom.models.openai import OpenAI
-from worldloom.models.openai.http import Connection, HttpError, RefusedError, SetupError
+from worldloom.models.openai.http import Connection, DownError, HttpError, RefusedError, SetupError
 
 _LISTING_SECONDS = 30.0
 
@@ -21,6 +21,8 @@ def admit(model: OpenAI, server: Connection) -> Json:
             f"Serve those with --served-model-name {checkpoint.version} and run the same command "
             "again, or use `serve` in place of `endpoints`"
         )
+    if model.serve:  # a replica that has restarted is given the adapter by its own pod
+        raise DownError(f"it does not serve {checkpoint.version} yet")
     _card(cards, model.model)  # an adapter is of no use on other weights
     folder, failure = checkpoint.for_playing.fetch().resolve(), None
     try:

@@ -50,7 +50,7 @@ def diagnose(
     `engine` is a kind, or the keys of a recipe's `engine`.
     """
     settings, log = parse_settings(Diagnostics, keys, "diagnose"), Log.open(os.fspath(run))
-    rounds = {shard.round for shard in measured_episodes(log)}
+    rounds = {round for shard in measured_episodes(log) for round in shard.rounds}
     if not rounds:
         raise InputError(f"{log.url} has no train episodes so far")
     round = played_round(log, round, max(rounds))
@@ -95,7 +95,11 @@ def _own_model(log: Log, environment: str, round: int, trust: bool) -> Model:
         assert isinstance(agent, Model)
         if reason := _needs_trust(agent):
             raise InputError(f"the run's model {reason}; {_TRUST}")
-    checkpoint = log.checkpoint(before=round)
+    explored = (
+        n for n, m in enumerate(log.manifests) if (m.stage, m.round) == (EXPLORE.name, round)
+    )
+    recipe = next(m.recipe for m in log.manifests[next(explored, -1) :: -1] if m.recipe)
+    checkpoint = log.checkpoint(before=round - (value_at(recipe, ("train", "lag")) or 0))
     return agent.trained(checkpoint) if checkpoint else agent
 
 
@@ -115,7 +119,7 @@ def _needs_trust(model: Model) -> str | None:
 def _rollout_run(log: Log, environment: str, round: int) -> Log:
     """The run that played a round's episodes, which may be one that this run starts from."""
     shards = measured_episodes(log)
-    roots = {s.root for s in shards if (s.environment, s.round) == (environment, round)}
+    roots = {s.root for s in shards if s.environment == environment and round in s.rounds}
     if len(roots) > 1:
         raise InputError(f"several runs played '{environment}' in round {round}; {_SCORER}")
     return next(run for run in _lineage(log) if run.url in roots)

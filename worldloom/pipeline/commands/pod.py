@@ -9,12 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from worldloom.core.errors import InputError, WorldloomError
+from worldloom.pipeline.cluster.serving.adapters import SERVER_PORT, swap_adapter
 from worldloom.pipeline.recipe.document import Document
 from worldloom.storage.files import Store
 from worldloom.storage.log import Log
 from worldloom.storage.presence import at_work
 
 _POLL_SECONDS = 30
+_ADAPTER_SECONDS = 2
 _SECONDS_FOR_A_NEW_DRIVER = 600
 
 
@@ -27,8 +29,24 @@ def weights(recipe: str, version: str | None = None, folder: str = "") -> None:
         Path(folder).symlink_to(checkpoints[version].for_playing.fetch())
 
 
-def watch(recipe: str) -> None:
+def _follow_adapters(recipe: str) -> None:
+    """Keep this pod's server on the run's newest adapter, also after the server has restarted."""
+    log = Log(_output(recipe))
+    url = f"http://{os.environ.get('POD_IP', '127.0.0.1')}:{SERVER_PORT}/v1"
+    while True:
+        try:
+            if log.load() and (newest := log.checkpoint()):
+                folder = newest.for_playing.fetch()
+                swap_adapter(url, os.environ.get("VLLM_API_KEY"), newest.version, folder)
+        except WorldloomError as error:
+            print(f"The newest adapter cannot be loaded: {error}", flush=True)
+        time.sleep(_ADAPTER_SECONDS)
+
+
+def watch(recipe: str, follows: str = "") -> None:
     """End once the run has no driver. One that was killed could not give the GPUs back."""
+    if follows:
+        threading.Thread(target=_follow_adapters, args=[recipe], daemon=True).start()
     store, last_seen = Store(_output(recipe)), time.monotonic()
     while time.monotonic() - last_seen < _SECONDS_FOR_A_NEW_DRIVER:
         time.sleep(_POLL_SECONDS)
@@ -38,24 +56,34 @@ def watch(recipe: str) -> None:
 
 
 def train(recipe: str, folder: str) -> None:
-    """Run this pod's ranks of the training whose records lie in `folder`."""
-    from worldloom.pipeline.cluster.launchers.local import train_locally
+    """Run this pod's ranks of the training whose records lie in `folder`, or of every training."""
+    from worldloom.pipeline.cluster.kubernetes.training import RESIDENT
+    from worldloom.pipeline.cluster.launchers.local import log_prefix, start_ranks, train_locally
     from worldloom.pipeline.planning.plan import Plan
+    from worldloom.pipeline.planning.training import FollowedJobs, job_of
     from worldloom.pipeline.recipe.loading import load_recipe
-    from worldloom.pipeline.stages.train import job_of
+    from worldloom.pipeline.stored.console_log import kept_transcript
     from worldloom.training.running import result_of
 
     plan = Plan(load_recipe(recipe))
-    trainer, job = plan.recipe.train, job_of(plan, int(Path(folder).name.partition("-")[0]))
-    if trainer is None or job.folder != folder:
+    trainer, node = plan.recipe.train, int(os.environ.get("JOB_COMPLETION_INDEX", 0))
+    job = None if folder == RESIDENT else job_of(plan, int(Path(folder).name.partition("-")[0]))
+    if trainer is None or (job and job.folder != folder):
         raise InputError(
             "the trainer's pod and the driver disagree about the work; build both images from one "
             "version of Worldloom"
         )
-    if result_of(job) is None:
-        trainer.check_installed()
-        threading.Thread(target=_stop_without_driver, args=[recipe], daemon=True).start()
-        train_locally(trainer, job, node=int(os.environ.get("JOB_COMPLETION_INDEX", 0)))
+    trainer.check_installed()
+    threading.Thread(target=_stop_without_driver, args=[recipe], daemon=True).start()
+    if job is None:
+        prefix = log_prefix(min(plan.schedule.untrained_rounds(), default=0), node)
+        with (
+            kept_transcript(plan.log.url, prefix, plan.loaded.secrets),
+            start_ranks(trainer, FollowedJobs(plan.loaded.portable()), node) as ranks,
+        ):
+            ranks.wait()
+    elif result_of(job) is None:
+        train_locally(trainer, job, node)
 
 
 def _output(recipe: str) -> str:

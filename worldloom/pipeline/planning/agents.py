@@ -12,8 +12,9 @@ from worldloom.core.environment import BadActionError
 from worldloom.core.util.trees import Key, value_at
 from worldloom.curricula.logic import UNSTAGED
 from worldloom.curricula.settings import CurriculumStage
-from worldloom.pipeline.planning.schedule import Schedule
+from worldloom.pipeline.planning.schedule import Schedule, StageRun
 from worldloom.pipeline.recipe.model import Recipe
+from worldloom.pipeline.recipe.stages import EXPLORE
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard, Split
 from worldloom.storage.shards import read_rows
@@ -50,9 +51,9 @@ class AgentResolver:
         self._recipe, self._schedule, self._explored = recipe, schedule, explored
 
     def explorer(self, environment: str, split: Split, round: int) -> Agent:
-        """The agent that explores in a round, with the newest weights before that round."""
+        """The agent that explores in a round, with the weights that the lag gives it."""
         agent = self.untrained(self._schedule.curriculum_stage(round), environment, split)
-        checkpoint = self._schedule.log.checkpoint(before=round)
+        checkpoint = self._schedule.checkpoint_for(StageRun(EXPLORE.name, round))
         return agent.trained(checkpoint) if checkpoint else agent
 
     def untrained(self, stage: CurriculumStage, environment: str, split: Split = "train") -> Agent:

@@ -4,18 +4,17 @@ import functools
 import itertools
 import unicodedata
 
-from worldloom.core.environment import PLAY_KEYS, Generator
+from worldloom.core.environment import Generator
 from worldloom.core.errors import InputError
 from worldloom.core.plugins import UntrustedKindError
 from worldloom.pipeline.recipe.loading import LoadedRecipe
 from worldloom.pipeline.recipe.stages import EXPLORE, NOT_STAGES
+from worldloom.pipeline.stored.joining import differing_world_key, overlap_problem
 from worldloom.pipeline.stored.scenes import restore_environment
 from worldloom.storage.files import absolute
 from worldloom.storage.inputs import InputFiles, match_inputs
 from worldloom.storage.log import Log
 from worldloom.storage.records import Input
-from worldloom.storage.shards import read_table
-from worldloom.storage.splits import SAME_SPLITS, conflict_among
 
 
 class Inputs:
@@ -91,8 +90,8 @@ def open_sources(loaded: LoadedRecipe) -> list[Log]:
         sources.append(
             source if settled[-1] == len(source.manifests) else Log.open(url, settled[-1])
         )
-    if len(sources) > 1:
-        _check_overlap(loaded, sources)
+    if len(sources) > 1 and (problem := overlap_problem(sources)):
+        raise loaded.document.error(("from",), problem)
     return sources
 
 
@@ -103,10 +102,8 @@ def environments_of(loaded: LoadedRecipe, sources: list[Log]) -> dict[str, Gener
     for source in sources:
         for name, stored in source.environments().items():
             stored = loaded.comparable({"environments": {name: stored}})["environments"][name]
-            first = definitions.setdefault(name, stored)
-            shared = (key for key in first if key in stored and key not in PLAY_KEYS)
-            if differing := [key for key in shared if first[key] != stored[key]]:
-                key = ("environments", name, differing[0])
+            if differing := differing_world_key(definitions.setdefault(name, stored), stored):
+                key = ("environments", name, differing)
                 problem = (
                     f"differs from that of '{name}' in {source.url}, whose graphs would not fit"
                 )
@@ -120,15 +117,3 @@ def environments_of(loaded: LoadedRecipe, sources: list[Log]) -> dict[str, Gener
                     )
                     raise loaded.document.error(("from",), f"{problem} `environments`") from error
     return environments
-
-
-def _check_overlap(loaded: LoadedRecipe, sources: list[Log]) -> None:
-    """Runs may share scenes, but only as the same blocks and in the same splits."""
-    if conflict := conflict_among(sources):
-        raise loaded.document.error(("from",), f"{conflict}; {SAME_SPLITS}")
-    blocks: dict[str, str] = {}
-    for shard in (shard for source in sources for shard in source.shards("scenes")):
-        for scene in read_table("scenes", [shard], ["scene"])["scene"].to_pylist():
-            if blocks.setdefault(scene, shard.block) != shard.block:
-                problem = f"scene {scene} is in several runs, whose `scenes` settings differ"
-                raise loaded.document.error(("from",), problem)

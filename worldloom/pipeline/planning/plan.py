@@ -115,7 +115,7 @@ class Plan:
         return run.spec.needs_workers
 
     def _open_log(self) -> Log:
-        log = Log(self.recipe.output)
+        log = Log(self.recipe.output, self.recipe.sources)
         if not is_url(log.url) and not (nearest := _nearest_existing(log.url)).is_dir():
             raise self.error(("output",), f"{nearest} is a file, and a run needs a folder")
         log.load()

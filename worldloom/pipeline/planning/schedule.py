@@ -1,7 +1,6 @@
 """Which stages a run has completed, which are pending, and what each round holds."""
 
 import json
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from worldloom.core.seeds import stable_id
@@ -19,12 +18,14 @@ from worldloom.pipeline.recipe.stages import (
     NOT_STAGES,
     SECTIONS,
     STOP,
+    TRAIN,
     StageSpec,
     spec_of,
 )
 from worldloom.pipeline.stored.pins import last_change
 from worldloom.pipeline.stored.status import measurements
 from worldloom.storage.log import Log
+from worldloom.storage.records import Checkpoint
 from worldloom.supervision import Dataset
 
 
@@ -50,7 +51,7 @@ class RoundSchedule:
     """
 
     def __init__(
-        self, curriculum: CurriculumLogic, log: Log, begun: int, is_complete: bool
+        self, curriculum: CurriculumLogic, log: Log, begun: int, is_complete: bool, lag: int
     ) -> None:
         self.curriculum = curriculum
         self.begun = begun
@@ -59,7 +60,7 @@ class RoundSchedule:
         self._projected: list[tuple[CurriculumState, list[Decision]]] = []
         settings = curriculum.settings
         is_gated = settings.stop or any(stage.until or stage.stop for stage in settings.stages)
-        self._metrics = measurements(log) if is_gated and is_complete else []
+        self._metrics = measurements(log, begun - lag) if is_gated and is_complete else []
         self._project(settings.rounds if settings.stages else begun + 1)
 
     @property
@@ -127,15 +128,17 @@ class Schedule:
         self._recipe, self.log, self.curriculum = recipe, log, curriculum
         self._inputs, self._explores = inputs, explores
         self._order = [name for name in recipe.stage_order if spec_of(name).per_round]
+        self.lag = recipe.train.lag if recipe.train else 0
         self._rounds: dict[str, RoundSchedule] = {}  # by the log's checksum
 
     @property
     def rounds(self) -> RoundSchedule:
         """The curriculum's state in past and future rounds."""
         if (checksum := self.log.checksum) not in self._rounds:
-            begun = self._furthest()[0]
-            is_complete = not self._due([begun])
-            self._rounds = {checksum: RoundSchedule(self.curriculum, self.log, begun, is_complete)}
+            begun = max((run.round for run in self._committed()), default=0)
+            is_complete = all(self._position(run)[0] > begun for run in self._due(begun, begun))
+            rounds = RoundSchedule(self.curriculum, self.log, begun, is_complete, self.lag)
+            self._rounds = {checksum: rounds}
         return self._rounds[checksum]
 
     def completed(self) -> list[StageRun]:
@@ -144,7 +147,7 @@ class Schedule:
     def pending(self) -> list[StageRun]:
         """If the curriculum's conditions end the run sooner, some of them will not run."""
         rounds, completed = self.rounds, self.completed()
-        pending = self._due(range(rounds.begun, rounds.last + 1))
+        pending = self._due(rounds.begun, rounds.last)
         stop, inherit = StageRun(STOP.name, rounds.last), StageRun(INHERIT.name)
         if rounds.stop and (pending or [run for run in completed if run.round][-1:] != [stop]):
             pending.append(stop)
@@ -157,9 +160,34 @@ class Schedule:
     def is_pending(self, spec: StageSpec) -> bool:
         return any(run.spec is spec for run in self.pending())
 
+    def untrained_rounds(self) -> list[int]:
+        """Those whose training is not committed, as far as the rounds can be foreseen."""
+        due = self._due(self.rounds.begun, self.rounds.last)
+        return [run.round for run in due if run.spec is TRAIN]
+
+    def has_data(self, round: int) -> bool:
+        """Whether all the stages that come before a round's training are committed."""
+        begun = self.rounds.begun
+        return round <= begun and all(
+            r.spec.lags or r.round > round for r in self._due(begun, begun)
+        )
+
+    def data_snapshot(self, round: int) -> int:
+        """The manifests up to the last of those stages. Later rounds' may follow, with a lag."""
+        stages = ((n, m) for n, m in enumerate(self.log.manifests, 1) if m.stage in self._order)
+        own = [n for n, m in stages if m.round == round and not spec_of(m.stage).lags]
+        return (
+            own[-1] if own and (self.lag or round < self.rounds.begun) else len(self.log.manifests)
+        )
+
+    def checkpoint_for(self, run: StageRun) -> Checkpoint | None:
+        """The weights that a stage's agents have. They follow from the lag, never from timing."""
+        return self.log.checkpoint(before=run.round + 1 if run.spec.lags else run.round - self.lag)
+
     def work_folder(self, run: StageRun) -> str:
         """Where a stage's work records lie. It is named by all that their work depends on."""
         log, settings = self.log, run.spec.select(data_settings(self._recipe))
+        known = log.manifests[: self.data_snapshot(run.round) if run.spec is TRAIN else None]
         if run.spec.only is not None:  # A source counts by its content, and not by its URL.
             sources = [source.checksum for source in self._inputs.sources]
             settings |= {"from": sources} if "from" in settings else {}
@@ -169,14 +197,16 @@ class Schedule:
                 settings["curriculum"]["stages"] = current | dict.fromkeys(
                     ("rounds", "until", "stop")
                 )
-            ready = {block.environment for block in log.blocks.values()}
+            blocks = [b for m in known for b in m.blocks]
+            blocks += [block for source in log.sources for block in source.blocks.values()]
+            ready = {block.environment for block in blocks}
             environments = settings["environments"].items()
             settings["environments"] = {
                 name: section for name, section in environments if name in ready
             }
-        manifests = zip(log.manifests, log.checksums, strict=True)
+        manifests = zip(known, log.checksums, strict=False)
         before = [checksum for m, checksum in manifests if m.stage not in NOT_STAGES][-1:]
-        key = stable_id(*before, *last_change(log), json.dumps(settings))
+        key = stable_id(*before, *last_change(log), *filter(None, [self.lag]), json.dumps(settings))
         return f"tasks/{run.round:04}-{run.stage}-{key}"
 
     def curriculum_stage(self, round: int) -> CurriculumStage:
@@ -203,16 +233,24 @@ class Schedule:
         return {name: max(turns.values()) for name, turns in projected.items()}
 
     def _position(self, run: StageRun) -> tuple[int, int]:
-        return run.round, self._order.index(run.stage)
+        """In the order of commits."""
+        return run.round + self.lag * run.spec.lags, self._order.index(run.stage)
 
-    def _furthest(self) -> tuple[int, int]:
-        positions = (self._position(run) for run in self.completed() if run.stage in self._order)
-        return max(positions, default=(0, len(self._order)))
+    def _committed(self) -> list[StageRun]:
+        return [run for run in self.completed() if run.stage in self._order]
 
-    def _due(self, rounds: Iterable[int]) -> list[StageRun]:
+    def _due(self, begun: int, last: int) -> list[StageRun]:
         """A round does not go back for a stage that the recipe gained since."""
-        runs, past = (StageRun(name, r) for r in rounds for name in self._order), self._furthest()
-        return [run for run in runs if self._is_wanted(run) and self._position(run) > past]
+
+        def place(run: StageRun) -> tuple[int, int]:
+            return run.round, self._order.index(run.stage)
+
+        committed, start = self._committed(), (0, len(self._order))
+        furthest = max(map(place, committed), default=start)
+        learnt = max((place(run) for run in committed if run.spec.lags), default=start)
+        runs = (StageRun(s, r) for r in range(begun - self.lag, last + 1) for s in self._order)
+        due = (run for run in runs if place(run) > (learnt if run.spec.lags else furthest))
+        return sorted(filter(self._is_wanted, due), key=self._position)
 
     def _is_wanted(self, run: StageRun) -> bool:
         if run.spec.section in SECTIONS:

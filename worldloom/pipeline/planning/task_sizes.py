@@ -7,7 +7,7 @@ from worldloom.core.environment import Generator
 from worldloom.pipeline.recipe.model import Recipe
 
 _MOST_TASKS = 1024  # beyond those that the environment's own size makes
-_EPISODES_OF_ONE_TASK = 256
+_EPISODES_OF_ONE_TASK = 800
 _SMALLEST_PART = 100  # of the environment's own size, below which overhead would dominate
 
 
@@ -16,14 +16,14 @@ def turns_per_task(
 ) -> int:
     """For one environment and split of a round, with its episodes and the most turns in them.
 
-    Tasks grow with the square of the episodes, so that a small round stays cheap on a laptop and a
+    Tasks grow with the cube of the episodes, so that a small round writes few files and a
     large one fills a cluster. A model's episodes are not cut further: a task asks for all of its
     episodes at once, and it is the model that they wait for.
     """
     most = generator.turns_per_task
     if recipe.curriculum.turns_per_task or agent.slots:
         return recipe.curriculum.turns_per_task or most
-    tasks = min((episodes / _EPISODES_OF_ONE_TASK) ** 2, _MOST_TASKS)
+    tasks = min((episodes / _EPISODES_OF_ONE_TASK) ** 3, _MOST_TASKS)
     if tasks <= 1:
         return most
     return max(min(most, math.ceil(turns / tasks)), math.ceil(most / _SMALLEST_PART))

@@ -1,11 +1,15 @@
 """A curriculum against the rest of its recipe: all that it names exists, and has an effect."""
 
 from collections.abc import Iterator
+from itertools import product
 from operator import attrgetter
 
 from worldloom.core.abilities import HasState
+from worldloom.core.environment import Generator
 from worldloom.core.errors import suggest
 from worldloom.curricula.filters import FILTER_METRICS
+from worldloom.curricula.horizons import ByDistance
+from worldloom.curricula.logic import UNSTAGED
 from worldloom.curricula.problems import Problem, conditions_in, stage_problems, unknown_metric
 from worldloom.pipeline.planning.plan import Plan
 from worldloom.pipeline.recipe.stages import SECTIONS
@@ -18,7 +22,7 @@ _MEASURED_WITH["curriculum.filter"] = FILTER_METRICS
 
 
 def check_curriculum(plan: Plan) -> None:
-    for check in (_stages, _stage_effects, _metrics, _filter):
+    for check in (_stages, _stage_effects, _lengths, _metrics, _filter):
         for key, problem in check(plan):
             raise plan.error(("curriculum", *map(str, key)), problem)
     sections = {(key,): getattr(plan.recipe, key, None) for key in SECTIONS}
@@ -79,6 +83,18 @@ def _stage_effects(plan: Plan) -> Iterator[Problem]:
     for name in names if stages else ():
         if all(stage.datasets is not None and name not in stage.datasets for stage in stages):
             yield ("stages",), f"no stage makes the dataset '{name}'; add it to one, or remove it"
+
+
+def _lengths(plan: Plan) -> Iterator[Problem]:
+    for stage, name in product(plan.recipe.curriculum.stages or [UNSTAGED], plan.explored):
+        is_graded = type(plan.environments[name]).solution_length is not Generator.solution_length
+        is_played = plan.curriculum.weights(stage)[name]
+        if (
+            is_played
+            and not is_graded
+            and isinstance(plan.curriculum.schedule(stage, name), ByDistance)
+        ):
+            yield (), f"the horizon `distance` needs solution lengths, which '{name}' lacks"
 
 
 def _metrics(plan: Plan) -> Iterator[Problem]:

@@ -34,6 +34,9 @@ def checked_plan(loaded: LoadedRecipe, *, accept_changes: bool = False) -> Plan:
     `accept_changes` lets the run go on with changed code, trainer's files or variables.
     """
     plan = Plan(loaded)
+    if plan.log.is_copy:
+        problem = f"{plan.log.url} is a copy, which takes no further rounds"
+        raise plan.error(("output",), f"{problem}; name it in `from`, and write to another output")
     check_limits(plan)
     _check_inherited_variables(plan)
     _check_installed(plan)

@@ -27,6 +27,8 @@ _RESTART_CURRICULUM = "change what stopped the curriculum too, to use it in furt
 _CURRICULUM_STAGES = ("curriculum", "stages")
 _LISTS = (("datasets",), ("stages",), _CURRICULUM_STAGES)  # their items are compared one by one
 _ABSENT = object()
+# What runs of 0.1.0 store for a `filtered_bc` whose recipe has no `replay`.
+_REPLAY_OF_FIRST_RELEASE = {"recency": 0.5, "balance": "environment", "rounds": None}
 
 
 def changed_keys(loaded: LoadedRecipe, log: Log) -> list[Key]:
@@ -36,6 +38,8 @@ def changed_keys(loaded: LoadedRecipe, log: Log) -> list[Key]:
     ignored = operational_keys(loaded.recipe)
     explicit = loaded.recipe.model_dump(mode="json", by_alias=True, exclude_unset=True)
     old, new = (without(tree, ignored) for tree in (loaded.comparable(log.recipe), loaded.stored))
+    if log.sources and [source.url for source in log.sources] == loaded.recipe.sources:
+        old["from"] = new["from"]  # the same runs, which may have moved
     return list(_differences(old, new, explicit, ()))
 
 
@@ -159,6 +163,8 @@ def _differences(old: Any, new: Any, explicit: Any, above: Key) -> Iterator[Key]
         old, new, explicit = (
             {str(i): item for i, item in enumerate(x or [])} for x in (old, new, explicit)
         )
+    if old == _REPLAY_OF_FIRST_RELEASE and new is None:
+        return
     if isinstance(old, dict) and isinstance(new, dict) and old.get("kind") == new.get("kind"):
         explicit = explicit if isinstance(explicit, dict) else {}
         for key in {**old, **new}:

@@ -1,10 +1,11 @@
 """From a file and the command line to a checked recipe, or to one message about what is wrong."""
 
+import copy
 import functools
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
@@ -73,6 +74,12 @@ class LoadedRecipe:
             if new is not None and old in (use.reference, value_at(self.document.tree, use.key)):
                 earlier = with_value(earlier, use.key, new)
         return _without_passwords(earlier)
+
+    def portable(self) -> "LoadedRecipe":
+        """For sending to another process: it holds no variable but those that the recipe reads."""
+        document = copy.copy(self.document)
+        document.variables = {**self.values, **self.secrets}
+        return replace(self, document=document)
 
     @property
     def secrets(self) -> dict[str, str]:

@@ -18,6 +18,7 @@ from worldloom.core.util.trees import Key
 
 RECIPE_MANIFEST, NOTE_MANIFEST = "recipe", "note"
 NOT_STAGES = (RECIPE_MANIFEST, NOTE_MANIFEST)  # the manifests of a run that commit no stage
+COPY_MANIFEST = "copy"  # lists the files of a copy
 ROLLOUT_SETTINGS = ("agent", "horizon", "weight")  # an environment's keys that change no scene
 _SCENE_KEYS = ("splits", "environments.*.scenes")  # later stages read scenes from the run
 _SCHEDULE_KEYS = ("curriculum.rounds", "curriculum.stop")  # they decide only whether a stage runs
@@ -41,6 +42,8 @@ class StageSpec:
     needs_agent: bool = False  # it is left out of a run that only distils other runs
     needs_models: bool = False  # managed servers must be up
     needs_workers: bool = True
+    lags: bool = False  # with `train.lag: n`, it follows the other stages of n rounds later
+    makes_rows: bool = False  # of datasets
     metrics: tuple[str, ...] = ()  # the prefixes of the metrics that only this stage measures
     remedy: str = "write to another output"  # for a changed key, once every round is past it
 
@@ -85,11 +88,17 @@ EXPLORE = StageSpec(
 )
 GRAPH = StageSpec("graph", only=("from",), needs_agent=True)
 DISTILL = StageSpec(
-    "distill", private=("curriculum.filter",), ignores=(*_SCENE_KEYS, "agent"), remedy=_DISTIL_ANEW
+    "distill",
+    private=("curriculum.filter",),
+    ignores=(*_SCENE_KEYS, "agent"),
+    makes_rows=True,
+    remedy=_DISTIL_ANEW,
 )
 # Stands for all of a recipe's own stages. Each runs under its own name, after the stage it names.
-PLUG_IN = StageSpec("stages", section="stages", remedy=_DISTIL_ANEW)
-REASON = StageSpec("reason", section="reasoning", needs_models=True, remedy=_DISTIL_ANEW)
+PLUG_IN = StageSpec("stages", section="stages", makes_rows=True, remedy=_DISTIL_ANEW)
+REASON = StageSpec(
+    "reason", section="reasoning", needs_models=True, makes_rows=True, remedy=_DISTIL_ANEW
+)
 DIAGNOSE = StageSpec(
     "diagnose",
     section="diagnostics",
@@ -101,6 +110,7 @@ TRAIN = StageSpec(
     "train",
     section="train",
     needs_workers=False,
+    lags=True,
     metrics=("loss",),
     remedy="train anew on the same episodes in another output with `from: [{output}]`",
 )
@@ -108,6 +118,7 @@ EVALUATE = StageSpec(
     "evaluate",
     section="evaluate",
     needs_models=True,
+    lags=True,
     metrics=("validation_success", "validation_reward", "validation_turns", "validation_accuracy"),
     remedy="use `worldloom evaluate` on the checkpoints that there are",
 )
@@ -120,7 +131,7 @@ SECTIONS = {spec.section: spec for spec in BUILT_IN.values() if spec.section}
 # The stages that a plug-in may follow, each with the recipe key that makes it write rows.
 ROW_SECTIONS = {DISTILL.name: "datasets", REASON.name: "reasoning"}
 # `engine.resources` takes "import" and "default" beside the names of stages.
-RESERVED_NAMES = {*BUILT_IN, *NOT_STAGES, "import", "default"}
+RESERVED_NAMES = {*BUILT_IN, *NOT_STAGES, COPY_MANIFEST, "import", "default"}
 
 
 def spec_of(stage: str) -> StageSpec:

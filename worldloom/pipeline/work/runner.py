@@ -13,7 +13,7 @@ from worldloom.engines.engine import Engine, Failure, Workers, Workload
 from worldloom.pipeline.work.item import WorkCall, WorkItem
 from worldloom.render.backends import Rendering
 from worldloom.storage.files import Store, is_url
-from worldloom.storage.log import Log, manifest_path
+from worldloom.storage.log import PACKED_MANIFESTS, Log, manifest_path
 from worldloom.storage.records import WorkRecord
 
 _SLOTS_EACH = 16  # where an engine cannot say how many workers it will have
@@ -104,7 +104,9 @@ def start_runner(
     engine: Engine, log: Log, command: str, progress: Progress
 ) -> Iterator[WorkRunner]:
     """Start an engine for a command that works on a run with no recipe."""
-    workload = Workload(log.url, local_paths([log]) if log.manifests else (), (command,), maps=1)
+    workload = Workload(
+        log.url, local_paths([log] if log.manifests else log.sources), (command,), maps=1
+    )
     engine.check_installed()
     if reason := engine.obstacle(workload):
         raise InputError(f"engine: {reason}")
@@ -121,10 +123,12 @@ def start_runner(
 
 def local_paths(runs: Iterable[Log], files: Iterable[str] = ()) -> tuple[str, ...]:
     """The local paths that every worker must see: in these runs, in their sources, and `files`."""
+
+    def first(run: Log) -> str:
+        return PACKED_MANIFESTS if run.is_copy else manifest_path(0)
+
     manifests = [
-        path
-        for run in runs
-        for path in (run.store.locate(manifest_path(0)), *local_paths(run.sources))
+        path for run in runs for path in (run.store.locate(first(run)), *local_paths(run.sources))
     ]
     return tuple(path for path in dict.fromkeys([*manifests, *files]) if not is_url(path))
 

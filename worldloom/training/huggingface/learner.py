@@ -113,6 +113,9 @@ class Learner:
             weight.copy_(_placed(stored[name], weight))
         return True
 
+    def forget_moments(self) -> None:
+        self._optimiser.state.clear()
+
     def load_moments(self, file: Path) -> None:
         if file.exists():  # the last round may have had `keep_optimiser: false`
             load_optimiser_state(self._optimiser, self._weights, file, _placed)

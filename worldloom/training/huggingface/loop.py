@@ -24,7 +24,12 @@ from worldloom.training.huggingface.settings import HuggingFace
 from worldloom.training.huggingface.targets import Columns, ScoringPass, load_targets, save_targets
 from worldloom.training.huggingface.weights import Networks, restore_learners, save_learners
 from worldloom.training.job import Job
-from worldloom.training.optimisation import Ranks, clipped_policy_loss
+from worldloom.training.optimisation import (
+    IMPORTANCE_CAP,
+    Ranks,
+    clipped_policy_loss,
+    importance_weights,
+)
 from worldloom.training.trainer import rounds_to_read
 
 
@@ -74,6 +79,7 @@ class _Round:
         updates = len(self._loader) * settings.epochs
         self._update_count = min(updates, settings.max_steps or updates)
         self._updates_done = 0
+        self._began = time.process_time()  # less the time that a killed process had spent
         self._totals: Counter[str] = Counter()  # of rows, over all ranks: used, or why not
         self._learners: dict[str, Learner] = {}
         self._targets: dict[str, Columns] = {}
@@ -98,8 +104,10 @@ class _Round:
             reason = max(SKIP_REASONS, key=self._totals.__getitem__)
             raise InputError(f"no row of this round can be trained on: {SKIP_REASONS[reason]}")
         rows = {f"rows_{name}": count for name, count in self._totals.items() if count}
-        self._job.log(self._updates_done, **rows)
-        self._networks.save_checkpoint(self._learners)
+        seconds = time.process_time() - self._began
+        self._job.log(self._updates_done, **rows, update_seconds=seconds)
+        if not self._job.is_replay:
+            self._networks.save_checkpoint(self._learners)
 
     def _new_loader(self) -> Loader:
         return self._job.loader(self._settings.batch_size, **self._filters, drop_last=False)
@@ -181,7 +189,8 @@ class _Round:
             if is_first:
                 save_targets(self._targets, folder / "targets.safetensors")
                 progress = {"step": self._updates_done, "loader": self._loader.state_dict()}
-                (folder / "place.json").write_text(json.dumps(progress | {"rows": self._totals}))
+                progress |= {"rows": self._totals, "seconds": time.process_time() - self._began}
+                (folder / "place.json").write_text(json.dumps(progress))
 
     def _restore(self, folder: Path) -> None:
         self._learners = self._networks.learners()
@@ -189,6 +198,7 @@ class _Round:
         self._targets = load_targets(folder / "targets.safetensors")
         progress = json.loads((folder / "place.json").read_text())
         self._updates_done, self._totals = progress["step"], Counter(progress["rows"])
+        self._began -= progress.get("seconds", 0.0)
         self._loader.load_state_dict(progress["loader"])
 
 
@@ -200,6 +210,9 @@ def policy_terms(
     log_ratios, advantages = scores.logprobs - targets["old"], targets["advantages"]
     loss, clipped = clipped_policy_loss(log_ratios, advantages, settings.clip, settings.clip_high)
     terms = {"loss": loss, "entropy": scores.entropies, "clipped": clipped.float()}
+    if settings.lag:
+        weights = importance_weights(targets["drift"])
+        terms |= {"loss": weights * loss, "importance_capped": (weights == IMPORTANCE_CAP).float()}
     if settings.entropy:
         terms["loss"] = terms["loss"] - settings.entropy * scores.entropies
     if settings.kl:

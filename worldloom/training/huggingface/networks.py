@@ -25,6 +25,8 @@ class Scores(NamedTuple):
 class Scorer(nn.Module):
     """Only the scored places reach the output layer, whose logits would else fill the memory."""
 
+    temperature = 1.0
+
     def __init__(self, network: Any, *, train_vision: bool) -> None:
         super().__init__()
         self.network = network
@@ -111,7 +113,6 @@ class Scorer(nn.Module):
 
 
 class Policy(Scorer):
-    temperature = 1.0
     learns_entropy = False  # its gradient takes as much memory again as the logits do
 
     def forward(self, inputs: dict[str, Any], rows: Tensor, positions: Tensor) -> Scores:

@@ -112,9 +112,10 @@ class HuggingFace(Trainer):
 
     @property
     def metric_names(self) -> Sequence[str]:
-        names = ["loss", "entropy", "grad_norm", "learning_rate", "rows_*"]
+        names = ["loss", "entropy", "grad_norm", "learning_rate", "rows_*", "update_seconds"]
         if self.update != "supervised":
             names += ["clipped", "logprob_gap", *["kl"] * bool(self.kl)]
+            names += ["importance_capped"] * bool(self.lag)
         return names + ["value_loss"] * (self.update == "ppo")
 
     def train(self, job: Job) -> None:
@@ -131,6 +132,8 @@ class HuggingFace(Trainer):
         else:  # in fp32: weights, gradients and two moments
             held, gathered = networks * 16 * parameters, 8 * parameters
             checkpoint = networks * 12 * parameters
+        if self.kl and (self.lag or self.resident):  # the untrained model, beside all that stays
+            held += frozen if self.lora else 4 * parameters
         on_cpu = 0 if self.gpus else held * self.ranks / shards / self.nodes
         # After a resume there are the last round's checkpoint, the saved state and the new one.
         return Footprint(gathered + on_cpu, held / shards, downloaded + 3 * checkpoint)

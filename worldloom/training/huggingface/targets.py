@@ -1,4 +1,4 @@
-"""A pass over a round's episodes with the weights that played them, before any step is taken.
+"""A pass over a round's episodes with the weights that training starts from, before any step.
 
 Probabilities are taken anew, since a server's differ a little from the trainer's own.
 """
@@ -19,8 +19,9 @@ from worldloom.training.huggingface.learner import Learner
 from worldloom.training.huggingface.settings import HuggingFace
 from worldloom.training.optimisation import Ranks
 
-# Arrays with an entry for each sampled token, by name: `old` and `reference` log-probabilities,
-# `advantages`, and for a critic `values`, `returns` and `valued`, which is 1 where those count.
+# Arrays with an entry for each sampled token, by name: `old` and `reference` log-probabilities, the
+# `drift` of `old` from the rollout's, `advantages`, and for a critic `values`, `returns` and
+# `valued`, which is 1 where those count.
 Columns = dict[str, np.ndarray]
 
 
@@ -29,7 +30,7 @@ class EpisodeReturn(NamedTuple):
 
     lengths: Sequence[int]  # of its replies
     rewards: Sequence[float]
-    advantage: float  # within its group
+    advantages: np.ndarray  # of its sampled tokens: within its group, with any per-turn credit
     scale: float
 
     @classmethod
@@ -37,7 +38,8 @@ class EpisodeReturn(NamedTuple):
         turns = trajectory["turns"]
         lengths = [turn["stop"] - turn["start"] for turn in turns]
         rewards = [turn["reward"] for turn in turns]
-        return cls(lengths, rewards, trajectory["advantage"], trajectory["scale"])
+        advantages = np.array(trajectory["advantages"], np.float32)[np.array(trajectory["mask"])]
+        return cls(lengths, rewards, advantages, trajectory["scale"])
 
 
 def add_advantages(
@@ -47,7 +49,7 @@ def add_advantages(
     ids = sorted(episodes)
     if settings.update == "grpo":
         for id in ids:
-            episodes[id]["advantages"] = np.full_like(episodes[id]["old"], outcomes[id].advantage)
+            episodes[id]["advantages"] = outcomes[id].advantages
         return
     for id in ids:
         episodes[id] |= _estimate(episodes[id], outcomes[id], settings)
@@ -97,9 +99,12 @@ class ScoringPass:
         """Returns how far the recorded log-probabilities are from the policy's, on average."""
         by_episode, outcomes, gap, count = {}, {}, 0.0, 0
         for (row, _), (logprobs, _, plain) in self._scored(policy):
-            by_episode[row["id"]], outcomes[row["id"]] = {"old": logprobs}, EpisodeReturn.of(row)
-            gaps = np.abs(np.array(row["logprobs"], float)[np.array(row["mask"])] - plain)
-            gap, count = gap + np.nansum(gaps), count + np.isfinite(gaps).sum()
+            gaps = plain - np.array(row["logprobs"], float)[np.array(row["mask"])]
+            # Agents record probabilities at a temperature of 1, and sample at their own.
+            drift = np.nan_to_num(gaps) / policy.scorer.temperature
+            by_episode[row["id"]] = {"old": logprobs, "drift": drift}
+            outcomes[row["id"]] = EpisodeReturn.of(row)
+            gap, count = gap + np.nansum(np.abs(gaps)), count + np.isfinite(gaps).sum()
         self._share(by_episode)
         for part in self._ranks.gather(outcomes):
             self.outcomes |= part

@@ -30,17 +30,25 @@ class Networks:
         self.encoder = load_encoder(self._name, processor)
         is_sampled = isinstance(agent, Model) and settings.update != "supervised"
         self._temperature = getattr(agent, "temperature", 1.0) if is_sampled else 1.0
-        self._previous = job.previous.fetch() if job.previous else None
 
     def learners(self) -> dict[str, Learner]:
-        """As the last round left them."""
-        learners = {"policy": self._learner(Policy, self._previous)}
+        """As the last round left them: in a resident trainer's memory, or in its checkpoint."""
+        if (learners := self._job.memory.get("learners")) is None:
+            learners = self._job.memory["learners"] = self._load_learners()
+        learners["policy"].scorer.temperature = self._temperature
+        for learner in () if self._settings.keep_optimiser else learners.values():
+            learner.forget_moments()
+        return learners
+
+    def _load_learners(self) -> dict[str, Learner]:
+        previous = self._job.previous.fetch() if self._job.previous else None
+        learners = {"policy": self._learner(Policy, previous)}
         if self._settings.update == "ppo":
             learners["critic"] = self._learner(Critic, None)
-        if self._previous is None:
+        if previous is None:
             return learners
         for role, learner in learners.items():
-            weights, moments = _files(self._previous / _TRAINER_FOLDER, role)
+            weights, moments = _files(previous / _TRAINER_FOLDER, role)
             if weights.exists() and not learner.load_weights(weights):
                 raise InputError(f"the {role} of the last checkpoint has other `lora` settings")
             if self._settings.keep_optimiser:
@@ -66,7 +74,9 @@ class Networks:
             self.encoder.processor.save_pretrained(output)
             self._keep_dtype(output / "config.json")
         del state  # before the moments are gathered
-        for role, learner in learners.items():
+        if not self._settings.keep_optimiser and len(learners) == 1:
+            self._job.saves_state = True  # there is none, so a restart need train no round again
+        for role, learner in learners.items() if self._job.saves_state else ():
             weights, moments = _files(output / _TRAINER_FOLDER, role)
             if role != "policy":
                 _save(learner.weights(), weights)

@@ -33,7 +33,8 @@ from tests.weights import PACK
 from worldloom import pipeline
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.pipeline.cluster.kubernetes import jobs, launching
-from worldloom.pipeline.cluster.kubernetes.launching import PodReplicas, train_on_kubernetes
+from worldloom.pipeline.cluster.kubernetes.launching import PodReplicas
+from worldloom.pipeline.cluster.kubernetes.training import train_on_kubernetes
 from worldloom.pipeline.cluster.serving.fleets import fleets_of
 from worldloom.pipeline.commands import pod
 from worldloom.storage import presence
@@ -96,6 +97,28 @@ def test_servers_and_a_command_in_its_own_image_take_turns(cluster, driving, tmp
     assert cluster.get("jobs", f"--selector=worldloom/beside={name}") is None
 
 
+@pytest.mark.slow
+def test_with_a_lag_the_trainer_stays_up_and_pods_load_each_adapter(cluster, driving, tmp_path):
+    script = f"""
+        test {{round}} = 1 && action=up || action=down
+        echo $action | {PACK} > {{output}}/adapter_model.safetensors
+        echo '{{"r": 8}}' > {{output}}/adapter_config.json
+    """
+    name, loaded = driving(
+        environments={"lakes": LAKES | {"observation": "text"}},
+        agent=SERVED | {"serve": {"replicas": 1, "command": STAND_IN}},
+        curriculum={"rounds": 4, "episodes": 4, "horizon": 2},
+        train=COMMAND | {"run": script, "lag": 1},
+    )
+    with PodRunner(cluster, name, tmp_path) as node:
+        run = pipeline.run(loaded)
+    played = [actions for _, actions in sorted(actions_by_policy(run).items())]
+    assert played == [{"Left"}, {"Left"}, {"Up"}, {"Down"}]
+    started = sorted(host.split("-")[2] for what, host in node.events if what == "start")
+    assert started == ["serve", "serve", "train"]  # the first adapter restarts the server
+    assert cluster.get("jobs", f"--selector=worldloom/beside={name}") is None
+
+
 def test_an_eviction_spends_no_retry_and_bad_input_is_not_tried_again(cluster, driving):
     name, loaded = driving(**WORK, train=COMMAND)
     nothing = dict.fromkeys(("snapshot", "round", "seed", "environments", "agent", "datasets"))
@@ -120,7 +143,7 @@ def test_a_new_driver_takes_over_and_cancelling_takes_all_away(cluster, driving,
     [fleet] = fleets_of(loaded.recipe)
 
     def servers_after_a_start():
-        replicas = PodReplicas(fleet, launching.AuxiliaryJobs(), loaded.recipe.output)
+        replicas = PodReplicas(fleet, launching.AuxiliaryJobs(), Log(loaded.recipe.output))
         replicas.start(None)
         [manifest] = cluster.get("jobs", f"--selector=worldloom/beside={name}")["items"]
         return replicas, manifest["metadata"]

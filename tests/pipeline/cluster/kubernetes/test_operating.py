@@ -22,8 +22,10 @@ from tests.pipeline.cluster.kubernetes.test_published import accepted_gpus
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.models.size import model_size
 from worldloom.pipeline.cluster.kubernetes import jobs, launching
+from worldloom.pipeline.cluster.kubernetes.training import train_on_kubernetes
 from worldloom.pipeline.cluster.serving.fleets import fleets_of
 from worldloom.pipeline.recipe.cluster import GIB, in_bytes
+from worldloom.storage.log import Log
 from worldloom.training import Job
 
 BUCKET = ("--output", "s3://lab/sized")
@@ -189,7 +191,7 @@ def test_monitoring_may_reach_the_ports_that_pods_announce(tmp_path):
 def test_under_a_queue_each_server_is_a_job_of_its_own(cluster, driving):
     name, loaded = driving(settings={"queue": "worldloom"}, agent=SERVED)
     [fleet] = fleets_of(loaded.recipe)
-    replicas = launching.PodReplicas(fleet, launching.AuxiliaryJobs(), loaded.recipe.output)
+    replicas = launching.PodReplicas(fleet, launching.AuxiliaryJobs(), Log(loaded.recipe.output))
     replicas.start(None)
     replicas.check_health()
     made = cluster.get("jobs", f"--selector=worldloom/beside={name}")["items"]
@@ -213,7 +215,7 @@ def test_an_evicted_trainers_log_ends_nothing_and_a_failure_names_its_cause(
         {"reason": "Evicted", "message": "The node was low on resource: ephemeral-storage."},
     )
     with kubelet.node(cluster, {}) as place, ThreadPoolExecutor() as pool:
-        training = pool.submit(launching.train_on_kubernetes, launching.AuxiliaryJobs(), job, 1)
+        training = pool.submit(train_on_kubernetes, launching.AuxiliaryJobs(), job, 1)
         for end, conditions in evicted, evicted, ({"exitCode": 137, "reason": "OOMKilled"}, []):
             pods.append(pod := kubelet.next_pod(cluster, f"{name}-train", known=pods))
             place(pod)

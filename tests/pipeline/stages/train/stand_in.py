@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import sys
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -19,6 +20,7 @@ parser.add_argument("--max-lora-rank", type=int, choices=(1, 8, 16, 32, 64, 128,
 parser.add_argument("--enable-lora", action="store_true")
 parser.add_argument("--journal", type=Path, help="a folder in which each start is noted")
 parser.add_argument("--fault", choices=("crash", "stale", "mute"))
+parser.add_argument("--seconds", type=float, default=0, help="that a reply takes")
 given = parser.parse_args()
 
 
@@ -40,12 +42,25 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path.endswith("_lora_adapter"):
+            return self._change_adapters(asked)
+        time.sleep(given.seconds)
         if asked.get("model") not in actions:
             return self._answer(404, {"error": {"message": "no such model"}})
         message = {"role": "assistant", "content": f"<action>{actions[asked['model']]}</action>"}
         usage = {"prompt_tokens": 1, "completion_tokens": 1}
         choice = {"message": message, "finish_reason": "stop"}
         return self._answer(200, {"model": asked["model"], "choices": [choice], "usage": usage})
+
+    def _change_adapters(self, asked):
+        if not (given.enable_lora and os.environ.get("VLLM_ALLOW_RUNTIME_LORA_UPDATING")):
+            return self._answer(404, {})
+        if self.path.endswith("/unload_lora_adapter"):
+            del actions[asked["lora_name"]]
+        else:
+            actions[asked["lora_name"]] = action_in(asked["lora_path"])
+        print("serving", *actions, flush=True)
+        return self._answer(200, {})
 
     def _answer(self, status, body):
         data = json.dumps(body).encode()

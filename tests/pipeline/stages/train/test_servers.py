@@ -19,7 +19,14 @@ ADAPTER = f"""
 
 
 def served(
-    folder, *arguments, rounds=1, stages=(), train=None, engine="tests.runs:InProcess", **serve
+    folder,
+    *arguments,
+    rounds=1,
+    stages=(),
+    train=None,
+    trainer=(),
+    engine="tests.runs:InProcess",
+    **serve,
 ):
     (journal := folder / "journal").mkdir(exist_ok=True)
     serve = {
@@ -32,7 +39,7 @@ def served(
         environments={"lakes": LAKES | {"observation": "text"}},
         agent={"kind": "openai", "model": "lab/base", "serve": serve},
         curriculum={"rounds": rounds, "episodes": 4, "horizon": 2, "stages": list(stages)},
-        train=train and {"kind": "command", "run": train},
+        train=train and {"kind": "command", "run": train, **dict(trainer)},
         engine=engine,
     )
 
@@ -66,6 +73,26 @@ def test_servers_make_way_for_training_and_return_with_its_weights(
     )
     assert not any(map(psutil.pid_exists, found))
     assert f"{second}\n" in logs(run.url, "servers-")
+
+
+def test_with_gpus_of_their_own_servers_stay_up_and_take_adapters_as_they_run(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6")
+    train = 'test "$CUDA_VISIBLE_DEVICES" = 6\n'
+    train += ADAPTER.replace("{action}", "$(test {round} = 1 && echo up || echo down)")
+    run = served(tmp_path, rounds=3, train=train, trainer={"gpus": 1}, replicas=2, gpus=1)
+    first, second, _ = (m.checkpoint.version for m in Log.open(run.url).manifests if m.checkpoint)
+    played = {(1, "lab/base"): {"Left"}, (2, first): {"Up"}, (3, second): {"Down"}}
+    assert actions_by_policy(run) == played
+    assert len(starts(tmp_path)) == 4  # for the untrained model, and for the first adapter
+    assert f"serving lab/base {second}\n" in logs(run.url, "servers-")
+
+
+def test_a_lag_is_refused_where_the_servers_take_every_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    with pytest.raises(InputError, match=r"train.lag: the servers \(2 GPUs\) and the trainer"):
+        served(tmp_path, train=FULL, trainer={"lag": 1}, replicas=2, gpus=1)
 
 
 def test_servers_start_when_first_asked_and_stay_up_between_rounds(tmp_path):

@@ -12,13 +12,13 @@ from worldloom.pipeline.cluster.kubernetes.needs import Need, server_need, train
 from worldloom.pipeline.cluster.kubernetes.patches import patched
 from worldloom.pipeline.cluster.kubernetes.sizing import sized_auxiliary_pod
 from worldloom.pipeline.cluster.kubernetes.submission import RECIPE_PATH, Submission
+from worldloom.pipeline.cluster.serving.adapters import SERVER_PORT
 from worldloom.pipeline.cluster.serving.fleets import Fleet
 from worldloom.pipeline.recipe.cluster import SCRATCH_FOLDER, AuxiliaryPod, SecretKey, as_size
 from worldloom.training import Trainer
 from worldloom.training.command.shell import HANDOVER, WAITER
 
 PARENT_LABEL = "worldloom/beside"
-SERVER_PORT = 8000
 WEIGHTS_FOLDER = f"{SCRATCH_FOLDER}/weights"
 
 _RENDEZVOUS_PORT = 29500

@@ -20,25 +20,22 @@ from worldloom.pipeline.cluster.kubernetes.api import (
     Namespace,
 )
 from worldloom.pipeline.cluster.kubernetes.auxiliary_jobs import (
-    SERVER_PORT,
     WEIGHTS_FOLDER,
     servers_name,
-    trainer_name,
     unexpanded,
 )
 from worldloom.pipeline.cluster.kubernetes.jobs import (
     Reporter,
     SubmittedJob,
-    until_finished,
     why_failed,
 )
 from worldloom.pipeline.cluster.kubernetes.manifests import AUXILIARY_VARIABLE, owner_reference
-from worldloom.pipeline.cluster.kubernetes.pods import JOB_LABEL
-from worldloom.pipeline.cluster.serving.fleets import Fleet
+from worldloom.pipeline.cluster.kubernetes.pods import JOB_LABEL, variables
+from worldloom.pipeline.cluster.serving.adapters import RUNTIME_UPDATES, SERVER_PORT
+from worldloom.pipeline.cluster.serving.fleets import Fleet, adapter_rank
 from worldloom.pipeline.stored.console_log import Transcript
+from worldloom.storage.log import Log
 from worldloom.storage.records import Checkpoint
-from worldloom.training import Job
-from worldloom.training.running import result_of
 
 T = TypeVar("T")
 
@@ -46,9 +43,6 @@ _PURPOSE = "worldloom/purpose"
 _POLL_SECONDS = 1.0
 _DELETION_SECONDS = 900  # longer than a pod may take to end
 _OUTAGE_SECONDS = 300
-# A failed Job names the rule of its manifest that ended it.
-_EVICTED, _BAD_INPUT = "rule at index 0", "rule at index 1"
-_FREE_EVICTIONS = 10  # in a round; a pod that fills its node's disk is evicted every time
 _TAIL_LINES = 1000  # of each replica's log
 
 
@@ -143,36 +137,11 @@ def _identity(manifest: Json) -> tuple[object, ...]:
     return purpose, metadata.get("ownerReferences"), "deletionTimestamp" in metadata
 
 
-def train_on_kubernetes(jobs: AuxiliaryJobs, job: Job, retries: int) -> None:
-    """Run a round's training as a Job. If the driver stops, its successor adopts the Job."""
-    name, free_evictions = trainer_name(jobs.name), _FREE_EVICTIONS
-    while True:
-        manifest = jobs.manifest(name)
-        manifest["spec"]["template"]["spec"]["containers"][0]["command"].append(job.folder)
-        jobs.start(manifest, job.folder)
-        try:
-            show(until_finished(jobs.namespace, lambda: jobs.find(name)))
-            reason = why_failed(jobs.namespace, jobs.find(name))
-        except AbsentError as error:
-            raise WorldloomError(f"{error} while it trained") from None
-        jobs.stop(name)
-        if result_of(job) is not None:
-            return
-        failure = f"Job {name} failed: {reason}; its output is under logs/ in the run"
-        if _BAD_INPUT in reason:
-            raise InputError(failure)
-        free_evictions -= _EVICTED in reason
-        retries -= _EVICTED not in reason or free_evictions < 0
-        if retries < 0:
-            raise WorldloomError(failure)
-        print(f"Job {name} is started again: {reason}", flush=True)
-
-
 class PodReplicas:
     """A model's replicas as the pods of auxiliary Jobs."""
 
-    def __init__(self, fleet: Fleet, jobs: AuxiliaryJobs, run: str) -> None:
-        self._fleet, self._jobs, self._run = fleet, jobs, run
+    def __init__(self, fleet: Fleet, jobs: AuxiliaryJobs, log: Log) -> None:
+        self._fleet, self._jobs, self._log = fleet, jobs, log
         self._names = jobs.names(servers_name(jobs.name, fleet))
         hosts = (host for name in self._names for host in jobs.hosts(name))
         self.urls = [f"http://{host}:{SERVER_PORT}/v1" for host in hosts]
@@ -180,13 +149,21 @@ class PodReplicas:
         self._restarts_before: dict[str, int] = {}
 
     def start(self, checkpoint: Checkpoint | None) -> None:
+        """Each pod gives its own server the newest adapter, so those need no restart."""
         command = self._fleet.command("0.0.0.0", SERVER_PORT, checkpoint, WEIGHTS_FOLDER)
+        purpose = checkpoint.version if checkpoint else "untrained"
+        is_followed = checkpoint == self._log.checkpoint() and (rank := adapter_rank(checkpoint))
+        purpose = f"adapters of rank {rank}" if is_followed else purpose
         for manifest in map(self._jobs.manifest, self._names):
+            pod = manifest["spec"]["template"]["spec"]
+            if is_followed:
+                pod["containers"][0]["command"].append("adapters")
+                pod["initContainers"][1]["env"] += variables(RUNTIME_UPDATES)
             if checkpoint:
-                fetching, server, *_ = manifest["spec"]["template"]["spec"]["initContainers"]
+                fetching, server, *_ = pod["initContainers"]
                 fetching["command"] += [checkpoint.version, WEIGHTS_FOLDER]
                 server["command"] = unexpanded(command)
-            self._jobs.start(manifest, checkpoint.version if checkpoint else "untrained")
+            self._jobs.start(manifest, purpose)
         self._restarts_before = {pod: status["restartCount"] for pod, status in self._servers()}
 
     def check_health(self) -> None:
@@ -207,7 +184,7 @@ class PodReplicas:
                 )
 
     def stop(self) -> None:
-        with Transcript(self._run, "servers-") as transcript, suppress(WorldloomError):
+        with Transcript(self._log.url, "servers-") as transcript, suppress(WorldloomError):
             for pod in self._pods():
                 name = pod["metadata"]["name"]
                 for container in "weights", "vllm":

@@ -5,88 +5,115 @@ import os
 import pickle
 import sys
 import time
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.util.machine import available_cores
 from worldloom.core.util.processes import Program, ending, reserved_port
 from worldloom.core.util.scratch import scratch_folder
+from worldloom.pipeline.cluster.launchers.rank import work
 from worldloom.pipeline.stored.console_log import kept_transcript
 from worldloom.training import Job, Trainer
-from worldloom.training.running import run_job
+from worldloom.training.running import run_jobs
 
 _POLL_SECONDS = 0.2
-_RANK_MODULE = "worldloom.pipeline.cluster.launchers.rank"
+
+Relay = Callable[[str], None]
 
 
-def log_prefix(job: Job) -> str:
-    return f"train-{job.round:04}-"
+def _print(line: str) -> None:
+    print(line, end="")  # in one write, as other ranks print too
 
 
-def train_locally(trainer: Trainer, job: Job, node: int = 0) -> None:
-    with kept_transcript(job.run, log_prefix(job) + (f"node{node}-" if node else ""), job.secrets):
+class Processes(ExitStack):
+    """Numbered processes, each of which makes one call. None outlives this, or its driver."""
+
+    def __init__(self, relay: Relay = _print) -> None:
+        super().__init__()
+        self.scratch = self.enter_context(scratch_folder())
+        self._relay, self._programs = relay, dict[int, Program]()
+
+    def start(
+        self, number: int, call: Callable[[], None], variables: Mapping[str, str], prefix: str = ""
+    ) -> None:
+        file = self.scratch / f"{number}.pickle"
+        file.write_bytes(pickle.dumps(call))
+        program = Program(
+            [sys.executable, "-P", "-m", work.__module__, str(file)],
+            lambda line: self._relay(f"{prefix}{line}\n"),
+            variables={**variables, "PYTHONPATH": os.pathsep.join(sys.path)},
+        )
+        self._programs[number] = self.enter_context(closing(program))
+
+    def is_running(self) -> bool:
+        """When one fails the others follow, so this raises for the first to be killed or raise."""
+        statuses = {number: program.status() for number, program in self._programs.items()}
+        if not any(statuses.values()):
+            return None in statuses.values()
+        for number, status in statuses.items():
+            if status and not (self.scratch / f"{number}.error").exists():
+                raise WorldloomError(f"rank {number} of the trainer {ending(status)}")
+        first = min(self.scratch.glob("*.error"), key=lambda path: path.stat().st_mtime_ns)
+        kind, _, message = first.read_text().partition("\n")
+        raise (InputError if kind == "input" else WorldloomError)(message)
+
+    def wait(self) -> None:
+        while self.is_running():
+            time.sleep(_POLL_SECONDS)
+
+
+def log_prefix(round: int, node: int = 0) -> str:
+    return f"train-{round:04}-" + (f"node{node}-" if node else "")
+
+
+def train_locally(
+    trainer: Trainer, job: Job, node: int = 0, variables: Mapping[str, str] = {}
+) -> None:
+    with kept_transcript(job.run, log_prefix(job.round, node), job.secrets):
         # GPU memory is reliably freed only when a process exits.
-        if trainer.ranks > 1 or (trainer.gpus and not trainer.external):
-            _run_ranks(trainer, job, node)
+        if trainer.ranks > 1 or variables or (trainer.gpus and not trainer.external):
+            with start_ranks(trainer, [job], node, variables) as ranks:
+                ranks.wait()
         else:
-            run_job(trainer, job)
+            run_jobs(trainer, [job])
             _release_gpu_memory()
 
 
-def _run_ranks(trainer: Trainer, job: Job, node: int) -> None:
+def start_ranks(
+    trainer: Trainer,
+    jobs: Iterable[Job],
+    node: int,
+    variables: Mapping[str, str] = {},
+    relay: Relay = _print,
+) -> Processes:
     local_ranks = trainer.ranks // trainer.nodes
+    shared = _variables(trainer, local_ranks) | dict(variables)
     with ExitStack() as stack:
-        scratch = stack.enter_context(scratch_folder())
-        shared = _variables(trainer, local_ranks)
-        ranks = {}
-        for local, rank in enumerate(range(node * local_ranks, (node + 1) * local_ranks)):
-            spec_file = scratch / f"{rank}.pickle"
-            rank_job = replace(job, rank=rank, world_size=trainer.ranks)
-            spec_file.write_bytes(pickle.dumps((trainer, rank_job)))
-            program = Program(
-                [sys.executable, "-P", "-m", _RANK_MODULE, str(spec_file)],
-                partial(_relay, f"[rank {rank}] " if trainer.ranks > 1 else ""),
-                variables=shared | {"RANK": str(rank), "LOCAL_RANK": str(local)},
+        ranks = stack.enter_context(Processes(relay))
+        for local, number in enumerate(range(node * local_ranks, (node + 1) * local_ranks)):
+            call = partial(work, trainer, jobs, number, ranks.scratch)
+            own = {} if trainer.external else {"RANK": str(number), "LOCAL_RANK": str(local)}
+            ranks.start(
+                number, call, shared | own, f"[rank {number}] " if trainer.ranks > 1 else ""
             )
-            ranks[rank] = stack.enter_context(closing(program))
-        while not any((statuses := {r: p.status() for r, p in ranks.items()}).values()):
-            if None not in statuses.values():
-                return
-            time.sleep(_POLL_SECONDS)
-        raise _cause(statuses, scratch)
+        stack.pop_all()
+    return ranks
 
 
 def _variables(trainer: Trainer, local_ranks: int) -> dict[str, str]:
     """The variables that torchrun would set, which libraries look for."""
+    if trainer.external:  # which starts its own ranks
+        return {}
     defaults = {"OMP_NUM_THREADS": str(max(1, available_cores() // local_ranks))}
-    fixed = {
-        "WORLD_SIZE": str(trainer.ranks),
-        "LOCAL_WORLD_SIZE": str(local_ranks),
-        "PYTHONPATH": os.pathsep.join(sys.path),
-    }
+    fixed = {"WORLD_SIZE": str(trainer.ranks), "LOCAL_WORLD_SIZE": str(local_ranks)}
     if trainer.nodes == 1:  # a job of several pods has its rendezvous address in its manifest
         with reserved_port() as free:
             fixed |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
         loopback = "lo0" if sys.platform == "darwin" else "lo"
         defaults |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     return {name: os.environ.get(name, value) for name, value in defaults.items()} | fixed
-
-
-def _cause(statuses: dict[int, int | None], scratch: Path) -> WorldloomError:
-    """When one rank fails the others follow, so the cause is the first to be killed or raise."""
-    for rank, status in statuses.items():
-        if status and not (scratch / f"{rank}.error").exists():
-            return WorldloomError(f"rank {rank} of the trainer {ending(status)}")
-    first = min(scratch.glob("*.error"), key=lambda path: path.stat().st_mtime_ns)
-    kind, _, message = first.read_text().partition("\n")
-    return (InputError if kind == "input" else WorldloomError)(message)
-
-
-def _relay(prefix: str, line: str) -> None:
-    print(f"{prefix}{line}\n", end="")  # in one write, as other ranks print too
 
 
 def _release_gpu_memory() -> None:

@@ -5,21 +5,22 @@ import pickle
 import signal
 import sys
 import traceback
+from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
 
 from worldloom.core.errors import InputError, WorldloomError, import_extra
 from worldloom.training import Job, Trainer
 from worldloom.training.job import check_cuda
-from worldloom.training.running import run_job
+from worldloom.training.running import run_jobs
 
 # Ranks wait for each other while one downloads a model or stores its state.
 RANK_TIMEOUT = timedelta(hours=1)
 
 
-def _work(trainer: Trainer, job: Job, scratch: Path) -> None:
-    if job.world_size == 1:
-        run_job(trainer, job)
+def work(trainer: Trainer, jobs: Iterable[Job], rank: int, scratch: Path) -> None:
+    if trainer.ranks == 1:
+        run_jobs(trainer, jobs)
         return
     torch = import_extra("torch", "train")
     check_cuda(trainer.gpus)
@@ -34,19 +35,18 @@ def _work(trainer: Trainer, job: Job, scratch: Path) -> None:
         "cpu:gloo,cuda:nccl" if gpus else "gloo",
         # A file rendezvous opens no port to other machines.
         init_method="env://" if trainer.nodes > 1 else (scratch / "rendezvous").as_uri(),
-        rank=job.rank,
-        world_size=job.world_size,
+        rank=rank,
+        world_size=trainer.ranks,
         timeout=RANK_TIMEOUT,
     )
-    run_job(trainer, job)
+    run_jobs(trainer, jobs, rank, trainer.ranks)
     torch.distributed.destroy_process_group()
 
 
 def main(spec_file: Path) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to remove temporary folders
     try:
-        trainer, job = pickle.loads(spec_file.read_bytes())
-        _work(trainer, job, spec_file.parent)
+        pickle.loads(spec_file.read_bytes())()
         return
     except KeyboardInterrupt:
         status = 128 + signal.SIGTERM

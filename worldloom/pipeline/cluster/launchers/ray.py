@@ -5,9 +5,9 @@ import pickle
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from worldloom.core.errors import WorldloomError, import_extra
@@ -17,10 +17,10 @@ from worldloom.pipeline.cluster.launchers.local import log_prefix
 from worldloom.pipeline.cluster.launchers.rank import RANK_TIMEOUT
 from worldloom.pipeline.stored.console_log import kept_transcript
 from worldloom.training import Job, Trainer
-from worldloom.training.running import run_job
+from worldloom.training.running import run_jobs
 
 
-def train_on_ray(trainer: Trainer, job: Job, engine: Engine, workload: Workload) -> None:
+def train_on_ray(trainer: Trainer, jobs: Iterable[Job], engine: Engine, workload: Workload) -> None:
     """Train on the engine's Ray cluster, or else at RAY_ADDRESS, or else on a private Ray."""
     ray = import_extra("ray", "ray")
     train, torch = (import_extra(name, "ray,train") for name in ("ray.train", "ray.train.torch"))
@@ -40,7 +40,7 @@ def train_on_ray(trainer: Trainer, job: Job, engine: Engine, workload: Workload)
         placed = trainer.model_copy(update={"gpus": trainer.gpus or 0})
         fit = torch.TorchTrainer(
             _work,
-            train_loop_config={"runtime_env": runtime_env, "spec": pickle.dumps((placed, job))},
+            train_loop_config={"runtime_env": runtime_env, "spec": pickle.dumps((placed, jobs))},
             torch_config=torch.TorchConfig(
                 backend="cpu:gloo,cuda:nccl" if trainer.gpus else "gloo",
                 timeout_s=int(RANK_TIMEOUT.total_seconds()),
@@ -66,10 +66,11 @@ def train_on_ray(trainer: Trainer, job: Job, engine: Engine, workload: Workload)
 def _work(config: dict[str, Any]) -> None:
     """Runs in each of Ray's workers."""
     _code = config["runtime_env"].unpack()  # a folder that lasts as long as this name
-    trainer, job = pickle.loads(config["spec"])
-    job = replace(job, rank=int(os.environ["RANK"]), world_size=int(os.environ["WORLD_SIZE"]))
-    with kept_transcript(job.run, f"{log_prefix(job)}rank{job.rank}-", job.secrets):
-        run_job(trainer, job)
+    trainer, jobs = pickle.loads(config["spec"])
+    rank, remaining = int(os.environ["RANK"]), iter(jobs)
+    if first := next(remaining, None):
+        with kept_transcript(first.run, f"{log_prefix(first.round)}rank{rank}-", first.secrets):
+            run_jobs(trainer, chain([first], remaining), rank, int(os.environ["WORLD_SIZE"]))
 
 
 @contextmanager

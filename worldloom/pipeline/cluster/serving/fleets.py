@@ -29,6 +29,10 @@ class Fleet(NamedTuple):
     def key(self) -> str:
         return self.serve.key(self.model.model)
 
+    @property
+    def api_key(self) -> str | None:
+        return self.model.api_key.get_secret_value() if self.model.api_key else None
+
     def command(
         self, host: str, port: int, checkpoint: Checkpoint | None = None, folder: str = ""
     ) -> list[str]:
@@ -36,9 +40,9 @@ class Fleet(NamedTuple):
         base = self.model.model
         if checkpoint is None:
             weights = [base, "--served-model-name", base]
-        elif _ADAPTER in checkpoint.files:
+        elif rank := adapter_rank(checkpoint):
             weights = [base, "--served-model-name", base, "--enable-lora"]
-            weights += ["--max-lora-rank", str(_rank_limit(checkpoint))]
+            weights += ["--max-lora-rank", str(rank)]
             weights += ["--lora-modules", f"{checkpoint.version}={folder}"]
         else:
             weights = [folder, "--served-model-name", checkpoint.version]
@@ -59,7 +63,10 @@ def fleets_of(settings: BaseModel) -> list[Fleet]:
     return list(fleets.values())
 
 
-def _rank_limit(checkpoint: Checkpoint) -> int:
+def adapter_rank(checkpoint: Checkpoint | None) -> int | None:
+    """The `--max-lora-rank` that a checkpoint needs, or None if it is no adapter."""
+    if checkpoint is None or _ADAPTER not in checkpoint.files:
+        return None
     try:
         return adapter_rank_limit(json.loads(Store(checkpoint.url).read(_ADAPTER)))
     except (FileNotFoundError, LookupError, TypeError, ValueError) as error:

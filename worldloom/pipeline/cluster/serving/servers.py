@@ -1,6 +1,5 @@
 """Keeps a recipe's servers running, on the newest weights, for the stages that query a model."""
 
-import http.client
 import json
 import os
 import shutil
@@ -11,16 +10,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Protocol
-from urllib.parse import urlsplit
 
 from worldloom.core.errors import WorldloomError
 from worldloom.core.util.machine import visible_gpus
 from worldloom.core.util.processes import Program, ending, reserved_port
 from worldloom.models.serving import ADDRESSES
+from worldloom.pipeline.cluster.gpus import has_own_gpus
 from worldloom.pipeline.cluster.kubernetes.launching import AuxiliaryJobs, PodReplicas, is_submitted
-from worldloom.pipeline.cluster.serving.fleets import Fleet, fleets_of
+from worldloom.pipeline.cluster.serving.adapters import RUNTIME_UPDATES, served_names, swap_adapter
+from worldloom.pipeline.cluster.serving.fleets import Fleet, adapter_rank, fleets_of
 from worldloom.pipeline.planning.plan import Plan
-from worldloom.pipeline.recipe.stages import EXPLORE, TRAIN, StageSpec
+from worldloom.pipeline.planning.schedule import StageRun
+from worldloom.pipeline.recipe.stages import EXPLORE, TRAIN
 from worldloom.pipeline.stored.console_log import Transcript
 from worldloom.storage.records import SPLITS, Checkpoint
 
@@ -40,14 +41,16 @@ class LocalReplicas:
         self._running = ExitStack()
         self._programs: list[Program] = []
         self._checkpoint: Checkpoint | None = None
+        self._rank: int | None = None  # of the adapters that the running servers can take
         self._failures: list[int] = []
 
     def start(self, checkpoint: Checkpoint | None) -> None:
         self._failures = [0] * len(self._ports)
-        if self._programs and checkpoint == self._checkpoint:
+        if self._programs and (checkpoint == self._checkpoint or self._swap_to(checkpoint)):
+            self._checkpoint = checkpoint
             return
         self.stop()
-        self._checkpoint = checkpoint
+        self._checkpoint, self._rank = checkpoint, adapter_rank(checkpoint)
         self._log = self._running.enter_context(Transcript(self._run, "servers-"))
         self._programs = [self._start_one(number) for number in range(len(self._ports))]
 
@@ -68,12 +71,23 @@ class LocalReplicas:
         self._running.close()
         self._programs = []
 
+    def _swap_to(self, checkpoint: Checkpoint | None) -> bool:
+        """vLLM takes a new adapter while it runs. New full weights would keep the old name."""
+        if not (checkpoint and self._rank and adapter_rank(checkpoint) == self._rank):
+            return False
+        weights = checkpoint.version, checkpoint.for_playing.fetch()
+        with ThreadPoolExecutor(32) as pool:
+            return all(
+                pool.map(lambda u: swap_adapter(u, self._fleet.api_key, *weights), self.urls)
+            )
+
     def _start_one(self, number: int) -> Program:
         folder = str(self._checkpoint.for_playing.fetch()) if self._checkpoint else ""
         command = self._fleet.command(_HOST, self._ports[number], self._checkpoint, folder)
-        gpus_each, key = self._fleet.serve.gpus, self._fleet.model.api_key
+        gpus_each, key = self._fleet.serve.gpus, self._fleet.api_key
         variables = {"CUDA_VISIBLE_DEVICES": ",".join(self._gpus[number * gpus_each :][:gpus_each])}
-        variables |= {"VLLM_API_KEY": key.get_secret_value()} if key else {}
+        variables |= {"VLLM_API_KEY": key} if key else {}
+        variables |= RUNTIME_UPDATES if self._rank else {}
         program = Program(command, partial(self._log_line, number), variables=variables)
         return self._running.enter_context(closing(program))
 
@@ -102,13 +116,14 @@ class Servers:
     def __init__(self, plan: Plan, fleets: list[tuple[Fleet, ManagedReplicas]]) -> None:
         self._plan, self._fleets = plan, fleets
 
-    def prepare(self, spec: StageSpec) -> None:
+    def prepare(self, run: StageRun) -> None:
         """Start the servers if the next stage needs them, or free their GPUs for training."""
+        plan, spec = self._plan, run.spec
         if spec is EXPLORE and self._fleets and not self._explorers_use_servers():
             return  # as in a curriculum's first stage with an expert
         if spec.needs_models:
-            self.serve(self._plan.log.checkpoint())
-        elif spec is TRAIN:
+            self.serve(plan.schedule.checkpoint_for(run))
+        elif spec is TRAIN and not has_own_gpus(plan.recipe):
             for _, replicas in self._fleets:
                 replicas.stop()
 
@@ -174,7 +189,7 @@ def _place(plan: Plan, fleets: list[Fleet]) -> Iterator[ManagedReplicas]:
     gpus = visible_gpus() if fleets else []
     for fleet in fleets:
         if is_submitted():
-            yield PodReplicas(fleet, AuxiliaryJobs(), plan.log.url)
+            yield PodReplicas(fleet, AuxiliaryJobs(), plan.log)
         else:
             yield LocalReplicas(fleet, gpus, plan.log.url)
             gpus = gpus[fleet.serve.replicas * fleet.serve.gpus :]
@@ -185,11 +200,12 @@ def _wait_until_ready(fleet: Fleet, replicas: ManagedReplicas, version: str | No
     deadline, announced = time.monotonic() + 60 * fleet.serve.start_minutes, False
     while True:
         with ThreadPoolExecutor(32) as pool:
-            answers = dict(zip(urls, pool.map(lambda url: _served(fleet, url), urls), strict=True))
-        for url, names in answers.items():
-            if names is not None and version not in names:
+            answers = [*pool.map(lambda url: served_names(url, fleet.api_key), urls)]
+        for url, names in zip(urls, answers, strict=True):
+            # One with the base model and an earlier adapter is still to get this one from its pod.
+            if names is not None and version not in names and len(names) == 1:
                 raise WorldloomError(f"{url} serves {', '.join(names)}, and not {version}")
-        if (ready := sum(names is not None for names in answers.values())) == len(urls):
+        if (ready := sum(version in (names or ()) for names in answers)) == len(urls):
             return
         if not announced:
             print(f"Waiting for servers of {version}: {ready} of {len(urls)} answer", flush=True)
@@ -206,19 +222,3 @@ def _wait_until_ready(fleet: Fleet, replicas: ManagedReplicas, version: str | No
             f"only need longer, raise {'.'.join(fleet.section)}.start_minutes"
         )
     print(f"Continuing with {ready} of {len(urls)} servers", flush=True)
-
-
-def _served(fleet: Fleet, url: str) -> list[str] | None:
-    """The names of a replica's weights, or None while it does not answer."""
-    key = fleet.model.api_key
-    headers = {"Authorization": f"Bearer {key.get_secret_value().strip()}"} if key else {}
-    try:
-        with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=10)) as connection:
-            connection.request("GET", "/v1/models", headers=headers)
-            if (response := connection.getresponse()).status in (401, 403):
-                raise WorldloomError(f"{url} refuses the model's `api_key`, or the lack of one")
-            if response.status != 200:
-                return None
-            return [entry["id"] for entry in json.load(response)["data"]]
-    except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError):
-        return None

@@ -39,6 +39,7 @@ _log = logging.getLogger("worldloom")
 class BlockEpisodes(NamedTuple):
     scenes: BlockScenes | None  # for the system message of an episode that did not store one
     shards: tuple[Shard, ...]  # its instances and frames, and one round's episodes
+    round: int | None = None  # which a copy's shards hold among others
 
 
 def sample_exchanges(
@@ -54,15 +55,17 @@ def sample_exchanges(
     blocks = rng.sample(blocks, len(blocks))
     sizes = [sum(s.rows for s in block.shards if s.table == "episodes") for block in blocks]
     exchanges, wanted, episodes = list[Exchange](), 0, Counter[str]()
-    for block, size, part in zip(blocks, sizes, apportion(count, sizes), strict=True):
+    for block, part in zip(blocks, apportion(count, sizes), strict=True):
         wanted += part
         if wanted > len(exchanges):
             turns: dict[str, list[int]] = defaultdict(list)
             steps = read_table("steps", block.shards, ["episode", "turn", "reply"]).to_pydict()
+            rows = read_table("episodes", block.shards, ["episode", "round"]).to_pylist()
+            own = {row["episode"] for row in rows if block.round in (None, row["round"])}
             for episode, turn, reply in zip(*steps.values(), strict=True):
-                if is_eligible(turn, reply or ""):
+                if episode in own and is_eligible(turn, reply or ""):
                     turns[episode].append(turn)
-            episodes.update(eligible=len(turns), read=size)
+            episodes.update(eligible=len(turns), read=len(own))
             sampled = rng.sample(sorted(turns), min(wanted - len(exchanges), len(turns)))
             exchanges += _exchanges(
                 block, [(episode, rng.choice(turns[episode])) for episode in sampled]
@@ -163,11 +166,13 @@ def diagnosis_items(
     for block in log.blocks.values():
         stored = log.block_shards(block.id, *EPISODE_TABLES)
         of_round = [
-            s for s in stored if s.round == round and s.root in roots and s.table != "instances"
+            s for s in stored if round in s.rounds and s.root in roots and s.table != "instances"
         ]
         if of_round and block.split == "train":
             shared = log.block_shards(block.id, "instances", "frame_index", "frames")
-            blocks[block.environment].append(BlockEpisodes(scenes(block), (*of_round, *shared)))
+            blocks[block.environment].append(
+                BlockEpisodes(scenes(block), (*of_round, *shared), round)
+            )
     earlier = _previous_metrics(log, round)
     for name, episodes in blocks.items():
         for field in dict.fromkeys(settings.fields) if (model := scorer(name)) else ():

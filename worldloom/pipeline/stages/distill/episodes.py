@@ -13,15 +13,18 @@ from worldloom.core.seeds import seeded_numpy
 from worldloom.core.settings import Json
 from worldloom.curricula.decisions import Decision
 from worldloom.curricula.filters import apply_filter
+from worldloom.graphs.index import INDEX_TABLES
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.distill.rows import write_drafts
+from worldloom.pipeline.stored.group_rewards import group_rewards
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.stored.status import empty_dataset
 from worldloom.pipeline.work.item import WorkItem
-from worldloom.storage.records import Counts, Shard, Split, WorkRecord
-from worldloom.storage.shards import read_columns, read_rows
+from worldloom.storage.records import Block, Counts, Shard, Split, WorkRecord
+from worldloom.storage.shards import ShardWriter, read_rows
 from worldloom.supervision import EpisodeDataset
 from worldloom.supervision.episode_reader import EPISODE_TABLES, EpisodeReader
+from worldloom.supervision.episodes.experience import Experience, success_index
 
 _EPISODES_PER_ITEM = 1000  # bounds the work that a kill loses
 _CANDIDATE_COLUMNS = "episode environment scene instance policy group turns success reward".split()  # noqa: SIM905
@@ -37,15 +40,28 @@ class WriteEpisodes(WorkItem):
 
     def run(self, root: str) -> WorkRecord:
         reader, scene = EpisodeReader(self.shards), self.scenes.load()
+        chosen = self.dataset.add_notes(self.chosen, reader, Experience(self.shards, scene))
         drafts = (
             draft
-            for id, notes in self.chosen.items()
+            for id, notes in chosen.items()
             for draft in self.dataset.drafts(
                 reader.played(id, scene(reader.scene_of(id))), notes, self.round
             )
         )
         block = self.scenes.block
         return write_drafts(root, block, self.round, [(self.dataset, drafts)], self.shards)
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexSuccesses(WorkItem):
+    block: Block
+    shards: tuple[Shard, ...]  # its last index, and the episodes and steps since then
+    round: int
+
+    def run(self, root: str) -> WorkRecord:
+        writer = ShardWriter(root, self.block, self.round)
+        writer.write("success_index", success_index(self.shards))
+        return WorkRecord(shards=writer.close())
 
 
 class FilterResult(NamedTuple):
@@ -62,23 +78,7 @@ def filter_groups(context: StageContext, due: Sequence[EpisodeDataset]) -> Filte
     )
     if group_filter is None or not (episodes := list(dict.fromkeys(shards))):
         return FilterResult(None)
-    rows = read_columns("episodes", episodes, ["episode", "environment", "group", "reward"])
-    components: dict[str, list[float]] = defaultdict(list)
-    if group_filter.components:
-        places = {(shard.root, shard.block, shard.round) for shard in episodes}
-        steps = [s for s in log.shards("steps") if (s.root, s.block, s.round) in places]
-        for step in read_columns("steps", steps, ["episode", "rewards"]).to_pylist():
-            parts = step["rewards"] or ()
-            components[step["episode"]] += [
-                value for name, value in parts if name in group_filter.components
-            ]
-    rewards: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows.to_pylist():
-        if row["reward"] is not None:
-            reward = (
-                math.fsum(components[row["episode"]]) if group_filter.components else row["reward"]
-            )
-            rewards[row["environment"]][row["group"]].append(reward)
+    rewards = group_rewards(episodes, log.shards("steps"), group_filter.components)
     scales, decisions, metrics = apply_filter(group_filter, context.round, rewards)
     return FilterResult(scales, decisions, metrics)
 
@@ -87,9 +87,10 @@ def from_episodes(
     context: StageContext, due: Sequence[EpisodeDataset], passed: FilterResult
 ) -> list[WorkRecord]:
     candidates = {dataset.name: _candidates(context, dataset, passed.scales) for dataset in due}
-    items = [
-        item for dataset in due for item in _work_items(context, dataset, candidates[dataset.name])
-    ]
+    blocks = {s.block for d in due if d.reads_experience for s in candidates[d.name]}
+    indexes = context.runner.run([_index_item(context, id) for id in sorted(blocks)], "blocks")
+    successes = {shard.block: shard for record in indexes for shard in record.shards}
+    items = [i for d in due for i in _work_items(context, d, candidates[d.name], successes)]
     held_out = (
         _candidates(context, d, None, "validation") if d.has_validation else {} for d in due
     )
@@ -104,7 +105,15 @@ def from_episodes(
             any_chosen = any(item.dataset is dataset for item in items)
             cause = _why_empty(context, dataset, candidates[dataset.name], any_chosen)
             counts |= empty_dataset(dataset.name, cause)
-    return [WorkRecord(counts=counts), *records]
+    return [WorkRecord(counts=counts), *indexes, *records]
+
+
+def _index_item(context: StageContext, block: str) -> IndexSuccesses:
+    log = context.log
+    index, played = log.shards("success_index", block), log.block_shards(block, "episodes", "steps")
+    new = [s for s in played if not index or (s.root == log.url and s.round > index[0].round)]
+    shards, label = (*index, *new), f"{block}-successes"
+    return IndexSuccesses(label=label, block=log.blocks[block], shards=shards, round=context.round)
 
 
 def _why_empty(
@@ -127,21 +136,31 @@ def _why_empty(
 def _episode_shards(
     context: StageContext, dataset: EpisodeDataset, split: Split = "train"
 ) -> dict[Shard, int]:
-    """The episodes that a dataset chooses from, and the round that each shard counts as."""
+    """The shards of the episodes that a dataset chooses from, each with a shift of its rounds.
+
+    Inherited rounds are numbered up to 0.
+    """
     log, environments = context.log, context.plan.environments_for(dataset)
     if split != "train":
         environments = [*filter(context.plan.agents.has_held_out_demonstrations, environments)]
     shards = [s for s in log.shards("episodes") if s.split == split]
     inherited = max((shard.round for shard in shards if shard.root != log.url), default=0)
-    rounds = {s: s.round - (0 if s.root == log.url else inherited) for s in shards}
+    shifts = {s: 0 if s.root == log.url else -inherited for s in shards}
+    unread = _last_unread_round(context, dataset)
+    return {
+        shard: shift
+        for shard, shift in shifts.items()
+        if shard.environment in environments and shard.round + shift > unread
+    }
+
+
+def _last_unread_round(context: StageContext, dataset: EpisodeDataset) -> float:
+    if dataset.rounds_read == "new":
+        key, manifests = f"samples/{dataset.name}/train", reversed(context.log.manifests)
+        return next((m.round for m in manifests if key in m.counts), -math.inf)
     # A run that only distils has no round of its own to count back from.
     latest = context.round if context.plan.explored else 0
-    return {
-        shard: round
-        for shard, round in rounds.items()
-        if shard.environment in environments
-        and (dataset.rounds_read is None or round > latest - dataset.rounds_read)
-    }
+    return latest - (dataset.rounds_read or math.inf)
 
 
 def _candidates(
@@ -152,12 +171,14 @@ def _candidates(
 ) -> dict[Shard, pa.Table]:
     """The episodes that a dataset may choose. `scales` has the groups that passed the filter."""
     candidates = {}
-    for shard, round in _episode_shards(context, dataset, split).items():
-        rows = pa.concat_tables(read_rows(shard, [*_CANDIDATE_COLUMNS, "seed"]))
+    unread = _last_unread_round(context, dataset)
+    for shard, shift in _episode_shards(context, dataset, split).items():
+        rows = pa.concat_tables(read_rows(shard, [*_CANDIDATE_COLUMNS, "round", "seed"]))
         # An imported episode with no seed was never replayed, so its text is another program's.
         rows = rows.filter(pc.field("reward").is_valid() & pc.field("seed").is_valid())
-        rows = rows.select(_CANDIDATE_COLUMNS)
-        rows = rows.append_column("round", pa.array([round] * len(rows), pa.int32()))
+        rounds = pc.add(rows["round"], pa.scalar(shift, pa.int32()))
+        rows = rows.select(_CANDIDATE_COLUMNS).append_column("round", rounds)
+        rows = rows.filter(pc.field("round") > unread)  # a copy's shard may hold earlier ones too
         if dataset.takes_groups:
             factors = [1.0 if scales is None else scales.get(g) for g in rows["group"].to_pylist()]
             rows = rows.append_column("scale", pa.array(factors, pa.float64()))
@@ -167,7 +188,10 @@ def _candidates(
 
 
 def _work_items(
-    context: StageContext, dataset: EpisodeDataset, candidates: Mapping[Shard, pa.Table]
+    context: StageContext,
+    dataset: EpisodeDataset,
+    candidates: Mapping[Shard, pa.Table],
+    successes: Mapping[str, Shard] = {},
 ) -> Iterator[WriteEpisodes]:
     if not candidates:
         return
@@ -177,7 +201,9 @@ def _work_items(
     for shard, rows in candidates.items():
         by_block[shard.block] += [(shard, id) for id in rows["episode"].to_pylist() if id in chosen]
     for block, episodes in by_block.items():
-        frames = log.block_shards(block, "frame_index", "frames")
+        shared = log.block_shards(block, "frame_index", "frames")
+        if dataset.reads_experience and block in successes:
+            shared += (successes[block], *log.block_shards(block, *INDEX_TABLES))
         for start in range(0, len(episodes), _EPISODES_PER_ITEM):
             part = episodes[start : start + _EPISODES_PER_ITEM]
             rounds = {(shard.root, shard.round) for shard, _ in part}
@@ -187,7 +213,7 @@ def _work_items(
                 label=f"{block}-{dataset.name}-episodes-{start}",
                 work=len(part),
                 scenes=context.scenes(log.blocks[block]),
-                shards=(*needed, *frames),
+                shards=(*needed, *shared),
                 dataset=dataset,
                 chosen={id: chosen[id] for _, id in part},
                 round=context.round,

@@ -19,9 +19,11 @@ _OVERLAPS = (0.0, 0.25, 0.5, 0.75, 1.0)
 def slices_of(question: Question) -> Json:
     """The groups that a question belongs to, in each of which accuracy is also measured."""
     sample = question.sample
+    details = json.loads(sample["details"])
     slices = {
         "environment": sample["environment"],
-        "question": json.loads(sample["details"]).get("question"),
+        "question": details.get("question"),
+        "motion": details.get("motion"),
         "length": len(sample["actions"] or ()) or None,
     }
     if (overlap := dict(sample["measures"] or ()).get("overlap")) is not None:

@@ -13,7 +13,7 @@ from worldloom.storage.metrics import Metric
 
 COLUMNS = (
     *("environment", "scene", "instance", "split", "policy", "seed", "condition", "difficulty"),
-    *("success", "reward", "turns"),
+    *("solution_length", "success", "reward", "turns"),
 )
 
 _FEWEST_TO_RESAMPLE = 8  # a bootstrap over fewer scenes gives far too narrow an interval
@@ -35,6 +35,12 @@ def score_environment(episodes: Sequence[Json], main: Json) -> Iterator[Metric]:
             if difficulty is not None:
                 under = condition | {"difficulty": difficulty}
                 yield Metric("success_under", *success_of(subset), **labels, condition=under)
+        by_length = _grouped(rows, lambda row: row["solution_length"])
+        for length in sorted(filter(None, by_length)):
+            under = condition | {"solution_length": length}
+            yield Metric(
+                "success_by_length", *success_of(by_length[length]), **labels, condition=under
+            )
     for metric in _effects(episodes):
         yield metric._replace(**labels)
 

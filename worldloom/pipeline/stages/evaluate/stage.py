@@ -85,6 +85,7 @@ class Evaluate(WorkItem):
             row |= {"round": self.round, "group": group, "horizon": self.condition.horizon}
             row["condition"] = condition
             row["difficulty"] = self.scenes.generator.difficulty_of(spec) or None
+            row["solution_length"] = self.scenes.generator.solution_length(spec)
             for member in range(self.rollouts):
                 seed = derive_seed(self.seed, row["instance"], member)
                 yield PlannedEpisode(

@@ -13,6 +13,7 @@ from worldloom.core.seeds import content_hash, derive_seed, seeded_numpy, stable
 from worldloom.core.settings import data_settings
 from worldloom.core.util.shares import apportion
 from worldloom.curricula.decisions import Decision
+from worldloom.curricula.filters import apply_filter
 from worldloom.curricula.history import History, TaskPool
 from worldloom.curricula.logic import SampledTasks
 from worldloom.curricula.samplers import Uniform
@@ -24,6 +25,7 @@ from worldloom.pipeline.recipe.stages import EXPLORE
 from worldloom.pipeline.stages.context import StageContext
 from worldloom.pipeline.stages.explore.task_index import TaskIndex
 from worldloom.pipeline.stages.rollouts import PlannedEpisode, roll_out
+from worldloom.pipeline.stored.group_rewards import group_rewards
 from worldloom.pipeline.stored.malformed import warn_if_nearly_all, with_example
 from worldloom.pipeline.stored.scenes import BlockScenes
 from worldloom.pipeline.work.item import WorkItem, combined
@@ -87,16 +89,48 @@ def explore(context: StageContext) -> Manifest:
     index = TaskIndex(plan, _blocks(context, "train")) if plan.curriculum.follows_tasks else None
     drawn = [result for split in SPLITS for result in _draw_split(context, split, index)]
     records = _run_items(context, [item for items, _ in drawn for item in items])
+    train = [item for items, _ in drawn for item in items if item.scenes.block.split == "train"]
+    refills = _refill(context, train, records, index)
     fields = combined(records)
     if index:
         state, shards = index.observe(state, fields["shards"])
         fields["shards"] += shards
     horizons, stored_state = plan.schedule.horizons(round), plan.schedule.rounds.stored(state)
-    decisions = [*plan.schedule.rounds.decisions(round), *(d for _, own in drawn for d in own)]
+    decisions = [
+        *plan.schedule.rounds.decisions(round),
+        *(d for _, own in drawn for d in own),
+        *refills,
+    ]
     manifest = context.manifest(decisions, horizons=horizons, course=stored_state, **fields)
     manifest = with_example(manifest, records)
     warn_if_nearly_all(manifest)
     return manifest
+
+
+def _refill(
+    context: StageContext, first: list[Explore], records: list[WorkRecord], index: TaskIndex | None
+) -> list[Decision]:
+    """Add to `records` further groups, for those that the filter would drop."""
+    curriculum, decisions, wanted = context.recipe.curriculum, [], dict[str, int]()
+    if (group_filter := curriculum.filter) is None:
+        return []
+    for attempt in range(1, group_filter.refill + 1):
+        shards = [s for record in records for s in record.shards if s.split == "train"]
+        episodes, steps = ([s for s in shards if s.table == t] for t in ("episodes", "steps"))
+        rewards, items = group_rewards(episodes, steps, group_filter.components), list[Explore]()
+        kept = apply_filter(group_filter, context.round, rewards).scales.keys()
+        for name, groups in rewards.items():
+            missing = wanted.setdefault(name, len(groups)) - len(kept & groups.keys())
+            if missing > 0:
+                work = sum(item.work for item in first if item.scenes.block.environment == name)
+                budget = math.ceil(work * missing / wanted[name]) if curriculum.steps else missing
+                blocks, pool = _blocks(context, "train")[name], index and index.pools[name]
+                more = stable_id(attempt, group_filter.model_dump_json())
+                items += _draw_environment(context, blocks, pool, budget, curriculum.group, more)[0]
+                reason = f"the filter leaves {missing:,} of {wanted[name]:,} groups missing"
+                decisions.append(Decision(context.round, "tasks", "refill", reason, {}, name))
+        records += _run_items(context, items)
+    return decisions
 
 
 def _run_items(context: StageContext, items: Sequence[Explore]) -> list[WorkRecord]:
@@ -150,9 +184,14 @@ def _draw_split(
 
 
 def _draw_environment(
-    context: StageContext, blocks: list[Block], pool: TaskPool | None, budget: int, group: int
+    context: StageContext,
+    blocks: list[Block],
+    pool: TaskPool | None,
+    budget: int,
+    group: int,
+    refill: str = "",
 ) -> tuple[list[Explore], list[Decision]]:
-    """With no pool, instances are drawn uniformly and share one horizon."""
+    """With no pool, instances are drawn uniformly, with one horizon. `refill` names a pass."""
     recipe, plan, curriculum = context.recipe, context.plan, context.recipe.curriculum
     name, split = blocks[0].environment, blocks[0].split
     agent = plan.agents.explorer(name, split, context.round)
@@ -160,7 +199,7 @@ def _draw_environment(
     horizon = plan.schedule.horizons(context.round)[name]
     # A run from others must not replay their draws. Their digests would tie its ids to pixels.
     lineage = [source.rows["steps"] for source in plan.sources]
-    seed = derive_seed(recipe.seed, *lineage, name, split, context.round)
+    seed = derive_seed(recipe.seed, *lineage, name, split, context.round, *filter(None, [refill]))
     settings = {"rounds": None} | EXPLORE.select(data_settings(recipe))["curriculum"]
     settings |= {"horizon": horizon, "agent": data_settings(agent)}
     if agent.version != agent.kind:
@@ -187,7 +226,7 @@ def _draw_environment(
     budgets = apportion(budget, [len(rows) for _, rows in pieces])
     items = [
         Explore(
-            label=f"{block.id}-{rows[0, 0]}-{len(rows)}",
+            label=f"{block.id}-{rows[0, 0]}-{len(rows)}{refill}",
             work=share if curriculum.steps else len(rows) * group,
             scenes=context.scenes(block),
             shards=context.log.block_shards(block.id, "instances", *INDEX_TABLES),

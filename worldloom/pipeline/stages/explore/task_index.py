@@ -37,7 +37,7 @@ class TaskIndex:
         }
         self._rows = {
             name: pa.concat_tables(
-                known.get(block.id) or self._read(block) for block in environment_blocks
+                self._completed(block, known.get(block.id)) for block in environment_blocks
             )
             for name, environment_blocks in blocks.items()
         }
@@ -58,17 +58,25 @@ class TaskIndex:
         writer.write("task_index", pa.concat_tables(parts))
         return state, writer.close()
 
+    def _completed(self, block: Block, rows: pa.Table | None) -> pa.Table:
+        """An index of 0.1.0 has no solution lengths."""
+        if rows is None or not rows["solution_length"].null_count:
+            return rows or self._read(block)
+        field, lengths = rows.schema.field("solution_length"), self._read(block)["solution_length"]
+        return rows.set_column(rows.schema.get_field_index(field.name), field, lengths)
+
     def _read(self, block: Block) -> pa.Table:
         generator = self._plan.environments[block.environment]
         shards = self._plan.log.shards("instances", block.id)
-        rows, levels = read_table("instances", shards, ["instance", "spec"]), generator.difficulties
-        difficulties = (
-            [generator.difficulty_of(json.loads(spec)) for spec in rows["spec"].to_pylist()]
-            if len(levels) > 1
-            else [next(iter(levels), "")] * len(rows)
-        )
-        columns = {"block": [block.id] * len(rows), "instance": rows["instance"]}
-        columns |= {"difficulty": difficulties, **vars(History.blank(len(rows)))}
+        rows = read_table("instances", shards, ["instance", "spec"])
+        specs = [*map(json.loads, rows["spec"].to_pylist())]
+        columns = {
+            "block": [block.id] * len(rows),
+            "instance": rows["instance"],
+            "difficulty": [*map(generator.difficulty_of, specs)],
+            "solution_length": [generator.solution_length(spec) or 0 for spec in specs],
+            **vars(History.blank(len(rows))),
+        }
         return pa.table(columns, SCHEMAS["task_index"])
 
     def _pool(self, name: str, rows: pa.Table) -> TaskPool:
@@ -82,7 +90,7 @@ class TaskIndex:
             )
         # A column of one chunk comes as a view that cannot be written, even from `np.array`.
         history = History(*(rows[column].to_numpy().copy() for column in _HISTORY))
-        return TaskPool(grades.to_numpy(), history)
+        return TaskPool(grades.to_numpy(), history, rows["solution_length"].to_numpy())
 
     def _outcomes(self, name: str, shards: Sequence[Shard]) -> Outcomes:
         episodes = [
