@@ -53,8 +53,11 @@ def _tune(study: Study, case: str, given: argparse.Namespace) -> None:
         if arm not in study.arms:
             raise InputError(f"{study.name} has no arm '{arm}'; {suggest(arm, study.arms)}")
     arms = {arm: study.arms[arm] for arm in given.arm or study.arms}
-    study = study.model_copy(update={"arms": arms, "seeds": given.seed or [1]})
-    runs = [_train(trial) for trial in list(study.trials(case, given.runs, given.set))]
+    study = study.model_copy(update={"arms": arms, "controls": {}, "seeds": given.seed or [1]})
+    runs = [
+        _train(trial) | {"validation": running.score(study, trial, "validation")}
+        for trial in list(study.trials(case, given.runs, given.set))
+    ]
     print(f"\n{study.name}/{case}\n{table(study, runs, 'validation')}\n", flush=True)
 
 
@@ -65,8 +68,11 @@ def _measure(study: Study, case: str, seed: int, folder: Path) -> None:
     if study.transfer:
         running.check_transfer(study, folder)
     trials = [trial for trial in study.trials(case, folder) if trial.seed == seed]
-    trained = [_train(trial) for trial in trials]
-    runs = [run | running.test(study, trial) for run, trial in zip(trained, trials, strict=True)]
+    runs = [_train(trial) for trial in trials]
+    has_curves = any(run["curve"] for run in runs)  # beside which an untrained arm is a level line
+    for run, trial in zip(runs, trials, strict=True):
+        splits = ["validation"] * (has_curves and not run["curve"]) + study.test_splits
+        run |= {split: running.score(study, trial, split) for split in splits}
     page.keep(study, case, runs)
     print(f"\n{study.name}/{case}, seed {seed}\n{table(study, runs, 'test')}\n", flush=True)
 

@@ -33,7 +33,10 @@ def kept(study: Study) -> dict[str, list[Json]]:
 def publish(study: Study, page: Path) -> None:
     """Replace what stands between the study's two marks, and draw its plot."""
     cases = kept(study)
-    parts = [f"**{case}**\n\n{table(study, runs, 'test')}" for case, runs in cases.items()]
+    parts = []
+    for case, runs in cases.items():
+        parts += [f"**{case}**"] * (len(study.cases) > 1)
+        parts += [table(study, runs, split) for split in study.test_splits]
     for case in study.cases:
         done = {run["seed"] for run in cases.get(case, ())}
         if missing := [str(seed) for seed in study.seeds if seed not in done]:
@@ -41,7 +44,7 @@ def publish(study: Study, page: Path) -> None:
     if cases:
         image = f"images/{study.name}.svg"
         (page.parent / image).write_text(plot(cases), "utf-8")
-        parts.append(f"![Validation success against environment steps]({image})")
+        parts.append(f"![The scores of each arm]({image})")
     start, end = f"<!-- {study.name} -->", f"<!-- /{study.name} -->"
     block = "\n\n".join([start, *parts, end])
     text, found = re.subn(f"{start}.*{end}", lambda _: block, page.read_text("utf-8"), flags=re.S)

@@ -13,7 +13,8 @@ cases:
       direct-rl: {curriculum.rounds: 10, curriculum.steps: 10000, evaluate.every: 5}
       random-graph: &more {datasets.0.samples: 2000, datasets.1.samples: 500}
       self-exploration: *more
-baseline: random-graph
+baselines: [random-graph]
+columns: {Short: short, Long: long}
 transfer: house.yaml
 arms:
   random: {train: null}           # an untrained network, which avoids revisits as the others do

@@ -9,7 +9,7 @@ cases:
   high-slip:
     environments.lakes: *lakes
     environments.lakes.slip: 0.6
-baseline: unfiltered
+baselines: [unfiltered]
 arms:
   unfiltered: {}
   filtered: {curriculum.filter: {kind: top_p, p: 0.9}}

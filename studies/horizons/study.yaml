@@ -1,10 +1,12 @@
-seeds: [11, 12, 13]
+seeds: [11, 12, 13, 14, 15]
 cases:
-  sokoban: {}
-baseline: fixed-short
-to_match: [fixed-short, fixed-long, multiplicative]
+  maze: {}
+baselines: [fixed-short, fixed-long]
+to_match: [fixed-short, fixed-long, multiplicative, by-distance]
+evaluate: {instances: 300, horizons: [6, 12, 24]}
 arms:
-  fixed-short: {curriculum.horizon: 4}
-  fixed-long: {curriculum.horizon: 18}
-  multiplicative: {curriculum.horizon: {kind: multiplicative, min: 4, max: 18}}
-  adaptive: {curriculum.horizon: {kind: adaptive, min: 4, max: 18, every: 3}}
+  fixed-short: {curriculum.horizon: 6}
+  fixed-long: {curriculum.horizon: 48}
+  multiplicative: {curriculum.horizon: {kind: multiplicative, min: 6, max: 48}}
+  adaptive: {curriculum.horizon: {kind: adaptive, min: 6, max: 48}}
+  by-distance: {curriculum.horizon: {kind: distance, min: 3, max: 24, step: 2}}

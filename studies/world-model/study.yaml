@@ -1,7 +1,7 @@
 seeds: [11, 12, 13]
 cases:
   sokoban: {}
-baseline: plain
+baselines: [plain]
 arms:
   plain: {}
   world-model: {train.auxiliary: {state: 1, transition: 1}}

@@ -1,0 +1,1 @@
+"""The stages, models and trainers that the studies' recipes name."""
