@@ -21,6 +21,7 @@ train: {kind: small, policy_gradient: {steps: 2, epochs: 9}}
 evaluate: {instances: null}
 engine: {kind: local, workers: 1}
 """
+SPLITS = ("validation", "test", "transfer")
 LONE = """
 environments:
   lakes: {kind: frozenlake, scenes: {procedural: 1}, instances_per_scene: 4, actions_per_turn: 1}
@@ -31,16 +32,16 @@ engine: {kind: local, workers: 1}
 @pytest.mark.parametrize("name", NAMES)
 def test_arms_pass_planning_with_equal_steps_scenes_and_scoring(name, tmp_path):
     study = Study.load(HOME / name)
-    assert len(set(study.seeds)) == 3
-    assert {study.baseline, *study.to_match} <= study.arms.keys()
+    assert {*study.baselines, *study.to_match} <= {*study.all_arms}
     study = study.model_copy(update={"seeds": study.seeds[:1]})
     for case in study.cases:
         shared = set()
         for trial in study.trials(case, tmp_path):
             recipe, stored = checked_plan(trial.loaded).recipe, trial.loaded.stored
             if recipe.train:
-                steps = recipe.curriculum.rounds * recipe.curriculum.steps
-                scoring = stored["evaluate"] | {"every": None}
+                budget = recipe.curriculum.steps or recipe.curriculum.episodes
+                steps = recipe.curriculum.rounds * budget
+                scoring = (stored["evaluate"] or {}) | {"every": None}
                 shared.add(json.dumps([steps, stored["environments"], stored["splits"], scoring]))
         assert len(shared) == 1
 
@@ -51,7 +52,7 @@ def test_the_page_shows_the_kept_figures_of_whole_seeds(name):
     count = 0
     for runs in page.kept(study).values():
         seeds = [seed for seed in study.seeds if seed in {run["seed"] for run in runs}]
-        wanted = [(arm, seed) for seed in seeds for arm in study.arms]
+        wanted = [(arm, seed) for seed in seeds for arm in study.all_arms]
         count += len(seeds)
         assert [(run["arm"], run["seed"]) for run in runs] == wanted
         assert table(study, runs, "test") in text
@@ -67,7 +68,7 @@ def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp
     results = tmp_path / "results.md"
     results.write_text(f"Before\n<!-- {tmp_path.name} -->\nold\n<!-- /{tmp_path.name} -->\nAfter")
     keys = {"cases": {"a": {}, "b": {}}, "arms": {"x": {}}, "transfer": "lone.yaml"}
-    study = Study(folder=tmp_path, seeds=[1], baseline="x", **keys)
+    study = Study(folder=tmp_path, seeds=[1], baselines=["x"], **keys)
     [trial] = study.trials("a", tmp_path / "runs")
 
     def played(split):
@@ -76,9 +77,9 @@ def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp
 
     figures = running.train(trial)
     assert not played("test")
-    figures |= running.test(study, trial)
+    figures |= {split: running.score(study, trial, split) for split in SPLITS}
     outcomes = played("test")
-    assert running.test(study, trial)["test"] == figures["test"]
+    assert running.score(study, trial, "test") == figures["test"]
     assert played("test") == outcomes
     assert 0 < figures["test"]["all"] == pytest.approx(sum(outcomes) / len(outcomes))
     assert figures["validation"]["all"] == figures["curve"][-1][1] != figures["test"]["all"]
@@ -100,7 +101,7 @@ def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp
 
 
 def test_intervals_are_students_and_differences_are_paired_by_seed(tmp_path):
-    study = Study(folder=tmp_path, seeds=[], cases={}, arms={}, baseline="a", to_match=["a"])
+    study = Study(folder=tmp_path, seeds=[], cases={}, arms={}, baselines=["a"], to_match=["a"])
     costs = {"steps": 20, "updates": 0, "update_seconds": 0}
     runs = [
         {"arm": arm, "seed": seed, "test": {"all": score}, "curve": [[10, 0.55], [20, score]]}

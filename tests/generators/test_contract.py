@@ -18,6 +18,7 @@ SETTINGS = {
     "views": SMALL,
     "sokoban": {"observation": "both"},
     "frozenlake": {"observation": "both"},
+    "maze": {},
     "navigation": SMALL | {"observation": "both"},
     "manipulation": SMALL | {"observation": "both"},
     "robot_code": SMALL | {"task": "reach"},

@@ -23,6 +23,7 @@ def show_evaluation(rows: Sequence[Json], run: str) -> None:
         own_rows = [row for row in rows if row["environment"] == name]
         print(f"\n{name}, {own_rows[0]['split']} split, policy {own_rows[0]['policy']}\n")
         _show_successes(own_rows)
+        _show_lengths(own_rows)
         _show_effects(own_rows)
         for row in own_rows:
             if row["name"] in ("reward", "turns"):
@@ -52,6 +53,17 @@ def _show_successes(rows: Sequence[Json]) -> None:
     successes.sort(key=lambda row: _order(row["condition"]))
     lines = [[_condition(row["condition"]), *_estimate(row), _bar(row)] for row in successes]
     table(["condition", "episodes", "success", "95% interval", ""], lines)
+
+
+def _show_lengths(rows: Sequence[Json]) -> None:
+    """Under the main condition alone. The other conditions are in the `metrics` table."""
+    main = next((row["condition"] for row in rows if row["name"] == "success"), {})
+    lines = [
+        [row["condition"]["solution_length"], *_estimate(row), _bar(row)]
+        for row in rows
+        if row["name"] == "success_by_length" and row["condition"].items() >= main.items()
+    ]
+    table(["solution length", "episodes", "success", "95% interval", ""], lines)
 
 
 def _show_effects(rows: Sequence[Json]) -> None:

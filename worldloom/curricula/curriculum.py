@@ -33,9 +33,9 @@ class Curriculum:
 
     `settings` is a recipe's `curriculum` section. A task is an id, a row of `Run.instances`, or a
     mapping with an `id` and perhaps an `environment`, a `difficulty` and a `solution_length`.
-    `metrics` names those that
-    `update` will be given, so that a condition on any other is refused at once. `environments` is a
-    recipe's section of that name, of which each one's `weight` and `horizon` are read.
+    `metrics` names those that `update` will be given, so that a condition on any other is refused
+    at once. `environments` is a recipe's section of that name, of which each one's `weight` and
+    `horizon` are read.
 
     Copies that are given the same outcomes decide alike, whatever the order of tasks and outcomes.
     """

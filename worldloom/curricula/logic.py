@@ -266,10 +266,8 @@ def _review(schedule: Adaptive, cap: HorizonState, round: int) -> tuple[int, str
     allowed = min(max(cap.turns, schedule.min), schedule.max)
     if allowed != cap.turns:
         return allowed, f"its range is now {schedule.min} to {schedule.max}", {}
-    is_due, tally = (
-        round - cap.since >= schedule.every,
-        Tally(*map(sum, zip(*cap.tallies, strict=True))),
-    )
+    is_due = round - cap.since >= schedule.every
+    tally = Tally(*map(sum, zip(*cap.tallies, strict=True)))
     grows, reason = schedule.judge(tally, cap.turns)
     if is_due and not grows and (why := schedule.why_shrink(tally, cap.turns)):
         return schedule.shrunk(cap.turns), why, tally._asdict()

@@ -195,3 +195,29 @@ def test_a_recipe_is_served_once_its_scenes_are_made(tmp_path):
     assert "<think>" in episodes[0].episode.system
     with pytest.raises(InputError, match="scenes were already made"):
         Coordinator(recipe, overrides=["environments.lakes.size=5"])
+
+
+def test_served_turns_get_credit_from_the_groups_before(tmp_path):
+    mazes = {"kind": "maze", "scenes": {"procedural": 1}, "instances_per_scene": 30}
+    run = make_run(tmp_path, environments={"mazes": mazes}, until="generate")
+    task = next(row for row in run.instances() if json.loads(row["spec"])["distance"] == 4)
+    with Coordinator(run) as coordinator:
+
+        def play(*moves):
+            served = coordinator.start(instance=task["instance"], horizon=len(moves))
+            for move in moves:
+                action = served.episode.environment.expert_actions()[0] if move == "on" else move
+                served.respond(served.episode.reply_for([action]))
+            return served
+
+        solved = play("on", "on", "on", "on")
+        back = {"Left": "Right", "Right": "Left", "Up": "Down", "Down": "Up"}
+        failed = [play("on", "on"), play("on", back[solved.episode.turns[0].actions[0]])]
+        assert coordinator.advantages(failed) == [[0, 0], [0, 0]]
+        by_dynamics = coordinator.advantages(failed, "dynamics")
+        coordinator.advantages([solved])
+        (first, nearer), (same, away) = coordinator.advantages(failed)
+        assert away < 0 < first == nearer == same
+        assert coordinator.advantages(failed) == by_dynamics
+        with pytest.raises(InputError, match="there is no credit 'graf'"):
+            coordinator.advantages(failed, "graf")

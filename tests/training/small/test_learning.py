@@ -1,3 +1,6 @@
+from collections import defaultdict
+from itertools import pairwise
+
 import pytest
 
 from tests.runs import rows
@@ -107,3 +110,24 @@ def test_a_small_closed_loop_beats_its_controls(tmp_path):
         )
         [score] = [s["value"] for s in scores if s["name"] == "success" and not s["environment"]]
         assert success > score + 0.15
+
+
+@pytest.mark.slow
+def test_memory_lets_the_policy_search_a_maze(tmp_path):
+    run = small_run(
+        tmp_path,
+        environments={"mazes": {"kind": "maze", "scenes": {"procedural": 80}}},
+        agent="small",
+        curriculum={"rounds": 6, "steps": 4000, "horizon": 16},
+        datasets=[{"kind": "filtered_bc", "per": "episode"}],
+        train={"kind": "small", "supervised": {"steps": 30, "epochs": 1000}},
+    )
+    first, *_, last = by_round(run, "success")
+    assert last > 1.5 * first
+    # Without a memory, one sight would always get the same probabilities.
+    seen = defaultdict(set)
+    turns = sorted(rows(run, "steps"), key=lambda step: (step["episode"], step["turn"]))
+    for before, step in pairwise(turns):
+        if (step["round"], step["episode"]) == (6, before["episode"]):
+            seen[before["observation"], *step["actions"]].add(round(step["logprobs"][0], 1))
+    assert max(map(len, seen.values())) > 3

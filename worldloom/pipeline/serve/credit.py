@@ -65,8 +65,8 @@ class ServedCredit:
                             graph.entries[state].add(here)
                         here = state
                 ends |= {here} if episode.success else set()
-            known: dict[Hashable, int] = {**distances_from(ends, graph.entries.__getitem__)}
-        return [[known.get(state) for state in rollout.states] for rollout in rollouts]
+            known = distances_from(ends, graph.entries.__getitem__)
+        return [[known.get(str(state)) for state in rollout.states] for rollout in rollouts]
 
 
 def _rollout(served: ServedEpisode) -> credit.Rollout:

@@ -4,6 +4,7 @@ import functools
 import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -73,5 +74,5 @@ class Experience:
             by_scene[scene].append((instance, node))
         return by_scene
 
-    def _columns(self, table: str, *names: str) -> Iterator[tuple[str, ...]]:
+    def _columns(self, table: str, *names: str) -> Iterator[Any]:
         return zip(*read_table(table, self._shards, names).to_pydict().values(), strict=True)

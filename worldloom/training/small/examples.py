@@ -95,7 +95,7 @@ class Sequences(NamedTuple):
         episodes = [*{id(e.trajectory): e.trajectory.steps for e in examples}.values()]
         shape = len(episodes), max(map(len, episodes))
         windows = np.zeros((*shape, len(examples[0].trajectory.layout.things)), np.uint8)
-        previous, places = np.zeros(shape, np.int64), {}
+        previous, places = np.zeros(shape, np.int64), dict[int, tuple[int, int]]()
         for row, steps in enumerate(episodes):
             windows[row, : len(steps)] = [step.input for step in steps]
             played = [0 if step.played is None else 1 + step.played for step in steps]

@@ -49,6 +49,7 @@ def _plain_convolutions() -> Iterator[None]:
 class SmallPolicy:
     """Plays one episode after another. Without a memory, it judges each sight only once."""
 
+    _network: Network | None
     _now: Input
     _goal: Tensor | None
     _goal_key: bytes | None

@@ -50,6 +50,15 @@ def test_it_passes_plan_and_the_api_server(cluster, tmp_path, name):
     assert servers == trainer <= 8  # they take turns, within the GPU overlay's quota
 
 
+def test_so_does_spatial_7b_with_its_photographs_in_a_bucket(cluster, minio, bucket):
+    Store(bucket).put("photos/room/transforms.json", b"{}")
+    photos = f"environments.photos.scenes.path={bucket}/photos"
+    endpoint = "cluster.env={AWS_ENDPOINT_URL: 'http://minio:9000'}"
+    options = ("--output", f"{bucket}/run", "--set", photos, "--set", endpoint)
+    assert planned_horizons("spatial-7b", *options) == [18, 18]
+    assert accepted_gpus(cluster, "spatial-7b", *options) == [8, 8]
+
+
 def test_so_does_the_manuals_job_with_scans_servers_and_a_command(cluster, minio, bucket, tmp_path):
     library("ray")
     example = re.search(r"```yaml\n(output:.*?)```", (ROOT / "docs/trainers.md").read_text(), re.S)

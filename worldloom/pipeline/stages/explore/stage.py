@@ -124,7 +124,7 @@ def _refill(
             if missing > 0:
                 work = sum(item.work for item in first if item.scenes.block.environment == name)
                 budget = math.ceil(work * missing / wanted[name]) if curriculum.steps else missing
-                blocks, pool = _blocks(context, "train")[name], index and index.pools[name]
+                blocks, pool = _blocks(context, "train")[name], index.pools[name] if index else None
                 more = stable_id(attempt, group_filter.model_dump_json())
                 items += _draw_environment(context, blocks, pool, budget, curriculum.group, more)[0]
                 reason = f"the filter leaves {missing:,} of {wanted[name]:,} groups missing"

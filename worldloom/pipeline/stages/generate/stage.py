@@ -290,11 +290,12 @@ def _label(verb: str, generator: Generator, *parts: str | int) -> str:
 
 
 def _check_trainable(context: StageContext, new: list[Block]) -> None:
-    instances: Counter[str] = Counter()
-    for block in (*context.log.blocks.values(), *new):
-        instances[block.environment] += block.instances * (block.split == "train")
+    """Beside others that train, `splits` may list all scenes of an environment as held out."""
+    blocks = [block for block in (*context.log.blocks.values(), *new) if block.instances]
+    is_held_out = context.recipe.splits.listed and any(b.split == "train" for b in blocks)
+    usable = {block.environment for block in blocks if block.split == "train" or is_held_out}
     for name, generator in context.recipe.environments.items():
-        if not instances[name]:
+        if name not in usable:
             by_name = (
                 ". A file of tasks named like `tasks_test.jsonl` holds out its scenes, unless "
                 "`splits` lists them or is {train: 1}"
