@@ -6,12 +6,14 @@ cases:
   views:
     environments.rooms:
       kind: views
-      scenes: {procedural: 20, rooms: 1}
-      instances_per_scene: 16
+      scenes: {procedural: 40, rooms: 1}
+      instances_per_scene: 8
       image: {size: 32, format: png, field_of_view: 90}
       ending: arrive
       roll: false
       actions_per_turn: 1
+    splits: {train: 0.45, validation: 0.15, test: 0.4}
+    curriculum.rounds: 6
 baselines: [episode]
 to_match: [episode]
 arms:

@@ -18,7 +18,7 @@ columns: {Short: short, Long: long}
 transfer: house.yaml
 arms:
   random: {train: null}           # an untrained network, which avoids revisits as the others do
-  direct-rl: {agent: small, curriculum.group: 4, datasets: [rl_groups]}
+  direct-rl: {agent: small, curriculum.group: 4, datasets: [{kind: rl_groups, credit: episode}]}
   success-only: {datasets: [{kind: filtered_bc, per: episode, episodes: 4000}]}
   random-graph:
     agent: random

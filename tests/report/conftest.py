@@ -63,6 +63,7 @@ def visit(browser, tmp_path):
 
     def visit(*runs, **focus):
         write_report([run.url for run in runs], file, **focus)
+        page.goto("about:blank")
         page.goto(file.as_uri())
         return page
 

@@ -1,4 +1,4 @@
-"""Reading a report back without a browser."""
+"""Reading a report back, from its file or in a browser."""
 
 import base64
 import io
@@ -25,3 +25,17 @@ def pixels(picture):
     """Of a file's bytes, or of a data URL."""
     data = picture if isinstance(picture, bytes) else base64.b64decode(picture.partition(",")[2])
     return np.asarray(Image.open(io.BytesIO(data)).convert("RGB"), float)
+
+
+def open_tab(page, name):
+    page.click(f".tabs a[href='#{name}']")
+    page.wait_for_selector(f".tabs a[href='#{name}'][aria-current=true]")
+
+
+def go(page, address):
+    page.evaluate("address => location.hash = address", address)
+
+
+def shows(page, selector, text):
+    """Waits, since a page changes a moment after its address."""
+    page.locator(selector).get_by_text(text, exact=True).wait_for(timeout=20_000)

@@ -4,15 +4,10 @@ import numpy as np
 
 from tests.pipeline.importing.logs import SAMPLE, imported
 from tests.report.kinds import MARKUP, colour_at
-from tests.report.reading import pixels
+from tests.report.reading import go, open_tab, pixels, shows
 from tests.runs import LAKES, make_run, rows
 
 TABS = ("overview", "scenes", "episodes", "samples", "faults")
-
-
-def open_tab(page, name):
-    page.click(f".tabs a[href='#{name}']")
-    page.wait_for_selector(f".tabs a[href='#{name}'][aria-current=true]")
 
 
 def assert_shows(image, run, scene, frame):
@@ -38,19 +33,17 @@ def test_a_click_on_a_node_shows_its_view_and_its_edges(visit, rooms):
     open_tab(page, "scenes")
     assert page.locator(".map image").count() == 1
     page.locator(".nodes .node").last.click()  # the one that no other covers
-    assert page.inner_text(".node-id") == page.locator(".nodes .node").last.get_attribute(
-        "data-node"
-    )
+    shows(page, ".node-id", page.locator(".nodes .node").last.get_attribute("data-node"))
     shown = page.locator(".nodes .node").evaluate_all("all => all.map(one => one.dataset.node)")
     sources = {edge["source"] for edge in rows(rooms, "edges")}.intersection(shown)
     node = next(n for n in rows(rooms, "nodes") if n["node"] in sources)
     page.locator(f".nodes [data-node='{node['node']}']").dispatch_event("click")
-    assert page.inner_text(".node-id") == node["node"]
+    shows(page, ".node-id", node["node"])
     assert_shows(page.locator(".view img"), rooms, node["scene"], node["frame"])
     edges = rooms.graph(node["scene"]).neighbours(node["node"])
     assert page.locator(".edge strong").all_inner_texts() == [edge.action for edge in edges]
     page.locator(".edge").first.click()
-    assert page.inner_text(".node-id") == edges[0].target
+    shows(page, ".node-id", edges[0].target)
 
     whole = page.get_attribute(".map", "viewBox")
     page.get_by_label("Zoom in").click()
@@ -65,15 +58,15 @@ def test_the_player_steps_through_an_episode_and_plays_to_its_end(visit, rooms):
     page = visit(rooms, episode=episode["episode"])
     assert page.locator(".stage img").count() == len(episode["frames"])
     for step in steps[:2]:
-        page.get_by_label("Next turn").click()
         assert page.inner_text(".reply pre") == step["reply"]
+        page.get_by_label("Next turn").click()
         assert_shows(page.locator(".stage img"), rooms, episode["scene"], step["frames"][0])
     page.keyboard.press("ArrowLeft")
-    assert page.inner_text(".counter") == "Turn 1 of 5"
+    assert page.inner_text(".counter") == "Turn 2 of 5"
     page.locator(".moment").nth(3).click()
     page.click(".play")
-    page.wait_for_selector(".counter:text-is('Turn 5 of 5')")
-    assert page.inner_text(".reply pre") == steps[-1]["reply"]
+    shows(page, ".counter", "End")
+    assert_shows(page.locator(".stage img"), rooms, episode["scene"], steps[-1]["frames"][0])
 
 
 def test_pictures_on_one_line_each_get_their_own_caption(visit, tmp_path):
@@ -87,10 +80,12 @@ def test_samples_show_their_pictures_and_answers(visit, rooms):
     page = visit(rooms)
     open_tab(page, "samples")
     for name in ("view_to_path", "path_to_view"):
-        page.click(f".item:has-text('{name}')")
-        page.wait_for_selector(f".sample h1:text-is('{name}')")
-        for card in page.locator(".sample").all():
-            sample = stored[card.locator(".heading code").inner_text()]
+        page.get_by_label("dataset").select_option(name)
+        shows(page, ".sample h1", name)
+        for item in page.locator(".item").all():
+            sample, card = stored[item.locator("strong").inner_text()], page.locator(".sample")
+            item.click()
+            shows(page, ".sample .heading code", sample["id"])
             assert card.locator("img").count() == len(sample["images"])
             assert card.locator(".answer pre").inner_text() == sample["answer"]
     assert card.locator(".right").inner_text() == f"{sample['answer']}."
@@ -100,9 +95,10 @@ def test_a_run_without_pictures_shows_boards_on_a_grid(visit, lakes):
     page = visit(lakes)
     open_tab(page, "scenes")
     page.locator(".item").nth(1).click()
-    page.wait_for_selector(".item[href='#scenes/1'][aria-current]")
+    page.wait_for_selector(".item:nth-child(2)[aria-current]")
     marker = page.locator(".nodes .node").last
     marker.click()
+    shows(page, ".node-id", marker.get_attribute("data-node"))
     [player] = [
         i
         for i, mark in enumerate(page.inner_text(".view").split("\n")[0:4])
@@ -124,8 +120,8 @@ def test_markup_in_a_runs_text_stays_text_on_every_page(visit, stairs):
     for tab in TABS:
         open_tab(page, tab)
         if tab == "episodes":
-            page.get_by_label("Next turn").click()
             assert page.inner_text(".reply pre") == f"{MARKUP}<action>up</action>"
+            page.get_by_label("Next turn").click()
             shown = pixels(page.get_attribute(".stage img", "src"))
             assert tuple(shown[0, 0]) == colour_at(1)
         assert MARKUP in page.text_content("main")
@@ -142,7 +138,8 @@ def test_a_fault_leads_to_its_episode_and_traceback(visit, stairs):
     fault = faults[link.inner_text()]
     link.click()
     page.wait_for_selector(".player")
-    assert page.text_content(".fault pre") == fault["traceback"]
+    assert page.text_content(".traceback") == fault["traceback"]
+    assert page.text_content(".cause pre") == fault["reply"] == f"{MARKUP}<action>up</action>"
 
 
 def test_several_runs_are_plotted_with_intervals(visit, tmp_path):
@@ -186,14 +183,12 @@ def test_tool_calls_show_their_results_and_noise_is_marked_as_context(visit, tmp
     )
     step = next(step for step in rows(run, "steps") if step["noise"])
     page = visit(run, episode=step["episode"])
-    page.evaluate(f"location.hash = '#episodes/0/{step['turn']}'")
-    page.wait_for_selector(".call")
+    go(page, f"episodes/{step['episode']}/{step['turn']}")
+    page.wait_for_selector(f".counter:has-text('Turn {step['turn']} of')")
     assert page.inner_text(".call strong") == step["actions"][0]
     assert page.inner_text(".call .result") == step["results"][0].replace("<image>", "(image)")
     assert page.locator(".reply .tag", has_text="noise").count() == 1
     page.goto("about:blank")
-    open_tab(visit(run), "samples")
-    masked = sum(
-        sample["loss_mask"].count(False) for sample in rows(run, "samples") if sample["loss_mask"]
-    )
-    assert page.locator(".message .tag", has_text="context only").count() == masked > 0
+    sample = next(sample for sample in rows(run, "samples") if sample["loss_mask"])
+    marks = visit(run, sample=sample["id"]).locator(".message .tag", has_text="context only")
+    assert marks.count() == sample["loss_mask"].count(False) > 0

@@ -40,6 +40,7 @@ def test_points_are_means_with_t_intervals_and_a_repeated_seed_counts_once(tmp_p
     low, high = stats.t.interval(0.95, 2, np.mean(successes), stats.sem(successes))
     steps = np.mean([sum(episode["turns"] for episode in played) for played in train])
     expected = {"x": steps, "y": np.mean(successes), "low": low, "high": high, "seeds": 3}
+    expected["round"] = 2
     assert group["curves"]["success"][-1] == pytest.approx(expected)
 
 

@@ -87,6 +87,7 @@ def test_a_round_or_scene_narrows_the_report(lakes, tmp_path):
         ({"round": 3}, "has no round 3; its rounds are 1 to 2"),
         ({"round": 0}, "has no round 0"),
         ({"episode": "abc"}, "has no episode 'abc'"),
+        ({"sample": "abc"}, "has no sample 'abc'"),
         ({"scene": "pond"}, "has no scene 'pond'"),
     ],
 )

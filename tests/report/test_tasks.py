@@ -45,5 +45,4 @@ def test_an_episode_shows_its_instances_task_or_else_its_scenes(tmp_path, visit,
     page = visit(run)
     page.click(".tabs a[href='#episodes']")
     assert page.inner_text(".task") == shown[0]
-    page.click("[aria-label='Next turn']")
     assert page.inner_text(".reply .tag") == "several lines"

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from worldloom.cli import options
 from worldloom.cli.options import if_stopped
+from worldloom.core.errors import InputError
 
 _FORMATS = (
     "llamafactory, llamafactory-turns, trl, verl-sft, verl-rl, webdataset, jsonl, lmms-eval, "
@@ -203,9 +204,26 @@ def report(
     round: Annotated[int | None, Option(metavar="N", help="Show only this round.")] = None,
     episode: Annotated[str | None, Option(metavar="ID", help="Show one episode in full.")] = None,
     scene: Annotated[str | None, Option(metavar="ID", help="Show only this scene.")] = None,
+    sample: Annotated[str | None, Option(metavar="ID", help="Show one sample.")] = None,
+    serve: Annotated[
+        bool, Option("--serve", help="Serve all of the run's rows on loopback, and write no file.")
+    ] = False,
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65535, help="For --serve; 0 takes a free one.")
+    ] = 0,
 ) -> None:
     """Write one HTML file that shows a run, or compares several."""
     from worldloom.report import write_report
+    from worldloom.report.server import ReportServer
 
-    written = write_report(runs, to, round=round, episode=episode, scene=scene)
-    print(f"Wrote {written}; open it in a browser.")
+    if serve and (len(runs) > 1 or {to, round, episode, scene, sample} != {None}):
+        raise InputError("--serve shows one whole run, so it takes no option but --port")
+    if port and not serve:
+        raise InputError("--port needs --serve")
+    if serve:
+        with if_stopped("Stopped."), ReportServer(runs[0], port) as server:
+            print(f"Open {server.url} in a browser. Ctrl-C stops the server.", flush=True)
+            server.serve_forever()
+    else:
+        written = write_report(runs, to, round=round, episode=episode, scene=scene, sample=sample)
+        print(f"Wrote {written}; open it in a browser.")

@@ -4,7 +4,8 @@
 # - Rooms come from our generator, and validation rooms are held out by their terrain.
 # - A board is shown as a grid of characters, with no list of coordinates, and `,` parts actions.
 # - Mutual information is not measured in round 1, and validation is at temperature 1, not 0.5.
-# - A round is one step of theirs, so the servers restart and a checkpoint is stored for each.
+# - A round is one step of theirs, and stores a checkpoint. Without `train.resident` and GPUs
+#   for both, the servers and the trainer restart in each round.
 # - The number of GPUs, 4, is our choice.
 version: 1
 name: ragen-2
@@ -42,7 +43,7 @@ curriculum:
     - {metric: reward_std, below: 0.1, baseline: 10, times: 10}
     - {metric: validation_success, below: 0.01, times: 5}
 
-datasets: [{kind: rl_groups}]
+datasets: [{kind: rl_groups, credit: episode}]
 
 diagnostics: {every: 5, samples: 64, fields: [reasoning]}
 

@@ -4,7 +4,8 @@
 # - Descriptions are checked against the simulator's facts. For the published judge and its
 #   repetition penalty, give `rewards: [{kind: judge, model: {kind: openai, ...}}]`.
 # - Rooms come from our generator, and validation rooms are held out by their terrain.
-# - A round is one step of theirs, so the servers restart and a checkpoint is stored for each.
+# - A round is one step of theirs, and stores a checkpoint. Without `train.resident` and GPUs
+#   for both, the servers and the trainer restart in each round.
 # - The number of GPUs is our choice.
 version: 1
 name: vagen
@@ -40,7 +41,7 @@ curriculum:
   episodes: 128
   horizon: 3
 
-datasets: [{kind: rl_groups}]
+datasets: [{kind: rl_groups, credit: episode}]
 
 train:
   kind: huggingface

@@ -9,7 +9,7 @@ _QUICK_SAMPLES = 400  # take about a second
 
 
 def gather_audits(log: Log, focus: Focus) -> list[Json]:
-    if focus.episode:
+    if focus.is_one_row:
         return []
     stored, audits = stored_audits(log), []
     for name, shards in datasets_of(log).items():

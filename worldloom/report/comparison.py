@@ -16,6 +16,7 @@ from worldloom.report.selection import grouped, spread_to_last
 from worldloom.storage.log import Log
 
 _MOST_POINTS = 200  # on one curve
+_AXES = ("steps", "round")
 _NEVER_SETTINGS = {("seed",), ("name",), ("output",)}
 
 
@@ -45,12 +46,17 @@ def _read(log: Log) -> _Run:
     rounds, steps = [], 0
     for round in status["rounds"]:
         steps += round["metrics"]["steps"]
-        metrics = round["metrics"] | {"steps": steps}
+        metrics = round["metrics"] | {"steps": steps, "round": round["round"]}
         if round["horizons"]:
             metrics["horizon"] = statistics.fmean(round["horizons"].values())
         rounds.append({name: n for name, n in metrics.items() if isinstance(n, int | float)})
     summary = {key: status[key] for key in ("name", "url", "complete")}
     summary |= {"seed": settings.get(("seed",)), "rounds": len(rounds), "steps": steps}
+    summary["last"] = {
+        name: {"y": value, "round": round["round"]}
+        for round in rounds
+        for name, value in round.items()
+    }
     own_seeds = tuple(settings.get(key) for key in [("seed",), *sorted(seeds)])
     return _Run(summary, settings, _NEVER_SETTINGS | operational | seeds, own_seeds, rounds)
 
@@ -86,7 +92,7 @@ def _describe_group(runs: list[_Run], keys: list[Key]) -> Json:
         "values": [value and clipped(value.strip('"'), 200) for value in values],
         "seeds": len(counted),
         "runs": [run.summary for run in runs],
-        "curves": {name: _curve(counted, name) for name in metrics if name != "steps"},
+        "curves": {name: _curve(counted, name) for name in metrics if name not in _AXES},
     }
 
 
@@ -97,7 +103,8 @@ def _curve(runs: Sequence[_Run], metric: str) -> list[Json]:
         reached = [run.rounds[number] for run in runs if number < len(run.rounds)]
         if measured := [round for round in reached if metric in round]:
             steps = statistics.fmean(round["steps"] for round in measured)
-            points.append({"x": steps, **_estimate([round[metric] for round in measured])})
+            place = {"x": steps, "round": measured[0]["round"]}
+            points.append(place | _estimate([round[metric] for round in measured]))
     return spread_to_last(points, _MOST_POINTS)
 
 

@@ -1,17 +1,16 @@
-"""Episodes of every environment, round and outcome, with their tasks and faults."""
+"""Episodes of every environment, round and outcome, evaluations included."""
 
 import itertools
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
-from worldloom.core.environment import Environment
-from worldloom.core.secrets import redact
 from worldloom.core.settings import Json
 from worldloom.models.calls import calls_in
-from worldloom.pipeline.stored.scenes import restore_environment
-from worldloom.report.budget import IMAGE_PIXELS, SizeBudget, clipped
+from worldloom.report.budget import SizeBudget, clipped
+from worldloom.report.faults import fault_of
+from worldloom.report.listing import TABLES, outcome_of
+from worldloom.report.prompts import prompts_of
 from worldloom.report.scenes import ChosenScene
 from worldloom.report.selection import (
     Focus,
@@ -31,8 +30,6 @@ _SHARDS_PER_ROUND = 12  # of one environment
 _CANDIDATES_PER_SHARD = 1000
 _OUTCOME = ("success", "stop_reason")
 _LABELS = ("episode", "environment", "scene", "split", "round", "policy", "horizon", "turns")
-_MOST_FAULTS = 100
-_MOST_SHARDS = 30
 
 
 class _Detail(NamedTuple):
@@ -40,11 +37,10 @@ class _Detail(NamedTuple):
 
     turns: int
     characters: int  # of one text
-    pixels: int
 
 
-_BRIEF = _Detail(turns=100, characters=6000, pixels=IMAGE_PIXELS)
-_FULL = _Detail(turns=5000, characters=200_000, pixels=1024)
+_BRIEF = _Detail(turns=100, characters=6000)
+_FULL = _Detail(turns=5000, characters=200_000)
 
 
 class _Candidate(NamedTuple):
@@ -60,9 +56,7 @@ def gather_episodes(
     detail = _FULL if focus.episode else _BRIEF
     chosen = _choose(log, focus, scenes)
     read: dict[_Candidate, Json] = {}
-    for neighbours in grouped(
-        chosen, lambda candidate: (candidate.shard.block, candidate.shard.round)
-    ):
+    for neighbours in grouped(chosen, lambda c: (c.shard.table, c.shard.block, c.shard.round)):
         read |= zip(neighbours, _read(log, neighbours, detail), strict=True)
     frames = itertools.chain.from_iterable(
         find_frames(log, group[0].shard.block, (f for c in group for f in _frames(read[c])))
@@ -78,7 +72,7 @@ def gather_episodes(
                 break
             for moment in moments:
                 images = [(frame, spool[frame]) for frame in moment["frames"] if frame in spool]
-                if not budget.admit(moment, images, ceiling=share_end, pixels=detail.pixels):
+                if not budget.admit(moment, images, ceiling=share_end, pixels=focus.pixels):
                     break
                 episode["moments"].append(moment)
             if episode["moments"]:
@@ -103,7 +97,8 @@ def _choose(log: Log, focus: Focus, scenes: Sequence[ChosenScene]) -> list[_Cand
         latest_first = sorted(grouped(shards, lambda s: s.round), key=lambda group: -group[0].round)
         return interleave(map(of_round, spread(latest_first, _MOST_EPISODES // 4)))
 
-    environments = grouped(focus.shards(log, "episodes"), lambda shard: shard.environment)
+    shards = (shard for table in TABLES["episodes"] for shard in focus.shards(log, table))
+    environments = grouped(shards, lambda shard: (shard.table, shard.environment))
     return interleave(map(of_environment, environments))[:_MOST_EPISODES]
 
 
@@ -116,16 +111,20 @@ def _candidates(shard: Shard, focus: Focus) -> Iterator[_Candidate]:
 
 def _read(log: Log, chosen: list[_Candidate], detail: _Detail) -> list[Json]:
     """Episodes of one block and round. A moment is the opening, or one turn and its result."""
-    here = Focus(round=chosen[0].shard.round, block=chosen[0].shard.block)
+    first = chosen[0].shard
+    # A shard of a copied run spans rounds, and its turns may lie in a shard of any of them.
+    here = Focus(round=first.round if len(first.rounds) == 1 else None, block=first.block)
     rows = [next(rows_at(candidate.shard, [candidate.position])) for candidate in chosen]
     episodes: dict[str, Json] = {
         row["episode"]: {key: row[key] for key in (*_LABELS, *_OUTCOME, "reward")}
+        | {"id": row["episode"], "table": first.table, "outcome": outcome_of(row)}
         | {"measures": dict(row["measures"] or ()), "moments": [_opening(row, detail)]}
         for row in rows
     }
-    for row, task in zip(rows, tasks_of(log, chosen[0].shard, rows), strict=True):
-        episodes[row["episode"]]["task"] = clipped(task, detail.characters)
-    steps = rows_with(here.shards(log, "steps"), "episode", episodes)
+    for row, texts in zip(rows, prompts_of(log, here, rows), strict=True):
+        episodes[row["episode"]] |= {k: clipped(v, detail.characters) for k, v in texts.items()}
+    steps_table = first.table.replace("episodes", "steps")
+    steps = rows_with(here.shards(log, steps_table), "episode", episodes)
     for step in itertools.islice(steps, sum(row["turns"] for row in rows)):
         if step["turn"] <= detail.turns:
             episodes[step["episode"]]["moments"].append(_turn(step, detail))
@@ -165,45 +164,3 @@ def _turn(step: Json, detail: _Detail) -> Json:
 
 def _frames(episode: Json) -> list[str]:
     return [frame for moment in episode["moments"] for frame in moment["frames"]]
-
-
-def tasks_of(log: Log, shard: Shard, episodes: Sequence[Json]) -> list[str]:
-    """For episodes of one block: the episode's own `task`, or its instance's, or its scene's."""
-
-    def specs(table: str, key: str) -> dict[str, Json]:
-        ids = {episode[key] for episode in episodes if episode[key]}
-        rows = rows_with(log.shards(table, shard.block), key, ids)
-        return {row[key]: json.loads(row["spec"]) for row in rows}
-
-    instances = specs("instances", "instance").items()
-    by_instance = {id: spec["task"] for id, spec in instances if isinstance(spec.get("task"), str)}
-    by_scene: dict[str, str] = {}
-    with suppress(Exception):  # a plug-in may be untrusted, absent or broken here
-        name = episodes[0]["environment"]
-        generator = restore_environment(name, log.environments()[name], trusted=False)
-        environment_class = generator.scene_class.environment_class or generator.environment_class
-        if environment_class.task is Environment.task:
-            for id, spec in specs("scenes", "scene").items():
-                by_scene[id] = generator.scene_class(generator, id, spec, None).task
-    return [
-        row["task"] or by_instance.get(row["instance"]) or by_scene.get(row["scene"], "")
-        for row in episodes
-    ]
-
-
-def gather_faults(log: Log, focus: Focus, budget: SizeBudget, ceiling: int) -> list[Json]:
-    """Error types are interleaved, so that a common one does not hide a rare one."""
-    shards = focus.shards(log, "faults")
-    faults = [
-        fault_of(row)
-        for shard in (shards if focus.episode else spread(shards, _MOST_SHARDS))
-        for row in rows_at(shard, spread(focus.positions(shard), _MOST_FAULTS))
-    ]
-    varied = interleave(grouped(faults, lambda fault: fault["error"].partition(":")[0]))
-    return [fault for fault in varied[:_MOST_FAULTS] if budget.admit(fault, ceiling=ceiling)]
-
-
-def fault_of(row: Json) -> Json:
-    """Redacted again, since a report is passed around and an older run may hold secrets."""
-    error, traceback = (row[key] and redact(row[key]) for key in ("error", "traceback"))
-    return row | {"error": clipped(error, 1000), "traceback": clipped(traceback)}

@@ -12,6 +12,7 @@ from worldloom.report.budget import clipped
 from worldloom.report.selection import Focus, spread_to_last
 from worldloom.storage.log import Log
 from worldloom.storage.records import Manifest
+from worldloom.storage.tables import DATASET_TABLES
 
 _MOST_ROUNDS = 400
 _STATUS_KEYS = ("name", "url", "complete", "digest", "activity", "planned_rounds", "from", "stop")
@@ -36,12 +37,14 @@ def describe_overview(log: Log, focus: Focus) -> Json:
     totals = {name: table["rows"] for name, table in status["tables"].items()}
     for table in ("episodes", "steps", "frames", "samples", "faults"):
         totals[table] = sum(shard.rows for shard in Focus(focus.round).shards(log, table))
+    for kind, table in (("episodes", "evaluation_episodes"), ("samples", "trajectories")):
+        totals[f"other_{kind}"] = sum(shard.rows for shard in Focus(focus.round).shards(log, table))
     rounds = spread_to_last(status["rounds"], _MOST_ROUNDS)
     recipe = json.dumps(log.recipe, indent=2, ensure_ascii=False)
     return {
         "title": status["name"] or "run",
         "run": {key: status[key] for key in _STATUS_KEYS},
-        "focus": {"round": focus.round, "episode": focus.episode, "scene": focus.scene},
+        "focus": {key: getattr(focus, key) for key in ("round", "episode", "sample", "scene")},
         "totals": totals | {"rounds": len(status["rounds"])},
         "rounds": rounds,
         "stop_reasons": _below(counts, "stop_reason"),
@@ -95,6 +98,7 @@ def _dropped(counts: Counter[str]) -> Iterator[tuple[str, str, int]]:
 
 def _datasets(log: Log, focus: Focus) -> list[Json]:
     splits: dict[str | None, Counter[str]] = {}
-    for shard in Focus(focus.round).shards(log, "samples"):
-        splits.setdefault(shard.dataset, Counter())[shard.split] += shard.rows
+    for table in DATASET_TABLES:
+        for shard in Focus(focus.round).shards(log, table):
+            splits.setdefault(shard.dataset, Counter())[shard.split] += shard.rows
     return [{"name": name, "splits": dict(rows)} for name, rows in splits.items()]

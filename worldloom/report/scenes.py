@@ -52,7 +52,7 @@ def choose_scenes(log: Log, focus: Focus) -> list[ChosenScene]:
         blocks.sort(key=lambda block: block.split != "train")
         return interleave(map(of_block, spread(blocks, _MOST_SCENES // 2)))
 
-    explored = {shard.block for shard in focus.shards(log, "episodes")}
+    explored = {focus.block, *(shard.block for shard in focus.shards(log, "episodes"))}
     blocks = [b for b in log.blocks.values() if b.id in explored and log.shards("graphs", b.id)]
     environments = grouped(blocks, lambda block: block.environment)
     return interleave(map(of_environment, environments))[:_MOST_SCENES]
@@ -87,7 +87,7 @@ def _show(
     row = next(rows_with(log.shards("scenes", chosen.block), "scene", [chosen.id]))
     mapped = map_scene(log, chosen.block, row, nodes)
     scene = {key: row[key] for key in ("scene", "environment", "name", "split")}
-    scene |= {"figures": chosen.metrics, "map": mapped.backdrop, "nodes": []}
+    scene |= {"id": chosen.id, "figures": chosen.metrics, "map": mapped.backdrop, "nodes": []}
     if not budget.admit(scene, mapped.images, ceiling=ceiling, pixels=_MAP_PIXELS):
         return None
     needed = {node["frame"] for node in nodes if node["frame"]} - budget.images.keys()

@@ -14,10 +14,12 @@ import pyarrow.compute as pc
 
 from worldloom.core.errors import InputError, suggest
 from worldloom.core.settings import Json
+from worldloom.report.budget import IMAGE_PIXELS
+from worldloom.report.listing import Listing
 from worldloom.storage.log import Log
 from worldloom.storage.records import Shard
 from worldloom.storage.shards import read_rows, read_shard
-from worldloom.storage.tables import SCHEMAS
+from worldloom.storage.tables import EVALUATION_TABLES, SCHEMAS
 
 T = TypeVar("T")
 
@@ -68,9 +70,9 @@ def rows_with(shards: Iterable[Shard], column: str, values: Collection[str]) -> 
 
 
 def find_frames(log: Log, block: str, frames: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-    """Frames and their bytes. The index lacks those that no graph has taken in yet."""
+    """Frames and their bytes. The index lacks those that no graph has taken in."""
     missing = set(frames)
-    shards = {shard.path: shard for shard in log.shards("frames", block)}
+    shards = {s.path: s for s in log.block_shards(block, EVALUATION_TABLES["frames"], "frames")}
 
     def locations() -> Iterator[tuple[Shard, Sequence[int] | np.ndarray]]:
         indexed = rows_with(log.shards("frame_index", block), "frame", missing)
@@ -89,30 +91,49 @@ def find_frames(log: Log, block: str, frames: Iterable[str]) -> Iterator[tuple[s
 
 @dataclass(frozen=True)
 class Focus:
-    """With nothing set, the whole run. An episode brings its round and scene with it."""
+    """With nothing set, the whole run. An episode or sample brings its round and scene with it."""
 
     round: int | None = None
     episode: str | None = None
     scene: str | None = None
     block: str | None = None
+    sample: str | None = None
 
     @classmethod
-    def within(cls, log: Log, round: int | None, episode: str | None, scene: str | None) -> Self:
-        """Raises InputError if the run has no such round, episode or scene."""
+    def within(
+        cls, log: Log, round: int | None, episode: str | None, scene: str | None, sample: str | None
+    ) -> Self:
+        """Raises InputError if the run has no such round, episode, scene or sample."""
         if round is not None:
             _check_round(log, round)
+        if episode and sample:
+            raise InputError("a report shows one episode or one sample; give only one of them")
         focus = cls(round) if scene is None else cls(round, None, *_find_scene(log, scene))
-        if episode is None:
+        kind, id = ("samples", sample) if episode is None else ("episodes", episode)
+        if id is None:
             return focus
-        for shard in focus.shards(log, "episodes"):
-            for row in rows_with([shard], "episode", [episode]):
-                if focus.scene in (None, row["scene"]):
-                    return cls(row["round"], episode, row["scene"], shard.block)
+        row = Listing(log).find(kind, id)
+        if row and round in (None, row["round"]) and focus.scene in (None, row["scene"]):
+            return cls.on(kind, row)
         where = f" in round {round}" * (round is not None) + f" in {scene}" * (scene is not None)
         raise InputError(
-            f"{log.url} has no episode '{episode}'{where}; the whole run's report shows some ids, "
-            "and its `episodes` table has them all"
+            f"{log.url} has no {kind[:-1]} '{id}'{where}; `worldloom report --serve` lists them all"
         )
+
+    @classmethod
+    def on(cls, kind: str, row: Json) -> Self:
+        """On a row that a `Listing` has found."""
+        episode, sample = (row["id"] if kind == own else None for own in ("episodes", "samples"))
+        return cls(row.get("round"), episode, row["scene"], row["block"], sample)
+
+    @property
+    def is_one_row(self) -> bool:
+        return bool(self.episode or self.sample)
+
+    @property
+    def pixels(self) -> int:
+        """The longer side of the images."""
+        return 1024 if self.is_one_row else IMAGE_PIXELS
 
     def shards(self, log: Log, table: str) -> list[Shard]:
         return [s for s in log.shards(table, self.block) if self.round in (None, *s.rounds)]

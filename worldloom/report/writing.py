@@ -12,26 +12,21 @@ from string import Template
 
 from worldloom.core.errors import InputError, WorldloomError
 from worldloom.core.settings import Json
-from worldloom.report.audits import gather_audits
 from worldloom.report.budget import SizeBudget, script_json
 from worldloom.report.comparison import compare_runs
-from worldloom.report.episodes import gather_episodes, gather_faults
-from worldloom.report.metrics import gather_metrics
-from worldloom.report.overview import describe_overview
-from worldloom.report.samples import gather_samples
-from worldloom.report.scenes import choose_scenes, gather_scenes
+from worldloom.report.contents import describe_rows, describe_summary
+from worldloom.report.faults import open_with_faults
 from worldloom.report.selection import Focus
 from worldloom.storage.files import Store, absolute, is_url
 from worldloom.storage.log import HEAD, Log
 
 FILE_NAME = "report.html"
-_DATA_BYTES = 19_000_000  # leaves room under 20 MB for the page's own code
 _HEAD_BYTES = 16_384  # hold a page's title
 _RUN_DEPTH = 3  # of the folders in which a run creates files that it reads back
 _STYLES = ("base", "charts", "explorer")
 # They share one scope, and the last starts the page.
 _SCRIPTS = (
-    *("elements", "content", "charts", "map"),
+    *("elements", "content", "charts", "map", "explorer"),
     *("overview", "scenes", "episodes", "samples", "faults", "policy", "curriculum"),
     *("audit", "comparison", "app"),
 )
@@ -45,6 +40,7 @@ def write_report(
     round: int | None = None,
     episode: str | None = None,
     scene: str | None = None,
+    sample: str | None = None,
 ) -> str:
     """Write one self-contained HTML file that shows a run, or compares several.
 
@@ -55,6 +51,7 @@ def write_report(
         round: Show only this round.
         episode: Show this episode in full.
         scene: Show only this scene, by id or name.
+        sample: Show this sample or trajectory, by its id.
 
     Returns:
         The report's path or URL.
@@ -66,12 +63,14 @@ def write_report(
     store, name = _destination(urls, to)
     _check_free(store, name)
     if len(urls) == 1:
-        log = Log.open(urls[0])
-        data = _describe_run(log, Focus.within(log, round, episode, scene))
-    elif (round, episode, scene) == (None, None, None):
+        log, budget = open_with_faults(urls[0]), SizeBudget()
+        focus = Focus.within(log, round, episode, scene, sample)
+        data = describe_summary(log, focus, budget) | describe_rows(log, focus, budget)
+    elif {round, episode, scene, sample} == {None}:
         data = compare_runs(map(Log.open, urls))
     else:
-        raise InputError(f"a round, episode or scene belongs to one run, and {len(urls)} are given")
+        rows = "a round, episode, scene or sample"
+        raise InputError(f"{rows} belongs to one run, and {len(urls)} are given")
     store.put(name, render_page(data).encode())
     return store.locate(name)
 
@@ -112,28 +111,14 @@ def _run_around(url: str) -> str | None:
     return None
 
 
-def _describe_run(log: Log, focus: Focus) -> Json:
-    """Each section may fill the budget up to its ceiling, so unused bytes go to the next."""
-    budget, data = SizeBudget(), describe_overview(log, focus)
-    data["measurements"] = gather_metrics(log)
-    data["audits"] = gather_audits(log, focus)
-    budget.admit(data, ceiling=_DATA_BYTES)
-    scenes = choose_scenes(log, focus)
-    data["faults"] = gather_faults(log, focus, budget, budget.used + _DATA_BYTES // 20)
-    data["samples"] = gather_samples(log, focus, budget, _DATA_BYTES // 4)
-    episodes_ceiling = _DATA_BYTES * (9 if focus.episode else 5) // 10
-    data["episodes"] = gather_episodes(log, focus, scenes, budget, episodes_ceiling)
-    data["scenes"] = gather_scenes(log, scenes, data["episodes"], budget, _DATA_BYTES)
-    return data | {"pictures": budget.images}
-
-
 def render_page(data: Json) -> str:
-    """The page's content security policy runs only its own script, and fetches nothing."""
+    """The page's content security policy runs only its own script, and asks no other server."""
     script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
     return Template(_asset("page.html")).substitute(
         title=html.escape(data["title"]),
         style="\n".join(_asset(f"{name}.css") for name in _STYLES),
         data=script_json(data).decode(),
+        connect="'self'" if data.get("served") else "'none'",
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

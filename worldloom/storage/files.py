@@ -145,9 +145,9 @@ class Store:
         paths = self._ask("list", folder, partial(self.filesystem.find, maxdepth=depth))
         return sorted(self._names_of(paths))
 
-    def listing(self) -> list[FileInfo]:
-        """All files. Where a store keeps no times, they count as new."""
-        listing = self._ask("list", "", partial(self.filesystem.find, detail=True))
+    def listing(self, folder: str = "") -> list[FileInfo]:
+        """All files below a folder. Where a store keeps no times, they count as new."""
+        listing = self._ask("list", folder, partial(self.filesystem.find, detail=True))
         listed = []
         for name, info in zip(self._names_of(listing), listing.values(), strict=True):
             times = (info.get(key) for key in ("mtime", "LastModified", "last_modified"))

@@ -174,6 +174,7 @@ TABLES = {
         task=_TEXT,
         error=_TEXT,
         traceback=_TEXT,
+        reply=_TEXT,
     ),
     "decisions": _schema(
         round=_INT,

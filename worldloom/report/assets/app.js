@@ -1,4 +1,4 @@
-// The header, and the choice of a page by the address: #page/item/part.
+// The header, and the choice of a page by the address.
 
 const PAGES = new Map(
   report.groups
@@ -26,7 +26,7 @@ function logo() {
 function header(current) {
   const focus = Object.entries(report.focus ?? {}).filter(([, value]) => value != null);
   const tabs = [...PAGES.keys()].map((name) =>
-    html("a", { href: `#${name}`, "aria-current": name === current }, name),
+    html("a", { href: `#${name}`, "aria-current": name === current, "data-key": `tab ${name}` }, name),
   );
   return [
     html("span.brand", logo(), "Worldloom"),
@@ -38,19 +38,35 @@ function header(current) {
 }
 
 function firstPage() {
-  if (report.focus?.episode) return "episodes";
-  return report.focus?.scene ? "scenes" : [...PAGES.keys()][0];
+  const focused = ["episode", "sample", "scene"].find((name) => report.focus?.[name]);
+  return focused ? `${focused}s` : [...PAGES.keys()][0];
 }
 
-function showPage() {
-  const [asked, ...parts] = location.hash.slice(1).split("/");
-  const name = PAGES.has(asked) ? asked : firstPage();
-  const scrolled = document.querySelector(".items")?.scrollTop;
+let shown = {};
+let visits = 0;
+
+async function showPage() {
+  const { page, parts, query } = currentAddress();
+  const name = PAGES.has(page) ? page : firstPage();
+  const place = address(name, [], query);
+  const visit = ++visits;
+  // Within one row only the turn or node changes, so a map keeps its zoom.
+  if (shown.showPart && shown.place === place && shown.id === (parts[0] ?? shown.first)) return shown.showPart(parts[1]);
+  const main = document.querySelector("main");
+  main.setAttribute("aria-busy", "true");
+  const built = await Promise.resolve(PAGES.get(name)()).catch((error) => empty(`The run cannot be read: ${error.message}`));
+  if (visit !== visits) return;
+  const focused = document.activeElement?.dataset?.key;
+  const list = document.querySelector(".items");
+  const scrolled = shown.place === place && list ? [list.scrollLeft, list.scrollTop] : [0, 0];
+  shown = { ...(built.content && built), place, first: parts[0] ? null : built.id };
   fill(document.querySelector("header"), header(name));
-  fill(document.querySelector("main"), PAGES.get(name)(...parts));
-  document.querySelector(".items")?.scrollTo(0, scrolled);
+  fill(main, built.content ?? built).removeAttribute("aria-busy");
+  shown.showPart?.(parts[1]);
+  document.querySelector(".items")?.scrollTo(...scrolled);
   document.querySelector(".item[aria-current]")?.scrollIntoView({ block: "nearest" });
   scrollTo(0, 0);
+  refocus(focused);
 }
 
 addEventListener("hashchange", showPage);

@@ -2,7 +2,7 @@
 
 const CHART = { width: 420, height: 220, left: 48, right: 18, top: 12, bottom: 42 };
 const SHARES = new Set(["success", "coverage", "accuracy"]);
-const LEADING_METRICS = ["horizon", "success", "validation_success", "coverage"];
+const LEADING_METRICS = ["validation_success", "success", "horizon", "coverage"];
 // Budgets and by-products, whose curves would say little.
 const UNPLOTTED_METRICS = ["episodes", "steps", "samples", "usable_nodes", "inferred_edges"];
 

@@ -8,6 +8,13 @@ function picture(frame, alt = "") {
   return html("img", { src, alt, loading: "lazy" });
 }
 
+function enlargeable(frame, alt) {
+  if (!report.pictures[frame]) return picture(frame);
+  const dialog = document.querySelector("dialog");
+  const enlarge = () => fill(dialog, html("button", { onclick: () => dialog.close(), "aria-label": "Close" }, picture(frame, alt))).showModal();
+  return html("button.enlarge", { onclick: enlarge, "aria-label": `Enlarge ${alt || "the image"}` }, picture(frame, alt));
+}
+
 // Text with a mark for each picture, as figures and stretches of text in their order. A picture's
 // caption is on its line. `frames` is used up from the front.
 function observationParts(text, frames) {
@@ -31,7 +38,7 @@ function captions(line) {
 
 function observationPart({ frame, caption, lines }) {
   if (lines) return lines.some(Boolean) && html("pre", lines.join("\n"));
-  return html("figure", picture(frame, caption), html("figcaption", caption.replace(/:$/, "")));
+  return html("figure", enlargeable(frame, caption), html("figcaption", caption.replace(/:$/, "")));
 }
 
 // All pictures in a row above the text, which suits flipping through turns.
@@ -44,4 +51,6 @@ function observation({ observation: text, frames }) {
 }
 
 const faultBlock = (fault) =>
-  html("div.fault", html("strong", fault.error), fault.traceback && html("pre", fault.traceback));
+  html("div.fault",
+    fault.reply && html("div.cause", html("h2", "The reply that caused it"), html("pre", fault.reply)),
+    html("strong", fault.error), fault.traceback && html("pre.traceback", fault.traceback));

@@ -50,15 +50,6 @@ function table(heads, rows, firstNumber = 1) {
 const facts = (pairs) =>
   html("dl.facts", pairs.map(([name, value]) => html("div", html("dt", name), html("dd", [value]))));
 
-// A list beside what is chosen in it. Each item is a link, so the browser's history works.
-function explorer(items, chosen, footnote, ...content) {
-  items[chosen].setAttribute("aria-current", "true");
-  const list = html("aside", html("nav.items", items), footnote && note(footnote));
-  return html("div.explorer", list, html("div.chosen", content));
-}
-
-const item = (href, title, detail, lead) =>
-  html("a.item", { href }, lead, html("span", html("strong", title), html("small", detail)));
-
-// A place in a list, from the address; the first if the address names none.
-const placeIn = (list, text) => (Number(text) in list ? Number(text) : 0);
+// Controls that are built anew have a `data-key`, by which they get the focus back.
+const refocus = (key) =>
+  key && document.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });

@@ -2,36 +2,33 @@
 
 const MILLISECONDS_PER_TURN = 800;
 
-function outcomeTag({ success, stop_reason: reason }) {
-  if (success == null) return tag(words(reason), "bad");
-  return success ? tag("success", "good") : tag("failure");
-}
+const outcomeTag = ({ outcome }) => tag(words(outcome), { success: "good", failure: "plain" }[outcome] ?? "bad");
+const isEvaluation = (episode) => episode.table === "evaluation_episodes";
 
-function episodesPage(episodeText, turnText) {
-  const { episodes } = report;
-  if (!episodes.length) return empty("There are no episodes to show.");
-  const chosen = placeIn(episodes, episodeText);
-  const items = episodes.map((episode, place) =>
-    item(
-      `#episodes/${place}`,
-      [`Round ${episode.round} `, outcomeTag(episode)],
-      `${episode.environment} · ${counted(episode.turns, "turn")}`,
-    ),
+const episodesPage = () =>
+  explorerPage(
+    "episodes",
+    (episode) => ({
+      title: episode.id,
+      detail: [outcomeTag(episode), ` round ${episode.round} · ${isEvaluation(episode) ? "evaluation" : episode.split} · ${episode.environment}`],
+    }),
+    (episode, scenes) => {
+      const { content, showPart } = episodePlayer(episode, scenes);
+      return { content: [episodeHeading(episode), content], showPart };
+    },
   );
-  const footnote = `${episodes.length} of ${counted(report.totals.episodes, "episode")}`;
-  const player = episodePlayer(episodes[chosen], chosen, turnText);
-  return explorer(items, chosen, footnote, episodeHeading(episodes[chosen]), player);
-}
 
 function episodeHeading(episode) {
   const left = episode.turns - (episode.moments.length - 1);
   return html(
     "section.card",
-    html("div.heading", html("h1", "Episode"), html("code", episode.episode), outcomeTag(episode), tag(episode.split)),
+    html("div.heading", html("h1", "Episode"), html("code", episode.id), outcomeTag(episode), tag(episode.split),
+      isEvaluation(episode) && tag("evaluation", "accent")),
     episode.task && html("p.task", episode.task),
     facts([
-      ["scene", episode.scene],
+      ["scene", rowLink("scenes", episode.scene)],
       ["policy", episode.policy],
+      ["round", episode.round],
       ["turns", `${episode.turns} of ${number(episode.horizon)}`],
       ["stop reason", words(episode.stop_reason)],
       ["reward", number(episode.reward)],
@@ -42,39 +39,39 @@ function episodeHeading(episode) {
   );
 }
 
-function episodePlayer(episode, chosen, turnText) {
+// A turn shows an observation, and then the reply to it. After the last turn comes the end.
+function episodePlayer(episode, scenes) {
   const { moments } = episode;
-  const last = moments.length - 1;
-  const route = routeMap(episode);
+  const end = moments.length;
+  const route = routeMap(episode, scenes);
   const stage = html("div.stage");
   const counter = html("span.counter");
-  const slider = html("input", { type: "range", max: last, "aria-label": "Turn", oninput: () => jump(+slider.value) });
+  const slider = html("input", { type: "range", min: 1, max: end, "aria-label": "Turn", oninput: () => jump(+slider.value) });
   const playButton = html("button.play", { onclick: () => (timer ? pause() : play()) }, "Play");
+  const caption = (i) => (i < end ? `${i} · ${moments[i].actions.map(briefly).join(", ") || "no action"}` : "end");
   const strip = moments.map((moment, i) =>
-    html("button.moment", { onclick: () => jump(i) },
-      moment.frames.length > 0 && picture(moment.frames[0]),
-      html("small", i ? `${i} · ${moment.actions.map(briefly).join(", ") || "no action"}` : "opening")),
+    html("button.moment", { onclick: () => jump(i + 1) }, moment.frames.length > 0 && picture(moment.frames[0]), html("small", caption(i + 1))),
   );
   const film = html("div.film", strip);
   let turn, timer;
 
   function show(wanted) {
-    turn = clamp(wanted, 0, last);
+    turn = clamp(Math.trunc(wanted) || 1, 1, end);
     slider.value = turn;
-    fill(counter, turn ? `Turn ${turn} of ${episode.turns}` : "Opening");
-    fill(stage, observation(moments[turn]), turn > 0 && replyBlock(moments[turn]));
-    strip.forEach((button, i) => button.setAttribute("aria-current", i === turn));
-    film.scrollLeft = strip[turn].offsetLeft - film.clientWidth / 2;
-    route?.show(turn);
-    history.replaceState(null, "", `#episodes/${chosen}/${turn}`);
+    fill(counter, turn < end ? `Turn ${turn} of ${episode.turns}` : "End");
+    fill(stage, html("div.seen", html("h2", "Observation"), observation(moments[turn - 1])), turn < end && replyBlock(moments[turn]));
+    strip.forEach((button, i) => button.setAttribute("aria-current", i + 1 === turn));
+    film.scrollLeft = strip[turn - 1].offsetLeft - film.clientWidth / 2;
+    route?.show(turn - 1);
+    history.replaceState(null, "", address("episodes", [episode.id, turn]));
   }
   function pause() {
     timer = clearInterval(timer);
     fill(playButton, "Play");
   }
   function play() {
-    show(turn === last ? 0 : turn + 1);
-    const advance = () => (turn < last && stage.isConnected ? show(turn + 1) : pause());
+    show(turn === end ? 1 : turn + 1);
+    const advance = () => (turn < end && stage.isConnected && !document.querySelector("[aria-busy]") ? show(turn + 1) : pause());
     timer = setInterval(advance, MILLISECONDS_PER_TURN);
     fill(playButton, "Pause");
   }
@@ -84,9 +81,8 @@ function episodePlayer(episode, chosen, turnText) {
   }
   document.onkeydown = (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (step && stage.isConnected && event.target !== slider && !event.altKey) jump(turn + step);
+    if (step && stage.isConnected && !event.target.matches("input, select") && !event.altKey) jump(turn + step);
   };
-  show(placeIn(moments, turnText));
 
   const controls = html(
     "div.controls",
@@ -96,8 +92,12 @@ function episodePlayer(episode, chosen, turnText) {
     slider,
     counter,
   );
-  const side = html("div.stack", route?.card, card("Opening", observation(moments[0])));
-  return html("div.with-panel", html("section.card.player", controls, film, stage), side);
+  const prompt = episode.system && html("details.system", { open: "" }, html("summary", "System prompt"), html("pre", episode.system));
+  const side = html("div.stack",
+    route?.card,
+    moments[0].frames.length > 1 && card("First observation", observation(moments[0])),
+    episode.instance && card("Instance", html("pre.instance", episode.instance), note("The agent is not shown this.")));
+  return { content: html("div.with-panel", html("section.card.player", prompt, controls, film, stage), side), showPart: jump };
 }
 
 // An action of many lines, such as a program, is read in the reply.
@@ -108,28 +108,27 @@ const callBlock = ({ name, arguments: values, result }) =>
   html("div.call", html("pre", html("strong", name), ` ${values}`), html("pre.result", result.replaceAll(IMAGE_MARK, "(image)")));
 
 function replyBlock({ reply, calls, noise, actions, rewards }) {
-  const paid = Object.entries(rewards).filter(([, value]) => value);
+  const given = Object.entries(rewards).filter(([, value]) => value);
   return html(
     "div.reply",
-    html("h2", "After the reply"),
+    html("h2", "Reply"),
     (reply || !calls.length) && html("pre", reply),
     calls.map(callBlock),
     html(
       "div.heading",
       actions.length ? actions.map(actionTag) : tag("no action", "bad"),
       noise && tag("noise"),
-      paid.map(([name, value]) => tag(`${words(name)} reward ${number(value)}`, value > 0 ? "good" : "bad")),
+      given.map(([name, value]) => tag(`${words(name)} reward ${number(value)}`, value > 0 ? "good" : "bad")),
     ),
   );
 }
 
-// The episode's way across its scene, if that scene is in the report.
-function routeMap(episode) {
-  const chosen = report.scenes.findIndex((scene) => scene.scene === episode.scene);
-  if (chosen < 0) return null;
-  const scene = report.scenes[chosen];
+// The episode's path across its scene, if that scene is in the report.
+function routeMap(episode, scenes) {
+  const scene = scenes.find(({ id }) => id === episode.scene);
+  if (!scene) return null;
   const places = new Map(scene.nodes.map((node, place) => [node.node, place]));
-  const map = new SceneMap(scene, (place) => (location.hash = `#scenes/${chosen}/${place}`));
+  const map = new SceneMap(scene, (place) => (location.hash = address("scenes", [scene.id, scene.nodes[place].node], {})));
   const visited = (turn) => episode.moments.slice(0, turn + 1).flatMap((moment) => moment.nodes);
   const isWhole = visited(episode.turns).every((node) => places.has(node));
   return {

@@ -2,14 +2,17 @@
 
 function faultsPage() {
   const { faults, totals } = report;
-  if (!faults.length) return empty("There are no faults to show.");
-  return [note(`${faults.length} of ${counted(totals.faults, "fault")}`), faults.map(faultCard)];
+  if (!faults.length) return [stopCard(), empty("There are no faults to show.")];
+  return [stopCard(), note(`${faults.length} of ${counted(totals.faults, "fault")}`), faults.map(faultCard)];
+}
+
+function stopCard() {
+  const { stop, complete } = report.run;
+  return stop && !complete && card("Why the run stopped", html("pre.stop", stop.message));
 }
 
 function faultCard(fault) {
-  const place = report.episodes.findIndex((episode) => episode.episode === fault.episode);
-  const episode = place < 0 ? fault.episode : html("a", { href: `#episodes/${place}` }, fault.episode);
   const labels = ["stage", "round", "environment", "scene", "task"].map((name) => [name, fault[name]]);
-  const known = [...labels, ["episode", episode]].filter(([, value]) => value != null);
-  return html("section.card", facts(known), faultBlock(fault));
+  const episode = ["episode", fault.episode && rowLink("episodes", fault.episode)];
+  return html("section.card", facts([...labels, episode].filter(([, value]) => value != null)), faultBlock(fault));
 }

@@ -14,17 +14,15 @@ function overviewPage() {
     focus.round != null && note(
       `Totals are of round ${focus.round}, except for scenes, nodes and edges. Curves are of the whole run.`,
     ),
-    !run.complete && note(
-      `This run is unfinished. Its last activity: ${run.activity || "none"}.`,
-      run.stop ? ` Why it stopped: ${run.stop.message}` : "",
-    ),
+    !run.complete && note(`This run is unfinished. Its last activity: ${run.activity || "none"}.`),
+    stopCard(),
     collapseWarnings(),
     html("div.totals", tiles),
     html("div.cards", roundCharts(LEADING_METRICS)),
     html("div.cards", stopReasonsCard(), datasetsCard(), droppedCard()),
     roundsCard(),
     html("div.cards", roundCharts(otherMetrics())),
-    html("div.cards", leftOutCard(), recipeCard()),
+    html("div.cards", !report.served && leftOutCard(), recipeCard()),
   ];
 }
 
@@ -63,8 +61,8 @@ function stopReasonsCard() {
 }
 
 function datasetsCard() {
-  const rows = report.datasets.map(({ name, splits }, place) => [
-    html("a", { href: `#samples/${place}` }, name), auditLink(name), ...SPLITS.map((split) => number(splits[split] ?? 0)),
+  const rows = report.datasets.map(({ name, splits }) => [
+    html("a", { href: address("samples", [], { dataset: name }) }, name), auditLink(name), ...SPLITS.map((split) => number(splits[split] ?? 0)),
   ]);
   return card("Datasets", rows.length ? table(["name", "audit", ...SPLITS], rows, 2) : empty("No samples."));
 }
@@ -93,14 +91,13 @@ function leftOutCard() {
   const nodes = sum(report.scenes.map((scene) => scene.nodes.length));
   const rows = ["scenes", "nodes", "episodes", "samples", "faults"].map((name) => {
     const shown = name === "nodes" ? nodes : report[name].length;
-    return [name, number(shown), number(Math.max(0, report.totals[name] - shown))];
+    const all = report.totals[name] + (report.totals[`other_${name}`] ?? 0);
+    return [name, number(shown), number(Math.max(0, all - shown))];
   });
   return card(
     "In this report",
     table(["", "shown", "left out"], rows),
-    note("Totals and curves count everything. To see what is left out, run ",
-      html("code", "worldloom report"), " with ", html("code", "--round"), ", ",
-      html("code", "--scene"), " or ", html("code", "--episode"), "."),
+    note("Totals and curves count everything. To reach any row, run ", html("code", "worldloom report RUN --serve"), "."),
   );
 }
 

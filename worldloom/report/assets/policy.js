@@ -51,7 +51,7 @@ function scoreCards({ dataset, split, policy, round, unreadable, accuracies, bas
   const estimate = (row) => [row.caption, number(row.count), percent(row.value), span(row, percent)];
   const withChance = baselines.map((row) => [...estimate(row), percent(row.condition.chance)]);
   const examples = replies.map((row) => [
-    tag(row.outcome, OUTCOME_TONES[row.outcome]), row.reply, row.label, `${row.sample}, turn ${row.turn}`,
+    tag(row.outcome, OUTCOME_TONES[row.outcome]), row.reply, row.label, [rowLink("samples", row.sample), `, turn ${row.turn}`],
   ]);
   return [
     html("h2.part", `${policy} on the ${split} samples of ${dataset}, after round ${round}`),
@@ -65,7 +65,11 @@ function scoreCards({ dataset, split, policy, round, unreadable, accuracies, bas
 }
 
 function evaluationCards(rows) {
-  const successes = rows.filter((row) => row.environment && row.name.startsWith("success"));
+  const successes = rows.filter((row) => row.environment && ["success", "success_under"].includes(row.name));
+  const main = (row) => successes.find((r) => r.name === "success" && r.environment === row.environment).condition;
+  const isMain = (row) => ["horizon", "answers"].every((key) => row.condition[key] === main(row)[key]);
+  const byLength = rows.filter((row) => row.name === "success_by_length" && isMain(row));
+  const failures = address("episodes", [], { split: rows[0].split, round: rows[0].round, outcome: "failure" });
   const { policy, split, round } = rows[0];
   const conditions = successes.map((row) => [
     row.environment, conditionText(row.condition), number(row.count), percent(row.value), span(row, percent),
@@ -75,9 +79,11 @@ function evaluationCards(rows) {
     html("div.cards",
       successCurve(successes, "horizon", "answers", "horizon"),
       successCurve(successes, "answers", "horizon", "the answer that counts"),
+      chartCard("success", environmentLines(byLength, (row) => row.condition.solution_length), "solution length", "Success by solution length"),
     ),
     html("div.cards",
-      card("Success", table(["environment", "condition", "episodes", "success", "95% interval"], conditions, 2)),
+      card("Success", table(["environment", "condition", "episodes", "success", "95% interval"], conditions, 2),
+        html("a", { href: failures }, "Failed episodes")),
       effectsCard(rows),
     ),
   ];

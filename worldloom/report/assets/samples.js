@@ -1,24 +1,19 @@
-// Samples of each dataset, as the chats that a trainer gets.
+// A sample, as the chat that a trainer gets.
 
-function samplesPage(datasetText) {
-  const { datasets } = report;
-  if (!report.samples.length) return empty("There are no samples to show.");
-  const chosen = placeIn(datasets, datasetText);
-  const size = (dataset) => counted(sum(Object.values(dataset.splits)), "sample");
-  const items = datasets.map((dataset, place) => item(`#samples/${place}`, dataset.name, size(dataset)));
-  const samples = report.samples.filter((sample) => sample.dataset === datasets[chosen].name);
-  const footnote = `${samples.length} of this dataset's ${size(datasets[chosen])}`;
-  return explorer(items, chosen, footnote, html("div.samples", samples.map(sampleCard)));
-}
+const samplesPage = () =>
+  explorerPage(
+    "samples",
+    (sample) => ({ title: sample.id, detail: `${sample.dataset} · ${sample.split} · round ${sample.round}` }),
+    (sample) => ({ content: [sampleCard(sample), scoredCard(sample)] }),
+  );
 
 function sampleCard(sample) {
   const frames = [...sample.frames];
   const message = ({ role, content }, place) => {
-    // What a model wrote holds no pictures, even where it spells their mark.
+    // What a model wrote holds no images, even where it spells their mark.
     const parts = observationParts(content, role === "assistant" ? [] : frames);
     const body = html("div.observation", parts.map((part) => markedIfRight(part, sample.answer)));
-    if (role === "system") return html("details.message", html("summary", role), body);
-    if (role !== "assistant") return html("div.message", html("h2", role), body);
+    if (role !== "assistant") return html(`div.message.${role === "system" ? "system" : "prompt"}`, html("h2", role), body);
     const isTarget = sample.targets.includes(place);
     return html(isTarget ? "div.message.assistant" : "div.message", html("h2", role), body, !isTarget && tag("context only"));
   };
@@ -28,16 +23,26 @@ function sampleCard(sample) {
     "section.card.sample",
     html(
       "div.heading",
-      html("h1", sample.kind), html("code", sample.id),
-      tag(sample.scene), tag(sample.split), tag(`round ${sample.round}`),
+      html("h1", sample.dataset), html("code", sample.id),
+      sample.kind !== sample.dataset && tag(sample.kind), tag(sample.split), tag(`round ${sample.round}`),
     ),
+    facts([
+      ["scene", rowLink("scenes", sample.scene)],
+      ...(sample.episode ? [["episode", rowLink("episodes", sample.episode)]] : []),
+      ...Object.entries(sample.measures).map(([name, value]) => [words(name), number(value)]),
+    ]),
     sample.tools && html("details.message", html("summary", "tools"), html("pre", sample.tools)),
     sample.messages.map(message),
-    html("div.answer", html("h2", "Answer"), answer, html("small", `labelled by ${sample.labelled_by}`)),
+    sample.labelled_by && html("div.answer", html("h2", "Answer"), answer, html("small", `labelled by ${sample.labelled_by}`)),
   );
 }
 
-// An option's picture is captioned with its letter.
+function scoredCard({ replies }) {
+  const rows = replies.map((row) => [row.policy, row.turn, row.reply, row.error ? tag(row.error, "bad") : number(row.score)]);
+  return rows.length > 0 && card("Scored replies", table(["policy", "turn", "reply", "score"], rows, Infinity));
+}
+
+// An option's image is captioned with its letter.
 function markedIfRight(part, answer) {
   const element = observationPart(part);
   if (part.caption === `${answer}.`) element.classList.add("right");

@@ -1,25 +1,33 @@
 // The scenes page: a map, and the chosen node with its edges.
 
-function scenesPage(sceneText, nodeText) {
-  const { scenes } = report;
-  if (!scenes.length) return empty("There are no graphs to show.");
-  const chosen = placeIn(scenes, sceneText);
-  const scene = scenes[chosen];
-  const panel = html("section.card.node-panel");
-  const map = new SceneMap(scene, choose);
-
-  function choose(place) {
-    map.select(place);
-    fill(panel, nodeDetails(scene, place, choose));
-    history.replaceState(null, "", `#scenes/${chosen}/${place}`);
-  }
-  choose(nodeText ? placeIn(scene.nodes, nodeText) : busiestNode(map));
-
-  const items = scenes.map((each, place) =>
-    item(`#scenes/${place}`, each.name, `${each.split} · ${counted(each.figures.nodes, "node")}`, sceneThumbnail(each)),
+const scenesPage = () =>
+  explorerPage(
+    "scenes",
+    (scene) => ({ title: scene.name, detail: `${scene.environment} · ${scene.split}`, lead: scene.map && sceneThumbnail(scene) }),
+    sceneExplorer,
   );
-  const footnote = `${scenes.length} of ${counted(report.totals.scenes, "scene")}`;
-  return explorer(items, chosen, footnote, html("div.with-panel", mapCard(scene, map), panel));
+
+// Each chosen node is an entry in the browser's history, so Back returns to the node before.
+function sceneExplorer(scene) {
+  const panel = html("section.card.node-panel");
+  const choose = (place) => (location.hash = address("scenes", [scene.id, scene.nodes[place].node]));
+  const map = new SceneMap(scene, choose);
+  const options = scene.nodes.map((node, place) => html("option", { value: place }, node.node));
+  const chooser = html("select", { "aria-label": "Node", onchange: () => choose(+chooser.value) }, options);
+  let wasShown = false;
+
+  function showPart(id) {
+    const place = id ? scene.nodes.findIndex((node) => node.node === id) : busiestNode(map);
+    if (place < 0) return fill(panel, empty(`The node ${id} is not in this report.`));
+    const focused = panel.contains(document.activeElement) && document.activeElement.dataset.key;
+    map.select(place);
+    chooser.value = place;
+    fill(panel, nodeDetails(scene, place, choose)).scrollTo(0, 0);
+    if (focused) ["node", focused].forEach(refocus); // the same action, if this node has it too
+    if (wasShown) panel.querySelector(".view").scrollIntoView({ block: "nearest" });
+    wasShown = true;
+  }
+  return { content: html("div.with-panel.graph", mapCard(scene, map, chooser), panel), showPart };
 }
 
 function busiestNode(map) {
@@ -35,13 +43,13 @@ function sceneThumbnail({ map, nodes }) {
   return frame && html("span.thumbnail", picture(frame));
 }
 
-function mapCard(scene, map) {
+function mapCard(scene, map, chooser) {
   const { figures } = scene;
   const control = (text, label, action) => html("button", { onclick: action, "aria-label": label }, text);
   const key = (kind, text) => html("span", html(`i.key.${kind}`), text);
   return html(
     "section.card.map-card",
-    html("div.heading", html("h1", scene.name), tag(scene.environment), tag(scene.split)),
+    html("div.heading", html("h1", scene.name), tag(scene.environment), tag(scene.split), chooser),
     facts([
       ["nodes", number(figures.nodes)],
       ["usable", number(figures.usable_nodes)],
@@ -66,8 +74,8 @@ function mapCard(scene, map) {
   );
 }
 
-function nodeView(node) {
-  if (node.frame) return picture(node.frame, `The view at node ${node.node}`);
+function nodeView(node, show = picture) {
+  if (node.frame) return show(node.frame, `The view at node ${node.node}`);
   if (!node.text) return html("div.no-picture", "no image");
   const lines = node.text.split("\n");
   const isGrid = lines.length > 1 && lines.every((line) => line.length === lines[0].length);
@@ -76,22 +84,22 @@ function nodeView(node) {
 
 function nodeDetails(scene, place, choose) {
   const node = scene.nodes[place];
-  const link = (kind, target, ...label) =>
-    html(`button.${kind}`, { onclick: () => choose(target), "data-node": scene.nodes[target].node },
+  const link = (kind, target, key, ...label) =>
+    html(`button.${kind}`, { onclick: () => choose(target), "data-node": scene.nodes[target].node, "data-key": `${kind} ${key}` },
       nodeView(scene.nodes[target]), label);
   const edge = ([action, target, count]) => {
     const label = [html("strong", { title: action }, action), html("small", count ? `taken ${number(count)}×` : "inferred")];
-    if (scene.nodes[target]) return link("edge", target, label);
+    if (scene.nodes[target]) return link("edge", target, action, label);
     return html("button.edge", { disabled: "" }, html("div.no-picture", "left out"), label);
   };
   // Markers that cover each other can be reached from here.
   const hidden = scene.nodes.flatMap((other, i) =>
-    i !== place && String(other.spot) === String(node.spot) ? [link("twin", i)] : [],
+    i !== place && String(other.spot) === String(node.spot) ? [link("covered", i, other.node)] : [],
   );
   const more = node.degree - node.edges.length;
   return [
-    html("div.heading", html("h2", "Node"), html("code.node-id", node.node), node.flaw && tag(node.flaw, "bad")),
-    html("div.view", nodeView(node)),
+    html("div.heading", html("h2", "Node"), html("code.node-id", { tabindex: -1, "data-key": "node" }, node.node), node.flaw && tag(node.flaw, "bad")),
+    html("div.view", nodeView(node, enlargeable)),
     node.frame && node.text && html("pre", node.text),
     html("pre.state", node.state),
     html("h2", `${counted(node.degree, "edge")} out`),

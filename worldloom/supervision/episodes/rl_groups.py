@@ -33,7 +33,7 @@ class RlGroups(EpisodeDataset):
 
     normalise: bool = True
     """Whether advantages are divided by the standard deviation of their group's rewards."""
-    credit: CreditKind = "episode"
+    credit: CreditKind = "graph"
     """What a turn's advantage has beside its episode's: nothing; a comparison with turns in the
     same `state`; or its progress towards success, over the observed edges of the `graph`, or by the
     environment's own `dynamics`, which are privileged information."""

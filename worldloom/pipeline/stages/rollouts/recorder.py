@@ -47,7 +47,7 @@ class RolloutObserver(Protocol):
 
 
 class Rollout:
-    """An episode to play, and its rows so far. It is its own witness, unless it has a thread."""
+    """An episode to play, and its rows so far. It is its own observer, unless it has a thread."""
 
     def __init__(
         self, planned: PlannedEpisode, explored: ExploredScene, policy: Policy, rules: Rules | None
@@ -56,21 +56,24 @@ class Rollout:
         self.row = dict(planned.labels)
         self.steps: list[Json] = []
         self.sequences: list[Json] = []
+        self.unfinished_reply: str | None = None  # which a fault in its turn is stored with
         self._instance, self._policy, self._rules = planned.instance, policy, rules
         self._node: str | None = None
 
     def run(self, most_turns: float, observer: RolloutObserver) -> Json:
-        """The columns that say how the episode ended. Only the witness hears of its turns."""
+        """The columns that say how the episode ended. Only the observer hears of its turns."""
         horizon, seed, policy = self.row["horizon"], self.row["seed"], self._policy
         with Episode(self.explored.scene, self._instance, horizon, seed, self._rules) as episode:
             observer.on_start(episode.start, episode.opening)
             rng = random.Random(seed + 1)  # the environment draws from the seed itself
             while not episode.stop_reason and len(episode.turns) < most_turns:
                 reply = policy(episode, rng)
-                if isinstance(reply, str):
-                    observer.on_turn(episode.respond(reply), None)
-                elif reply is not None:
-                    observer.on_turn(episode.respond(reply), reply)
+                if reply is not None:
+                    completion = None if isinstance(reply, str) else reply
+                    text = reply if isinstance(reply, str) else reply.text
+                    self.unfinished_reply = text[: episode.rules.longest_reply]
+                    observer.on_turn(episode.respond(reply), completion)
+                    self.unfinished_reply = None
                 elif not episode.stop_reason:
                     raise TypeError("the policy gave no reply, and did not stop the episode")
             return ending_of(episode, self._instance)
@@ -171,7 +174,8 @@ class Recorder:
     def write(self, rollout: Rollout, ending: Json | BaseException) -> None:
         row, writer = rollout.row, self._writer
         if isinstance(ending, BaseException):
-            writer.add("faults", {**row, "stage": self._stage, **failure_of(ending)._asdict()})
+            cause = {"stage": self._stage, "reply": rollout.unfinished_reply}
+            writer.add("faults", row | cause | failure_of(ending)._asdict())
             self._counts["faults"] += 1
             ending = {"stop_reason": "timeout" if isinstance(ending, EpisodeTimeout) else "fault"}
         row.update(ending, turns=len(rollout.steps))
