@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := .tools/smollm/.fetched .tools/smolvlm/.fetched .tools/dinov2/.fetched
 
-.PHONY: demo test test-slow quick fuzz test-exports test-image test-install test-vllm constraints check bench studies reference surface format
+.PHONY: demo test test-slow quick fuzz test-exports test-image test-install test-vllm constraints check bench studies docs reference gallery surface format
 
 demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom run quickstart
@@ -11,7 +11,7 @@ demo: .venv/.base  ## Run the main job on procedural rooms
 	$(BIN)/worldloom report runs/quickstart
 
 # Tests start hundreds of processes, each of which would compile the package under PYTHONDONTWRITEBYTECODE.
-test: check .tools/gym-sokoban/.built .tools/openenv/.built .tools/reader/.built $(MODELS)  ## Run every check, and all tests but the slow ones
+test: check docs .tools/gym-sokoban/.built .tools/openenv/.built .tools/reader/.built $(MODELS)  ## Run every check, and all tests but the slow ones
 	$(BIN)/python -m compileall -q worldloom
 	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
 
@@ -51,8 +51,14 @@ bench: .venv/.bench .tools/gym-sokoban/.built .tools/openenv/.built .tools/smoll
 studies: .venv/.dev  ## Run or resume the studies of docs/results.md, in CPU hours; ONLY=filtering for one
 	$(BIN)/python -m studies $(ONLY)
 
-reference: .venv/.base  ## Write docs/reference.md from the recipe's schema
-	$(BIN)/python docs/write_reference.py
+docs: .venv/.dev  ## Build the manual as a searchable site, in build/site
+	$(BIN)/zensical build --clean --strict
+
+reference: .venv/.base  ## Write the references of recipe keys, commands and Python from the code
+	$(BIN)/python -m manual
+
+gallery: .venv/.dev  ## Write docs/gallery.md from a small run
+	$(BIN)/python -m manual.gallery
 
 constraints:  ## Pin the installed versions, for the tests and the images
 	$(BIN)/python -m tests.install.constraints > constraints.txt

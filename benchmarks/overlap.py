@@ -23,20 +23,18 @@ from tests.needs import tool
 from tests.pipeline.stages.train.trainers import STAND_IN
 from tests.runs import LAKES, command, environment, make_run, rows, write_recipe
 from tests.training.huggingface.rounds import recipe
+from tests.weights import pack
 from worldloom.storage.log import Log
 from worldloom.training import Job, Trainer
 
-SECONDS, ROUNDS, SKIPPED = 5, 10, 3  # the first rounds start processes and servers
+SECONDS, ROUNDS, SKIPPED = 8, 10, 3  # the first rounds start processes and servers
 
 
 class Sleeping(Trainer):
     def train(self, job: Job) -> None:
-        import numpy as np
-        from safetensors.numpy import save_file
-
         began = time.time()
         time.sleep(SECONDS)
-        save_file({"round": np.array([job.round])}, job.output / "adapter_model.safetensors")
+        (job.output / "adapter_model.safetensors").write_bytes(pack("Left" + " " * job.round))
         (job.output / "adapter_config.json").write_text('{"r": 8}')
         job.log(0, began=began % 1e5, ended=time.time() % 1e5)
 

@@ -1,4 +1,4 @@
-"""The rates from which docs/cluster.md sizes a job: 512×512 views of procedural houses.
+"""The rates from which docs/guides/kubernetes.md sizes a job: 512×512 views of procedural houses.
 
 python -m benchmarks.sizing
 """

@@ -1,4 +1,4 @@
-"""One part of each kind in docs/extending.md, written as a user would: with public names alone."""
+"""One part of each kind in docs/extending, written as a user would: with public names alone."""
 
 import json
 import struct

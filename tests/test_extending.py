@@ -3,10 +3,10 @@
 import ast
 import inspect
 import pkgutil
-import re
 from pathlib import Path
 
 from tests import own_parts, plugins
+from tests.docs.pages import save_files
 from tests.runs import LAKES, make_run, rows
 from tests.surface.describing import public_names
 from worldloom import pipeline
@@ -64,9 +64,8 @@ def test_every_public_class_and_function_has_its_own_docstring():
 
 
 def test_the_manuals_agent_and_dataset_kind_make_a_run_that_verifies(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[1] / "docs/extending.md").read_text()
-    for name, code in re.findall(r"```python\n# (wanderer.py|counting.py)\n(.*?)```", page, re.S):
-        (tmp_path / name).write_text(code)
+    for page in ("agent", "dataset"):
+        save_files(f"docs/extending/{page}.md", tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     run = make_run(
         tmp_path,

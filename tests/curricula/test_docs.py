@@ -1,4 +1,4 @@
-"""The examples of docs/curricula.md, as they are written there."""
+"""The examples of docs/methods/curricula.md, as they are written there."""
 
 import re
 
@@ -8,7 +8,7 @@ from tests.needs import ROOT
 from worldloom.pipeline import load_recipe
 from worldloom.pipeline.preflight.plan import checked_plan
 
-MANUAL = (ROOT / "docs/curricula.md").read_text()
+MANUAL = (ROOT / "docs/methods/curricula.md").read_text()
 
 
 @pytest.mark.parametrize("example", re.findall(r"```yaml\n(.*?)```", MANUAL, re.S))

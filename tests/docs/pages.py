@@ -7,7 +7,7 @@ from tests.needs import ROOT
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text("utf-8")
-    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 }
 _FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 

@@ -95,5 +95,5 @@ def test_a_wrong_command_is_noticed(line, message):
 
 
 def test_every_command_is_in_the_table_of_commands():
-    table = PAGES["docs/recipes.md"].partition("| Command | Does |")[2].partition("\n\n")[0]
+    table = PAGES["docs/reference/runs.md"].partition("| Command | Does |")[2].partition("\n\n")[0]
     assert set(COMMANDS.commands) <= set(re.findall(r"`(\w+)", table))

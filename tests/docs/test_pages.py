@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from docs.write_reference import Reference
+from manual.references import references
 from tests.docs.pages import EXAMPLES, PAGES, prose
 from tests.needs import ROOT
 from worldloom.pipeline.recipe.schema import recipe_schema
 
-REFERENCE = PAGES["docs/reference.md"]
+REFERENCE = PAGES["docs/reference/recipe.md"]
 
 
 def links(page):
@@ -35,8 +35,16 @@ def test_each_link_leads_to_a_file_and_to_one_heading(page):
         assert not anchor or anchors(file).count(anchor) == 1, f"{file}#{anchor}"
 
 
-def test_the_readme_leads_to_every_page():
-    assert set(PAGES) - {file for file, _ in links("README.md")} == {"README.md"}
+def test_the_readme_and_the_index_lead_to_every_page_which_the_site_has_too():
+    linked = {file for page in ("README.md", "docs/index.md") for file, _ in links(page)}
+    assert set(PAGES) - linked == {"README.md"}
+    in_site = re.findall(r": (\S+\.md)$", (ROOT / "mkdocs.yml").read_text(), re.M)
+    assert {f"docs/{page}" for page in in_site} == {p for p in PAGES if p.startswith("docs/")}
+
+
+def test_the_gallery_has_every_dataset_kind():
+    kinds = re.findall(r"^### `(\w+)` dataset", REFERENCE, re.M)
+    assert sorted(re.findall(r"^## `(\w+)`", PAGES["docs/gallery.md"], re.M)) == sorted(kinds)
 
 
 def test_no_example_is_in_a_language_that_is_not_checked():
@@ -51,9 +59,9 @@ def test_no_example_is_in_a_language_that_is_not_checked():
     }
 
 
-def test_the_reference_is_current():
-    is_current = Reference(recipe_schema()).text() == REFERENCE
-    assert is_current, "run: make reference"
+def test_the_references_are_current():
+    outdated = [name for name, text in references().items() if PAGES[f"docs/{name}"] != text]
+    assert not outdated, "run: make reference"
 
 
 def test_the_reference_has_every_kind_and_key_with_a_meaning():

@@ -13,16 +13,16 @@ from worldloom import pipeline
 
 # These pages' examples are run by tests that also check what they do.
 RUN_ELSEWHERE = {
-    "docs/curricula.md": "tests/curricula/test_docs.py",
-    "docs/exports.md": "tests/pipeline/stored/test_adapters.py",
-    "docs/extending.md": "tests/generators/test_contract.py",
-    "docs/format.md": "tests/storage/test_format.py",
-    "docs/serving.md": "tests/pipeline/serve/test_command.py",
-    "docs/stages.md": "tests/pipeline/stages/test_plug_in.py",
-    "docs/tasks.md": "tests/generators/python/test_tasks.py",
-    "docs/training.md": "tests/storage/loader/test_docs.py",
-    "docs/rewards.md": "tests/pipeline/loops/test_loops.py",
-    "docs/rl-loops.md": "tests/pipeline/loops/test_loops.py",
+    "docs/methods/curricula.md": "tests/curricula/test_docs.py",
+    "docs/guides/export.md": "tests/pipeline/stored/test_adapters.py",
+    "docs/extending/environment.md": "tests/generators/test_contract.py",
+    "docs/reference/format.md": "tests/storage/test_format.py",
+    "docs/guides/serve.md": "tests/pipeline/serve/test_command.py",
+    "docs/extending/stage.md": "tests/pipeline/stages/test_plug_in.py",
+    "docs/guides/own-tasks.md": "tests/generators/python/test_tasks.py",
+    "docs/reference/loader.md": "tests/storage/loader/test_docs.py",
+    "docs/methods/rewards.md": "tests/pipeline/loops/test_loops.py",
+    "docs/guides/rl-loops.md": "tests/pipeline/loops/test_loops.py",
 }
 SMALLER = [
     "environments.rooms.scenes={procedural: 1}",
@@ -40,7 +40,8 @@ def folder(tmp_path_factory):
     pipeline.run(
         pipeline.load_recipe("quickstart", output=output, engine=engine, overrides=SMALLER)
     )
-    [boxes] = examples("yaml", "docs/world-models.md")
+    (runs / "recipe").symlink_to(output)  # the tutorial's copy of that recipe
+    [boxes] = examples("yaml", "docs/methods/world-models.md")
     make_run(runs, "boxes", curriculum={"episodes": 8}, **YAML(typ="safe").load(boxes.text))
     with Simulated() as server:
         agent = {"kind": "openai", "model": "m", "endpoints": [server.url]}
@@ -81,5 +82,7 @@ def test_the_example_for_webdataset_reads_an_export(folder, monkeypatch):
     library("webdataset")
     monkeypatch.chdir(folder)
     pipeline.export("runs/quickstart", "webdataset", "tars")
-    names = run_examples(e for e in examples("python", "docs/exports.md") if "tars/" in e.text)
+    names = run_examples(
+        e for e in examples("python", "docs/guides/export.md") if "tars/" in e.text
+    )
     assert names["images"] and {image.size for image in names["images"]} == {(32, 32)}

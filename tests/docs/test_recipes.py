@@ -19,7 +19,7 @@ READERS_OWN = re.compile(r"\b(path|from|files): |gs://|kind: openenv")
 def test_it_is_accepted(example, tmp_path):
     keys = YAML(typ="safe").load(example.text)
     if OTHER_PROGRAMS & set(keys):
-        assert example.page in ("docs/exports.md", "docs/rl-loops.md")
+        assert example.page in ("docs/guides/export.md", "docs/guides/rl-loops.md")
         return
     text = example.text
     if not keys.keys() & {"environments", "from"}:  # a section by itself
@@ -35,7 +35,7 @@ def test_it_is_accepted(example, tmp_path):
 
 
 def test_the_guides_curricula_do_what_it_says(tmp_path):
-    page = "docs/writing-curricula.md"
+    page = "docs/guides/curricula.md"
     save_files(page, tmp_path)
     lakes, own = (YAML(typ="safe").load(example.text) for example in examples("yaml", page))
     lakes["curriculum"]["rounds"] = 3

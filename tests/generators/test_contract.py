@@ -79,7 +79,7 @@ def test_every_environment_passes_gymnasiums_checker(kind, tmp_path):
 
 @pytest.fixture
 def example(tmp_path):
-    manual = (ROOT / "docs/extending.md").read_text()
+    manual = (ROOT / "docs/extending/environment.md").read_text()
     for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", manual, re.DOTALL):
         (tmp_path / name).write_text(text)
     return tmp_path

@@ -177,7 +177,7 @@ def test_a_model_that_repeats_itself_is_read_without_a_hang(tmp_path):
 
 
 def test_the_manual_states_the_limits():
-    manual = (ROOT / "docs/input.md").read_text()
+    manual = (ROOT / "docs/reference/input.md").read_text()
     limits = [
         *(document.MOST_BYTES, document.MOST_VALUES, document.MOST_CHARACTERS, document.MOST_DEPTH),
         *(refusals.MAX_TRIANGLES, refusals.MAX_POINTS, refusals.MAX_IMAGE_PIXELS),

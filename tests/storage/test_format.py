@@ -1,4 +1,4 @@
-"""docs/format.md is complete, and its code reads a run as Worldloom does."""
+"""docs/reference/format.md is complete, and its code reads a run as Worldloom does."""
 
 import re
 
@@ -12,7 +12,7 @@ from worldloom.storage import records
 from worldloom.storage.log import Log
 from worldloom.storage.tables import EVALUATION_TABLES, SCHEMAS, TABLES
 
-SPECIFICATION = (ROOT / "docs/format.md").read_text()
+SPECIFICATION = (ROOT / "docs/reference/format.md").read_text()
 SECTIONS = dict(re.findall(r"^#+ (.*?)\n(.*?)(?=^#|\Z)", SPECIFICATION, re.S | re.M))
 RECORDS = {
     "The head": records.Head,

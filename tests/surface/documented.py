@@ -6,6 +6,7 @@ from tests.docs.pages import EXAMPLES, PAGES, examples, prose
 from tests.needs import ROOT
 from tests.surface.comparing import REQUIRED
 
+GENERATED = ("recipe", "cli", "python")
 OWN_PARTS = (ROOT / "tests/own_parts.py").read_text("utf-8")
 
 
@@ -18,7 +19,7 @@ def documented_imports():
 
 def documented(surface):
     """Names that the docs spell out, their classes, and all parameters of their functions."""
-    pages = set(PAGES) - {"CHANGELOG.md", "docs/reference.md"}
+    pages = set(PAGES) - {"CHANGELOG.md", *(f"docs/reference/{name}.md" for name in GENERATED)}
     spans = [span for page in pages for span in re.findall(r"`([^`]*)`", prose(page))]
     code = " ".join([*spans, *(example.text for example in EXAMPLES), OWN_PARTS])
     words = set(re.findall(r"\w+", code))

@@ -25,7 +25,7 @@ class Agent(Plugin):
     """
 
     rules: Rules | None = None
-    """How replies are read, and what they earn."""
+    """How replies are read, and how they are rewarded."""
 
     @abstractmethod
     def policy(self, explored: ExploredScene) -> Policy:

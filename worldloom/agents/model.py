@@ -69,12 +69,12 @@ def windowed(messages: Sequence[Message], window: int | None) -> list[Message]:
 
 
 class OpenAIAgent(OpenAI, ModelAgent):
-    """Plays through servers with OpenAI's chat API, such as vLLM's."""
+    """Replies through servers with OpenAI's chat API, such as vLLM's."""
 
 
 class TransformersAgent(Transformers, ModelAgent):
-    """Plays with a Hugging Face model in each worker, on its CPU or its GPU."""
+    """Replies with a Hugging Face model in each worker, on its CPU or its GPU."""
 
 
 class VllmAgent(Vllm, ModelAgent):
-    """Plays with vLLM's engine in each worker."""
+    """Replies with vLLM's engine in each worker."""

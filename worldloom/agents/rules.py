@@ -33,7 +33,7 @@ def _style(value: Any) -> Any:
 
 
 class Rules(Settings):
-    """What the agent is told, how its replies are read, and what they earn beside the task's."""
+    """What the agent is told, how its replies are read, and their rewards beside the task's."""
 
     replies: Annotated[ReplyStyle | None, BeforeValidator(_style)] = None
     """`tool_calls` or a published format, by name or with settings. Else an <action> block."""
@@ -46,7 +46,7 @@ class Rules(Settings):
     longest_reply: Count = 50_000
     """In characters. A longer reply is malformed, and only this much of it is stored."""
     format_reward: float = _FORMAT_REWARD
-    """With `replies`: earned by each turn that keeps to the format alone. 0 with `tool_calls`."""
+    """With `replies`: given to each turn that keeps to the format alone. 0 with `tool_calls`."""
     rewards: list[AnyReward] | None = None
     """By default `exact`, if replies describe states and the environment has facts."""
 

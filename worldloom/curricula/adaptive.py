@@ -54,7 +54,7 @@ class Adaptive(Growing):
     step: Count | None = None
     """The turns that it grows by. By default half of those that it has."""
     probe: Annotated[float, Field(ge=0, le=0.5)] = 0.1
-    """The part of the groups that plays at `max`. At 0, a horizon with no success never grows."""
+    """The share of the groups that runs at `max`. At 0, a horizon with no success never grows."""
     crowding: Share = 0.3
     """It grows if this part of the successes comes in the last quarter of the turns."""
     gain: Share = 0.05

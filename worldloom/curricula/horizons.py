@@ -92,9 +92,9 @@ class ByDistance(Growing):
     """Limits the length of tasks' solutions, and raises that limit together with the horizon."""
 
     min: Turns
-    """The first limit, in actions. If no task is so short, the shortest are played."""
+    """The first limit, in actions. If no task is so short, the shortest are used."""
     max: Turns
-    """The last limit. Evaluations also play longer tasks."""
+    """The last limit. Evaluations also have longer tasks."""
     step: Count = 1
     """The actions that it grows by."""
     slack: Annotated[float, Field(gt=0, le=100)] = 2.0

@@ -16,7 +16,7 @@ class Replay(Settings):
     balance: Literal["environment", "scene", "instance", "policy"] = "environment"
     """What counts as a source."""
     rounds: Count | None = None
-    """How many of the latest rounds are drawn from. By default all."""
+    """How many of the latest rounds are sampled from. By default all."""
 
     def weights(self, rounds: Sequence[int], sources: Sequence[str]) -> np.ndarray:
         """Each episode's probability of being sampled first.

@@ -38,8 +38,8 @@ class Scored(TaskSampler):
     """Draws the tasks that have been played by their scores, and new ones evenly."""
 
     replay: Share | None = None
-    """The part of the draws for tasks already played, while there are new ones. By default the
-    part of the tasks that has been played."""
+    """The share of the draws for tasks seen before, while there are new ones. By default the
+    share of the tasks that has been seen."""
     uniform: Share = 0.1
     """The part of those draws that ignores the scores, so that no task is given up for good."""
     repeats: Count = 4
@@ -98,14 +98,14 @@ class LearningProgress(Scored):
 
 
 class Prioritised(Scored):
-    """Prefers tasks whose rewards were a surprise, and those not played for long."""
+    """Prefers tasks whose rewards were a surprise, and those not sampled for long."""
 
     uniform: Share = 0.0
-    """The part of the draws for tasks already played that ignores the scores."""
+    """The share of the draws for tasks seen before that ignores the scores."""
     temperature: Positive = 0.1
     """A task's weight is its rank by surprise, to the power of -1 / temperature."""
     staleness: Share = 0.1
-    """The part of the draws that goes by the rounds since a task was last played."""
+    """The part of the draws that goes by the rounds since a task was last sampled."""
 
     def scores(self, played: History) -> np.ndarray:
         ranks = 1 + np.searchsorted(np.sort(-played.surprise), -played.surprise)

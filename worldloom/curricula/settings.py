@@ -115,9 +115,9 @@ class CurriculumStage(Settings):
     tasks: AnySampler | None = None
     """Takes the place of the curriculum's sampler."""
     weights: dict[str, Annotated[float, Field(ge=0)]] | None = None
-    """By environment. Those that are not named are not played."""
+    """By environment. Those that are not named are left out."""
     difficulty: Annotated[list[str], Field(min_length=1), BeforeValidator(as_list)] | None = None
-    """Only tasks of these grades are played, in the environments that have grades."""
+    """Only tasks of these grades are sampled, in the environments that have grades."""
     agent: Annotated[SerializeAsAny[Plugin], BeforeValidator(_parse_agent)] | None = None
     """Explores in place of the recipe's agent."""
     datasets: Annotated[list[str], BeforeValidator(as_list)] | None = None
@@ -125,7 +125,7 @@ class CurriculumStage(Settings):
 
 
 class CurriculumSettings(Settings):
-    """How many rounds there are, and what each plays."""
+    """How many rounds there are, and what each rolls out."""
 
     rounds: _Rounds = 1
     """The most rounds. With `stages`, by default the sum of theirs."""
@@ -134,11 +134,11 @@ class CurriculumSettings(Settings):
     steps: Count | None = None
     """A budget of train turns for each round, in place of `episodes`."""
     group: Count = 1
-    """Rollouts of each instance drawn."""
+    """Rollouts of each sampled instance."""
     horizon: AnyHorizon = Fixed(kind="fixed")
     """The most turns of an episode, round by round."""
     tasks: AnySampler = Uniform(kind="uniform")
-    """Which tasks are played."""
+    """Which tasks are sampled."""
     filter: AnyFilter | None = None
     """Which groups reach `rl_groups`. All of them feed the graph."""
     stages: list[CurriculumStage] = []

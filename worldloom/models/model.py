@@ -22,7 +22,7 @@ class Model(Plugin):
     temperature: Annotated[float, Field(ge=0)] = 1.0
     """At 0 the likeliest token is taken."""
     top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """Tokens are drawn from the likeliest ones that hold this much of the probability."""
+    """Tokens are sampled from the likeliest ones that hold this much of the probability."""
     max_tokens: Count = 512
     """The longest reply."""
     concurrency: Annotated[int, Field(ge=1, le=100_000)] = operational(64)

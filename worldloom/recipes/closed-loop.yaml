@@ -1,5 +1,5 @@
 # Teach a small policy to find target views in procedural rooms, with no expert, in CPU minutes.
-# docs/small-policy.md has its results, and the commands that score its controls.
+# docs/methods/small-policy.md has its results, and the commands that score its controls.
 version: 1
 name: closed-loop
 seed: 8

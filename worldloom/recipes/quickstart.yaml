@@ -19,7 +19,7 @@ agent: {kind: frontier}           # or random, or {kind: expert, noise: 0.2}
 curriculum:
   rounds: 3                       # raise it later to extend the run
   episodes: 80                    # in each round
-  group: 2                        # rollouts of each instance drawn
+  group: 2                        # rollouts of each sampled instance
   horizon: {kind: multiplicative, min: 10, max: 30}
 
 datasets:                         # `samples` are new ones in each round

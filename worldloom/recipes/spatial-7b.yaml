@@ -1,5 +1,5 @@
 # Fine-tune a 7B model on spatial questions, and score it on houses and photographs. 8 GPUs.
-# Put posed photographs into the folder `photos`; docs/spatial.md has all the commands.
+# Put posed photographs into the folder `photos`; docs/methods/spatial.md has all the commands.
 version: 1
 name: spatial-7b
 seed: 11

@@ -26,7 +26,7 @@ GL_COUNTS = "renderer/gl: "  # and then the card's name
 
 class Rendering(Settings):
     backend: Literal["cpu", "gl"] = "cpu"
-    """What draws 3D images: the rasteriser, or OpenGL on the worker's GPU."""
+    """What renders 3D images: the rasteriser, or OpenGL on the worker's GPU."""
 
     @contextmanager
     def in_force(self) -> Iterator[Counter[str]]:

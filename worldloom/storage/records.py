@@ -1,4 +1,4 @@
-"""The JSON documents of a run. `docs/format.md` says how they fit together."""
+"""The JSON documents of a run. `docs/reference/format.md` says how they fit together."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal

@@ -1,4 +1,4 @@
-"""The columns of every table. `docs/format.md` says what they mean."""
+"""The columns of every table. `docs/reference/format.md` says what they mean."""
 
 import pyarrow as pa
 

@@ -1,4 +1,4 @@
-"""`kind: python`, with the examples of docs/tasks.md."""
+"""`kind: python`, with the examples of docs/guides/own-tasks.md."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from tests.runs import make_run, rows
 from worldloom import InputError, pipeline
 from worldloom.generators.python.settings import load, tool_of
 
-PAGE = "docs/tasks.md"
+PAGE = "docs/guides/own-tasks.md"
 GUESS, SHOP, _ = (YAML(typ="safe").load(example.text) for example in examples("yaml", PAGE))
 ENGINE = "tests.runs:InProcess"
 

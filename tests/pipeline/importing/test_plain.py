@@ -94,7 +94,9 @@ def test_views_without_a_map_make_samples_without_one(tmp_path):
 
 
 def test_the_manuals_example_imports(tmp_path):
-    (example,) = re.findall(r"```jsonl\n(.*?)```", (ROOT / "docs/importing.md").read_text(), re.S)
+    (example,) = re.findall(
+        r"```jsonl\n(.*?)```", (ROOT / "docs/guides/import.md").read_text(), re.S
+    )
     run = import_lines(tmp_path, *map(json.loads, example.splitlines()))
     assert len(rows(run, "episodes")) == 2
     assert observed(run)

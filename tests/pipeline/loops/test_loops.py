@@ -117,7 +117,7 @@ def test_a_verl_export_has_each_instance_once_and_its_loop_file(run, tmp_path):
 def test_the_manuals_loop_runs_with_the_manuals_reward(tmp_path, monkeypatch, capsys):
     loop, reward = (
         re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[0]
-        for page in ("rl-loops.md", "rewards.md")
+        for page in ("guides/rl-loops.md", "methods/rewards.md")
     )
     (tmp_path / "brevity.py").write_text(reward)
     (tmp_path / "runs").mkdir()

@@ -102,7 +102,7 @@ def test_a_kill_loses_only_the_episodes_that_were_not_yet_stored(halls, tmp_path
 
 def test_the_examples_of_the_manual_run(boxes, tmp_path):
     over_the_socket, in_process = (
-        example.text for example in examples("python", "docs/serving.md")
+        example.text for example in examples("python", "docs/guides/serve.md")
     )
     policy = "def policy(messages): return '<action>up</action>'\n"
     with serving(boxes) as server:

@@ -120,7 +120,7 @@ def test_of_two_stages_only_the_pending_one_may_change(tmp_path):
 
 
 def test_the_manuals_filter_runs_on_workers_and_its_code_is_pinned(tmp_path):
-    save_files("docs/stages.md", tmp_path)
+    save_files("docs/extending/stage.md", tmp_path)
     done = cli("run", "filtered.yaml", cwd=tmp_path)
     assert done.returncode == 0 and "by the stage 'min_actions'" in done.stdout, done.stderr
     lengths = {

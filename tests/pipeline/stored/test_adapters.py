@@ -1,4 +1,4 @@
-"""The readers of docs/exports.md, run as they are written there."""
+"""The readers of docs/guides/export.md, run as they are written there."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from tests.pipeline.exports.awkward import STORED, run_of, turns_of
 from tests.runs import LAKES, environment, make_run, rows
 from worldloom.storage.tables import TABLES
 
-MANUAL = (ROOT / "docs/exports.md").read_text()
+MANUAL = (ROOT / "docs/guides/export.md").read_text()
 *_, LIBRARIES, PYARROW = re.findall(r"```python\n(.*?)```", MANUAL, re.S)
 [DUCKDB] = re.findall(r"```sql\n(.*?)```", MANUAL, re.S)
 ON_RAY = """

@@ -8,7 +8,7 @@ import worldloom
 from tests.needs import ROOT, library
 
 TRAINER, *EXAMPLES = re.findall(
-    r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.S
+    r"```python\n(.*?)```", (ROOT / "docs/reference/loader.md").read_text(), re.S
 )
 SMALLER = [
     "environments.rooms.scenes={procedural: 2}",

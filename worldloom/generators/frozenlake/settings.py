@@ -18,7 +18,7 @@ class FrozenLakeSettings(GridGenerator):
     slip: Share = 0.2
     """The probability that a move goes to one side or the other instead."""
     instances_per_scene: Count = 4
-    """How many starting cells to draw on each lake."""
+    """How many starting cells to sample on each lake."""
     actions_per_turn: Count | None = 2
     """The most actions in one reply; null is no limit."""
 

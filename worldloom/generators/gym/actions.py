@@ -39,7 +39,7 @@ def describe_space(space: Any) -> Json:
     else:
         raise InputError(
             f"it has the actions {space}; {remedy} that maps a Discrete, Box, MultiDiscrete, "
-            "MultiBinary or Text space onto them (docs/gymnasium.md)"
+            "MultiBinary or Text space onto them (docs/environments/gymnasium.md)"
         )
     if low.size > _MOST_NUMBERS:
         raise InputError(

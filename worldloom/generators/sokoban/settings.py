@@ -38,7 +38,7 @@ class SokobanSettings(GridGenerator):
     search: Annotated[int, Field(ge=100, le=20_000_000)] = 400_000
     """The most positions in one search, for a room's starts or for the expert's moves."""
     instances_per_scene: Count = 10
-    """How many starts to draw in each room. With files it is 1, each level's own, by default."""
+    """How many starts to sample in each room. With files it is 1, each level's own, by default."""
     actions_per_turn: Count | None = 3
     """The most actions in one reply; null is no limit."""
 

@@ -1,4 +1,4 @@
-"""Episodes in plain JSON Lines, for any kind of environment. `docs/importing.md` has the keys."""
+"""Episodes in plain JSON Lines, for any environment. `docs/guides/import.md` has the keys."""
 
 from collections.abc import Iterator
 from typing import Annotated, Self

@@ -1,4 +1,4 @@
-"""The driver's Prometheus metrics. docs/monitoring.md lists them."""
+"""The driver's Prometheus metrics. docs/guides/monitoring.md lists them."""
 
 import logging
 import os

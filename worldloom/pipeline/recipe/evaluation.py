@@ -44,7 +44,7 @@ class Evaluation(Settings):
     rollouts: Count = 1
     """Of each instance."""
     agent: Annotated[SerializeAsAny[Agent], BeforeValidator(AGENTS.parse)] | None = None
-    """By default the one that explores. Either plays with the newest checkpoint."""
+    """By default the one that explores. Either uses the newest checkpoint."""
     environments: Annotated[list[str], Field(min_length=1)] | None = None
     """By default all that have a scene in the split."""
     horizons: list[Turns] = []
@@ -52,7 +52,7 @@ class Evaluation(Settings):
     answers: list[Count] = []
     """Further check-again counts, for a curve of success against them."""
     switches: bool = True
-    """Whether to play every combination of an environment's switches, and measure their effects."""
+    """Whether to run every combination of an environment's switches, and measure their effects."""
     every: Count = 1
     """Evaluates in every n-th round."""
 

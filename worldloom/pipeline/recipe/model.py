@@ -76,7 +76,7 @@ class Recipe(Settings):
     """By a name of your choice."""
     splits: Splits = Splits()
     agent: AnyAgent | None = None
-    """By default `frontier`, or `random` where that cannot play. With `from`, none."""
+    """By default `frontier`, or `random` where that cannot act. With `from`, none."""
     curriculum: CurriculumSettings = CurriculumSettings()
     held_out: HeldOut = HeldOut()
     datasets: list[AnyDataset] = []
@@ -87,10 +87,10 @@ class Recipe(Settings):
     """Has a model write the reasoning for samples, and checks it against the facts."""
     diagnostics: Diagnostics | None = None
     train: AnyTrainer | None = None
-    """Learns from each round's data. The next round plays with its checkpoint."""
+    """Learns from each round's data. The next round uses its checkpoint."""
     evaluate: Evaluation | None = None
     render: Rendering = operational(Rendering())
-    """How 3D images are drawn."""
+    """How 3D images are rendered."""
     engine: AnyEngine = operational("local", validate_default=True)
     """Where tasks run."""
     cluster: Cluster = operational(Cluster())

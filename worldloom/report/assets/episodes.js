@@ -97,7 +97,7 @@ function episodePlayer(episode, scenes) {
     route?.card,
     moments[0].frames.length > 1 && card("First observation", observation(moments[0])),
     episode.instance && card("Instance", html("pre.instance", episode.instance), note("The agent is not shown this.")));
-  return { content: html("div.with-panel", html("section.card.player", prompt, controls, film, stage), side), showPart: jump };
+  return { content: html("div.with-panel", html("section.card.player", controls, film, stage, prompt), side), showPart: jump };
 }
 
 // An action of many lines, such as a program, is read in the reply.

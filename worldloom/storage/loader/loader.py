@@ -47,7 +47,7 @@ class Loader:
     """Batches of a run's rows for one rank. Iterating gives the rest of the current epoch.
 
     Global batches depend on the data, the seed and the epoch, and never on the number of ranks or
-    workers, so training can stop and go on with other numbers. `docs/training.md` has examples.
+    workers, so training can stop and go on with other numbers.
 
     Args:
         run: A run's folder or URL; a list of them; or a mapping from each to its weight.

@@ -37,11 +37,11 @@ class Diagnostics(Settings):
     )
 
     scorer: AnyModel | None = None
-    """By default the model that played the round."""
+    """By default the model that rolled out the round."""
     samples: Annotated[int, Field(ge=2, le=1024)] = 64
     """Turns from each environment. Each is scored after every other, so the cost is its square."""
     turns: Literal["any", "first"] = "any"
-    """Which turn is drawn from each episode."""
+    """Which turn is sampled from each episode."""
     fields: Annotated[list[ReplyField], Field(min_length=1)] = list(FIELDS)
     """`reasoning` is the whole of it, the other two included."""
     low_entropy: Positive = 0.2

@@ -29,7 +29,7 @@ class FilteredBc(EpisodeDataset):
     """Takes only each group's best episode. Without `min_reward`, it must succeed or beat
     another."""
     episodes: Count = 512
-    """The most episodes in a round's draw."""
+    """The most episodes that a round samples."""
     replay: Replay | None = None
     """Draws from earlier rounds too, as TTI does, so that rounds repeat each other's rows."""
     per: Literal["turn", "episode"] = "turn"

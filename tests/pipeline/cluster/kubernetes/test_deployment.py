@@ -143,7 +143,9 @@ def test_the_trials_minio_serves_the_bucket_that_its_recipe_names(cluster, tmp_p
 
 
 def test_the_recipes_in_the_manual_are_accepted(cluster, tmp_path):
-    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/cluster.md").read_text(), re.DOTALL)
+    examples = re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/guides/kubernetes.md").read_text(), re.DOTALL
+    )
     assert examples
     for example in examples:
         cluster.apply(

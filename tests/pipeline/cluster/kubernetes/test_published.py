@@ -61,7 +61,9 @@ def test_so_does_spatial_7b_with_its_photographs_in_a_bucket(cluster, minio, buc
 
 def test_so_does_the_manuals_job_with_scans_servers_and_a_command(cluster, minio, bucket, tmp_path):
     library("ray")
-    example = re.search(r"```yaml\n(output:.*?)```", (ROOT / "docs/trainers.md").read_text(), re.S)
+    example = re.search(
+        r"```yaml\n(output:.*?)```", (ROOT / "docs/guides/train.md").read_text(), re.S
+    )
     (path := tmp_path / "recipe.yaml").write_text(example[1].replace("s3://lab", bucket))
     (tmp_path / "sft.yaml").write_text("stage: sft\n")
     Store(bucket).put("scans/room.ply", b"planning does not read it")

@@ -20,7 +20,7 @@ parser.add_argument("--max-lora-rank", type=int, choices=(1, 8, 16, 32, 64, 128,
 parser.add_argument("--enable-lora", action="store_true")
 parser.add_argument("--journal", type=Path, help="a folder in which each start is noted")
 parser.add_argument("--fault", choices=("crash", "stale", "mute"))
-parser.add_argument("--seconds", type=float, default=0, help="that a reply takes")
+parser.add_argument("--seconds", type=float, default=0, help="that a turn takes")
 given = parser.parse_args()
 
 
@@ -44,7 +44,8 @@ class Handler(BaseHTTPRequestHandler):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path.endswith("_lora_adapter"):
             return self._change_adapters(asked)
-        time.sleep(given.seconds)
+        if "<action>" in str(asked.get("messages")):  # a turn, and not a short probe
+            time.sleep(given.seconds)
         if asked.get("model") not in actions:
             return self._answer(404, {"error": {"message": "no such model"}})
         message = {"role": "assistant", "content": f"<action>{actions[asked['model']]}</action>"}

@@ -21,6 +21,6 @@ class Depths(Range):
 
 class SiteSettings(BrowserGenerator):
     sites: Annotated[list[SiteKind], Field(min_length=1)] = ["shop", "wiki", "form"]
-    """The kinds of site to draw."""
+    """The kinds of site to generate."""
     depth: Depths = Depths()
     """How many pages a task makes an agent compare, follow or fill in."""

@@ -156,7 +156,7 @@ def check_sandboxes(loaded: LoadedRecipe, cluster: Cluster) -> None:
                 ("environments", name),
                 "its sandbox needs user namespaces, which a pod's default seccomp profile forbids; "
                 "give the workers' pods a `patch` with a `seccompProfile` that allows them, or "
-                "with a `runtimeClassName` such as gVisor's (docs/cluster.md#sandboxes)",
+                "with a `runtimeClassName` such as gVisor's (docs/guides/kubernetes.md#sandboxes)",
             )
 
 

@@ -1,4 +1,4 @@
-"""What the pods of servers and trainers need for their model. docs/cluster.md has the formulas."""
+"""What servers' and trainers' pods need for their model; see docs/guides/kubernetes.md."""
 
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple

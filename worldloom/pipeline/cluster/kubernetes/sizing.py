@@ -1,4 +1,4 @@
-"""Filling in the sizes that a recipe leaves out. docs/cluster.md has the measurements."""
+"""Filling in the sizes that a recipe leaves out. docs/guides/kubernetes.md has the measurements."""
 
 import math
 from typing import TypeVar

@@ -7,17 +7,21 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
+from datetime import timedelta
 from functools import partial
+from pathlib import Path
 
-from worldloom.core.errors import InputError, WorldloomError
+from worldloom.core.errors import InputError, WorldloomError, import_extra
 from worldloom.core.util.machine import available_cores
 from worldloom.core.util.processes import Program, ending, reserved_port
 from worldloom.core.util.scratch import scratch_folder
-from worldloom.pipeline.cluster.launchers.rank import work
 from worldloom.pipeline.stored.console_log import kept_transcript
 from worldloom.training import Job, Trainer
+from worldloom.training.job import check_cuda
 from worldloom.training.running import run_jobs
 
+# Ranks wait for each other while one downloads a model or stores its state.
+RANK_TIMEOUT = timedelta(hours=1)
 _POLL_SECONDS = 0.2
 
 Relay = Callable[[str], None]
@@ -41,7 +45,7 @@ class Processes(ExitStack):
         file = self.scratch / f"{number}.pickle"
         file.write_bytes(pickle.dumps(call))
         program = Program(
-            [sys.executable, "-P", "-m", work.__module__, str(file)],
+            [sys.executable, "-P", "-m", f"{__package__}.rank", str(file)],
             lambda line: self._relay(f"{prefix}{line}\n"),
             variables={**variables, "PYTHONPATH": os.pathsep.join(sys.path)},
         )
@@ -93,13 +97,38 @@ def start_ranks(
     with ExitStack() as stack:
         ranks = stack.enter_context(Processes(relay))
         for local, number in enumerate(range(node * local_ranks, (node + 1) * local_ranks)):
-            call = partial(work, trainer, jobs, number, ranks.scratch)
+            call = partial(_run_rank, trainer, jobs, number, ranks.scratch)
             own = {} if trainer.external else {"RANK": str(number), "LOCAL_RANK": str(local)}
             ranks.start(
                 number, call, shared | own, f"[rank {number}] " if trainer.ranks > 1 else ""
             )
         stack.pop_all()
     return ranks
+
+
+def _run_rank(trainer: Trainer, jobs: Iterable[Job], rank: int, scratch: Path) -> None:
+    if trainer.ranks == 1:
+        run_jobs(trainer, jobs)
+        return
+    torch = import_extra("torch", "train")
+    check_cuda(trainer.gpus)
+    gpus = 0 if trainer.gpus == 0 else torch.cuda.device_count()
+    if 0 < gpus < int(os.environ["LOCAL_WORLD_SIZE"]):
+        raise InputError(
+            f"train.workers needs a GPU for each, and there are {gpus}; or set gpus: 0"
+        )
+    if gpus:
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    torch.distributed.init_process_group(
+        "cpu:gloo,cuda:nccl" if gpus else "gloo",
+        # A file rendezvous opens no port to other machines.
+        init_method="env://" if trainer.nodes > 1 else (scratch / "rendezvous").as_uri(),
+        rank=rank,
+        world_size=trainer.ranks,
+        timeout=RANK_TIMEOUT,
+    )
+    run_jobs(trainer, jobs, rank, trainer.ranks)
+    torch.distributed.destroy_process_group()
 
 
 def _variables(trainer: Trainer, local_ranks: int) -> dict[str, str]:

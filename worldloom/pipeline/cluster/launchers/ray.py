@@ -13,8 +13,7 @@ from typing import Any
 from worldloom.core.errors import WorldloomError, import_extra
 from worldloom.engines.engine import Engine, Workload
 from worldloom.engines.ray import Ray
-from worldloom.pipeline.cluster.launchers.local import log_prefix
-from worldloom.pipeline.cluster.launchers.rank import RANK_TIMEOUT
+from worldloom.pipeline.cluster.launchers.local import RANK_TIMEOUT, log_prefix
 from worldloom.pipeline.stored.console_log import kept_transcript
 from worldloom.training import Job, Trainer
 from worldloom.training.running import run_jobs
