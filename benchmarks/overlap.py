@@ -45,7 +45,7 @@ def simulate(folder: Path, lag: int) -> tuple[float, float]:
     run = make_run(
         folder,
         f"lag-{lag}",
-        environments={"lakes": LAKES},
+        environments={"lakes": LAKES | {"scenes": {"procedural": 1}}},  # so one work item a round
         held_out={"share": 0},
         agent={"kind": "openai", "model": "lab/base", "serve": serve},
         curriculum={"rounds": ROUNDS, "episodes": 4, "horizon": 1},

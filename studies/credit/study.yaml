@@ -18,5 +18,4 @@ baselines: [episode]
 to_match: [episode]
 arms:
   episode: {datasets.0.credit: episode}
-  state: {datasets.0.credit: state}
   graph: {datasets.0.credit: graph}

@@ -15,8 +15,8 @@ agent:
   rules:
     system_prompt: Move P to G, and avoid O. Reply with <action>Up</action>, Down, Left or Right.
     turn_prompt: "{observation}"
-curriculum: {episodes: 1200, horizon: 6}
-datasets: [{kind: filtered_bc, per: episode, episodes: 1200}]
+curriculum: {episodes: 800, horizon: 6}
+datasets: [{kind: filtered_bc, per: episode, episodes: 800}]
 
 train:
   kind: huggingface
@@ -25,6 +25,7 @@ train:
   warmup: 0.05
   decay: cosine
   batch_size: 4
+  micro_batch_size: 4
   keep_optimiser: false
 
 engine: {kind: local, workers: 1}

@@ -7,7 +7,7 @@ controls:
   untrained: {of: trained, untrained: true}
 arms:
   trained: {}
-  shuffled: {stages: ["studies.plugins.controls:ShuffleReplies"], train.max_steps: 80}
+  shuffled: {stages: ["studies.plugins.controls:ShuffleReplies"], train.max_steps: 50}
 evaluate:
   horizon: 6
   instances: 100

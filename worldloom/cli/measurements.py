@@ -57,7 +57,7 @@ def _show_successes(rows: Sequence[Json]) -> None:
 
 def _show_lengths(rows: Sequence[Json]) -> None:
     """Under the main condition alone. The other conditions are in the `metrics` table."""
-    main = next((row["condition"] for row in rows if row["name"] == "success"), {})
+    main: Json = next((row["condition"] for row in rows if row["name"] == "success"), {})
     lines = [
         [row["condition"]["solution_length"], *_estimate(row), _bar(row)]
         for row in rows

@@ -97,7 +97,7 @@ class Sequences(NamedTuple):
         windows = np.zeros((*shape, len(examples[0].trajectory.layout.things)), np.uint8)
         previous, places = np.zeros(shape, np.int64), dict[int, tuple[int, int]]()
         for row, steps in enumerate(episodes):
-            windows[row, : len(steps)] = [step.input for step in steps]
+            windows[row, : len(steps)] = np.array([step.input for step in steps])
             played = [0 if step.played is None else 1 + step.played for step in steps]
             previous[row, 1 : len(steps)] = played[:-1]
             places |= {id(step): (row, turn) for turn, step in enumerate(steps)}
