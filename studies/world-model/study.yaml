@@ -1,4 +1,4 @@
-seeds: [11, 12, 13, 14, 15]
+seeds: [11, 12, 13]
 cases:
   sokoban: {}
 baselines: [plain]

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pyarrow.parquet as pq
+import pytest
 
 import worldloom
 from tests.runs import LAKES, cli, command, environment, write_recipe
@@ -21,6 +22,7 @@ SMALL = [
 ]
 
 
+@pytest.mark.slow
 def test_a_new_user_goes_from_init_to_a_verified_run(tmp_path):
     assert "quickstart" in cli("recipes").stdout
     assert cli("init", "mine.yaml", cwd=tmp_path).returncode == 0

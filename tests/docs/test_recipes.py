@@ -34,6 +34,7 @@ def test_it_is_accepted(example, tmp_path):
         assert checked_plan(loaded).schedule.pending()[-1].round == loaded.recipe.curriculum.rounds
 
 
+@pytest.mark.slow
 def test_the_guides_curricula_do_what_it_says(tmp_path):
     page = "docs/guides/curricula.md"
     save_files(page, tmp_path)

@@ -110,6 +110,7 @@ def test_the_manuals_environment_is_short_keeps_the_contract_and_runs_on_ray(exa
     ],
     ids=["global-chance", "step-differs", "stray-mark", "chances"],
 )
+@pytest.mark.slow
 def test_the_suite_finds_mistakes(example, monkeypatch, right, wrong, message):
     module = f"jugs_{len(message)}"
     (example / f"{module}.py").write_text((example / "jugs.py").read_text().replace(right, wrong))

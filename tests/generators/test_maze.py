@@ -45,6 +45,7 @@ def test_rounds_play_tasks_up_to_their_distance_which_the_expert_takes(run):
     assert longest[0] <= 3 < longest[1] <= 6
 
 
+@pytest.mark.slow
 def test_evaluation_gives_success_by_length_beyond_the_trained_range(tmp_path):
     shown = cli("evaluate", write_recipe(tmp_path, **KEYS), "--horizon", 8, "--instances", "all")
     lines = shown.stdout.split("solution length")[1].split("\n\n")[0].splitlines()[1:]

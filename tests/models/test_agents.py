@@ -129,6 +129,7 @@ WORLDS = {
 
 
 @pytest.mark.parametrize("kind", WORLDS)
+@pytest.mark.slow
 def test_rows_and_their_order_do_not_depend_on_timing(tmp_path, kind):
     world, actions = WORLDS[kind]
     if kind == "manipulation":
@@ -231,6 +232,7 @@ def test_an_outage_in_mid_round_keeps_finished_tasks_and_makes_no_fault(tmp_path
 
 
 @pytest.mark.parametrize("limit", [1, 6])
+@pytest.mark.slow
 def test_the_limit_holds_over_all_workers(tmp_path, limit):
     full = threading.Event()
 

@@ -45,6 +45,7 @@ class CuttingOff(Simulated):
         ({"content": "<think>Hm.</think><action>on"}, "assistant\n", False),
     ],
 )
+@pytest.mark.slow
 def test_a_servers_cut_off_reply(tmp_path, message, prompt, is_played):
     with CuttingOff(message, prompt) as server:
         run = play(tmp_path, agent(server), episodes=1, horizon=1)

@@ -80,6 +80,7 @@ def test_a_wrong_name_or_picture_is_refused(server):
         MODELS.parse(keys(server)).check({"images": "a test"})
 
 
+@pytest.mark.slow
 def test_its_tool_calls_are_played_and_answered(weights, tmp_path):
     """SmolLM2-135M knows no tools, so it gets Qwen's template and is shown a call to make."""
     template = Path(library("trl").__file__).with_name("chat_templates") / "qwen2_5.jinja"

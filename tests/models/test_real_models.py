@@ -1,5 +1,7 @@
 """SmolLM2 and SmolVLM as agents, in this process."""
 
+import pytest
+
 from tests.models.weights import check_against_network, libraries
 from tests.needs import tool
 from tests.runs import ROOMS, make_run, rows
@@ -21,6 +23,7 @@ def test_the_bundled_recipe_plays_sokoban(tmp_path):
     assert run.status()["complete"] and pipeline.verify(run.url).problems == []
 
 
+@pytest.mark.slow
 def test_smolvlm_plays_views(tmp_path):
     folder = tool("smolvlm")
     libraries()

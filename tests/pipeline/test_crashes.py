@@ -77,6 +77,7 @@ def test_a_full_disk_ends_in_a_clear_error_and_a_run_that_resumes(tmp_path):
 
 
 @pytest.mark.parametrize("store", ["folder", "s3"])
+@pytest.mark.slow
 def test_two_drivers_at_once_make_one_run(tmp_path, request, store):
     output = f"{request.getfixturevalue('bucket') if store == 's3' else tmp_path}/run"
     recipe = write_recipe(tmp_path, **SMALL, engine=IN_PROCESS, output=output)

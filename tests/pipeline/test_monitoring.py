@@ -105,6 +105,7 @@ def test_prometheus_scrapes_a_running_job(tmp_path, monkeypatch):
     assert (series["metric"]["run"], series["value"][1]) == ("recipe", "40")
 
 
+@pytest.mark.slow
 def test_wandb_gets_each_rounds_metrics_and_a_resume_goes_on_in_its_run(tmp_path):
     library("wandb")
     from wandb.proto.wandb_internal_pb2 import Record

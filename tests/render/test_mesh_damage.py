@@ -166,6 +166,7 @@ def is_refused(files):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("sample", SAMPLES)
+@pytest.mark.slow
 def test_fuzzed_bytes_give_a_sound_mesh_or_a_message(sample):
     files, draw = SAMPLES[sample], random.Random(sample)
     victims = [draw.choice([next(iter(files)), *files]) for _ in range(400)]

@@ -135,6 +135,7 @@ def test_an_image_is_enlarged_and_no_page_is_wider_than_a_phone(visit, rooms):
         assert page.evaluate("document.documentElement.scrollWidth") == 420, tab
 
 
+@pytest.mark.slow
 def test_a_comparison_gives_each_runs_result_and_the_round_and_seeds_of_each_mean(visit, tmp_path):
     def run(seed, until=None, kind="additive"):
         return make_run(

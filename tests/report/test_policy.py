@@ -47,6 +47,7 @@ def test_it_warns_of_a_collapse_and_plots_each_field(visit, tmp_path):
     assert set(legend.splitlines()) == {"reasoning", "observation", "prediction", "chance level"}
 
 
+@pytest.mark.slow
 def test_scores_on_a_dataset_show_slices_baselines_and_replies(visit, tmp_path):
     with Simulated(lambda body: ("B", "<b>No idea.</b>")[len(server.chats) % 2]) as server:
         agent = {"kind": "openai", "model": "m", "endpoints": [server.url], "concurrency": 1}

@@ -1,6 +1,5 @@
 """`worldloom report --serve`, over a run in a bucket."""
 
-import signal
 import subprocess
 import urllib.error
 import urllib.request
@@ -20,7 +19,7 @@ def served(url):
         try:
             yield server.stdout.readline().split()[1]
         finally:
-            server.send_signal(signal.SIGINT)
+            server.terminate()
     assert server.returncode == 130
 
 
@@ -34,6 +33,7 @@ def status_of(url, **headers):
             return error.status
 
 
+@pytest.mark.slow
 def test_any_row_of_a_run_in_a_bucket_is_reached(browser, bucket, tmp_path):
     def grown(rounds):
         return make_run(

@@ -130,6 +130,6 @@ def test_a_manifest_leads_nowhere_but_into_its_run_and_its_sources(tmp_path):
 def test_a_newer_format_and_a_folder_without_a_run_are_refused(tmp_path):
     with pytest.raises(InputError, match="there is no run"):
         Log.open(str(tmp_path))
-    (tmp_path / "run.json").write_text('{"format_version": 2, "manifests": "reshaped"}')
-    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+    (tmp_path / "run.json").write_text('{"format_version": 3, "manifests": "reshaped"}')
+    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
         Log.open(str(tmp_path))

@@ -140,8 +140,8 @@ def test_a_newer_format_is_refused_and_left_alone(folder, use):
         return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
     head = json.loads((folder / "run.json").read_text())
-    (folder / "run.json").write_text(json.dumps(head | {"format_version": 2}))
+    (folder / "run.json").write_text(json.dumps(head | {"format_version": 3}))
     before = contents()
-    with pytest.raises(worldloom.InputError, match=r"newer Worldloom.* version 2.*upgrade"):
+    with pytest.raises(worldloom.InputError, match=r"newer Worldloom.* version 3.*upgrade"):
         use(folder)
     assert contents() == before

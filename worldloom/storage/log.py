@@ -70,6 +70,17 @@ def rooted(record: T, root: str) -> T:
     return record
 
 
+def _packed_manifests(store: Store) -> list[bytes]:
+    return (store.read_if_present(PACKED_MANIFESTS) or b"").splitlines()
+
+
+def _holds(store: Store, source: Source) -> bool:
+    """Told from one manifest, since opening another run would look for its sources in turn."""
+    own = store.read_if_present(manifest_path(source.manifests - 1))
+    candidates = [own] if own else _packed_manifests(store)
+    return any(hashlib.sha256(data).hexdigest() == source.sha256 for data in candidates)
+
+
 class Log:
     """What a run has committed, with all that it inherits from the runs that it starts from."""
 
@@ -113,9 +124,7 @@ class Log:
             return False
         self.head = self._parse_head(data)
         if self.head.packed and not self.manifests:
-            for line in (self.store.read_if_present(PACKED_MANIFESTS) or b"").splitlines()[
-                :snapshot
-            ]:
+            for line in _packed_manifests(self.store)[:snapshot]:
                 self._apply(line, generation)
         promised = range(len(self.manifests), self.head.manifests if snapshot is None else snapshot)
         with ThreadPoolExecutor(8) as pool:
@@ -264,8 +273,9 @@ class Log:
             raise CorruptRunError(f"{self.url} refers to {source.url}, which it cannot start from")
         places = [*self._moved_sources, *self._listed_sources(), *self._moved_along(source.url)]
         for url in dict.fromkeys(place for place in places if place != source.url):
-            with suppress(WorldloomError):  # it is another run, or none
-                return self._open_at(url, source, generation)
+            with suppress(WorldloomError):  # it cannot be read
+                if _holds(Store(url), source):
+                    return self._open_at(url, source, generation)
         try:
             return self._open_at(source.url, source, generation)
         except InputError as error:
@@ -275,9 +285,6 @@ class Log:
             ) from error
 
     def _open_at(self, url: str, source: Source, generation: int) -> "Log":
-        last = Store(url).read_if_present(manifest_path(source.manifests - 1))
-        if url != source.url and last and hashlib.sha256(last).hexdigest() != source.sha256:
-            raise CorruptRunError(f"{url} is another run")  # which need not be read, then
         moved = self._moved_sources
         log = Log.open(url, source.manifests, generation=generation + 1, moved_sources=moved)
         log._expect(source.manifests, source.sha256)

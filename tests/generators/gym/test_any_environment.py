@@ -133,6 +133,7 @@ def test_cartpoles_fall_and_the_cliff_are_no_success_but_their_goals_are():
     assert [outcome.success for outcome in outcomes] == [False] * 13 + [True]
 
 
+@pytest.mark.slow
 def test_minigrids_rewarded_episodes_succeed(tmp_path):
     library("minigrid")
     run = play(tmp_path, horizon=60, episodes=16, id="minigrid:MiniGrid-Empty-Random-5x5-v0")

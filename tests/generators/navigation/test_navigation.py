@@ -238,6 +238,7 @@ def test_a_house_has_the_split_key_that_it_has_in_views():
 @pytest.mark.parametrize(
     "agent, observation", [("frontier", "image"), ("random", "text"), ("expert", "both")]
 )
+@pytest.mark.slow
 def test_runs_verify_with_every_fitting_kind(tmp_path, agent, observation):
     homes = {"kind": "navigation", "scenes": {"procedural": 1}, "instances_per_scene": 6}
     kinds = ["transition_prediction", "inverse_dynamics", "hindsight"]

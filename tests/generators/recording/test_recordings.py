@@ -271,6 +271,7 @@ def test_the_sequences_of_one_room_share_a_split(tmp_path, tour):
     assert len(scenes) == 2 and len({scene["split_key"] for scene in scenes}) == 1
 
 
+@pytest.mark.slow
 def test_a_real_sequence_gives_samples_as_it_lies(tmp_path):
     run = recording_run(tmp_path, shared("data/photos/cabinet"), samples=20)
     assert len(rows(run, "samples")) == 20 and verify(run.url, workers=1).verified

@@ -30,6 +30,7 @@ def place_of(episode, name):
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.slow
 def test_the_reference_solves_a_task_from_the_sensors_alone(sit, task):
     for seed in range(4):
         episode = sit(task, seed)

@@ -27,6 +27,7 @@ def recipe(path, **keys):
         "rgbd/living_room",
     ],
 )
+@pytest.mark.slow
 def test_real_scenes_run_and_verify(tmp_path, monkeypatch, path):
     if not path.endswith((".ply", ".glb")):
         library("open3d")

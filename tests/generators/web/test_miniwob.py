@@ -54,6 +54,7 @@ def solve(task, episode):
 
 
 @pytest.mark.parametrize("task", REPEATABLE)
+@pytest.mark.slow
 def test_ten_tasks_are_solved_through_the_same_actions(task):
     with start(task, seed=1) as episode:
         solve(task, episode)

@@ -39,6 +39,7 @@ def follow_expert(episode, until=lambda episode: False):
     ("site", "start", "depth"),
     [("shop", "Order", 5), ("wiki", "Which.*employer", 3), ("wiki", "What", 2), ("form", "", 2)],
 )
+@pytest.mark.slow
 def test_the_searcher_solves_a_task_from_its_words_and_the_pages_alone(site, start, depth):
     scene = generated(site, depth=depth)
     task = task_of(scene, start)

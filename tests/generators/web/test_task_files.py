@@ -76,6 +76,7 @@ def recipe(folder, site, lines, **keys):
     return {"environments": {"mine": mine | keys}, "agent": f"{__name__}:Obedient"}
 
 
+@pytest.mark.slow
 def test_a_file_is_played_graded_and_distilled_and_verify_leaves_the_site_alone(tmp_path, serve):
     site, url = serve(PAGES), {"reference_url": "__SHOPPING__/x |OR| __SHOPPING__/hours?day=mon"}
     verdicts = [

@@ -37,6 +37,7 @@ def assert_near(estimated, real, **factors):
         assert real[name] / factor <= estimated["total"][name] <= real[name] * factor, name
 
 
+@pytest.mark.slow
 def test_estimates_come_near_before_a_run_and_after_a_round(tmp_path):
     recipe = {
         "environments": {"lakes": LAKES | {"observation": "image", "scenes": {"procedural": 20}}},

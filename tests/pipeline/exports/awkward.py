@@ -10,6 +10,8 @@ from tests.storage.loader.made_runs import commit, writer
 from worldloom.core.seeds import content_hash
 from worldloom.core.tools import tools_cell
 from worldloom.models.calls import ToolCall, write_calls
+from worldloom.storage.log import Log
+from worldloom.storage.records import Block, Manifest
 from worldloom.supervision.samples import image_cell
 
 # For each id: the messages as stored, and the width of each image, by which it is known again.
@@ -95,6 +97,12 @@ def run_of(url, samples=STORED, own_columns=None, **columns):
     `columns` are for all of them, and `own_columns` by id.
     """
     held_out = {"held-out": next(iter(samples.values()))}
+    recipe = {"name": "awkward", "environments": {"rooms": {"kind": "views"}}}
+    blocks = [
+        Block(id=split, environment="rooms", split=split, scenes=1, instances=0)
+        for split in ("train", "validation")
+    ]
+    assert Log(str(url)).commit(Manifest(stage="recipe", recipe=recipe, blocks=blocks))
     shards = []
     for split, group in {"train": samples, "validation": held_out}.items():
         shard = writer(url, split, dataset="awkward", split=split)

@@ -110,6 +110,7 @@ def test_an_episode_stops_where_the_next_turn_might_not_fit(tmp_path):
     assert all(len(p) + len(ids) <= 75 for _, p, ids, _ in check_masks(trainer, batches, recorded))
 
 
+@pytest.mark.slow
 def test_every_turns_image_reaches_the_model_that_is_trained(tmp_path):
     model, run = tiny_vision_model(tmp_path / "model"), counting(tmp_path, has_images=True)
     trainer, batches, recorded = train(model, run, tmp_path, learning_rate=0.01)

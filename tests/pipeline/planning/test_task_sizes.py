@@ -7,7 +7,7 @@ from tests.runs import LAKES, make_run
 from worldloom.cli import app
 
 
-@pytest.mark.parametrize(("episodes", "fewest", "most"), [(200, 1, 12), (2048, 64, 90)])
+@pytest.mark.parametrize(("episodes", "fewest", "most"), [(200, 1, 12), (3200, 64, 90)])
 def test_a_large_round_is_cut_finely_and_plan_counts_its_tasks(tmp_path, episodes, fewest, most):
     keys = {"environments": {"lakes": LAKES}, "agent": "random", "splits": {"train": 1}}
     keys["curriculum"] = {"episodes": episodes, "horizon": 10}

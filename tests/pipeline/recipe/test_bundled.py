@@ -10,6 +10,7 @@ from worldloom import pipeline
 WORLDS = ("sokoban", "lakes", "houses", "arm", "icons")
 
 
+@pytest.mark.slow
 def test_the_world_model_recipe_plays_five_worlds_and_replays(tmp_path):
     library("mujoco"), library("resvg_py")
     smaller = [

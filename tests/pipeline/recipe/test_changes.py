@@ -54,6 +54,7 @@ def lakes(**keys):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_change_to_committed_work_is_refused_and_nothing_is_touched(tmp_path, change, message):
     make_run(tmp_path, **FIRST)
     before = files(tmp_path / "recipe")

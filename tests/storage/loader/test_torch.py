@@ -34,6 +34,7 @@ def data_loader(loader, workers, **options):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.slow
 def test_workers_read_s3_after_their_parent_has(bucket, method):
     add_samples(bucket, [1, 7, 23])
     expected = list(Loader(bucket, 4))
@@ -79,10 +80,11 @@ def test_an_untracked_data_loader_reads_but_gives_no_wrong_state(tmp_path):
 
 
 def test_workers_download_each_row_group_once_between_them(bucket, downloaded):
-    add_samples(bucket, [40, 40])
+    add_samples(bucket, [12] * 40)
     loader = Loader(bucket, 4)
-    assert len(flat(data_loader(loader, 3, multiprocessing_context="fork"))) == 80
-    assert 0 < downloaded() <= sum(shard.bytes for shard in Log.open(bucket).shards("samples"))
+    assert len(flat(data_loader(loader, 3, multiprocessing_context="fork"))) == 480
+    stored = sum(shard.bytes for shard in Log.open(bucket).shards("samples"))
+    assert 0 < downloaded() <= 1.1 * stored  # a row group in which two lanes meet may come twice
 
 
 def test_a_rank_that_comes_late_reads_what_the_first_one_saw(tmp_path, monkeypatch):

@@ -84,6 +84,7 @@ def test_a_curriculum_stops_on_mutual_information(tmp_path):
     assert len(run.status()["rounds"]) == 1 and run.status()["complete"]
 
 
+@pytest.mark.slow
 def test_the_command_names_regimes_and_what_it_could_not_measure(tmp_path):
     run = make_run(tmp_path, **reasoning(["prediction"]))
     done = cli("diagnose", run.url, "--scorer", json.dumps(ECHO), "--turns", "first")

@@ -77,7 +77,7 @@ def lakes(tmp_path_factory):
         agent={"kind": "random", "rules": {"replies": "free_think"}},
         curriculum={"rounds": 3, "episodes": 64, "group": 4, "filter": {"kind": "top_p", "p": 0.6}},
         datasets=[
-            {"kind": "filtered_bc", "episodes": 12},
+            {"kind": "filtered_bc", "episodes": 12, "replay": {}},
             {"kind": "filtered_bc", "name": "whole", "per": "episode", "replay": {"rounds": 1}},
             "rl_groups",
         ],

@@ -176,6 +176,7 @@ def test_it_covers_the_rounds_since_the_last_time_up_to_its_limit(tmp_path):
 
 
 @pytest.mark.parametrize("replies", ["plain", "no_think", "transition_modelling", "tool_calls"])
+@pytest.mark.slow
 def test_a_writers_reasoning_fits_each_format_and_replaces_the_simulators(tmp_path, replies):
     run = reasoned_run(tmp_path, [CHOICES | {"replies": replies, "reasoning": True, "samples": 3}])
     assert len(reasoned(run)) == 3 and not problems(run.url)

@@ -165,6 +165,7 @@ def test_only_moves_that_gain_ground_are_targets(tmp_path):
 
 
 @pytest.mark.parametrize("replies", ["plain", "free_think", "tool_calls"])
+@pytest.mark.slow
 def test_replies_have_the_format_asked_for_and_are_accepted(tmp_path, replies):
     kinds = KINDS[: -1 if replies == "plain" else None]
     run = make_run(

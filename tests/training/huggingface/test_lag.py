@@ -14,10 +14,12 @@ from tests.training.huggingface.rounds import (
 )
 
 
+@pytest.mark.slow
 def test_stale_rollouts_are_weighted_by_the_capped_ratio_and_the_mismatch_is_logged(tmp_path, tiny):
-    keys = {"update": "grpo", "lag": 1, "learning_rate": 0.2, "batch_size": 64}
+    keys = {"update": "grpo", "lag": 1, "learning_rate": 0.4, "batch_size": 64}
     run = trained(tmp_path, tiny, keys, turns=1)
-    advantage = {row["episode"]: row["advantage"] for row in rows(run, "trajectories")}
+    trajectories = rows(run, "trajectories")
+    advantage = {row["episode"]: row["advantages"][-1] for row in trajectories}
     stale = [row for row in rows(run, "sequences") if row["round"] == 2]
     assert {row["policy"] for row in stale} == {tiny}
     now = np.concatenate(logprobs(tiny, checkpoints(run)[0], stale))

@@ -56,6 +56,7 @@ def pairs(tmp_path_factory, tiny, tiny_seeing):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_two_ranks_give_the_weights_of_one(pairs, case):
     alone, shared = pairs[case]
     assert len(logged(alone, "loss", 2)) > 1

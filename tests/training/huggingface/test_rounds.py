@@ -17,6 +17,7 @@ from tests.training.huggingface.rounds import (
     ("update", "lora"),
     [("token", {"rank": 4}), ("turn", {"rank": 4}), ("supervised", None), ("bilevel", None)],
 )
+@pytest.mark.slow
 def test_a_tiny_model_learns_over_two_rounds(tmp_path, tiny, update, lora):
     keys = {"lora": lora, "batch_size": 16, "learning_rate": 0.005}
     run = trained(tmp_path, tiny, UPDATES[update] | keys, episodes=32)
@@ -37,6 +38,7 @@ def test_smollm_learns_over_two_rounds(tmp_path, update):
 
 
 @pytest.mark.parametrize("update", ["supervised", "bilevel"])
+@pytest.mark.slow
 def test_a_seeing_model_is_trained_on_the_pictures_that_it_was_shown(tmp_path, tiny_seeing, update):
     keys = UPDATES[update]
     run = trained(tmp_path, tiny_seeing, keys, pictures=True, turns=3, agent={"window": 1})
@@ -46,6 +48,7 @@ def test_a_seeing_model_is_trained_on_the_pictures_that_it_was_shown(tmp_path, t
     assert all((first[name] != second[name]).any() for name in first if "adapter" in name)
 
 
+@pytest.mark.slow
 def test_smolvlm_takes_a_step(tmp_path):
     train = {"kind": "huggingface", "model": str(tool("smolvlm")), "lora": {"rank": 2}}
     run = make_run(

@@ -45,6 +45,7 @@ def test_policy_gradients_raise_the_reward_and_each_round_plays_the_last_weights
     assert pipeline.verify(run.url).problems == []
 
 
+@pytest.mark.slow
 def test_a_world_of_single_pictures_is_learnt_with_no_states(tmp_path):
     run = small_run(
         tmp_path,

@@ -32,6 +32,7 @@ def unbroken(tmp_path_factory):
     return small_run(tmp_path_factory.mktemp("unbroken"), **RECIPE, train=TRAINER)
 
 
+@pytest.mark.slow
 def test_a_round_that_is_killed_after_every_step_gives_the_same_weights(
     tmp_path, monkeypatch, unbroken
 ):
@@ -54,6 +55,7 @@ def test_a_round_that_is_killed_after_every_step_gives_the_same_weights(
         assert curve(run, name) == curve(unbroken, name)
 
 
+@pytest.mark.slow
 def test_two_workers_learn_what_one_does(tmp_path, unbroken):
     from safetensors.torch import load_file
 

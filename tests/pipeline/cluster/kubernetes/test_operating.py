@@ -127,6 +127,7 @@ def test_plan_counts_hours_and_warns_of_a_deadline():
     assert "Warning: cluster.deadline_hours is 24" in short
 
 
+@pytest.mark.slow
 def test_the_smoke_test_is_planned_and_accepted(cluster):
     library("ray")
     worldloom("plan", ROOT / "k8s/smoke.yaml", "--no-trial")
@@ -205,7 +206,7 @@ def test_under_a_queue_each_server_is_a_job_of_its_own(cluster, driving):
 def test_an_evicted_trainers_log_ends_nothing_and_a_failure_names_its_cause(
     cluster, driving, monkeypatch, capsys
 ):
-    monkeypatch.setattr(launching, "_FREE_EVICTIONS", 1)
+    monkeypatch.setattr(f"{train_on_kubernetes.__module__}._FREE_EVICTIONS", 1)
     name, loaded = driving(**TRAINED)
     nothing = dict.fromkeys(("snapshot", "round", "seed", "environments", "agent", "datasets"))
     job = Job(run=loaded.recipe.output, folder="tasks/1", previous=None, **nothing)

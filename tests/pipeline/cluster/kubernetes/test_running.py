@@ -132,6 +132,7 @@ def test_a_plain_job_resumes_in_a_new_pod_and_completes(
     assert "error: the recipe would change work" in "".join(kept)
 
 
+@pytest.mark.slow
 def test_a_ray_jobs_entrypoint_completes_on_its_head_and_worker(
     cluster, submitted, bucket, digest, tmp_path
 ):

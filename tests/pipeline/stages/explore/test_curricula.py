@@ -105,6 +105,7 @@ def test_an_outside_trainer_with_the_same_outcomes_decides_the_same(adapted):
 
 
 @pytest.mark.parametrize("way", ["stopped in each round", "extended by one round at a time"])
+@pytest.mark.slow
 def test_a_broken_run_decides_as_an_unbroken_one(adapted, tmp_path, way):
     for round in range(1, 6):
         if way.startswith("stopped"):

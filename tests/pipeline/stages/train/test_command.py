@@ -104,6 +104,7 @@ def test_an_adapter_is_handed_on_beside_its_base(tmp_path):
 
 
 @pytest.mark.parametrize("in_bucket", [False, True])
+@pytest.mark.slow
 def test_a_failure_commits_nothing_and_the_next_try_finds_its_output(tmp_path, request, in_bucket):
     work = WORK | ({"output": request.getfixturevalue("bucket") + "/run"} if in_bucket else {})
     script = (

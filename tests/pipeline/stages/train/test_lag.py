@@ -103,6 +103,7 @@ def test_the_lag_fixes_the_checkpoint_and_one_process_trains_beside_the_rollouts
         os.kill(int(process), 0)
 
 
+@pytest.mark.slow
 def test_a_killed_trainer_recovers_its_optimiser_and_the_run_ends_the_same(tmp_path):
     keys = {"rounds": 6, "lag": 1, "state_every": 3, "keep_checkpoints": 2}
     whole = lagged(tmp_path, "whole", **keys)
@@ -118,6 +119,7 @@ def test_a_killed_trainer_recovers_its_optimiser_and_the_run_ends_the_same(tmp_p
     assert replayed == [False, True, True]
 
 
+@pytest.mark.slow
 def test_a_stopped_or_extended_run_makes_the_decisions_of_an_unbroken_one(tmp_path):
     whole = lagged(tmp_path, "whole", lag=1)
     lagged(tmp_path, rounds=2, lag=1)

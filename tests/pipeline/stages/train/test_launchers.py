@@ -55,6 +55,7 @@ def test_tensorboard_reads_long_names_large_steps_and_any_number(tmp_path):
     assert scalars(tmp_path / "a") == {name: [(2**40, value)] for name, value in expected.items()}
 
 
+@pytest.mark.slow
 def test_a_killed_rank_ends_the_others_and_fewer_can_resume(tmp_path):
     library("torch")
     (tmp_path / "1-3").write_text("die")
