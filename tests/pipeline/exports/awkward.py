@@ -97,12 +97,6 @@ def run_of(url, samples=STORED, own_columns=None, **columns):
     `columns` are for all of them, and `own_columns` by id.
     """
     held_out = {"held-out": next(iter(samples.values()))}
-    recipe = {"name": "awkward", "environments": {"rooms": {"kind": "views"}}}
-    blocks = [
-        Block(id=split, environment="rooms", split=split, scenes=1, instances=0)
-        for split in ("train", "validation")
-    ]
-    assert Log(str(url)).commit(Manifest(stage="recipe", recipe=recipe, blocks=blocks))
     shards = []
     for split, group in {"train": samples, "validation": held_out}.items():
         shard = writer(url, split, dataset="awkward", split=split)
@@ -117,6 +111,18 @@ def run_of(url, samples=STORED, own_columns=None, **columns):
             shard.add("samples", row | columns | (own_columns or {}).get(id, {}))
         shards += shard.close()
     commit(url, "distill", shards)
+    return with_recipe(url)
+
+
+def with_recipe(url):
+    """Gives a run that was written by hand the recipe and the blocks that its card describes."""
+    log = Log.open(str(url))
+    blocks = {
+        s.block: Block(id=s.block, environment=s.environment, split=s.split, scenes=1, instances=0)
+        for s in log.all_shards()
+    }
+    recipe = {"name": "run", "environments": {n: {"kind": "views"} for n in ("rooms", "lakes")}}
+    assert log.commit(Manifest(stage="recipe", recipe=recipe, blocks=[*blocks.values()]))
     return worldloom.open(url)
 
 

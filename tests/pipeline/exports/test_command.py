@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-import worldloom
+from tests.pipeline.exports.awkward import with_recipe
 from tests.runs import cli, environment
 from tests.storage.loader.made_runs import add_samples
 from worldloom import InputError, WorldloomError
@@ -57,6 +57,7 @@ def test_the_command_filters_and_keeps_splits_apart(tmp_path):
     add_samples(run, [4], "plans", round=2)
     add_samples(run, [4], "views", round=2, environment="lakes")
     add_samples(run, [4], "views", round=2, split="validation")
+    with_recipe(run)
     filters = [
         "--split=train",
         "--split=test",
@@ -98,8 +99,8 @@ def test_an_export_is_replaced_only_on_request_and_then_whole(awkward, store):
         export(awkward, "jsonl", store.url)
     assert contents(store) == before
     record = export(awkward, "jsonl", store.url, overwrite=True)
-    assert store.names() == ["export.json", "train/part-00000.jsonl"]
-    assert json.loads(store.read("export.json")) == record
+    assert store.names() == ["README.md", "export.json", "train/part-00000.jsonl"]
+    assert json.loads(store.read("export.json")) == record | {"run": "run"}  # with no location
     assert (record["complete"], record["samples"]) == (True, {"train": 4})
 
 
@@ -119,7 +120,7 @@ def test_other_files_are_never_touched_or_mixed_with(awkward, store, name, over_
 
 def test_an_exported_file_that_the_user_edited_is_not_replaced(awkward, store):
     export(awkward, "trl", store.url)
-    store.put("README.md", store.read("README.md").replace(b"Prompts", b"Samples"))
+    store.put("README.md", store.read("README.md").replace(b"Licence", b"License"))
     before = contents(store)
     with pytest.raises(InputError, match=r"README\.md has changed since it was exported"):
         export(awkward, "trl", store.url, overwrite=True)
@@ -189,7 +190,7 @@ def test_memory_does_not_grow_with_the_run(tmp_path):
     def peak(shards):
         run = tmp_path / f"run-{shards}"
         add_samples(run, [160] * shards, image_bytes=100_000)
-        assert worldloom.open(run).table("samples").count_rows() == 160 * shards
+        assert with_recipe(run).table("samples").count_rows() == 160 * shards
         command = [sys.executable, "-c", PEAK_MEMORY, run, tmp_path / f"out-{shards}"]
         return int(subprocess.check_output(command)) << 10
 

@@ -16,6 +16,7 @@ from tests.pipeline.exports.awkward import (
     run_of,
     turns_of,
     width_of,
+    with_recipe,
 )
 from tests.storage.loader.made_runs import add_samples
 from worldloom import CorruptRunError, InputError
@@ -40,7 +41,7 @@ def test_jsonl_loads_with_every_column(awkward, tmp_path):
 
 
 def test_webdataset_reads_and_decodes_each_sample(awkward, tmp_path):
-    files = export(awkward, "webdataset", tmp_path, file_bytes=1)["files"]
+    *files, _card = export(awkward, "webdataset", tmp_path, file_bytes=1)["files"]
     assert len(files) == len(STORED)
     tars = [str(tmp_path / name) for name in files]
     found = {
@@ -114,8 +115,8 @@ def test_a_sample_with_images_comes_first_however_rare(tmp_path):
 
 def test_row_groups_and_files_are_capped_by_bytes(tmp_path):
     ids = add_samples(tmp_path / "run", [15, 15], image_bytes=1 << 20)
-    run = worldloom.open(tmp_path / "run")
-    files = export(run, "verl-sft", tmp_path / "out", file_bytes=12 << 20)["files"]
+    run = with_recipe(tmp_path / "run")
+    *files, _card = export(run, "verl-sft", tmp_path / "out", file_bytes=12 << 20)["files"]
     footers = [pq.read_metadata(tmp_path / "out" / name) for name in files]
     groups = [[f.row_group(n).num_rows for n in range(f.num_row_groups)] for f in footers]
     assert groups == [[7, 7], [7, 7], [2]]
@@ -124,10 +125,10 @@ def test_row_groups_and_files_are_capped_by_bytes(tmp_path):
 
 def test_the_order_is_mixed_and_set_by_the_seed(tmp_path):
     ids = [id for name in "ab" for id in add_samples(tmp_path / "run", [100] * 5, name)]
+    run, out = with_recipe(tmp_path / "run"), tmp_path / "out"
 
     def order(seed):
-        run, out = worldloom.open(tmp_path / "run"), tmp_path / "out"
-        [name] = export(run, "jsonl", out, seed=seed, overwrite=True)["files"]
+        name, _card = export(run, "jsonl", out, seed=seed, overwrite=True)["files"]
         return [json.loads(line)["id"] for line in (out / name).read_text().splitlines()]
 
     first = order(seed=1)
@@ -169,7 +170,7 @@ def test_for_trainers_with_no_mask_a_reply_that_is_context_is_quoted(tmp_path, f
 def test_the_loader_and_plain_formats_give_a_ready_mask(tmp_path, stored, mask):
     run = run_of(tmp_path / "run", {"a": RECOVERY, "b": RECOVERY}, **stored)
     assert list(worldloom.Loader(run.url, 2, columns=["loss_mask"])) == [[{"loss_mask": mask}] * 2]
-    [name] = export(run, "jsonl", tmp_path / "out")["files"]
+    name, _card = export(run, "jsonl", tmp_path / "out")["files"]
     lines = (tmp_path / "out" / name).read_text().splitlines()
     assert [json.loads(line)["loss_mask"] for line in lines] == [mask] * 2
 

@@ -80,11 +80,13 @@ def test_an_untracked_data_loader_reads_but_gives_no_wrong_state(tmp_path):
 
 
 def test_workers_download_each_row_group_once_between_them(bucket, downloaded):
-    add_samples(bucket, [12] * 40)
+    add_samples(bucket, [12] * 40, image_bytes=5000)
     loader = Loader(bucket, 4)
     assert len(flat(data_loader(loader, 3, multiprocessing_context="fork"))) == 480
-    stored = sum(shard.bytes for shard in Log.open(bucket).shards("samples"))
-    assert 0 < downloaded() <= 1.1 * stored  # a row group in which two lanes meet may come twice
+    shards = Log.open(bucket).shards("samples")
+    footers = sum(shard.footer_bytes for shard in shards)  # which each worker may need
+    groups = sum(shard.bytes for shard in shards) - footers
+    assert 0 < downloaded() <= groups + 3 * footers < 2 * groups + footers
 
 
 def test_a_rank_that_comes_late_reads_what_the_first_one_saw(tmp_path, monkeypatch):

@@ -14,9 +14,15 @@ from tests.training.huggingface.rounds import (
 )
 
 
+def test_importance_weights_are_the_ratios_up_to_a_cap():
+    ratios = library("torch").tensor([0.25, 1.5, 7.0])
+    weights = library("worldloom.training.optimisation").importance_weights(ratios.log())
+    assert weights.tolist() == pytest.approx([0.25, 1.5, 2])
+
+
 @pytest.mark.slow
 def test_stale_rollouts_are_weighted_by_the_capped_ratio_and_the_mismatch_is_logged(tmp_path, tiny):
-    keys = {"update": "grpo", "lag": 1, "learning_rate": 0.4, "batch_size": 64}
+    keys = {"update": "grpo", "lag": 1, "learning_rate": 0.2, "batch_size": 64}
     run = trained(tmp_path, tiny, keys, turns=1)
     trajectories = rows(run, "trajectories")
     advantage = {row["episode"]: row["advantages"][-1] for row in trajectories}
@@ -25,7 +31,8 @@ def test_stale_rollouts_are_weighted_by_the_capped_ratio_and_the_mismatch_is_log
     now = np.concatenate(logprobs(tiny, checkpoints(run)[0], stale))
     drift = now - np.concatenate([row["logprobs"] for row in stale])
     advantages = np.concatenate([[advantage[r["episode"]]] * len(r["tokens"]) for r in stale])
-    assert 0 < (drift > np.log(2)).mean() == pytest.approx(logged(run, "importance_capped", 2)[0])
+    assert np.abs(drift).mean() > 0.1
+    assert (drift > np.log(2)).mean() == pytest.approx(logged(run, "importance_capped", 2)[0])
     loss = -(np.minimum(np.exp(drift), 2) * advantages).mean()
     assert logged(run, "loss", 2) == [pytest.approx(loss, abs=1e-4)]
     assert logged(run, "logprob_gap") == pytest.approx([0, np.abs(drift).mean()], abs=1e-4)
