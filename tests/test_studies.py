@@ -68,8 +68,8 @@ def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp
     results = tmp_path / "results.md"
     results.write_text(f"Before\n<!-- {tmp_path.name} -->\nold\n<!-- /{tmp_path.name} -->\nAfter")
     keys = {"cases": {"a": {}, "b": {}}, "arms": {"x": {}}, "transfer": "lone.yaml"}
-    study = Study(folder=tmp_path, seeds=[1], baselines=["x"], **keys)
-    [trial] = study.trials("a", tmp_path / "runs")
+    study = Study(folder=tmp_path, seeds=[1, 2], baselines=["x"], **keys)
+    trial, _ = study.trials("a", tmp_path / "runs")
 
     def played(split):
         episodes = worldloom.open(trial.loaded.recipe.output).table("evaluation_episodes")
@@ -94,7 +94,7 @@ def test_figures_are_those_of_the_stored_run_and_test_scenes_are_played_once(tmp
     page.publish(study, results)
     text = results.read_text("utf-8")
     assert f"| `x` | {100 * sum(outcomes) / len(outcomes):.1f} |" in text
-    assert "**Not run yet:** b (seeds left: 1)." in text
+    assert "**Not run yet:** b (seeds left: 1, 2)." in text
     assert text.startswith("Before") and text.endswith("After") and "\nold\n" not in text
     drawing = ElementTree.parse(tmp_path / "images" / f"{tmp_path.name}.svg")
     assert len(drawing.findall(".//{*}polyline")) == 1

@@ -20,14 +20,15 @@ trap 'exit 0' TERM
 mkdir -p "${HANDOVER}" && cd "${HANDOVER}" || exit 1
 report() {{ echo "$1" > status.part && mv status.part status; }}
 if [ -e started ] && [ ! -e status ]; then report 137; fi
-until [ -e command.sh ]; do sleep 1; done
-if [ ! -e started ]; then
-  : > started
-  sh command.sh >> log 2>&1 &
-  wait $!
-  report $?
-fi
-while :; do sleep 1; done
+while :; do
+  if [ ! -e started ] && [ -e command.sh ]; then
+    : > started
+    sh command.sh >> log 2>&1 &
+    wait $!
+    report $?
+  fi
+  sleep 1
+done
 """
 # Older versions of dash lack pipefail. Bash then stands in, with dash's `echo` and `$(...)`.
 _STRICT = """\
@@ -54,6 +55,9 @@ def start_shell(script: str, folder: Path, locks: Sequence[int] = ()) -> "Progra
 class _Sidecar:
     def __init__(self, folder: Path, script: str) -> None:
         folder.mkdir(exist_ok=True)
+        # A resident trainer's last round left these. In this order, the waiter repeats no command.
+        for name in ("command.sh", "started", "status", "log"):
+            (folder / name).unlink(missing_ok=True)
         (folder / "log").touch()
         self._folder, self._due = folder, time.monotonic() + _SECONDS_TO_START
         self.last_lines: deque[str] = deque(maxlen=20)
