@@ -1,5 +1,4 @@
 from collections import defaultdict
-from itertools import pairwise
 
 import pytest
 
@@ -126,9 +125,10 @@ def test_memory_lets_the_policy_search_a_maze(tmp_path):
     first, *_, last = by_round(run, "success")
     assert last > 1.5 * first
     # Without a memory, one sight would always get the same probabilities.
+    steps = {(step["episode"], step["turn"]): step for step in rows(run, "steps")}
     seen = defaultdict(set)
-    turns = sorted(rows(run, "steps"), key=lambda step: (step["episode"], step["turn"]))
-    for before, step in pairwise(turns):
-        if (step["round"], step["episode"]) == (6, before["episode"]):
-            seen[before["observation"], *step["actions"]].add(round(step["logprobs"][0], 1))
+    for row in rows(run, "sequences"):
+        if row["round"] == 6 and row["turn"] > 1:
+            sight = steps[row["episode"], row["turn"] - 1]["observation"]
+            seen[sight, *row["tokens"]].add(round(row["logprobs"][0], 1))
     assert max(map(len, seen.values())) > 3
