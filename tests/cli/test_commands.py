@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -77,6 +78,15 @@ def test_a_terminal_gets_bars_with_a_rate(tmp_path):
             shown += chunk
     assert process.wait() == 0
     assert "━" in shown.decode() and "120/120 episodes" in shown.decode() and b"/s" in shown
+
+
+def test_the_suggested_command_verifies_a_run_with_a_plug_in(tmp_path):
+    datasets = [{"kind": "tests.own_parts:LastMove", "samples": 4}]
+    lakes = {"lakes": LAKES | {"slip": 0}}
+    recipe = write_recipe(tmp_path, environments=lakes, datasets=datasets)
+    printed = cli("run", recipe, "--workers", 1).stdout
+    [suggested] = re.findall(r"worldloom (verify [^#]+)", printed)
+    assert cli(*suggested.split(), "--workers", 1).returncode == 0
 
 
 def test_help_and_opening_a_run_load_no_heavy_library():

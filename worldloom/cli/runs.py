@@ -30,6 +30,7 @@ def run(
     from worldloom import pipeline
     from worldloom.cli.progress import shown_progress
     from worldloom.cli.summaries import show_next_steps, show_status
+    from worldloom.pipeline.stored.pins import latest_pins
     from worldloom.pipeline.stored.console_log import kept_transcript
 
     loaded = pipeline.load_recipe(
@@ -46,7 +47,7 @@ def run(
     status = finished.status()
     print()
     show_status(status)
-    show_next_steps(status)
+    show_next_steps(status, any(pin.kind == "module" for pin in latest_pins(finished.log)))
 
 
 def status(run: options.Run, as_json: options.AsJson = False) -> None:

@@ -191,11 +191,12 @@ def _show_decisions(run: Json) -> None:
         print(f"The `decisions` table and `status --json` have {omitted:,} more.")
 
 
-def show_next_steps(run: Json) -> None:
+def show_next_steps(run: Json, has_plugins: bool) -> None:
     from worldloom.pipeline.stored.contact_sheet import CONTACT_SHEET
 
     location = short(run["url"])
-    steps = {f"worldloom verify {shlex.quote(location)}": "replay every label"}
+    trust = " --trust" if has_plugins else ""
+    steps = {f"worldloom verify {shlex.quote(location)}{trust}": "replay every label"}
     if not run["complete"]:
         steps = {"worldloom run, without --until": "finish the run"}
     elif not run["samples"] and not run["empty_datasets"]:
