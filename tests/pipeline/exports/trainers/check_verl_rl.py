@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 
 from tests.needs import tool
 from tests.runs import environment, make_run
+from worldloom.models.client import Completion
 from worldloom.pipeline import export
 
 RULES = {"replies": "transition_modelling"}
@@ -56,7 +57,8 @@ def test_verl_has_the_conversation_and_the_reward_of_our_own_episode(played, cas
     for row in rows:
         episode = run.environment(row["instance"], horizon=4, rules=RULES)
         for reply in REPLIES[: row["text"].count("<|im_start|>assistant")]:
-            episode.respond(reply)
+            ending = "length" if len(reply) == LONGEST else "stop"
+            episode.respond(Completion(reply, finish_reason=ending))
         episode.stop("context")
         messages = episode.messages()
         chat = "\n".join(f"<|im_start|>{role}\n{text}<|im_end|>" for role, text, _ in messages)

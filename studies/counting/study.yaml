@@ -1,0 +1,15 @@
+seeds: [12]
+cases:
+  houses: {}
+dataset: spatial_questions
+baselines: [untrained, wrong-image]
+columns: {Unreadable: unreadable}
+controls:
+  untrained: {of: trained, untrained: true}
+  wrong-image: {of: trained, agent: "studies.plugins.controls:TransformersWithWrongImage"}
+arms:
+  trained: {}
+evaluate:
+  samples: 96
+  agent:
+    {kind: transformers, model: HuggingFaceTB/SmolVLM-256M-Instruct, temperature: 0, max_tokens: 12}
