@@ -15,7 +15,7 @@ from worldloom.pipeline.recipe.loading import LoadedRecipe
 HOME = Path(__file__).parent
 NAMES = (  # the cheapest first
     *("photographs", "world-model", "filtering", "horizons", "credit", "distillation"),
-    *("language-model", "counting", "vision-model"),
+    *("language-model", "counting", "pointing"),
 )
 
 Overrides = dict[str, Any]  # as for `worldloom run --set KEY=VALUE`

@@ -1,4 +1,4 @@
-seeds: [11, 12, 13]
+seeds: [11, 12, 13, 14, 15]
 cases:
   sokoban: {}
 baselines: [plain]
