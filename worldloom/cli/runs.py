@@ -30,8 +30,8 @@ def run(
     from worldloom import pipeline
     from worldloom.cli.progress import shown_progress
     from worldloom.cli.summaries import show_next_steps, show_status
-    from worldloom.pipeline.stored.pins import latest_pins
     from worldloom.pipeline.stored.console_log import kept_transcript
+    from worldloom.pipeline.stored.pins import latest_pins
 
     loaded = pipeline.load_recipe(
         recipe, output=output, engine=engine, workers=workers, overrides=overrides or ()
